@@ -1,0 +1,71 @@
+"""From the JSON of the Kubernetes API to the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from unseat.decode import objects, pods
+from unseat.decode.common import Meta, Wire
+from unseat.model import AnyObject
+
+
+class Malformed(ValueError):
+    """One object cannot be read. The message names it where that is possible."""
+
+
+class Header(Wire, frozen=True):
+    kind: str = ""
+    metadata: Meta = Meta()
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    group_path: str
+    resource: str
+    wire: type[Any]
+    build: Callable[[Any], AnyObject]
+
+    @property
+    def path(self) -> str:
+        return f"{self.group_path}/{self.resource}"
+
+    def decode(self, source: object) -> AnyObject:
+        try:
+            return self.build(parse(source, self.wire))
+        except (ValueError, OverflowError) as error:
+            raise Malformed(f"{self.name} {_name_of(source)}: {error}") from error
+
+
+def parse(source: object, shape: type[Any]) -> Any:
+    """`source` is JSON, or what was read from YAML, where every scalar is still text."""
+    if isinstance(source, bytes | msgspec.Raw):
+        return msgspec.json.decode(source, type=shape)
+    return msgspec.convert(source, shape, strict=False)
+
+
+def _name_of(source: object) -> str:
+    try:
+        meta = parse(source, dict)["metadata"]
+        return "/".join(str(meta[part]) for part in ("namespace", "name") if part in meta) or "without a name"
+    except (ValueError, KeyError, TypeError):
+        return "without a name"
+
+
+_CORE, _APPS = "/api/v1", "/apis/apps/v1"
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("Namespace", _CORE, "namespaces", objects.RawNamespace, objects.namespace),
+        Kind("PriorityClass", "/apis/scheduling.k8s.io/v1", "priorityclasses", objects.RawClass, objects.priority),
+        Kind("Node", _CORE, "nodes", objects.RawNode, objects.node),
+        Kind("PersistentVolume", _CORE, "persistentvolumes", objects.RawVolume, objects.volume),
+        Kind("PersistentVolumeClaim", _CORE, "persistentvolumeclaims", objects.RawClaim, objects.claim),
+        Kind("ReplicaSet", _APPS, "replicasets", objects.RawOwner, objects.replica_set),
+        Kind("StatefulSet", _APPS, "statefulsets", objects.RawOwner, objects.stateful_set),
+        Kind("PodDisruptionBudget", "/apis/policy/v1", "poddisruptionbudgets", objects.RawBudget, objects.budget),
+        Kind("Pod", _CORE, "pods", pods.RawPod, pods.pod),
+    )
+}

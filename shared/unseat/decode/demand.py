@@ -1,0 +1,73 @@
+"""A pod's effective requests, as kube-scheduler adds them up."""
+
+from collections.abc import Callable
+
+from unseat.decode.common import amounts
+from unseat.decode.pod_shapes import Container, Spec, Status
+from unseat.model import Demand
+
+Amounts = dict[str, int]
+_STAND_INS = {"cpu": 100, "memory": 200 * 2**20}
+
+
+def requested(spec: Spec) -> Demand:
+    return _demand(spec, _asked)
+
+
+def held(spec: Spec, status: Status) -> Demand | None:
+    """What the node still accounts for while a resize is under way; None if the status tells nothing."""
+    statuses = (*(status.container_statuses or ()), *(status.init_container_statuses or ()))
+    granted = {
+        each.name: _larger(amounts(each.resources.requests), amounts(each.allocated_resources))
+        for each in statuses
+        if each.resources
+    }
+    if not granted:
+        return None
+    refused = any((each.type, each.reason) == ("PodResizePending", "Infeasible") for each in status.conditions or ())
+
+    def holds(container: Container) -> Amounts:
+        if container.name not in granted:
+            return _asked(container)
+        return granted[container.name] if refused else _larger(_asked(container), granted[container.name])
+
+    return _demand(spec, holds)
+
+
+def is_sidecar(container: Container) -> bool:
+    return container.restart_policy == "Always"
+
+
+def _asked(container: Container) -> Amounts:
+    return amounts(container.resources.limits) | amounts(container.resources.requests)
+
+
+def _demand(spec: Spec, of: Callable[[Container], Amounts]) -> Demand:
+    requests = _total(spec, of)
+    scored = _total(spec, lambda container: _STAND_INS | of(container))
+    return Demand(
+        tuple(sorted((name, amount) for name, amount in requests.items() if amount > 0)),
+        scored.get("cpu", 0),
+        scored.get("memory", 0),
+    )
+
+
+def _total(spec: Spec, of: Callable[[Container], Amounts]) -> Amounts:
+    steady: Amounts = {}
+    start_up: Amounts = {}
+    for container in spec.init_containers or ():
+        if is_sidecar(container):
+            steady = _sum(steady, of(container))
+        else:
+            start_up = _larger(start_up, _sum(steady, of(container)))
+    for container in spec.containers or ():
+        steady = _sum(steady, of(container))
+    return _sum(_larger(steady, start_up) | amounts(spec.resources.requests), amounts(spec.overhead))
+
+
+def _sum(first: Amounts, second: Amounts) -> Amounts:
+    return first | {name: first.get(name, 0) + amount for name, amount in second.items()}
+
+
+def _larger(first: Amounts, second: Amounts) -> Amounts:
+    return first | {name: max(first.get(name, 0), amount) for name, amount in second.items()}

@@ -1,0 +1,142 @@
+"""The fields of a pod that are read. Environment, commands and Secrets are not among them."""
+
+from datetime import datetime
+
+from msgspec import field
+
+from unseat.decode.common import Meta, Quantities, RawCondition, RawNodeSelector, RawNodeTerm, RawSelector, Wire
+from unseat.model import Toleration
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class Requirements(Wire, frozen=True):
+    requests: Quantities = None
+    limits: Quantities = None
+
+
+class Port(Wire, frozen=True):
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Container(Wire, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: Requirements = Requirements()
+    ports: list[Port] | None = None
+    restart_policy: str = ""
+
+
+class Empty(Wire, frozen=True):
+    pass
+
+
+class ClaimSource(Wire, frozen=True):
+    claim_name: str
+
+
+class Volume(Wire, frozen=True):
+    empty_dir: Empty | None = None
+    host_path: Empty | None = None
+    persistent_volume_claim: ClaimSource | None = None
+
+
+class NodePreference(Wire, frozen=True):
+    weight: int
+    preference: RawNodeTerm = RawNodeTerm()
+
+
+class NodeAffinity(Wire, frozen=True):
+    required: RawNodeSelector | None = field(default=None, name=_REQUIRED)
+    preferred: list[NodePreference] | None = field(default=None, name=_PREFERRED)
+
+
+class Term(Wire, frozen=True):
+    topology_key: str = ""
+    label_selector: RawSelector | None = None
+    namespaces: tuple[str, ...] | None = None
+    namespace_selector: RawSelector | None = None
+
+
+class WeightedTerm(Wire, frozen=True):
+    weight: int
+    pod_affinity_term: Term
+
+
+class PodAffinity(Wire, frozen=True):
+    required: list[Term] | None = field(default=None, name=_REQUIRED)
+    preferred: list[WeightedTerm] | None = field(default=None, name=_PREFERRED)
+
+
+class Affinity(Wire, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class Constraint(Wire, frozen=True):
+    topology_key: str
+    max_skew: int = 1
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: RawSelector | None = None
+    match_label_keys: tuple[str, ...] | None = None
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+
+class Spec(Wire, frozen=True):
+    node_name: str = ""
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    resources: Requirements = Requirements()
+    overhead: Quantities = None
+    volumes: list[Volume] | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    topology_spread_constraints: list[Constraint] | None = None
+    priority: int | None = None
+    scheduler_name: str = ""
+    scheduling_gates: list[Empty] | None = None
+    resource_claims: list[Empty] | None = None
+    termination_grace_period_seconds: int = 30
+
+
+class Phase(Wire, frozen=True):
+    reason: str = ""
+    exit_code: int = 0
+
+
+class State(Wire, frozen=True):
+    waiting: Phase | None = None
+    terminated: Phase | None = None
+
+
+class ContainerStatus(Wire, frozen=True):
+    name: str = ""
+    restart_count: int = 0
+    state: State = State()
+    resources: Requirements | None = None
+    allocated_resources: Quantities = None
+
+
+class Status(Wire, frozen=True):
+    phase: str = ""
+    reason: str = ""
+    qos_class: str = ""
+    start_time: datetime | None = None
+    nominated_node_name: str = ""
+    conditions: list[RawCondition] | None = None
+    container_statuses: list[ContainerStatus] | None = None
+    init_container_statuses: list[ContainerStatus] | None = None
+    ephemeral_container_statuses: list[ContainerStatus] | None = None
+
+
+class RawPod(Wire, frozen=True):
+    metadata: Meta
+    spec: Spec = Spec()
+    status: Status = Status()

@@ -1,0 +1,323 @@
+"""The parts of Kubernetes objects that decisions use. These are also the objects on the bus."""
+
+from functools import lru_cache
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from unseat.selectors import EVERYTHING, Selector, Value
+from unseat.wellknown import CORDON, DRAIN_TAINTS
+
+Resources = tuple[tuple[str, int], ...]
+
+
+class Object(Struct, frozen=True, omit_defaults=True, rename="camel", tag_field="kind", tag=True, gc=False):
+    uid: str
+    name: str
+    namespace: str = ""
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def key(self) -> str:
+        """Its identity among objects of its kind."""
+        return self.path
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+    def named_in(self, names: list[str] | tuple[str, ...]) -> bool:
+        return self.key in names or (bool(self.value) and f"{self.key}={self.value}" in names)
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+CORDON_TAINT = Taint(CORDON, "NoSchedule")
+
+
+class Toleration(Value, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value))
+        )
+
+
+class Node(Object, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    allocatable: dict[str, int] = {}
+    created: float = 0
+    ready: bool = True
+    cordoned: bool = False
+    deleting: bool = False
+
+    @property
+    def drain_taints(self) -> list[Taint]:
+        return [taint for taint in self.taints if taint.key in DRAIN_TAINTS]
+
+    @property
+    def draining(self) -> bool:
+        """Another controller is emptying it."""
+        return self.deleting or bool(self.drain_taints)
+
+
+class NodeTerm(Value, frozen=True):
+    labels: Selector = EVERYTHING
+    fields: Selector = EVERYTHING
+    weight: int = 0
+
+    def matches(self, node: Node) -> bool:
+        if not (self.labels.requirements or self.fields.requirements):
+            return False
+        return self.labels.matches(node.labels) and self.fields.matches({"metadata.name": node.name})
+
+
+class NodeRules(Value, frozen=True):
+    """Which nodes a pod may run on, whatever else is there."""
+
+    selector: Selector = EVERYTHING
+    terms: tuple[NodeTerm, ...] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+
+    def selects(self, node: Node) -> bool:
+        return self.selector.matches(node.labels) and (
+            self.terms is None or any(term.matches(node) for term in self.terms)
+        )
+
+    def untolerated(self, node: Node) -> list[Taint]:
+        return [taint for taint in node.taints if not any(each.tolerates(taint) for each in self.tolerations)]
+
+    def barred_by(self, node: Node) -> Taint | None:
+        return next((taint for taint in self.untolerated(node) if taint.effect != "PreferNoSchedule"), None)
+
+    def admits(self, node: Node) -> bool:
+        return self.selects(node) and not self.barred_by(node)
+
+
+class PodTerm(Value, frozen=True):
+    """One term of pod affinity or anti-affinity. A preferred one that repels has a negative weight."""
+
+    role: Literal["attract", "repel", "prefer"]
+    key: str
+    selector: Selector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    weight: int = 0
+
+
+class Spread(Value, frozen=True):
+    """A topology spread constraint, with `matchLabelKeys` folded into its selector."""
+
+    key: str
+    selector: Selector | None = None
+    max_skew: int = 1
+    hard: bool = True
+    min_domains: int = 1
+    honor_affinity: bool = True
+    honor_taints: bool = False
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ""
+
+    def clashes(self, other: "HostPort") -> bool:
+        same_address = self.address == other.address or not self.address or not other.address
+        return self.port == other.port and self.protocol == other.protocol and same_address
+
+
+class Demand(Value, frozen=True):
+    """What a pod takes from a node. Scoring puts a stand-in where a container requests no cpu or memory."""
+
+    requests: Resources = ()
+    scored_cpu: int = 0
+    scored_memory: int = 0
+
+
+class Template(Value, frozen=True):
+    """What a pod has in common with its siblings."""
+
+    demand: Demand = Demand()
+    rules: NodeRules = NodeRules()
+    preferences: tuple[NodeTerm, ...] = ()
+    terms: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    priority: int | None = None
+    qos: str = "Burstable"
+    scheduler: str = "default-scheduler"
+    grace_seconds: int = 30
+    local_storage: bool = False
+    resource_claims: bool = False
+
+
+class OwnerRef(Value, frozen=True):
+    kind: str
+    name: str
+    uid: str
+
+
+class Condition(Value, frozen=True):
+    type: str
+    status: str
+    reason: str = ""
+    since: float | None = None
+
+
+class ContainerState(Value, frozen=True):
+    """Kept only for a container that is waiting, has ended or has restarted."""
+
+    role: Literal["main", "init", "ephemeral"]
+    restarts: int = 0
+    waiting: str = ""
+    terminated: str = ""
+    exit_code: int | None = None
+
+
+@lru_cache(maxsize=65536)
+def _shared(value: Any) -> Any:
+    return value
+
+
+@lru_cache(maxsize=16384)
+def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return dict(pairs)
+
+
+class Pod(Object, frozen=True):
+    node: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner: OwnerRef | None = None
+    owner_kinds: tuple[str, ...] = ()
+    template: Template = Template()
+    claims: tuple[str, ...] = ()
+    resized: Demand | None = None  # what it holds during an in-place resize
+    created: float = 0
+    started: float | None = None
+    phase: str = "Running"
+    reason: str = ""
+    ready: bool = False
+    terminating: bool = False
+    gated: bool = False
+    nominated: str = ""
+    conditions: tuple[Condition, ...] = ()
+    containers: tuple[ContainerState, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Siblings are mostly alike, and one copy of what they share is a fraction of the memory.
+        for field in ("template", "owner", "owner_kinds", "conditions", "namespace", "node", "phase"):
+            force_setattr(self, field, _shared(getattr(self, field)))
+        force_setattr(self, "labels", _shared_labels(tuple(self.labels.items())))
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def active(self) -> bool:
+        return not (self.terminating or self.finished)
+
+    @property
+    def serving(self) -> bool:
+        return self.ready and self.active
+
+    @property
+    def owner_kind(self) -> str:
+        return self.owner.kind if self.owner else ""
+
+    @property
+    def owner_uid(self) -> str:
+        """A pod with no owner stands for itself."""
+        return self.owner.uid if self.owner else self.uid
+
+
+class Owner(Object, frozen=True):
+    replicas: int = 1
+    controller: OwnerRef | None = None
+    pod_labels: dict[str, str] = {}
+    pinned_to: str = ""  # a template with `nodeName` bypasses the scheduler
+    revision: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+
+class ReplicaSet(Owner, frozen=True):
+    pass
+
+
+class StatefulSet(Owner, frozen=True):
+    pass
+
+
+class Namespace(Object, frozen=True):
+    labels: dict[str, str] = {}
+    deleting: bool = False
+
+
+class PodDisruptionBudget(Object, frozen=True):
+    selector: Selector | None = None
+    allowed: int = 0
+    healthy: int = 0
+    desired_healthy: int = 0
+    disrupted: tuple[str, ...] = ()
+    always_allow_unhealthy: bool = False
+    stale: bool = False  # its status is older than its spec
+
+
+class PersistentVolumeClaim(Object, frozen=True):
+    volume: str = ""
+    storage_class: str | None = None
+    single_pod: bool = False
+    deleting: bool = False
+
+
+class Reach(Value, frozen=True):
+    """The nodes from which a volume can be mounted."""
+
+    terms: tuple[NodeTerm, ...] | None = None
+    zones: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+
+class PersistentVolume(Object, frozen=True):
+    reach: Reach = Reach()
+
+
+class PriorityClass(Object, frozen=True):
+    value: int = 0
+
+
+AnyObject = (
+    Pod
+    | Node
+    | Namespace
+    | PodDisruptionBudget
+    | ReplicaSet
+    | StatefulSet
+    | PersistentVolumeClaim
+    | PersistentVolume
+    | PriorityClass
+)
