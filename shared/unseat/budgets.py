@@ -1,0 +1,45 @@
+"""What the Eviction API would say about a pod's PodDisruptionBudget."""
+
+from collections.abc import Collection
+
+from unseat.cluster import Cluster
+from unseat.model import Pod, PodDisruptionBudget
+from unseat.protections import Refusal
+
+SEVERAL_BUDGETS = "several-pdbs"
+
+
+def budget_refusal(
+    cluster: Cluster, pod: Pod, gone: Collection[str] = (), uncharged: Collection[str] = ()
+) -> Refusal | None:
+    """`gone` are the UIDs of pods being moved, and `uncharged` those of them whose eviction is not yet accepted."""
+    budgets = cluster.budgets_of(pod) if pod.phase != "Pending" and not pod.finished else []
+    if not budgets:
+        return None
+    if len(budgets) > 1:
+        names = " and ".join(budget.name for budget in budgets)
+        return Refusal(SEVERAL_BUDGETS, f"the PodDisruptionBudgets {names} cover it, and the API refuses such pods")
+    budget = budgets[0]
+    moving = [
+        each
+        for uid in gone
+        if (each := cluster.pods.get(uid)) and each.namespace == pod.namespace and budget in cluster.budgets_of(each)
+    ]
+    if not pod.ready and (budget.always_allow_unhealthy or budget.healthy >= budget.desired_healthy > 0):
+        return None
+    if budget.stale:
+        return Refusal("pdb", f"the status of PodDisruptionBudget {budget.path} is not up to date")
+    if _left(cluster, budget, moving, gone, uncharged) < 1:
+        return Refusal("pdb", f"PodDisruptionBudget {budget.path} allows no further disruption")
+    return None
+
+
+def _left(
+    cluster: Cluster, budget: PodDisruptionBudget, moving: list[Pod], gone: Collection[str], uncharged: Collection[str]
+) -> int:
+    left = budget.allowed - sum(pod.uid in uncharged and pod.name not in budget.disrupted for pod in moving)
+    if left < 1 or not moving:
+        return left
+    # The status comes by another watch than the pods, and may not show an accepted eviction yet.
+    healthy = sum(pod.serving and pod.uid not in gone for pod in cluster.select(budget.namespace, budget.selector))
+    return min(left, healthy - budget.desired_healthy)

@@ -1,0 +1,97 @@
+"""The vocabulary in which the policy's format is declared."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Struct
+
+from unseat.selectors import Requirement, Selector, check_label, parse_selector
+from unseat.units import parse_duration
+
+Remarks = Iterator[tuple[str, str]]
+
+
+class Section(Struct, rename="camel", omit_defaults=True):
+    """One mapping in the file. Its remarks are pairs of a key within it and a sentence."""
+
+    def errors(self) -> Remarks:
+        yield from ()
+
+    def warnings(self) -> Remarks:
+        yield from ()
+
+
+@dataclass(frozen=True)
+class Between:
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A scalar whose text is handed to a function that may raise ValueError."""
+
+    parse: Callable[[str], object]
+    example: str
+
+
+def _length_of_time(text: str) -> float:
+    seconds = parse_duration(text)
+    if seconds < 0:
+        raise ValueError(f"{text} is negative")
+    return seconds
+
+
+Count = Annotated[int, Between(0, 2**63 - 1)]
+Positive = Annotated[int, Between(1, 2**31 - 1)]
+Int32 = Annotated[int, Between(-(2**31), 2**31 - 1)]
+Percent = Annotated[float, Between(0, 100)]
+Duration = Annotated[float, Parsed(_length_of_time, "a duration such as 10m")]
+SelectorString = Annotated[Selector, Parsed(parse_selector, "a selector string such as 'pool=web,!spot'")]
+
+
+def _label_errors(where: str, key: str, *values: str) -> Remarks:
+    try:
+        check_label(key, *values)
+    except ValueError as error:
+        yield where, str(error)
+
+
+class Expression(Section):
+    key: str = ""
+    operator: str = ""
+    values: list[str] = []
+
+    def errors(self) -> Remarks:
+        yield from _label_errors("", self.key, *self.values)
+        if self.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+            yield "operator", f"{self.operator!r} is not one of In, NotIn, Exists, DoesNotExist"
+        elif bool(self.values) != (self.operator in ("In", "NotIn")):
+            yield "values", f"{self.operator} takes {'no values' if self.values else 'at least one value'}"
+
+
+class LabelSelector(Section):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[Expression] = []
+
+    def errors(self) -> Remarks:
+        for key, value in self.match_labels.items():
+            yield from _label_errors("matchLabels", key, value)
+
+    def selector(self) -> Selector:
+        rest = (Requirement(each.key, each.operator, tuple(each.values)) for each in self.match_expressions)
+        return Selector.of(self.match_labels, *rest)
+
+
+class Names(Section):
+    include: list[str] = []
+    exclude: list[str] = []
+
+    def errors(self) -> Remarks:
+        if self.include and self.exclude:
+            yield "", "include and exclude cannot both be set; keep one"
+
+    def allows(self, *names: str) -> bool:
+        included = not self.include or any(name in self.include for name in names)
+        return included and not any(name in self.exclude for name in names)

@@ -1,0 +1,73 @@
+"""The `unseat:` block."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from msgspec import Struct
+
+from unseat.policy.fields import Between, Duration, Parsed, Positive, Remarks, Section
+
+Scoring = Literal["LeastAllocated", "MostAllocated"]
+
+
+class Share(Struct, frozen=True):
+    amount: int
+    percent: bool
+
+    def of(self, replicas: int) -> int:
+        return max(1, replicas * self.amount // 100 if self.percent else self.amount)
+
+
+def _share(text: str) -> Share:
+    parts = re.fullmatch(r"([0-9]+) ?(%?)", text)
+    if not parts or int(parts[1]) < 1 or (parts[2] and int(parts[1]) > 100):
+        raise ValueError(f"{text!r} is neither a number of pods from 1 nor a percentage from 1% to 100%")
+    return Share(int(parts[1]), bool(parts[2]))
+
+
+class Window(Section):
+    cron: str = ""
+    duration: Duration = 0
+    time_zone: str = "UTC"
+
+    def errors(self) -> Remarks:
+        try:
+            CronSim(self.cron, datetime(2000, 1, 1))
+        except CronSimError as error:
+            yield "cron", f"{self.cron!r} is not a cron schedule ({error}); write one like '0 22 * * 1-5'"
+        try:
+            ZoneInfo(self.time_zone)
+        except (KeyError, ValueError, OSError):
+            yield "timeZone", f"{self.time_zone!r} is not a time zone; write one like Europe/Berlin"
+        if not self.duration:
+            yield "duration", "is missing; say how long the window stays open, such as 4h"
+
+    def opens(self, now: float) -> float:
+        """When the current opening began, or else when the next one does."""
+        earliest = datetime.fromtimestamp(now, UTC) - timedelta(seconds=self.duration)
+        start = next(CronSim(self.cron, earliest.astimezone(ZoneInfo(self.time_zone))), None)
+        return start.timestamp() if start else float("inf")
+
+
+class Settings(Section):
+    settle: Duration = 10
+    balance_settle: Duration = 120
+    transient_taint_settle: Duration = 300
+    evictions_per_second: Annotated[float, Between(0, 1e6)] = 5
+    burst: Positive = 10
+    max_in_flight: Positive | None = None
+    max_unavailable_per_workload: Annotated[Share, Parsed(_share, "a number or a percentage")] = Share(25, True)
+    move_timeout: Duration = 600
+    scheduler_scoring: Scoring = "LeastAllocated"
+    hold_nodes: bool = False
+    windows: list[Window] = []
+    paused: bool = False
+
+    def errors(self) -> Remarks:
+        if not self.evictions_per_second:
+            yield "evictionsPerSecond", "must be above 0; to stop evictions, set paused: true"
+        if not self.move_timeout:
+            yield "moveTimeout", "must be above 0, or every move would count as futile"
