@@ -1,0 +1,142 @@
+"""Raw requests to the API server. The client library serves only for credentials and transport."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import anyio
+import msgspec
+import yaml
+from kubernetes.aio import client, config
+
+from unseat.errors import InputError, Unavailable
+
+CALL_SECONDS = 30
+Query = Mapping[str, str | int] | None
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] = []
+
+
+class Status(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+    details: _Details = msgspec.field(default_factory=_Details)
+
+
+@dataclass(frozen=True)
+class Reply:
+    code: int
+    body: bytes
+    retry_after: str = ""
+
+    @property
+    def status(self) -> Status:
+        try:
+            return msgspec.json.decode(self.body, type=Status)
+        except ValueError:  # priority and fairness, and proxies, answer in plain text
+            return Status(self.code, self.body[:300].decode(errors="replace").strip())
+
+
+class Api:
+    def __init__(self, kubeconfig: str | None) -> None:
+        self._kubeconfig = kubeconfig
+        self._clients: list[Any] = []  # the last is in use; the one before may still carry watches
+        self._renewal = anyio.Lock()
+        self.address = ""
+
+    async def load_credentials(self) -> None:
+        settings = client.Configuration()
+        source = self._kubeconfig or os.environ.get("KUBECONFIG")
+        try:
+            if not source and "KUBERNETES_SERVICE_HOST" in os.environ:
+                source = "the pod's service account"
+                config.load_incluster_config(settings)
+            else:
+                source = source or os.path.expanduser("~/.kube/config")
+                if not any(map(os.path.exists, source.split(os.pathsep))):
+                    raise InputError(f"{source}: there is no such kubeconfig; name one with --kubeconfig")
+                with anyio.fail_after(60):  # a credential plugin may hang
+                    await config.load_kube_config(source, client_configuration=settings, persist_config=False)
+            # The library obeys HTTPS_PROXY but not the address ranges in NO_PROXY. The kubeconfig's proxy-url works.
+            settings.client_session_kwargs = {"trust_env": False}
+            self._clients.append(client.ApiClient(settings))
+        except (config.ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"{source}: not usable as Kubernetes credentials: {error}") from error
+        self.address = settings.host
+        await self.close(keep=2)
+
+    async def close(self, keep: int = 0) -> None:
+        while len(self._clients) > keep:
+            await self._clients.pop(0).close()
+
+    async def call(
+        self, method: str, path: str, body: object = None, query: Query = None, seconds: float = CALL_SECONDS
+    ) -> Reply:
+        async with self.stream(method, path, body, query, aiohttp.ClientTimeout(total=seconds)) as response:
+            return Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
+
+    @asynccontextmanager
+    async def stream(
+        self, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            used = self._clients[-1]
+            response = await _send(used, method, path, body, query, timeout)
+            if response.status == 401:  # nothing was done, so even an eviction may be sent again
+                response.release()
+                response = await _send(await self._renewed(used), method, path, body, query, timeout)
+            async with response:
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unavailable(f"the API server at {self.address}: {str(error) or 'no answer in time'}") from error
+
+    async def _renewed(self, expired: Any) -> Any:
+        async with self._renewal:
+            if self._clients[-1] is expired:
+                try:
+                    await self.load_credentials()
+                except InputError as error:
+                    raise Unavailable(str(error)) from error
+            return self._clients[-1]
+
+    def refusal(self, reply: Reply, verb: str, resource: str) -> Unavailable:
+        hints = {401: "the credentials are not accepted", 403: f"RBAC must allow {verb} on {resource}"}
+        hint = f"; {hints[reply.code]}" if reply.code in hints else ""
+        return Unavailable(
+            f"the API server at {self.address} refused to {verb} {resource} ({reply.code} {reply.status.message}){hint}"
+        )
+
+
+async def _send(
+    api_client: Any, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout
+) -> aiohttp.ClientResponse:
+    request = await api_client.param_serialize(
+        method,
+        path,
+        query_params=list((query or {}).items()),
+        body=body,
+        header_params={"Accept": "application/json", "User-Agent": "unseat"},
+        auth_settings=["BearerToken"],
+    )
+    response: aiohttp.ClientResponse = (await api_client.call_api(*request, _request_timeout=timeout)).response
+    return response
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
+    api = Api(kubeconfig)
+    await api.load_credentials()
+    try:
+        yield api
+    finally:
+        with anyio.CancelScope(shield=True):
+            await api.close()

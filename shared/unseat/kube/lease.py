@@ -1,0 +1,113 @@
+"""Leader election on a Lease.
+
+No clocks are compared. A candidate takes the Lease when it has seen it unchanged for its whole duration, and the holder
+stops believing in it well before that, counted from when it sent its last renewal.
+"""
+
+import logging
+import math
+import secrets
+import socket
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import anyio
+import msgspec
+
+from unseat.errors import Unavailable
+from unseat.kube.api import Api
+from unseat.runtime.supervision import Trouble
+
+PAUSED = "unseat/paused"
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+log = logging.getLogger(__name__)
+
+
+class Lease:
+    def __init__(self, api: Api, name: str, seconds: int = 15) -> None:
+        namespace = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "kube-system"
+        self._api, self._name, self._seconds = api, name, seconds
+        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._valid_until = -math.inf
+        self._renewal = ("", "")  # the holder and the time that the Lease last showed
+        self._renewal_seen = 0.0
+        self.trouble = Trouble("the Lease has not been read yet")
+        self.paused = False
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() < self._valid_until
+
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Runs `work` anew each time the Lease is won, and cancels it when the Lease is lost."""
+        try:
+            while True:
+                await self._contend()
+                if self.held:
+                    log.info("holding the Lease %s", self._name)
+                    async with anyio.create_task_group() as tasks:
+                        tasks.start_soon(work)
+                        while self.held:
+                            await anyio.sleep(self._seconds / 7.5)
+                            await self._contend()
+                        tasks.cancel_scope.cancel()
+                    log.warning("lost the Lease %s", self._name)
+                await anyio.sleep(self._seconds / 15)
+        finally:
+            with anyio.move_on_after(2, shield=True), suppress(Unavailable):
+                await self._release()
+
+    async def read(self) -> dict[str, Any] | None:
+        """Also brings `held` and `paused` up to date."""
+        reply = await self._api.call("GET", f"{self._collection}/{self._name}", seconds=self._seconds / 3)
+        if reply.code not in (200, 404):
+            raise self._api.refusal(reply, "get", "leases.coordination.k8s.io")
+        if reply.code == 404:
+            self._valid_until = -math.inf
+            return None
+        lease: dict[str, Any] = msgspec.json.decode(reply.body)
+        self.paused = lease["metadata"].get("annotations", {}).get(PAUSED, "false").lower() != "false"
+        if lease.setdefault("spec", {}).get("holderIdentity") != self._identity:
+            self._valid_until = -math.inf
+        return lease
+
+    async def _contend(self) -> None:
+        try:
+            lease = await self.read()
+            if self._is_free(lease):
+                await self._write(lease, self._identity)
+            self.trouble.clear()
+        except Unavailable as error:
+            self.trouble.report(error)
+
+    def _is_free(self, lease: dict[str, Any] | None) -> bool:
+        spec, now = lease["spec"] if lease else {}, time.monotonic()
+        renewal = (spec.get("holderIdentity", ""), spec.get("renewTime", ""))
+        # A Lease that was deleted under its holder stays that holder's until it must have noticed.
+        if lease and renewal != self._renewal:
+            self._renewal, self._renewal_seen = renewal, now
+        expired = now - self._renewal_seen > spec.get("leaseDurationSeconds", self._seconds)
+        return expired or self._renewal[0] in ("", self._identity)
+
+    async def _write(self, lease: dict[str, Any] | None, holder: str) -> None:
+        sent, stamp = time.monotonic(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = lease["spec"] if lease else {}
+        if spec.get("holderIdentity") != holder:
+            spec = spec | {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec = spec | {"holderIdentity": holder, "renewTime": stamp, "leaseDurationSeconds": self._seconds}
+        body = (lease or {"metadata": {"name": self._name}}) | {"spec": spec}
+        method, path = ("PUT", f"{self._collection}/{self._name}") if lease else ("POST", self._collection)
+        reply = await self._api.call(method, path, body, seconds=self._seconds / 3)
+        if reply.code in (200, 201):
+            self._valid_until = sent + self._seconds * 2 / 3 if holder else -math.inf
+        elif reply.code != 409:
+            raise self._api.refusal(reply, "update" if lease else "create", "leases.coordination.k8s.io")
+
+    async def _release(self) -> None:
+        if self.held and (lease := await self.read()) and self.held:
+            await self._write(lease, "")

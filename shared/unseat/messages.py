@@ -1,0 +1,183 @@
+"""Everything that goes over the bus or is stored on it. docs/messages.md describes the same for other programs."""
+
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from unseat.model import AnyObject, Pod
+from unseat.selectors import Value
+
+VERSION = 1
+
+
+class Message(Struct, frozen=True, kw_only=True, rename="camel", tag_field="type", tag=True):
+    version: int = VERSION
+
+
+class Event(Message, frozen=True):
+    epoch: str
+    serial: int
+    time: float
+    what: Literal["added", "changed", "removed", "cordoned", "uncordoned"]
+    object: AnyObject
+
+
+class WatcherHeartbeat(Message, frozen=True):
+    epoch: str
+    serial: int  # of the last event
+    in_touch: bool
+
+
+class SnapshotPointer(Message, frozen=True):
+    epoch: str
+    serial: int
+    sequence: int
+    name: str
+
+
+class SnapshotPart(Message, frozen=True):
+    objects: list[AnyObject]
+
+
+class Cause(Value, frozen=True, order=True):
+    profile: str
+    strategy: str
+    scope: str
+
+
+Verdict = Literal["evict", "wait", "spare"]
+Outcome = Literal["moved", "futile", "withdrawn"]
+
+
+class Finding(Value, frozen=True):
+    """A strategy's objection to one pod. With the verdict `evict` it is an intent."""
+
+    uid: str
+    pod: str
+    node: str
+    workload: str
+    verdict: Verdict
+    reason: str
+    detail: str
+    target: str | None = None
+    room: tuple[str, ...] = ()  # if any are named, one of these nodes must still have room
+    cordon: bool = False
+    rank: float = 0  # among one strategy's intents, the lowest goes first
+
+
+class Plan(Message, frozen=True):
+    cause: Cause
+    findings: tuple[Finding, ...]
+    digest: int = 0
+    balancing: bool = False
+    planner: str = ""
+
+
+class PlannerHeartbeat(Message, frozen=True):
+    planner: str
+    epoch: str
+    sequence: int  # its intents take every event and move up to here into account
+    futile: tuple[str, ...] = ()  # open moves whose replacement landed where it does not help
+
+
+class PlansReset(Message, frozen=True):
+    """All of this planner's plans follow."""
+
+    planner: str
+
+
+class PlansWanted(Message, frozen=True):
+    """An evictor has started reading, and asks every planner for all its plans."""
+
+
+class Move(Message, frozen=True):
+    """One eviction, until its replacement is ready. docs/evictor.md describes the states."""
+
+    pod: Pod
+    workload: str
+    cause: Cause
+    reason: str
+    detail: str
+    opened: float
+    state: Literal["opened", "unsure", "retry", "denied", "evicted", "vanished"] = "opened"
+    target: str | None = None
+    balancing: bool = False
+    replaced: bool = True  # a replacement is expected
+    ready_before: int | None = None  # only for an inferred workload
+    newest_sibling: float = 0  # a pod created later, or just then but not in `known`, is new
+    known: tuple[str, ...] = ()
+    replacement: str = ""
+    landed: str = ""
+    futile: bool = False
+
+    @property
+    def displaces(self) -> bool:
+        """Planners count the pod as gone. One that awaits a retry is theirs to want again."""
+        return self.state != "retry"
+
+    @property
+    def needs_room(self) -> bool:
+        return self.replaced and not self.landed and self.state not in ("retry", "vanished")
+
+
+class MovesChanged(Message, frozen=True):
+    token: str  # by which the evictor knows its own message
+    open: tuple[Move, ...] = ()
+    closed: tuple[str, ...] = ()
+    complete: bool = False  # no other move is open
+
+
+class Decision(Message, frozen=True):
+    time: float
+    verdict: Verdict | Outcome
+    pod: str
+    uid: str
+    node: str
+    workload: str
+    profile: str
+    strategy: str
+    reason: str
+    detail: str
+    target: str | None = None
+    landed: str | None = None
+    dry_run: bool = False
+
+
+LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged
+MOVE_RECORDS = "move"
+SNAPSHOT_RECORD = "snapshot"
+M = TypeVar("M")
+
+
+class UnknownVersion(Exception):
+    """Written by a later unseat. Unlike a malformed message it cannot be skipped, since it meant something."""
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def encode(message: Message) -> bytes:
+    return msgspec.json.encode(message)
+
+
+def decode(data: bytes, decoder: "msgspec.json.Decoder[M]") -> M:
+    """Raises ValueError for a malformed message."""
+    version = msgspec.json.decode(data, type=_Versioned).version
+    if version != VERSION:
+        raise UnknownVersion(f"format version {version} is unknown; this unseat reads version {VERSION}")
+    return decoder.decode(data)
+
+
+def subject(message: Message) -> str:
+    """Below `unseat.<cluster>.`. Pod and node names may hold dots, so they stay out of it."""
+    match message:
+        case Event(what=what, object=item):
+            return ".".join(filter(None, ("event", type(item).__name__.lower(), what, item.namespace)))
+        case Plan():
+            return f"plan.{message.cause.strategy}"
+        case Decision():
+            return f"decision.{message.verdict}.{message.pod.partition('/')[0]}"
+        case _:
+            return f"control.{type(message).__name__}"

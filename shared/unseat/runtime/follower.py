@@ -1,0 +1,131 @@
+"""A copy of the cluster: a snapshot, and then every event after it.
+
+An epoch is one watcher's unbroken run of events, numbered from 1. Events of any other epoch are never applied, so a
+deposed watcher cannot corrupt the copy, and a missing number shows a loss that the stream's own sequence would not.
+"""
+
+import math
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+import anyio
+from msgspec.json import Decoder
+
+from unseat.bus import Bus, Entry, Reader
+from unseat.cluster import Cluster
+from unseat.errors import Unavailable
+from unseat.messages import Event, LogMessage, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat, decode
+from unseat.model import AnyObject
+from unseat.runtime import snapshots
+from unseat.runtime.supervision import Trouble, skip
+
+WATCHER_SILENCE_SECONDS = 5
+_DECODER: Decoder[LogMessage] = Decoder(LogMessage)
+
+
+class Update(NamedTuple):
+    sequence: int
+    message: LogMessage
+    old: AnyObject | None  # what an event replaced
+    live: bool  # published after this reader started, so not a replay
+
+
+class Follower:
+    def __init__(self, bus: Bus, reader: Reader, pointer: SnapshotPointer, cluster: Cluster, head: int) -> None:
+        self.cluster, self.epoch = cluster, pointer.epoch
+        self.position = pointer.sequence  # of the last event or move
+        self.dead_end = False  # following this snapshot again would fail at the same place
+        self._bus, self._reader, self._head = bus, reader, head
+        self._serial, self._last = pointer.serial, pointer.sequence
+        self._heard, self._in_touch = -math.inf, False
+        self._other_epoch = False
+
+    @property
+    def caught_up(self) -> bool:
+        return self._last >= self._head
+
+    def not_current(self) -> str | None:
+        if time.monotonic() - self._heard > WATCHER_SILENCE_SECONDS:
+            return "waiting for the watcher's heartbeat"
+        return None if self._in_touch else "the watcher is out of touch with the API server"
+
+    async def receive(self) -> list[Entry]:
+        if self._other_epoch:
+            pointer = await snapshots.latest(self._bus)
+            if pointer is None or pointer.epoch != self.epoch:
+                raise Unavailable("the watcher has begun a new epoch")
+            self._other_epoch = False
+        return await self._reader.receive()
+
+    def apply(self, entries: Iterable[Entry], ignore: tuple[str, ...] = ()) -> Iterator[Update]:
+        """The cluster takes each event just before it is yielded. Subjects that start as in `ignore` are not read."""
+        for sequence, subject, data in entries:
+            self._last = sequence
+            if subject.startswith(ignore):
+                continue
+            try:
+                message = decode(data, _DECODER)
+            except ValueError as error:
+                skip("message", f"{subject} at {sequence}: {error}")
+                continue
+            except UnknownVersion as error:
+                raise self._give_up(f"{subject} at {sequence}: {error}") from error
+            old, live = None, sequence > self._head
+            if isinstance(message, Event | WatcherHeartbeat):
+                if not self._from_our_watcher(message, live):
+                    continue
+                if isinstance(message, Event):
+                    old = self.cluster.apply(message.object, removed=message.what == "removed")
+            if isinstance(message, Event | MovesChanged):
+                self.position = sequence
+            yield Update(sequence, message, old, live)
+
+    def _from_our_watcher(self, message: Event | WatcherHeartbeat, live: bool) -> bool:
+        if message.epoch != self.epoch:
+            self._heard = -math.inf
+            self._other_epoch |= isinstance(message, WatcherHeartbeat)  # its snapshot is written by then
+            return False
+        expected = self._serial + isinstance(message, Event)
+        if message.serial > expected:
+            raise self._give_up(f"the log has lost the events from {self._serial + 1}")
+        if message.serial < expected:
+            return False
+        self._serial = expected
+        if isinstance(message, WatcherHeartbeat) and live:
+            self._heard, self._in_touch = time.monotonic(), message.in_touch
+        return True
+
+    def _give_up(self, reason: str) -> Unavailable:
+        self.dead_end = True
+        return Unavailable(f"{reason}; nothing is evicted until a later snapshot")
+
+
+@asynccontextmanager
+async def follow_from(bus: Bus, pointer: SnapshotPointer) -> AsyncIterator[Follower]:
+    cluster = await snapshots.load(bus, pointer)
+    _, head = await bus.bounds()
+    async with bus.read(pointer.sequence) as reader:
+        yield Follower(bus, reader, pointer, cluster, head)
+
+
+class Following:
+    """Outlasts connections, to remember a snapshot that leads nowhere."""
+
+    def __init__(self, trouble: Trouble) -> None:
+        self._trouble = trouble
+        self._dead_end = ""
+
+    @asynccontextmanager
+    async def follow(self, bus: Bus) -> AsyncIterator[Follower]:
+        while not (pointer := await snapshots.latest(bus)) or pointer.name == self._dead_end:
+            if not pointer:
+                self._trouble.reason = "waiting for the watcher's first snapshot"
+            await anyio.sleep(0.2)
+        async with follow_from(bus, pointer) as follower:
+            try:
+                yield follower
+            finally:
+                if follower.dead_end:
+                    self._dead_end = pointer.name

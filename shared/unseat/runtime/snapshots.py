@@ -1,0 +1,48 @@
+"""A snapshot is gzipped JSON lines, so that it is written and read in parts, between which other tasks run."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Sequence
+
+from anyio.lowlevel import checkpoint
+from msgspec.json import Decoder
+
+from unseat.bus import Bus
+from unseat.cluster import Cluster
+from unseat.errors import Unavailable
+from unseat.messages import SNAPSHOT_RECORD, SnapshotPart, SnapshotPointer, UnknownVersion, decode, encode
+from unseat.model import AnyObject
+
+_PART = 500
+
+
+async def store(bus: Bus, pointer: SnapshotPointer, objects: Sequence[AnyObject]) -> None:
+    data = io.BytesIO()
+    with gzip.GzipFile(fileobj=data, mode="wb", compresslevel=1) as file:
+        for start in range(0, len(objects), _PART):
+            file.write(encode(SnapshotPart(list(objects[start : start + _PART]))) + b"\n")
+            await checkpoint()
+    await bus.add_snapshot(pointer.name, data.getvalue())
+    await bus.set_record(SNAPSHOT_RECORD, encode(pointer))
+
+
+async def latest(bus: Bus) -> SnapshotPointer | None:
+    data = await bus.record(SNAPSHOT_RECORD)
+    try:
+        return decode(data, Decoder(SnapshotPointer)) if data else None
+    except (ValueError, UnknownVersion) as error:
+        raise Unavailable(f"the pointer to the snapshot cannot be read: {error}") from error
+
+
+async def load(bus: Bus, pointer: SnapshotPointer) -> Cluster:
+    cluster, decoder = Cluster(), Decoder(SnapshotPart)
+    data = io.BytesIO(await bus.snapshot(pointer.name))
+    try:
+        for line in gzip.GzipFile(fileobj=data):
+            for item in decode(line, decoder).objects:
+                cluster.apply(item)
+            await checkpoint()
+    except (ValueError, OSError, EOFError, zlib.error, UnknownVersion) as error:
+        raise Unavailable(f"the snapshot {pointer.name} cannot be read: {error}") from error
+    return cluster

@@ -1,0 +1,65 @@
+"""Keeps work going through outages, and remembers why it is not going."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import anyio
+from prometheus_client import Counter
+
+from unseat.errors import Unavailable
+
+log = logging.getLogger(__name__)
+SKIPPED = Counter("unseat_malformed", "Objects and messages that could not be read, and were skipped", ["what"])
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 3
+
+
+def skip(what: str, error: object) -> None:
+    SKIPPED.labels(what).inc()
+    log.warning("skipped a malformed %s: %s", what, error)
+
+
+class Trouble:
+    """The current reason for not being ready. Each new one is logged once."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason: str | None = reason
+
+    def report(self, error: object) -> None:
+        if str(error) != self.reason:
+            log.warning("%s; trying again", error)
+        self.reason = str(error)
+
+    def clear(self) -> None:
+        self.reason = None
+
+
+def first_leaf(error: BaseException) -> BaseException:
+    return first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+async def persist(work: Callable[[], Awaitable[None]], trouble: Trouble) -> None:
+    """Runs `work` again whenever it ends or a server fails it. Any other exception is a bug, and ends the process."""
+    pause = _FIRST_PAUSE
+    while True:
+        began = anyio.current_time()
+        try:
+            await work()
+        except* Unavailable as errors:
+            trouble.report(first_leaf(errors))
+        pause = _FIRST_PAUSE if anyio.current_time() - began > 2 * _LONGEST_PAUSE else min(pause * 1.5, _LONGEST_PAUSE)
+        await anyio.sleep(pause)
+
+
+class Bell:
+    """Wakes one task. A ring is not lost if that task is busy."""
+
+    def __init__(self) -> None:
+        self._rung = anyio.Event()
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    async def wait(self, seconds: float | None = None) -> None:
+        with anyio.move_on_after(seconds):
+            await self._rung.wait()
+        self._rung = anyio.Event()
