@@ -1,0 +1,103 @@
+"""The cluster with moves laid over it."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from unseat.cluster import Cluster, Usage
+from unseat.messages import Move
+from unseat.model import Pod, PodTerm
+from unseat.node_index import NodeIndex
+from unseat.spread import Domains, SpreadRule
+from unseat.workloads import successor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """It caches, so it must not outlive a change to the cluster."""
+
+    cluster: Cluster
+    leaving: frozenset[str] = frozenset()  # as good as terminating: they hold their room, but count for no spread
+    gone: frozenset[str] = frozenset()  # of those, the ones that hold nothing any more
+    booked: tuple[Pod, ...] = ()  # pods that are expected on a node
+    _of_cluster: dict[Hashable, list[Pod]] = field(default_factory=dict)  # shared with derived layouts
+    _memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    @classmethod
+    def with_moves(cls, cluster: Cluster, moves: Iterable[Move]) -> "Layout":
+        moves = sorted((move for move in moves if move.displaces), key=lambda move: move.pod.uid)
+        booked = tuple(successor(cluster, move.pod, move.target) for move in moves if move.needs_room and move.target)
+        return cls(cluster, frozenset(move.pod.uid for move in moves), booked=booked)
+
+    def leave(self, pod: Pod, at_once: bool = False) -> "Layout":
+        gone = self.gone | {pod.uid} if at_once else self.gone
+        return Layout(self.cluster, self.leaving | {pod.uid}, gone, self.booked, self._of_cluster)
+
+    def book(self, pod: Pod) -> "Layout":
+        return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self._of_cluster)
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._memo:
+            self._memo[key] = compute()
+        result: T = self._memo[key]
+        return result
+
+    def holds_room(self, pod: Pod) -> bool:
+        return pod.node in self.cluster.nodes and not pod.finished and pod.uid not in self.gone
+
+    def stays(self, pod: Pod) -> bool:
+        return pod.node in self.cluster.nodes and pod.active and pod.uid not in self.leaving
+
+    def is_booked(self, pod: Pod) -> bool:
+        return self.cluster.pods.get(pod.uid) is not pod
+
+    def altered_nodes(self) -> set[str]:
+        """Those whose usage differs from the cluster's."""
+        return {pod.node for pod in self.booked} | {self.cluster.pods[uid].node for uid in self.gone}
+
+    def usage(self, node: str) -> Usage:
+        if node not in self.remember("altered", self.altered_nodes):
+            return self.cluster.usage(node)
+        present = (pod for pod in self.cluster.on_node[node] if pod.uid not in self.gone)
+        return Usage.of((*present, *(pod for pod in self.booked if pod.node == node)))
+
+    def _with_booked(self, key: Hashable, find: Callable[[], list[Pod]], matches: Callable[[Pod], bool]) -> list[Pod]:
+        if key not in self._of_cluster:
+            self._of_cluster[key] = find()
+        return self._of_cluster[key] + [pod for pod in self.booked if matches(pod)]
+
+    def siblings(self, pod: Pod) -> list[Pod]:
+        """The staying pods of the same owner, itself included."""
+        booked = (each for each in self.booked if each.owner_uid == pod.owner_uid)
+        return [each for each in (*self.cluster.owned_by[pod.owner_uid], *booked) if self.stays(each)]
+
+    def counted_by(self, rule: SpreadRule) -> list[Pod]:
+        if not (rule.selector and rule.selector.requirements):  # the scheduler counts nothing for `{}`
+            return []
+        key = (rule.namespace, rule.selector)
+        pods = self._with_booked(key, lambda: self.cluster.select(*key), rule.counts)
+        return [pod for pod in pods if self.stays(pod)]
+
+    def domains(self, domains: Domains) -> NodeIndex:
+        return self.cluster.node_indexes.get(domains, domains.value)
+
+    def per_domain(self, pods: Iterable[Pod], domains: Domains) -> Counter[str]:
+        values = self.domains(domains).values
+        return Counter(values[pod.node] for pod in pods if pod.node in values)
+
+    def selected_by(self, term: PodTerm) -> list[Pod]:
+        """Terminating pods included, as for the scheduler."""
+        cluster = self.cluster
+        pods = self._with_booked(term, lambda: cluster.selected_by(term), lambda pod: cluster.term_selects(term, pod))
+        return [pod for pod in pods if self.holds_room(pod)]
+
+    def bearers_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, Pod]]:
+        """Each placed pod with an affinity term that selects this one, once for each such term that it has."""
+        for term, bearers in self.cluster.terms_selecting(pod):
+            for bearer in filter(self.holds_room, bearers):
+                yield from ((term, bearer) for each in bearer.template.terms if each == term)
+        for bearer in filter(self.holds_room, self.booked):
+            yield from ((term, bearer) for term in bearer.template.terms if self.cluster.term_selects(term, pod))

@@ -1,0 +1,147 @@
+"""The filters and scores that count other pods by topology domain: pod affinity and spread."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from unseat.model import Node, NodeRules, Pod
+from unseat.scheduling.layout import Layout
+from unseat.spread import Domains, spread_rules
+from unseat.wellknown import HOSTNAME, ZONE
+
+_SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
+_DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}
+
+
+@dataclass(frozen=True, slots=True)
+class _Limit:
+    key: str
+    counts: Counter[str]
+    most: int
+
+
+@dataclass(frozen=True, slots=True)
+class _SoftSpread:
+    key: str
+    counts: Counter[str]  # by node name, for the hostname key
+    max_skew: int
+
+
+class Topology:
+    """The other pods, tallied once for one newcomer."""
+
+    def __init__(self, layout: Layout, pod: Pod) -> None:
+        self._layout = layout
+        self._limits: list[_Limit] = []
+        self._soft: list[_SoftSpread] = []
+        self._explicit = bool(pod.template.spread)
+        self._barred: defaultdict[str, set[str]] = defaultdict(set)
+        self._sought: dict[str, set[str]] = {}
+        self._first_of_its_kind = False
+        self._credits: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._tally_spread(pod)
+        self._tally_affinity(pod)
+
+    def _tally_spread(self, pod: Pod) -> None:
+        layout = self._layout
+        for rule in spread_rules(pod.namespace, pod.template):
+            if not rule.hard:
+                self._tally_soft(layout.counted_by(rule), rule.domains, rule.max_skew)
+                continue
+            counts = layout.per_domain(layout.counted_by(rule), rule.domains)
+            domains = len(layout.domains(rule.domains).groups)
+            least = min(counts.values()) if len(counts) == domains >= max(rule.min_domains, 1) else 0
+            self._limits.append(_Limit(rule.domains.key, counts, least + rule.max_skew - rule.counts(pod)))
+        if not self._explicit and pod.owner_kind in _SPREAD_BY_DEFAULT:
+            siblings = layout.siblings(pod)
+            rules = NodeRules(pod.template.rules.selector, pod.template.rules.terms)
+            for key, max_skew in _DEFAULT_SKEWS.items():
+                self._tally_soft(siblings, Domains(key, (), rules, False), max_skew)
+
+    def _tally_soft(self, pods: list[Pod], domains: Domains, max_skew: int) -> None:
+        by_node = domains.key == HOSTNAME
+        counts = Counter(pod.node for pod in pods) if by_node else self._layout.per_domain(pods, domains)
+        self._soft.append(_SoftSpread(domains.key, counts, max_skew))
+
+    def _tally_affinity(self, pod: Pod) -> None:
+        layout, cluster = self._layout, self._layout.cluster
+        for term in pod.template.terms:
+            if term.role == "repel":
+                self._barred[term.key].update(self._domains(layout.selected_by(term), term.key))
+            elif term.role == "prefer":
+                for domain in self._domains(layout.selected_by(term), term.key):
+                    self._credits[term.key][domain] += term.weight
+        for term, bearer in layout.bearers_selecting(pod):
+            for domain in self._domains([bearer], term.key):
+                if term.role == "repel":
+                    self._barred[term.key].add(domain)
+                else:
+                    self._credits[term.key][domain] += term.weight if term.role == "prefer" else 1
+        if sought := [term for term in pod.template.terms if term.role == "attract"]:
+            matching = [
+                other for other in layout.selected_by(sought[0]) if all(cluster.term_selects(t, other) for t in sought)
+            ]
+            self._sought = {term.key: set(self._domains(matching, term.key)) for term in sought}
+            self._first_of_its_kind = not any(self._sought.values()) and all(
+                cluster.term_selects(term, pod) for term in sought
+            )
+
+    def _domains(self, pods: Iterable[Pod], key: str) -> list[str]:
+        return [domain for pod in pods if (domain := self._layout.cluster.domain(pod, key)) is not None]
+
+    def _tallies(self) -> list[tuple[str, Iterable[str]]]:
+        spread: list[_Limit | _SoftSpread] = [*self._limits, *self._soft]
+        by_key = (*self._barred.items(), *self._sought.items(), *self._credits.items())
+        return [*((each.key, each.counts) for each in spread), *by_key]
+
+    def keys(self) -> tuple[str, ...]:
+        return tuple(sorted({key for key, _ in self._tallies()}))
+
+    def hosts(self) -> set[str]:
+        """Nodes that differ from their peers by what is on them."""
+        return {name for key, names in self._tallies() if key == HOSTNAME for name in names}
+
+    def refusal(self, node: Node) -> str | None:
+        labels = node.labels
+        for limit in self._limits:
+            if limit.key not in labels:
+                return f"lack the label {limit.key}"
+            if limit.counts[labels[limit.key]] > limit.most:
+                return f"would break its spread over {limit.key}"
+        for key, domains in self._sought.items():
+            if key not in labels or not (self._first_of_its_kind or labels[key] in domains):
+                return "do not satisfy its pod affinity"
+        if any(labels.get(key) in domains for key, domains in self._barred.items()):
+            return "are ruled out by pod anti-affinity"
+        return None
+
+    def affinity_scores(self, nodes: Sequence[Node]) -> list[int]:
+        raw = [
+            sum(credit[node.labels[key]] for key, credit in self._credits.items() if key in node.labels)
+            for node in nodes
+        ]
+        low, span = min(raw), max(raw) - min(raw)
+        return [int(100 * ((each - low) / span)) if span else 0 for each in raw]
+
+    def spread_scores(self, nodes: Sequence[Node], sizes: Sequence[int], scored: int) -> list[int]:
+        """Each node stands for `sizes` alike, of which the scheduler looks at `scored` in all."""
+        taken = [not self._explicit or all(soft.key in node.labels for soft in self._soft) for node in nodes]
+        if not self._soft or not any(taken):
+            return [0] * len(nodes)
+        hosts = min(scored, sum(size for size, take in zip(sizes, taken, strict=True) if take))
+        raw = [0.0] * len(nodes)
+        for soft in self._soft:
+            values = {node.labels.get(soft.key, "") for node, take in zip(nodes, taken, strict=True) if take}
+            weight = math.log((hosts if soft.key == HOSTNAME else len(values)) + 2)
+            for index, node in enumerate(nodes):
+                if soft.key in node.labels:
+                    count = soft.counts[node.name if soft.key == HOSTNAME else node.labels[soft.key]]
+                    raw[index] += count * weight + (soft.max_skew - 1)
+        rounded = [int(each + 0.5) for each in raw]
+        kept = [each for each, take in zip(rounded, taken, strict=True) if take]
+        low, high = min(kept), max(kept)
+        return [
+            (100 * (high + low - each) // high if high else 100) if take else 0
+            for each, take in zip(rounded, taken, strict=True)
+        ]
