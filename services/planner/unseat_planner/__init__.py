@@ -1,0 +1,1 @@
+"""Follows the log, evaluates the scopes that a change can affect, and publishes plans."""

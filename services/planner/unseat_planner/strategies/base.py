@@ -1,0 +1,107 @@
+"""What a strategy is: it measures excess and names candidates. Choosing among them happens elsewhere."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar, Generic, TypeVar, cast
+
+from unseat.cluster import Cluster
+from unseat.messages import Cause, Move
+from unseat.model import Node, Pod
+from unseat.policy.plugins import PodFilter
+from unseat.policy.rules import Rule
+from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.layout import Layout
+from unseat_planner.view import View
+
+A = TypeVar("A", bound=PodFilter)
+
+
+class Need(Enum):
+    """What must be true of the replacement before the pod may go."""
+
+    NOTHING = auto()  # beyond nodeFit, if that is set
+    ROOM = auto()  # another node takes it
+    RELIEF = auto()  # it will probably not meet the same objection again
+    GAIN = auto()  # almost surely it lowers this excess, and raises no other
+
+
+@dataclass(frozen=True, slots=True)
+class Objection:
+    pod: Pod
+    reason: str
+    detail: str
+    need: Need = Need.NOTHING
+    cordon: bool = False
+    rank: float = 0
+    settles_at: float | None = None  # by default, once the pod has been objected to for `settle`
+
+
+def family(pod: Pod) -> str:
+    """An owner's pods are judged together. A DaemonSet's have nothing to do with each other, and are many."""
+    return pod.uid if pod.owner_kind == "DaemonSet" else pod.owner_uid
+
+
+def members(cluster: Cluster, scope: Hashable) -> list[Pod]:
+    uid = cast(str, scope)
+    pods = [pod for pod in cluster.owned_by[uid] if family(pod) == uid]
+    own = cluster.pods.get(uid)
+    return [*pods, own] if own and own.owner_kind == "DaemonSet" else pods
+
+
+class Strategy(Generic[A]):
+    # Any one of several pods would do, so victims are chosen one by one and the rest are left in peace.
+    interchangeable: ClassVar[bool] = False
+    # Moves are made for a predicted gain, so the evictor lets each land before the next.
+    predictive: ClassVar[bool] = False
+    # Its verdict on a pod depends only on where pods are, not on their status.
+    by_placement: ClassVar[bool] = True
+    # It reads nodes other than through their topology labels.
+    reads_own_node: ClassVar[bool] = True
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+        self.args = cast(A, rule.args)
+
+    def cause(self, scope: Hashable) -> Cause:
+        return Cause(self.rule.profile, self.rule.strategy, str(scope))
+
+    def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
+        """The scopes in which the pod is counted or judged."""
+        return (family(pod),)
+
+    def neighbours(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
+        """Further scopes that the pod, as it is now, may upset."""
+        return ()
+
+    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:
+        """The pods whose leaving could lower the scope's excess, protected ones included."""
+        for pod in members(view.cluster, scope):
+            node = view.cluster.nodes.get(pod.node)
+            present = not pod.terminating and pod.uid not in layout.leaving
+            if node and present and self.applies(pod, node) and (objection := self.objection(view, pod, node)):
+                yield objection
+
+    def applies(self, pod: Pod, node: Node) -> bool:
+        return self.rule.covers(pod) and self.rule.nodes.matches(node.labels)
+
+    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+        raise NotImplementedError
+
+    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+        """The most that moving the pod could lower this strategy's excess."""
+        node = view.cluster.nodes[pod.node]
+        return int(self.applies(pod, node) and self.objection(view, pod, node) is not None)
+
+    def shift(
+        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+    ) -> int:
+        """The change in excess if the pod's replacement lands on the node: within `scope`, or else anywhere."""
+        return -self.pressure(view, layout, pod)
+
+    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        """Whether a replacement that has been bound did any good."""
+        return True
+
+    def may_leave_pending(self, view: View, pod: Pod, forecast: Forecast) -> bool:
+        return False

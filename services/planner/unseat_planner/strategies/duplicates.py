@@ -1,0 +1,103 @@
+"""RemoveDuplicates. The excess is the number of an owner's pods above the even share of their node."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator
+
+from unseat.cluster import Cluster
+from unseat.messages import Move
+from unseat.model import Node, NodeRules, Pod
+from unseat.policy.plugins import RemoveDuplicates
+from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.layout import Layout
+from unseat.selectors import Value
+from unseat_planner.strategies.base import Need, Objection, Strategy, members
+from unseat_planner.view import View
+
+
+class Admitting(Value, frozen=True):
+    rules: NodeRules
+
+    def value(self, node: Node) -> bool | None:
+        return (self.rules.admits(node) and is_welcoming(node)) or None
+
+
+def even_share(pods: int, open_nodes: int, closed: Collection[int]) -> int:
+    """The lowest ceiling under which all pods fit. `closed` has the pod counts of nodes that take no more."""
+    share = max(1, -(-pods // max(1, open_nodes + len(closed))))
+    while share * open_nodes + sum(min(share, count) for count in closed) < pods:
+        share += 1
+    return share
+
+
+class Duplicates(Strategy[RemoveDuplicates]):
+    interchangeable = True
+    predictive = True
+
+    def _counts(self, pod: Pod) -> bool:
+        excluded = any(kind in self.args.exclude_owner_kinds for kind in pod.owner_kinds)
+        return (
+            pod.owner_kind not in ("", "DaemonSet", "Node")
+            and not excluded
+            and self.args.namespaces.allows(pod.namespace)
+        )
+
+    def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
+        return (pod.owner_uid,) if self._counts(pod) else ()
+
+    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:
+        for pod in members(view.cluster, scope):
+            if layout.stays(pod) and self.pressure(view, layout, pod):
+                here = _per_node(layout, pod)[pod.node]
+                detail = f"node {pod.node} runs {here} of its kind, above the even share"
+                yield Objection(pod, "duplicate", detail, Need.GAIN, rank=-here)
+
+    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+        """Judged against every node that admits the pod, full or not, so that no prediction is needed."""
+        counts = _per_node(layout, pod)
+        if counts[pod.node] < 2 or not self._counts(pod):
+            return 0
+        admitting = view.nodes_by(Admitting(pod.template.rules), each=True).values
+
+        def share() -> int:
+            closed = [count for name, count in counts.items() if name not in admitting]
+            return even_share(counts.total(), len(admitting), closed)
+
+        key = ("share", pod.owner_uid, pod.template.images, pod.template.rules)
+        return int(counts[pod.node] > layout.remember(key, share))
+
+    def shift(
+        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+    ) -> int:
+        if not self._counts(pod) or node.name == pod.node:
+            return 0
+        counts = _per_node(layout, pod)
+
+        def real_share() -> int:
+            takers = {name for site in forecast.sites if site.fit.welcoming for name in site.names}
+            closed = [count for name, count in counts.items() if name not in takers]
+            return even_share(counts.total(), len(takers), closed)
+
+        share = forecast.layout.remember("real share", real_share)
+        return (counts[node.name] >= share) - (counts[pod.node] > share)
+
+    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        # Siblings that are leaving too have not made this landing any worse.
+        left_behind = sum(
+            other.pod.node == move.pod.node and other.cause == move.cause and other.opened > move.opened
+            for other in view.moves.values()
+        )
+        counts = _per_node(view.layout, replacement)
+        return replacement.node != move.pod.node and counts[replacement.node] <= counts[move.pod.node] + left_behind
+
+
+def _per_node(layout: Layout, pod: Pod) -> Counter[str]:
+    """Pods of one owner are of a kind if they run the same images."""
+
+    def count() -> defaultdict[tuple[str, ...], Counter[str]]:
+        kinds: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+        for sibling in layout.siblings(pod):
+            kinds[sibling.template.images][sibling.node] += 1
+        return kinds
+
+    return layout.remember(("duplicates", pod.owner_uid), count)[pod.template.images]

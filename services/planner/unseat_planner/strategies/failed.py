@@ -1,0 +1,24 @@
+"""RemoveFailedPods."""
+
+from unseat.model import Node, Pod
+from unseat.policy.plugins import RemoveFailedPods
+from unseat_planner.strategies.base import Objection
+from unseat_planner.strategies.status import StatusStrategy, containers, exit_code, reasons
+from unseat_planner.view import View
+
+
+class Failed(StatusStrategy[RemoveFailedPods]):
+    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+        args = self.args
+        if pod.phase != "Failed" or any(kind in args.exclude_owner_kinds for kind in pod.owner_kinds):
+            return None
+        states = containers(pod, args.including_init_containers)
+        found = reasons(pod, states)
+        if args.reasons and found.isdisjoint(args.reasons):
+            return None
+        if args.exit_codes and exit_code(states, args.exit_codes) is None:
+            return None
+        if not view.reached(pod.created + args.min_pod_lifetime_seconds):
+            return None
+        why = f" ({', '.join(sorted(found))})" if found else ""
+        return Objection(pod, "failed", f"it has failed{why}", rank=pod.created)

@@ -1,0 +1,58 @@
+"""RemovePodsViolatingNodeAffinity. The excess is the preference that a pod forgoes; a requirement outweighs any."""
+
+from collections.abc import Hashable
+
+from unseat.messages import Move
+from unseat.model import Node, NodeRules, NodeTerm, Pod
+from unseat.policy.plugins import PREFERRED_AFFINITY, REQUIRED_AFFINITY, RemovePodsViolatingNodeAffinity
+from unseat.scheduling.fit import preference
+from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.layout import Layout
+from unseat.selectors import Value
+from unseat_planner.strategies.base import Need, Objection, Strategy
+from unseat_planner.view import View
+
+
+class Preferences(Value, frozen=True):
+    rules: NodeRules
+    terms: tuple[NodeTerm, ...]
+
+    def value(self, node: Node) -> int | None:
+        return preference(self.terms, node) if self.rules.admits(node) else None
+
+
+class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
+    predictive = True
+
+    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+        if pod.finished:
+            return None
+        allowed, weight = self._standing(pod, node)
+        if not allowed:
+            detail = f"node {node.name} no longer matches its node selector or required affinity"
+            return Objection(pod, "node-affinity", detail, Need.GAIN)
+        if pod.template.preferences and PREFERRED_AFFINITY in self.args.node_affinity_type:
+            offered = view.nodes_by(Preferences(pod.template.rules, pod.template.preferences), each=False)
+            if (best := max(offered.groups, default=0)) > weight:
+                detail = f"node {node.name} meets preferences of weight {weight}, and another meets {best}"
+                return Objection(pod, "node-preference", detail, Need.GAIN)
+        return None
+
+    def shift(
+        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+    ) -> int:
+        if not self.rule.covers(pod):
+            return 0
+        before, after = self._standing(pod, view.cluster.nodes[pod.node]), self._standing(pod, node)
+        return (after < before) - (after > before)
+
+    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        source, landed = view.cluster.nodes.get(move.pod.node), view.cluster.nodes[replacement.node]
+        return source is None or self._standing(replacement, landed) > self._standing(move.pod, source)
+
+    def _standing(self, pod: Pod, node: Node) -> tuple[bool, int]:
+        types, template = self.args.node_affinity_type, pod.template
+        return (
+            REQUIRED_AFFINITY not in types or template.rules.selects(node),
+            preference(template.preferences, node) if template.preferences and PREFERRED_AFFINITY in types else 0,
+        )

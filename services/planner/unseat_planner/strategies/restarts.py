@@ -1,0 +1,21 @@
+"""RemovePodsHavingTooManyRestarts."""
+
+from unseat.model import Node, Pod
+from unseat.policy.plugins import RemovePodsHavingTooManyRestarts
+from unseat_planner.strategies.base import Objection
+from unseat_planner.strategies.status import StatusStrategy, containers
+from unseat_planner.view import View
+
+
+class Restarts(StatusStrategy[RemovePodsHavingTooManyRestarts]):
+    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+        if not pod.containers:
+            return None
+        states = containers(pod, self.args.including_init_containers)
+        restarts, threshold = sum(each.restarts for each in states), self.args.pod_restart_threshold
+        if restarts < threshold:
+            return None
+        if self.args.states and {pod.phase, *(each.waiting for each in states)}.isdisjoint(self.args.states):
+            return None
+        detail = f"its containers have restarted {restarts} times, and the threshold is {threshold}"
+        return Objection(pod, "restarts", detail, rank=-restarts)

@@ -1,0 +1,71 @@
+"""RemovePodsViolatingNodeTaints, which is also how a cordon moves pods."""
+
+import re
+from collections.abc import Hashable
+
+from unseat.messages import Move
+from unseat.model import Node, Pod, Taint
+from unseat.policy.plugins import RemovePodsViolatingNodeTaints
+from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.layout import Layout
+from unseat.wellknown import CORDON
+from unseat_planner.strategies.base import Need, Objection, Strategy
+from unseat_planner.view import View
+
+# Node conditions, and what cloud providers, CNI and CSI agents set until they have started.
+_TRANSIENT = re.compile(
+    r"node\.kubernetes\.io/(unreachable|network-unavailable|\w+-pressure)"
+    r"|node\.(cloudprovider\.kubernetes\.io|cluster\.x-k8s\.io)/uninitialized"
+    r"|karpenter\.sh/unregistered"
+    r"|(readiness\.k8s\.io|(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io)/.*"
+    r"|.*not-ready"
+)
+
+
+class Taints(Strategy[RemovePodsViolatingNodeTaints]):
+    def violated(self, pod: Pod, node: Node) -> list[Taint]:
+        if not node.taints or pod.finished:
+            return []
+        args = self.args
+        effects = ("NoSchedule", "PreferNoSchedule") if args.include_prefer_no_schedule else ("NoSchedule",)
+        return [
+            taint
+            for taint in pod.template.rules.untolerated(node)
+            if taint.effect in effects
+            and not taint.named_in(args.excluded_taints)
+            and (args.included_taints is None or taint.named_in(args.included_taints))
+        ]
+
+    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+        taints = self.violated(pod, node)
+        if not taints:
+            return None
+        settles_at = min(self._settles_at(view, pod, node, taint) for taint in taints)
+        if any(taint.key == CORDON for taint in taints):
+            return Objection(pod, "cordon", f"node {node.name} is cordoned", Need.ROOM, True, settles_at=settles_at)
+        need = Need.RELIEF if all(taint.effect == "PreferNoSchedule" for taint in taints) else Need.NOTHING
+        detail = f"it does not tolerate {', '.join(map(str, taints))} on node {node.name}"
+        return Objection(pod, "taint", detail, need, settles_at=settles_at)
+
+    def _settles_at(self, view: View, pod: Pod, node: Node, taint: Taint) -> float:
+        # The cordon's taint outlasts an uncordon by a moment, in which no pod may go.
+        lingering = taint.key == CORDON and not node.cordoned
+        settings = view.policy.settings
+        transient = lingering or _TRANSIENT.fullmatch(taint.key)
+        return view.settles_at(
+            (pod.uid, taint, lingering), settings.transient_taint_settle if transient else settings.settle
+        )
+
+    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+        return self._violates(pod, view.cluster.nodes[pod.node])
+
+    def shift(
+        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+    ) -> int:
+        return self._violates(forecast.pod, node) - self.pressure(view, layout, pod)
+
+    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        return not self._violates(replacement, view.cluster.nodes[replacement.node])
+
+    def _violates(self, pod: Pod, node: Node) -> int:
+        return int(bool(self.violated(pod, node)) and self.applies(pod, node))

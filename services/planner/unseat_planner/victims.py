@@ -1,0 +1,191 @@
+"""From a strategy's objections to a plan: who is protected, who goes first, and who has to wait.
+
+A plan is a sequence of moves, each booked before the next is chosen. The evictor may skip any of them, so a move is an
+intent only if it would also help alone.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from unseat.messages import Finding, Verdict
+from unseat.model import Pod
+from unseat.protections import Refusal
+from unseat.scheduling.fit import volumes_of
+from unseat.scheduling.layout import Layout
+from unseat.units import format_time
+from unseat.workloads import in_rollout, workload_name, workload_pods
+from unseat_planner import topics
+from unseat_planner.preference import importance, is_sole_ready, upstream_order
+from unseat_planner.prospects import Assessor, Prospect
+from unseat_planner.strategies.base import Need, Objection, Strategy
+from unseat_planner.view import View
+
+# Moves that one plan predicts. Later ones are planned as earlier ones are made.
+_LOOKAHEAD = 20
+_LOOKAHEAD_WHEN_ASKED = 200
+_TRIES_PER_KIND = 8
+_QUEUED = Refusal("queued", "it is judged once the moves before it are made")
+
+
+@dataclass(frozen=True)
+class Planning:
+    view: View
+    strategies: Sequence[Strategy[Any]]
+    strategy: Strategy[Any]
+    scope: Hashable
+
+    @property
+    def _assessor(self) -> Assessor:
+        return Assessor(self.view, self.strategies, self.strategy, self.scope)
+
+    @property
+    def _lookahead(self) -> int:
+        return _LOOKAHEAD_WHEN_ASKED if self.view.explain else _LOOKAHEAD
+
+    def findings(self, objections: list[Objection]) -> tuple[Finding, ...]:
+        return tuple(self._some() if self.strategy.interchangeable else self._each(objections))
+
+    def _each(self, objections: list[Objection]) -> Iterator[Finding]:
+        """Every pod that is objected to has to go."""
+        view, assessor = self.view, self._assessor
+        free = []
+        for objection in sorted(objections, key=lambda each: upstream_order(each.pod)):
+            if refusal := view.protection(self.strategy.rule, objection.pod):
+                yield self._finding(objection, "spare", refusal)
+            else:
+                free.append(objection)
+        if len(free) > 1:
+            free.sort(
+                key=lambda each: (not view.has_budget(each.pod, view.layout), is_sole_ready(view, each.pod), each.rank)
+            )
+        layout, moves = None, 0
+        for objection in free:
+            settles_at = objection.settles_at
+            if settles_at is None:
+                settles_at = view.settles_at(objection.pod.uid, view.policy.settings.settle)
+            decides = assessor.decides(objection)
+            if not decides and (not view.explain or moves >= self._lookahead):
+                yield self._intent(objection, None, settles_at)
+                continue
+            layout = layout or view.queued()
+            if moves >= self._lookahead:
+                yield self._finding(objection, "wait", _QUEUED)
+            elif prospect := assessor.assess(layout, objection):
+                yield self._intent(objection, prospect, settles_at)
+                layout, moves = prospect.layout, moves + 1
+            else:
+                verdict: Verdict = "wait" if objection.need in (Need.ROOM, Need.RELIEF) else "spare"
+                yield self._finding(objection, verdict, assessor.explain(layout, objection))
+
+    def _some(self) -> Iterator[Finding]:
+        """Only as many go as lower the excess. What remains of it is reported once."""
+        view, layout = self.view, self.view.queued()
+        for _ in range(self._lookahead):
+            objections = sorted(
+                self.strategy.objections(view, layout, self.scope), key=lambda each: upstream_order(each.pod)
+            )
+            if not objections:
+                return
+            refusals = {each.pod.uid: self._balancing_refusal(each.pod) for each in objections}
+            free = [each for each in objections if not refusals[each.pod.uid]]
+            if not free:
+                yield self._finding(objections[0], "spare", refusals[objections[0].pod.uid])
+                return
+            if not (best := self._best(layout, free)):
+                yield self._finding(free[0], "spare", self._assessor.explain(layout, free[0]))
+                return
+            objection, prospect = best
+            yield self._intent(objection, prospect, self.start_balancing_clock())
+            if prospect.target is None:
+                return
+            layout = prospect.layout
+
+    def start_balancing_clock(self) -> float:
+        """It runs only while something can be done, so that a new node does not set off moves at once."""
+        return self.view.settles_at("improvable", self.view.policy.settings.balance_settle)
+
+    def _balancing_refusal(self, pod: Pod) -> Refusal | None:
+        view = self.view
+
+        def of_workload() -> Refusal | None:
+            view.note_replicas(pod)
+            if pod.owner_kind == "Job":
+                return Refusal("running-job", "balancing leaves running Jobs alone")
+            if in_rollout(view.cluster, pod):
+                return Refusal("rollout", "its workload is in a rollout, and is judged when that ends")
+            nodes = (
+                view.cluster.nodes.get(each.node) for each in workload_pods(view.cluster, pod) if not each.finished
+            )
+            if draining := min((node.name for node in nodes if node and node.draining), default=None):
+                return Refusal("workload-draining", f"another controller is draining its workload from node {draining}")
+            return None
+
+        protected = view.shared((self.strategy.rule, pod.uid), lambda: view.protection(self.strategy.rule, pod))
+        return protected or view.shared(("balancing", pod.owner_uid), of_workload)
+
+    def _best(self, layout: Layout, objections: list[Objection]) -> tuple[Objection, Prospect] | None:
+        view = self.view
+        candidates = [
+            (
+                (not view.has_budget(each.pod, layout), is_sole_ready(view, each.pod)),
+                sum(strategy.pressure(view, layout, each.pod) for strategy in self.strategies),
+                each,
+            )
+            for each in objections
+        ]
+        candidates.sort(key=lambda each: (each[0], -each[1], importance(each[2].pod), each[2].rank))
+        best, best_harm = None, None
+        tried: set[Hashable] = set()
+        tries: Counter[Hashable] = Counter()
+        for harm, pressure, objection in candidates:
+            if best and (harm != best_harm or pressure <= best[1].gain):
+                break
+            pod = objection.pod
+            # Pods of one kind on one node fare alike, and a few nodes of a kind speak for the rest.
+            kind = (pod.owner_uid, pod.template, volumes_of(view.cluster, pod), objection.rank, pressure)
+            if (kind, pod.node) in tried or tries[kind] == _TRIES_PER_KIND:
+                continue
+            tried.add((kind, pod.node))
+            tries[kind] += 1
+            prospect = self._assessor.assess(layout, objection)
+            if prospect and (not best or prospect.gain > best[1].gain):
+                best, best_harm = (objection, prospect), harm
+        return best
+
+    def _intent(self, objection: Objection, prospect: Prospect | None, settles_at: float) -> Finding:
+        target = prospect.target if prospect else None
+        if not self.view.reached(settles_at):
+            settling = Refusal("settling", f"it has to last until {format_time(settles_at)}")
+            return self._finding(objection, "wait", settling, target)
+        if not (prospect and self._assessor.decides(objection)):
+            return self._finding(objection, "evict", None, target)
+        if alone := self._assessor.assess(self.view.queued(), objection):
+            return self._finding(objection, "evict", None, target, alone.room)
+        return self._finding(objection, "wait", _QUEUED, target)
+
+    def _finding(
+        self,
+        objection: Objection,
+        verdict: Verdict,
+        refusal: Refusal | None,
+        target: str | None = None,
+        room: tuple[str, ...] = (),
+    ) -> Finding:
+        pod = objection.pod
+        if pod.owner_kind == "ReplicaSet":  # its workload's name comes from a ReplicaSet
+            self.view.note(topics.Replicas(pod.owner_uid))
+        return Finding(
+            pod.uid,
+            pod.path,
+            pod.node,
+            workload_name(self.view.cluster, pod),
+            verdict,
+            refusal.reason if refusal else objection.reason,
+            f"{objection.detail}, but {refusal.detail}" if refusal else objection.detail,
+            target,
+            room,
+            objection.cordon,
+            objection.rank,
+        )
