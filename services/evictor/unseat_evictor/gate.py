@@ -1,0 +1,206 @@
+"""The checks that an intent must pass at one moment. Throughout, a pod with an open move counts as gone."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from unseat.budgets import SEVERAL_BUDGETS, budget_refusal
+from unseat.cluster import Cluster
+from unseat.messages import Finding, Move, Verdict
+from unseat.model import Pod
+from unseat.policy.rules import Policy, Rule
+from unseat.protections import Refusal, forces_eviction, protection
+from unseat.scheduling.fit import shortage
+from unseat.scheduling.layout import Layout
+from unseat.units import format_duration, format_time
+from unseat.workloads import Health, health
+from unseat_evictor.brakes import CORDONS, brakes
+from unseat_evictor.intents import Intent
+from unseat_evictor.records import Records
+
+Blocked = tuple[Verdict, Refusal]
+PACING = ("rate", "in-flight")
+_UNSENT = ("opened", "unsure", "retry")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the operator has set."""
+
+    policy: Policy
+    window: float  # over which the policy's limits count
+
+
+@dataclass
+class Gate:
+    terms: Terms
+    cluster: Cluster
+    records: Records
+    moves: Mapping[str, Move]
+    now: float
+    paused: bool = False
+    _health: dict[str, Health] = field(default_factory=dict)
+    _replicas: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    def check(self, intent: Intent) -> Blocked | None:
+        """The pod's own reasons come before the cluster's, so that a verdict does not change with every eviction."""
+        finding, rule = intent.finding, intent.rule
+        pod = self.cluster.pods.get(finding.uid)
+        if rule is None or rule.digest != intent.plan.digest:
+            return "wait", Refusal("policy-differs", "the evictor's policy differs from the planner's")
+        if pod is None or pod.node != finding.node:
+            return "wait", Refusal("stale", "the pod has changed since it was judged")
+        if refusal := protection(self.cluster, rule, pod, self.now, lambda: rule.evictor.min_replicas):
+            return "spare", refusal
+        refusal = (
+            budget_refusal(self.cluster, pod, self.moves, self._unsent)
+            or self._min_replicas(rule, pod)
+            or self._availability(pod)
+            or self._backoff(intent)
+            or next((each for each in self._halts if finding.cordon or each.reason != CORDONS), None)
+            or self._limits(pod)
+            or self._turn(intent, pod)
+            or self._in_flight()
+        )
+        return ("spare" if refusal.reason == SEVERAL_BUDGETS else "wait", refusal) if refusal else None
+
+    @cached_property
+    def _unsent(self) -> set[str]:
+        return {uid for uid, move in self.moves.items() if move.state in _UNSENT}
+
+    def health(self, pod: Pod) -> Health:
+        if pod.owner_uid not in self._health:
+            self._health[pod.owner_uid] = health(self.cluster, pod, self.moves)
+        return self._health[pod.owner_uid]
+
+    def _min_replicas(self, rule: Rule, pod: Pod) -> Refusal | None:
+        floor, uid = rule.evictor.min_replicas, pod.owner_uid
+        if floor < 2 or pod.owner is None:
+            return None
+        if uid not in self._replicas:
+            pods = [each for each in self.cluster.owned_by[uid] if each.active and each.uid not in self.moves]
+            self._replicas[uid] = len(pods), sum(each.ready for each in pods)
+        active, ready = self._replicas[uid]
+        if forces_eviction(pod):  # the annotation lets a small workload move, but still one pod at a time
+            owner = self.cluster.owners.get(uid)
+            floor = min(floor, owner.replicas if owner else active)
+        if active < floor or (pod.serving and ready < floor):
+            return Refusal(
+                "min-replicas", f"its controller has {ready} of {active} pods ready, and minReplicas is {floor}"
+            )
+        return None
+
+    def _availability(self, pod: Pod) -> Refusal | None:
+        if pod.finished:
+            return None
+        state = self.health(pod)
+        if state.desired is None:
+            if any(move.pod.owner_uid == pod.owner_uid and not move.pod.finished for move in self.moves.values()):
+                return Refusal("unavailable", "its owner is not watched, so its pods move one at a time")
+            if pod.ready and (debt := self.records.debts.rows.get(pod.owner_uid)):
+                return Refusal("unavailable", f"its workload is not yet back to {debt.ready} ready pods", debt.until)
+        size = state.active if state.desired is None else state.desired
+        allowed = self.terms.policy.settings.max_unavailable_per_workload.of(size)
+        if pod.ready and size - state.ready >= allowed:
+            detail = f"its workload has {size - state.ready} of {size} replicas unavailable, and may have {allowed}"
+            return Refusal("unavailable", detail)
+        return None
+
+    def _backoff(self, intent: Intent) -> Refusal | None:
+        history = self.records.histories.rows.get(intent.plan.cause)
+        if history and self.now < history.until:
+            return Refusal(
+                "backoff", f"{history.why}, so it backs off until {format_time(history.until)}", history.until
+            )
+        return None
+
+    @cached_property
+    def _halts(self) -> list[Refusal]:
+        settings, halts = self.terms.policy.settings, []
+        if settings.paused or self.paused:
+            halts.append(Refusal("paused", f"evictions are paused by the {'policy' if settings.paused else 'Lease'}"))
+        opens = min((window.opens(self.now) for window in settings.windows), default=self.now)
+        if opens > self.now:
+            when = f"the next opens at {format_time(opens)}" if opens < math.inf else "none will open"
+            halts.append(Refusal("window", f"no window is open; {when}", opens))
+        return halts + brakes(self.cluster, self.records.stalls.rows.get(None), self.now)
+
+    @cached_property
+    def _recent(self) -> Counter[tuple[str, str]]:
+        places = {each.uid: (each.node, each.namespace) for each in self.records.evictions}
+        places |= {
+            uid: (move.pod.node, move.pod.namespace)
+            for uid, move in self.moves.items()
+            if move.state in (*_UNSENT, "denied")
+        }
+        return Counter(
+            key
+            for node, space in places.values()
+            for key in (("Total", ""), ("PerNode", node), ("PerNamespace", space))
+        )
+
+    def _limits(self, pod: Pod) -> Refusal | None:
+        document = self.terms.policy.document
+        for kind, name, limit in (
+            ("Total", "", document.max_no_of_pods_to_evict_total),
+            ("PerNode", pod.node, document.max_no_of_pods_to_evict_per_node),
+            ("PerNamespace", pod.namespace, document.max_no_of_pods_to_evict_per_namespace),
+        ):
+            if limit is not None and self._recent[kind, name] >= limit:
+                return Refusal(
+                    "limit", f"maxNoOfPodsToEvict{kind}, {limit} in {format_duration(self.terms.window)}, is used up"
+                )
+        return None
+
+    def _turn(self, intent: Intent, pod: Pod) -> Refusal | None:
+        """What open moves have a prior claim to."""
+        for move in self.moves.values():
+            same_cause = move.cause == intent.plan.cause
+            if move.state in ("unsure", "retry") and (same_cause or move.pod.owner_uid == pod.owner_uid):
+                return Refusal("unconfirmed", f"the eviction of {move.pod.name} has to be settled first")
+            if same_cause and move.balancing and move.needs_room:
+                return Refusal("landing", f"the replacement of {move.pod.name} has to land first")
+        if intent.finding.room and not self.target(intent.finding, pod):
+            return Refusal("no-room", "other moves have claimed the room for its replacement")
+        return None
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout.with_moves(self.cluster, self.moves.values())
+
+    def target(self, finding: Finding, pod: Pod) -> str | None:
+        """The node on which to book the replacement."""
+        if not finding.room or finding.target == pod.node:
+            return finding.target
+        for name in sorted(finding.room, key=lambda name: name != finding.target):
+            node = self.cluster.nodes.get(name)
+            if node and not shortage(pod.template.demand, pod.template.ports, node, self._layout.usage(name)):
+                return name
+        return None
+
+    def _in_flight(self) -> Refusal | None:
+        most = self.terms.policy.settings.max_in_flight or min(max(len(self.cluster.nodes) // 10, 5), 100)
+        if len(self.moves) >= most:
+            return Refusal("in-flight", f"maxInFlight allows {most} open moves")
+        return None
+
+
+class Rate:
+    """A token bucket."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._interval, self._burst = 1 / policy.settings.evictions_per_second, policy.settings.burst
+        self._owed, self._at = 0.0, -math.inf
+
+    def _debt(self, now: float) -> float:
+        return max(0, self._owed - max(0, now - self._at) / self._interval)
+
+    def refusal(self, now: float) -> Blocked | None:
+        if (short := self._debt(now) + 1 - self._burst) > 0:
+            return "wait", Refusal("rate", "evictionsPerSecond and burst are used up", now + short * self._interval)
+        return None
+
+    def spend(self, now: float) -> None:
+        self._owed, self._at = self._debt(now) + 1, now

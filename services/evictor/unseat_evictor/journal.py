@@ -1,0 +1,121 @@
+"""Writes the records to the bus, and then announces changed moves to the planners."""
+
+import math
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+
+from unseat.bus import Bus, send
+from unseat.errors import Unavailable
+from unseat.messages import Message, MovesChanged, UnknownVersion, encode
+from unseat.runtime.supervision import Bell, skip
+from unseat_evictor.core import Core
+from unseat_evictor.records import Records, Table
+
+_MOVES_PER_MESSAGE = 100
+_CHECK_SECONDS = 5
+_MARKER = "evictor"
+
+
+class Marker(Message, frozen=True):
+    """If this record is gone, the others are too."""
+
+    token: str
+
+
+async def restore(bus: Bus, records: Records) -> None:
+    for table in records.tables:
+        for name, data in (await bus.records(table.group)).items():
+            try:
+                table.restore(data)
+            except ValueError as error:
+                skip("record", f"{table.group}.{name}: {error}")
+            except UnknownVersion as error:
+                raise Unavailable(f"the record {table.group}.{name}: {error}") from error
+
+
+class Journal:
+    """For one connection. The records in memory are the truth, so it begins by writing them all."""
+
+    def __init__(self, bus: Bus, core: Core, leading: Callable[[], bool]) -> None:
+        self._bus, self._core, self._leading = bus, core, leading
+        self._bell = Bell()
+        self._unread: set[str] = set()
+        self._announce_all = True
+        self._marker = encode(Marker(secrets.token_hex(8)))
+
+    def flush(self) -> None:
+        if any(table.changed for table in self._core.records.tables):
+            self._bell.ring()
+
+    def read_back(self, message: MovesChanged, sequence: int) -> bool:
+        """Whether the message is ours. Another evictor's may have misled the planners, so ours are sent again."""
+        ours = message.token in self._unread
+        self._unread.discard(message.token)
+        if not ours:
+            self._announce_all = True
+            self._bell.ring()
+        self._core.announced = math.inf if self._unread or self._announce_all else sequence
+        return ours
+
+    async def run(self) -> None:
+        for table in self._core.records.tables:
+            table.changed.update(table.rows)
+            for name in (await self._bus.records(table.group)).keys() - map(table.name, table.rows):
+                await self._set(f"{table.group}.{name}", None)
+        await self._set(_MARKER, self._marker)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._notice_loss)
+            while True:
+                await self._write()
+                await self._bell.wait()
+
+    async def _write(self) -> None:
+        announcements = self._announcements()
+        writes = [write for table in self._core.records.tables for write in _changes(table)]
+        for key, value in writes:
+            await self._set(key, value)
+        self._check_lease()
+        await send(self._bus, announcements)
+
+    def _announcements(self) -> list[MovesChanged]:
+        moves = self._core.records.moves
+        complete, self._announce_all = self._announce_all, False
+        if not (complete or moves.changed):
+            return []
+        open_moves = [move for uid, move in moves.rows.items() if complete or uid in moves.changed]
+        closed = tuple(sorted(moves.changed - moves.rows.keys()))
+        messages = [
+            MovesChanged(
+                secrets.token_hex(8),
+                tuple(open_moves[start : start + _MOVES_PER_MESSAGE]),
+                closed,
+                complete and not start,
+            )
+            for start in range(0, len(open_moves) or 1, _MOVES_PER_MESSAGE)
+        ]
+        self._unread.update(message.token for message in messages)
+        self._core.announced = math.inf
+        return messages
+
+    def _check_lease(self) -> None:
+        if not self._leading():
+            raise Unavailable("the Lease has run out")
+
+    async def _set(self, key: str, value: bytes | None) -> None:
+        self._check_lease()
+        await self._bus.set_record(key, value)
+
+    async def _notice_loss(self) -> None:
+        while await self._bus.record(_MARKER) == self._marker:
+            await anyio.sleep(_CHECK_SECONDS)
+        raise Unavailable("the bus has lost the evictor's records")
+
+
+def _changes(table: Table[Any]) -> list[tuple[str, bytes | None]]:
+    changed, table.changed = table.changed, set()
+    return [
+        (f"{table.group}.{table.name(key)}", encode(table.rows[key]) if key in table.rows else None) for key in changed
+    ]

@@ -1,0 +1,160 @@
+"""A move's life, from the intent to the outcome."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from unseat.cluster import Cluster
+from unseat.messages import Decision, Move
+from unseat.model import Pod
+from unseat.units import format_duration
+from unseat.workloads import health, is_replaced
+from unseat_evictor.brakes import STALLS
+from unseat_evictor.decisions import about_move
+from unseat_evictor.gate import Gate
+from unseat_evictor.intents import Intent
+from unseat_evictor.records import Debt, Eviction, Records, Stalls
+
+# How long the API server may still act on a request whose sender has died. Until then no sibling goes instead.
+RETRY_SECONDS = 35
+_DEBT_SECONDS = 86400
+
+
+def new_move(gate: Gate, intent: Intent) -> Move:
+    cluster, finding = gate.cluster, intent.finding
+    pod = cluster.pods[finding.uid]
+    siblings, state = cluster.owned_by[pod.owner_uid], gate.health(pod)
+    newest = max(each.created for each in siblings)
+    return Move(
+        pod,
+        finding.workload,
+        intent.plan.cause,
+        finding.reason,
+        finding.detail,
+        gate.now,
+        target=gate.target(finding, pod) or (pod.node if pod.owner_kind == "DaemonSet" else None),
+        balancing=intent.plan.balancing,
+        replaced=is_replaced(cluster, pod),
+        ready_before=state.ready if state.desired is None else None,
+        newest_sibling=newest,
+        known=tuple(sorted(each.uid for each in siblings if each.created == newest)),
+    )
+
+
+@dataclass
+class Tracker:
+    cluster: Cluster
+    records: Records
+    decisions: list[Decision]
+    timeout: float
+    now: float
+
+    def accept(self, move: Move, note: str = "") -> Move:
+        pod = move.pod
+        move = replace(move, state="evicted")
+        self.records.moves.put(move)
+        self.records.evictions.put(Eviction(pod.uid, pod.node, pod.namespace, self.now))
+        if move.balancing:
+            self.records.histories.put(
+                replace(self.records.history(move.cause, self.now), updated=self.now, cured=False)
+            )
+        self.decisions.append(about_move(move, self.now, "evict", move.reason, move.detail + note))
+        return move
+
+    def advance(self, futile: tuple[str, ...], judged: bool) -> None:
+        """`judged` says that a planner has seen every landing so far, and `futile` holds those it found useless."""
+        for uid in [move.pod.uid for move in sorted(self.records.moves, key=lambda move: move.opened)]:
+            self._advance(self.records.moves.rows[uid], uid in futile, judged)
+        for debt in self.records.debts:
+            pods = self.cluster.owned_by[debt.owner]
+            ready = sum(pod.serving and pod.uid not in self.records.moves.rows for pod in pods)
+            if ready >= debt.ready or not pods or self.now > debt.until:
+                self.records.debts.drop(debt.owner)
+        for stalls in self.records.stalls:
+            if any(pod.serving for uid in stalls.replacements if (pod := self.cluster.pods.get(uid))):
+                self.records.stalls.drop(None)
+
+    def _advance(self, move: Move, futile: bool, judged: bool) -> None:
+        uid, age = move.pod.uid, self.now - move.opened
+        viewed = self.cluster.pods.get(uid)
+        left = viewed is None or viewed.terminating
+        if move.state == "vanished" or (move.state == "retry" and not left):
+            if left or age > RETRY_SECONDS:
+                self.records.moves.drop(uid)
+            return
+        if left and move.state in ("unsure", "retry", "denied"):
+            how = "a webhook denied the eviction, but" if move.state == "denied" else "the reply was lost, but"
+            move = self.accept(move, f" ({how} the pod has gone)")
+        landed = move.landed
+        if left and move.replaced:
+            move = self._follow_replacement(move)
+        if move.state == "denied" and age > self.timeout:
+            self._give_up(move, "denied", "a webhook denied the eviction, and the pod stayed")
+        elif move.state == "evicted":
+            if futile and not move.futile:
+                move = self._mark_futile(
+                    move, "no-gain", f"a replacement landed on {move.landed}, where it does not help"
+                )
+            self._conclude(move, left, judged and landed == move.landed)
+
+    def _follow_replacement(self, move: Move) -> Move:
+        pod = self.cluster.pods.get(move.replacement)
+        if pod is None or pod.terminating or pod.phase == "Failed":
+            fresh = (each for each in self.cluster.owned_by[move.pod.owner_uid] if _could_replace(move, each))
+            pod = min(fresh, key=lambda each: (each.created, each.name), default=None)
+            for other in self.records.moves if pod else ():
+                if pod and other.pod.owner_uid == pod.owner_uid:
+                    self.records.moves.put(replace(other, known=(*other.known, pod.uid)))
+        move = self.records.moves.rows[move.pod.uid]
+        move = replace(move, replacement=pod.uid if pod else "", landed=pod.node if pod else "")
+        self.records.moves.put(move)
+        return move
+
+    def _conclude(self, move: Move, left: bool, judged: bool) -> None:
+        pod = self.cluster.pods.get(move.replacement)
+        if pod and (pod.ready or pod.phase == "Succeeded"):
+            if judged:
+                self.records.stalls.drop(None)
+                self._close(move, "ready", f"its replacement {pod.name} is ready on {pod.node}")
+        elif left and not pod and not self._expects_replacement(move):
+            self._close(move, "not-replaced", "no replacement is expected")
+        elif self.now - move.opened > self.timeout:
+            if move.pod.ready:  # one that was broken before says nothing about the cluster
+                earlier = self.records.stalls.rows.get(None)
+                stalled = (*(earlier.replacements if earlier else ()), move.replacement)[-STALLS:]
+                self.records.stalls.put(Stalls(stalled, self.now))
+            self._give_up(move, "timeout", f"a replacement was not ready within {format_duration(self.timeout)}")
+
+    def _expects_replacement(self, move: Move) -> bool:
+        namespace = self.cluster.namespaces.get(move.pod.namespace)
+        if not move.replaced or namespace is None or namespace.deleting:
+            return False
+        if move.ready_before is not None:
+            return move.pod.owner_kind != "DaemonSet" or is_replaced(self.cluster, move.pod)
+        state = health(self.cluster, move.pod, self.records.moves.rows)
+        return state.desired is not None and state.ready < state.desired
+
+    def _mark_futile(self, move: Move, reason: str, detail: str) -> Move:
+        self.records.back_off(move.cause, self.now, detail)
+        self.decisions.append(about_move(move, self.now, "futile", reason, detail))
+        move = replace(move, futile=True)
+        self.records.moves.put(move)
+        return move
+
+    def _give_up(self, move: Move, reason: str, detail: str) -> None:
+        self._close(move if move.futile else self._mark_futile(move, reason, detail), reason, detail)
+
+    def _close(self, move: Move, reason: str, detail: str) -> None:
+        self.records.moves.drop(move.pod.uid)
+        if move.ready_before and reason != "not-replaced":
+            self.records.debts.put(Debt(move.pod.owner_uid, move.ready_before, self.now + _DEBT_SECONDS))
+        if not move.futile:
+            self.decisions.append(about_move(move, self.now, "moved", reason, detail))
+
+
+def _could_replace(move: Move, pod: Pod) -> bool:
+    if pod.terminating or pod.phase == "Failed" or pod.uid in move.known or pod.created < move.newest_sibling:
+        return False
+    if pod.owner_kind == "StatefulSet":
+        return pod.name == move.pod.name
+    return pod.owner_kind != "DaemonSet" or pod.node == move.pod.node

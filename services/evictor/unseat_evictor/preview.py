@@ -1,0 +1,39 @@
+"""What the evictor would do with some plans, starting from rest. It serves `unseat plan` and dry runs."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from unseat.cluster import Cluster
+from unseat.messages import Decision, Move, Plan
+from unseat_evictor.decisions import about_finding
+from unseat_evictor.gate import Gate, Rate, Terms
+from unseat_evictor.intents import intents_of
+from unseat_evictor.moves import new_move
+from unseat_evictor.records import Records
+
+_STRENGTH = {"evict": 0, "wait": 1, "spare": 2}
+
+
+def preview(terms: Terms, cluster: Cluster, plans: Collection[Plan], now: float) -> list[Decision]:
+    """One decision for each pod. Where several strategies object to it, the one that gets furthest speaks."""
+    records, rate = Records(), Rate(terms.policy)
+    moves: dict[str, Move] = {}
+    gate = Gate(terms, cluster, records, moves, now)
+    decisions = []
+    for intent in intents_of(plans, terms.policy):
+        if intent.finding.uid not in moves:
+            blocked = gate.check(intent) or rate.refusal(now)
+            decision = about_finding(intent.plan.cause, intent.finding, now, blocked)
+            if not blocked:
+                move = moves[intent.finding.uid] = new_move(gate, intent)
+                decision = replace(decision, target=move.target if move.replaced else None)
+                gate = Gate(terms, cluster, records, moves, now)
+                rate.spend(now)
+            decisions.append(decision)
+    for plan in sorted(plans, key=lambda plan: plan.cause):
+        decisions += (about_finding(plan.cause, each, now) for each in plan.findings if each.verdict != "evict")
+    by_pod: dict[str, Decision] = {}
+    for decision in sorted(decisions, key=lambda each: _STRENGTH[each.verdict]):
+        by_pod.setdefault(decision.uid, decision)
+    return sorted(by_pod.values(), key=lambda each: (_STRENGTH[each.verdict], each.pod))

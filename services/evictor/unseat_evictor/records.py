@@ -1,0 +1,107 @@
+"""What the evictor must not forget. Each change is noted, so that the service can write it to the bus."""
+
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+from typing import Any, Generic, TypeVar
+
+from msgspec.json import Decoder, encode
+from msgspec.structs import replace
+
+from unseat.messages import MOVE_RECORDS, Cause, Message, Move, decode
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 300, 6 * 3600
+R = TypeVar("R", bound=Message)
+
+
+class Eviction(Message, frozen=True):
+    """Counts against the policy's limits for as long as it is in their window."""
+
+    uid: str
+    node: str
+    namespace: str
+    time: float
+
+
+class History(Message, frozen=True):
+    """How a cause's moves have gone."""
+
+    cause: Cause
+    updated: float
+    backoff: float = 0
+    until: float = 0
+    why: str = ""
+    cured: bool = False
+    relapses: tuple[float, ...] = ()
+
+
+class Debt(Message, frozen=True):
+    """An inferred workload that has not got its ready count back."""
+
+    owner: str
+    ready: int
+    until: float
+
+
+class Stalls(Message, frozen=True):
+    """The replacements that have timed out in a row; one that never appeared is an empty string."""
+
+    replacements: tuple[str, ...]
+    last: float
+
+
+class Table(Generic[R]):
+    def __init__(self, group: str, shape: type[R], identify: Callable[[R], Any]) -> None:
+        self.group, self._decoder, self._identify = group, Decoder(shape), identify
+        self.rows: dict[Any, R] = {}
+        self.changed: set[Any] = set()
+
+    def __iter__(self) -> Iterator[R]:
+        return iter(list(self.rows.values()))
+
+    def put(self, row: R) -> None:
+        identity = self._identify(row)
+        if self.rows.get(identity) != row:
+            self.rows[identity] = row
+            self.changed.add(identity)
+
+    def drop(self, identity: Any) -> None:
+        if self.rows.pop(identity, None):
+            self.changed.add(identity)
+
+    def restore(self, data: bytes) -> None:
+        row = decode(data, self._decoder)
+        self.rows[self._identify(row)] = row
+
+    @staticmethod
+    def name(identity: Any) -> str:
+        """Keys on the bus allow few characters."""
+        return sha256(encode(identity)).hexdigest()[:24]
+
+
+class Records:
+    def __init__(self) -> None:
+        self.moves = Table(MOVE_RECORDS, Move, lambda move: move.pod.uid)
+        self.evictions = Table("eviction", Eviction, lambda eviction: eviction.uid)
+        self.histories = Table("history", History, lambda history: history.cause)
+        self.debts = Table("debt", Debt, lambda debt: debt.owner)
+        self.stalls = Table("stalls", Stalls, lambda _: None)
+        self.tables: tuple[Table[Any], ...] = (self.moves, self.evictions, self.histories, self.debts, self.stalls)
+
+    def history(self, cause: Cause, now: float) -> History:
+        return self.histories.rows.get(cause) or History(cause, now)
+
+    def back_off(self, cause: Cause, now: float, why: str) -> None:
+        history = self.history(cause, now)
+        if now >= history.until:  # moves that were made together fail together, and count once
+            backoff = min(max(FIRST_BACKOFF, 2 * history.backoff), LONGEST_BACKOFF)
+            self.histories.put(
+                replace(history, updated=now, backoff=backoff, until=now + backoff, why=why, relapses=())
+            )
+
+    def expire(self, now: float, window: float) -> None:
+        for eviction in self.evictions:
+            if eviction.time <= now - window:
+                self.evictions.drop(eviction.uid)
+        for history in self.histories:
+            if now > max(history.until, history.updated) + (LONGEST_BACKOFF if history.backoff else 3600):
+                self.histories.drop(history.cause)

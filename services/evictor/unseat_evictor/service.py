@@ -1,0 +1,162 @@
+"""The evictor process."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import TaskGroup
+
+from unseat.bus import Bus, Connect
+from unseat.errors import Unavailable
+from unseat.kube.api import Api
+from unseat.kube.lease import Lease
+from unseat.messages import Move, MovesChanged
+from unseat.model import Pod
+from unseat.runtime.follower import Follower, Following
+from unseat.runtime.supervision import Bell, Trouble, persist
+from unseat_evictor import calls
+from unseat_evictor.brakes import BRAKES, brakes
+from unseat_evictor.core import Core
+from unseat_evictor.gate import Terms
+from unseat_evictor.journal import Journal, restore
+from unseat_evictor.plan_requests import PlanRequests
+from unseat_evictor.replies import Rebuff, Result
+from unseat_evictor.reporting import BRAKE, OPEN_MOVES, Reporter
+
+_FRESH_SECONDS = 5  # a check that is older than this no longer justifies an eviction
+_FAILURES = ("limit", "denied", "forbidden", "refused", "throttled", "pdb-refused")
+
+
+class Evictor:
+    def __init__(self, terms: Terms, api: Api, connect: Connect, lease: Lease) -> None:
+        self._terms, self._api, self._connect, self._lease = terms, api, connect, lease
+        self._trouble = Trouble("connecting to the bus")
+        self._reporter = Reporter()
+
+    def not_ready(self) -> str | None:
+        return self._trouble.reason if self._lease.held else self._lease.trouble.reason
+
+    async def run(self) -> None:
+        await self._lease.lead(self._term)
+
+    async def _term(self) -> None:
+        core, following = Core(self._terms), Following(self._trouble)
+        self._trouble.reason = "connecting to the bus"
+        restored = False
+
+        async def session() -> None:
+            nonlocal restored
+            async with self._connect() as bus:
+                if not restored:
+                    await restore(bus, core.records)
+                    restored = True
+                async with following.follow(bus) as follower, anyio.create_task_group() as tasks:
+                    core.attach(follower.cluster, follower.epoch)
+                    tasks.start_soon(self._reporter.publish, bus)
+                    await _Session(self._api, bus, self._lease, follower, core, tasks, self._reporter).run(
+                        self._trouble
+                    )
+
+        await persist(session, self._trouble)
+
+
+@dataclass
+class _Confirmation:
+    move: Move
+    done: anyio.Event = field(default_factory=anyio.Event)
+    wanted: bool = False
+
+
+class _Session:
+    def __init__(
+        self, api: Api, bus: Bus, lease: Lease, follower: Follower, core: Core, tasks: TaskGroup, reporter: Reporter
+    ) -> None:
+        self._api, self._lease, self._follower, self._core = api, lease, follower, core
+        self._tasks, self._reporter = tasks, reporter
+        self._journal = Journal(bus, core, lambda: lease.held)
+        self._requests = PlanRequests(bus)
+        self._bell = Bell()
+        self._confirmations: dict[str, _Confirmation] = {}
+        self._settling: set[str] = set()
+
+    async def run(self, trouble: Trouble) -> None:
+        core, follower = self._core, self._follower
+        self._tasks.start_soon(self._journal.run)
+        self._tasks.start_soon(self._read)
+        while True:
+            core.paused = self._lease.paused
+            if not self._halted():
+                if move := core.step(time.time(), follower.position):
+                    self._confirmations[move.pod.uid] = _Confirmation(move)
+                    self._tasks.start_soon(self._carry_out, move)
+                for unsure in core.records.moves:
+                    if unsure.state == "unsure" and unsure.pod.uid not in self._settling:
+                        self._settling.add(unsure.pod.uid)
+                        self._tasks.start_soon(self._settle, unsure.pod)
+            trouble.reason = self._halted()
+            self._journal.flush()
+            self._report()
+            await self._bell.wait(min(max(core.wake_at - time.time(), 0.005), 1) if not trouble.reason else 1)
+
+    def _halted(self) -> str | None:
+        return self._follower.not_current() if self._lease.held else "the Lease has run out"
+
+    async def _read(self) -> None:
+        await self._requests.ask()
+        while True:
+            for sequence, message, _, live in self._follower.apply(await self._follower.receive()):
+                if live:
+                    self._requests.feed(self._core.planners, message)
+                if live and isinstance(message, MovesChanged) and self._journal.read_back(message, sequence):
+                    for move in message.open:
+                        pending = self._confirmations.get(move.pod.uid)
+                        if pending and pending.move.opened == move.opened and not pending.done.is_set():
+                            pending.wanted = self._core.still_wanted(move, time.time())
+                            pending.done.set()
+            self._bell.ring()
+            await self._requests.ask_if_needed()
+
+    async def _carry_out(self, move: Move) -> None:
+        result: Result | None
+        try:
+            result, note = await self._check_and_evict(move)
+        except Unavailable as error:
+            result, note = Rebuff("api-error", str(error), 5, "namespace"), ""
+        del self._confirmations[move.pod.uid]
+        self._core.conclude(move.pod.uid, result, time.time(), note)
+        self._report()
+        self._bell.ring()
+
+    async def _check_and_evict(self, move: Move) -> tuple[Result | None, str]:
+        began, confirmation = time.monotonic(), self._confirmations[move.pod.uid]
+        # The Lease is read too, so that a pause or a takeover holds from the moment it is written.
+        fresh, _ = await asyncio.gather(calls.read_pod(self._api, move.pod), self._lease.read())
+        await confirmation.done.wait()
+        if fresh is None or fresh.uid != move.pod.uid or fresh.terminating:
+            return "vanished", ""
+        if fresh != move.pod:
+            return Rebuff("stale", "the pod has changed since it was judged", 0.5), ""
+        if not confirmation.wanted or self._halted() or self._lease.paused or time.monotonic() - began > _FRESH_SECONDS:
+            return None, ""
+        return await calls.evict(self._api, move, self._core.terms.policy.document.grace_period_seconds)
+
+    async def _settle(self, pod: Pod) -> None:
+        try:
+            self._core.settle(pod.uid, await calls.read_pod(self._api, pod), time.time())
+        except Unavailable:
+            await anyio.sleep(1)
+        self._settling.remove(pod.uid)
+        self._bell.ring()
+
+    def _report(self) -> None:
+        core = self._core
+        decisions, core.decisions = core.decisions, []
+        self._reporter.report(decisions)
+        failures = _FAILURES if core.terms.policy.document.eviction_failure_event_notification else ()
+        if noteworthy := [each for each in decisions if each.verdict == "evict" or each.reason in failures]:
+            self._tasks.start_soon(calls.post_events, self._api, noteworthy)
+        OPEN_MOVES.set(len(core.records.moves.rows))
+        engaged = {each.reason for each in brakes(core.cluster, core.records.stalls.rows.get(None), time.time())}
+        for name in BRAKES:
+            BRAKE.labels(name.removeprefix("brake-")).set(name in engaged)
