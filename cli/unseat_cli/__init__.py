@@ -1,0 +1,1 @@
+"""The `unseat` command: the only place that knows all three services."""

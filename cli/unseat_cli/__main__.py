@@ -1,0 +1,5 @@
+import sys
+
+from unseat_cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,121 @@
+"""etcd, kube-apiserver, kube-controller-manager and kube-scheduler."""
+
+import json
+import secrets
+import shutil
+import subprocess
+from pathlib import Path
+
+from urllib3.exceptions import HTTPError
+
+from unseat.errors import Unavailable
+from unseat_cli.lab import programs
+from unseat_cli.lab.client import Client, Refused
+from unseat_cli.lab.kubelet import Kubelet
+from unseat_cli.lab.processes import Processes, free_port, wait_for
+
+PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
+_CONTROLLERS = (
+    "deployment",
+    "replicaset",
+    "statefulset",
+    "job",
+    "disruption",
+    "nodelifecycle",
+    "persistentvolume-binder",
+)
+
+
+class ControlPlane:
+    def __init__(self, processes: Processes) -> None:
+        self._processes, self._programs = processes, programs.control_plane()
+        self._folder = processes.folder
+        self.url = f"https://127.0.0.1:{free_port()}"
+        self.authority = self._folder / "apiserver.crt"
+        self.token = secrets.token_hex(16)
+        self.client = Client(self.url, self.authority, self.token)
+        self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
+        self.api_server = self._start_api_server(self._start_etcd())
+        wait_for("kube-apiserver", self._is_serving, 180)
+        self._start_controllers()
+        self._start_scheduler()
+        self.kubelet = Kubelet(self.client)
+
+    def write_kubeconfig(self, name: str, user: dict[str, object], server: dict[str, object] | None = None) -> Path:
+        cluster = server or {"server": self.url, "certificate-authority": str(self.authority)}
+        parts = {"cluster": cluster, "user": user, "context": {"cluster": name, "user": name}}
+        config = {f"{part}s": [{"name": name, part: value}] for part, value in parts.items()}
+        path = self._folder / f"{name}.kubeconfig"
+        path.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": name, **config}))
+        return path
+
+    def _start(self, program: str, flags: dict[str, object]) -> "subprocess.Popen[bytes]":
+        return self._processes.start(
+            program, self._programs[program], *(f"--{flag}={value}" for flag, value in flags.items())
+        )
+
+    def _start_etcd(self) -> str:
+        clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        flags: dict[str, object] = {
+            "data-dir": "etcd",
+            "unsafe-no-fsync": "true",
+            "initial-cluster": f"default={peers}",
+        }
+        flags |= dict.fromkeys(("listen-client-urls", "advertise-client-urls"), clients)
+        flags |= dict.fromkeys(("listen-peer-urls", "initial-advertise-peer-urls"), peers)
+        self._start("etcd", flags)
+        return clients
+
+    def _start_api_server(self, etcd: str) -> "subprocess.Popen[bytes]":
+        if not shutil.which("openssl"):
+            raise Unavailable("the lab makes a key with openssl; install it")
+        subprocess.run(["openssl", "genrsa", "-out", self._folder / "accounts.key"], check=True, capture_output=True)
+        (self._folder / "users.csv").write_text(f"{self.token},lab,lab,system:masters\n")
+        flags: dict[str, object] = {
+            "etcd-servers": etcd,
+            "secure-port": self.url.rpartition(":")[2],
+            "cert-dir": self._folder,
+            "token-auth-file": "users.csv",
+            "authorization-mode": "RBAC",
+            "service-account-issuer": "unseat-lab",
+            "service-cluster-ip-range": "10.96.0.0/24",
+            "endpoint-reconciler-type": "none",  # it would refuse a loopback address
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",  # both wait for absent parts
+        }
+        flags |= dict.fromkeys(("bind-address", "advertise-address"), "127.0.0.1")
+        flags |= dict.fromkeys(("service-account-key-file", "service-account-signing-key-file"), "accounts.key")
+        return self._start("kube-apiserver", flags)
+
+    def _is_serving(self) -> bool:
+        if self.api_server.poll() is not None:
+            raise Unavailable(f"kube-apiserver ended: {self._processes.log('kube-apiserver')[-500:]}")
+        try:
+            return all(self.client.call("GET", f"/api/v1/namespaces/{name}") for name in ("default", "kube-system"))
+        except (HTTPError, Refused):
+            return False
+
+    def _start_controllers(self) -> None:
+        flags: dict[str, object] = {
+            "kubeconfig": self.kubeconfig,
+            "controllers": ",".join(_CONTROLLERS),
+            "leader-elect": "false",
+            "secure-port": 0,
+        }
+        flags |= dict.fromkeys(("kube-api-qps", "kube-api-burst"), 300)
+        flags |= dict.fromkeys(("node-monitor-grace-period", "node-startup-grace-period"), "48h")  # no node reports
+        self._start("kube-controller-manager", flags)
+
+    def _start_scheduler(self) -> None:
+        packing = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 300, "burst": 300},
+            "profiles": [
+                {"schedulerName": "default-scheduler"},
+                {"schedulerName": PACKING_SCHEDULER, "pluginConfig": [packing]},
+            ],
+        }
+        (self._folder / "scheduler.yaml").write_text(json.dumps(config))
+        self._start("kube-scheduler", {"config": "scheduler.yaml", "secure-port": 0})
