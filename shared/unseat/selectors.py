@@ -1,13 +1,13 @@
 """Label selectors, and their string form."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _PREFIX = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*"
-_INTEGER = re.compile(r"[+-]?[0-9]+")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _WORD = r"[^\s!=<>(),]"
 _CLAUSE = re.compile(
     rf"!\s*(?P<absent>{_WORD}+)"
@@ -87,7 +87,19 @@ def parse_selector(text: str) -> Selector:
     """The form that `kubectl -l` takes."""
     if not text.strip():
         return EVERYTHING
-    return Selector.of({}, *(_parse_clause(clause.strip()) for clause in re.split(r",(?![^()]*\))", text)))
+    return Selector.of({}, *(_parse_clause(clause.strip()) for clause in _clauses(text)))
+
+
+def _clauses(text: str) -> Iterator[str]:
+    """Splits at the commas that are outside parentheses."""
+    start, inside = 0, False
+    for mark in re.finditer(r"[(),]", text):
+        if mark[0] != ",":
+            inside = mark[0] == "("
+        elif not inside:
+            yield text[start : mark.start()]
+            start = mark.end()
+    yield text[start:]
 
 
 def _parse_clause(clause: str) -> Requirement:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from fractions import Fraction
 from functools import lru_cache
 
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)"
+_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _QUANTITY = re.compile(rf"([+-]?{_NUMBER}(?:[eE][+-]?\d{{1,2}})?)([KMGTPE]i|[numkMGTPE])?")
 _SCALES: dict[str | None, Fraction] = {
     None: Fraction(1),
@@ -17,6 +17,7 @@ _SCALES: dict[str | None, Fraction] = {
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _SPAN = rf"({_NUMBER})({'|'.join(_SECONDS)})"
 _INT64_MAX = 2**63 - 1
+_LAST_MOMENT = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 
 @lru_cache(maxsize=4096)
@@ -47,4 +48,5 @@ def format_duration(seconds: float) -> str:
 
 
 def format_time(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+    shown = datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), UTC)
+    return shown.isoformat(timespec="seconds").replace("+00:00", "Z")
