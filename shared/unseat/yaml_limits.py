@@ -1,8 +1,18 @@
-"""Refuses YAML that would exhaust memory or the stack, before any of it is built."""
+"""Refuses YAML that would exhaust memory or the stack, before any of it is built, and words syntax errors."""
+
+import re
 
 import yaml
 
 MAX_DEPTH = 100
+# The parser often stumbles a line or two after the slip, and names only the symptom.
+_SLIPS = {
+    r"^```": "take away the Markdown fence",
+    r"\{\{": "this looks like a template; render it first",
+    r"^ *\t": "indent with spaces, not tabs",
+    "\u00a0": "replace the no-break spaces with plain ones",
+    r": +[*@!%`]": "put quotes around a value that starts with *, @, !, % or `",
+}
 
 
 def check_limits(source: bytes | str, limit: int, limit_name: str) -> None:
@@ -29,9 +39,12 @@ def check_limits(source: bytes | str, limit: int, limit_name: str) -> None:
                 raise ValueError(f"its YAML aliases expand past {limit_name}")
 
 
-def describe(error: yaml.YAMLError) -> str:
+def describe(error: yaml.YAMLError, source: bytes | str = "") -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         return f"not UTF-8 or UTF-16 text ({str(error).splitlines()[0]}); save it as UTF-8"
+    line = error.problem_mark.line
+    text = source if isinstance(source, str) else source.decode("utf-8-sig", "replace")
+    nearby = "\n".join(text.split("\n", line + 1)[max(line - 2, 0) : line + 1])
+    hint = next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, nearby, re.MULTILINE)), "")
     problem = f"{error.problem} {error.context or ''}".strip()
-    hint = "; indent with spaces, not tabs" if "cannot start any token" in problem else ""
-    return f"line {error.problem_mark.line + 1}: not valid YAML: {problem}{hint}"
+    return f"line {line + 1}: not valid YAML: {problem}{hint}"

@@ -25,7 +25,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 def _unknown_plugin(name: str) -> str:
     guess = closest(name, PLUGINS)
     hint = f"did you mean {guess}?" if guess else f"the plugins are {', '.join(PLUGINS)}"
-    return f"there is no plugin {name!r}; {hint}"
+    return f"there is no plugin {name!r}; {hint}" if name else f"is missing; {hint}"
 
 
 class SecretReference(Section):
@@ -97,6 +97,11 @@ class Plugins(Section):
     balance: PluginSet = field(default_factory=PluginSet)
     filter: PluginSet = field(default_factory=PluginSet)
     preevictionfilter: PluginSet = field(default_factory=PluginSet)
+
+    def warnings(self) -> Remarks:
+        for point in ("presort", "sort"):
+            if getattr(self, point).enabled:
+                yield f"{point}.enabled", "has no effect; strategies go under deschedule or balance"
 
 
 _POINTS = {

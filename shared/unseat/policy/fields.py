@@ -1,5 +1,6 @@
 """The vocabulary in which the policy's format is declared."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
@@ -91,6 +92,12 @@ class Names(Section):
     def errors(self) -> Remarks:
         if self.include and self.exclude:
             yield "", "include and exclude cannot both be set; keep one"
+
+    def warnings(self) -> Remarks:
+        for key, names in (("include", self.include), ("exclude", self.exclude)):
+            for index, name in enumerate(names):
+                if not re.fullmatch(r"[-A-Za-z0-9]+", name):
+                    yield f"{key}[{index}]", f"{name!r} matches nothing; list exact names, one to an entry"
 
     def allows(self, *names: str) -> bool:
         included = not self.include or any(name in self.include for name in names)

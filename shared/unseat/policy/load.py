@@ -1,5 +1,6 @@
 """Finds the policy in a file, and reads it."""
 
+import re
 from collections.abc import Callable, Iterator
 
 import yaml
@@ -10,6 +11,7 @@ from unseat.policy.reader import Reader, Remark
 from unseat.yaml_limits import check_limits, describe
 
 MAX_BYTES = 2**20
+_POLICY_MARK = re.compile(rf"""apiVersion["']?: *["']?descheduler/|kind["']?: *["']?{KIND}""")
 
 
 def load_document(path: str, warn: Callable[[str], None]) -> Document:
@@ -24,17 +26,15 @@ def load_document(path: str, warn: Callable[[str], None]) -> Document:
 
 
 def parse_document(source: bytes | str, origin: str, warn: Callable[[str], None]) -> Document:
+    origin, node = _only_policy(_compose(source, origin), origin)
+    version = _text(node, "apiVersion")
+    if version == "descheduler/v1alpha1" or (not version and "strategies" in _entries(node)):
+        raise InputError(
+            f"{origin}: this is a v1alpha1 policy, and unseat reads {API_VERSION}; move each entry of "
+            "`strategies` to a profile's pluginConfig, and enable it under plugins"
+        )
     reader = Reader()
     try:
-        found = list(_policies(source, origin))
-        if len(found) != 1:
-            raise InputError(f"{origin}: it holds {len(found) or 'no'} policies; expected one {KIND} or its ConfigMap")
-        origin, node = found[0]
-        if _text(node, "apiVersion") == "descheduler/v1alpha1":
-            raise InputError(
-                f"{origin}: this is a v1alpha1 policy, and unseat reads {API_VERSION}; move each entry of "
-                "`strategies` to a profile's pluginConfig, and enable it under plugins"
-            )
         document = reader.document(node)
     except yaml.YAMLError as error:
         raise InputError(f"{origin}: {describe(error)}") from error
@@ -49,22 +49,56 @@ def parse_document(source: bytes | str, origin: str, warn: Callable[[str], None]
     return document
 
 
-def _policies(source: bytes | str, origin: str) -> Iterator[tuple[str, yaml.Node]]:
-    """Rendered charts put the policy in a ConfigMap, among other objects."""
+def _compose(source: bytes | str, origin: str) -> list[yaml.Node]:
     try:
         check_limits(source, MAX_BYTES, "1 MiB")
+        return [node for node in yaml.compose_all(source, yaml.CSafeLoader) if not node.tag.endswith(":null")]
     except ValueError as error:
         raise InputError(f"{origin}: {error}") from error
     except yaml.YAMLError as error:
-        raise InputError(f"{origin}: {describe(error)}") from error
-    nodes = [node for node in yaml.compose_all(source, yaml.CSafeLoader) if not node.tag.endswith(":null")]
-    for node in nodes:
-        if _text(node, "kind") == "ConfigMap":
-            for key, value in _entries(_entries(node).get("data")).items():
-                if isinstance(value.value, str) and ("descheduler/v1" in value.value or KIND in value.value):
-                    yield from _policies(value.value, f"{origin}[{key}]")
-        elif len(nodes) == 1 or _text(node, "kind") in (KIND, "") or _text(node, "apiVersion") == API_VERSION:
+        raise InputError(f"{origin}: {describe(error, source)}") from error
+
+
+def _only_policy(documents: list[yaml.Node], origin: str) -> tuple[str, yaml.Node]:
+    objects = [item for node in documents for item in _items(node)]
+    found = list(_policies(objects, origin))
+    if len(found) > 1:
+        places = ", ".join(f"{where}:{node.start_mark.line + 1}" for where, node in found)
+        raise InputError(f"{origin}: it holds {len(found)} policies, at {places}; keep one, with several profiles")
+    if found:
+        return found[0]
+    if any("deschedulerPolicy" in _entries(node) for node in objects):
+        raise InputError(f"{origin}: these are a Helm chart's values; render them with `helm template` first")
+    if len(objects) == 1 and not _text(objects[0], "kind"):
+        return origin, objects[0]  # the reader says what it lacks
+    kinds = ", ".join(dict.fromkeys(filter(None, (_text(node, "kind") for node in objects))))
+    raise InputError(
+        f"{origin}: it holds no policy{f', only {kinds}' if kinds else ''}; "
+        f"expected apiVersion: {API_VERSION} and kind: {KIND}, at the top or under a ConfigMap's data"
+    )
+
+
+def _items(node: yaml.Node) -> list[yaml.Node]:
+    items = _entries(node).get("items")
+    return (
+        list(items.value) if isinstance(items, yaml.SequenceNode) and _text(node, "kind").endswith("List") else [node]
+    )
+
+
+def _policies(objects: list[yaml.Node], origin: str) -> Iterator[tuple[str, yaml.Node]]:
+    """Rendered charts put the policy in a ConfigMap, among other objects."""
+    for node in objects:
+        if _is_policy(node):
             yield origin, node
+        elif _text(node, "kind") in ("ConfigMap", ""):  # the items of a ConfigMapList carry no kind
+            for key, value in _entries(_entries(node).get("data")).items():
+                if isinstance(value, yaml.ScalarNode) and _POLICY_MARK.search(value.value):
+                    where = f"{origin}[{key}]"
+                    yield from ((where, inner) for inner in _compose(value.value, where) if _is_policy(inner))
+
+
+def _is_policy(node: yaml.Node) -> bool:
+    return _text(node, "kind") == KIND or _text(node, "apiVersion").startswith("descheduler/")
 
 
 def _entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
@@ -73,4 +107,4 @@ def _entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
 
 def _text(node: yaml.Node, key: str) -> str:
     value = _entries(node).get(key)
-    return str(value.value) if value else ""
+    return str(value.value) if isinstance(value, yaml.ScalarNode) else ""

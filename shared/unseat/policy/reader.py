@@ -3,28 +3,19 @@
 It walks nodes rather than loaded values, to keep line numbers, repeated keys and the text that was typed.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import yaml
-from msgspec.structs import FieldInfo, fields
 
 from unseat.policy.document import Document, PluginConfig, closest
 from unseat.policy.fields import Between, Parsed, Section
-from unseat.policy.plugins import PLUGINS, Args
+from unseat.policy.hints import expected_keys, intent, join, keys_of
+from unseat.policy.plugins import PLUGINS
 
 _WRONG: Any = object()
 _NAMES = {"str": "text", "bool": "true or false", "int": "a whole number", "float": "a number"}
-_REMOVED = {
-    "podStatusPhases": "it was replaced by states",
-    "includeSoftConstraints": "it was replaced by constraints: [DoNotSchedule, ScheduleAnyway]",
-    "thresholdPriority": "it was replaced by DefaultEvictor's priorityThreshold.value",
-    "thresholdPriorityClassName": "it was replaced by DefaultEvictor's priorityThreshold.name",
-    "params": "it was replaced by args",
-}
 
 
 @dataclass(frozen=True)
@@ -43,13 +34,14 @@ class Reader:
 
     def document(self, node: yaml.Node) -> Document | None:
         document = self._read(node, Document, "", strict=False)
+        for remarks in (self.errors, self.warnings):
+            remarks.sort(key=lambda remark: remark.line)
         return None if self.errors else document
 
     def entries(self, node: yaml.MappingNode) -> dict[str, yaml.Node]:
-        """A mapping's values by key. Null is the same as absent, and of repeated keys the last wins."""
+        """A mapping's values by key. Of repeated keys the last wins."""
         self._yaml.flatten_mapping(node)
-        entries = {str(key.value): value for key, value in node.value}
-        return {key: value for key, value in entries.items() if _tag(value) != "null"}
+        return {_key(key): value for key, value in node.value}
 
     def _remark(self, path: str, text: str) -> Remark:
         known = path
@@ -87,10 +79,10 @@ class Reader:
 
     def _mapping(self, node: yaml.Node, shape: Any, path: str, strict: bool) -> Any:
         if not isinstance(node, yaml.MappingNode):
-            return self._fail(path, f"expected keys with values, found {_found(node)}")
+            return self._fail(path, f"expected keys with values, found {_found(node)}; {expected_keys(shape)}")
         seen = set()
         for key, _ in node.value:
-            where = _join(path, str(key.value))
+            where = join(path, _key(key))
             self._lines[where] = key.start_mark.line + 1
             if where in seen:
                 self.warnings.append(self._remark(where, "is given twice, and the last value is used"))
@@ -98,9 +90,8 @@ class Reader:
         entries = self.entries(node)
         if get_origin(shape) is not dict:
             return self._section(entries, shape, path, strict)
-        values = {
-            key: self._read(value, get_args(shape)[1], _join(path, key), strict) for key, value in entries.items()
-        }
+        # Null is not absence here: dropping a label with no value would widen its selector.
+        values = {key: self._read(value, get_args(shape)[1], join(path, key), strict) for key, value in entries.items()}
         return _WRONG if any(value is _WRONG for value in values.values()) else values
 
     def _section(self, entries: dict[str, yaml.Node], shape: type[Section], path: str, strict: bool) -> Any:
@@ -108,24 +99,26 @@ class Reader:
         if shape is PluginConfig:
             args = entries.pop("args", None)
             if plugin := PLUGINS.get(str(entries["name"].value) if "name" in entries else ""):
-                where = _join(path, "args")
+                where = join(path, "args")
+                given = args if args and _tag(args) != "null" else None
                 values["args"] = (
-                    self._read(args, plugin, where, True) if args else self._section({}, plugin, where, True)
+                    self._read(given, plugin, where, True) if given else self._section({}, plugin, where, True)
                 )
-        known = _fields(shape)
+        known = keys_of(shape)
         for key, node in entries.items():
-            where = _join(path, key)
+            where = join(path, key)
             if key in known:
-                values[known[key].name] = self._read(node, known[key].type, where, strict)
+                if _tag(node) != "null":
+                    values[known[key].name] = self._read(node, known[key].type, where, strict)
             elif strict:
-                values[key] = self._fail(where, f"unknown key; {_intent(key, shape)}")
+                values[key] = self._fail(where, f"unknown key; {intent(key, shape)}")
             else:
-                self.warnings.append(self._remark(where, f"unknown key, which is ignored; {_intent(key, shape)}"))
+                self.warnings.append(self._remark(where, f"unknown key, which is ignored; {intent(key, shape)}"))
         if any(value is _WRONG for value in values.values()):
             return _WRONG
         section = shape(**values)
-        self.errors.extend(self._remark(_join(path, key), text) for key, text in section.errors())
-        self.warnings.extend(self._remark(_join(path, key), text) for key, text in section.warnings())
+        self.errors.extend(self._remark(join(path, key), text) for key, text in section.errors())
+        self.warnings.extend(self._remark(join(path, key), text) for key, text in section.warnings())
         return section
 
     def _constrained(self, node: yaml.Node, shape: type, rule: Between | Parsed, path: str) -> Any:
@@ -133,7 +126,7 @@ class Reader:
             number = self._scalar(node, shape, path)
             if number is _WRONG or rule.low <= number <= rule.high:
                 return number
-            bound = f"at most {rule.high:.0f}" if number > rule.high else f"at least {rule.low:.0f}"
+            bound = f"at most {int(rule.high)}" if number > rule.high else f"at least {int(rule.low)}"
             return self._fail(path, f"{node.value} is out of range; it must be {bound}")
         if not isinstance(node, yaml.ScalarNode):
             return self._fail(path, f"expected {rule.example}, found {_found(node)}")
@@ -154,6 +147,8 @@ class Reader:
                     return shape(number)
             elif shape is str and tag != "null":
                 hint = f'; put it in quotes: "{node.value}"'
+            elif shape is str:
+                hint = '; give a value, or "" for an empty one'
             elif node.style:
                 hint = "; take the quotes away"
             elif node.value.endswith("%"):
@@ -167,7 +162,7 @@ class Reader:
             if _tag(node) != "int" or ":" in node.value:  # YAML 1.1 would read 1:30 as 90
                 return float(node.value)
             number: int = self._yaml.construct_yaml_int(node)
-        except ValueError:
+        except (ValueError, IndexError):
             return None
         if node.value.isdigit() and number != int(node.value):
             self.warnings.append(self._remark(path, f"{node.value} is octal and means {number}; drop the leading 0"))
@@ -178,42 +173,11 @@ def _tag(node: yaml.Node) -> str:
     return node.tag.rpartition(":")[2]
 
 
+def _key(node: yaml.Node) -> str:
+    return str(node.value) if isinstance(node, yaml.ScalarNode) else f"({_found(node)})"
+
+
 def _found(node: yaml.Node) -> str:
     if isinstance(node, yaml.ScalarNode):
         return "nothing" if _tag(node) == "null" else repr(node.value[:80])
     return "a list" if isinstance(node, yaml.SequenceNode) else "keys with values"
-
-
-def _join(path: str, key: str) -> str:
-    return ".".join(filter(None, (path, key)))
-
-
-@cache
-def _fields(shape: type[Section]) -> dict[str, FieldInfo]:
-    return {each.encode_name: each for each in fields(shape)}
-
-
-def _intent(key: str, shape: type[Section]) -> str:
-    if key in _REMOVED:
-        return _REMOVED[key]
-    if key != key.strip():
-        return "it has an invisible character, such as a no-break space; indent with plain spaces"
-    homes = [name for name, args in PLUGINS.items() if key in _fields(args) and key not in _fields(Args)]
-    if homes and not issubclass(shape, Args):
-        return f"it belongs under args of {homes[0] if len(homes) == 1 else 'a plugin'} in profiles[].pluginConfig[]"
-    if guess := closest(key, _fields(shape)):
-        return f"did you mean {guess}?"
-    if homes:
-        return f"it belongs under args of {' or '.join(homes[:3])}"
-    if home := next((path for path, name in _paths(Document, "") if name == key), None):
-        return f"it belongs at {home}" if "." in home else "it belongs at the top level"
-    return f"the keys here are {', '.join(name for name in _fields(shape) if name not in _fields(Args))}"
-
-
-def _paths(shape: Any, path: str) -> Iterator[tuple[str, str]]:
-    for part in get_args(shape):
-        yield from _paths(part, f"{path}[]" if get_origin(shape) is list else path)
-    if isinstance(shape, type) and issubclass(shape, Section):
-        for name, each in _fields(shape).items():
-            yield _join(path, name), name
-            yield from _paths(each.type, _join(path, name))

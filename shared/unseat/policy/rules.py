@@ -91,8 +91,8 @@ def unbuilt(document: Document) -> list[str]:
     ]
     if document.metrics_collector.enabled:
         missing.append("metricsCollector")
-    if any(provider.source in METRICS_SOURCES for provider in document.metrics_providers):
-        missing.append("metricsProviders")
+    sources = (provider.source for provider in document.metrics_providers)
+    missing += (f"metricsProviders: {source}" for source in sources if source in METRICS_SOURCES)
     if document.unseat.hold_nodes:
         missing.append("unseat.holdNodes")
     return list(dict.fromkeys(missing))

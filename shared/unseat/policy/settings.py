@@ -28,16 +28,26 @@ def _share(text: str) -> Share:
     return Share(int(parts[1]), bool(parts[2]))
 
 
+def _cron_problem(text: str) -> str | None:
+    if not text:
+        return "is missing"
+    if len(text.split()) != 5:  # dialects disagree on what a sixth field means
+        return f"{text!r} is not a cron schedule of five fields"
+    try:
+        CronSim(text, datetime(2000, 1, 1))
+    except (CronSimError, ValueError) as error:
+        return f"{text!r} is not a cron schedule ({error})"
+    return None
+
+
 class Window(Section):
     cron: str = ""
     duration: Duration = 0
     time_zone: str = "UTC"
 
     def errors(self) -> Remarks:
-        try:
-            CronSim(self.cron, datetime(2000, 1, 1))
-        except CronSimError as error:
-            yield "cron", f"{self.cron!r} is not a cron schedule ({error}); write one like '0 22 * * 1-5'"
+        if problem := _cron_problem(self.cron):
+            yield "cron", f"{problem}; write one like '0 22 * * 1-5' (minute, hour, day, month, weekday)"
         try:
             ZoneInfo(self.time_zone)
         except (KeyError, ValueError, OSError):
