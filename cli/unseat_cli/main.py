@@ -12,6 +12,12 @@ from unseat.errors import InputError, Unavailable
 from unseat.units import parse_duration
 
 
+def _file(text: str) -> str:
+    if not text:  # as from an unset shell variable; it must not pass for a flag that was left out
+        raise argparse.ArgumentTypeError("the file name is empty")
+    return text
+
+
 def _interval(text: str) -> float:
     try:
         seconds = parse_duration(text)
@@ -29,6 +35,8 @@ def _moment(text: str) -> float:
         moment = None
     if moment is None or moment.tzinfo is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a time with a zone; write one like 2026-06-01T12:00:00Z")
+    if not 1970 <= moment.year < 3000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not between the years 1970 and 2999")
     return moment.timestamp()
 
 
@@ -78,13 +86,17 @@ def _parser() -> argparse.ArgumentParser:
         add(
             "--policy-config-file",
             metavar="FILE",
+            type=_file,
             required=name != "watcher",
             help="a DeschedulerPolicy, or its ConfigMap",
         )
         source = sub.add_mutually_exclusive_group() if name == "plan" else sub
         if name != "planner":
             source.add_argument(
-                "--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, the pod's account, ~/.kube/config"
+                "--kubeconfig",
+                metavar="FILE",
+                type=_file,
+                help="default: $KUBECONFIG, the pod's account, ~/.kube/config",
             )
         if name in ("evictor", "run", "plan"):
             add(
@@ -98,7 +110,10 @@ def _parser() -> argparse.ArgumentParser:
             add("--dry-run", action="store_true", help="publish verdicts, and evict nothing")
         if name == "plan":
             source.add_argument(
-                "--snapshot", metavar="FILE", help="the output of kubectl get -o json or yaml; - is standard input"
+                "--snapshot",
+                metavar="FILE",
+                type=_file,
+                help="the output of kubectl get -o json or yaml; - is standard input",
             )
             add("--now", metavar="TIME", type=_moment, help="judge ages at this time, such as 2026-06-01T12:00:00Z")
             add("-o", "--output", choices=("table", "json"), default="table")
@@ -117,7 +132,9 @@ def _parser() -> argparse.ArgumentParser:
                 help="names the subjects, streams and Leases (default: default)",
             )
             add("--http-address", metavar="HOST:PORT", type=_address, help="serve /healthz, /readyz and /metrics")
-    command("validate", "validate", "Check a policy, without a cluster.").add_argument("file", metavar="FILE")
+    command("validate", "validate", "Check a policy, without a cluster.").add_argument(
+        "file", metavar="FILE", type=_file
+    )
     command("demo", "demo", "Watch a cordon move pods on a throwaway control plane.")
     return parser
 

@@ -34,11 +34,13 @@ def run(args: Namespace) -> None:
         warn(f"skipped {problem}")
 
     gc.disable()  # the collector would walk a large cluster again and again while it loads
-    cluster = Cluster(read_dump(args.snapshot, skip) if args.snapshot else _read_live(args.kubeconfig, skip))
-    gc.freeze()
-    gc.enable()
+    try:
+        cluster = Cluster(read_dump(args.snapshot, skip) if args.snapshot else _read_live(args.kubeconfig, skip))
+        gc.freeze()
+    finally:
+        gc.enable()
     if skipped:
-        warn(f"{len(skipped)} malformed object{'s were' if len(skipped) > 1 else ' was'} skipped")
+        warn(f"skipped {_count(len(skipped), 'malformed object')} in all")
     _check_complete(policy, cluster, args.policy_config_file)
     decisions = decide(
         Terms(policy, args.descheduling_interval), cluster, time.time() if args.now is None else args.now
@@ -61,7 +63,7 @@ def _check_complete(policy: Policy, cluster: Cluster, origin: str) -> None:
             name = rule.evictor.priority_threshold.name
             raise InputError(f"{origin}: priorityThreshold.name: the cluster has no PriorityClass {name!r}")
     if strays := sum(1 for pod in cluster.pods.values() if pod.node and pod.node not in cluster.nodes):
-        warn(f"{strays} of {len(cluster.pods)} pods are on nodes that were not listed, and are not judged")
+        warn(f"not judged: {_count(strays, 'pod')} on nodes that were not listed")
 
 
 def _read_live(kubeconfig: str | None, skip: Callable[[str], None]) -> list[AnyObject]:
@@ -77,8 +79,12 @@ def _read_live(kubeconfig: str | None, skip: Callable[[str], None]) -> list[AnyO
     return anyio.run(read)
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def _table(decisions: list[Decision], cluster: Cluster) -> str:
-    looked_at = f"{len(cluster.pods)} pods on {len(cluster.nodes)} nodes"
+    looked_at = f"{_count(len(cluster.pods), 'pod')} on {_count(len(cluster.nodes), 'node')}"
     if not decisions:
         return f"No strategy objects to any of {looked_at}."
     rows = [

@@ -32,10 +32,19 @@ class Kind:
     def path(self) -> str:
         return f"{self.group_path}/{self.resource}"
 
+    def owns(self, api_version: str) -> bool:
+        """Custom resources reuse names such as Node and StatefulSet."""
+        return not api_version or api_version.rpartition("/")[0] == "".join(self.group_path.split("/")[2:-1])
+
     def decode(self, source: object) -> AnyObject:
         try:
-            return self.build(parse(source, self.wire))
-        except (ValueError, OverflowError) as error:
+            try:
+                raw = parse(source, self.wire)
+            except msgspec.ValidationError:
+                # The API server omits empty fields, where other tools write null. Only those pay for a second look.
+                raw = parse(_without_nulls(parse(source, dict)), self.wire)
+            return self.build(raw)
+        except (ValueError, OverflowError, RecursionError) as error:
             raise Malformed(f"{self.name} {_name_of(source)}: {error}") from error
 
 
@@ -46,11 +55,20 @@ def parse(source: object, shape: type[Any]) -> Any:
     return msgspec.convert(source, shape, strict=False)
 
 
+def _without_nulls(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [_without_nulls(each) for each in value if each is not None]
+    return value
+
+
 def _name_of(source: object) -> str:
     try:
         meta = parse(source, dict)["metadata"]
-        return "/".join(str(meta[part]) for part in ("namespace", "name") if part in meta) or "without a name"
-    except (ValueError, KeyError, TypeError):
+        name = "/".join(str(meta[part]) for part in ("namespace", "name") if meta.get(part))
+        return name if meta.get("name") else "without a name"
+    except (ValueError, KeyError, AttributeError, RecursionError):
         return "without a name"
 
 
