@@ -1,0 +1,32 @@
+# Moves pods off cordoned or tainted nodes, and keeps the replicas of a workload apart.
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+maxNoOfPodsToEvictPerNode: 20
+profiles:
+  - name: default
+    pluginConfig:
+      - name: DefaultEvictor
+        args:
+          minReplicas: 2 # a single replica stays where it is
+          nodeFit: true
+      - name: RemovePodsViolatingNodeTaints
+      - name: RemovePodsViolatingInterPodAntiAffinity
+      - name: RemoveDuplicates
+        args:
+          namespaces:
+            exclude: [kube-system]
+      - name: RemovePodsViolatingTopologySpreadConstraint
+        args:
+          constraints: [DoNotSchedule, ScheduleAnyway]
+    plugins:
+      deschedule:
+        enabled:
+          - RemovePodsViolatingNodeTaints
+          - RemovePodsViolatingInterPodAntiAffinity
+      balance:
+        enabled:
+          - RemoveDuplicates
+          - RemovePodsViolatingTopologySpreadConstraint
+unseat:
+  settle: 10s
+  maxUnavailablePerWorkload: 25%
