@@ -148,6 +148,7 @@ class Demand(Value, frozen=True):
     requests: Resources = ()
     scored_cpu: int = 0
     scored_memory: int = 0
+    scored_on_arrival: tuple[int, int] | None = None  # scoring overlooks a newcomer's pod-level requests
 
 
 class Template(Value, frozen=True):

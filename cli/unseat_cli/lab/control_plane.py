@@ -24,6 +24,8 @@ _CONTROLLERS = (
     "nodelifecycle",
     "persistentvolume-binder",
 )
+# Each would wait for a controller or a kubelet that does not run here.
+_ADMISSION_OFF = ("ServiceAccount", "TaintNodesByCondition", "StorageObjectInUseProtection")
 
 
 class ControlPlane:
@@ -80,7 +82,7 @@ class ControlPlane:
             "service-account-issuer": "unseat-lab",
             "service-cluster-ip-range": "10.96.0.0/24",
             "endpoint-reconciler-type": "none",  # it would refuse a loopback address
-            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",  # both wait for absent parts
+            "disable-admission-plugins": ",".join(_ADMISSION_OFF),
         }
         flags |= dict.fromkeys(("bind-address", "advertise-address"), "127.0.0.1")
         flags |= dict.fromkeys(("service-account-key-file", "service-account-signing-key-file"), "accounts.key")
@@ -118,4 +120,5 @@ class ControlPlane:
             ],
         }
         (self._folder / "scheduler.yaml").write_text(json.dumps(config))
-        self._start("kube-scheduler", {"config": "scheduler.yaml", "secure-port": 0})
+        # At this level it logs every feasible node's score, which tests hold the model against.
+        self._start("kube-scheduler", {"config": "scheduler.yaml", "secure-port": 0, "vmodule": "schedule_one=10"})

@@ -20,7 +20,7 @@ class Kubelet:
         self._client = client
         self._handled: set[tuple[str, str]] = set()
         self.start_seconds: float | None = 0.1  # None leaves pods to `start`
-        self.stop_seconds = 0.1
+        self.stop_seconds: float | None = 0.1
         self.pods: dict[str, Json] = {}  # by UID
         self.history: list[tuple[str, Json]] = []  # every watch event's type and pod
         Thread(target=self._follow, daemon=True).start()

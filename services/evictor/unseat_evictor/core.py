@@ -100,7 +100,8 @@ class Core:
                 if ready is None and self._has_seen(lead, cleared_at[key]):
                     ready = intent
         self._cleared_at = cleared_at
-        self._report(lead, waiting, now)
+        if self._has_seen(lead, 0):  # until then its plans may count a replacement twice
+            self._report(lead, waiting, now)
         return ready
 
     def _report(self, lead: Source, waiting: dict[Cause, list[Decision]], now: float) -> None:

@@ -47,7 +47,7 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
 
 
 def _gist(decision: Decision) -> tuple[str, str]:
-    """The two pacing limits take turns all through a drain, which is no news."""
+    """The pacing limits take turns all through a drain, which is no news."""
     return decision.verdict, PACING[0] if decision.reason in PACING else decision.reason
 
 

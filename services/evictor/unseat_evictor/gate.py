@@ -21,7 +21,8 @@ from unseat_evictor.intents import Intent
 from unseat_evictor.records import Records
 
 Blocked = tuple[Verdict, Refusal]
-PACING = ("rate", "in-flight")
+PACING = ("rate", "in-flight", "landing")
+_BINDING_SECONDS = 1
 _UNSENT = ("opened", "unsure", "retry")
 
 
@@ -157,11 +158,13 @@ class Gate:
     def _turn(self, intent: Intent, pod: Pod) -> Refusal | None:
         """What open moves have a prior claim to."""
         for move in self.moves.values():
-            same_cause = move.cause == intent.plan.cause
-            if move.state in ("unsure", "retry") and (same_cause or move.pod.owner_uid == pod.owner_uid):
+            related = move.cause == intent.plan.cause or move.pod.owner_uid == pod.owner_uid
+            if related and move.state in ("unsure", "retry"):
                 return Refusal("unconfirmed", f"the eviction of {move.pod.name} has to be settled first")
-            if same_cause and move.balancing and move.needs_room:
-                return Refusal("landing", f"the replacement of {move.pod.name} has to land first")
+            # A forecast is surest when no other replacement is on its way to the scheduler.
+            until = math.inf if related else move.opened + _BINDING_SECONDS
+            if intent.plan.balancing and move.needs_room and self.now < until:
+                return Refusal("landing", f"the replacement of {move.pod.name} has to land first", until)
         if intent.finding.room and not self.target(intent.finding, pod):
             return Refusal("no-room", "other moves have claimed the room for its replacement")
         return None

@@ -15,7 +15,7 @@ from unseat.messages import Cause, Move, Plan
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy
 from unseat_planner import topics
-from unseat_planner.strategies import strategy_for
+from unseat_planner.strategies import strategies_for
 from unseat_planner.victims import Planning
 from unseat_planner.view import View
 from unseat_planner.wakes import Key, Wakes
@@ -44,7 +44,7 @@ class Engine:
         self.futile: set[str] = set()
         self.evaluated: list[Cause] = []  # by the latest call
         self.drift = 0
-        self._strategies = [strategy_for(rule) for rule in policy.rules]
+        self._strategies = strategies_for(policy)
         self._wakes = Wakes(cluster, self.moves, self._strategies)
         self._wakes.scopes = self._all_scopes()
         self._states: dict[Key, _State] = {}
@@ -140,10 +140,10 @@ class Engine:
         self._blocked.discard(key)
         self._round.discard(key)
         trace = view.begin(before.clocks)
-        planning = Planning(view, self._strategies, strategy, scope)
+        planning = Planning(view, strategy, scope)
         objections = list(strategy.objections(view, view.layout, scope))
         findings = planning.findings(objections) if objections else ()
-        if objections and strategy.interchangeable and any(move.cause == cause for move in self.moves.values()):
+        if strategy.interchangeable and any(move.cause == cause for move in self.moves.values()):
             planning.start_balancing_clock()  # a pause between paced moves is no fresh start
 
         read = frozenset(trace.topics)

@@ -31,7 +31,6 @@ class Prospect:
 @dataclass(frozen=True)
 class Assessor:
     view: View
-    strategies: Sequence[Strategy[Any]]
     strategy: Strategy[Any]
     scope: Hashable
 
@@ -74,7 +73,7 @@ class Assessor:
         if objection.need is not Need.GAIN:
             return 1
         gain = 0
-        for strategy in self.strategies:
+        for strategy in self.strategy.enabled:
             shift = strategy.shift(view, layout, pod, forecast, node)
             if shift > 0:
                 return f"would upset {strategy.rule.strategy}"

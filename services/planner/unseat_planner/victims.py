@@ -5,7 +5,7 @@ intent only if it would also help alone.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,13 +32,12 @@ _QUEUED = Refusal("queued", "it is judged once the moves before it are made")
 @dataclass(frozen=True)
 class Planning:
     view: View
-    strategies: Sequence[Strategy[Any]]
     strategy: Strategy[Any]
     scope: Hashable
 
     @property
     def _assessor(self) -> Assessor:
-        return Assessor(self.view, self.strategies, self.strategy, self.scope)
+        return Assessor(self.view, self.strategy, self.scope)
 
     @property
     def _lookahead(self) -> int:
@@ -130,7 +129,7 @@ class Planning:
         candidates = [
             (
                 (not view.has_budget(each.pod, layout), is_sole_ready(view, each.pod)),
-                sum(strategy.pressure(view, layout, each.pod) for strategy in self.strategies),
+                sum(strategy.pressure(view, layout, each.pod) for strategy in self.strategy.enabled),
                 each,
             )
             for each in objections

@@ -122,6 +122,11 @@ class View:
         scoring, grace = self.policy.settings.scheduler_scoring, self.policy.document.grace_period_seconds
         return layout.remember(("forecast", pod.uid), lambda: forecast_replacement(layout, pod, scoring, grace))
 
+    def could_return(self, layout: Layout, pod: Pod) -> bool:
+        """Whether its own node would take its replacement, once it has gone."""
+        vacated = forecast_replacement(layout, pod, self.policy.settings.scheduler_scoring, grace_seconds=0)
+        return any(site.node.name == pod.node for site in vacated.sites)
+
     def other_nodes(self, rule: Rule, pod: Pod, forecast: Forecast) -> list[str]:
         """A few of the nodes, other than its own, that would take the pod's replacement; the best first."""
         selector = rule.evictor.node_selector if rule.evictor.node_fit else EVERYTHING

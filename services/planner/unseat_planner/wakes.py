@@ -39,7 +39,7 @@ class Wakes:
         self._cluster, self._moves, self._strategies = cluster, moves, strategies
         self._readers: dict[Hashable, set[Key]] = {}
         self._node_topics: set[topics.Nodes] = set()
-        self._displaced: set[str] = set()  # pods whose neighbours are looked up once the batch is complete
+        self._displaced: set[str] = set()  # pods whose new neighbours are looked up once the batch is complete
         self.scopes: set[Key] = set()
         self.room_changed = False
 
@@ -62,9 +62,8 @@ class Wakes:
             self.scopes.update(self.readers(topic))
 
     def drain(self, layout: Layout) -> set[Key]:
-        for uid in self._displaced:
-            if pod := self._cluster.pods.get(uid):
-                self.scopes.update((each, scope) for each in self._strategies for scope in each.neighbours(layout, pod))
+        for pod in filter(None, map(self._cluster.pods.get, self._displaced)):
+            self.scopes.update((each, scope) for each in self._strategies for scope in each.upset(layout, pod))
         self._displaced.clear()
         scopes, self.scopes = self.scopes, set()
         return scopes
@@ -99,7 +98,7 @@ class Wakes:
 
     def _pod(self, pod: Pod, moved: bool) -> None:
         self._replicas(pod)
-        self._scopes_of(pod, [each for each in self._strategies if moved or not each.by_placement])
+        self._scopes_of(pod, self._strategies)
         if moved:
             self._displaced.add(pod.uid)
         # A budget is shared by pods of any owner, and is spent by their readiness.

@@ -15,11 +15,6 @@ class Malformed(ValueError):
     """One object cannot be read. The message names it where that is possible."""
 
 
-class Header(Wire, frozen=True):
-    kind: str = ""
-    metadata: Meta = Meta()
-
-
 @dataclass(frozen=True)
 class Kind:
     name: str

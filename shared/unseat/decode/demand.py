@@ -43,12 +43,15 @@ def _asked(container: Container) -> Amounts:
 
 
 def _demand(spec: Spec, of: Callable[[Container], Amounts]) -> Demand:
-    requests = _total(spec, of)
-    scored = _total(spec, lambda container: _STAND_INS | of(container))
+    pod_level, overhead = amounts(spec.resources.requests), amounts(spec.overhead)
+    stated, padded = _total(spec, of) | pod_level, _total(spec, lambda container: _STAND_INS | of(container))
+    arriving = _sum(padded, overhead)
+    scored = _sum(padded | stated, overhead) if pod_level else arriving
     return Demand(
-        tuple(sorted((name, amount) for name, amount in requests.items() if amount > 0)),
+        tuple(sorted((name, amount) for name, amount in _sum(stated, overhead).items() if amount > 0)),
         scored.get("cpu", 0),
         scored.get("memory", 0),
+        (arriving.get("cpu", 0), arriving.get("memory", 0)) if pod_level else None,
     )
 
 
@@ -62,7 +65,7 @@ def _total(spec: Spec, of: Callable[[Container], Amounts]) -> Amounts:
             start_up = _larger(start_up, _sum(steady, of(container)))
     for container in spec.containers or ():
         steady = _sum(steady, of(container))
-    return _sum(_larger(steady, start_up) | amounts(spec.resources.requests), amounts(spec.overhead))
+    return _larger(steady, start_up)
 
 
 def _sum(first: Amounts, second: Amounts) -> Amounts:

@@ -53,11 +53,12 @@ class Needs(Value, frozen=True):
         )
 
     def _allocation(self, node: Node, usage: Usage) -> int:
+        cpu, memory = self.demand.scored_on_arrival or (self.demand.scored_cpu, self.demand.scored_memory)
         scores = [
             100 * (min(wanted, total) if self.packing else max(total - wanted, 0)) // total
             for name, wanted in (
-                ("cpu", usage.scored_cpu + self.demand.scored_cpu),
-                ("memory", usage.scored_memory + self.demand.scored_memory),
+                ("cpu", usage.scored_cpu + cpu),
+                ("memory", usage.scored_memory + memory),
             )
             if (total := node.allocatable.get(name))
         ]

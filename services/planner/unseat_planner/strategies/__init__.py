@@ -3,7 +3,7 @@
 from typing import Any
 
 from unseat.policy import plugins
-from unseat.policy.rules import Rule
+from unseat.policy.rules import Policy
 from unseat_planner.strategies.anti_affinity import AntiAffinity
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.duplicates import Duplicates
@@ -26,5 +26,8 @@ _BY_ARGS: dict[type, type[Strategy[Any]]] = {
 }
 
 
-def strategy_for(rule: Rule) -> Strategy[Any]:
-    return _BY_ARGS[type(rule.args)](rule)
+def strategies_for(policy: Policy) -> list[Strategy[Any]]:
+    strategies: list[Strategy[Any]] = []
+    for rule in policy.rules:
+        strategies.append(_BY_ARGS[type(rule.args)](rule, strategies))
+    return strategies

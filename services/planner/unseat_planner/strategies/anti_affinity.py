@@ -50,13 +50,14 @@ class _Options:
     has_node: bool
     has_budget: bool  # now, after the victims chosen so far
     budget_will_return: bool
+    shift: int  # in the excess of all strategies, at the likeliest landing
 
 
 class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
     reads_own_node = False
 
-    def neighbours(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
-        return {family(other) for other, _ in opponents(layout, pod)}
+    def upset(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
+        return {family(party) for other, _ in opponents(layout, pod) for party in (pod, other)}
 
     def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:
         own = {pod.uid: conflicts for pod in members(view.cluster, scope) if (conflicts := opponents(layout, pod))}
@@ -111,7 +112,12 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
         view.note_replicas(pod)
         if view.protection(self.rule, pod):
             return None
-        has_node = not needs_a_node(pod) or bool(view.other_nodes(self.rule, pod, view.forecast(view.queued(), pod)))
+        has_node, shift = True, 0
+        if needs_a_node(pod):
+            forecast = view.forecast(view.queued(), pod)
+            has_node = bool(view.other_nodes(self.rule, pod, forecast))
+            for site in forecast.sites[:1]:
+                shift = sum(each.shift(view, view.queued(), pod, forecast, site.node) for each in self.enabled)
         if self.rule.evictor.node_fit and not has_node:
             return None
         has_budget = view.has_budget(pod, layout)
@@ -120,7 +126,7 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
             for budget in view.cluster.budgets_of(pod)
             for move in view.moves.values()
         )
-        return _Options(has_node, has_budget, has_budget or spent_by_us or view.has_budget(pod, view.layout))
+        return _Options(has_node, has_budget, has_budget or spent_by_us or view.has_budget(pod, view.layout), shift)
 
     def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
         return int(self.rule.covers(pod) and bool(opponents(layout, pod)))
@@ -135,6 +141,7 @@ def _within(graph: Graph, vertices: set[str]) -> Graph:
 
 def _costs(view: View, pods: dict[str, Pod], options: dict[str, _Options]) -> dict[str, int]:
     """Each concern outweighs all that follow it, summed over all pods."""
+    shifts = sorted({each.shift for each in options.values()})
     base = (len(options) + 1) ** 2
     costs = {}
     for place, uid in enumerate(sorted(options, key=lambda uid: upstream_order(pods[uid]))):
@@ -145,6 +152,7 @@ def _costs(view: View, pods: dict[str, Pod], options: dict[str, _Options]) -> di
             1,
             is_sole_ready(view, pods[uid]),
             not each.has_budget,
+            shifts.index(each.shift),
             place,
         )
         costs[uid] = sum(concern * base**power for power, concern in enumerate(reversed(concerns)))

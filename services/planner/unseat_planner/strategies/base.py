@@ -1,9 +1,9 @@
 """What a strategy is: it measures excess and names candidates. Choosing among them happens elsewhere."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from unseat.cluster import Cluster
 from unseat.messages import Cause, Move
@@ -54,13 +54,12 @@ class Strategy(Generic[A]):
     interchangeable: ClassVar[bool] = False
     # Moves are made for a predicted gain, so the evictor lets each land before the next.
     predictive: ClassVar[bool] = False
-    # Its verdict on a pod depends only on where pods are, not on their status.
-    by_placement: ClassVar[bool] = True
     # It reads nodes other than through their topology labels.
     reads_own_node: ClassVar[bool] = True
 
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, enabled: Sequence["Strategy[Any]"]) -> None:
         self.rule = rule
+        self.enabled = enabled  # all of the policy's, this one among them
         self.args = cast(A, rule.args)
 
     def cause(self, scope: Hashable) -> Cause:
@@ -70,8 +69,8 @@ class Strategy(Generic[A]):
         """The scopes in which the pod is counted or judged."""
         return (family(pod),)
 
-    def neighbours(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
-        """Further scopes that the pod, as it is now, may upset."""
+    def upset(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
+        """The scopes that the pod upsets where it is now, whoever's they are."""
         return ()
 
     def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:

@@ -75,8 +75,10 @@ class Duplicates(Strategy[RemoveDuplicates]):
 
         def real_share() -> int:
             takers = {name for site in forecast.sites if site.fit.welcoming for name in site.names}
-            closed = [count for name, count in counts.items() if name not in takers]
-            return even_share(counts.total(), len(takers), closed)
+            closed = {name: count for name, count in counts.items() if name not in takers}
+            if pod.node in closed and not view.could_return(layout, pod):
+                closed[pod.node] -= 1
+            return even_share(counts.total(), len(takers), closed.values())
 
         share = forecast.layout.remember("real share", real_share)
         return (counts[node.name] >= share) - (counts[pod.node] > share)

@@ -2,12 +2,12 @@
 
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemoveFailedPods
-from unseat_planner.strategies.base import Objection
-from unseat_planner.strategies.status import StatusStrategy, containers, exit_code, reasons
+from unseat_planner.strategies.base import Objection, Strategy
+from unseat_planner.strategies.status import containers, exit_code, reasons
 from unseat_planner.view import View
 
 
-class Failed(StatusStrategy[RemoveFailedPods]):
+class Failed(Strategy[RemoveFailedPods]):
     def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
         args = self.args
         if pod.phase != "Failed" or any(kind in args.exclude_owner_kinds for kind in pod.owner_kinds):

@@ -3,12 +3,12 @@
 from unseat.model import Condition, Node, Pod
 from unseat.policy.plugins import ConditionFilter, PodLifeTime
 from unseat.units import format_duration
-from unseat_planner.strategies.base import Objection
-from unseat_planner.strategies.status import StatusStrategy, containers, exit_code, reasons
+from unseat_planner.strategies.base import Objection, Strategy
+from unseat_planner.strategies.status import containers, exit_code, reasons
 from unseat_planner.view import View
 
 
-class Lifetime(StatusStrategy[PodLifeTime]):
+class Lifetime(Strategy[PodLifeTime]):
     def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
         args, facts = self.args, []
         if not args.owner_kinds.allows(*pod.owner_kinds):

@@ -2,12 +2,12 @@
 
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemovePodsHavingTooManyRestarts
-from unseat_planner.strategies.base import Objection
-from unseat_planner.strategies.status import StatusStrategy, containers
+from unseat_planner.strategies.base import Objection, Strategy
+from unseat_planner.strategies.status import containers
 from unseat_planner.view import View
 
 
-class Restarts(StatusStrategy[RemovePodsHavingTooManyRestarts]):
+class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
     def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
         if not pod.containers:
             return None

@@ -81,11 +81,18 @@ class Skew:
         change = self.change(*(None if domain is None else self.counts[domain] for domain in (source, target)))
         return max(change, 0) if target is None else change  # a pod that slips out of the count mends nothing
 
+    @property
+    def emptiest(self) -> int:
+        """With fewer domains than minDomains, the scheduler takes the missing ones for empty."""
+        return 0 if self.sizes.total() < self.rule.min_domains else min(self.sizes)
+
     def is_crowded(self, node: str) -> bool:
         domain = self.domain_of.get(node)
-        if not self.excess or domain is None or self.counts[domain] == min(self.sizes):
+        if not self.excess or domain is None or self.counts[domain] == self.emptiest:
             return False
-        return self.change(self.counts[domain], min(self.sizes)) < 0
+        if self.emptiest not in self.sizes:
+            return self.counts[domain] > self.rule.max_skew
+        return self.change(self.counts[domain], self.emptiest) < 0
 
 
 class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
@@ -131,7 +138,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
                     domain = skew.domain_of[pod.node]
                     detail = (
                         f"{rule.domains.key}={domain} holds {skew.counts[domain]} pods with {rule.selector} "
-                        f"and the emptiest domain {min(skew.sizes)}, against a maxSkew of {rule.max_skew}"
+                        f"and the emptiest domain {skew.emptiest}, against a maxSkew of {rule.max_skew}"
                     )
                     found[pod.uid] = Objection(pod, "spread", detail, Need.GAIN, rank=-skew.counts[domain])
         yield from found.values()

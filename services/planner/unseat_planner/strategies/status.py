@@ -3,11 +3,6 @@
 from collections.abc import Iterable
 
 from unseat.model import ContainerState, Pod
-from unseat_planner.strategies.base import A, Strategy
-
-
-class StatusStrategy(Strategy[A]):
-    by_placement = False
 
 
 def containers(pod: Pod, init: bool, ephemeral: bool = False) -> list[ContainerState]:

@@ -20,6 +20,11 @@ _TRANSIENT = re.compile(
     r"|(readiness\.k8s\.io|(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io)/.*"
     r"|.*not-ready"
 )
+_SOFT = "soft-taint"
+
+
+def _any_hard(taints: list[Taint]) -> bool:
+    return any(taint.effect == "NoSchedule" for taint in taints)
 
 
 class Taints(Strategy[RemovePodsViolatingNodeTaints]):
@@ -43,9 +48,9 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         settles_at = min(self._settles_at(view, pod, node, taint) for taint in taints)
         if any(taint.key == CORDON for taint in taints):
             return Objection(pod, "cordon", f"node {node.name} is cordoned", Need.ROOM, True, settles_at=settles_at)
-        need = Need.RELIEF if all(taint.effect == "PreferNoSchedule" for taint in taints) else Need.NOTHING
+        reason, need = ("taint", Need.NOTHING) if _any_hard(taints) else (_SOFT, Need.RELIEF)
         detail = f"it does not tolerate {', '.join(map(str, taints))} on node {node.name}"
-        return Objection(pod, "taint", detail, need, settles_at=settles_at)
+        return Objection(pod, reason, detail, need, settles_at=settles_at)
 
     def _settles_at(self, view: View, pod: Pod, node: Node, taint: Taint) -> float:
         # The cordon's taint outlasts an uncordon by a moment, in which no pod may go.
@@ -65,7 +70,8 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         return self._violates(forecast.pod, node) - self.pressure(view, layout, pod)
 
     def helped(self, view: View, move: Move, replacement: Pod) -> bool:
-        return not self._violates(replacement, view.cluster.nodes[replacement.node])
+        taints = self.violated(replacement, view.cluster.nodes[replacement.node])
+        return not (taints if move.reason == _SOFT else _any_hard(taints))
 
     def _violates(self, pod: Pod, node: Node) -> int:
         return int(bool(self.violated(pod, node)) and self.applies(pod, node))
