@@ -1,0 +1,149 @@
+"""What follows an eviction: replies, outcomes and back-offs."""
+
+from itertools import pairwise
+
+import pytest
+
+from tests.support.build import DUPLICATES, TAINTS, UNPACED, policy
+from tests.support.simulation import Simulation
+from tests.support.world import World
+from unseat_evictor.replies import interpret
+
+
+def drain(replicas=2, settings=UNPACED):
+    world = World("a1", "a2")
+    world.deploy("web", ["a1"] * replicas)
+    world.taint("a1")
+    return world, Simulation(world, policy({TAINTS: {}}, settings))
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ((429, "Too many requests", [], "7"), ("throttled", 7, "all")),
+        ((429, "still being processed", ["DisruptionBudget"], "10"), ("pdb-refused", 300, "budget")),
+        ((403, "DisruptedPods map too big - too many evictions", [], ""), ("pdb-refused", 300, "budget")),
+        ((422, "ValidatingAdmissionPolicy denied request", [], ""), ("refused", 300, "pod")),
+    ],
+)
+def test_replies_that_a_lab_cannot_provoke(reply, expected):
+    rebuff = interpret(*reply)
+    assert (rebuff.reason, rebuff.seconds, rebuff.extent) == expected
+
+
+def test_a_refusal_by_the_budget_is_not_retried_until_the_budget_changes():
+    world, simulation = drain()
+    world.budget("web", unavailable=2)
+    simulation.replies = [interpret(429, "", ["DisruptionBudget"], "")]
+
+    assert (simulation.run(), simulation.attempts) == ([], ["web-0"])
+    world.change(world.cluster.budgets["default/web"])
+    assert simulation.run() == ["web-0", "web-1"]
+
+
+def test_throttling_holds_everything_for_as_long_as_it_asks():
+    world, simulation = drain()
+    began, simulation.replies = world.now, [interpret(429, "", [], "7")]
+
+    assert simulation.run() == ["web-0", "web-1"]
+    assert simulation.times == [began + 7] * 2
+
+
+def test_a_webhooks_denial_leaves_the_move_open_for_the_operator_to_finish():
+    world, simulation = drain(settings={})
+    simulation.replies = ["denied"]
+
+    assert (simulation.run(300), simulation.attempts) == ([], ["web-0"])
+    world.evict(world.pod("web-0").uid)
+    assert simulation.run() == ["web-1"]
+    assert simulation.said("moved") == [("web-0", "ready"), ("web-1", "ready")]
+
+
+def test_an_unconfirmed_eviction_that_is_no_longer_wanted_is_dropped_and_is_not_futile():
+    world, simulation = drain()
+    simulation.open_move()
+    simulation.announce()
+    world.change(world.cluster.nodes["a1"], taints=())
+    simulation.restart_evictor()
+    simulation.core.settle("default/web-0", world.pod("web-0"), world.now)
+
+    assert simulation.run(900, step=5) == []
+    assert (simulation.core.records.moves.rows, simulation.said("futile")) == ({}, [])
+
+
+def test_each_move_gets_its_own_replacement():
+    world, simulation = drain(replicas=3)
+    simulation.run()
+
+    details = {each.detail for each in simulation.decisions if each.verdict == "moved"}
+    assert details == {f"its replacement {pod.name} is ready on a2" for pod in world.pods("web")}
+    assert len(details) == 3
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_a_move_ends_when_its_workload_is_scaled_down_or_deleted(removed):
+    world, simulation = drain(replicas=1)
+    simulation.react()
+    world.put(world.pods("web")[0], removed=True)
+    world.put(world.change(world.cluster.owners["default/web"], replicas=0), removed)
+    simulation.run(1)
+
+    assert simulation.said("moved") == [("web-0", "not-replaced")]
+
+
+def test_five_timeouts_in_a_row_set_the_brake_until_one_of_them_comes_good():
+    world = World("a1", "a2")
+    for app in "abcdef":
+        world.deploy(app, "a1")
+    world.taint("a1")
+    world.start_seconds = 10**6
+    simulation = Simulation(world, policy({TAINTS: {}}))
+
+    assert len(simulation.run(1200, step=20)) == 5
+    assert [reason for _, reason in simulation.said("futile")] == ["timeout"] * 5
+    assert simulation.last_word("f-0").reason == "brake-stalled"
+    world.start(world.pods("a")[0].uid)
+    assert simulation.run(1)[5:] == ["f-0"]
+
+
+def surprised():
+    """The scheduler packs, and the policy does not say so."""
+    world = World("a1", "a2")
+    world.scoring = "MostAllocated"
+    world.deploy("web", "a1 a1 a1 a1", "Operator", cpu="500m")
+    return world, Simulation(world, policy({DUPLICATES: {}}, UNPACED))
+
+
+def test_a_futile_cause_backs_off_for_ever_longer_across_restarts():
+    _, simulation = surprised()
+    for _ in range(24):
+        simulation.run(3600, step=20)
+        simulation.restart_evictor()
+
+    pauses = [(later - earlier) // 60 for earlier, later in pairwise(simulation.times)]
+    assert pauses == [5, 10, 20, 40, 80, 160, 320, 360, 360]
+    assert {(each.target, each.landed) for each in simulation.decisions if each.verdict == "futile"} == {("a2", "a1")}
+
+
+def test_balancing_sees_one_move_land_and_then_makes_several():
+    world = World("a1", "a2")
+    world.deploy("web", ["a1"] * 6)
+    world.start_seconds = 100
+    simulation = Simulation(world, policy({DUPLICATES: {}}, UNPACED))
+
+    simulation.react()
+    assert simulation.evicted == ["web-0"]
+    assert simulation.run(5) == ["web-0", "web-1", "web-2"]
+
+
+def test_a_cause_that_is_cured_and_comes_back_three_times_backs_off():
+    world = World("a1", "a2")
+    world.deploy("web", "a1 a1")
+    simulation = Simulation(world, policy({DUPLICATES: {}}))
+    for _ in range(4):
+        simulation.run(30)
+        for pod in world.pods("web"):  # as when an autoscaler keeps undoing it
+            world.change(pod, node="a1")
+
+    assert len(simulation.evicted) == 3
+    assert "came back 3 times" in simulation.decisions[-1].detail

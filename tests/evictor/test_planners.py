@@ -1,0 +1,38 @@
+"""Which planner's plans count."""
+
+from unseat.messages import Cause, Finding, Plan, PlannerHeartbeat, PlansReset
+from unseat_evictor.intents import PLANNER_SILENCE_SECONDS, Planners
+
+CAUSE = Cause("main", "PodLifeTime", "web")
+
+
+def join(planners, name, sequence, epoch="now"):
+    finding = Finding(name, name, "a1", "", "evict", "", "")
+    for message in (PlansReset(name), Plan(CAUSE, (finding,), planner=name), PlannerHeartbeat(name, epoch, sequence)):
+        planners.take(message, 0)
+
+
+def leader(planners, now):
+    lead = planners.choose(now)
+    return lead and lead.plans[CAUSE].planner
+
+
+def test_the_lead_passes_only_when_the_leader_stays_behind():
+    planners = Planners("now")
+    join(planners, "first", 5)
+    assert leader(planners, 0) == "first"
+    join(planners, "second", 6)
+    assert (leader(planners, 0), leader(planners, 0.5), leader(planners, 1)) == ("first", "first", "second")
+
+
+def test_plans_lapse_without_a_heartbeat():
+    planners = Planners("now")
+    join(planners, "first", 5)
+    assert (leader(planners, PLANNER_SILENCE_SECONDS - 1), leader(planners, PLANNER_SILENCE_SECONDS)) == ("first", None)
+
+
+def test_a_planner_of_another_epoch_or_with_unseen_plans_never_leads():
+    planners = Planners("now")
+    join(planners, "stale", 99, epoch="before")
+    planners.take(PlannerHeartbeat("unseen", "now", 99), 0)
+    assert planners.choose(0) is None

@@ -1,0 +1,46 @@
+"""Whatever the mix of strategies, carrying out the plans ends, and never goes round in a circle."""
+
+import pytest
+
+from tests.support import build
+from tests.support.random_worlds import placement_plugins, random_world
+from tests.support.simulation import Simulation
+
+
+def placement(world):
+    return tuple(sorted((pod.owner_uid, pod.node) for pod in world.cluster.pods.values() if pod.active))
+
+
+def follow_plans(seed):
+    """One intent at a time, any of them, with no back-off to hide a loop."""
+    world = random_world(seed, replicas=(1, 8))
+    evictor = {"DefaultEvictor": {"nodeFit": world.random.random() < 0.5}}
+    policy = build.policy(placement_plugins(world.random) | evictor, build.UNPACED)
+    seen = [placement(world)]
+    while intents := sorted(each.uid for each in world.plan(policy).values() if each.verdict == "evict"):
+        world.evict(world.random.choice(intents))
+        for _ in range(3):
+            world.tick(2)
+        assert placement(world) not in seen, f"seed {seed}"
+        seen.append(placement(world))
+    return len(seen) - 1
+
+
+@pytest.mark.parametrize("batch", range(5))
+def test_plans_come_to_rest_and_never_return_to_a_placement(batch):
+    assert sum(follow_plans(seed) for seed in range(batch * 60, batch * 60 + 60)) > 60
+
+
+def run_evictor(seed):
+    world = random_world(seed, replicas=(1, 8))
+    plugins = placement_plugins(world.random) | {"DefaultEvictor": {"nodeFit": True}}
+    simulation = Simulation(world, build.policy(plugins))
+    evictions = len(simulation.run(150))
+    assert len(simulation.run(3600, step=200)) == evictions, f"seed {seed}"
+    return evictions, len(simulation.said("futile"))
+
+
+def test_moves_made_side_by_side_come_to_rest_too_and_hardly_any_is_futile():
+    evictions, futile = map(sum, zip(*map(run_evictor, range(150)), strict=True))
+    assert evictions > 200
+    assert futile <= evictions / 50

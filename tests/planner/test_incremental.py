@@ -1,0 +1,150 @@
+"""After any sequence of changes, the engine's plans are those that a new engine would make."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support import build
+from tests.support.random_worlds import APPS, POOLS, add_node, placement_plugins, pod_spec, random_world, some
+from unseat import model, wellknown
+from unseat.cluster import Cluster
+from unseat.messages import Cause, Move
+from unseat.selectors import Selector
+from unseat_planner.engine import Engine
+
+STATUS = {
+    "PodLifeTime": {"maxPodLifeTimeSeconds": 86500},
+    "RemoveFailedPods": {"minPodLifetimeSeconds": 86450},
+    "RemovePodsHavingTooManyRestarts": {"podRestartThreshold": 3},
+}
+EVICTOR_ARGS = {
+    "nodeFit": True,
+    "minReplicas": 3,
+    "minPodAge": "24h1m",
+    "priorityThreshold": {"name": "high"},
+    "namespaceLabelSelector": {"matchExpressions": [{"key": "team", "operator": "NotIn", "values": ["y"]}]},
+    "podProtections": {"extraEnabled": ["PodsWithoutPDB"], "defaultDisabled": ["DaemonSetPods"]},
+}
+TAINT_CHOICES = (
+    model.Taint("maintenance", "NoSchedule"),
+    model.Taint("maintenance", "PreferNoSchedule"),
+    model.Taint("node.cilium.io/agent-not-ready", "NoSchedule"),
+    model.Taint("karpenter.sh/disrupted", "NoSchedule"),
+    model.CORDON_TAINT,
+)
+
+
+def change_pod(world, engine, random):
+    pod = random.choice(list(world.cluster.pods.values()))
+    fields = random.choice(
+        (
+            {"ready": not pod.ready},
+            {"terminating": True},
+            {"phase": "Failed"},
+            {"node": random.choice(["", *world.cluster.nodes])},
+            {"labels": pod.labels | {"app": random.choice(APPS)}},
+            {
+                "labels": pod.labels
+                | {"tier": random.choice(("front", "back")), wellknown.REVISION: random.choice("12")}
+            },
+            {"annotations": random.choice(({}, {wellknown.EVICT: "true"}, {wellknown.DO_NOT_DISRUPT: "24h2m"}))},
+            {"containers": (model.ContainerState("main", random.randint(1, 5)),)},
+            {"claims": ("data",)},
+            {"conditions": (model.Condition("PodScheduled", "False", "Unschedulable"),)},
+            {"uid": f"extra-{random.random()}", "name": f"extra-{random.random()}", "created": world.now},
+            None,
+        )
+    )
+    if fields:
+        world.change(pod, **fields)
+    elif len(world.cluster.pods) > 1:
+        world.put(pod, removed=True)
+
+
+def change_node(world, engine, random):
+    node = random.choice(list(world.cluster.nodes.values()))
+    fields = random.choice(
+        (
+            {"taints": ()},
+            {"taints": (random.choice(TAINT_CHOICES),)},
+            {"ready": not node.ready},
+            {"labels": node.labels | {"pool": random.choice(POOLS)}},
+            {"labels": node.labels | {wellknown.ZONE: random.choice("abcd")}},
+            {"allocatable": node.allocatable | {"cpu": random.choice((300, 1000, 8000))}},
+            {"annotations": random.choice(({}, {wellknown.DO_NOT_DISRUPT: "true"}))},
+            None,
+        )
+    )
+    if fields:
+        world.change(node, **fields)
+    elif len(world.cluster.nodes) > 1:
+        world.put(node, removed=True)
+
+
+def change_move(world, engine, random):
+    if engine.moves and random.random() < 0.5:
+        uid = random.choice(sorted(engine.moves))
+        landed = replace(engine.moves[uid], landed="a0")
+        engine.set_move(uid, random.choice((None, None, landed, replace(engine.moves[uid], state="retry"))))
+    else:
+        pod = random.choice(list(world.cluster.pods.values()))
+        cause = random.choice([*sorted(engine.plans), Cause("", "", "")])
+        target = random.choice([None, *world.cluster.nodes])
+        engine.set_move(pod.uid, Move(pod, "", cause, "", "", world.now, "evicted", target))
+
+
+def change_other(world, engine, random):
+    app, cluster = random.choice(APPS), world.cluster
+    owner = random.choice([*cluster.owners.values(), model.ReplicaSet("none", "none", "default")])
+    item = random.choice(
+        (
+            model.PodDisruptionBudget(app, app, "default", Selector.of({"app": app}), allowed=random.randint(0, 2)),
+            model.PriorityClass("high", "high", value=random.choice((5, 50))),
+            model.Namespace("default", "default", labels={"team": random.choice("xxyz")}),
+            model.Namespace("other", "other", labels={"team": random.choice("xz")}),
+            replace(owner, replicas=random.randint(0, 5)),
+            replace(owner, pod_labels={"app": app, "tier": "front"}),
+            *map(build.decoded, build.bound_claim("data", random.choice("abc"))),
+        )
+    )
+    world.put(item, removed=random.random() < 0.25)
+
+
+def grow(world, engine, random):
+    if random.random() < 0.5:
+        return add_node(world, f"{random.choice('abcd')}{random.randint(0, 9)}")
+    app, kind = random.choice(APPS), random.choice(("ReplicaSet", "ReplicaSet", "Job", "DaemonSet", None))
+    homes = random.choices(list(world.cluster.nodes), k=random.randint(1, 3))
+    namespace = random.choice(("default", "default", "other"))
+    return world.deploy(f"{app}{random.randint(0, 999)}", homes, kind, namespace, workload=app, **pod_spec(random, app))
+
+
+def check_history(seed, steps=40):
+    world = random_world(seed)
+    random = world.random
+    world.put(model.PriorityClass("high", "high", value=50))
+    plugins = placement_plugins(random) | {name: STATUS[name] for name in some(random, STATUS, 0.4)}
+    plugins["DefaultEvictor"] = {name: EVICTOR_ARGS[name] for name in some(random, EVICTOR_ARGS, 0.15)}
+    settings = random.choice(({}, {"settle": "10s", "balanceSettle": "20s", "transientTaintSettle": "30s"}))
+    policy = build.policy(plugins, settings)
+    engine, published, findings = Engine(policy, world.cluster), {}, 0
+    world.listeners.append(engine.observe)
+    for step in range(steps):
+        for _ in range(random.choice((0, 1, 1, 1, 3))):
+            random.choice((change_pod, change_pod, change_node, change_node, change_move, change_other, grow))(
+                world, engine, random
+            )
+        world.now += 5
+        published |= {plan.cause: plan for plan in engine.evaluate(world.now)}
+        objects = list(world.cluster.objects())
+        random.shuffle(objects)
+        fresh = Engine(policy, Cluster(objects), engine.moves.values())
+        fresh.inherit_clocks(engine)
+        fresh.evaluate(world.now)
+        assert {cause: plan for cause, plan in published.items() if plan.findings} == fresh.plans, f"step {step}"
+        findings += len(fresh.plans)
+    return findings
+
+
+@pytest.mark.parametrize("batch", range(10))
+def test_incremental_plans_equal_plans_from_scratch(batch):
+    assert sum(check_history(seed) for seed in range(batch * 30, batch * 30 + 30)) > 1000

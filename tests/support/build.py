@@ -1,0 +1,81 @@
+"""Manifests beyond the lab's own, and policies."""
+
+import json
+
+from unseat.decode import KINDS
+from unseat.policy.load import parse_document
+from unseat.policy.rules import Policy
+from unseat.wellknown import HOSTNAME, ZONE
+from unseat_cli.lab import manifests
+from unseat_cli.lab.manifests import manifest
+
+TAINTS = "RemovePodsViolatingNodeTaints"
+DUPLICATES = "RemoveDuplicates"
+SPREAD = "RemovePodsViolatingTopologySpreadConstraint"
+ANTI_AFFINITY = "RemovePodsViolatingInterPodAntiAffinity"
+NODE_AFFINITY = "RemovePodsViolatingNodeAffinity"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+BOTH_KINDS = {"constraints": ["DoNotSchedule", "ScheduleAnyway"]}
+BOTH_TYPES = {"nodeAffinityType": [REQUIRED, PREFERRED]}
+MAINTENANCE = [{"key": "maintenance", "effect": "NoSchedule"}]
+UNPACED = {"maxUnavailablePerWorkload": "100%"}
+
+
+def decoded(item):
+    return KINDS[item["kind"]].decode(json.dumps(item).encode())
+
+
+def policy_file(plugins, settings=None, **top_level):
+    """Settling is off unless a test asks for it."""
+    return manifests.policy(plugins, unseat={"settle": "0s", "balanceSettle": "0s"} | (settings or {}), **top_level)
+
+
+def policy(plugins, settings=None, **top_level):
+    return Policy(parse_document(json.dumps(policy_file(plugins, settings, **top_level)), "test", lambda _: None))
+
+
+def selector(**labels):
+    return {"matchLabels": labels}
+
+
+def spread(app, key=ZONE, hard=True, **more):
+    kind = "DoNotSchedule" if hard else "ScheduleAnyway"
+    return {"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": kind, "labelSelector": selector(app=app)} | more
+
+
+def term(app, key=HOSTNAME, **more):
+    return {"topologyKey": key, "labelSelector": selector(app=app)} | more
+
+
+def repels(app, key=HOSTNAME, **more):
+    return {"podAntiAffinity": {REQUIRED: [term(app, key, **more)]}}
+
+
+def node_term(key, *values, operator="In"):
+    return {"matchExpressions": [{"key": key, "operator": operator, "values": list(values)}]}
+
+
+def prefers(key, value, weight=100):
+    return {"nodeAffinity": {PREFERRED: [{"weight": weight, "preference": node_term(key, value)}]}}
+
+
+def requires(key, *values):
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [node_term(key, *values)]}}}
+
+
+def mounts(claim):
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
+
+
+def bound_claim(name, zone, namespace="default", by_label=False):
+    """A volume in one zone, and its claim."""
+    common = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    reach = {} if by_label else {"nodeAffinity": {"required": {"nodeSelectorTerms": [node_term(ZONE, zone)]}}}
+    volume = common | reach | {"capacity": {"storage": "1Gi"}, "nfs": {"server": "127.0.0.1", "path": "/"}}
+    volume["claimRef"] = {"namespace": namespace, "name": name}
+    claim = common | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+    return [
+        manifest("v1", "PersistentVolume", name, {"labels": {ZONE: zone} if by_label else {}}, spec=volume),
+        manifest("v1", "PersistentVolumeClaim", name, {"namespace": namespace}, spec=claim),
+    ]

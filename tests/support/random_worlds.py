@@ -1,0 +1,75 @@
+"""Seeded clusters and policies with a bit of everything wrong."""
+
+from tests.support import build
+from tests.support.build import ANTI_AFFINITY, DUPLICATES, NODE_AFFINITY, SPREAD, TAINTS
+from tests.support.world import World
+from unseat.wellknown import HOSTNAME, ZONE
+
+APPS = ("web", "api", "db", "job")
+POOLS = ("spot", "steady")
+PLACEMENT = {
+    TAINTS: {"includePreferNoSchedule": True},
+    NODE_AFFINITY: build.BOTH_TYPES,
+    ANTI_AFFINITY: {},
+    DUPLICATES: {},
+    SPREAD: build.BOTH_KINDS,
+}
+
+
+def some(random, choices, chance=0.6):
+    return [choice for choice in choices if random.random() < chance] or [random.choice(list(choices))]
+
+
+def add_node(world, name):
+    random = world.random
+    effect = random.choice(("NoSchedule", "PreferNoSchedule"))
+    taints = [{"key": "maintenance", "effect": effect}] if random.random() < 0.12 else []
+    labels = {"pool": random.choice(POOLS)}
+    zone = name[0] if random.random() < 0.95 else None
+    cordoned = random.random() < 0.08
+    world.node(name, zone=zone, cpu=random.choice((1, 2, 4, 8)), labels=labels, taints=taints, unschedulable=cordoned)
+
+
+def pod_spec(random, app, apps=APPS):
+    spec = {"cpu": random.choice(("100m", "250m", "500m")), "affinity": {}, "priority": random.choice((0, 0, 10))}
+    if random.random() < 0.5:
+        spec["topologySpreadConstraints"] = [
+            build.spread(
+                app,
+                key,
+                hard=random.random() < 0.6,
+                maxSkew=random.choice((1, 1, 2)),
+                nodeTaintsPolicy=random.choice(("Honor", "Ignore")),
+                nodeAffinityPolicy=random.choice(("Honor", "Honor", "Ignore")),
+                **({"labelSelector": build.selector(tier="front")} if random.random() < 0.25 else {}),
+            )
+            for key in some(random, (ZONE, HOSTNAME))
+        ]
+    if random.random() < 0.25:
+        wide = {"namespaceSelector": build.selector(team="x")} if random.random() < 0.3 else {}
+        spec["affinity"] |= build.repels(random.choice(apps), random.choice((ZONE, HOSTNAME, HOSTNAME)), **wide)
+    if random.random() < 0.25:
+        spec["affinity"] |= random.choice((build.prefers, build.requires))("pool", random.choice(POOLS))
+    if random.random() < 0.15:
+        spec["tolerations"] = [{"key": "maintenance", "operator": "Exists"}]
+    return spec
+
+
+def random_world(seed, nodes=(3, 7), apps=(2, 4), replicas=(1, 6)):
+    world = World(seed=seed)
+    random = world.random
+    for index in range(random.randint(*nodes)):
+        add_node(world, f"{'abc'[index % 3]}{index}")
+    names = list(world.cluster.nodes)
+    chosen = APPS[: random.randint(*apps)]
+    for app in chosen:
+        homes = random.choices(some(random, names), k=random.randint(*replicas))
+        kind = random.choice(("ReplicaSet", "ReplicaSet", "ReplicaSet", "StatefulSet"))
+        world.deploy(
+            app, homes, kind, labels={"tier": random.choice(("front", "back"))}, **pod_spec(random, app, chosen)
+        )
+    return world
+
+
+def placement_plugins(random):
+    return {name: PLACEMENT[name] for name in some(random, PLACEMENT)}
