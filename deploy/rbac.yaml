@@ -1,0 +1,54 @@
+# What the services may do, for an installation in the namespace "unseat". Planners need no account at all.
+# For `unseat run`, bind all three roles to one account.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: watcher, namespace: unseat}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: evictor, namespace: unseat}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: unseat-watcher}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: unseat-evictor}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: unseat-leases, namespace: unseat}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: unseat-watcher}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: unseat-watcher}
+subjects: [{kind: ServiceAccount, name: watcher, namespace: unseat}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: unseat-evictor}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: unseat-evictor}
+subjects: [{kind: ServiceAccount, name: evictor, namespace: unseat}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: unseat-leases, namespace: unseat}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unseat-leases}
+subjects:
+  - {kind: ServiceAccount, name: watcher, namespace: unseat}
+  - {kind: ServiceAccount, name: evictor, namespace: unseat}

@@ -1,0 +1,143 @@
+import json
+import sys
+
+import anyio
+
+from tests.live.proxy import status
+from tests.support import build
+from unseat.decode import KINDS
+from unseat.kube.api import connect
+from unseat_cli.lab import manifests
+from unseat_cli.lab.processes import wait_for
+from unseat_watcher import reflector
+
+
+def node_events(site, nats):
+    events = site.tap(nats, "log", type="Event")
+    return [(each["what"], each["object"]["name"]) for each in events if each["object"]["kind"] == "Node"]
+
+
+def relabel(site, name, **labels):
+    site.client.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"labels": labels}})
+
+
+def test_all_nine_kinds_are_published_and_changes_that_do_not_matter_are_not(site, nats):
+    site.start({}, nats, ["watcher"])
+    site.nodes("a1")
+    site.add_namespace()
+    site.create(manifests.budget("web", maxUnavailable=1), *build.bound_claim("data", "a", site.name))
+    site.client.create(manifests.manifest("scheduling.k8s.io/v1", "PriorityClass", site.name, value=1))
+    site.deploy("web", 1)
+    site.deploy("db", 1, kind="StatefulSet")
+    site.client.call("PATCH", "/api/v1/nodes/a1", {"metadata": {"annotations": {"note": "unused"}}})
+    site.client.call("DELETE", "/api/v1/nodes/a1")
+
+    wait_for(
+        "every kind", lambda: {each["object"]["kind"] for each in site.tap(nats, "log", what="added")} == set(KINDS)
+    )
+    wait_for("the removal", lambda: ("removed", "a1") in node_events(site, nats))
+    assert node_events(site, nats) == [("added", "a1"), ("removed", "a1")]
+
+
+def test_after_a_restart_it_publishes_what_it_missed_and_nothing_else(site, nats):
+    site.nodes("a1", "a2", "a3", "a4")
+    fleet = site.start({}, nats, ["watcher"])
+    relabel(site, "a4", seen="yes")
+    wait_for("the change", lambda: node_events(site, nats))
+    stopped = fleet.running.pop("watcher")
+    stopped.terminate()
+    stopped.wait()
+    site.client.call("DELETE", "/api/v1/nodes/a1")
+    site.client.change_node("a2", unschedulable=True)
+    site.nodes("a5")
+
+    fleet.start("watcher")
+
+    wait_for("the new node", lambda: ("added", "a5") in node_events(site, nats))
+    assert node_events(site, nats) == [("changed", "a4"), ("removed", "a1"), ("cordoned", "a2"), ("added", "a5")]
+
+
+def test_a_dropped_watch_resumes_and_an_expired_one_lists_again(site, nats, proxy):
+    site.nodes("a1", "a2")
+    site.start({}, nats, ["watcher"], kubeconfig=proxy.kubeconfig)
+
+    def lists():
+        return sum(path.startswith("/api/v1/nodes?limit") for _, path, _, _ in proxy.forwarded)
+
+    proxy.drop_watches()
+    relabel(site, "a1", step="1")
+    wait_for("the change", lambda: node_events(site, nats))
+    assert lists() == 1
+
+    def expire(request):
+        if not request.path.startswith("/api/v1/nodes?watch"):
+            return False
+        proxy.fault = lambda request: False
+        site.client.call("DELETE", "/api/v1/nodes/a2")
+        return request.answer(200, b'{"type": "ERROR", "object": ' + status(410, "too old") + b"}\n")
+
+    proxy.fault = expire
+    proxy.drop_watches()
+    wait_for("the removal", lambda: len(node_events(site, nats)) > 1)
+    assert (node_events(site, nats), lists()) == ([("changed", "a1"), ("removed", "a2")], 2)
+
+
+def test_a_malformed_object_is_counted_and_the_watch_goes_on(site, nats, proxy):
+    def inject(request):
+        if not request.path.startswith("/api/v1/nodes?watch"):
+            return False
+        proxy.fault = lambda request: False
+        broken = manifests.node("broken", cpu="lots")
+        huge = manifests.node("huge") | {"padding": "x" * 5_000_000}
+        lines = [json.dumps({"type": "ADDED", "object": each}).encode() for each in (broken, huge)]
+        return request.answer(200, b"\n".join([b"not json", *lines, b""]))
+
+    proxy.fault = inject
+    fleet = site.start({}, nats, ["watcher"], kubeconfig=proxy.kubeconfig)
+    site.nodes("a1")
+
+    wait_for("the good node", lambda: ("added", "a1") in node_events(site, nats))
+    assert 'unseat_malformed_total{what="object"} 2.0' in fleet.get("watcher", "/metrics")[1]
+    assert "Node broken: 'lots' is not a quantity of cpu" in site.processes.log("watcher")
+
+
+def test_expired_credentials_are_fetched_again(site, nats, proxy, tmp_path):
+    credential, version = tmp_path / "credential", "client.authentication.k8s.io/v1"
+
+    def issue(token):
+        credential.write_text(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}}))
+        proxy.fault = lambda request: (
+            request.headers["Authorization"] != f"Bearer {token}" and request.answer(401, status(401))
+        )
+
+    issue("first")
+    plugin = {
+        "apiVersion": version,
+        "command": sys.executable,
+        "args": ["-c", f"print(open({str(credential)!r}).read())"],
+    }
+    site.start({}, nats, ["watcher"], kubeconfig=proxy.kubeconfig_for({"exec": plugin}))
+    issue("second")
+    proxy.drop_watches()
+    site.nodes("a1")
+
+    assert wait_for("the node", lambda: node_events(site, nats)) == [("added", "a1")]
+
+
+def test_a_list_is_paged_and_starts_over_when_its_token_expires(site, proxy, monkeypatch):
+    site.nodes("a1", "a2", "a3", "a4", "a5")
+    monkeypatch.setattr(reflector, "PAGE", 2)
+
+    def expire_second_page(request):
+        if len(proxy.forwarded) != 1:
+            return False
+        proxy.fault = lambda request: False
+        return request.answer(410, status(410, metadata={"continue": "inconsistent"}))
+
+    async def names():
+        async with connect(str(proxy.kubeconfig)) as api:
+            return [node.name for node in (await reflector.list_all(api, KINDS["Node"], print))[0]]
+
+    proxy.fault = expire_second_page
+    assert anyio.run(names) == ["a1", "a2", "a3", "a4", "a5"]
+    assert len(proxy.forwarded) == 4
