@@ -54,7 +54,8 @@ def run(args: Namespace) -> None:
 
 def decide(terms: Terms, cluster: Cluster, now: float) -> list[Decision]:
     engine = Engine(terms.policy, cluster, explain=True)
-    return preview(terms, cluster, engine.evaluate(now), now)
+    engine.finish(now)
+    return preview(terms, cluster, engine.plans.values(), now)
 
 
 def _check_complete(policy: Policy, cluster: Cluster, origin: str) -> None:

@@ -71,6 +71,7 @@ class Plan(Message, frozen=True):
     findings: tuple[Finding, ...]
     digest: int = 0
     balancing: bool = False
+    predicted: bool = False  # it depends on where other pods are
     planner: str = ""
 
 
@@ -79,6 +80,7 @@ class PlannerHeartbeat(Message, frozen=True):
     epoch: str
     sequence: int  # its intents take every event and move up to here into account
     futile: tuple[str, ...] = ()  # open moves whose replacement landed where it does not help
+    current: tuple[Cause, ...] | None = None  # if given, only these of the predicted plans have reached `sequence`
 
 
 class PlansReset(Message, frozen=True):

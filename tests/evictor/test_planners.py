@@ -25,6 +25,15 @@ def test_the_lead_passes_only_when_the_leader_stays_behind():
     assert (leader(planners, 0), leader(planners, 0.5), leader(planners, 1)) == ("first", "first", "second")
 
 
+def test_a_predicted_plan_keeps_its_old_position_while_its_planner_is_behind():
+    planners = Planners("now")
+    join(planners, "first", 5)
+    other = Cause("main", "PodLifeTime", "api")
+    planners.take(PlannerHeartbeat("first", "now", 9, current=(other,)), 0)
+    plans = (Plan(CAUSE, ()), Plan(CAUSE, (), predicted=True), Plan(other, (), predicted=True))
+    assert [planners.choose(0).position_of(plan) for plan in plans] == [9, 5, 9]
+
+
 def test_plans_lapse_without_a_heartbeat():
     planners = Planners("now")
     join(planners, "first", 5)

@@ -8,6 +8,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.model import Taint
 from unseat.wellknown import HOSTNAME, PREFER_NO_EVICTION, REVISION, SCALE_DOWN_CANDIDATE, ZONE
+from unseat_planner.strategies.duplicates import even_share
 from unseat_planner.strategies.spread import fewest_moves
 
 
@@ -166,6 +167,11 @@ def test_duplicates_stay_if_the_replacement_may_well_come_back(spec, settings, s
     (decision,) = world.plan(policy({DUPLICATES: {}}, settings)).values()
     assert decision.verdict == "spare"
     assert says in decision.detail
+
+
+@pytest.mark.parametrize(("pods", "open_nodes", "closed", "share"), [(6, 3, [], 2), (9, 2, [1], 4), (3, 0, [2], 3)])
+def test_the_even_share(pods, open_nodes, closed, share):
+    assert even_share(pods, open_nodes, closed) == share
 
 
 def test_the_even_share_rises_when_nodes_are_full():

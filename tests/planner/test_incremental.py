@@ -134,12 +134,12 @@ def check_history(seed, steps=40):
                 world, engine, random
             )
         world.now += 5
-        published |= {plan.cause: plan for plan in engine.evaluate(world.now)}
+        published |= {plan.cause: plan for plan in engine.finish(world.now)}
         objects = list(world.cluster.objects())
         random.shuffle(objects)
         fresh = Engine(policy, Cluster(objects), engine.moves.values())
         fresh.inherit_clocks(engine)
-        fresh.evaluate(world.now)
+        fresh.finish(world.now)
         assert {cause: plan for cause, plan in published.items() if plan.findings} == fresh.plans, f"step {step}"
         findings += len(fresh.plans)
     return findings

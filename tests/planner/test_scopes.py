@@ -38,13 +38,13 @@ def world():
         )
         world.deploy(f"doubled-{pool}", names * 2, **here)
     world.engine = Engine(build.policy(ALL), world.cluster)
-    assert world.engine.evaluate(world.now) == []
+    assert world.engine.turn(world.now) == []
     world.listeners.append(world.engine.observe)
     return world
 
 
 def evaluated(world):
-    world.engine.evaluate(world.now)
+    world.engine.turn(world.now)
     return {(cause.strategy, cause.scope.removeprefix("default/")) for cause in world.engine.evaluated}
 
 
@@ -68,8 +68,8 @@ def test_a_pod_evaluates_the_owner_that_it_comes_to_conflict_with(world):
 
 def test_a_taint_evaluates_the_nodes_owners_and_those_with_duplicates_in_its_pool(world):
     world.taint("ax1")
-    on_the_node = owners("plain-x1", "zonal-x1", "hosts-x", "doubled-x")
-    assert evaluated(world) == {each for each in on_the_node if each[0] != ANTI_AFFINITY}
+    on_the_node = {(TAINTS, name) for name in ("plain-x1", "zonal-x1", "hosts-x", "doubled-x")}
+    assert evaluated(world) == on_the_node | {(DUPLICATES, "doubled-x")}
 
 
 def test_a_new_node_evaluates_only_the_groups_that_it_gives_a_domain(world):
@@ -99,7 +99,7 @@ def test_a_blocked_scope_sleeps_through_changes_to_nodes_that_it_cannot_use(worl
     world.node("dx0", cpu=0.01, labels={"pool": "x"})
     constraints = [build.spread("stuck")]
     world.deploy("stuck", "ax0 ax1 bx0 bx1 cx0 cx1", topologySpreadConstraints=constraints, nodeSelector={"pool": "x"})
-    (plan,) = world.engine.evaluate(world.now)
+    (plan,) = world.engine.turn(world.now)
     assert [each.reason for each in plan.findings] == ["no-room"]
 
     world.now += 60
@@ -127,9 +127,27 @@ def test_the_sweep_counts_and_repairs_drift():
     world = World("a1", "a2")
     world.deploy("web", "a1")
     engine = Engine(build.policy({TAINTS: {}}), world.cluster)
-    engine.evaluate(world.now)
+    engine.turn(world.now)
     world.taint("a1")  # the engine is not told
 
-    assert engine.evaluate(world.now + SWEEP_SECONDS - 1) == []
-    (plan,) = engine.evaluate(world.now + SWEEP_SECONDS)
+    assert engine.turn(world.now + SWEEP_SECONDS - 1) == []
+    (plan,) = engine.turn(world.now + SWEEP_SECONDS)
     assert ([each.pod for each in plan.findings], engine.drift) == (["default/web-0"], 1)
+
+
+def test_a_cordon_is_not_kept_waiting_by_many_balancing_scopes():
+    world = World("a1", "a2", "b1")
+    for i in range(40):
+        world.deploy(f"app{i}", "a1 a1", cpu="1m", topologySpreadConstraints=[build.spread(f"app{i}")])
+    world.deploy("web", "a2")
+    engine = Engine(build.policy({TAINTS: {}, SPREAD: {}}), world.cluster)
+    world.listeners.append(engine.observe)
+    assert len(engine.finish(world.now)) == 40
+    assert not engine.behind
+
+    world.node("c1")
+    world.taint("a2")
+    assert TAINTS in {plan.cause.strategy for plan in engine.turn(world.now)}
+    assert engine.behind
+    engine.finish(world.now)
+    assert not engine.behind

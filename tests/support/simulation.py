@@ -54,7 +54,7 @@ class Simulation:
         self.announce()
         if self.planning:
             self._planned = self.position
-            for plan in self.engine.evaluate(now):
+            for plan in self.engine.finish(now):
                 planners.take(replace(plan, planner="p"), now)
         planners.take(PlannerHeartbeat("p", "epoch", self._planned, tuple(self.engine.futile)), now)
         move = self.core.step(now, self.position)

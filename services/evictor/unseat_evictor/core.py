@@ -64,20 +64,20 @@ class Core:
     def _tracker(self, now: float) -> Tracker:
         return Tracker(self.cluster, self.records, self.decisions, self.terms.policy.settings.move_timeout, now)
 
-    def _has_seen(self, lead: Source, position: int) -> bool:
-        return not self.records.moves.changed and lead.position >= max(position, self.announced)
+    def _knows_of_all_moves(self, position: int) -> bool:
+        return not self.records.moves.changed and position >= self.announced
 
     def step(self, now: float, position: int) -> Move | None:
         """To be called only while the view, which ends at `position`, is current. Returns a move to carry out."""
         lead = self.planners.choose(now)
         futile = lead.heartbeat.futile if lead and lead.heartbeat else ()
-        self._tracker(now).advance(futile, judged=lead is None or self._has_seen(lead, 0))
+        self._tracker(now).advance(futile, judged=lead is None or self._knows_of_all_moves(lead.position))
         self.records.expire(now, self.terms.window)
         self._holds = {key: hold for key, hold in self._holds.items() if now < hold.until}
         self.wake_at = math.inf
         if lead is None:
             return None
-        if self._has_seen(lead, 0):
+        if self._knows_of_all_moves(lead.position):
             self._count_relapses(lead, now)
         ready = self._judge(lead, now, position)
         return self._open(ready, now) if ready else None
@@ -97,10 +97,11 @@ class Core:
             else:
                 # Whatever unblocked it may also have made it pointless, and only the planner can tell.
                 cleared_at[key] = self._cleared_at.get(key, position)
-                if ready is None and self._has_seen(lead, cleared_at[key]):
+                planned_at = lead.position_of(intent.plan)
+                if ready is None and planned_at >= cleared_at[key] and self._knows_of_all_moves(planned_at):
                     ready = intent
         self._cleared_at = cleared_at
-        if self._has_seen(lead, 0):  # until then its plans may count a replacement twice
+        if self._knows_of_all_moves(lead.position):  # until then its plans may count a replacement twice
             self._report(lead, waiting, now)
         return ready
 

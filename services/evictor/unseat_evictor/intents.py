@@ -41,10 +41,22 @@ class Source:
     plans: dict[Cause, Plan] = field(default_factory=dict)
     with_intents: dict[Cause, Plan] = field(default_factory=dict)
     heartbeat: PlannerHeartbeat | None = None  # none while its plans are still arriving
+    all_current_at: int = -1
+    current_at: dict[Cause, int] = field(default_factory=dict)  # predicted plans that have got further than that
 
     @property
     def position(self) -> int:
         return self.heartbeat.sequence if self.heartbeat else -1
+
+    def position_of(self, plan: Plan) -> int:
+        return self.current_at.get(plan.cause, self.all_current_at) if plan.predicted else self.position
+
+    def hear(self, heartbeat: PlannerHeartbeat) -> None:
+        self.heartbeat = heartbeat
+        if heartbeat.current is None:
+            self.all_current_at, self.current_at = heartbeat.sequence, {}
+        else:
+            self.current_at.update(dict.fromkeys(heartbeat.current, heartbeat.sequence))
 
 
 class Planners:
@@ -59,10 +71,13 @@ class Planners:
         if isinstance(message, PlansReset):
             self._sources[message.planner] = Source(now)
         elif isinstance(message, PlannerHeartbeat) and (source := self._sources.get(message.planner)):
-            source.heartbeat, source.seen = message if message.epoch == self._epoch else None, now
+            source.seen = now
+            if message.epoch == self._epoch:
+                source.hear(message)
         elif isinstance(message, Plan) and (source := self._sources.get(message.planner)):
             source.plans.pop(message.cause, None)
             source.with_intents.pop(message.cause, None)
+            source.current_at.pop(message.cause, None)
             if message.findings:
                 source.plans[message.cause] = message
             if any(finding.verdict == "evict" for finding in message.findings):

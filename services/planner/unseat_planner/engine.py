@@ -1,39 +1,38 @@
 """The incremental engine.
 
-Given the same moves and clocks, its plans equal those of a new engine, except that scopes without an intent may lag:
-when room changes they are woken together, a while later. They cannot cause an eviction in the meantime.
+Given the same moves and clocks, its plans equal those of a new engine once its agenda is empty. It works in short
+turns. After each, every intent that rests on no prediction is up to date, and `behind` says whether the others are.
 """
 
-import heapq
 import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from itertools import count
+from itertools import islice
 
 from unseat.cluster import Cluster
 from unseat.messages import Cause, Move, Plan
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy
 from unseat_planner import topics
+from unseat_planner.agenda import Agenda, Key
 from unseat_planner.strategies import strategies_for
 from unseat_planner.victims import Planning
 from unseat_planner.view import View
-from unseat_planner.wakes import Key, Wakes
+from unseat_planner.wakes import Wakes
 
 SWEEP_SECONDS = 3600
-_SLICE = 50  # scopes that can wait are evaluated this many at a time, so that urgent ones get their turn
-_REST_SECONDS = 1
-_REST_SECONDS_PER_SCOPE = 0.02
+# One turn's work for each strategy.
+_SCOPES, _FORECASTS = 100, 12
+_FEW_INTENTS = 50
 
 
 @dataclass(frozen=True, slots=True)
 class _State:
     topics: frozenset[Hashable]
-    deadline: float
     clocks: dict[Hashable, float]
 
 
-_BLANK = _State(frozenset(), math.inf, {})
+_BLANK = _State(frozenset(), {})
 
 
 class Engine:
@@ -42,34 +41,30 @@ class Engine:
         self.moves = {move.pod.uid: move for move in moves}
         self.plans: dict[Cause, Plan] = {}
         self.futile: set[str] = set()
-        self.evaluated: list[Cause] = []  # by the latest call
+        self.evaluated: list[Cause] = []  # in the latest turn
         self.drift = 0
         self._strategies = strategies_for(policy)
         self._wakes = Wakes(cluster, self.moves, self._strategies)
-        self._wakes.scopes = self._all_scopes()
+        self._agenda = Agenda(self._strategies)
+        self._agenda.last(self._all_scopes())
         self._states: dict[Key, _State] = {}
         self._with_intents: set[Key] = set()
-        self._deadlines: list[tuple[float, int, Key]] = []
-        self._tiebreak = count()
-        self._blocked: set[Key] = set()  # woken by room, and waiting for the next round
-        self._round: set[Key] = set()
-        self._next_round = -math.inf
+        self._moves_changed = False
         self._sweep: set[Key] = set()
-        self._next_sweep: float | None = None
+        self._next_sweep = math.inf
         self._judged: dict[str, str] = {}
 
     def _all_scopes(self) -> set[Key]:
         pods = self.cluster.pods.values()
-        return {(each, scope) for each in self._strategies for pod in pods for scope in each.scopes(self.cluster, pod)}
+        return {(each, scope) for each in self._strategies for scope in each.all_scopes(self.cluster, pods)}
 
     def inherit_clocks(self, earlier: "Engine") -> None:
         """Violations that the earlier engine saw have lasted since then."""
         strategies = dict(zip(earlier._strategies, self._strategies, strict=True))
         for (strategy, scope), state in earlier._states.items():
             if state.clocks:
-                key = (strategies[strategy], scope)
-                self._states[key] = _State(frozenset(), math.inf, state.clocks)
-                self._wakes.scopes.add(key)
+                self._states[strategies[strategy], scope] = _State(frozenset(), state.clocks)
+                self._agenda.last([(strategies[strategy], scope)])
 
     def observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
         """The cluster has just taken this change."""
@@ -83,6 +78,7 @@ class Engine:
         else:
             self.futile.discard(uid)
             self._judged.pop(uid, None)
+        self._moves_changed = True
         for each in filter(None, (old, move)):
             self._wakes.move_changed(each)
 
@@ -91,54 +87,64 @@ class Engine:
         return bool(self._with_intents)
 
     @property
-    def next_deadline(self) -> float:
-        if self._round or self._sweep:
-            return -math.inf
-        while self._deadlines and self._states.get(self._deadlines[0][2], _BLANK).deadline != self._deadlines[0][0]:
-            heapq.heappop(self._deadlines)
-        return min(
-            self._deadlines[0][0] if self._deadlines else math.inf,
-            self._next_round if self._blocked else math.inf,
-            self._next_sweep or math.inf,
-        )
+    def behind(self) -> bool:
+        return any(key in self._agenda for key in self._with_intents)
 
-    def evaluate(self, now: float) -> list[Plan]:
-        """Evaluates what is due, and returns the plans that changed. An empty one is a withdrawal."""
+    @property
+    def next_deadline(self) -> float:
+        return -math.inf if self._agenda.busy or self._sweep else min(self._agenda.next_deadline, self._next_sweep)
+
+    def finish(self, now: float) -> list[Plan]:
+        """Takes turns until nothing is due, and returns the plans that changed."""
+        changed = self.turn(now)
+        while self.next_deadline <= now:
+            changed += self.turn(now)
+        return changed
+
+    def turn(self, now: float) -> list[Plan]:
+        """Returns the plans that changed. An empty one is a withdrawal."""
         view = View(self.policy, self.cluster, self.moves, now, self.explain)
         self._judge_landings(view)
         self.evaluated = []
-        changed = [plan for key in self._due(view) if (plan := self._evaluate(view, key))]
-        if self._next_sweep is None or now >= self._next_sweep:
-            self._sweep = set() if self._next_sweep is None else self._all_scopes() | self._states.keys()
-            self._next_sweep = now + SWEEP_SECONDS
-        for key in _take(self._sweep, _SLICE):
-            stale = key in self._blocked or key in self._round
-            if plan := self._evaluate(view, key):
-                changed.append(plan)
-                self.drift += not stale
-        return changed
+        changed = [self._evaluate(view, key) for key in self._take_in_changes(view)]
+        for strategy in self._strategies:
+            enough = view.forecasts + _FORECASTS
+            for key in islice(self._agenda.queued(strategy), _SCOPES):
+                changed.append(self._evaluate(view, key))
+                if view.forecasts >= enough:
+                    break
+        return [*filter(None, changed), *self._sweep_some(view)]
 
-    def _due(self, view: View) -> set[Key]:
-        due = self._wakes.drain(view.layout)
+    def _take_in_changes(self, view: View) -> list[Key]:
+        """Returns the scopes that cannot wait."""
+        woken = self._wakes.drain(view.layout)
+        self._agenda.first(woken)
         if self._wakes.room_changed:
-            self._wakes.room_changed = False
-            for key in self._wakes.readers(topics.ROOM):
-                (due if key in self._with_intents else self._blocked).add(key)
-        while self._deadlines and self._deadlines[0][0] <= view.now:
-            deadline, _, key = heapq.heappop(self._deadlines)
-            if self._states.get(key, _BLANK).deadline == deadline:
-                due.add(key)
-        if self._blocked and not self._round and view.now >= self._next_round:
-            self._round, self._blocked = self._blocked, set()
-            self._next_round = view.now + _REST_SECONDS + _REST_SECONDS_PER_SCOPE * len(self._round)
-        return due | _take(self._round, _SLICE)
+            readers = set(self._wakes.readers(topics.ROOM))
+            # The evictor is waiting for these. If they are many and nothing moves, it is blocked for another reason.
+            awaited = self._moves_changed or len(self._with_intents) <= _FEW_INTENTS
+            self._agenda.last(readers & self._with_intents if awaited else ())
+            self._agenda.together(readers)
+        self._wakes.room_changed = self._moves_changed = False
+        self._agenda.advance(view.now)
+        return [key for key in woken & self._with_intents if topics.ROOM not in self._states.get(key, _BLANK).topics]
+
+    def _sweep_some(self, view: View) -> list[Plan]:
+        if not view.now < self._next_sweep < math.inf:
+            self._sweep = self._all_scopes() | self._states.keys() if self._next_sweep < math.inf else set()
+            self._next_sweep = view.now + SWEEP_SECONDS
+        repaired: list[Plan] = []
+        enough = view.forecasts + _FORECASTS
+        for _ in range(min(_SCOPES, len(self._sweep))):
+            if view.forecasts < enough and (key := self._sweep.pop()) not in self._agenda:
+                repaired += filter(None, [self._evaluate(view, key)])
+        self.drift += len(repaired)
+        return repaired
 
     def _evaluate(self, view: View, key: Key) -> Plan | None:
         strategy, scope = key
         cause, before = strategy.cause(scope), self._states.pop(key, _BLANK)
         self.evaluated.append(cause)
-        self._blocked.discard(key)
-        self._round.discard(key)
         trace = view.begin(before.clocks)
         planning = Planning(view, strategy, scope)
         objections = list(strategy.objections(view, view.layout, scope))
@@ -148,21 +154,20 @@ class Engine:
 
         read = frozenset(trace.topics)
         self._wakes.subscribe(key, before.topics, read)
-        if read or trace.clocks or trace.deadline < math.inf:
-            self._states[key] = _State(read, trace.deadline, trace.clocks)
+        self._agenda.done(key, trace.deadline)
+        if read or trace.clocks:
+            self._states[key] = _State(read, trace.clocks)
         self._with_intents.discard(key)
         if any(finding.verdict == "evict" for finding in findings):
             self._with_intents.add(key)
-        if trace.deadline not in (before.deadline, math.inf):
-            heapq.heappush(self._deadlines, (trace.deadline, next(self._tiebreak), key))
 
-        earlier = self.plans.get(cause)
-        if findings == (earlier.findings if earlier else ()):
-            return None
-        plan = self.plans[cause] = Plan(cause, findings, strategy.rule.digest, strategy.predictive)
-        if not findings:
-            del self.plans[cause]
-        return plan
+        plan, earlier = (
+            Plan(cause, findings, strategy.rule.digest, strategy.predictive, topics.ROOM in read),
+            self.plans.pop(cause, None),
+        )
+        if findings:
+            self.plans[cause] = plan
+        return plan if self.plans.get(cause) != earlier else None
 
     def _judge_landings(self, view: View) -> None:
         for uid, move in self.moves.items():
@@ -172,7 +177,3 @@ class Engine:
                 for strategy in self._strategies:
                     if strategy.cause(move.cause.scope) == move.cause and not strategy.helped(view, move, pod):
                         self.futile.add(uid)
-
-
-def _take(keys: set[Key], most: int) -> set[Key]:
-    return {keys.pop() for _ in range(min(most, len(keys)))}

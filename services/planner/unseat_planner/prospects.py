@@ -102,7 +102,7 @@ class Assessor:
             return Refusal("no-room", f"the scheduler has found no node for its sibling {sibling.name}")
         tally, helpful = Counter(forecast.refusals), 0
         for site in forecast.sites:
-            if not others and site.fit.welcoming and site.node.name != pod.node:
+            if not others and site.welcoming and site.node.name != pod.node:
                 outcome: int | str = "are outside DefaultEvictor's nodeSelector"
             else:
                 outcome = self._gain(layout, objection, forecast, site.node)

@@ -64,24 +64,33 @@ class Planner:
             while not follower.caught_up:
                 for update in follower.apply(await follower.receive(), _OTHER_PLANNERS):
                     _observe(engine, update)
+            for node in follower.cluster.nodes:  # or the first forecast would have to add up every pod
+                follower.cluster.usage(node)
+            began = time.time()
+            while engine.next_deadline <= began:
+                engine.turn(began)
+                await checkpoint()
             log.info("planning on epoch %s as %s", follower.epoch, self._name)
             await self._plan(bus, follower, engine)
 
     async def _plan(self, bus: Bus, follower: Follower, engine: Engine) -> None:
-        send_all, reported, beat_due = True, 0, 0.0
+        send_all, was_behind, reported, beat_due = True, False, 0, 0.0
         while True:
             drift = engine.drift
             with _SECONDS.time():
-                plans = engine.evaluate(time.time())
+                plans = engine.turn(time.time())
             _EVALUATED.inc(len(engine.evaluated))
             _DRIFT.inc(engine.drift - drift)
             messages: list[Message] = [PlansReset(self._name)] if send_all else []
             messages += map(self._for_the_bus, engine.plans.values() if send_all else plans)
             # Only an evictor with something to do is waiting for our position.
-            awaited = follower.position > reported and (engine.has_intents or engine.moves)
+            awaited = (follower.position > reported or was_behind) and (engine.has_intents or engine.moves)
             if messages or awaited or time.monotonic() >= beat_due:
                 reported, beat_due = follower.position, time.monotonic() + HEARTBEAT_SECONDS
-                messages.append(PlannerHeartbeat(self._name, follower.epoch, reported, tuple(sorted(engine.futile))))
+                was_behind = engine.behind
+                current = tuple(cause for cause in engine.evaluated if cause in engine.plans) if was_behind else None
+                futile = tuple(sorted(engine.futile))
+                messages.append(PlannerHeartbeat(self._name, follower.epoch, reported, futile, current))
                 await send(bus, messages)
             self._trouble.clear()
             send_all, entries = False, []

@@ -20,6 +20,10 @@ class Replicas(Value, frozen=True):
     uid: str
 
 
+class Host(Value, frozen=True):
+    node: str
+
+
 class Budgets(Value, frozen=True):
     namespace: str
 

@@ -23,7 +23,8 @@ from unseat_planner.strategies.base import Need, Objection, Strategy
 from unseat_planner.view import View
 
 # Moves that one plan predicts. Later ones are planned as earlier ones are made.
-_LOOKAHEAD = 20
+_LOOKAHEAD = 10
+_BALANCING_LOOKAHEAD = 3
 _LOOKAHEAD_WHEN_ASKED = 200
 _TRIES_PER_KIND = 8
 _QUEUED = Refusal("queued", "it is judged once the moves before it are made")
@@ -41,7 +42,9 @@ class Planning:
 
     @property
     def _lookahead(self) -> int:
-        return _LOOKAHEAD_WHEN_ASKED if self.view.explain else _LOOKAHEAD
+        if self.view.explain:
+            return _LOOKAHEAD_WHEN_ASKED
+        return _BALANCING_LOOKAHEAD if self.strategy.interchangeable else _LOOKAHEAD
 
     def findings(self, objections: list[Objection]) -> tuple[Finding, ...]:
         return tuple(self._some() if self.strategy.interchangeable else self._each(objections))

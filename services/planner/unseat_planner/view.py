@@ -41,6 +41,7 @@ class View:
         self.explain = explain  # a person asks: settling is over, and every landing is predicted
         self.layout = Layout.with_moves(cluster, moves.values())
         self.trace = Trace()
+        self.forecasts = 0  # the measure of work done
         self._clocks: Mapping[Hashable, float] = {}
         self._shared: dict[Hashable, tuple[Any, Trace]] = {}
 
@@ -85,7 +86,7 @@ class View:
         return self.layout.remember(("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving))
 
     def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
-        self.note(topics.PROTECTIONS)
+        self.note(topics.PROTECTIONS, topics.Host(pod.node))
         if rule.namespace_labels.requirements or (pod.claims and "PodsWithPVC" in rule.protections):
             self.note(topics.Surroundings(pod.namespace))
         if "PodsWithoutPDB" in rule.protections:
@@ -119,6 +120,7 @@ class View:
         self.note(topics.ROOM, topics.Nodes(topics.Selected(pod.template.rules), True))
         self.note(*(topics.Nodes(rule.domains, True) for rule in spread_rules(pod.namespace, pod.template)))
         self.note_replicas(pod)
+        self.forecasts += 1
         scoring, grace = self.policy.settings.scheduler_scoring, self.policy.document.grace_period_seconds
         return layout.remember(("forecast", pod.uid), lambda: forecast_replacement(layout, pod, scoring, grace))
 
@@ -130,7 +132,7 @@ class View:
     def other_nodes(self, rule: Rule, pod: Pod, forecast: Forecast) -> list[str]:
         """A few of the nodes, other than its own, that would take the pod's replacement; the best first."""
         selector = rule.evictor.node_selector if rule.evictor.node_fit else EVERYTHING
-        names = (name for site in forecast.sites if site.fit.welcoming for name in site.names if name != pod.node)
+        names = (name for site in forecast.sites if site.welcoming for name in site.names if name != pod.node)
         return list(islice((name for name in names if selector.matches(self.cluster.nodes[name].labels)), NODES_NAMED))
 
     def queued(self) -> Layout:

@@ -22,10 +22,9 @@ from unseat.protections import UsableNodes
 from unseat.scheduling.layout import Layout
 from unseat.workloads import successor, workload_of
 from unseat_planner import topics
+from unseat_planner.agenda import Key
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.view import waiting_pods
-
-Key = tuple[Strategy[Any], Hashable]
 
 
 def _placement(pod: Pod | None) -> tuple[object, ...] | None:
@@ -138,7 +137,7 @@ class Wakes:
             if relabelled:
                 self._displaced.add(pod.uid)
                 self.room_changed = True
-        self._wake(topics.ANY_NODE)
+        self._wake(topics.ANY_NODE, topics.Host(node.name))
         if old is None or new is None or waiting_pods(self._cluster, self._moves):
             self.room_changed = True
         for usable in {UsableNodes(strategy.rule.nodes) for strategy in self._strategies}:

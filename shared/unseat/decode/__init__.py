@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from unseat.decode import objects, pods
-from unseat.decode.common import Meta, Wire
 from unseat.model import AnyObject
 
 

@@ -100,5 +100,7 @@ class Names(Section):
                     yield f"{key}[{index}]", f"{name!r} matches nothing; list exact names, one to an entry"
 
     def allows(self, *names: str) -> bool:
+        if not (self.include or self.exclude):
+            return True
         included = not self.include or any(name in self.include for name in names)
         return included and not any(name in self.exclude for name in names)

@@ -3,6 +3,7 @@
 A refusal is the rest of a sentence about several nodes: "8 lack cpu".
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from unseat.cluster import Cluster, Usage
@@ -15,69 +16,85 @@ UNBOUND_VOLUME = "cannot mount a claim that is missing or unbound"
 _NOWHERE = Reach(terms=())
 
 
-class Fit(NamedTuple):
-    """Nodes with the same Fit are alike to the scheduler, unless a pod that the newcomer cares about is on one."""
-
+class Standing(NamedTuple):
     soft_taints: int
     preference: int
-    resources: int
     welcoming: bool
     topology: tuple[str | None, ...]
 
 
-class Needs(Value, frozen=True):
-    """What a pod asks of a node. Pods of one template have the same, so their nodes are judged once."""
+class Habitat(Value, frozen=True):
+    """What a pod asks of a node itself. Many templates ask the same, and differ only in their demand."""
 
     rules: NodeRules
     preferences: tuple[NodeTerm, ...]
-    demand: Demand
-    ports: tuple[HostPort, ...]
     volumes: tuple[Reach, ...]
     keys: tuple[str, ...]  # the topology keys that matter to it
-    packing: bool
 
-    def fit(self, node: Node, usage: Usage) -> Fit | str:
+    def value(self, node: Node) -> Standing | str:
         if not self.rules.selects(node):
             return "do not match its node selector or affinity"
-        if node.taints and (taint := self.rules.barred_by(node)):
+        if taint := self.rules.barred_by(node):
             return "are cordoned" if taint.key == CORDON else f"have the taint {taint.key}"
         for reach in self.volumes:
             if not _reaches(reach, node):
                 return UNBOUND_VOLUME if reach == _NOWHERE else OUTSIDE_VOLUME
-        return shortage(self.demand, self.ports, node, usage) or Fit(
+        return Standing(
             len(self.rules.untolerated(node)),
             preference(self.preferences, node),
-            self._allocation(node, usage) + self._balance(node, usage),
             is_welcoming(node),
             tuple(_topology_value(node, key) for key in self.keys),
         )
 
-    def _allocation(self, node: Node, usage: Usage) -> int:
-        cpu, memory = self.demand.scored_on_arrival or (self.demand.scored_cpu, self.demand.scored_memory)
-        scores = [
-            100 * (min(wanted, total) if self.packing else max(total - wanted, 0)) // total
-            for name, wanted in (
-                ("cpu", usage.scored_cpu + cpu),
-                ("memory", usage.scored_memory + memory),
-            )
-            if (total := node.allocatable.get(name))
-        ]
-        return sum(scores) // len(scores) if scores else 0
 
-    def _balance(self, node: Node, usage: Usage) -> int:
-        own = dict(self.demand.requests)
-        if "cpu" not in own and "memory" not in own:
-            return 0
-        shares = [
-            min(1, (usage.requests.get(name, 0) + own.get(name, 0)) / total)
-            for name in ("cpu", "memory")
-            if (total := node.allocatable.get(name))
-        ]
-        return int((1 - (abs(shares[0] - shares[1]) / 2 if len(shares) == 2 else 0)) * 100)
+class Fit(NamedTuple):
+    """Nodes with the same Fit are alike to the scheduler, unless a pod that the newcomer cares about is on one."""
+
+    standing: Standing
+    resources: int
+
+
+class Needs(Value, frozen=True):
+    """All that a pod asks of one node. Pods of one template ask the same, so their nodes are judged once."""
+
+    habitat: Habitat
+    demand: Demand
+    ports: tuple[HostPort, ...]
+    packing: bool
+
+    def judge(self, cluster: Cluster) -> Callable[[Node, Usage], Fit | str]:
+        standings = cluster.node_indexes.get(self.habitat, self.habitat.value).values
+        demand, ports, packing = self.demand, self.ports, self.packing
+        scored_cpu, scored_memory = demand.scored_on_arrival or (demand.scored_cpu, demand.scored_memory)
+        cpu, memory = (dict(demand.requests).get(name, 0) for name in ("cpu", "memory"))
+
+        def fit(node: Node, usage: Usage) -> Fit | str:
+            standing: Standing | str = standings[node.name]
+            if isinstance(standing, str):
+                return standing
+            if refusal := shortage(demand, ports, node, usage):
+                return refusal
+            all_cpu, all_memory = node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0)
+            score = _allocation(usage.scored_cpu + scored_cpu, all_cpu, packing)
+            score += _allocation(usage.scored_memory + scored_memory, all_memory, packing)
+            imbalance = 0.0
+            if all_cpu and all_memory:
+                score //= 2
+                cpu_share = min(1, (usage.requests.get("cpu", 0) + cpu) / all_cpu)
+                imbalance = abs(cpu_share - min(1, (usage.requests.get("memory", 0) + memory) / all_memory)) / 2
+            return Fit(standing, score + (int((1 - imbalance) * 100) if cpu or memory else 0))
+
+        return fit
+
+
+def _allocation(wanted: int, total: int, packing: bool) -> int:
+    if wanted >= total:
+        return 100 if packing and total else 0
+    return 100 * (wanted if packing else total - wanted) // total
 
 
 def shortage(demand: Demand, ports: tuple[HostPort, ...], node: Node, usage: Usage) -> str | None:
-    if any(port.clashes(taken) for port in ports for taken in usage.ports):
+    if ports and any(port.clashes(taken) for port in ports for taken in usage.ports):
         return "have its host port in use"
     if usage.pods >= node.allocatable.get("pods", 0):
         return "have no pod slot free"

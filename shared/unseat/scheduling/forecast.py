@@ -11,7 +11,7 @@ from itertools import groupby
 
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring
-from unseat.scheduling.fit import Fit, Needs, volumes_of
+from unseat.scheduling.fit import Fit, Habitat, Needs, Standing, volumes_of
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
 from unseat.workloads import successor
@@ -27,6 +27,10 @@ class Site:
     fit: Fit
     score: int = 0
     chance: float = 0  # that the pod lands on one of its nodes
+
+    @property
+    def welcoming(self) -> bool:
+        return self.fit.standing.welcoming
 
 
 @dataclass(slots=True)
@@ -81,12 +85,9 @@ def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Fore
         return result
     topology = Topology(layout, pod)
     needs = Needs(
-        template.rules,
-        template.preferences,
+        Habitat(template.rules, template.preferences, volumes_of(layout.cluster, pod), topology.keys()),
         template.demand,
         template.ports,
-        volumes_of(layout.cluster, pod),
-        topology.keys(),
         packing=scoring == "MostAllocated" or template.scheduler == _PACKING_SCHEDULER,
     )
     for fit, names in _groups(layout, needs, topology.hosts() | layout.altered_nodes() | {home}):
@@ -108,12 +109,13 @@ def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Fore
 
 def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit | str, list[str]]]:
     cluster = layout.cluster
-    index = cluster.node_indexes.get(needs, lambda node: needs.fit(node, cluster.usage(node.name)))
+    judge = needs.judge(cluster)
+    index = cluster.node_indexes.get(needs, lambda node: judge(node, cluster.usage(node.name)))
     altered = layout.altered_nodes()
     thinned = set()
     for name in apart & cluster.nodes.keys():
         thinned.add(index.values[name])
-        yield needs.fit(cluster.nodes[name], layout.usage(name)) if name in altered else index.values[name], [name]
+        yield judge(cluster.nodes[name], layout.usage(name)) if name in altered else index.values[name], [name]
     for fit, names in index.groups.items():
         if rest := [name for name in names if name not in apart] if fit in thinned else names:
             yield fit, rest
@@ -128,11 +130,11 @@ def _score(sites: list[Site], topology: Topology, scored: int) -> None:
     nodes = [site.node for site in sites]
     spread = topology.spread_scores(nodes, [len(site.names) for site in sites], scored)
     affinity = topology.affinity_scores(nodes)
-    most_taints = max(site.fit.soft_taints for site in sites) or 1
-    most_preferred = max(site.fit.preference for site in sites) or 1
+    most_taints = max(site.fit.standing.soft_taints for site in sites) or 1
+    most_preferred = max(site.fit.standing.preference for site in sites) or 1
     for site, by_spread, by_affinity in zip(sites, spread, affinity, strict=True):
-        by_taints = 100 - 100 * site.fit.soft_taints // most_taints
-        by_preference = 100 * site.fit.preference // most_preferred
+        by_taints = 100 - 100 * site.fit.standing.soft_taints // most_taints
+        by_preference = 100 * site.fit.standing.preference // most_preferred
         site.score = 3 * by_taints + 2 * (by_preference + by_spread + by_affinity) + site.fit.resources
 
 
@@ -153,7 +155,7 @@ def _weigh(sites: list[Site], share_seen: float) -> None:
 def _bypass(layout: Layout, pod: Pod, name: str) -> Forecast:
     result = Forecast(pod, layout)
     if node := layout.cluster.nodes.get(name):
-        result.sites.append(Site(node, [name], Fit(0, 0, 0, False, ()), chance=1))
+        result.sites.append(Site(node, [name], Fit(Standing(0, 0, False, ()), 0), chance=1))
     if others := len(layout.cluster.nodes) - len(result.sites):
         result.refusals["are not the nodeName in its template"] = others
     return result

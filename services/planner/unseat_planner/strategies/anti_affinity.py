@@ -54,8 +54,6 @@ class _Options:
 
 
 class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
-    reads_own_node = False
-
     def upset(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
         return {family(party) for other, _ in opponents(layout, pod) for party in (pod, other)}
 

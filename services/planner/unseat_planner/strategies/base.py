@@ -54,8 +54,8 @@ class Strategy(Generic[A]):
     interchangeable: ClassVar[bool] = False
     # Moves are made for a predicted gain, so the evictor lets each land before the next.
     predictive: ClassVar[bool] = False
-    # It reads nodes other than through their topology labels.
-    reads_own_node: ClassVar[bool] = True
+    # More than the labels of a pod's node can make it object.
+    reads_own_node: ClassVar[bool] = False
 
     def __init__(self, rule: Rule, enabled: Sequence["Strategy[Any]"]) -> None:
         self.rule = rule
@@ -68,6 +68,9 @@ class Strategy(Generic[A]):
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
         """The scopes in which the pod is counted or judged."""
         return (family(pod),)
+
+    def all_scopes(self, cluster: Cluster, pods: Iterable[Pod]) -> set[Hashable]:
+        return {scope for pod in pods for scope in self.scopes(cluster, pod)}
 
     def upset(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
         """The scopes that the pod upsets where it is now, whoever's they are."""

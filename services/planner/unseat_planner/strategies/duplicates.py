@@ -25,7 +25,7 @@ class Admitting(Value, frozen=True):
 def even_share(pods: int, open_nodes: int, closed: Collection[int]) -> int:
     """The lowest ceiling under which all pods fit. `closed` has the pod counts of nodes that take no more."""
     share = max(1, -(-pods // max(1, open_nodes + len(closed))))
-    while share * open_nodes + sum(min(share, count) for count in closed) < pods:
+    while share < pods and share * open_nodes + sum(min(share, count) for count in closed) < pods:
         share += 1
     return share
 
@@ -74,7 +74,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
         counts = _per_node(layout, pod)
 
         def real_share() -> int:
-            takers = {name for site in forecast.sites if site.fit.welcoming for name in site.names}
+            takers = {name for site in forecast.sites if site.welcoming for name in site.names}
             closed = {name: count for name, count in counts.items() if name not in takers}
             if pod.node in closed and not view.could_return(layout, pod):
                 closed[pod.node] -= 1

@@ -98,7 +98,6 @@ class Skew:
 class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
     interchangeable = True
     predictive = True
-    reads_own_node = False
 
     def _enabled(self, rule: SpreadRule) -> bool:
         kind = "DoNotSchedule" if rule.hard else "ScheduleAnyway"
@@ -120,6 +119,10 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         counting = (rule for rule in cluster.spread_rules_in(pod.namespace) if rule.counts(pod))
         carried = spread_rules(pod.namespace, pod.template) if pod.template.spread else ()
         return {Group(rule.namespace, rule.selector) for rule in (*counting, *carried) if self._enabled(rule)}
+
+    def all_scopes(self, cluster: Cluster, pods: Iterable[Pod]) -> set[Hashable]:
+        rules = (rule for name in {pod.namespace for pod in pods} for rule in cluster.spread_rules_in(name))
+        return {Group(rule.namespace, rule.selector) for rule in rules if self._enabled(rule)}
 
     def _skew(self, view: View, layout: Layout, rule: SpreadRule, each: bool = True) -> Skew:
         view.note(topics.Nodes(rule.domains, each))

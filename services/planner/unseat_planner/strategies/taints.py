@@ -28,6 +28,8 @@ def _any_hard(taints: list[Taint]) -> bool:
 
 
 class Taints(Strategy[RemovePodsViolatingNodeTaints]):
+    reads_own_node = True
+
     def violated(self, pod: Pod, node: Node) -> list[Taint]:
         if not node.taints or pod.finished:
             return []
