@@ -81,6 +81,7 @@ class PlannerHeartbeat(Message, frozen=True):
     sequence: int  # its intents take every event and move up to here into account
     futile: tuple[str, ...] = ()  # open moves whose replacement landed where it does not help
     current: tuple[Cause, ...] | None = None  # if given, only these of the predicted plans have reached `sequence`
+    policy: int = 0  # a digest
 
 
 class PlansReset(Message, frozen=True):
@@ -112,6 +113,7 @@ class Move(Message, frozen=True):
     replacement: str = ""
     landed: str = ""
     futile: bool = False
+    attempt: int = 1
 
     @property
     def displaces(self) -> bool:

@@ -234,6 +234,14 @@ def test_the_cordon_brake_does_not_stop_other_evictions():
     assert at_once(world, policy({TAINTS: {}})) == (1, {"brake-cordons"})
 
 
+def test_a_planner_that_settles_for_less_is_not_followed():
+    simulation = Simulation(tainted(web=1), policy({TAINTS: {}}))
+    simulation.terms = Terms(policy({TAINTS: {}}, {"settle": "1h"}), 300)
+    simulation.restart_evictor()
+
+    assert (simulation.run(), simulation.said("wait")) == ([], [("web-0", "policy-differs")])
+
+
 @pytest.mark.parametrize(
     ("own", "expected"),
     [
@@ -280,7 +288,7 @@ def test_the_checks_run_again_just_before_the_call():
     world = tainted(web=2)
     simulation = Simulation(world, policy({TAINTS: {}}))
     move = simulation.open_move()
-    assert simulation.core.still_wanted(move, world.now)
+    assert simulation.core.still_allowed(move, world.now)
 
     world.change(world.pod("web-1"), ready=False)
-    assert not simulation.core.still_wanted(move, world.now)
+    assert not simulation.core.still_allowed(move, world.now)

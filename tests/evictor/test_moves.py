@@ -23,6 +23,7 @@ def drain(replicas=2, settings=UNPACED):
         ((429, "Too many requests", [], "7"), ("throttled", 7, "all")),
         ((429, "still being processed", ["DisruptionBudget"], "10"), ("pdb-refused", 300, "budget")),
         ((403, "DisruptedPods map too big - too many evictions", [], ""), ("pdb-refused", 300, "budget")),
+        ((500, 'Internal error occurred: failed calling webhook "x"', [], ""), ("refused", 300, "pod")),
         ((422, "ValidatingAdmissionPolicy denied request", [], ""), ("refused", 300, "pod")),
     ],
 )
@@ -69,6 +70,38 @@ def test_an_unconfirmed_eviction_that_is_no_longer_wanted_is_dropped_and_is_not_
 
     assert simulation.run(900, step=5) == []
     assert (simulation.core.records.moves.rows, simulation.said("futile")) == ({}, [])
+
+
+def test_pods_whose_evictions_keep_failing_give_way_to_others():
+    world = World("a1", "a2")
+    for app in "abcdef":
+        world.deploy(app, "a1")
+    world.taint("a1")
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    simulation.replies = ["unsure"] * 15
+
+    assert simulation.run(200) == ["f-0"]
+    assert simulation.attempts.count("a-0") == 3
+    assert len(simulation.run(200)) == 6
+
+
+def test_no_sibling_goes_while_a_lost_request_may_yet_arrive_even_if_its_retry_is_called_off():
+    _, simulation = drain()
+    simulation.replies = ["unsure", interpret(422, "", [], "")]
+
+    assert (list(simulation.run(35)), simulation.run(5)) == ([], ["web-1"])
+
+
+def test_two_unconfirmed_siblings_are_both_tried_again():
+    _, simulation = drain()
+    for _ in range(2):
+        simulation.open_move()
+    simulation.announce()
+    simulation.restart_evictor()
+    for move in simulation.core.records.moves:
+        simulation.core.settle(move.pod.uid, move.pod, simulation.world.now)
+
+    assert simulation.run(5) == ["web-0", "web-1"]
 
 
 def test_each_move_gets_its_own_replacement():

@@ -52,10 +52,21 @@ class Site:
         wait_for(f"{app} to be ready", lambda: len(self.kubelet.ready(app)) == replicas)
         return sorted(pod["metadata"]["name"] for pod in self.kubelet.ready(app))
 
-    def start(self, plugins, nats=None, services=SERVICES, settings=None, kubeconfig=None, wait=True, **top_level):
+    def start(
+        self,
+        plugins,
+        nats=None,
+        services=SERVICES,
+        settings=None,
+        kubeconfig=None,
+        wait=True,
+        program=None,
+        **top_level,
+    ):
         """Without `nats`, it starts `unseat run`."""
         policy = policy_file(plugins, settings, **top_level)
         self.fleet = Fleet(self.processes, kubeconfig or self.plane.kubeconfig, nats and nats.url, policy, self.name)
+        self.fleet.program = program or self.fleet.program
         for name in services if nats else ["run"]:
             self.fleet.start(name)
         if wait:

@@ -82,6 +82,19 @@ def test_a_dropped_watch_resumes_and_an_expired_one_lists_again(site, nats, prox
     assert (node_events(site, nats), lists()) == ([("changed", "a1"), ("removed", "a2")], 2)
 
 
+def test_it_lists_again_when_the_clusters_revision_goes_back(site, nats, proxy):
+    site.nodes("a1")
+    site.start({}, nats, ["watcher"], kubeconfig=proxy.kubeconfig)
+    proxy.forwarded.clear()
+
+    restored = b'{"metadata": {"resourceVersion": "1"}}'
+    proxy.fault = lambda request: request.path.endswith("namespaces?limit=1") and request.answer(200, restored)
+
+    wait_for("the lists", lambda: sum("limit=500" in path for _, path, _, _ in proxy.forwarded) == len(KINDS))
+    site.nodes("a2")
+    assert wait_for("the node", lambda: node_events(site, nats)) == [("added", "a2")]
+
+
 def test_a_malformed_object_is_counted_and_the_watch_goes_on(site, nats, proxy):
     def inject(request):
         if not request.path.startswith("/api/v1/nodes?watch"):

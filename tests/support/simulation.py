@@ -66,7 +66,7 @@ class Simulation:
         """Until nothing more happens at this instant."""
         while (move := self.open_move()) or self.core.records.moves.changed:
             if move:
-                assert self.core.still_wanted(move, self.world.now)
+                assert self.core.still_wanted(move) and self.core.still_allowed(move, self.world.now)
                 self.attempts.append(move.pod.name)
                 result = self.replies.pop(0) if self.replies else "evicted"
                 if result == "evicted":

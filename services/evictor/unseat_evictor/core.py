@@ -3,7 +3,7 @@
 Moves begin one at a time. Each change to a move is announced on the log, and nothing more begins until the leading
 planner has evaluated past that announcement, so every intent that is served was planned knowing of every move.
 The announcement of a new move is also read back before the eviction is sent. All that came before it on the log has
-been seen by then, and the checks run once more.
+been seen by then, and the checks run once more just before the call.
 """
 
 import math
@@ -14,24 +14,29 @@ from msgspec.structs import replace
 
 from unseat.cluster import Cluster
 from unseat.messages import Cause, Decision, Move
-from unseat.model import Pod, PodDisruptionBudget
-from unseat.protections import Refusal
+from unseat.model import Node, Pod
 from unseat_evictor.decisions import Published, about_finding, about_move
 from unseat_evictor.gate import Blocked, Gate, Rate, Terms
+from unseat_evictor.holds import Budgets, Holds
 from unseat_evictor.intents import Intent, Planners, Source, intents_of
 from unseat_evictor.moves import Tracker, new_move
 from unseat_evictor.records import Records
 from unseat_evictor.replies import Rebuff, Result
 
 _RELAPSES, _RELAPSE_SECONDS = 3, 3600
-RESEND_SECONDS = 3
+_ATTEMPTS = 3
+_RESEND = Rebuff("unconfirmed", "the last eviction did not take effect, and is tried again", 2)
+_FAILING = Rebuff("api-error", f"{_ATTEMPTS} evictions in a row had no effect", 300)
 
 
 @dataclass(frozen=True)
-class _Hold:
-    rebuff: Rebuff
-    until: float
-    budgets: list[PodDisruptionBudget]
+class _Opening:
+    """What a move that is being carried out was decided on."""
+
+    intent: Intent
+    node: Node
+    budgets: Budgets
+    retried: Move | None
 
 
 class Core:
@@ -45,12 +50,12 @@ class Core:
         self.wake_at = math.inf
         self._rate = Rate(terms.policy)
         self._published = Published()
-        self._holds: dict[tuple[str, str], _Hold] = {}
-        self._budgets_at_opening: dict[str, list[PodDisruptionBudget]] = {}
+        self._holds = Holds()
         self.attach(Cluster(), "")
 
     def attach(self, cluster: Cluster, epoch: str) -> None:
-        self.cluster, self.planners = cluster, Planners(epoch)
+        self.cluster, self.planners = cluster, Planners(epoch, self.terms.policy)
+        self._openings: dict[str, _Opening] = {}
         self.announced: float = math.inf  # the position of the last announcement; infinite while one is on its way
         self._cleared_at: dict[tuple[Cause, str], int] = {}
         for move in self.records.moves:
@@ -73,7 +78,6 @@ class Core:
         futile = lead.heartbeat.futile if lead and lead.heartbeat else ()
         self._tracker(now).advance(futile, judged=lead is None or self._knows_of_all_moves(lead.position))
         self.records.expire(now, self.terms.window)
-        self._holds = {key: hold for key, hold in self._holds.items() if now < hold.until}
         self.wake_at = math.inf
         if lead is None:
             return None
@@ -91,7 +95,7 @@ class Core:
             if uid in moves and moves[uid].state != "retry":
                 continue
             own_gate = self._gate(now, without=uid) if uid in moves else gate
-            if blocked := own_gate.check(intent) or self._held(intent) or self._rate.refusal(now):
+            if blocked := own_gate.check(intent) or self._held(intent, now) or self._rate.refusal(now):
                 waiting[cause].append(about_finding(cause, intent.finding, now, blocked))
                 self.wake_at = min(self.wake_at, blocked[1].until)
             else:
@@ -133,56 +137,48 @@ class Core:
                         history.cause, now, f"it was cured and came back {_RELAPSES} times in an hour"
                     )
 
-    def _hold_keys(self, pod: Pod, budgets: list[PodDisruptionBudget]) -> dict[str, tuple[str, str]]:
-        budget = budgets[0].path if budgets else pod.uid
-        names = {"pod": pod.uid, "budget": budget, "namespace": pod.namespace, "all": ""}
-        return {extent: (extent, name) for extent, name in names.items()}
-
-    def _held(self, intent: Intent) -> Blocked | None:
-        if not self._holds:
-            return None
+    def _held(self, intent: Intent, now: float) -> Blocked | None:
         pod = self.cluster.pods[intent.finding.uid]
-        budgets = self.cluster.budgets_of(pod)
-        for extent, key in self._hold_keys(pod, budgets).items():
-            # Identity, not equality: a budget that was spent and has come back looks as it did.
-            if (hold := self._holds.get(key)) and (
-                extent != "budget" or [*map(id, budgets)] == [*map(id, hold.budgets)]
-            ):
-                return hold.rebuff.verdict, Refusal(hold.rebuff.reason, hold.rebuff.detail, hold.until)
-        return None
+        return self._holds.check(pod, self.cluster.budgets_of(pod), now)
 
     def _open(self, intent: Intent, now: float) -> Move:
-        move = new_move(self._gate(now, without=intent.finding.uid), intent)
+        uid = intent.finding.uid
+        move, retried = new_move(self._gate(now, without=uid), intent), self.records.moves.rows.get(uid)
+        move = replace(move, attempt=retried.attempt + 1) if retried else move
         self.records.moves.put(move)
-        self._budgets_at_opening[move.pod.uid] = self.cluster.budgets_of(move.pod)
+        pod = move.pod
+        self._openings[uid] = _Opening(intent, self.cluster.nodes[pod.node], self.cluster.budgets_of(pod), retried)
         self._rate.spend(now)
         return move
 
-    def still_wanted(self, move: Move, now: float) -> bool:
-        """To be asked when the log has been read exactly up to the move's announcement."""
-        lead = self.planners.lead
-        plans = [lead.with_intents[move.cause]] if lead and move.cause in lead.with_intents else []
-        gate = self._gate(now, without=move.pod.uid)
-        intents = intents_of(plans, self.terms.policy)
-        return any(intent.finding.uid == move.pod.uid and not gate.check(intent) for intent in intents)
+    def still_wanted(self, move: Move) -> bool:
+        """To be asked when the log has been read exactly up to the move's announcement, which ends the intent."""
+        plan = self.planners.lead.with_intents.get(move.cause) if self.planners.lead else None
+        return plan is not None and any((each.uid, each.verdict) == (move.pod.uid, "evict") for each in plan.findings)
+
+    def still_allowed(self, move: Move, now: float) -> bool:
+        """To be asked at the last moment before the call."""
+        opening = self._openings[move.pod.uid]
+        unchanged = self.cluster.nodes.get(move.pod.node) == opening.node
+        return unchanged and not self._gate(now, without=move.pod.uid).check(opening.intent)
 
     def conclude(self, uid: str, result: Result | None, now: float, note: str = "") -> None:
         """Takes the result of carrying out a move. None means that it was called off."""
-        budgets = self._budgets_at_opening.pop(uid, [])
-        if (move := self.records.moves.rows.get(uid)) is None:
-            return
+        opening, move = self._openings.pop(uid), self.records.moves.rows[uid]
+        if isinstance(result, Rebuff):
+            self._holds.add(result, move.pod, opening.budgets, now)
         if result == "evicted":
             self._tracker(now).accept(move)
+        elif result == "vanished" and opening.retried:
+            self.records.moves.put(replace(move, state="unsure"))
         elif isinstance(result, str):
             self.records.moves.put(replace(move, state=result))
-            if result == "denied":
-                self.decisions.append(about_move(move, now, "wait", "denied", f"{move.detail}, but {note}"))
+        elif opening.retried:  # the earlier request may still take effect
+            self.records.moves.put(opening.retried)
         else:
             self.records.moves.drop(uid)
-            if result:
-                self._holds[self._hold_keys(move.pod, budgets)[result.extent]] = _Hold(
-                    result, now + result.seconds, budgets
-                )
+        if result == "denied":
+            self.decisions.append(about_move(move, now, "wait", "denied", f"{move.detail}, but {note}"))
         if isinstance(result, str):
             self._published.forget(uid)
 
@@ -192,8 +188,7 @@ class Core:
         if move is None or move.state != "unsure":
             return
         if fresh and fresh.uid == uid and not fresh.terminating:
-            self.records.moves.put(replace(move, state="retry"))
-            rebuff = Rebuff("unconfirmed", "the last eviction did not take effect, and is tried again", RESEND_SECONDS)
-            self._holds["pod", uid] = _Hold(rebuff, move.opened + RESEND_SECONDS, [])
+            self.records.moves.put(replace(move, state="retry", opened=now))
+            self._holds.add(_RESEND if move.attempt < _ATTEMPTS else _FAILING, move.pod, [], now)
         else:
             self._tracker(now).accept(move, " (the reply was lost, but the pod has gone)")

@@ -32,7 +32,7 @@ class DryRun:
     async def _session(self) -> None:
         async with self._connect() as bus, self._following.follow(bus) as follower, anyio.create_task_group() as tasks:
             tasks.start_soon(self._reporter.publish, bus)
-            planners, requests = Planners(follower.epoch), PlanRequests(bus)
+            planners, requests = Planners(follower.epoch, self._terms.policy), PlanRequests(bus)
             await requests.ask()
             while True:
                 entries = []

@@ -157,9 +157,11 @@ class Gate:
 
     def _turn(self, intent: Intent, pod: Pod) -> Refusal | None:
         """What open moves have a prior claim to."""
+        own = self.records.moves.rows.get(pod.uid)
+        retrying = own is not None and (own.state == "retry" or own.attempt > 1)
         for move in self.moves.values():
             related = move.cause == intent.plan.cause or move.pod.owner_uid == pod.owner_uid
-            if related and move.state in ("unsure", "retry"):
+            if related and move.state in ("unsure", "retry") and not retrying:
                 return Refusal("unconfirmed", f"the eviction of {move.pod.name} has to be settled first")
             # A forecast is surest when no other replacement is on its way to the scheduler.
             until = math.inf if related else move.opened + _BINDING_SECONDS

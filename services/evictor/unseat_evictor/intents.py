@@ -1,6 +1,7 @@
 """The planners' plans, as far as the log has been read.
 
 Planners each plan every scope, so one of them leads, and the others' plans are kept for when it fails or falls behind.
+A planner with another policy than the evictor's leads only if there is no other.
 """
 
 import math
@@ -60,8 +61,8 @@ class Source:
 
 
 class Planners:
-    def __init__(self, epoch: str) -> None:
-        self._epoch = epoch
+    def __init__(self, epoch: str, policy: Policy) -> None:
+        self._epoch, self._policy = epoch, policy.digest
         self._sources: dict[str, Source] = {}
         self._lag: tuple[int, float] | None = None  # a position that another planner had reached, and when
         self.lead: Source | None = None
@@ -93,6 +94,7 @@ class Planners:
             name: each for name, each in self._sources.items() if now - each.seen < PLANNER_SILENCE_SECONDS
         }
         live = [source for source in self._sources.values() if source.heartbeat]
+        live = [source for source in live if source.heartbeat and source.heartbeat.policy == self._policy] or live
         best, lead = max(live, key=lambda source: source.position, default=None), self.lead
         if best and lead in live and lead:
             if self._lag is None or lead.position >= self._lag[0]:

@@ -44,6 +44,8 @@ def interpret(code: int, message: str, causes: list[str], retry_after: str) -> R
         return Rebuff("pdb-refused", "its PodDisruptionBudget lists too many unconfirmed evictions", _LONG, "budget")
     if code == 401 or (code == 403 and "cannot create" in message):
         return Rebuff("forbidden", f"RBAC must allow create on pods/eviction: {message}", 10, "namespace")
-    if code == 409 or code >= 500:  # a changed UID, or a failure halfway: only the pod can tell
+    if code == 409 or (
+        code >= 500 and "failed calling webhook" not in message
+    ):  # a changed UID, or a failure halfway: only the pod can tell
         return "unsure"
     return Rebuff("refused", f"the API server refused ({code}): {message}", _LONG)

@@ -112,7 +112,7 @@ class _Session:
                     for move in message.open:
                         pending = self._confirmations.get(move.pod.uid)
                         if pending and pending.move.opened == move.opened and not pending.done.is_set():
-                            pending.wanted = self._core.still_wanted(move, time.time())
+                            pending.wanted = self._core.still_wanted(move)
                             pending.done.set()
             self._bell.ring()
             await self._requests.ask_if_needed()
@@ -137,7 +137,9 @@ class _Session:
             return "vanished", ""
         if fresh != move.pod:
             return Rebuff("stale", "the pod has changed since it was judged", 0.5), ""
-        if not confirmation.wanted or self._halted() or self._lease.paused or time.monotonic() - began > _FRESH_SECONDS:
+        self._core.paused = self._lease.paused
+        in_time = not self._halted() and time.monotonic() - began < _FRESH_SECONDS
+        if not (in_time and confirmation.wanted and self._core.still_allowed(move, time.time())):
             return None, ""
         return await calls.evict(self._api, move, self._core.terms.policy.document.grace_period_seconds)
 

@@ -90,7 +90,9 @@ class Planner:
                 was_behind = engine.behind
                 current = tuple(cause for cause in engine.evaluated if cause in engine.plans) if was_behind else None
                 futile = tuple(sorted(engine.futile))
-                messages.append(PlannerHeartbeat(self._name, follower.epoch, reported, futile, current))
+                messages.append(
+                    PlannerHeartbeat(self._name, follower.epoch, reported, futile, current, self._policy.digest)
+                )
                 await send(bus, messages)
             self._trouble.clear()
             send_all, entries = False, []

@@ -7,7 +7,7 @@ import aiohttp
 import anyio
 import msgspec
 
-from unseat.decode import Kind, Malformed
+from unseat.decode import KINDS, Kind, Malformed
 from unseat.errors import Unavailable
 from unseat.kube.api import Api, Reply
 from unseat.model import AnyObject
@@ -47,6 +47,15 @@ def _decode(kind: Kind, raw: msgspec.Raw) -> AnyObject:
     return item
 
 
+def _page(api: Api, kind: Kind, reply: Reply) -> _Page:
+    if reply.code != 200:
+        raise api.refusal(reply, "list", kind.resource)
+    try:
+        return msgspec.json.decode(reply.body, type=_Page)
+    except ValueError as error:
+        raise Unavailable(f"{api.address} did not answer with a list of {kind.resource}: {error}") from error
+
+
 async def list_all(api: Api, kind: Kind, malformed: Callable[[str], None]) -> tuple[list[AnyObject], str]:
     """The objects, and the version from which to watch."""
     items: list[AnyObject] = []
@@ -56,12 +65,7 @@ async def list_all(api: Api, kind: Kind, malformed: Callable[[str], None]) -> tu
         if reply.code == 410 and token:  # going on with the token that it offers would mix two moments
             items, token = [], ""
             continue
-        if reply.code != 200:
-            raise api.refusal(reply, "list", kind.resource)
-        try:
-            page = msgspec.json.decode(reply.body, type=_Page)
-        except ValueError as error:
-            raise Unavailable(f"{api.address} did not answer with a list of {kind.resource}: {error}") from error
+        page = _page(api, kind, reply)
         for raw in page.items or ():
             try:
                 items.append(_decode(kind, raw))
@@ -71,14 +75,30 @@ async def list_all(api: Api, kind: Kind, malformed: Callable[[str], None]) -> tu
             return items, page.metadata.resource_version
 
 
+async def revision(api: Api, seconds: float) -> int:
+    """The cluster's latest resourceVersion, or 0 if it is no number."""
+    kind = KINDS["Namespace"]
+    reply = await api.call("GET", kind.path, query={"limit": 1}, seconds=seconds)
+    version = _page(api, kind, reply).metadata.resource_version
+    return int(version) if version.isdecimal() else 0
+
+
 class Reflector:
     def __init__(self, api: Api, kind: Kind, mirror: Mirror) -> None:
         self._api, self._kind, self._mirror = api, kind, mirror
         self._version = ""
+        self._attempt = anyio.CancelScope()
         self.trouble = Trouble(f"listing {kind.resource}")
 
     async def run(self) -> None:
-        await persist(self._keep_up, self.trouble)
+        while True:
+            with anyio.CancelScope() as self._attempt:
+                await persist(self._keep_up, self.trouble)
+
+    def start_over(self) -> None:
+        self._version = ""
+        self.trouble.reason = f"listing {self._kind.resource}"
+        self._attempt.cancel()
 
     async def _keep_up(self) -> None:
         while True:
@@ -108,7 +128,7 @@ class Reflector:
                 self._take(line)
 
     def _failure(self, reply: Reply) -> Unavailable:
-        if reply.code not in (401, 403, 429):  # 410, or a version that a restored cluster has never had
+        if reply.code not in (401, 403, 429):  # 410 above all: the version is too old
             self._version = ""
         return self._api.refusal(reply, "watch", self._kind.resource)
 

@@ -9,7 +9,7 @@ from unseat.kube.lease import Lease
 from unseat.runtime.supervision import Trouble, persist
 from unseat_watcher.changes import Mirror
 from unseat_watcher.publisher import Publisher
-from unseat_watcher.reflector import Reflector
+from unseat_watcher.reflector import Reflector, revision
 
 _PROBE_SECONDS = 2
 _PROBE_PATIENCE = 3
@@ -20,6 +20,7 @@ class Watcher:
         """Without a Lease it must be the only watcher on its bus."""
         self._api, self._connect, self._lease = api, connect, lease
         self._reflectors: list[Reflector] = []
+        self._revision = 0
         self._api_trouble = Trouble("connecting to the API server")
         self._bus_trouble = Trouble("starting")
 
@@ -54,11 +55,10 @@ class Watcher:
             await persist(publish, self._bus_trouble)
 
     async def _probe(self) -> None:
-        """A watch on a frozen server looks just like one on a quiet cluster."""
+        """A watch on a frozen server, or on one restored from a backup, looks just like one on a quiet cluster."""
         while True:
-            namespaces = KINDS["Namespace"]
-            reply = await self._api.call("GET", namespaces.path, query={"limit": 1}, seconds=_PROBE_PATIENCE)
-            if reply.code != 200:
-                raise self._api.refusal(reply, "list", namespaces.resource)
+            before, self._revision = self._revision, await revision(self._api, _PROBE_PATIENCE)
+            for reflector in self._reflectors if self._revision < before else ():
+                reflector.start_over()
             self._api_trouble.clear()
             await anyio.sleep(_PROBE_SECONDS)

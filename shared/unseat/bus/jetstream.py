@@ -123,7 +123,7 @@ class JetStreamBus:
             )
 
         with self._failing_as_unavailable():
-            await self._js.subscribe(
+            subscription = await self._js.subscribe(
                 f"{self._prefix}>",
                 stream=f"{self._name}-{stream}",
                 cb=deliver,
@@ -138,7 +138,8 @@ class JetStreamBus:
         finally:
             sentinel.cancel()
             self._inboxes.remove(inbox)
-            inbox.fail("the reader is closed")
+            with anyio.move_on_after(2, shield=True), suppress(nats_errors.Error):
+                await subscription.unsubscribe()
 
     async def _notice_silence(self, inbox: Inbox, stream: Stream) -> None:
         """A consumer whose stream was deleted, replaced or cut back just goes quiet."""

@@ -54,7 +54,7 @@ class Lease:
                         tasks.start_soon(work)
                         while self.held:
                             await anyio.sleep(self._seconds / 7.5)
-                            await self._contend()
+                            await self._contend(renewing=True)
                         tasks.cancel_scope.cancel()
                     log.warning("lost the Lease %s", self._name)
                 await anyio.sleep(self._seconds / 15)
@@ -76,10 +76,12 @@ class Lease:
             self._valid_until = -math.inf
         return lease
 
-    async def _contend(self) -> None:
+    async def _contend(self, renewing: bool = False) -> None:
+        """A Lease that has been another's is never just renewed: what the work remembers is out of date."""
         try:
             lease = await self.read()
-            if self._is_free(lease):
+            ours = lease is not None and lease["spec"].get("holderIdentity") == self._identity
+            if self._is_free(lease) and (ours or not renewing):
                 await self._write(lease, self._identity)
             self.trouble.clear()
         except Unavailable as error:

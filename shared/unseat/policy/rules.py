@@ -21,6 +21,7 @@ class Rule:
     args: PodFilter
     evictor: DefaultEvictor
     nodes: Selector
+    digest: int  # of what only a planner checks, so that the evictor can tell if theirs is another policy
 
     @property
     def strategy(self) -> str:
@@ -29,13 +30,6 @@ class Rule:
     @property
     def balances(self) -> bool:
         return isinstance(self.args, BALANCE)
-
-    @cached_property
-    def digest(self) -> int:
-        """Covers what only a planner checks, so that the evictor can tell that theirs is another policy."""
-        return crc32(
-            msgspec.json.encode((self.args, self.evictor.node_fit, self.evictor.node_selector), order="sorted")
-        )
 
     @cached_property
     def protections(self) -> frozenset[str]:
@@ -67,7 +61,14 @@ class Policy:
         if missing := unbuilt(document):
             raise InputError("\n".join(f"{origin}: {name} is not built yet; take it out to go on" for name in missing))
         self.document = document
-        self.settings = document.unseat
+        self.settings = settings = document.unseat
+        planning = (
+            settings.settle,
+            settings.balance_settle,
+            settings.transient_taint_settle,
+            settings.scheduler_scoring,
+        )
+        self.digest = _digest(document.profiles, document.node_selector, planning)
         rules = []
         names = [profile.name for profile in document.profiles]
         for index, profile in enumerate(document.profiles):
@@ -77,8 +78,13 @@ class Policy:
             for strategy in dict.fromkeys(profile.plugins.deschedule.enabled + profile.plugins.balance.enabled):
                 args = profile.args(strategy)
                 assert isinstance(args, PodFilter) and isinstance(evictor, DefaultEvictor)
-                rules.append(Rule(name, args, evictor, document.node_selector))
+                digest = _digest(args, evictor.node_fit, evictor.node_selector, planning)
+                rules.append(Rule(name, args, evictor, document.node_selector, digest))
         self.rules = sorted(rules, key=lambda rule: rule.balances)
+
+
+def _digest(*parts: object) -> int:
+    return crc32(msgspec.json.encode(parts, order="sorted"))
 
 
 def unbuilt(document: Document) -> list[str]:

@@ -63,9 +63,9 @@ class Window(Section):
 
 
 class Settings(Section):
-    settle: Duration = 10
-    balance_settle: Duration = 120
-    transient_taint_settle: Duration = 300
+    settle: Duration = 10.0
+    balance_settle: Duration = 120.0
+    transient_taint_settle: Duration = 300.0
     evictions_per_second: Annotated[float, Between(0, 1e6)] = 5
     burst: Positive = 10
     max_in_flight: Positive | None = None

@@ -1,0 +1,44 @@
+"""What version 1 stored must open whole. To change the format, add a file beside formats/v1.jsonl; never edit it."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from msgspec.json import Decoder
+
+from unseat import messages
+from unseat_evictor import records
+
+STORED = (
+    messages.LogMessage
+    | messages.Decision
+    | messages.SnapshotPointer
+    | messages.SnapshotPart
+    | messages.Move
+    | records.Eviction
+    | records.History
+    | records.Debt
+    | records.Stalls
+)
+HERE = Path(__file__).parent
+SAMPLES = (HERE / "formats/v1.jsonl").read_text().splitlines()
+DOCUMENTED = re.findall(r"```json\n(.*?)```", (HERE.parent / "docs/messages.md").read_text(), re.DOTALL)
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+@pytest.mark.parametrize("text", SAMPLES + DOCUMENTED, ids=lambda text: json.loads(text)["type"])
+def test_nothing_is_lost_in_reading(text):
+    message = messages.decode(text.encode(), Decoder(STORED))
+    assert holds(json.loads(messages.encode(message)), json.loads(text))
+
+
+def test_there_is_a_sample_of_every_type():
+    assert {json.loads(text)["type"] for text in SAMPLES} == {each.__name__ for each in STORED.__args__}
