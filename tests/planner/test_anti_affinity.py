@@ -109,6 +109,34 @@ def test_with_nowhere_to_go_only_node_fit_holds_a_pod_back():
     assert decision.detail.endswith("0 of 2 nodes help: 2 are ruled out by pod anti-affinity")
 
 
+def test_victims_must_fit_together():
+    world = World()
+    world.node("a1", cpu=8)
+    world.node("b1", cpu=2.5)
+    world.deploy("big", "a1 a1", cpu="2", affinity=repels("small", ZONE))
+    world.deploy("small", "a1 a1 a1")
+
+    assert Simulation(world, policy({ANTI_AFFINITY: {}})).run() == ["small-0", "small-1", "small-2"]
+
+
+def test_the_victim_with_the_fewest_places_to_go_goes_first():
+    world = World("a1", "b1", "c1")
+    world.deploy("api", "a1 c1", affinity=repels("web"))
+    world.deploy("web", "a1 a1", affinity=repels("web"))
+
+    assert Simulation(world, policy({ANTI_AFFINITY: {}})).run() == ["web-0", "api-0"]
+    assert (world.per_node("api"), world.per_node("web")) == ({"c1": 2}, {"a1": 1, "b1": 1})
+
+
+def test_profiles_share_one_answer():
+    world = World("a1", "b1")
+    world.deploy("web", "a1 a1 a1", affinity=repels("db", ZONE))
+    world.deploy("db", "a1")
+    files = [build.policy_file({ANTI_AFFINITY: {"labelSelector": build.selector(app=app)}}) for app in ("web", "db")]
+
+    assert list(world.plan(policy({}, profiles=[each["profiles"][0] for each in files]))) == ["db-0"]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_cover_is_the_cheapest(seed):
     draw, vertices = random.Random(seed), list("abcdefghij")

@@ -84,6 +84,35 @@ def test_one_move_serves_two_constraints():
     assert run(world, {SPREAD: {}, DUPLICATES: {}}) == ["web-1"]
 
 
+def test_zone_moves_leave_the_hosts_even_too():
+    world = World("a1", "a2", "b1", "c1")
+    world.deploy(
+        "web", "a1 a1 a2 a2 a2", topologySpreadConstraints=[spread("web"), spread("web", HOSTNAME, hard=False)]
+    )
+
+    assert len(run(world, {SPREAD: build.BOTH_KINDS})) == 3
+
+
+def test_a_small_zone_is_filled_with_small_pods():
+    world = World("a1", "b1")
+    world.node("c1", cpu=1)
+    constraints = [spread("", labelSelector=build.selector(tier="front"))]
+    for app, nodes, cpu in (("big", "a1 b1", "1"), ("small", "a1 a1 b1 b1", "500m")):
+        world.deploy(app, nodes, labels={"tier": "front"}, cpu=cpu, topologySpreadConstraints=constraints)
+
+    assert run(world, {SPREAD: {}}) == ["small-0", "small-2"]
+
+
+def test_plan_lets_independent_workloads_go_together_but_not_into_the_same_room():
+    world = World("a1")
+    world.node("b1", cpu=2)
+    for app in ("api", "db", "web"):
+        world.deploy(app, "a1", cpu="1", affinity=build.prefers(ZONE, "b"))
+
+    plan = world.plan(policy({NODE_AFFINITY: build.BOTH_TYPES}))
+    assert {name: each.verdict for name, each in plan.items()} == {"api-0": "evict", "db-0": "evict", "web-0": "spare"}
+
+
 def test_a_hard_constraint_is_mended_at_the_cost_of_a_soft_one_and_of_duplicates():
     world = World("a1", "a2", "a3", "b1")
     world.deploy("web", "a1 a2 a3 b1", topologySpreadConstraints=[spread("web"), spread("web", HOSTNAME, hard=False)])

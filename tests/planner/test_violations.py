@@ -140,7 +140,7 @@ def test_two_plans_do_not_claim_the_same_room():
 
     assert [(each.verdict, each.reason) for each in world.plan(rules).values()] == [
         ("evict", "taint"),
-        ("wait", "no-room"),
+        ("spare", "no-room"),
     ]
     assert Simulation(world, rules).run() == ["api-0"]
 

@@ -117,7 +117,7 @@ class World:
         owner = self.cluster.owners.get(pod.owner_uid)
         labels = (owner and owner.pod_labels) or pod.labels
         fresh = {"node": "", "phase": "Pending", "ready": False, "created": self.now, "started": None, "containers": ()}
-        self.change(pod, uid=f"{name}#{next(self._serial)}", name=name, labels=labels, **fresh)
+        self.change(pod, uid=f"{next(self._serial):05}", name=name, labels=labels, **fresh)
 
     def tick(self, seconds):
         self.schedule()

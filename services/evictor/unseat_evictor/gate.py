@@ -65,7 +65,10 @@ class Gate:
             or self._turn(intent, pod)
             or self._in_flight()
         )
-        return ("spare" if refusal.reason == SEVERAL_BUDGETS else "wait", refusal) if refusal else None
+        if refusal is None:
+            return None
+        no_use = refusal.reason == SEVERAL_BUDGETS or (refusal.reason == "no-room" and not finding.cordon)
+        return "spare" if no_use else "wait", refusal
 
     @cached_property
     def _unsent(self) -> set[str]:
@@ -157,6 +160,8 @@ class Gate:
 
     def _turn(self, intent: Intent, pod: Pod) -> Refusal | None:
         """What open moves have a prior claim to."""
+        if intent.finding.room and not self.target(intent.finding, pod):
+            return Refusal("no-room", "other moves have claimed the room for its replacement")
         own = self.records.moves.rows.get(pod.uid)
         retrying = own is not None and (own.state == "retry" or own.attempt > 1)
         for move in self.moves.values():
@@ -167,8 +172,6 @@ class Gate:
             until = math.inf if related else move.opened + _BINDING_SECONDS
             if intent.plan.balancing and move.needs_room and self.now < until:
                 return Refusal("landing", f"the replacement of {move.pod.name} has to land first", until)
-        if intent.finding.room and not self.target(intent.finding, pod):
-            return Refusal("no-room", "other moves have claimed the room for its replacement")
         return None
 
     @cached_property

@@ -1,5 +1,6 @@
 """What the evictor would do with some plans, starting from rest. It serves `unseat plan` and dry runs."""
 
+import math
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -25,8 +26,8 @@ def preview(terms: Terms, cluster: Cluster, plans: Collection[Plan], now: float)
         if intent.finding.uid not in moves:
             blocked = gate.check(intent) or rate.refusal(now)
             decision = about_finding(intent.plan.cause, intent.finding, now, blocked)
-            if not blocked:
-                move = moves[intent.finding.uid] = new_move(gate, intent)
+            if not blocked:  # the moment that others give it to bind is not worth reporting as a wait
+                move = moves[intent.finding.uid] = replace(new_move(gate, intent), opened=-math.inf)
                 decision = replace(decision, target=move.target if move.replaced else None)
                 gate = Gate(terms, cluster, records, moves, now)
                 rate.spend(now)

@@ -5,8 +5,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec.structs import replace
-
 from unseat.model import Node, Pod
 from unseat.protections import Refusal
 from unseat.scheduling.fit import is_welcoming
@@ -118,8 +116,7 @@ class Assessor:
 
 
 def _landing(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Prospect:
-    layout = forecast.layout.book(replace(forecast.pod, node=target)) if target else forecast.layout
-    return Prospect(layout, target, tuple(room), gain)
+    return Prospect(forecast.landed_on(target), target, tuple(room), gain)
 
 
 def _count(times: int, predicate: str) -> str:

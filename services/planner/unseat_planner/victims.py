@@ -137,7 +137,7 @@ class Planning:
             )
             for each in objections
         ]
-        candidates.sort(key=lambda each: (each[0], -each[1], importance(each[2].pod), each[2].rank))
+        candidates.sort(key=lambda each: (each[0], -each[1], importance(each[2].pod), *_fit_order(layout, each[2])))
         best, best_harm = None, None
         tried: set[Hashable] = set()
         tries: Counter[Hashable] = Counter()
@@ -146,7 +146,7 @@ class Planning:
                 break
             pod = objection.pod
             # Pods of one kind on one node fare alike, and a few nodes of a kind speak for the rest.
-            kind = (pod.owner_uid, pod.template, volumes_of(view.cluster, pod), objection.rank, pressure)
+            kind = (pod.owner_uid, pod.template, volumes_of(view.cluster, pod), _fit_order(layout, objection), pressure)
             if (kind, pod.node) in tried or tries[kind] == _TRIES_PER_KIND:
                 continue
             tried.add((kind, pod.node))
@@ -191,3 +191,10 @@ class Planning:
             objection.cordon,
             objection.rank,
         )
+
+
+def _fit_order(layout: Layout, objection: Objection) -> tuple[float, ...]:
+    """From the most crowded domain and node, and then the smallest, which leaves the most room for the next."""
+    pod, demand = objection.pod, objection.pod.template.demand
+    siblings = layout.remember(("per node", pod.owner_uid), lambda: Counter(each.node for each in layout.siblings(pod)))
+    return objection.rank, -siblings[pod.node], demand.scored_cpu, demand.scored_memory

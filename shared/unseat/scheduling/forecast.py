@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring
 from unseat.scheduling.fit import Fit, Habitat, Needs, Standing, volumes_of
@@ -43,6 +45,9 @@ class Forecast:
     @property
     def likeliest(self) -> str | None:
         return self.sites[0].node.name if self.sites else None
+
+    def landed_on(self, node: str | None) -> Layout:
+        return self.layout.book(replace(self.pod, node=node)) if node else self.layout
 
     def landings(self) -> list[tuple[Node, float]]:
         """The likely nodes with their chances, best first; an even sample of them where there are many."""
