@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from unseat_cli.lab.processes import wait_for
@@ -12,14 +13,13 @@ DEMO = "import sys; from unseat_cli.main import main; sys.exit(main(['demo']))"
 
 
 def survivors(session):
-    def is_member(pid):
+    def is_member(process):
         try:
-            return os.getsid(pid) == session
-        except OSError:
+            return os.getsid(process.pid) == session and process.status() != psutil.STATUS_ZOMBIE
+        except (OSError, psutil.Error):
             return False
 
-    rows = map(str.split, subprocess.check_output(["ps", "-A", "-o", "pid=,stat="], text=True).splitlines())
-    return [pid for pid, state in rows if not state.startswith("Z") and is_member(int(pid))]
+    return list(filter(is_member, psutil.process_iter()))
 
 
 def start(code, folder):

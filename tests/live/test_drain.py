@@ -161,12 +161,10 @@ def test_a_new_zone_gets_its_share_and_a_conflict_ends_with_the_fewest_evictions
 
 def test_a_scheduler_that_surprises_us_costs_one_eviction_even_across_a_restart(site, nats):
     site.nodes("a1", cpu=8, labels={"pool": "steady"})
-    site.deploy("web", 4, affinity=build.prefers("pool", "spot"))
+    site.deploy("web", 4, kind="ReplicaSet", affinity=build.prefers("pool", "spot"))
     # The pods say one thing and their ReplicaSet's template another, as under a mutating webhook.
-    (owner,) = site.client.items(f"/apis/apps/v1/namespaces/{site.name}/replicasets")
-    site.client.call("DELETE", f"/apis/apps/v1/namespaces/{site.name}/deployments/web")
     steady = {"spec": {"template": {"spec": {"nodeSelector": {"pool": "steady"}}}}}
-    site.client.call("PATCH", f"/apis/apps/v1/namespaces/{site.name}/replicasets/{owner['metadata']['name']}", steady)
+    site.client.call("PATCH", f"/apis/apps/v1/namespaces/{site.name}/replicasets/web", steady)
     fleet = site.start({build.NODE_AFFINITY: build.BOTH_TYPES}, nats, settings=UNPACED)
 
     site.nodes("a2", labels={"pool": "spot"})

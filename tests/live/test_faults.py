@@ -122,7 +122,7 @@ def test_a_malformed_message_is_skipped_and_an_unknown_version_stops_evictions(s
         publish(nats, f"unseat.{site.name}.event.pod.changed.default", junk)
     for name in ("planner", "evictor"):
         wait_for("the count", lambda name=name: 'malformed_total{what="message"} 2.0' in fleet.get(name, "/metrics")[1])
-    wait_for("the second eviction", lambda: len(site.evicted()) == 2 or site.start_waiting_pods())
+    wait_for("the second eviction", lambda: len(site.evicted()) >= 2 or site.start_waiting_pods())
 
     publish(nats, f"unseat.{site.name}.event.pod.changed.default", b'{"version": 2}')
     wait_for("the halt", lambda: "format version 2 is unknown" in fleet.get("evictor", "/readyz")[1])

@@ -32,6 +32,7 @@ def test_the_model_agrees_with_the_real_scheduler(site):
         f"{tally.placements} placements, {tally.placed} placed, {tally.contested} with a choice of nodes: "
         f"{tally.top_choice} on a top-scoring node, {tally.same_scores} with the same differences between all scores"
     )
+    print(*(f"{times:4} x nodes that {refusal}" for refusal, times in tally.refusals.most_common()), sep="\n")
     assert tally.wrongly_feasible == []
     assert tally.wrongly_refused == []
     assert tally.contested > tally.placements / 3

@@ -1,11 +1,13 @@
 """Child processes that cannot outlive this one."""
 
+import random
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -14,12 +16,13 @@ _handed_out: set[int] = set()
 
 
 def free_port() -> int:
+    """Below the range that outgoing connections draw from, so that none takes it before its server starts."""
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            port: int = server.getsockname()[1]
-        if port not in _handed_out:  # its first user may not have bound it yet
-            _handed_out.add(port)
-            return port
+        port = random.randrange(12000, 32000)
+        if port not in _handed_out:
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                _handed_out.add(port)
+                return port
 
 
 def is_listening(port: int) -> bool:
