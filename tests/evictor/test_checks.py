@@ -284,6 +284,20 @@ def test_a_planner_must_have_seen_the_change_that_unblocked_its_intent():
     assert (simulation.run(), simulation.said("withdrawn")) == ([], [("web-0", "withdrawn")])
 
 
+def test_a_planner_must_have_seen_the_last_change_to_the_pods_node():
+    world = tainted(web=1)
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    simulation.core.paused = True
+    simulation.react()
+    simulation.core.paused = simulation.planning = False
+    world.node("a3")
+    assert simulation.open_move() is None
+
+    simulation.planned_to = simulation.position
+    world.change(world.cluster.nodes["a1"], taints=())
+    assert simulation.open_move() is None
+
+
 def test_the_checks_run_again_just_before_the_call():
     world = tainted(web=2)
     simulation = Simulation(world, policy({TAINTS: {}}))

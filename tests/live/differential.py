@@ -17,6 +17,7 @@ from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
 from unseat.wellknown import HOSTNAME, ZONE
 from unseat_cli.lab import manifests
+from unseat_cli.lab.client import collection_of
 from unseat_cli.lab.control_plane import PACKING_SCHEDULER
 from unseat_cli.lab.processes import wait_for
 
@@ -47,9 +48,14 @@ class Trial:
         owners = [manifests.manifest("v1", "ReplicationController", app, spec=self._controller(app)) for app in APPS]
         self.owners = {each["metadata"]["name"]: each["metadata"]["uid"] for each in site.create(*owners)}
         for name, zone, by_label in (("in-a", "a", False), ("in-b", "b", True), ("last", "z", False)):
-            site.create(*build.bound_claim(name, zone, site.name, by_label))
-            path = f"/api/v1/namespaces/{site.name}/persistentvolumeclaims/{name}"
-            wait_for("the claim", lambda path=path: site.client.call("GET", path)["status"]["phase"] == "Bound")
+            volume, claim = build.bound_claim(name, zone, site.name, by_label)
+            self._create_and_await(volume, "Available")  # a claim that comes before its volume waits for a resync
+            self._create_and_await(claim, "Bound")
+
+    def _create_and_await(self, item, phase):
+        (created,) = self.site.create(item)
+        path = f"{collection_of(created)}/{created['metadata']['name']}"
+        wait_for(f"{path} to be {phase}", lambda: self.site.client.call("GET", path)["status"]["phase"] == phase)
 
     @staticmethod
     def _controller(app):

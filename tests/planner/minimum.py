@@ -48,7 +48,7 @@ class Case:
         free = [name for name, slots in zip(self.nodes, self.slots, strict=True) for _ in range(slots)]
         for app, replicas in (("web", random.randint(3, 7)), ("api", random.randint(1, 3))):
             homes = []
-            for _ in range(replicas):  # crowded, as after a zone or a node was away
+            for _ in range(min(replicas, len(free) - (app == "web"))):  # crowded, as after a zone or a node was away
                 homes.append(free.pop(min(random.randrange(len(free)), random.randrange(len(free)))))
             world.deploy(app, homes, cpu="1", **self._spec(app))
 

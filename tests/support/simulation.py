@@ -17,7 +17,7 @@ class Simulation:
         self.evicted, self.attempts, self.times, self.decisions = [], [], [], []
         self.replies = []  # given instead of carrying out the next evictions
         self.planning = True  # off, the planner falls behind but stays alive
-        self._planned = 0
+        self.planned_to = 0
         world.listeners.append(self._observe)
         self._start_evictor(Records())
 
@@ -53,10 +53,10 @@ class Simulation:
         now, planners = self.world.now, self.core.planners
         self.announce()
         if self.planning:
-            self._planned = self.position
+            self.planned_to = self.position
             for plan in self.engine.finish(now):
                 planners.take(replace(plan, planner="p"), now)
-        planners.take(PlannerHeartbeat("p", "epoch", self._planned, tuple(self.engine.futile)), now)
+        planners.take(PlannerHeartbeat("p", "epoch", self.planned_to, tuple(self.engine.futile)), now)
         move = self.core.step(now, self.position)
         self.decisions += self.core.decisions
         self.core.decisions.clear()

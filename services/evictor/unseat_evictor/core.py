@@ -39,6 +39,15 @@ class _Opening:
     retried: Move | None
 
 
+@dataclass(frozen=True)
+class _Clearance:
+    """Since when an intent has passed every check, for this pod on this node."""
+
+    position: int
+    pod: Pod
+    node: Node
+
+
 class Core:
     """Lasts for one term of the Lease. `attach` gives it each new view of the cluster."""
 
@@ -57,7 +66,7 @@ class Core:
         self.cluster, self.planners = cluster, Planners(epoch, self.terms.policy)
         self._openings: dict[str, _Opening] = {}
         self.announced: float = math.inf  # the position of the last announcement; infinite while one is on its way
-        self._cleared_at: dict[tuple[Cause, str], int] = {}
+        self._cleared_at: dict[tuple[Cause, str], _Clearance] = {}
         for move in self.records.moves:
             if move.state == "opened":
                 self.records.moves.put(replace(move, state="unsure"))
@@ -99,15 +108,20 @@ class Core:
                 waiting[cause].append(about_finding(cause, intent.finding, now, blocked))
                 self.wake_at = min(self.wake_at, blocked[1].until)
             else:
-                # Whatever unblocked it may also have made it pointless, and only the planner can tell.
-                cleared_at[key] = self._cleared_at.get(key, position)
+                # Whatever unblocked it, or changed its pod or node, may have made it pointless. The planner can tell.
+                cleared_at[key] = cleared = self._clearance(key, position)
                 planned_at = lead.position_of(intent.plan)
-                if ready is None and planned_at >= cleared_at[key] and self._knows_of_all_moves(planned_at):
+                if ready is None and planned_at >= cleared.position and self._knows_of_all_moves(planned_at):
                     ready = intent
         self._cleared_at = cleared_at
         if self._knows_of_all_moves(lead.position):  # until then its plans may count a replacement twice
             self._report(lead, waiting, now)
         return ready
+
+    def _clearance(self, key: tuple[Cause, str], position: int) -> _Clearance:
+        pod = self.cluster.pods[key[1]]
+        node, earlier = self.cluster.nodes[pod.node], self._cleared_at.get(key)
+        return earlier if earlier and earlier.pod is pod and earlier.node is node else _Clearance(position, pod, node)
 
     def _report(self, lead: Source, waiting: dict[Cause, list[Decision]], now: float) -> None:
         changed, self.planners.changed = self.planners.changed, set()

@@ -3,9 +3,11 @@
 import math
 import secrets
 from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 
 import anyio
+import msgspec
 
 from unseat.bus import Bus, send
 from unseat.errors import Unavailable
@@ -63,7 +65,7 @@ class Journal:
     async def run(self) -> None:
         for table in self._core.records.tables:
             table.changed.update(table.rows)
-            for name in (await self._bus.records(table.group)).keys() - map(table.name, table.rows):
+            for name in (await self._bus.records(table.group)).keys() - map(_name, table.rows):
                 await self._set(f"{table.group}.{name}", None)
         await self._set(_MARKER, self._marker)
         async with anyio.create_task_group() as tasks:
@@ -114,8 +116,11 @@ class Journal:
         raise Unavailable("the bus has lost the evictor's records")
 
 
+def _name(identity: object) -> str:
+    """Keys on the bus allow few characters."""
+    return sha256(msgspec.json.encode(identity)).hexdigest()[:24]
+
+
 def _changes(table: Table[Any]) -> list[tuple[str, bytes | None]]:
     changed, table.changed = table.changed, set()
-    return [
-        (f"{table.group}.{table.name(key)}", encode(table.rows[key]) if key in table.rows else None) for key in changed
-    ]
+    return [(f"{table.group}.{_name(key)}", encode(table.rows[key]) if key in table.rows else None) for key in changed]

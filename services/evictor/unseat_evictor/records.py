@@ -1,10 +1,9 @@
 """What the evictor must not forget. Each change is noted, so that the service can write it to the bus."""
 
 from collections.abc import Callable, Iterator
-from hashlib import sha256
 from typing import Any, Generic, TypeVar
 
-from msgspec.json import Decoder, encode
+from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from unseat.messages import MOVE_RECORDS, Cause, Message, Move, decode
@@ -71,11 +70,6 @@ class Table(Generic[R]):
     def restore(self, data: bytes) -> None:
         row = decode(data, self._decoder)
         self.rows[self._identify(row)] = row
-
-    @staticmethod
-    def name(identity: Any) -> str:
-        """Keys on the bus allow few characters."""
-        return sha256(encode(identity)).hexdigest()[:24]
 
 
 class Records:
