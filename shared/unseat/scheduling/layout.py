@@ -51,9 +51,6 @@ class Layout:
     def stays(self, pod: Pod) -> bool:
         return pod.node in self.cluster.nodes and pod.active and pod.uid not in self.leaving
 
-    def is_booked(self, pod: Pod) -> bool:
-        return self.cluster.pods.get(pod.uid) is not pod
-
     def altered_nodes(self) -> set[str]:
         """Those whose usage differs from the cluster's."""
         return {pod.node for pod in self.booked} | {self.cluster.pods[uid].node for uid in self.gone}
