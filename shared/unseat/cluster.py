@@ -77,6 +77,7 @@ class Cluster:
         self.volumes: dict[str, model.PersistentVolume] = {}
         self.priority_classes: dict[str, model.PriorityClass] = {}
         self.budgets: dict[str, PodDisruptionBudget] = {}
+        self.samples: dict[str, model.Sample] = {}
         self._tables: dict[type, dict[str, Any]] = {
             Pod: self.pods,
             Node: self.nodes,
@@ -87,6 +88,7 @@ class Cluster:
             model.PersistentVolume: self.volumes,
             model.PriorityClass: self.priority_classes,
             PodDisruptionBudget: self.budgets,
+            model.Sample: self.samples,
         }
         self.on_node: Index[str, Pod] = Index()  # unscheduled pods are under ""
         self.owned_by: Index[str, Pod] = Index()
@@ -119,7 +121,7 @@ class Cluster:
     def _file(self, item: AnyObject, present: bool) -> None:
         if isinstance(item, Pod):
             self._file_pod(item, present)
-        elif isinstance(item, Node):
+        elif isinstance(item, Node | model.Sample):
             self.node_indexes.touch(item.name)
         elif isinstance(item, PodDisruptionBudget):
             self._budgets_in.file(item.namespace, item, present)

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from unseat.model import AnyObject, Pod
+from unseat.model import AnyObject, OwnerRef, Pod
 from unseat.selectors import Value
 
 VERSION = 1
@@ -50,6 +50,17 @@ Verdict = Literal["evict", "wait", "spare"]
 Outcome = Literal["moved", "futile", "withdrawn"]
 
 
+class Trigger(Value, frozen=True):
+    """What made a planner object to a pod: an event, or else `start` (it was so at first sight), `time` or `move`."""
+
+    what: str
+    time: float
+    kind: str = ""
+    name: str = ""
+    epoch: str = ""
+    serial: int = 0
+
+
 class Finding(Value, frozen=True):
     """A strategy's objection to one pod. With the verdict `evict` it is an intent."""
 
@@ -64,6 +75,10 @@ class Finding(Value, frozen=True):
     room: tuple[str, ...] = ()  # if any are named, one of these nodes must still have room
     cordon: bool = False
     rank: float = 0  # among one strategy's intents, the lowest goes first
+    hold: bool = False  # its node must be held first
+    whole: bool = False  # it helps only if all of the plan's intents on its node go, in their order
+    seats: str = ""  # the UID of the pending pod that it makes room for
+    trigger: Trigger | None = None
 
 
 class Plan(Message, frozen=True):
@@ -82,6 +97,11 @@ class PlannerHeartbeat(Message, frozen=True):
     futile: tuple[str, ...] = ()  # open moves whose replacement landed where it does not help
     current: tuple[Cause, ...] | None = None  # if given, only these of the predicted plans have reached `sequence`
     policy: int = 0  # a digest
+    policy_hash: str = ""
+    peers: tuple[str, ...] = ()  # the planners among which it shares the scopes, itself included
+    busy: bool = False  # scopes are still waiting to be evaluated
+    leaving: bool = False
+    time: float = 0
 
 
 class PlansReset(Message, frozen=True):
@@ -114,6 +134,8 @@ class Move(Message, frozen=True):
     landed: str = ""
     futile: bool = False
     attempt: int = 1
+    owner: OwnerRef | None = None  # the workload
+    trigger: Trigger | None = None
 
     @property
     def displaces(self) -> bool:
@@ -146,11 +168,42 @@ class Decision(Message, frozen=True):
     target: str | None = None
     landed: str | None = None
     dry_run: bool = False
+    policy: str = ""  # its hash
+    trigger: Trigger | None = None
+    owner: OwnerRef | None = None  # the workload, for an eviction or an outcome
+
+
+class PlannerStatus(Value, frozen=True):
+    name: str
+    share: float  # of the scopes
+    plans: int
+    policy: str
+    silent: float  # seconds since its last heartbeat
+
+
+class EvictorStatus(Message, frozen=True):
+    """A record that the active evictor, or a dry run, writes every few seconds."""
+
+    time: float
+    evictor: str
+    policy: str
+    dry_run: bool = False
+    halted: str | None = None  # why its view is not current
+    paused: bool = False
+    brakes: tuple[str, ...] = ()
+    lag: float = 0  # seconds from the watcher's seeing the last event to the evictor's reading it
+    planners: tuple[PlannerStatus, ...] = ()
+    planned: bool = False  # every scope has a planner, which has evaluated it past every move
+    waiting: dict[str, int] = {}  # pods, by reason
+    moves: int = 0
+    clearing: tuple[str, ...] = ()  # nodes on which a plan is under way, or awaits its outcome
+    held: tuple[str, ...] = ()
 
 
 LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged
 MOVE_RECORDS = "move"
 SNAPSHOT_RECORD = "snapshot"
+STATUS_RECORDS = "status"  # `status.evictor` and `status.dry-run`
 M = TypeVar("M")
 
 

@@ -65,6 +65,7 @@ class Node(Object, frozen=True):
     ready: bool = True
     cordoned: bool = False
     deleting: bool = False
+    held_by: str | None = None  # the value of a hold, which is kept out of `taints` since it is no fault of the node
 
     @property
     def drain_taints(self) -> list[Taint]:
@@ -173,6 +174,7 @@ class OwnerRef(Value, frozen=True):
     kind: str
     name: str
     uid: str
+    api_version: str = ""
 
 
 class Condition(Value, frozen=True):
@@ -311,6 +313,24 @@ class PriorityClass(Object, frozen=True):
     value: int = 0
 
 
+KUBERNETES_METRICS = "KubernetesMetrics"
+METRIC_RESOURCE = "MetricResource"
+SAMPLE_SECONDS = 180  # an older sample is stale
+
+
+class Sample(Object, frozen=True):
+    """What the node of this name really used."""
+
+    source: str = KUBERNETES_METRICS  # or else a Prometheus query
+    time: float = 0
+    used: dict[str, int] = {}  # cpu and memory, or for a query METRIC_RESOURCE in whole percent
+    pods: dict[str, tuple[int, int]] = {}  # cpu and memory, by UID
+
+    @property
+    def key(self) -> str:
+        return f"{self.name} {self.source}"
+
+
 AnyObject = (
     Pod
     | Node
@@ -321,4 +341,5 @@ AnyObject = (
     | PersistentVolumeClaim
     | PersistentVolume
     | PriorityClass
+    | Sample
 )

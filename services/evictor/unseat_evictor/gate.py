@@ -32,6 +32,8 @@ class Terms:
 
     policy: Policy
     window: float  # over which the policy's limits count
+    background: bool = False  # the feature gate EvictionsInBackground
+    cluster: str = "default"  # the installation's name, which its holds bear
 
 
 @dataclass

@@ -20,6 +20,7 @@ class RawOwnerRef(Wire, frozen=True):
     kind: str
     name: str
     uid: str = ""
+    api_version: str = ""
     controller: bool | None = None
 
 
@@ -46,7 +47,8 @@ class Meta(Wire, frozen=True):
         if not self.owner_references:
             return None
         ref = next((ref for ref in self.owner_references if ref.controller), self.owner_references[0])
-        return OwnerRef(ref.kind, ref.name, ref.uid or f"{self.namespace or 'default'}/{ref.kind}/{ref.name}")
+        uid = ref.uid or f"{self.namespace or 'default'}/{ref.kind}/{ref.name}"
+        return OwnerRef(ref.kind, ref.name, uid, ref.api_version)
 
     def used_annotations(self) -> dict[str, str]:
         found = self.annotations or {}

@@ -15,7 +15,7 @@ from unseat.decode.common import (
     seconds,
     selector,
 )
-from unseat.wellknown import BETA_TOPOLOGY, CORDON, REGION, ZONE
+from unseat.wellknown import BETA_TOPOLOGY, CORDON, HOLD, REGION, ZONE
 
 
 class _NodeSpec(Wire, frozen=True):
@@ -44,7 +44,8 @@ def node(raw: RawNode) -> model.Node:
         *meta.identity("Node", namespaced=False),
         labels=meta.labels or {},
         annotations=meta.used_annotations(),
-        taints=taints,
+        taints=tuple(taint for taint in taints if taint.key != HOLD),
+        held_by=next((taint.value for taint in taints if taint.key == HOLD), None),
         allocatable=amounts(raw.status.allocatable or raw.status.capacity),
         created=seconds(meta.creation_timestamp) or 0,
         ready=all(each.status == "True" for each in raw.status.conditions or () if each.type == "Ready"),

@@ -119,12 +119,13 @@ class Api:
 async def _send(
     api_client: Any, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout
 ) -> aiohttp.ClientResponse:
+    media = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
     request = await api_client.param_serialize(
         method,
         path,
         query_params=list((query or {}).items()),
         body=body,
-        header_params={"Accept": "application/json", "User-Agent": "unseat"},
+        header_params={"Accept": "application/json", "User-Agent": "unseat", **media},
         auth_settings=["BearerToken"],
     )
     response: aiohttp.ClientResponse = (await api_client.call_api(*request, _request_timeout=timeout)).response

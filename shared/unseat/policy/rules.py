@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from zlib import crc32
 
 import msgspec
@@ -69,6 +70,7 @@ class Policy:
             settings.scheduler_scoring,
         )
         self.digest = _digest(document.profiles, document.node_selector, planning)
+        self.hash = sha256(msgspec.json.encode(document, order="sorted")).hexdigest()[:12]
         rules = []
         names = [profile.name for profile in document.profiles]
         for index, profile in enumerate(document.profiles):
