@@ -36,7 +36,7 @@ async def assemble(args: Namespace, policy: Policy | None, connect: Connect, sta
     if policy and "planner" in wanted:
         services.append(Planner(policy, connect))
     if policy and "evictor" in wanted and args.dry_run:
-        services.append(DryRun(Terms(policy, args.descheduling_interval), connect))
+        services.append(DryRun(Terms(policy, args.descheduling_interval, cluster=args.cluster), connect))
         wanted.remove("evictor")
     if wanted <= {"planner"}:
         return services
@@ -51,6 +51,6 @@ async def assemble(args: Namespace, policy: Policy | None, connect: Connect, sta
     if "watcher" in wanted:
         services.append(Watcher(api, connect, Lease(api, f"unseat-{args.cluster}-watcher") if args.nats_url else None))
     if policy and "evictor" in wanted:
-        terms = Terms(policy, args.descheduling_interval)
+        terms = Terms(policy, args.descheduling_interval, cluster=args.cluster)
         services.append(Evictor(terms, api, connect, Lease(api, f"unseat-{args.cluster}-evictor")))
     return services

@@ -1,0 +1,28 @@
+"""Every command, in the order of `unseat --help`."""
+
+from argparse import ArgumentParser
+
+from unseat_cli.flags import values
+from unseat_cli.flags.common import add_cluster_source, add_output, add_policy
+from unseat_cli.flags.services import add_services
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="unseat", description="A Kubernetes descheduler that reacts to events.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, module: str, purpose: str) -> ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        sub.set_defaults(module=module)
+        return sub
+
+    plan = command("plan", "plan", "Show what would be evicted now, and why, changing nothing.")
+    add_policy(plan)
+    add_cluster_source(plan)
+    add_output(plan)
+    validate = command("validate", "validate", "Check a policy, without a cluster.")
+    validate.add_argument("file", metavar="FILE", type=values.file)
+    add_services(command)
+    command("demo", "demo", "Watch a cordon move pods on a throwaway control plane.")
+    return parser

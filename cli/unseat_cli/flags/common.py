@@ -1,0 +1,53 @@
+"""Flags that several commands share."""
+
+from argparse import ArgumentParser, _ActionsContainer
+from typing import Protocol
+
+from unseat_cli.flags import values
+
+DEFAULT_INTERVAL = 300
+
+
+class AddCommand(Protocol):
+    def __call__(self, name: str, module: str, purpose: str) -> ArgumentParser:
+        """The command will call `unseat_cli.<module>.run(args)`."""
+
+
+def add_switch(parser: _ActionsContainer, flag: str, purpose: str, default: bool | None = False) -> None:
+    """On when it stands alone, and also spelt as in Go: `--dry-run=true`, `--dry-run=false`."""
+    parser.add_argument(flag, nargs="?", const=True, default=default, type=values.boolean, metavar="BOOL", help=purpose)
+
+
+def add_policy(parser: ArgumentParser, required: bool = True) -> None:
+    purpose = "a DeschedulerPolicy, or its ConfigMap"
+    parser.add_argument("--policy-config-file", metavar="FILE", type=values.file, required=required, help=purpose)
+
+
+def add_kubeconfig(parser: _ActionsContainer, *aliases: str) -> None:
+    purpose = "default: $KUBECONFIG, the pod's account, ~/.kube/config"
+    parser.add_argument("--kubeconfig", *aliases, metavar="FILE", type=values.file, help=purpose)
+
+
+def add_interval(parser: ArgumentParser, zero_is_once: bool = False) -> None:
+    parser.add_argument(
+        "--descheduling-interval",
+        metavar="DURATION",
+        type=values.duration if zero_is_once else values.positive_duration,
+        default=DEFAULT_INTERVAL,
+        help=f"the window of maxNoOfPodsToEvict* (default: 5m){'; 0 means --once' if zero_is_once else ''}",
+    )
+
+
+def add_cluster_source(parser: ArgumentParser) -> None:
+    """For a single look at a cluster, live or saved."""
+    source = parser.add_mutually_exclusive_group()
+    add_kubeconfig(source)
+    purpose = "the output of kubectl get -o json or yaml; - is standard input"
+    source.add_argument("--snapshot", metavar="FILE", type=values.file, help=purpose)
+    purpose = "judge ages at this time, such as 2026-06-01T12:00:00Z"
+    parser.add_argument("--now", metavar="TIME", type=values.moment, help=purpose)
+    add_interval(parser)
+
+
+def add_output(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="default: table")
