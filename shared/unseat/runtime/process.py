@@ -1,8 +1,6 @@
 """Runs services until a signal, with their probes and metrics."""
 
-import logging
 import signal
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from typing import Protocol
@@ -12,6 +10,9 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from unseat.errors import InputError
+from unseat.runtime.logs import start_logging
+
+__all__ = ["Service", "serve", "start_logging"]
 
 
 class Service(Protocol):
@@ -19,13 +20,6 @@ class Service(Protocol):
 
     def not_ready(self) -> str | None:
         """The reason, unless it is at work or standing by."""
-
-
-def start_logging(level: int = logging.INFO) -> None:
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(
-        level=level, format="%(asctime)s.%(msecs)03dZ %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S"
-    )
 
 
 async def serve(services: Sequence[Service], address: tuple[str, int] | None) -> None:
