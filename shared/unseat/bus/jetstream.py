@@ -16,6 +16,7 @@ from nats.js import errors as js_errors
 
 from unseat.bus import Bus, Entry, Reader, Stream, stream_of
 from unseat.bus.inbox import Inbox
+from unseat.bus.settings import Access, Storage
 from unseat.errors import Unavailable
 
 _SUBJECTS: dict[Stream, tuple[str, ...]] = {"log": ("event", "plan", "control"), "decisions": ("decision",)}
@@ -23,13 +24,16 @@ _KEEP_SECONDS: dict[Stream, int] = {"log": 3600, "decisions": 7 * 86400}
 _IN_FLIGHT = 500
 _SILENCE_SECONDS = 2
 _TRANSFER_SECONDS = 120
+_ANONYMOUS, _DEFAULTS = Access(), Storage()
 
 
 @asynccontextmanager
-async def connect(url: str, cluster: str) -> AsyncIterator[Bus]:
+async def connect(
+    url: str, cluster: str, access: Access = _ANONYMOUS, storage: Storage | None = _DEFAULTS
+) -> AsyncIterator[Bus]:
     bus = JetStreamBus(url, cluster)
     try:
-        await bus.open()
+        await bus.open(access)
         yield bus
     finally:
         with anyio.move_on_after(2, shield=True), suppress(nats_errors.Error, OSError):
@@ -60,7 +64,7 @@ class JetStreamBus:
             cause = self._last_error or str(error) or type(error).__name__
             raise Unavailable(f"NATS at {self._address}: {cause}") from error
 
-    async def open(self) -> None:
+    async def open(self, access: Access) -> None:
         async def remember(error: Exception) -> None:
             self._last_error = str(error)
 
@@ -78,6 +82,7 @@ class JetStreamBus:
                 ping_interval=5,
                 error_cb=remember,
                 closed_cb=closed,
+                **access.client_options(),
             )
             self._last_error = ""
             # Only what is missing is created, so that operators can set replicas and retention beforehand.
