@@ -4,6 +4,7 @@ import json
 import secrets
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 from urllib3.exceptions import HTTPError
@@ -12,7 +13,7 @@ from unseat.errors import Unavailable
 from unseat_cli.lab import programs
 from unseat_cli.lab.client import Client, Refused
 from unseat_cli.lab.kubelet import Kubelet
-from unseat_cli.lab.processes import Processes, free_port, wait_for
+from unseat_cli.lab.processes import Processes, free_port, is_listening, wait_for
 
 PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 _CONTROLLERS = (
@@ -29,7 +30,8 @@ _ADMISSION_OFF = ("ServiceAccount", "TaintNodesByCondition", "StorageObjectInUse
 
 
 class ControlPlane:
-    def __init__(self, processes: Processes) -> None:
+    def __init__(self, processes: Processes, *, fill: Callable[[str], None] | None = None, bare: bool = False) -> None:
+        """`fill` is given etcd's URL before the API server starts. If `bare`, nothing acts on the objects."""
         self._processes, self._programs = processes, programs.control_plane()
         self._folder = processes.folder
         self.url = f"https://127.0.0.1:{free_port()}"
@@ -37,11 +39,16 @@ class ControlPlane:
         self.token = secrets.token_hex(16)
         self.client = Client(self.url, self.authority, self.token)
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
-        self.api_server = self._start_api_server(self._start_etcd())
+        etcd = self._start_etcd()
+        if fill:
+            wait_for("etcd", lambda: is_listening(int(etcd.rpartition(":")[2])))
+            fill(etcd)
+        self.api_server = self._start_api_server(etcd)
         wait_for("kube-apiserver", self._is_serving, 180)
-        self._start_controllers()
-        self._start_scheduler()
-        self.kubelet = Kubelet(self.client)
+        if not bare:
+            self._start_controllers()
+            self._start_scheduler()
+            self.kubelet = Kubelet(self.client)
 
     def write_kubeconfig(self, name: str, user: dict[str, object], server: dict[str, object] | None = None) -> Path:
         cluster = server or {"server": self.url, "certificate-authority": str(self.authority)}
@@ -61,6 +68,7 @@ class ControlPlane:
         flags: dict[str, object] = {
             "data-dir": "etcd",
             "unsafe-no-fsync": "true",
+            "quota-backend-bytes": 8_000_000_000,  # the benchmarks' clusters outgrow the default
             "initial-cluster": f"default={peers}",
         }
         flags |= dict.fromkeys(("listen-client-urls", "advertise-client-urls"), clients)

@@ -36,7 +36,7 @@ def control_plane() -> dict[str, str]:
 def tool(name: str) -> str:
     """The path of a program that the tests check deploy/ with: from conda-forge, or else from PATH."""
     if name == "promtool":  # conda-forge's Prometheus comes without it
-        if path := _from_debian(name):
+        if path := _from_debian(name, "prometheus"):
             return path
         raise Unavailable("install promtool, which comes with Prometheus, and put it on PATH")
     package, version = _TOOLS[name]
@@ -71,11 +71,11 @@ async def _install(prefix: Path, packages: list[str]) -> None:
 
 
 def nats_server() -> str | None:
-    return _from_debian("nats-server")
+    return _from_debian("nats-server", "nats-server")
 
 
-def _from_debian(name: str) -> str | None:
-    """From PATH, or else unpacked from Debian's package of that name, which needs no root."""
+def _from_debian(name: str, package: str) -> str | None:
+    """From PATH, or else unpacked from Debian's package, which needs no root."""
     cached = _cache() / name
     if found := shutil.which(name) or shutil.which(cached):
         return found
@@ -85,10 +85,10 @@ def _from_debian(name: str) -> str | None:
     with tempfile.TemporaryDirectory(dir=_cache()) as scratch:
         Path(scratch, "lists/partial").mkdir(parents=True)
         apt = ["apt-get", "-qq", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
-        for step in ([*apt, "update"], [*apt, "download", name]):
+        for step in ([*apt, "update"], [*apt, "download", package]):
             subprocess.run(step, cwd=scratch, capture_output=True, check=False)
-        for package in Path(scratch).glob("*.deb"):
-            subprocess.run(["dpkg-deb", "-x", package, f"{scratch}/root"], check=True)
+        for archive in Path(scratch).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "-x", archive, f"{scratch}/root"], check=True)
             return str(next(Path(scratch).glob(f"root/usr/*bin/{name}")).replace(cached))
     return None
 
