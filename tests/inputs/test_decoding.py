@@ -161,3 +161,13 @@ def test_nothing_private_survives(kind):
 def test_anything_unreadable_is_malformed(source):
     with pytest.raises(Malformed, match=r"^Pod without a name: "):
         KINDS["Pod"].decode(source)
+
+
+def test_pods_with_one_spec_keep_what_depends_on_their_namespace_and_labels():
+    constraint = {"topologyKey": ZONE, "labelSelector": {}, "matchLabelKeys": ["hash"]}
+    repels = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": ZONE}]}}
+    spec = {"topologySpreadConstraints": [constraint], "affinity": repels}
+    for namespace, revision in (("shop", "1"), ("shop", "2"), ("bank", "2")):
+        template = decode("Pod", spec=spec, metadata={"namespace": namespace, "labels": {"hash": revision}}).template
+        assert template.spread[0].selector == parse_selector(f"hash={revision}")
+        assert template.terms[0].namespaces == (namespace,)

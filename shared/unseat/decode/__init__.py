@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from unseat.decode import objects, pods
 from unseat.model import AnyObject
+
+T = TypeVar("T")
+_JSON = (bytes, msgspec.Raw)
 
 
 class Malformed(ValueError):
@@ -31,20 +34,24 @@ class Kind:
         return not api_version or api_version.rpartition("/")[0] == "".join(self.group_path.split("/")[2:-1])
 
     def decode(self, source: object) -> AnyObject:
+        return read(self.name, source, self.wire, self.build)
+
+
+def read(kind: str, source: object, wire: type[Any], build: Callable[[Any], T]) -> T:
+    try:
         try:
-            try:
-                raw = parse(source, self.wire)
-            except msgspec.ValidationError:
-                # The API server omits empty fields, where other tools write null. Only those pay for a second look.
-                raw = parse(_without_nulls(parse(source, dict)), self.wire)
-            return self.build(raw)
-        except (ValueError, OverflowError, RecursionError) as error:
-            raise Malformed(f"{self.name} {_name_of(source)}: {error}") from error
+            raw = parse(source, wire)
+        except msgspec.ValidationError:
+            # The API server omits empty fields, where other tools write null. Only those pay for a second look.
+            raw = parse(_without_nulls(parse(source, dict)), wire)
+        return build(raw)
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise Malformed(f"{kind} {_name_of(source)}: {error}") from error
 
 
 def parse(source: object, shape: type[Any]) -> Any:
     """`source` is JSON, or what was read from YAML, where every scalar is still text."""
-    if isinstance(source, bytes | msgspec.Raw):
+    if isinstance(source, _JSON):
         return msgspec.json.decode(source, type=shape)
     return msgspec.convert(source, shape, strict=False)
 

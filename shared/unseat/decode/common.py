@@ -1,6 +1,7 @@
 """Shapes that several kinds have in common. Fields that are not declared are never decoded."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -31,7 +32,7 @@ class Meta(Wire, frozen=True):
     generation: int = 0
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
-    owner_references: list[RawOwnerRef] | None = None
+    owner_references: tuple[RawOwnerRef, ...] | None = None
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
 
@@ -44,22 +45,28 @@ class Meta(Wire, frozen=True):
 
     def owner(self) -> OwnerRef | None:
         """The controller, or else the first owner."""
-        if not self.owner_references:
-            return None
-        ref = next((ref for ref in self.owner_references if ref.controller), self.owner_references[0])
-        uid = ref.uid or f"{self.namespace or 'default'}/{ref.kind}/{ref.name}"
-        return OwnerRef(ref.kind, ref.name, uid, ref.api_version)
+        return ownership(self.owner_references, self.namespace)[0]
 
     def used_annotations(self) -> dict[str, str]:
-        found = self.annotations or {}
-        return {key: found[key] for key in ANNOTATIONS if key in found}
+        found = self.annotations
+        return {key: found[key] for key in ANNOTATIONS if key in found} if found else {}
+
+
+@lru_cache(maxsize=4096)
+def ownership(refs: tuple[RawOwnerRef, ...] | None, namespace: str) -> tuple[OwnerRef | None, tuple[str, ...]]:
+    """The owner, and the kinds of all of them."""
+    if not refs:
+        return None, ()
+    ref = next((ref for ref in refs if ref.controller), refs[0])
+    uid = ref.uid or f"{namespace or 'default'}/{ref.kind}/{ref.name}"
+    return OwnerRef(ref.kind, ref.name, uid, ref.api_version), tuple(each.kind for each in refs)
 
 
 class RawCondition(Wire, frozen=True):
     type: str
     status: str
     reason: str = ""
-    last_transition_time: datetime | None = None
+    last_transition_time: str | None = None  # as text, which is quicker to look up
 
 
 class RawRequirement(Wire, frozen=True):

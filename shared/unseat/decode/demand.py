@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from unseat.decode.common import amounts
-from unseat.decode.pod_shapes import Container, Spec, Status
+from unseat.decode.common import Quantities, amounts
+from unseat.decode.pod_shapes import Container, Spec
 from unseat.model import Demand
 
 Amounts = dict[str, int]
@@ -14,17 +14,9 @@ def requested(spec: Spec) -> Demand:
     return _demand(spec, _asked)
 
 
-def held(spec: Spec, status: Status) -> Demand | None:
-    """What the node still accounts for while a resize is under way; None if the status tells nothing."""
-    statuses = (*(status.container_statuses or ()), *(status.init_container_statuses or ()))
-    granted = {
-        each.name: _larger(amounts(each.resources.requests), amounts(each.allocated_resources))
-        for each in statuses
-        if each.resources
-    }
-    if not granted:
-        return None
-    refused = any((each.type, each.reason) == ("PodResizePending", "Infeasible") for each in status.conditions or ())
+def held(spec: Spec, statuses: list[tuple[str, Quantities, Quantities]], refused: bool) -> Demand:
+    """What the node accounts for while a resize is under way, given each container's actual and allocated requests."""
+    granted = {name: _larger(amounts(actual), amounts(allocated)) for name, actual, allocated in statuses}
 
     def holds(container: Container) -> Amounts:
         if container.name not in granted:

@@ -1,27 +1,35 @@
 """A pod, split into what is its own and the template that it shares with its siblings."""
 
 from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
+from sys import intern
 from typing import Literal
 
+from msgspec import convert, msgpack
+from msgspec.structs import replace
+
 from unseat.decode import demand
-from unseat.decode.common import node_terms, seconds, selector
-from unseat.decode.pod_shapes import Affinity, Constraint, RawPod, Spec, Status, Term
-from unseat.model import Condition, ContainerState, HostPort, NodeRules, Pod, PodTerm, Spread, Template
+from unseat.decode.common import RawCondition, node_terms, ownership, seconds, selector
+from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, RawPod, Spec, Status, Term
+from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Spread, Template
 from unseat.selectors import Selector
 
 __all__ = ["RawPod", "pod"]
+Pairs = tuple[tuple[str, str], ...]
+_pack = msgpack.Encoder().encode
 
 
 def pod(raw: RawPod) -> Pod:
     meta, spec, status = raw.metadata, raw.spec, raw.status
     uid, name, namespace = meta.identity("Pod")
     labels = meta.labels or {}
-    template = _template(spec, namespace, labels, status.qos_class)
-    held = demand.held(spec, status)
-    conditions = tuple(
-        Condition(each.type, each.status, each.reason, seconds(each.last_transition_time))
-        for each in status.conditions or ()
-    )
+    # Siblings differ in their node and in fields that are not read, so the rest is a key to what they share.
+    alike = _pack(replace(spec, node_name=""))
+    template, claims = _shared_parts(alike, namespace, _spread_labels(spec, labels), status.qos_class)
+    held = _held(alike, status)
+    conditions, ready = _conditions(status.conditions)
+    owner, owner_kinds = ownership(meta.owner_references, namespace)
     return Pod(
         uid,
         name,
@@ -29,24 +37,65 @@ def pod(raw: RawPod) -> Pod:
         node=spec.node_name,
         labels=labels,
         annotations=meta.used_annotations(),
-        owner=meta.owner(),
-        owner_kinds=tuple(ref.kind for ref in meta.owner_references or ()),
+        owner=owner,
+        owner_kinds=owner_kinds,
         template=template,
-        claims=tuple(
-            each.persistent_volume_claim.claim_name for each in spec.volumes or () if each.persistent_volume_claim
-        ),
-        resized=None if held == template.demand else held,
+        claims=claims,
+        resized=None if held is None or held == template.demand else held,
         created=seconds(meta.creation_timestamp) or 0,
         started=seconds(status.start_time),
         phase=status.phase,
         reason=status.reason,
-        ready=any(each.type == "Ready" and each.status == "True" for each in conditions),
+        ready=ready,
         terminating=meta.deletion_timestamp is not None,
         gated=bool(spec.scheduling_gates),
         nominated=status.nominated_node_name,
         conditions=conditions,
-        containers=tuple(_container_states(status)),
+        containers=_container_states(status),
     )
+
+
+def _spread_labels(spec: Spec, labels: dict[str, str]) -> Pairs:
+    if not spec.topology_spread_constraints:
+        return ()
+    keys = (key for each in spec.topology_spread_constraints for key in each.match_label_keys or ())
+    return tuple((key, labels[key]) for key in keys if key in labels)
+
+
+@lru_cache(maxsize=2048)
+def _shared_parts(packed: bytes, namespace: str, labels: Pairs, qos: str) -> tuple[Template, tuple[str, ...]]:
+    spec = msgpack.decode(packed, type=Spec)
+    claims = (each.persistent_volume_claim.claim_name for each in spec.volumes or () if each.persistent_volume_claim)
+    return _template(spec, namespace, dict(labels), qos), tuple(claims)
+
+
+def _held(spec: bytes, status: Status) -> Demand | None:
+    statuses = (*(status.container_statuses or ()), *(status.init_container_statuses or ()))
+    granted = [(each.name, each.resources.requests, each.allocated_resources) for each in statuses if each.resources]
+    if not granted:
+        return None
+    refused = any(each.type == "PodResizePending" and each.reason == "Infeasible" for each in status.conditions or ())
+    return _shared_held(spec, _pack(granted), refused)
+
+
+@lru_cache(maxsize=2048)
+def _shared_held(spec: bytes, granted: bytes, refused: bool) -> Demand:
+    return demand.held(msgpack.decode(spec, type=Spec), msgpack.decode(granted), refused)
+
+
+def _conditions(raw: list[RawCondition] | None) -> tuple[tuple[Condition, ...], bool]:
+    """And whether the pod is ready."""
+    conditions = tuple(map(_condition, raw or ()))
+    for each in conditions:
+        if each.type == "Ready" and each.status == "True":
+            return conditions, True
+    return conditions, False
+
+
+@lru_cache(maxsize=4096)
+def _condition(raw: RawCondition) -> Condition:
+    since = None if raw.last_transition_time is None else seconds(convert(raw.last_transition_time, datetime))
+    return Condition(intern(raw.type), intern(raw.status), intern(raw.reason), since)
 
 
 def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> Template:
@@ -103,17 +152,21 @@ def _spread(raw: Constraint, labels: dict[str, str]) -> Spread:
     )
 
 
-def _container_states(status: Status) -> Iterator[ContainerState]:
-    roles: tuple[Literal["main", "init", "ephemeral"], ...] = ("main", "init", "ephemeral")
-    groups = (status.container_statuses, status.init_container_statuses, status.ephemeral_container_statuses)
-    for role, statuses in zip(roles, groups, strict=True):
-        for each in statuses or ():
-            waiting, ended = each.state.waiting, each.state.terminated
-            if waiting or ended or each.restart_count:
-                yield ContainerState(
-                    role,
-                    each.restart_count,
-                    waiting.reason if waiting else "",
-                    ended.reason if ended else "",
-                    ended.exit_code if ended else None,
-                )
+def _container_states(status: Status) -> tuple[ContainerState, ...]:
+    states = _unsettled("main", status.container_statuses)
+    if status.init_container_statuses or status.ephemeral_container_statuses:
+        states += _unsettled("init", status.init_container_statuses)
+        states += _unsettled("ephemeral", status.ephemeral_container_statuses)
+    return states
+
+
+def _unsettled(
+    role: Literal["main", "init", "ephemeral"], statuses: list[ContainerStatus] | None
+) -> tuple[ContainerState, ...]:
+    states: tuple[ContainerState, ...] = ()
+    for each in statuses or ():
+        waiting, ended = each.state.waiting, each.state.terminated
+        if waiting or ended or each.restart_count:
+            reasons = (intern(waiting.reason) if waiting else "", intern(ended.reason) if ended else "")
+            states += (ContainerState(role, each.restart_count, *reasons, ended.exit_code if ended else None),)
+    return states
