@@ -12,8 +12,9 @@ import msgspec
 import yaml
 
 from unseat.decode import KINDS, Malformed, parse
+from unseat.decode.usage import METRICS_KINDS, Readings
 from unseat.errors import InputError
-from unseat.model import AnyObject
+from unseat.model import AnyObject, Pod
 from unseat.yaml_limits import check_limits, describe
 
 MAX_BYTES = 4 * 2**30
@@ -49,10 +50,11 @@ class _TextLoader(yaml.CSafeLoader):
 def read_dump(path: str, skip: Callable[[str], None]) -> list[AnyObject]:
     """`-` is standard input. `skip` is told of each object that cannot be read."""
     origin, text = "standard input" if path == "-" else path, ""
+    readings = Readings()
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
             text = _read_text(file)
-        objects = [item for place, source in _documents(text) for item in _objects(source, place, "", skip)]
+        objects = [item for place, source in _documents(text) for item in _objects(source, place, "", readings, skip)]
     except OSError as error:
         raise InputError(f"{origin}: {error.strerror}") from error
     except yaml.YAMLError as error:
@@ -63,7 +65,8 @@ def read_dump(path: str, skip: Callable[[str], None]) -> list[AnyObject]:
         raise InputError(f"{origin}: {error}") from error
     if not objects:
         raise InputError(f"{origin}: it holds no pods, nodes or other objects that unseat reads; {_HOW}")
-    return objects
+    readings.match(item for item in objects if isinstance(item, Pod))
+    return [*objects, *readings.samples()]
 
 
 def _read_text(file: BinaryIO) -> str:
@@ -139,18 +142,22 @@ def _plain(node: yaml.Node) -> object:
     return [_plain(each) for each in node.value]
 
 
-def _objects(source: object, place: str, implied_kind: str, skip: Callable[[str], None]) -> Iterator[AnyObject]:
+def _objects(
+    source: object, place: str, implied_kind: str, readings: Readings, skip: Callable[[str], None]
+) -> Iterator[AnyObject]:
     try:
         item = parse(source, _JsonItem if isinstance(source, msgspec.Raw) else _YamlItem)
         kind = item.kind or implied_kind
         if item.items is not None or kind.endswith("List"):
             # The items of a list that came straight from the API carry no kind.
             for number, each in enumerate(item.items or (), 1):
-                yield from _objects(each, f"{place}, item {number}", kind.removesuffix("List"), skip)
+                yield from _objects(each, f"{place}, item {number}", kind.removesuffix("List"), readings, skip)
         elif not kind:
             skip(f"{place}: it has no kind")
         elif kind in KINDS and KINDS[kind].owns(item.api_version or ""):
             yield KINDS[kind].decode(source)
+        elif kind in METRICS_KINDS and (item.api_version or "metrics.k8s.io/").startswith("metrics.k8s.io/"):
+            readings.add(kind, source)
     except Malformed as error:
         skip(f"{error} ({place})")
     except ValueError as error:

@@ -2,6 +2,7 @@ import json
 import sys
 
 import anyio
+import pytest
 
 from tests.live.proxy import status
 from tests.support import build
@@ -9,7 +10,7 @@ from unseat.decode import KINDS
 from unseat.kube.api import connect
 from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import wait_for
-from unseat_watcher import reflector
+from unseat_watcher import listing
 
 
 def node_events(site, nats):
@@ -139,7 +140,7 @@ def test_expired_credentials_are_fetched_again(site, nats, proxy, tmp_path):
 
 def test_a_list_is_paged_and_starts_over_when_its_token_expires(site, proxy, monkeypatch):
     site.nodes("a1", "a2", "a3", "a4", "a5")
-    monkeypatch.setattr(reflector, "PAGE", 2)
+    monkeypatch.setattr(listing, "PAGE", 2)
 
     def expire_second_page(request):
         if len(proxy.forwarded) != 1:
@@ -149,8 +150,51 @@ def test_a_list_is_paged_and_starts_over_when_its_token_expires(site, proxy, mon
 
     async def names():
         async with connect(str(proxy.kubeconfig)) as api:
-            return [node.name for node in (await reflector.list_all(api, KINDS["Node"], print))[0]]
+            return [node.name for node in (await listing.list_all(api, KINDS["Node"], print))[0]]
 
     proxy.fault = expire_second_page
     assert anyio.run(names) == ["a1", "a2", "a3", "a4", "a5"]
     assert len(proxy.forwarded) == 4
+
+
+@pytest.mark.parametrize(
+    ("cache", "first_view", "versions", "pages"),
+    [
+        ("current", False, ["latest"], 1),
+        ("unsure", True, ["latest", "0"], 1),
+        ("unsure", False, ["latest"], 3),
+        ("behind", True, ["latest", "0"], 3),
+        ("cut short", True, ["latest"], 3),
+    ],
+)
+def test_a_long_list_comes_from_the_cache_unless_that_may_be_stale(
+    site, proxy, monkeypatch, cache, first_view, versions, pages
+):
+    site.nodes("a1", "a2", "a3", "a4", "a5")
+    wait_for("the cache", lambda: len(site.client.items("/api/v1/nodes?resourceVersion=0")) == 5)
+    monkeypatch.setattr(listing, "PAGE", 2)
+    monkeypatch.setattr(listing, "FEW_ENOUGH_TO_PAGE", 2)
+    asked = []
+
+    def fault(request):
+        if "NotOlderThan" in request.path:
+            asked.append("latest")
+            if cache == "current":
+                relabel(site, "a5", step="1")  # an old etcd tells the cache nothing unless a node changes
+                return False
+            if cache == "cut short":
+                return request.answer(200, b'{"metadata": {"resourceVersion": "9"}, "items": [')
+            return request.answer(504, status(504, "Too large resource version"))
+        if "resourceVersion=0" in request.path:
+            asked.append("0")
+            return cache == "behind" and request.answer(200, b'{"metadata": {"resourceVersion": "9"}, "items": []}')
+        return False
+
+    async def names():
+        async with connect(str(proxy.kubeconfig)) as api:
+            nodes, _ = await listing.list_all(api, KINDS["Node"], pytest.fail, first_view=lambda: first_view)
+            return sorted(node.name for node in nodes)
+
+    proxy.fault = fault
+    assert anyio.run(names) == ["a1", "a2", "a3", "a4", "a5"]
+    assert (asked, sum("limit=2" in path for _, path, _, _ in proxy.forwarded)) == (versions, pages)

@@ -17,7 +17,7 @@ def change(old: AnyObject | None, new: AnyObject | None) -> Change | None:
         return Change("added", new) if new else Change("removed", old) if old else None
     if isinstance(old, Node) and isinstance(new, Node) and old.cordoned != new.cordoned:
         return Change("cordoned" if new.cordoned else "uncordoned", new)
-    return None if old == new else Change("changed", new)
+    return None if old is new or old == new else Change("changed", new)
 
 
 def differences(old: Mapping[str, AnyObject], new: Mapping[str, AnyObject]) -> Iterator[Change]:
@@ -27,7 +27,7 @@ def differences(old: Mapping[str, AnyObject], new: Mapping[str, AnyObject]) -> I
 
 class Mirror:
     def __init__(self, objects: Iterable[AnyObject] = ()) -> None:
-        self.tables: dict[str, dict[str, AnyObject]] = {kind: {} for kind in KINDS}
+        self.tables: dict[str, dict[str, AnyObject]] = {kind: {} for kind in (*KINDS, "Sample")}
         self.listener: Callable[[Change], None] | None = None
         for item in objects:
             self.tables[type(item).__name__][item.key] = item
@@ -44,10 +44,17 @@ class Mirror:
     def remove(self, kind: str, *keys: str) -> None:
         table = self.tables[kind]
         self._tell([Change("removed", table.pop(key)) for key in keys if key in table])
+        self._drop_samples_after(kind)
 
     def replace(self, kind: str, items: Iterable[AnyObject]) -> None:
         old, self.tables[kind] = self.tables[kind], {item.key: item for item in items}
         self._tell(differences(old, self.tables[kind]))
+        self._drop_samples_after(kind)
+
+    def _drop_samples_after(self, kind: str) -> None:
+        if kind == "Node":
+            nodes = self.tables["Node"]
+            self.remove("Sample", *(key for key, sample in self.tables["Sample"].items() if sample.name not in nodes))
 
     def since(self, earlier: "Mirror") -> list[Change]:
         return [each for kind, table in self.tables.items() for each in differences(earlier.tables[kind], table)]

@@ -4,41 +4,51 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Coroutine
+from functools import cache
 
 import anyio
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from unseat.bus import Bus, send
 from unseat.errors import Unavailable
 from unseat.messages import Event, Message, SnapshotPointer, WatcherHeartbeat
 from unseat.runtime import snapshots
-from unseat.runtime.follower import follow_from
 from unseat.runtime.supervision import Bell
 from unseat_watcher.changes import Change, Mirror
+from unseat_watcher.earlier import published
+from unseat_watcher.outbox import FULL, Outbox
 
 HEARTBEAT_SECONDS = 1
 SNAPSHOT_SECONDS = 300
-_SNAPSHOT_EVENTS = 20_000
+_SNAPSHOT_EVENTS = 20_000  # or a third of the objects, which readers replay as fast as they load a snapshot
+_SNAPSHOT_GAP_SECONDS = 10
 _CHECK_SECONDS = 5
 _EVENTS = Counter("unseat_events", "Events published", ["kind", "what"])
+_BACKLOG = Gauge("unseat_watcher_backlog", "Changes that wait to be published")
 log = logging.getLogger(__name__)
+_counter = cache(_EVENTS.labels)
 
 
 class Publisher:
     def __init__(self, bus: Bus, mirror: Mirror, in_touch: Callable[[], bool], leading: Callable[[], bool]) -> None:
         self._bus, self._mirror, self._in_touch, self._leading = bus, mirror, in_touch, leading
         self._epoch, self._serial = secrets.token_hex(6), 0
-        self._changes: list[tuple[float, Change]] = []
+        self._outbox = Outbox()
         self._bell = Bell()
         self._storing = False
         self._pointer: SnapshotPointer | None = None
-        self._snapshot_due = 0.0
+        self._snapshot_due = self._stored = 0.0
+        self._snapshot_events = _SNAPSHOT_EVENTS
+
+    @property
+    def backed_up(self) -> bool:
+        return len(self._outbox) >= FULL
 
     async def run(self, started: Callable[[], None]) -> None:
-        published = await self._published()
-        for change in self._mirror.since(published) if published else ():
+        earlier = await published(self._bus, self._mirror)
+        for change in self._mirror.since(earlier) if earlier else ():
             self._queue(change)
-        del published
+        del earlier
         self._mirror.listener = self._queue
         try:
             async with anyio.create_task_group() as tasks:
@@ -48,41 +58,35 @@ class Publisher:
                 tasks.start_soon(self._notice_loss)
                 beat_due = 0.0
                 while True:
-                    beat = time.monotonic() >= beat_due
-                    beat_due = time.monotonic() + HEARTBEAT_SECONDS if beat else beat_due
-                    await self._flush(beat)
+                    now = time.monotonic()
+                    if now >= beat_due:
+                        beat_due = now + HEARTBEAT_SECONDS
+                        await self._send(self._outbox.take(now), beat=True)
+                    elif now >= self._outbox.due:
+                        await self._send(self._outbox.take(now))
                     if self._wants_snapshot():
                         tasks.start_soon(await self._cut())
-                    await self._bell.wait(beat_due - time.monotonic())
+                    if (pause := min(beat_due, self._outbox.due) - time.monotonic()) > 0:
+                        await self._bell.wait(pause)
         finally:
             self._mirror.listener = None
-
-    async def _published(self) -> Mirror | None:
-        """The cluster as the log's readers last saw it."""
-        follower = None
-        try:
-            if pointer := await snapshots.latest(self._bus):
-                async with follow_from(self._bus, pointer) as follower:
-                    while not follower.caught_up:
-                        for _ in follower.apply(await follower.receive(), ignore=("plan.", "control.")):
-                            pass
-        except Unavailable as error:
-            log.warning("the earlier log cannot be read to its end: %s", error)
-        return Mirror(follower.cluster.objects()) if follower else None
+            self._outbox = Outbox()
 
     def _queue(self, change: Change) -> None:
-        self._changes.append((time.time(), change))
-        self._bell.ring()
+        if self._outbox.add(time.time(), change):
+            self._bell.ring()
 
-    async def _flush(self, beat: bool) -> None:
-        changes, self._changes = self._changes, []
+    async def _send(self, changes: list[tuple[float, Change]], beat: bool = False) -> None:
         messages: list[Message] = []
         for seen, (what, item) in changes:
             self._serial += 1
             messages.append(Event(self._epoch, self._serial, seen, what, item))
-            _EVENTS.labels(type(item).__name__, what).inc()
+            _counter(type(item).__name__, what).inc()
         if beat:
-            messages.append(WatcherHeartbeat(self._epoch, self._serial, self._in_touch()))
+            _BACKLOG.set(len(self._outbox))
+            # Behind a backlog the readers' view is as stale as with no API server.
+            behind = len(self._outbox) >= FULL // 2
+            messages.append(WatcherHeartbeat(self._epoch, self._serial, self._in_touch() and not behind))
         self._check_lease()
         await send(self._bus, messages)
 
@@ -92,13 +96,16 @@ class Publisher:
 
     def _wants_snapshot(self) -> bool:
         assert self._pointer
-        due = time.monotonic() > self._snapshot_due or self._serial - self._pointer.serial > _SNAPSHOT_EVENTS
+        now, many = time.monotonic(), self._serial - self._pointer.serial > self._snapshot_events
+        due = now > self._snapshot_due or (many and now > self._stored + _SNAPSHOT_GAP_SECONDS)
         return due and not self._storing
 
     async def _cut(self) -> Callable[[], Coroutine[None, None, None]]:
         """Fixes a snapshot's content and position, and returns the slow part, which need not hold events up."""
-        objects = self._mirror.objects()
-        await self._flush(beat=False)
+        objects, last = self._mirror.objects(), self._serial + len(self._outbox)
+        while self._serial < last:
+            await self._send(self._outbox.take(time.monotonic(), last - self._serial))
+        self._snapshot_events = max(_SNAPSHOT_EVENTS, len(objects) // 3)
         _, sequence = await self._bus.bounds()
         pointer = SnapshotPointer(
             self._epoch, self._serial, sequence, f"{self._epoch}-{sequence}-{secrets.token_hex(2)}"
@@ -109,7 +116,8 @@ class Publisher:
             self._check_lease()
             await snapshots.store(self._bus, pointer, objects)
             self._pointer, self._storing = pointer, False
-            self._snapshot_due = time.monotonic() + SNAPSHOT_SECONDS
+            self._stored = time.monotonic()
+            self._snapshot_due = self._stored + SNAPSHOT_SECONDS
 
         return store
 

@@ -6,19 +6,27 @@ from unseat.bus import Connect
 from unseat.decode import KINDS
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
+from unseat.messages import SNAPSHOT_RECORD
+from unseat.policy.rules import Policy
 from unseat.runtime.supervision import Trouble, persist
 from unseat_watcher.changes import Mirror
+from unseat_watcher.listing import revision
 from unseat_watcher.publisher import Publisher
-from unseat_watcher.reflector import Reflector, revision
+from unseat_watcher.reflector import Reflector
+from unseat_watcher.usage import Poller
 
 _PROBE_SECONDS = 2
 _PROBE_PATIENCE = 3
+_USAGE_PATIENCE = 5
 
 
 class Watcher:
-    def __init__(self, api: Api, connect: Connect, lease: Lease | None) -> None:
+    def __init__(self, api: Api, connect: Connect, lease: Lease | None, policy: Policy | None = None) -> None:
         """Without a Lease it must be the only watcher on its bus."""
         self._api, self._connect, self._lease = api, connect, lease
+        self.policy = policy  # says where real usage comes from, and may be replaced at any time
+        self._publisher: Publisher | None = None
+        self._first_view = False  # nothing has been published that a list could fall behind
         self._reflectors: list[Reflector] = []
         self._revision = 0
         self._api_trouble = Trouble("connecting to the API server")
@@ -37,22 +45,46 @@ class Watcher:
         await (self._lease.lead(self._watch) if self._lease else self._watch())
 
     async def _watch(self) -> None:
-        mirror = Mirror()
-        self._reflectors = [Reflector(self._api, kind, mirror) for kind in KINDS.values()]
+        mirror, self._first_view = Mirror(), False
+        self._reflectors = [
+            Reflector(self._api, kind, mirror, lambda: self._first_view, self._room) for kind in KINDS.values()
+        ]
+        poller = Poller(self._api, mirror, lambda: self.policy)
         self._bus_trouble.reason = "connecting to the bus"
+
+        async def poll() -> None:
+            await self._in_touch_again()
+            await poller.run()
 
         async def publish() -> None:
             async with self._connect() as bus:
-                while self._out_of_touch():
-                    await anyio.sleep(0.02)
+                self._first_view = not self._publisher and not await bus.record(SNAPSHOT_RECORD)
+                await self._in_touch_again()
+                self._first_view = False
+                # Samples belong in the first snapshot, or a handover would interrupt whatever rests on them.
+                with anyio.move_on_after(_USAGE_PATIENCE):
+                    await poller.tried.wait()
                 leading = lambda: not self._lease or self._lease.held  # noqa: E731
-                await Publisher(bus, mirror, lambda: not self._out_of_touch(), leading).run(self._bus_trouble.clear)
+                self._publisher = Publisher(bus, mirror, lambda: not self._out_of_touch(), leading)
+                await self._publisher.run(self._bus_trouble.clear)
 
-        async with anyio.create_task_group() as tasks:
-            for reflector in self._reflectors:
-                tasks.start_soon(reflector.run)
-            tasks.start_soon(persist, self._probe, self._api_trouble)
-            await persist(publish, self._bus_trouble)
+        try:
+            async with anyio.create_task_group() as tasks:
+                for reflector in self._reflectors:
+                    tasks.start_soon(reflector.run)
+                tasks.start_soon(persist, self._probe, self._api_trouble)
+                tasks.start_soon(poll)
+                await persist(publish, self._bus_trouble)
+        finally:
+            self._reflectors, self._publisher = [], None  # a standby keeps no copy of the cluster
+
+    async def _in_touch_again(self) -> None:
+        while self._out_of_touch():
+            await anyio.sleep(0.02)
+
+    async def _room(self) -> None:
+        while self._publisher and self._publisher.backed_up:
+            await anyio.sleep(0.01)
 
     async def _probe(self) -> None:
         """A watch on a frozen server, or on one restored from a backup, looks just like one on a quiet cluster."""

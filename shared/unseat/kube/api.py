@@ -86,14 +86,14 @@ class Api:
 
     @asynccontextmanager
     async def stream(
-        self, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout
+        self, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout, gzip: bool = True
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             used = self._clients[-1]
-            response = await _send(used, method, path, body, query, timeout)
+            response = await _send(used, method, path, body, query, timeout, gzip)
             if response.status == 401:  # nothing was done, so even an eviction may be sent again
                 response.release()
-                response = await _send(await self._renewed(used), method, path, body, query, timeout)
+                response = await _send(await self._renewed(used), method, path, body, query, timeout, gzip)
             async with response:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
@@ -117,9 +117,10 @@ class Api:
 
 
 async def _send(
-    api_client: Any, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout
+    api_client: Any, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout, gzip: bool
 ) -> aiohttp.ClientResponse:
     media = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+    media["Accept-Encoding"] = "gzip" if gzip else "identity"
     request = await api_client.param_serialize(
         method,
         path,
