@@ -20,14 +20,15 @@ from unseat.messages import Decision, Event, LogMessage, Plan, decode
 from unseat.model import Node, Pod
 from unseat.policy.load import load_document
 from unseat.policy.rules import Policy
-from unseat.runtime.process import start_logging
+from unseat.runtime.logs import start_logging
+from unseat_cli.flags.commands import build_parser
 from unseat_cli.lab import manifests, programs
 from unseat_cli.lab.control_plane import ControlPlane
 from unseat_cli.lab.fleet import SERVICES, Fleet
 from unseat_cli.lab.nats import NatsServer
 from unseat_cli.lab.processes import Processes, wait_for
-from unseat_cli.main import warn
 from unseat_cli.services import assemble
+from unseat_cli.terminal import warn
 
 _NODE = "node-1"
 _REPLICAS = {"web": 3, "api": 2, "cache": 1}
@@ -71,14 +72,9 @@ async def _show(lab: ControlPlane, fleet: Fleet, nats_url: str | None) -> None:
         else:
             print(f"Using the in-process bus. For the real one, {programs.NATS_HINT}.", flush=True)
             start_logging(logging.ERROR)
-            flags = Namespace(
-                command="run",
-                cluster=fleet.cluster,
-                kubeconfig=str(lab.kubeconfig),
-                nats_url=None,
-                dry_run=False,
-                descheduling_interval=300,
-            )
+            files = (f"--policy-config-file={fleet.policy_file}", f"--kubeconfig={lab.kubeconfig}")
+            flags = build_parser().parse_args(["run", *files])
+            flags.nats_url = None
             services = await assemble(flags, Policy(load_document(str(fleet.policy_file), warn)), connect, stack)
             for service in services:
                 tasks.start_soon(service.run)

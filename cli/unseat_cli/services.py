@@ -1,56 +1,139 @@
-"""`unseat watcher`, `planner`, `evictor` and `run`."""
+"""`unseat watcher`, `planner`, `evictor` and `run`. Each imports only the services that it runs."""
 
+import logging
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
+from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 import anyio
+from prometheus_client import Gauge
 
-from unseat.bus import Connect, jetstream
-from unseat.bus.memory import MemoryBus
+from unseat.bus import Connect
 from unseat.policy.load import load_document
 from unseat.policy.rules import Policy
-from unseat.runtime.process import Service, serve, start_logging
-from unseat_cli.main import warn
-from unseat_evictor.dry_run import DryRun
-from unseat_evictor.gate import Terms
-from unseat_planner.service import Planner
+from unseat.runtime import memory
+from unseat.runtime.logs import start_logging
+from unseat.runtime.process import Service, serve
+from unseat_cli.flags import upstream
+from unseat_cli.flags.bus import connector
+from unseat_cli.flags.common import DEFAULT_INTERVAL
+from unseat_cli.https import https_from
+from unseat_cli.once import until_done
+from unseat_cli.reloading import PolicyFile, Rebuilt
+
+if TYPE_CHECKING:
+    from unseat.kube.api import Api
+    from unseat.kube.lease import Lease
+
+_BUILD = Gauge(
+    "descheduler_build_info",
+    "Always 0; the labels give the version",
+    ["GoVersion", "AppVersion", "DeschedulerVersion", "GitBranch", "GitSha1"],
+)
+log = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> None:
+    start_logging(logging.DEBUG if args.v >= 4 else logging.INFO, args.logging_format)
+    for remark in upstream.remarks(args):
+        log.warning("%s", remark)
     path = args.policy_config_file
-    policy = Policy(load_document(path, warn), path) if path else None
-    start_logging()
+    policy = Policy(load_document(path, partial(log.warning, "%s")), path) if path else None
+    connect, https, release = connector(args), https_from(args), version("unseat")
+    _BUILD.labels("", release, f"unseat-{release}", "", "")
+    memory.prepare()
 
     async def main() -> None:
-        connect = partial(jetstream.connect, args.nats_url, args.cluster) if args.nats_url else MemoryBus().connect
         async with AsyncExitStack() as stack:
-            await serve(await assemble(args, policy, connect, stack), args.http_address)
+            process = await _Process(args, connect).assemble(policy, stack)
+            await serve(process.services, args.http_address, https, not args.disable_metrics, process.until)
 
     anyio.run(main)
 
 
 async def assemble(args: Namespace, policy: Policy | None, connect: Connect, stack: AsyncExitStack) -> list[Service]:
-    wanted = {"watcher", "planner", "evictor"} if args.command == "run" else {args.command}
-    services: list[Service] = []
-    if policy and "planner" in wanted:
-        services.append(Planner(policy, connect))
-    if policy and "evictor" in wanted and args.dry_run:
-        services.append(DryRun(Terms(policy, args.descheduling_interval, cluster=args.cluster), connect))
-        wanted.remove("evictor")
-    if wanted <= {"planner"}:
-        return services
+    return (await _Process(args, connect).assemble(policy, stack)).services
 
-    # A planner holds no credentials, and is spared the Kubernetes client's memory too.
-    from unseat.kube import api as kube
-    from unseat.kube.lease import Lease
-    from unseat_evictor.service import Evictor
-    from unseat_watcher.service import Watcher
 
-    api = await stack.enter_async_context(kube.connect(args.kubeconfig))
-    if "watcher" in wanted:
-        services.append(Watcher(api, connect, Lease(api, f"unseat-{args.cluster}-watcher") if args.nats_url else None))
-    if policy and "evictor" in wanted:
-        terms = Terms(policy, args.descheduling_interval, cluster=args.cluster)
-        services.append(Evictor(terms, api, connect, Lease(api, f"unseat-{args.cluster}-evictor")))
-    return services
+class _Process:
+    def __init__(self, args: Namespace, connect: Connect) -> None:
+        self._args, self._connect = args, connect
+        self.services: list[Service] = []
+        self.until: Callable[[], Awaitable[None]] = anyio.sleep_forever
+
+    async def assemble(self, policy: Policy | None, stack: AsyncExitStack) -> "_Process":
+        args, api = self._args, None
+        wanted = {"watcher", "planner", "evictor"} if args.command == "run" else {args.command}
+        file = PolicyFile(args.policy_config_file, policy) if policy else None
+        self.services += [file] if file else []
+        # A planner and a dry run hold no credentials.
+        if "watcher" in wanted or ("evictor" in wanted and not args.dry_run):
+            from unseat.kube.api import connect
+
+            api = await stack.enter_async_context(connect(args.kubeconfig))
+        if api and "watcher" in wanted:
+            self._add_watcher(api, file)
+        if file and "planner" in wanted:
+            from unseat_planner.service import Planner
+
+            self.services.append(Rebuilt(file, lambda policy: Planner(policy, self._connect)))
+        if file and "evictor" in wanted:
+            self._add_evictor(None if args.dry_run else api, file)
+        return self
+
+    def _add_watcher(self, api: "Api", file: PolicyFile | None) -> None:
+        from unseat_watcher.service import Watcher
+
+        lease = self._lease(api, "watcher") if self._args.nats_url else None
+        watcher = Watcher(api, self._connect, lease)
+        self.services.append(watcher)
+
+    def _add_evictor(self, api: "Api | None", file: PolicyFile) -> None:
+        from unseat_evictor.gate import Terms
+
+        args = self._args
+        once = args.command == "run" and (args.once or not args.descheduling_interval)
+        window = args.descheduling_interval or DEFAULT_INTERVAL
+        terms = partial(
+            Terms,
+            window=max(window, args.once_timeout) if once else window,  # the policy's limits hold for the whole run
+            background=upstream.in_background(args),
+            cluster=args.cluster,
+        )
+        lease = self._lease(api, "evictor") if api else None
+
+        def build(policy: Policy) -> Service:
+            if api and lease:
+                from unseat_evictor.service import Evictor
+
+                return Evictor(terms(policy), api, self._connect, lease)
+            from unseat_evictor.dry_run import DryRun
+
+            return DryRun(terms(policy), self._connect)
+
+        def not_ready() -> str | None:
+            if lease and not lease.held:
+                return lease.trouble.reason or f"the evictor's Lease is held by {lease.holder or 'another'}"
+            return next(filter(None, (service.not_ready() for service in self.services)), None)
+
+        evictor = Rebuilt(file, build)
+        self.services.append(evictor)
+        if once:
+            self.until = partial(
+                until_done, lambda: getattr(evictor.service, "status", None), not_ready, args.once_timeout
+            )
+
+    def _lease(self, api: "Api", service: str) -> "Lease":
+        from unseat.kube.lease import EVICTOR_OF, Lease, lease_name
+
+        args, evictor = self._args, service == "evictor"
+        return Lease(
+            api,
+            (evictor and args.leader_elect_resource_name) or lease_name(args.cluster, service),
+            args.leader_elect_lease_duration,
+            args.leader_elect_resource_namespace,
+            {EVICTOR_OF: args.cluster} if evictor else {},
+        )

@@ -80,7 +80,7 @@ def test_a_missing_priority_class(plan):
         ("plan --now 2026-06-01T12:00:00", "is not a time with a zone"),
         ("plan --now 0001-01-01T00:00:00Z", "is not between the years"),
         ("plan -o yaml", "invalid choice"),
-        ("run --descheduling-interval 0", "it must be above 0"),
+        ("evictor --descheduling-interval 0", "it must be above 0"),
         ("run --descheduling-interval 5", "'5' is not a duration"),
         ("run --http-address 8080", "'8080' is not HOST:PORT"),
         ("run --http-address :65536", "is not HOST:PORT"),

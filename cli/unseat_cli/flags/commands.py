@@ -25,4 +25,6 @@ def build_parser() -> ArgumentParser:
     validate.add_argument("file", metavar="FILE", type=values.file)
     add_services(command)
     command("demo", "demo", "Watch a cordon move pods on a throwaway control plane.")
+    completion = command("completion", "completion", "Print a script that completes unseat's flags in a shell.")
+    completion.add_argument("shell", choices=("bash", "zsh", "fish"))
     return parser

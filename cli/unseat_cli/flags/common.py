@@ -23,9 +23,9 @@ def add_policy(parser: ArgumentParser, required: bool = True) -> None:
     parser.add_argument("--policy-config-file", metavar="FILE", type=values.file, required=required, help=purpose)
 
 
-def add_kubeconfig(parser: _ActionsContainer, *aliases: str) -> None:
+def add_kubeconfig(parser: _ActionsContainer) -> None:
     purpose = "default: $KUBECONFIG, the pod's account, ~/.kube/config"
-    parser.add_argument("--kubeconfig", *aliases, metavar="FILE", type=values.file, help=purpose)
+    parser.add_argument("--kubeconfig", metavar="FILE", type=values.file, help=purpose)
 
 
 def add_interval(parser: ArgumentParser, zero_is_once: bool = False) -> None:

@@ -3,8 +3,12 @@
 import logging
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
+
+import anyio
 
 from unseat.bus import Bus, send
+from unseat.errors import Unavailable
 from unseat.messages import Decision, EvictorStatus
 from unseat.runtime.supervision import Bell
 from unseat_evictor import metrics
@@ -13,6 +17,7 @@ from unseat_evictor.metrics import BRAKE, OPEN_MOVES
 __all__ = ["BRAKE", "OPEN_MOVES", "Reporter"]
 
 _LOGGED = ("pod", "uid", "node", "workload", "profile", "strategy", "reason", "target", "landed", "policy", "detail")
+_DEBUGGED = ("halted", "lag", "planned", "waiting", "moves", "held")
 _MOST_UNSENT = 100_000
 log = logging.getLogger(__name__)
 
@@ -26,6 +31,7 @@ class Reporter:
 
     def observe(self, status: EvictorStatus) -> None:
         metrics.observe(status)
+        log.debug("status", extra={"fields": {name: getattr(status, name) for name in _DEBUGGED}})
 
     def report(self, decisions: Iterable[Decision]) -> None:
         for each in decisions:
@@ -37,12 +43,18 @@ class Reporter:
             self._bell.ring()
 
     async def publish(self, bus: Bus) -> None:
-        while True:
-            await self.flush(bus)
-            await self._bell.wait()
+        try:
+            while True:
+                await self._flush(bus)
+                await self._bell.wait()
+        finally:  # the last eviction before a stop, or before a new policy, must be on record too
+            with anyio.move_on_after(1, shield=True), suppress(Unavailable):
+                await self._flush(bus)
 
-    async def flush(self, bus: Bus) -> None:
+    async def _flush(self, bus: Bus) -> None:
         batch = list(self._unsent)
+        if not batch:
+            return
         await send(bus, batch)
         sent = set(map(id, batch))
         while self._unsent and id(self._unsent[0]) in sent:  # a flood may have pushed some out meanwhile

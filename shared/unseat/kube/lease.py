@@ -23,16 +23,35 @@ from unseat.kube.api import Api
 from unseat.runtime.supervision import Trouble
 
 PAUSED = "unseat/paused"
+EVICTOR_OF = "unseat/evictor-of"  # a label, by which the Lease is found whatever it is called
+_LONGEST_SLEEP = 2  # the holder learns of a resume when it renews
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 log = logging.getLogger(__name__)
 
 
+def default_namespace() -> str:
+    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "kube-system"
+
+
+def lease_name(cluster: str, service: str) -> str:
+    return f"unseat-{cluster}-{service}"
+
+
+def leases_path(namespace: str | None) -> str:
+    return f"/apis/coordination.k8s.io/v1/{f'namespaces/{namespace}/' if namespace else ''}leases"
+
+
+def is_paused(lease: dict[str, Any]) -> bool:
+    return bool(lease["metadata"].get("annotations", {}).get(PAUSED, "false").lower() != "false")
+
+
 class Lease:
-    def __init__(self, api: Api, name: str, seconds: int = 15) -> None:
-        namespace = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "kube-system"
-        self._api, self._name, self._seconds = api, name, seconds
-        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-        self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+    def __init__(
+        self, api: Api, name: str, seconds: int = 15, namespace: str | None = None, labels: dict[str, str] | None = None
+    ) -> None:
+        self._api, self._name, self._seconds, self._labels = api, name, seconds, labels or {}
+        self._collection = leases_path(namespace or default_namespace())
+        self.identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._valid_until = -math.inf
         self._renewal = ("", "")  # the holder and the time that the Lease last showed
         self._renewal_seen = 0.0
@@ -42,6 +61,11 @@ class Lease:
     @property
     def held(self) -> bool:
         return time.monotonic() < self._valid_until
+
+    @property
+    def holder(self) -> str:
+        """As last seen."""
+        return self._renewal[0]
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Runs `work` anew each time the Lease is won, and cancels it when the Lease is lost."""
@@ -53,11 +77,11 @@ class Lease:
                     async with anyio.create_task_group() as tasks:
                         tasks.start_soon(work)
                         while self.held:
-                            await anyio.sleep(self._seconds / 7.5)
+                            await anyio.sleep(min(self._seconds / 7.5, _LONGEST_SLEEP))
                             await self._contend(renewing=True)
                         tasks.cancel_scope.cancel()
                     log.warning("lost the Lease %s", self._name)
-                await anyio.sleep(self._seconds / 15)
+                await anyio.sleep(min(self._seconds / 15, _LONGEST_SLEEP))
         finally:
             with anyio.move_on_after(2, shield=True), suppress(Unavailable):
                 await self._release()
@@ -71,8 +95,8 @@ class Lease:
             self._valid_until = -math.inf
             return None
         lease: dict[str, Any] = msgspec.json.decode(reply.body)
-        self.paused = lease["metadata"].get("annotations", {}).get(PAUSED, "false").lower() != "false"
-        if lease.setdefault("spec", {}).get("holderIdentity") != self._identity:
+        self.paused = is_paused(lease)
+        if lease.setdefault("spec", {}).get("holderIdentity") != self.identity:
             self._valid_until = -math.inf
         return lease
 
@@ -80,9 +104,9 @@ class Lease:
         """A Lease that has been another's is never just renewed: what the work remembers is out of date."""
         try:
             lease = await self.read()
-            ours = lease is not None and lease["spec"].get("holderIdentity") == self._identity
+            ours = lease is not None and lease["spec"].get("holderIdentity") == self.identity
             if self._is_free(lease) and (ours or not renewing):
-                await self._write(lease, self._identity)
+                await self._write(lease, self.identity)
             self.trouble.clear()
         except Unavailable as error:
             self.trouble.report(error)
@@ -94,7 +118,7 @@ class Lease:
         if lease and renewal != self._renewal:
             self._renewal, self._renewal_seen = renewal, now
         expired = now - self._renewal_seen > spec.get("leaseDurationSeconds", self._seconds)
-        return expired or self._renewal[0] in ("", self._identity)
+        return expired or self._renewal[0] in ("", self.identity)
 
     async def _write(self, lease: dict[str, Any] | None, holder: str) -> None:
         sent, stamp = time.monotonic(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -102,7 +126,8 @@ class Lease:
         if spec.get("holderIdentity") != holder:
             spec = spec | {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec = spec | {"holderIdentity": holder, "renewTime": stamp, "leaseDurationSeconds": self._seconds}
-        body = (lease or {"metadata": {"name": self._name}}) | {"spec": spec}
+        metadata: dict[str, Any] = lease["metadata"] if lease else {"name": self._name}
+        body = {"metadata": metadata | {"labels": metadata.get("labels", {}) | self._labels}, "spec": spec}
         method, path = ("PUT", f"{self._collection}/{self._name}") if lease else ("POST", self._collection)
         reply = await self._api.call(method, path, body, seconds=self._seconds / 3)
         if reply.code in (200, 201):

@@ -1,0 +1,58 @@
+"""The certificate that HTTPS is served with."""
+
+import os
+import socket
+import ssl
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+
+from unseat.errors import InputError
+
+
+def load(context: ssl.SSLContext, certificate: str, key: str) -> None:
+    def no_password() -> str:  # or OpenSSL would ask for one on the terminal
+        raise InputError(f"{key}: the key is encrypted; give one that is not")
+
+    for path in (certificate, key):
+        if not os.access(path, os.R_OK) or os.path.isdir(path):
+            raise InputError(f"{path}: there is no such file, or it cannot be read")
+    try:
+        # A pair that fails halfway would spoil the one in use.
+        for each in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), context):
+            each.load_cert_chain(certificate, key, no_password)
+    except OSError as error:
+        raise InputError(f"{certificate} and {key} are not a certificate and its key, in PEM: {error}") from error
+
+
+def load_self_signed(context: ssl.SSLContext) -> None:
+    """The ssl module reads only files. These are pipes, so that no disk holds the key, and none need be writable."""
+    pipes = []
+    for content in self_signed():
+        reading, writing = os.pipe()
+        os.write(writing, content)
+        os.close(writing)
+        pipes.append(reading)
+    try:
+        context.load_cert_chain(*(f"/dev/fd/{pipe}" for pipe in pipes))
+    finally:
+        for pipe in pipes:
+            os.close(pipe)
+
+
+def self_signed() -> tuple[bytes, bytes]:
+    """A certificate for this host, valid for a year, and its key."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes
+    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "unseat")])
+    hosts = [x509.DNSName("localhost"), x509.DNSName(socket.gethostname()), x509.IPAddress(ip_address("127.0.0.1"))]
+    start, end = now - timedelta(hours=1), now + timedelta(days=365)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), start, end)
+        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    return certificate.public_bytes(Encoding.PEM), key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
