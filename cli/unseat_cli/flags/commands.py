@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 
 from unseat_cli.flags import values
 from unseat_cli.flags.common import add_cluster_source, add_output, add_policy
+from unseat_cli.flags.operating import add_operating
 from unseat_cli.flags.services import add_services
 
 
@@ -24,6 +25,7 @@ def build_parser() -> ArgumentParser:
     validate = command("validate", "validate", "Check a policy, without a cluster.")
     validate.add_argument("file", metavar="FILE", type=values.file)
     add_services(command)
+    add_operating(command)
     command("demo", "demo", "Watch a cordon move pods on a throwaway control plane.")
     completion = command("completion", "completion", "Print a script that completes unseat's flags in a shell.")
     completion.add_argument("shell", choices=("bash", "zsh", "fish"))

@@ -1,0 +1,61 @@
+"""Finds an installation's Leases, in whatever namespace it keeps them."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from unseat.errors import InputError
+from unseat.kube.api import Api
+from unseat.kube.lease import EVICTOR_OF, default_namespace, is_paused, lease_name, leases_path
+
+RESOURCE = "leases.coordination.k8s.io"
+
+
+@dataclass(frozen=True)
+class SeenLease:
+    namespace: str
+    name: str
+    holder: str | None  # only while it is being renewed
+    paused: bool
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def seen(lease: dict[str, Any]) -> SeenLease:
+    spec, meta = lease.get("spec", {}), lease["metadata"]
+    renewed = datetime.fromisoformat(spec["renewTime"]).timestamp() if spec.get("renewTime") else 0
+    alive = time.time() - renewed < 2 * spec.get("leaseDurationSeconds", 0)  # our clock may be ahead of the holder's
+    return SeenLease(meta["namespace"], meta["name"], (alive and spec.get("holderIdentity")) or None, is_paused(lease))
+
+
+async def find(api: Api, cluster: str, service: str, namespace: str | None, name: str | None = None) -> list[SeenLease]:
+    """Looks everywhere if it may, even when a `namespace` is given, so that a wrong one can be noticed."""
+    searches = [{"fieldSelector": f"metadata.name={name or lease_name(cluster, service)}"}]
+    searches += [{"labelSelector": f"{EVICTOR_OF}={cluster}"}] if service == "evictor" else []
+    found: set[SeenLease] = set()
+    for search in searches:
+        reply = await api.call("GET", leases_path(None), query=search)
+        if reply.code == 403 and namespace:
+            reply = await api.call("GET", leases_path(namespace), query=search)
+        if reply.code == 403:
+            return await _get(api, namespace, name or lease_name(cluster, service))
+        if reply.code != 200:
+            raise api.refusal(reply, "list", RESOURCE)
+        found |= set(map(seen, msgspec.json.decode(reply.body)["items"]))
+    return sorted({each.path: each for each in found}.values(), key=lambda each: each.path)
+
+
+async def _get(api: Api, namespace: str | None, name: str) -> list[SeenLease]:
+    reply = await api.call("GET", f"{leases_path(namespace or default_namespace())}/{name}")
+    if reply.code == 200:
+        return [seen(msgspec.json.decode(reply.body))]
+    if reply.code == 404 and namespace:
+        return []
+    if namespace:
+        raise api.refusal(reply, "get", RESOURCE)
+    raise InputError("you may not list Leases in every namespace, so give the evictor's with --namespace")
