@@ -91,7 +91,7 @@ async def test_jetstream_reports_a_gap_a_deleted_stream_and_a_lost_connection(na
                 await reader.receive()
         async with bus.read(5) as reader:
             await admin.delete_stream("unseat-test-log")
-            with pytest.raises(Unavailable, match="not found"):
+            with pytest.raises(Unavailable, match=r"consumer deleted|not found"):
                 await reader.receive()
         async with bus.read(0, "decisions") as reader:
             nats.kill()

@@ -4,11 +4,11 @@ A connection is never repaired. Any failure raises Unavailable, and the caller s
 one way to recover, whatever was lost.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from unseat.messages import Message, encode, subject
+from unseat.messages import Message, SnapshotPointer, encode, subject
 
 Stream = Literal["log", "decisions"]
 
@@ -19,9 +19,15 @@ class Entry(NamedTuple):
     data: bytes
 
 
+class StoredSnapshot(NamedTuple):
+    name: str
+    time: float
+    pointer: SnapshotPointer | None  # the first release stored none
+
+
 class Reader(Protocol):
     async def receive(self) -> list[Entry]:
-        """Waits for the next entries. Cancelling loses none; a gap raises Unavailable."""
+        """Waits for the next entries. Cancelling loses none; a gap, or falling far behind, raises Unavailable."""
 
 
 class Bus(Protocol):
@@ -42,8 +48,27 @@ class Bus(Protocol):
 
     async def snapshot(self, name: str) -> bytes: ...
 
-    async def add_snapshot(self, name: str, data: bytes) -> None:
-        """The one before it is kept too, for readers that are in the middle of it."""
+    async def add_snapshot(self, name: str, data: bytes, pointer: SnapshotPointer | None = None) -> None:
+        """The one before it is kept too, for readers that are in the middle of it. An archive keeps a few more."""
+
+
+@runtime_checkable
+class Archive(Bus, Protocol):
+    """A bus that outlasts the services, so that others can read its history."""
+
+    def scan(self, after: int, stream: Stream = "log", only: str = ">") -> AsyncIterator[list[Entry]]:
+        """What is stored now under the subject pattern `only`, at the caller's pace."""
+
+    async def sequence_before(self, moment: float, stream: Stream = "log") -> int:
+        """Whatever was stored at that time or later lies after it."""
+
+    async def snapshots(self) -> list[StoredSnapshot]:
+        """The oldest first."""
+
+    async def bookmark(self, name: str) -> str | None:
+        """A reader's note of its place in the stream of decisions. It goes if the stream does."""
+
+    async def set_bookmark(self, name: str, place: str) -> None: ...
 
 
 Connect = Callable[[], AbstractAsyncContextManager[Bus]]

@@ -1,198 +1,123 @@
 """The bus on NATS JetStream, 2.9 and later."""
 
-import asyncio
-import io
+import logging
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import lru_cache
 
-import anyio
-from anyio.lowlevel import checkpoint
-from nats import errors as nats_errors
-from nats.aio.client import Client
-from nats.aio.msg import Msg
-from nats.js import api
-from nats.js import errors as js_errors
-
-from unseat.bus import Bus, Entry, Reader, Stream, stream_of
-from unseat.bus.inbox import Inbox
+from unseat.bus import Archive, Entry, Reader, StoredSnapshot, Stream, consumer, streams
+from unseat.bus.link import CONSUMER_NOT_FOUND, Link, Refused, Stored
+from unseat.bus.objects import Objects
 from unseat.bus.settings import Access, Storage
-from unseat.errors import Unavailable
+from unseat.messages import SnapshotPointer
 
-_SUBJECTS: dict[Stream, tuple[str, ...]] = {"log": ("event", "plan", "control"), "decisions": ("decision",)}
-_KEEP_SECONDS: dict[Stream, int] = {"log": 3600, "decisions": 7 * 86400}
-_IN_FLIGHT = 500
-_SILENCE_SECONDS = 2
-_TRANSFER_SECONDS = 120
 _ANONYMOUS, _DEFAULTS = Access(), Storage()
+log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
 async def connect(
     url: str, cluster: str, access: Access = _ANONYMOUS, storage: Storage | None = _DEFAULTS
-) -> AsyncIterator[Bus]:
-    bus = JetStreamBus(url, cluster)
+) -> AsyncIterator[Archive]:
+    """Without `storage` it creates and changes no stream."""
+    link = Link(url, f"unseat-{cluster}", access)
     try:
-        await bus.open(access)
-        yield bus
+        await link.open()
+        await (streams.provide(link, cluster, storage) if storage else streams.require(link, cluster))
+        yield JetStreamBus(link, cluster)
     finally:
-        with anyio.move_on_after(2, shield=True), suppress(nats_errors.Error, OSError):
-            await bus.client.close()
+        await link.close()
+
+
+@lru_cache(maxsize=4096)
+def _subject(prefix: str, name: str) -> str:
+    """A wildcard, a space or an empty token would mean something to NATS."""
+    return prefix + ".".join(re.sub(r"[^-\w]", "_", token, flags=re.ASCII) or "_" for token in name.split("."))
+
+
+def _value(message: Stored | None) -> bytes | None:
+    """Other clients delete a record by marking it."""
+    return message.data if message and b"KV-Operation" not in message.headers else None
 
 
 class JetStreamBus:
-    def __init__(self, url: str, cluster: str) -> None:
-        self.client = Client()
-        self._urls = [each.strip() for each in url.split(",")]
-        self._address = ",".join(
-            re.sub(r"(^|(?<=//))[^/]*@", "", each) for each in self._urls
-        )  # no credentials in logs
-        self._prefix = f"unseat.{cluster}."
-        self._name = f"unseat-{cluster}"
-        self._js = self.client.jetstream()
-        self._inboxes: set[Inbox] = set()
-        self._last_error = ""
+    def __init__(self, link: Link, cluster: str) -> None:
+        self.client, self._link = link.client, link
+        self._prefix, self._name = f"unseat.{cluster}.", f"unseat-{cluster}"
+        self._records, self._keys = f"KV_{self._name}", f"$KV.{self._name}."
+        self._objects = Objects(link, self._name)
 
-    @contextmanager
-    def _failing_as_unavailable(self) -> Iterator[None]:
-        try:
-            yield
-        except js_errors.ServiceUnavailableError as error:
-            cause = error.description or "JetStream is not enabled; start nats-server with -js"
-            raise Unavailable(f"NATS at {self._address}: {cause}") from error
-        except (nats_errors.Error, OSError) as error:
-            cause = self._last_error or str(error) or type(error).__name__
-            raise Unavailable(f"NATS at {self._address}: {cause}") from error
-
-    async def open(self, access: Access) -> None:
-        async def remember(error: Exception) -> None:
-            self._last_error = str(error)
-
-        async def closed() -> None:
-            for inbox in self._inboxes:
-                inbox.fail(f"NATS at {self._address}: the connection was lost")
-
-        with self._failing_as_unavailable():
-            await self.client.connect(
-                self._urls,
-                name=self._name,
-                allow_reconnect=False,
-                max_reconnect_attempts=1,
-                reconnect_time_wait=0,
-                ping_interval=5,
-                error_cb=remember,
-                closed_cb=closed,
-                **access.client_options(),
-            )
-            self._last_error = ""
-            # Only what is missing is created, so that operators can set replicas and retention beforehand.
-            for stream, roots in _SUBJECTS.items():
-                try:
-                    await self._js.stream_info(f"{self._name}-{stream}")
-                except js_errors.NotFoundError:
-                    subjects = [f"{self._prefix}{root}.>" for root in roots]
-                    await self._js.add_stream(
-                        name=f"{self._name}-{stream}", subjects=subjects, max_age=_KEEP_SECONDS[stream]
-                    )
-            try:
-                self._records = await self._js.key_value(self._name)
-            except js_errors.NotFoundError:
-                self._records = await self._js.create_key_value(bucket=self._name)
-            try:
-                self._snapshots = await self._js.object_store(self._name)
-            except js_errors.NotFoundError:
-                self._snapshots = await self._js.create_object_store(self._name)
+    def _source(self, stream: Stream) -> consumer.Source:
+        return consumer.Source(self._link, f"{self._name}-{stream}", self._prefix)
 
     async def publish(self, messages: Sequence[tuple[str, bytes]]) -> None:
-        with self._failing_as_unavailable():
-            for start in range(0, len(messages), _IN_FLIGHT):
-                calls = (
-                    self._js.publish(self._prefix + subject, data, stream=f"{self._name}-{stream_of(subject)}")
-                    for subject, data in messages[start : start + _IN_FLIGHT]
-                )
-                await asyncio.gather(*calls)
-        await checkpoint()  # the client swallows a cancellation that finds its buffer full
+        sendable, largest = [], self.client.max_payload
+        for name, data in messages:
+            if len(data) > largest and name.startswith("event."):
+                # Failing would stop every event behind it for good. Readers see the gap, and wait for a snapshot.
+                log.warning("left out an event of %d bytes on %s, which is over NATS's max_payload", len(data), name)
+            else:
+                sendable.append((_subject(self._prefix, name), data))
+        await self._link.store(sendable)
 
     async def bounds(self, stream: Stream = "log") -> tuple[int, int]:
-        with self._failing_as_unavailable():
-            state = (await self._js.stream_info(f"{self._name}-{stream}")).state
-        return state.first_seq, state.last_seq
+        return await self._source(stream).bounds()
 
-    @asynccontextmanager
-    async def read(self, after: int, stream: Stream = "log") -> AsyncIterator[Reader]:
-        inbox = Inbox(after)
+    def read(self, after: int, stream: Stream = "log") -> AbstractAsyncContextManager[Reader]:
+        return consumer.read(self._source(stream), after)
 
-        async def deliver(message: Msg) -> None:
-            inbox.deliver(
-                Entry(message.metadata.sequence.stream, message.subject.removeprefix(self._prefix), message.data)
-            )
+    def scan(self, after: int, stream: Stream = "log", only: str = ">") -> AsyncIterator[list[Entry]]:
+        return consumer.scan(self._source(stream), after, only)
 
-        with self._failing_as_unavailable():
-            subscription = await self._js.subscribe(
-                f"{self._prefix}>",
-                stream=f"{self._name}-{stream}",
-                cb=deliver,
-                ordered_consumer=True,
-                idle_heartbeat=5,
-                config=api.ConsumerConfig(deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1),
-            )
-        self._inboxes.add(inbox)
-        sentinel = asyncio.create_task(self._notice_silence(inbox, stream))
-        try:
-            yield inbox
-        finally:
-            sentinel.cancel()
-            self._inboxes.remove(inbox)
-            with anyio.move_on_after(2, shield=True), suppress(nats_errors.Error):
-                await subscription.unsubscribe()
-
-    async def _notice_silence(self, inbox: Inbox, stream: Stream) -> None:
-        """A consumer whose stream was deleted, replaced or cut back just goes quiet."""
-        behind = False
-        while True:
-            before = inbox.last
-            await anyio.sleep(_SILENCE_SECONDS)
-            if inbox.last != before:
-                behind = False
-                continue
-            try:
-                _, newest = await self.bounds(stream)
-            except Unavailable as error:
-                return inbox.fail(str(error))
-            if newest < before or behind:
-                return inbox.fail(f"NATS at {self._address}: the stream ends at {newest}, and its reader at {before}")
-            behind = newest > before
+    async def sequence_before(self, moment: float, stream: Stream = "log") -> int:
+        oldest, high = await self.bounds(stream)
+        low = max(oldest - 1, 0)
+        while low < high:
+            middle = (low + high + 1) // 2
+            (message,) = await self._link.get(f"{self._name}-{stream}", {"seq": middle, "next_by_subj": ">"})
+            low, high = (middle, high) if message and message.time < moment else (low, middle - 1)
+        return low
 
     async def record(self, key: str) -> bytes | None:
-        with self._failing_as_unavailable(), suppress(js_errors.KeyNotFoundError):
-            return (await self._records.get(key)).value
-        return None
+        (message,) = await self._link.get(self._records, {"last_by_subj": self._keys + key})
+        return _value(message)
 
     async def records(self, group: str) -> dict[str, bytes]:
-        found = {}
-        with self._failing_as_unavailable():
-            watcher = await self._records.watch(f"{group}.*", ignore_deletes=True)
-            while entry := await watcher.updates():
-                found[entry.key.removeprefix(f"{group}.")] = entry.value or b""
-            await watcher.stop()
-        return found
+        subjects = await self._link.subjects(self._records, f"{self._keys}{group}.*")
+        messages = await self._link.get(self._records, *({"last_by_subj": subject} for subject in subjects))
+        values = zip(subjects, map(_value, messages), strict=True)
+        return {subject.rpartition(".")[2]: value for subject, value in values if value is not None}
 
     async def set_record(self, key: str, value: bytes | None) -> None:
-        with self._failing_as_unavailable():
-            if value is None:  # a purge, because a deletion leaves a marker for ever
-                await self._js.purge_stream(f"KV_{self._name}", subject=f"$KV.{self._name}.{key}")
-            else:
-                await self._records.put(key, value)
+        if value is None:  # a purge, because a deletion leaves a marker for ever
+            await self._link.call(f"STREAM.PURGE.{self._records}", filter=self._keys + key)
+        else:
+            await self._link.store([(self._keys + key, value)])
 
     async def snapshot(self, name: str) -> bytes:
-        data = io.BytesIO()
-        with self._failing_as_unavailable(), anyio.fail_after(_TRANSFER_SECONDS):
-            await self._snapshots.get(name, writeinto=data)
-        return data.getvalue()
+        return await self._objects.get(name)
 
-    async def add_snapshot(self, name: str, data: bytes) -> None:
-        with self._failing_as_unavailable(), anyio.fail_after(_TRANSFER_SECONDS):
-            await self._snapshots.put(name, data)
-            stored = sorted(await self._snapshots.list(ignore_deletes=True), key=lambda each: each.mtime or "")
-            for old in [each for each in stored if each.name != name][:-1]:
-                await self._snapshots.delete(old.name)
+    async def snapshots(self) -> list[StoredSnapshot]:
+        return await self._objects.listing()
+
+    async def add_snapshot(self, name: str, data: bytes, pointer: SnapshotPointer | None = None) -> None:
+        await self._objects.put(name, data, pointer)
+        await self._objects.prune(*await self.bounds())
+
+    # A bookmark is the description of an idle durable consumer. A reader that could write a record could also erase the
+    # others, with a rollup header; and a consumer's own position moves on silently when the stream is trimmed.
+
+    async def bookmark(self, name: str) -> str | None:
+        try:
+            info = await self._link.call(f"CONSUMER.INFO.{self._name}-decisions.audit-{name}")
+        except Refused as error:
+            if error.code == CONSUMER_NOT_FOUND:
+                return None
+            raise
+        return str(info["config"].get("description", ""))
+
+    async def set_bookmark(self, name: str, place: str) -> None:
+        stream, durable = f"{self._name}-decisions", f"audit-{name}"
+        config = {"durable_name": durable, "ack_policy": "explicit", "deliver_policy": "new", "description": place}
+        await self._link.call(f"CONSUMER.DURABLE.CREATE.{stream}.{durable}", stream_name=stream, config=config)

@@ -9,6 +9,7 @@ from anyio.lowlevel import checkpoint
 from unseat.bus import Bus, Entry, Reader, Stream, stream_of
 from unseat.bus.inbox import Inbox
 from unseat.errors import Unavailable
+from unseat.messages import SnapshotPointer
 
 
 class MemoryBus:
@@ -65,5 +66,5 @@ class MemoryBus:
             raise Unavailable(f"the snapshot {name} is gone")
         return data
 
-    async def add_snapshot(self, name: str, data: bytes) -> None:
+    async def add_snapshot(self, name: str, data: bytes, pointer: SnapshotPointer | None = None) -> None:
         self._snapshots.append((name, data))

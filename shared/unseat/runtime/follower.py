@@ -11,18 +11,17 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 import anyio
-from msgspec.json import Decoder
 
 from unseat.bus import Bus, Entry, Reader
 from unseat.cluster import Cluster
 from unseat.errors import Unavailable
-from unseat.messages import Event, LogMessage, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat, decode
+from unseat.messages import Event, LogMessage, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat
 from unseat.model import AnyObject
 from unseat.runtime import snapshots
+from unseat.runtime.reading import read_log_entry
 from unseat.runtime.supervision import Trouble, skip
 
 WATCHER_SILENCE_SECONDS = 5
-_DECODER: Decoder[LogMessage] = Decoder(LogMessage)
 
 
 class Update(NamedTuple):
@@ -66,7 +65,7 @@ class Follower:
             if subject.startswith(ignore):
                 continue
             try:
-                message = decode(data, _DECODER)
+                message = read_log_entry(subject, data)
             except ValueError as error:
                 skip("message", f"{subject} at {sequence}: {error}")
                 continue
@@ -104,6 +103,9 @@ class Follower:
 
 @asynccontextmanager
 async def follow_from(bus: Bus, pointer: SnapshotPointer) -> AsyncIterator[Follower]:
+    oldest, _ = await bus.bounds()
+    if oldest > pointer.sequence + 1:
+        raise Unavailable("the log has been trimmed past the snapshot; waiting for a later one")
     cluster = await snapshots.load(bus, pointer)
     _, head = await bus.bounds()
     async with bus.read(pointer.sequence) as reader:

@@ -3,7 +3,7 @@
 import gzip
 import io
 import zlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from anyio.lowlevel import checkpoint
 from msgspec.json import Decoder
@@ -13,6 +13,7 @@ from unseat.cluster import Cluster
 from unseat.errors import Unavailable
 from unseat.messages import SNAPSHOT_RECORD, SnapshotPart, SnapshotPointer, UnknownVersion, decode, encode
 from unseat.model import AnyObject
+from unseat.runtime.reading import read
 
 _PART = 500
 
@@ -23,7 +24,7 @@ async def store(bus: Bus, pointer: SnapshotPointer, objects: Sequence[AnyObject]
         for start in range(0, len(objects), _PART):
             file.write(encode(SnapshotPart(list(objects[start : start + _PART]))) + b"\n")
             await checkpoint()
-    await bus.add_snapshot(pointer.name, data.getvalue())
+    await bus.add_snapshot(pointer.name, data.getvalue(), pointer)
     await bus.set_record(SNAPSHOT_RECORD, encode(pointer))
 
 
@@ -35,14 +36,20 @@ async def latest(bus: Bus) -> SnapshotPointer | None:
         raise Unavailable(f"the pointer to the snapshot cannot be read: {error}") from error
 
 
-async def load(bus: Bus, pointer: SnapshotPointer) -> Cluster:
-    cluster, decoder = Cluster(), Decoder(SnapshotPart)
+async def parts(bus: Bus, pointer: SnapshotPointer) -> AsyncIterator[list[AnyObject]]:
+    decoder = Decoder(SnapshotPart)
     data = io.BytesIO(await bus.snapshot(pointer.name))
     try:
         for line in gzip.GzipFile(fileobj=data):
-            for item in decode(line, decoder).objects:
-                cluster.apply(item)
+            yield read(line, decoder).objects
             await checkpoint()
     except (ValueError, OSError, EOFError, zlib.error, UnknownVersion) as error:
         raise Unavailable(f"the snapshot {pointer.name} cannot be read: {error}") from error
+
+
+async def load(bus: Bus, pointer: SnapshotPointer) -> Cluster:
+    cluster = Cluster()
+    async for objects in parts(bus, pointer):
+        for item in objects:
+            cluster.apply(item)
     return cluster

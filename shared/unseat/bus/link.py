@@ -1,0 +1,210 @@
+"""One connection to NATS, and requests over it.
+
+The JetStream API is called directly. The client library's own layer waits out a refusal, buffers without bound, and
+needs wider permissions than these few calls do.
+"""
+
+import asyncio
+import itertools
+import re
+import secrets
+from base64 import b64decode
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
+from msgspec import json
+from nats import errors as nats_errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from unseat.bus.settings import Access
+from unseat.errors import InputError, Unavailable
+
+STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
+_PATIENCE_SECONDS = 5
+_IN_FLIGHT = 500
+
+
+class Refused(Unavailable):
+    """JetStream answered with an error."""
+
+    def __init__(self, text: str, code: int) -> None:
+        super().__init__(text)
+        self.code = code
+
+
+class Forbidden(Unavailable):
+    """The user's permissions do not allow it."""
+
+
+class Stored(NamedTuple):
+    sequence: int
+    time: float
+    data: bytes
+    headers: bytes
+
+
+class _Exchange:
+    def __init__(self, subjects: list[str]) -> None:
+        self.subjects, self.missing = subjects, len(subjects)
+        self.replies = [b""] * len(subjects)
+        self.outcome: asyncio.Future[Unavailable | None] = asyncio.get_running_loop().create_future()
+        self.timer: asyncio.TimerHandle | None = None
+
+    def end(self, failure: Unavailable | None = None) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(failure)
+
+
+class Link:
+    def __init__(self, url: str, name: str, access: Access) -> None:
+        self.client = Client()
+        self.on_failure: set[Callable[[str], None]] = set()
+        self._urls = [each.strip() for each in url.split(",")]
+        self.where = "NATS at " + ",".join(re.sub(r"^(\w+://)?.*@", r"\1", each) for each in self._urls)
+        self._name, self._access = name, access
+        self._inbox = f"_INBOX.{name}.{access.role}"
+        self._replies = self.new_inbox()
+        self._exchanges: dict[str, _Exchange] = {}
+        self._numbers = itertools.count()
+        self._last_error = ""
+
+    def new_inbox(self) -> str:
+        return f"{self._inbox}.{secrets.token_hex(8)}"
+
+    @contextmanager
+    def failing_as_unavailable(self) -> Iterator[None]:
+        try:
+            yield
+        except (nats_errors.Error, OSError) as error:
+            raise Unavailable(f"{self.where}: {self._last_error or str(error) or type(error).__name__}") from error
+
+    async def open(self) -> None:
+        try:
+            options = self._access.client_options()
+        except InputError as error:  # it was readable at the start, so it may be again
+            raise Unavailable(str(error)) from error
+        with self.failing_as_unavailable():
+            await self.client.connect(
+                self._urls,
+                name=f"{self._name}-{self._access.role}",
+                inbox_prefix=self._inbox,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                ping_interval=5,
+                error_cb=self._on_error,
+                closed_cb=self._on_close,
+                **options,
+            )
+            self._last_error = ""
+            await self.client.subscribe(f"{self._replies}.>", cb=self._on_reply)
+
+    async def close(self) -> None:
+        with anyio.move_on_after(2, shield=True), suppress(nats_errors.Error, OSError):
+            await self.client.close()
+
+    async def _on_error(self, error: Exception) -> None:
+        denial = re.search(r'permissions violation for (publish|subscription) to "(.*?)"', str(error))
+        if not denial:
+            self._last_error = str(error)
+            return
+        # The server names the subject, which the client has put in lower case, and not the request.
+        for exchange in self._exchanges.values():
+            if denial[1] == "subscription":
+                exchange.end(Unavailable(f"{self.where}: this user may not subscribe to {self._inbox}.>"))
+            elif subject := next((each for each in exchange.subjects if each.lower() == denial[2]), None):
+                exchange.end(Forbidden(f"{self.where}: this user may not publish to {subject}"))
+        if ".consumer.msg.next." in denial[2]:
+            self._fail_readers(f"{self.where}: this user may not publish to $JS.API.CONSUMER.MSG.NEXT.>")
+
+    async def _on_close(self) -> None:
+        reason = f"{self.where}: the connection was lost"
+        for exchange in self._exchanges.values():
+            exchange.end(Unavailable(reason))
+        self._fail_readers(reason)
+
+    def _fail_readers(self, reason: str) -> None:
+        for fail in self.on_failure:
+            fail(reason)
+
+    async def _on_reply(self, message: Msg) -> None:
+        _, number, index = message.subject.rsplit(".", 2)
+        if not (exchange := self._exchanges.get(number)):
+            return
+        if message.headers and not message.data:
+            subject = exchange.subjects[int(index)]
+            cause = "JetStream is not enabled; start nats-server with -js"
+            cause = cause if subject.startswith("$JS.") else f"no stream takes {subject}"
+            exchange.end(Unavailable(f"{self.where}: {cause}"))
+        exchange.replies[int(index)] = message.data
+        exchange.missing -= 1
+        if not exchange.missing:
+            exchange.end()
+
+    def _count_down(self, exchange: _Exchange, seconds: int) -> None:
+        """By single seconds, so that a stall of this process does not pass for the server's."""
+        if seconds:
+            exchange.timer = asyncio.get_running_loop().call_later(1, self._count_down, exchange, seconds - 1)
+        else:
+            exchange.end(Unavailable(f"{self.where}: no answer within {_PATIENCE_SECONDS} s"))
+
+    async def _exchange(self, requests: Sequence[tuple[str, bytes]]) -> list[bytes]:
+        number, exchange = str(next(self._numbers)), _Exchange([subject for subject, _ in requests])
+        self._exchanges[number] = exchange
+        self._count_down(exchange, _PATIENCE_SECONDS)
+        try:
+            with self.failing_as_unavailable():
+                for index, (subject, data) in enumerate(requests):
+                    await self.client.publish(subject, data, f"{self._replies}.{number}.{index}")
+            await checkpoint_if_cancelled()  # the client swallows a cancellation that finds its buffer full
+            if failure := await exchange.outcome:
+                raise failure
+            return exchange.replies
+        finally:
+            del self._exchanges[number]
+            if exchange.timer:
+                exchange.timer.cancel()
+
+    def _answer(self, reply: bytes) -> dict[str, Any]:
+        answer: dict[str, Any] = json.decode(reply)
+        if error := answer.get("error"):
+            raise Refused(f"{self.where}: {error.get('description')}", error.get("err_code", 0))
+        return answer
+
+    async def store(self, messages: Sequence[tuple[str, bytes]]) -> None:
+        """Returns once a stream has acknowledged each."""
+        for start in range(0, len(messages), _IN_FLIGHT):
+            for reply in await self._exchange(messages[start : start + _IN_FLIGHT]):
+                if not reply.startswith(b'{"stream"'):
+                    self._answer(reply)
+
+    async def call(self, method: str, **request: object) -> dict[str, Any]:
+        (reply,) = await self._exchange([(f"$JS.API.{method}", json.encode(request) if request else b"")])
+        return self._answer(reply)
+
+    async def subjects(self, stream: str, pattern: str) -> list[str]:
+        info = await self.call(f"STREAM.INFO.{stream}", subjects_filter=pattern)
+        return list(info["state"].get("subjects") or ())
+
+    async def get(self, stream: str, *queries: Mapping[str, object]) -> list[Stored | None]:
+        """The stream's leader answers, so this is never behind a write, as a replica's answer may be."""
+        requests = [(f"$JS.API.STREAM.MSG.GET.{stream}", json.encode(query)) for query in queries]
+        found: list[Stored | None] = []
+        for start in range(0, len(requests), _IN_FLIGHT):
+            found += map(self._stored, await self._exchange(requests[start : start + _IN_FLIGHT]))
+        return found
+
+    def _stored(self, reply: bytes) -> Stored | None:
+        try:
+            message = self._answer(reply)["message"]
+        except Refused as error:
+            if error.code == MESSAGE_NOT_FOUND:
+                return None
+            raise
+        data, headers = (b64decode(message.get(part) or "") for part in ("data", "hdrs"))
+        return Stored(message["seq"], datetime.fromisoformat(message["time"]).timestamp(), data, headers)
