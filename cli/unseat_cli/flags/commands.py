@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 
 from unseat_cli.flags import values
 from unseat_cli.flags.common import add_cluster_source, add_output, add_policy
+from unseat_cli.flags.history import add_history
 from unseat_cli.flags.operating import add_operating
 from unseat_cli.flags.services import add_services
 
@@ -26,6 +27,7 @@ def build_parser() -> ArgumentParser:
     validate.add_argument("file", metavar="FILE", type=values.file)
     add_services(command)
     add_operating(command)
+    add_history(command)
     command("demo", "demo", "Watch a cordon move pods on a throwaway control plane.")
     completion = command("completion", "completion", "Print a script that completes unseat's flags in a shell.")
     completion.add_argument("shell", choices=("bash", "zsh", "fish"))

@@ -62,6 +62,9 @@ class Archive(Bus, Protocol):
     async def sequence_before(self, moment: float, stream: Stream = "log") -> int:
         """Whatever was stored at that time or later lies after it."""
 
+    async def last_written(self) -> float:
+        """When the log's newest entry was stored, or 0."""
+
     async def snapshots(self) -> list[StoredSnapshot]:
         """The oldest first."""
 

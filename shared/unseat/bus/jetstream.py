@@ -79,6 +79,10 @@ class JetStreamBus:
             low, high = (middle, high) if message and message.time < moment else (low, middle - 1)
         return low
 
+    async def last_written(self) -> float:
+        (message,) = await self._link.get(f"{self._name}-log", {"seq": max((await self.bounds())[1], 1)})
+        return message.time if message else 0
+
     async def record(self, key: str) -> bytes | None:
         (message,) = await self._link.get(self._records, {"last_by_subj": self._keys + key})
         return _value(message)
