@@ -1,5 +1,6 @@
 # What the services may do, for an installation in the namespace "unseat". Planners need no account at all.
 # For `unseat run`, bind all three roles to one account.
+# The chart grants the same. The last two roles are bound to nobody: bind them only if the policy needs them.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: watcher, namespace: unseat}
@@ -52,3 +53,17 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unseat-leases}
 subjects:
   - {kind: ServiceAccount, name: watcher, namespace: unseat}
   - {kind: ServiceAccount, name: evictor, namespace: unseat}
+---
+# For the evictor, with holdNodes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: unseat-holds}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+---
+# For the watcher, with the metrics provider KubernetesMetrics.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: unseat-usage}
+rules:
+  - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}

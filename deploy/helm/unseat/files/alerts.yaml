@@ -1,0 +1,80 @@
+# Prometheus alert rules. They take one installation's pods to share one `job`, as the chart's ServiceMonitor has it.
+groups:
+  - name: unseat
+    rules:
+      - alert: UnseatPolicyInvalid
+        expr: min by (job) (unseat_policy_valid) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The edited policy is invalid. The one before it is in force, and a pod that restarts will not start.
+          description: The services' logs name the error, and so does `unseat validate`.
+
+      # Only an evictor that is at work, or in a dry run, reports unseat_planners.
+      - alert: UnseatEvictorAbsent
+        expr: count by (job) (max_over_time(unseat_policy_valid[1h])) unless count by (job) (unseat_planners)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No evictor is at work.
+          description: The evictor's /readyz gives the reason, such as NATS, the Lease or a missing permission.
+
+      - alert: UnseatPlannerAbsent
+        expr: max by (job) (unseat_planners) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The evictor hears no planner, so it evicts nothing.
+          description: Check that a planner runs, is ready, and has the same policy.
+
+      - alert: UnseatLagging
+        expr: max by (job) (unseat_lag_seconds) > 30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The evictor's view is more than 30 s behind the watcher.
+          description: Check the CPU of the evictor and of NATS, and the nodes' clocks.
+
+      - alert: UnseatBrakeOn
+        expr: max by (job, brake) (unseat_brake) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The brake {{ $labels.brake }} holds evictions back.
+          description: Many nodes are not ready or are cordoned, or replacements keep timing out. See `unseat status`.
+
+      - alert: UnseatEvictionsForbidden
+        expr: sum by (job) (unseat_waiting_intents{reason="forbidden"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server forbids evictions.
+          description: The evictor's log has the answer. Check its ClusterRole.
+
+      # A series is born at 1, which increase() would miss.
+      - alert: UnseatMovesFutile
+        expr: |
+          sum by (job) (unseat_decisions_total{verdict="futile"})
+            - (
+              sum by (job) (unseat_decisions_total{verdict="futile"} offset 1h)
+              or 0 * sum by (job) (unseat_decisions_total{verdict="futile"})
+            ) >= 10
+        labels: {severity: info}
+        annotations:
+          summary: Ten or more evictions in an hour did not help.
+          description: See `unseat audit --verdict futile`, and check that schedulerScoring matches the scheduler.
+
+      - alert: UnseatUsageUnavailable
+        expr: sum by (job, source) (increase(unseat_usage_failures_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Real usage cannot be read from {{ $labels.source }}, so balancing by it has stopped.
+          description: The watcher's log has the error.
+
+      - alert: UnseatPlanDrift
+        expr: sum by (job) (increase(unseat_plan_drift_total[2h])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: The hourly sweep had to repair a plan.
+          description: The plan is right again, but this is a bug in unseat.

@@ -1,0 +1,51 @@
+{{/* Upstream's values that mean nothing here, and do no harm. The notes name those that were given. */}}
+{{- define "unseat.idleKeys" -}}
+activeDeadlineSeconds command cronJobAnnotations cronJobApiVersion cronJobLabels failedJobsHistoryLimit jobAnnotations
+jobLabels leaderElection livenessProbe ports startingDeadlineSeconds successfulJobsHistoryLimit ttlSecondsAfterFinished
+{{- end }}
+
+{{- define "unseat.idleOptions" -}}
+^(leader-elect.*|client-connection-(qps|burst)|vmodule|log-.+|otel-.+)$
+{{- end }}
+
+{{/* What values.schema.json cannot say in plain words. */}}
+{{- define "unseat.check" -}}
+{{- $values := .Values }}
+{{- if eq (base $values.image.repository) "descheduler" }}
+  {{- fail "image.repository names upstream's image; name unseat's" }}
+{{- end }}
+{{- if and (eq $values.image.repository "unseat") (regexMatch `^v0\.[23][0-9]\.` (toString $values.image.tag)) }}
+  {{- fail "image.tag is a version of upstream; remove it" }}
+{{- end }}
+{{- if and $values.command (ne (toJson $values.command) `["/bin/descheduler"]`) }}
+  {{- fail "command cannot be changed; remove it" }}
+{{- end }}
+{{- if not $values.deschedulerPolicy }}
+  {{- fail "deschedulerPolicy is empty; the chart needs the policy, to grant what it asks for" }}
+{{- end }}
+{{- if or $values.deschedulerPolicy.strategies (ne ($values.deschedulerPolicyAPIVersion | default "descheduler/v1alpha2") "descheduler/v1alpha2") }}
+  {{- fail "deschedulerPolicyAPIVersion must be descheduler/v1alpha2, which has profiles in place of deschedulerPolicy.strategies" }}
+{{- end }}
+{{- range $key, $_ := $values.cmdOptions }}
+  {{- $mapped := list "v" "logging-format" "feature-gates" "descheduling-interval" "dry-run" }}
+  {{- if not (or (has $key $mapped) (regexMatch (include "unseat.idleOptions" $) $key)) }}
+    {{- fail (printf "cmdOptions.%s has no counterpart in this chart; remove it. These have: %s" $key (join ", " $mapped)) }}
+  {{- end }}
+{{- end }}
+{{- if not (or $values.serviceAccount.create $values.serviceAccount.name) }}
+  {{- fail "serviceAccount.name must name an existing account when serviceAccount.create is false" }}
+{{- end }}
+{{- with $values.nats }}
+  {{- if contains "@" .url }}
+    {{- fail "nats.url must hold no password, which would show in the pods' arguments; use nats.existingSecret" }}
+  {{- else if and .url (eq $values.mode "single") }}
+    {{- fail "nats.url needs mode: services; the single pod uses no NATS" }}
+  {{- else if and .url (ne .auth "none") (not .existingSecret) }}
+    {{- fail "nats.url needs nats.existingSecret, or nats.auth: none" }}
+  {{- else if and (not .url) (or (ne .auth "password") .tls.secretName (gt (int .streamReplicas) 1)) }}
+    {{- fail "nats.auth, nats.tls and nats.streamReplicas are for an outside NATS; set nats.url" }}
+  {{- else if and .tls.clientCertificate (not .tls.secretName) }}
+    {{- fail "nats.tls.clientCertificate needs nats.tls.secretName" }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,56 @@
+{{/* A role and its binding. Takes a dict: root, name, account, rules, and optionally namespace and annotations. */}}
+{{- define "unseat.grant" }}
+{{- $kind := .namespace | empty | ternary "ClusterRole" "Role" }}
+{{- $name := include "unseat.globalName" (list .root .name) }}
+{{- $metadata := merge (dict "name" $name "labels" (include "unseat.labels" (list .root "") | fromJson)) (pick . "namespace" "annotations") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- .rules | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ include "unseat.namespace" .root | quote }}}
+{{- end }}
+
+{{/* Takes the policy. */}}
+{{- define "unseat.rules.watcher" }}
+- apiGroups: [""]
+  resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes]
+  verbs: [list, watch]
+- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+{{- $wanted := (.metricsCollector).enabled }}
+{{- range .metricsProviders }}{{ $wanted = or $wanted (eq .source "KubernetesMetrics") }}{{ end }}
+{{- if $wanted }}
+- {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+{{- end }}
+{{- end }}
+
+{{- define "unseat.rules.secret" }}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get]}
+{{- end }}
+
+{{- define "unseat.rules.evictor" }}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- end }}
+
+{{- define "unseat.rules.holds" }}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+{{- end }}
+
+{{/* Takes the Lease's name, by which RBAC cannot limit `create`. */}}
+{{- define "unseat.rules.lease" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote . }}], verbs: [get, update]}
+{{- end }}

@@ -1,0 +1,44 @@
+{{- $settings := include "unseat.settings" . | fromJson }}
+{{- $namespace := include "unseat.namespace" . }}
+{{- if .Values.serviceAccount.create }}
+{{- range $settings.accounts }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "unseat.account" (list $ .) }}
+  namespace: {{ quote $namespace }}
+  labels: {{ include "unseat.labels" (list $ .) }}
+  {{- with $.Values.serviceAccount.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- $watcher := dict "root" . "account" (include "unseat.account" (list . $settings.watcher)) }}
+{{- include "unseat.grant" (merge (dict "name" "watcher" "rules" (include "unseat.rules.watcher" $settings.policy)) $watcher) }}
+{{- if ne .Values.mode "single" }}
+  {{- $rules := include "unseat.rules.lease" (printf "unseat-%s-watcher" .Values.cluster) }}
+  {{- include "unseat.grant" (merge (dict "name" "watcher-lease" "rules" $rules "namespace" $namespace) $watcher) }}
+{{- end }}
+{{- range $provider := $settings.policy.metricsProviders }}
+  {{- with and (eq $provider.source "Prometheus") (($provider.prometheus).authToken).secretReference }}
+    {{- if not (and .name .namespace) }}
+      {{- fail "deschedulerPolicy.metricsProviders: a secretReference needs a name and a namespace" }}
+    {{- end }}
+    {{- $rules := include "unseat.rules.secret" .name }}
+    {{- include "unseat.grant" (merge (dict "name" "prometheus-token" "rules" $rules "namespace" .namespace) $watcher) }}
+  {{- end }}
+{{- end }}
+
+{{- if not $settings.dryRun }}
+  {{- $evictor := dict "root" . "account" (include "unseat.account" (list . $settings.evictor)) }}
+  {{- include "unseat.grant" (merge (dict "name" "evictor" "rules" (include "unseat.rules.evictor" .)) $evictor) }}
+  {{- $rules := include "unseat.rules.lease" (printf "unseat-%s-evictor" .Values.cluster) }}
+  {{- include "unseat.grant" (merge (dict "name" "evictor-lease" "rules" $rules "namespace" $namespace) $evictor) }}
+  {{- if $settings.holds }}
+    {{- include "unseat.grant" (merge (dict "name" "holds" "rules" (include "unseat.rules.holds" .)) $evictor) }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,162 @@
+# A values file for the chart of kubernetes-sigs/descheduler works here too, or fails and names the key.
+
+# Publish verdicts, and evict nothing. The permission to evict is granted only when this is false.
+dryRun: true
+
+# services: a watcher, planners and an evictor, on NATS.
+# single: one pod with `unseat run` and no NATS. It keeps no history, and a restart forgets limits and back-offs.
+mode: services
+
+# Names the NATS subjects and streams, and the Leases. Clusters that share a NATS need different names.
+cluster: default
+
+image:
+  repository: unseat
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The policy file, without apiVersion and kind. unseat's own settings go under the key `unseat`.
+# It is rendered as a template. An upgrade changes it without a restart.
+deschedulerPolicy:
+  profiles:
+    - name: default
+      pluginConfig:
+        - name: DefaultEvictor
+          args:
+            podProtections: {defaultDisabled: [PodsWithLocalStorage], extraEnabled: [PodsWithPVC]}
+        - name: RemoveDuplicates
+        - name: RemovePodsHavingTooManyRestarts
+          args: {podRestartThreshold: 100, includingInitContainers: true}
+        - name: RemovePodsViolatingNodeAffinity
+          args: {nodeAffinityType: [requiredDuringSchedulingIgnoredDuringExecution]}
+        - name: RemovePodsViolatingNodeTaints
+        - name: RemovePodsViolatingInterPodAntiAffinity
+        - name: RemovePodsViolatingTopologySpreadConstraint
+        - name: LowNodeUtilization
+          args:
+            thresholds: {cpu: 20, memory: 20, pods: 20}
+            targetThresholds: {cpu: 50, memory: 50, pods: 50}
+      plugins:
+        balance:
+          enabled: [RemoveDuplicates, RemovePodsViolatingTopologySpreadConstraint, LowNodeUtilization]
+        deschedule:
+          enabled:
+            - RemovePodsHavingTooManyRestarts
+            - RemovePodsViolatingNodeTaints
+            - RemovePodsViolatingNodeAffinity
+            - RemovePodsViolatingInterPodAntiAffinity
+
+# The time over which maxNoOfPodsToEvict* count; 5m if empty.
+deschedulingInterval: ""
+# Or a cron schedule, in timeZone (UTC if empty). Each of its runs becomes a window with one run's worth of the limits.
+schedule: ""
+timeZone: ""
+# Which of the two counts when both are set: Deployment for the interval, CronJob or empty for the schedule.
+kind: ""
+# Pauses evictions.
+suspend: false
+
+# v, logging-format, feature-gates, descheduling-interval or dry-run, as flags.
+cmdOptions: {}
+
+# Of the watcher and the evictor, or of the single pod. One is active, and the others stand by.
+replicas: 1
+
+# Of each service. These suit up to 5,000 nodes; docs/performance.md has the measurements.
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 512Mi}
+
+# `resources` here are merged over those above.
+watcher:
+  resources: {}
+evictor:
+  resources: {}
+planner:
+  resources: {}
+  replicas: 1
+  # A planner uses one core at most.
+  autoscaling: {enabled: false, minReplicas: 1, maxReplicas: 4, targetCPU: 500m}
+
+nats:
+  # An outside NATS with JetStream, or several servers with commas. If empty, the chart runs one server.
+  url: ""
+  # password, creds (a JWT and NKey seed) or none. The chart's own server takes only passwords.
+  auth: password
+  # A Secret with each user's password or creds under the keys watcher, planner, evictor and, for the chart's own
+  # server, auditor. If empty, the chart makes one and keeps it across upgrades.
+  existingSecret: ""
+  # For an outside NATS: a Secret with ca.crt and, for a client certificate, tls.crt and tls.key.
+  tls: {secretName: "", clientCertificate: false}
+  # Copies of each stream, in an outside NATS cluster.
+  streamReplicas: 1
+  # How long and how much of the events and decisions is kept. Snapshots come on top, so keep it near 60% of the volume.
+  retention: 168h
+  retentionSize: 4Gi
+  image: nats:2.10.29-alpine
+  # Without a volume, losing the pod loses the history.
+  persistence: {enabled: true, size: 8Gi, storageClassName: ""}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers that may reach the chart's NATS, besides the services. `kubectl port-forward` needs no entry.
+  natsFrom: []
+  # Those that may reach /metrics; anyone if empty.
+  metricsFrom: []
+
+rbac:
+  create: true
+serviceAccount:
+  # If false, the watcher and the evictor share the existing account `name`. If true, `name` is their accounts' prefix.
+  create: true
+  name: ""
+  annotations: {}
+
+# A headless Service for /metrics. A ServiceMonitor brings it along.
+service: {enabled: false, ipFamilyPolicy: "", ipFamilies: []}
+serviceMonitor:
+  enabled: false
+  apiVersion: monitoring.coreos.com/v1
+  namespace: ""
+  additionalLabels: {}
+  interval: ""
+  honorLabels: true # or the scrape's own `namespace` would replace the evicted pod's
+  relabelings: []
+  metricRelabelings: []
+# files/alerts.yaml, as a PrometheusRule.
+prometheusRule: {enabled: false, additionalLabels: {}}
+# files/dashboard.json, in a ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+commonLabels: {}
+deploymentAnnotations: {}
+initContainers: []
+
+# For every pod, NATS and the uninstall hook included.
+priorityClassName: system-cluster-critical
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+affinity: {}
+tolerations: []
+topologySpreadConstraints: []
+dnsConfig: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  fsGroup: 1000
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}

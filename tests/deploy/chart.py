@@ -1,0 +1,79 @@
+"""The chart, as the real helm renders it."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from unseat_cli.flags.commands import build_parser
+from unseat_cli.lab.programs import tool
+
+ROOT = Path(__file__).parents[2]
+CHART = ROOT / "deploy/helm/unseat"
+HOLDS = {"dryRun": False, "deschedulerPolicy": {"unseat": {"holdNodes": True}}}
+
+
+class Refused(Exception):
+    pass
+
+
+def helm(*args, values=None):
+    given = [] if values is None else ["--values=-"]
+    done = subprocess.run([tool("helm"), *args, *given], input=json.dumps(values), capture_output=True, text=True)
+    if done.returncode:
+        raise Refused(done.stderr)
+    return done.stdout
+
+
+def parse(args):
+    """By the real command line."""
+    return build_parser().parse_args(args)
+
+
+class Rendered:
+    def __init__(self, manifests):
+        self.objects = [each for each in yaml.load_all(manifests, yaml.CSafeLoader) if each]
+
+    def all(self, *kinds):
+        return [each for each in self.objects if each["kind"] in kinds]
+
+    def one(self, kind, component):
+        [found] = [each for each in self.all(kind) if each["metadata"]["name"].endswith(f"-{component}")]
+        return found
+
+    def pods(self):
+        """Each pod spec, by its container's name."""
+        specs = [each["spec"]["template"]["spec"] for each in self.all("Deployment", "StatefulSet", "Job")]
+        return {spec["containers"][0]["name"]: spec for spec in specs}
+
+    def flags(self, component):
+        return parse(self.pods()[component]["containers"][0]["args"])
+
+    def policy_text(self):
+        return self.one("ConfigMap", "policy")["data"]["policy.yaml"]
+
+    def grants(self):
+        """For each account: (namespace or None, resource, name or None, verb)."""
+        roles = {(each["kind"], each["metadata"]["name"]): each for each in self.all("Role", "ClusterRole")}
+        grants = {}
+        for binding in self.all("RoleBinding", "ClusterRoleBinding"):
+            role = roles[binding["roleRef"]["kind"], binding["roleRef"]["name"]]
+            for subject in binding["subjects"]:
+                grants.setdefault(subject["name"].removeprefix("unseat-"), set()).update(permissions(role))
+        return grants
+
+
+def permissions(role):
+    return {
+        (role["metadata"].get("namespace"), f"{resource}.{group}".rstrip("."), name, verb)
+        for rule in role["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for name in rule.get("resourceNames", [None])
+        for verb in rule["verbs"]
+    }
+
+
+def render(values=None):
+    return Rendered(helm("template", "unseat", CHART, "--namespace=unseat", values=values))
