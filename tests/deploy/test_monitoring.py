@@ -1,0 +1,92 @@
+import json
+import re
+import subprocess
+import sys
+
+import yaml
+
+from tests.deploy.chart import CHART
+from unseat_cli.lab.programs import tool
+
+ALERTS = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"][0]["rules"]
+DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
+QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
+# In a process of its own, since the registry is global.
+FAMILIES = """
+import json, time
+from prometheus_client import REGISTRY
+import unseat_cli.reloading, unseat_evictor.metrics, unseat_planner.service, unseat_watcher.service
+from unseat.messages import EvictorStatus
+unseat_evictor.metrics.observe(EvictorStatus(time.time(), "evictor", "policy"))
+print(json.dumps([(family.name, family.type) for family in REGISTRY.collect()]))
+"""
+
+# For each alert: series on which it fires by minute 70, and series on which it must not. A value lasts a minute.
+CASES = {
+    "UnseatPolicyInvalid": ({"unseat_policy_valid": "1x60 0x10"}, {"unseat_policy_valid": "0x60 1x10"}),
+    "UnseatEvictorAbsent": (
+        {"unseat_policy_valid": "1x50 stale", "unseat_planners": "1x50 stale"},
+        {"unseat_policy_valid": "1x70", "unseat_planners": "1x67 stale"},
+    ),
+    "UnseatPlannerAbsent": ({"unseat_planners": "2x60 0x10"}, {"unseat_planners": "2x67 0x3"}),
+    "UnseatLagging": ({"unseat_lag_seconds": "0x60 31x10"}, {"unseat_lag_seconds": "29x70"}),
+    "UnseatBrakeOn": ({"unseat_brake": "0x50 1x20"}, {"unseat_brake": "0x60 1x10"}),
+    "UnseatEvictionsForbidden": (
+        {'unseat_waiting_intents{reason="forbidden"}': "1x70"},
+        {'unseat_waiting_intents{reason="pdb"}': "1x70"},
+    ),
+    "UnseatMovesFutile": (
+        {'unseat_decisions_total{verdict="futile"}': "_x60 10x10"},
+        {
+            'unseat_decisions_total{verdict="futile"}': "50x60 59x10",
+            'unseat_decisions_total{verdict="moved"}': "0+9x70",
+        },
+    ),
+    "UnseatUsageUnavailable": (
+        {"unseat_usage_failures_total": "0+4x70"},
+        {"unseat_usage_failures_total": "0x67 1x3"},
+    ),
+    "UnseatPlanDrift": ({"unseat_plan_drift_total": "0x30 1x40"}, {"unseat_plan_drift_total": "0x70"}),
+}
+
+
+def promtool(*args):
+    done = subprocess.run([tool("promtool"), *args], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
+    def case(name, series, fires):
+        firing = f'count(ALERTS{{alertname="{name}", alertstate="firing"}}) or vector(0)'
+        return {
+            "name": f"{name} {'fires' if fires else 'is quiet'}",
+            "interval": "1m",
+            "input_series": [{"series": key, "values": values} for key, values in series.items()],
+            "promql_expr_test": [
+                {"expr": firing, "eval_time": "70m", "exp_samples": [{"labels": "{}", "value": fires}]}
+            ],
+        }
+
+    tests = [case(rule["alert"], CASES[rule["alert"]][1 - fires], fires) for rule in ALERTS for fires in (1, 0)]
+    (tmp_path / "tests.yaml").write_text(json.dumps({"rule_files": [str(CHART / "files/alerts.yaml")], "tests": tests}))
+
+    promtool("check", "rules", CHART / "files/alerts.yaml")
+    promtool("test", "rules", tmp_path / "tests.yaml")
+
+
+def test_the_dashboards_queries_parse(tmp_path):
+    rules = [{"record": f"q{at}", "expr": each.replace("$__rate_interval", "5m")} for at, each in enumerate(QUERIES)]
+    (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
+    promtool("check", "rules", tmp_path / "rules.yaml")
+
+
+def test_every_metric_that_they_name_is_exported():
+    families = json.loads(subprocess.run([sys.executable, "-c", FAMILIES], capture_output=True, check=True).stdout)
+    suffixes = {"counter": ["_total"], "histogram": ["_bucket", "_sum", "_count"]}
+    exported = {name + suffix for name, kind in families for suffix in suffixes.get(kind, [""])}
+
+    text = " ".join([*QUERIES, *(rule["expr"] for rule in ALERTS), json.dumps(DASHBOARD["templating"])])
+    named = set(re.findall(r"\b(?:unseat|descheduler)_\w+", text))
+
+    assert "unseat_policy_valid" in named
+    assert named - exported == set()
