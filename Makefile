@@ -6,8 +6,17 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/unseat demo
 
+# The tests with a control plane mostly wait, so the others run beside them, at a lower priority.
 test: .venv/installed
+ifdef ARGS
 	$(BIN)/pytest $(ARGS)
+else
+	@report=$$(mktemp); trap 'kill $$others 2>/dev/null; rm -f $$report' EXIT; trap 'exit 130' INT TERM; \
+	nice $(BIN)/pytest -m 'not control_plane' -o cache_dir=.pytest_cache/others >$$report 2>&1 & others=$$!; \
+	$(BIN)/pytest -m control_plane; first=$$?; \
+	wait $$others; second=$$?; others=; cat $$report; \
+	test $$first$$second = 00
+endif
 
 lint: .venv/installed
 	$(BIN)/ruff check .

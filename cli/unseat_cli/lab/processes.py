@@ -1,5 +1,6 @@
 """Child processes that cannot outlive this one."""
 
+import os
 import random
 import shutil
 import socket
@@ -58,7 +59,8 @@ class Processes:
             child.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def start(self, name: str, *command: object) -> "subprocess.Popen[bytes]":
+    def start(self, name: str, *command: object, env: dict[str, str] | None = None) -> "subprocess.Popen[bytes]":
+        """`env` adds to this process's own."""
         with open(self.folder / f"{name}.log", "ab") as log:
             child = subprocess.Popen(
                 [*map(str, command)],
@@ -66,6 +68,7 @@ class Processes:
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 cwd=self.folder,
+                env=os.environ | (env or {}),
                 process_group=self._warden.pid,
             )
         self._children.append(child)

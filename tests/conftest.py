@@ -1,0 +1,14 @@
+"""Marks the tests that start a control plane. `make test` runs them one at a time, and the others beside them."""
+
+import pytest
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "control_plane: starts or uses kube-apiserver")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "control_plane" in item.fixturenames or item.path.name == "test_demo.py":
+            item.add_marker("control_plane")
