@@ -18,7 +18,11 @@ def seconds(*command):
     return time.perf_counter() - began
 
 
-if __name__ == "__main__":
+def main(program):
     for command in COMMANDS:
-        times = [seconds(sys.argv[1], *command) for _ in range(RUNS)]
+        times = [seconds(program, *command) for _ in range(RUNS)]
         print(f"{command[0]}: median {statistics.median(times):.2f} s, max {max(times):.2f} s")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,1 @@
+"""Everything that docs/performance.md reports: `python -m benchmarks --help`."""
