@@ -41,7 +41,7 @@ async def published(bus: Bus, current: Mirror) -> Mirror | None:
 
     try:
         if pointer := await snapshots.latest(bus):
-            for part in [(await snapshots.load(bus, pointer)).objects()]:
+            async for part in snapshots.parts(bus, pointer):
                 for item in part:
                     keep(item)
             loaded = True
