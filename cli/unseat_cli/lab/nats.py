@@ -1,4 +1,4 @@
-"""A NATS server with JetStream."""
+"""NATS servers with JetStream."""
 
 import shutil
 
@@ -6,19 +6,32 @@ from unseat_cli.lab.processes import Processes, free_port, is_listening, wait_fo
 
 
 class NatsServer:
-    def __init__(self, processes: Processes, program: str) -> None:
-        self._processes, self._program, self._port = processes, program, free_port()
-        self._store = processes.folder / f"jetstream-{self._port}"
-        self.url = f"nats://127.0.0.1:{self._port}"
+    def __init__(self, processes: Processes, program: str, config: str = "") -> None:
+        """`config` is the text of a configuration file, less the address and the storage."""
+        self._processes, self._program, self.port = processes, program, free_port()
+        self._store = processes.folder / f"jetstream-{self.port}"
+        self._config = processes.folder / f"nats-{self.port}.conf"
+        self._config.write_text(f"server_name: nats-{self.port}\n{config}\n")
+        self.url = f"nats://127.0.0.1:{self.port}"
         self.start()
 
     def start(self) -> None:
-        flags = ("--addr=127.0.0.1", f"--port={self._port}", "--jetstream", f"--store_dir={self._store}")
-        self._process = self._processes.start("nats", self._program, *flags)
-        wait_for("nats-server", lambda: is_listening(self._port))
+        flags = ("--addr=127.0.0.1", f"--port={self.port}", "--jetstream", f"--store_dir={self._store}")
+        self._process = self._processes.start("nats", self._program, f"--config={self._config}", *flags)
+        wait_for("nats-server", lambda: is_listening(self.port))
 
     def kill(self, lose_storage: bool = False) -> None:
         self._process.kill()
         self._process.wait()
         if lose_storage:
             shutil.rmtree(self._store)
+
+
+def nats_cluster(processes: Processes, program: str, size: int = 3) -> list[NatsServer]:
+    """They take a moment more to elect a leader."""
+    addresses = [f"127.0.0.1:{free_port()}" for _ in range(size)]
+    routes = ", ".join(f'"nats://{address}"' for address in addresses)
+    return [
+        NatsServer(processes, program, f'cluster {{name: lab, listen: "{address}", routes: [{routes}]}}')
+        for address in addresses
+    ]
