@@ -1,9 +1,9 @@
 """Reading a stream through a pull consumer, so that the server sends no more than the reader has room for."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 from nats import errors as nats_errors
@@ -11,7 +11,7 @@ from nats.aio.msg import Msg
 
 from unseat.bus import Entry
 from unseat.bus.inbox import Inbox
-from unseat.bus.link import Link
+from unseat.bus.link import Link, Unanswered
 from unseat.errors import Unavailable
 
 _BATCH = 1000  # at most two are asked for, on their way or queued
@@ -52,7 +52,7 @@ class _Consumer:
             subscription = await link.client.subscribe(self._inbox, cb=self._on_message, pending_bytes_limit=0)
         link.on_failure.add(self._fail)
         try:
-            info = await link.call(f"CONSUMER.CREATE.{stream}", stream_name=stream, config=config)
+            info = await self._create(config)
             self._next, self.stored = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{info['name']}", info["num_pending"]
             await self.ask()
             yield
@@ -60,6 +60,14 @@ class _Consumer:
             link.on_failure.remove(self._fail)
             with anyio.move_on_after(2, shield=True), suppress(nats_errors.Error, OSError):
                 await subscription.unsubscribe()
+
+    async def _create(self, config: Mapping[str, object]) -> dict[str, Any]:
+        """A cluster may give the consumer to a server that has just died, and then nobody answers."""
+        stream = self._source.stream
+        for patience in (1, 1, 1, 2, 2):
+            with suppress(Unanswered):
+                return await self._link.call(f"CONSUMER.CREATE.{stream}", patience, stream_name=stream, config=config)
+        return await self._link.call(f"CONSUMER.CREATE.{stream}", stream_name=stream, config=config)
 
     async def ask(self, queued: int = 0) -> None:
         while self.credit + queued <= _BATCH:

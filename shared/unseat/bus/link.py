@@ -41,6 +41,10 @@ class Forbidden(Unavailable):
     """The user's permissions do not allow it."""
 
 
+class Unanswered(Unavailable):
+    """As when a stream is electing a new leader."""
+
+
 class Stored(NamedTuple):
     sequence: int
     time: float
@@ -151,12 +155,12 @@ class Link:
         if seconds:
             exchange.timer = asyncio.get_running_loop().call_later(1, self._count_down, exchange, seconds - 1)
         else:
-            exchange.end(Unavailable(f"{self.where}: no answer within {_PATIENCE_SECONDS} s"))
+            exchange.end(Unanswered(f"{self.where}: no answer on {exchange.subjects[-1]}"))
 
-    async def _exchange(self, requests: Sequence[tuple[str, bytes]]) -> list[bytes]:
+    async def _exchange(self, requests: Sequence[tuple[str, bytes]], patience: int = _PATIENCE_SECONDS) -> list[bytes]:
         number, exchange = str(next(self._numbers)), _Exchange([subject for subject, _ in requests])
         self._exchanges[number] = exchange
-        self._count_down(exchange, _PATIENCE_SECONDS)
+        self._count_down(exchange, patience)
         try:
             with self.failing_as_unavailable():
                 for index, (subject, data) in enumerate(requests):
@@ -183,8 +187,8 @@ class Link:
                 if not reply.startswith(b'{"stream"'):
                     self._answer(reply)
 
-    async def call(self, method: str, **request: object) -> dict[str, Any]:
-        (reply,) = await self._exchange([(f"$JS.API.{method}", json.encode(request) if request else b"")])
+    async def call(self, method: str, patience: int = _PATIENCE_SECONDS, /, **request: object) -> dict[str, Any]:
+        (reply,) = await self._exchange([(f"$JS.API.{method}", json.encode(request) if request else b"")], patience)
         return self._answer(reply)
 
     async def subjects(self, stream: str, pattern: str) -> list[str]:

@@ -3,7 +3,8 @@
 import gzip
 import io
 import zlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
 
 from anyio.lowlevel import checkpoint
 from msgspec.json import Decoder
@@ -12,18 +13,29 @@ from unseat.bus import Bus
 from unseat.cluster import Cluster
 from unseat.errors import Unavailable
 from unseat.messages import SNAPSHOT_RECORD, SnapshotPart, SnapshotPointer, UnknownVersion, decode, encode
-from unseat.model import AnyObject
+from unseat.model import AnyObject, Pod
+from unseat.runtime.pod_columns import SnapshotPods, pack, unpack
 from unseat.runtime.reading import read
 
-_PART = 500
+_PART = 300
+_LINE: Decoder[Any] = Decoder(SnapshotPart | SnapshotPods)
+
+
+def _lines(objects: Sequence[AnyObject]) -> Iterator[bytes]:
+    if others := [item for item in objects if not isinstance(item, Pod)]:
+        yield encode(SnapshotPart([*others]))
+    if pods := [item for item in objects if isinstance(item, Pod)]:
+        yield encode(pack(pods))
 
 
 async def store(bus: Bus, pointer: SnapshotPointer, objects: Sequence[AnyObject]) -> None:
     data = io.BytesIO()
     with gzip.GzipFile(fileobj=data, mode="wb", compresslevel=1) as file:
         for start in range(0, len(objects), _PART):
-            file.write(encode(SnapshotPart(list(objects[start : start + _PART]))) + b"\n")
-            await checkpoint()
+            for line in _lines(objects[start : start + _PART]):
+                await checkpoint()
+                file.write(line + b"\n")
+                await checkpoint()
     await bus.add_snapshot(pointer.name, data.getvalue(), pointer)
     await bus.set_record(SNAPSHOT_RECORD, encode(pointer))
 
@@ -37,13 +49,13 @@ async def latest(bus: Bus) -> SnapshotPointer | None:
 
 
 async def parts(bus: Bus, pointer: SnapshotPointer) -> AsyncIterator[list[AnyObject]]:
-    decoder = Decoder(SnapshotPart)
     data = io.BytesIO(await bus.snapshot(pointer.name))
     try:
-        for line in gzip.GzipFile(fileobj=data):
-            yield read(line, decoder).objects
+        for line in io.BufferedReader(gzip.GzipFile(fileobj=data), 2**18):
+            part = read(line, _LINE)
+            yield part.objects if isinstance(part, SnapshotPart) else [*unpack(part)]
             await checkpoint()
-    except (ValueError, OSError, EOFError, zlib.error, UnknownVersion) as error:
+    except (ValueError, IndexError, OSError, EOFError, zlib.error, UnknownVersion) as error:
         raise Unavailable(f"the snapshot {pointer.name} cannot be read: {error}") from error
 
 
