@@ -10,8 +10,8 @@ from unseat.errors import Unavailable
 from unseat.messages import EvictorStatus
 from unseat.units import format_duration
 
-# These end within moments, or as our own moves do. A budget, a limit, a window or a back-off may last for hours.
-_PASSING = ("settling", "queued", "landing", "unconfirmed", "rate", "in-flight", "holding", "stale", "throttled")
+# These end by themselves, and soon. Other reasons end with an open move, or may last for hours, as a budget may.
+_PASSING = ("settling", "rate", "holding", "stale", "throttled")
 _QUIET_SECONDS = 3  # a budget's status follows its pods with a delay, and may then let another go
 _START_SECONDS = 180
 _PROGRESS_SECONDS = 10

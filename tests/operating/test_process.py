@@ -27,7 +27,7 @@ from unseat_cli.flags.commands import build_parser
 from unseat_cli.https import https_from
 from unseat_cli.lab.processes import free_port, wait_for
 from unseat_cli.reloading import PolicyFile, Rebuilt
-from unseat_cli.terminal import plain, table
+from unseat_cli.terminal import plain, progress, table
 
 HOSTILE = 'a\nINFO evict pod="b"\x1b[2J\x9b\u202e\u2028'
 AT_REST = EvictorStatus(0, "me", "hash", planned=True)
@@ -140,7 +140,7 @@ async def test_only_a_valid_edit_of_a_config_map_rebuilds_a_service(tmp_path, ca
     ("fields", "left"),
     [
         ({}, None),
-        ({"waiting": {"pdb": 3, "limit": 1, "window": 1, "backoff": 2, "paused": 1}}, None),
+        ({"waiting": {"pdb": 3, "limit": 1, "window": 1, "backoff": 2, "queued": 1}}, None),
         ({"waiting": {"pdb": 3, "settling": 2}, "moves": 1}, "open moves: 1, settling: 2"),
         ({"held": ("a",), "clearing": ("a",)}, "nodes being cleared: 1"),
         ({"planned": False}, "planning"),
@@ -170,3 +170,17 @@ def test_bash_completes_commands_and_flags():
     assert complete("expl") == ["explain"]
     assert complete("run", "--dry") == ["--dry-run"]
     assert complete("plan", "-o", "j") == ["json"]
+
+
+def test_progress_on_a_terminal_is_erased(monkeypatch):
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "w") as errors:
+        monkeypatch.setattr(sys, "stderr", errors)
+        with progress("Loading") as tell:
+            tell("Reading \x1b")
+            seen = shown.read(100)
+        os.write(terminal, b"$")
+        while not seen.endswith(b"$"):
+            seen += shown.read(100)
+    assert seen.startswith(b"\r\x1b[KReading \\x1b (")
+    assert seen.endswith(b" s)\r\x1b[K$")
