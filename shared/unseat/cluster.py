@@ -42,6 +42,13 @@ def _file_within(indexes: dict[str, Index[K, Pod]], namespace: str, key: K, pod:
         del indexes[namespace]
 
 
+def _keep(pods: dict[str, Pod], pod: Pod, present: bool) -> None:
+    if present:
+        pods[pod.uid] = pod
+    else:
+        pods.pop(pod.uid, None)
+
+
 @dataclass(slots=True)
 class Usage:
     """What the pods on one node hold."""
@@ -94,6 +101,10 @@ class Cluster:
         self.owned_by: Index[str, Pod] = Index()
         self.replica_sets_of: Index[str, Owner] = Index()
         self.node_indexes = NodeIndexes(self.nodes)
+        self.held: frozenset[str] = frozenset()
+        self.terminating: dict[str, Pod] = {}
+        self.evacuating: dict[str, Pod] = {}  # another controller is moving them in the background
+        self.selector_keys: set[str] = set()  # every label that a term, a constraint or a budget has looked at
         self._in_namespace: Index[str, Pod] = Index()
         self._budgets_in: Index[str, PodDisruptionBudget] = Index()
         self._by_label: dict[str, dict[str, Index[str, Pod]]] = {}  # built for a key when a selector first uses it
@@ -110,21 +121,38 @@ class Cluster:
     def apply(self, item: AnyObject, removed: bool = False) -> AnyObject | None:
         """Stores or removes an object, and returns what was there."""
         table = self._tables[type(item)]
-        old: AnyObject | None = table.pop(item.key, None)
+        old: AnyObject | None = table.get(item.key)
+        if not removed and isinstance(item, Pod) and isinstance(old, Pod) and item.stands_like(old):
+            self._swap(old, item)
+            return old
         if old:
+            del table[item.key]
             self._file(old, False)
         if not removed:
             table[item.key] = item
             self._file(item, True)
         return old
 
+    def _swap(self, old: Pod, pod: Pod) -> None:
+        """Most changes leave a pod in the same groups, and its node's totals as they were."""
+        uid = pod.uid
+        self.pods[uid] = self.on_node.groups[pod.node][uid] = self.owned_by.groups[pod.owner_uid][uid] = pod
+        self._in_namespace.groups[pod.namespace][uid] = pod
+        if old.labels is not pod.labels:
+            self._file_labels(old, False)
+        self._file_labels(pod, True)
+        self._file_traits(pod, True)
+
     def _file(self, item: AnyObject, present: bool) -> None:
         if isinstance(item, Pod):
             self._file_pod(item, present)
         elif isinstance(item, Node | model.Sample):
             self.node_indexes.touch(item.name)
+            if isinstance(item, Node) and item.held_by is not None:
+                self.held = self.held | {item.name} if present else self.held - {item.name}
         elif isinstance(item, PodDisruptionBudget):
             self._budgets_in.file(item.namespace, item, present)
+            self._note_keys(item.selector)
         elif isinstance(item, Owner) and item.controller:
             self.replica_sets_of.file(item.controller.uid, item, present)
 
@@ -134,17 +162,34 @@ class Cluster:
         self._in_namespace.file(pod.namespace, pod, present)
         self._usage.pop(pod.node, None)
         self.node_indexes.touch(pod.node)
-        for key, index in self._by_label.get(pod.namespace, {}).items():
-            if key in pod.labels:
-                index.file(pod.labels[key], pod, present)
+        self._file_labels(pod, present)
         if pod.namespace not in self._in_namespace.groups:
             self._by_label.pop(pod.namespace, None)
+        self._file_traits(pod, present)
+
+    def _file_labels(self, pod: Pod, present: bool) -> None:
+        if indexes := self._by_label.get(pod.namespace):
+            for key, index in indexes.items():
+                if key in pod.labels:
+                    index.file(pod.labels[key], pod, present)
+
+    def _file_traits(self, pod: Pod, present: bool) -> None:
+        if pod.terminating:
+            _keep(self.terminating, pod, present)
+        if pod.annotations or self.evacuating:
+            _keep(self.evacuating, pod, present and pod.evacuating)
         for term in pod.template.terms:
+            self._note_keys(term.selector)
             for namespace in (_ANY_NAMESPACE,) if term.namespace_selector else term.namespaces:
                 _file_within(self._term_bearers, namespace, term, pod, present)
-        if pod.template.spread and pod.active:
+        if pod.template.spread:
             for rule in spread_rules(pod.namespace, pod.template):
-                _file_within(self._spread_carriers, pod.namespace, rule, pod, present)
+                self._note_keys(rule.selector)
+                _file_within(self._spread_carriers, pod.namespace, rule, pod, present and pod.active)
+
+    def _note_keys(self, selector: Selector | None) -> None:
+        for requirement in selector.requirements if selector else ():
+            self.selector_keys.add(requirement.key)
 
     def usage(self, node: str) -> Usage:
         return self._usage.get(node) or self._usage.setdefault(node, Usage.of(self.on_node[node]))
@@ -202,6 +247,9 @@ class Cluster:
         """The constraints that active pods carry, with those pods."""
         index = self._spread_carriers.get(namespace)
         return index.groups if index else {}
+
+    def all_spread_rules(self) -> list[SpreadRule]:
+        return [rule for index in self._spread_carriers.values() for rule in index.groups]
 
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
         covering = (

@@ -40,6 +40,9 @@ class SnapshotPart(Message, frozen=True):
     objects: list[AnyObject]
 
 
+ALL_NODES = "nodes"  # the one scope of a strategy that weighs nodes against each other
+
+
 class Cause(Value, frozen=True, order=True):
     profile: str
     strategy: str
@@ -134,6 +137,7 @@ class Move(Message, frozen=True):
     landed: str = ""
     futile: bool = False
     attempt: int = 1
+    background: Literal["", "requested", "in-progress"] = ""  # another controller moves the pod, as KubeVirt does
     owner: OwnerRef | None = None  # the workload
     trigger: Trigger | None = None
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from unseat.selectors import EVERYTHING, Selector, Value
-from unseat.wellknown import CORDON, DRAIN_TAINTS
+from unseat.wellknown import CONFIG_SOURCE, CORDON, DRAIN_TAINTS, EVICTION_IN_PROGRESS, HOLD, MIRROR, REQUEST_EVICT_ONLY
 
 Resources = tuple[tuple[str, int], ...]
 
@@ -40,6 +40,7 @@ class Taint(Value, frozen=True):
 
 
 CORDON_TAINT = Taint(CORDON, "NoSchedule")
+HOLD_TAINT = Taint(HOLD, "NoSchedule")
 
 
 class Toleration(Value, frozen=True):
@@ -105,6 +106,10 @@ class NodeRules(Value, frozen=True):
 
     def barred_by(self, node: Node) -> Taint | None:
         return next((taint for taint in self.untolerated(node) if taint.effect != "PreferNoSchedule"), None)
+
+    @property
+    def heeds_holds(self) -> bool:
+        return not any(each.tolerates(HOLD_TAINT) for each in self.tolerations)
 
     def admits(self, node: Node) -> bool:
         return self.selects(node) and not self.barred_by(node)
@@ -245,6 +250,33 @@ class Pod(Object, frozen=True):
     @property
     def serving(self) -> bool:
         return self.ready and self.active
+
+    @property
+    def mirrored(self) -> bool:
+        """A static pod, which belongs to its node's kubelet."""
+        return MIRROR in self.annotations or self.annotations.get(CONFIG_SOURCE, "api") != "api"
+
+    @property
+    def unschedulable(self) -> bool:
+        """The scheduler has tried, and found no node."""
+        return not self.node and self.active and any(each.reason == "Unschedulable" for each in self.conditions)
+
+    @property
+    def evacuating(self) -> bool:
+        return self.active and REQUEST_EVICT_ONLY in self.annotations and EVICTION_IN_PROGRESS in self.annotations
+
+    def stands_like(self, other: "Pod") -> bool:
+        """Whether two versions of a pod take the same room in the same place."""
+        return (
+            self.node == other.node
+            and self.terminating == other.terminating
+            and (self.phase == other.phase or self.finished == other.finished)
+            and (self.template is other.template or self.template == other.template)
+            and (self.owner is other.owner or self.owner == other.owner)
+            and self.owner_kinds == other.owner_kinds
+            and self.resized == other.resized
+            and self.namespace == other.namespace
+        )
 
     @property
     def owner_kind(self) -> str:

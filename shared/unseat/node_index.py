@@ -34,8 +34,9 @@ class NodeIndex:
 class NodeIndexes:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
-        self._tick = 0
+        self.tick = 0
         self._changed_at: dict[str, int] = {}  # oldest first
+        self._forgotten = 0
         self._indexes: OrderedDict[Hashable, NodeIndex] = OrderedDict()
 
     def touch(self, name: str) -> None:
@@ -43,9 +44,16 @@ class NodeIndexes:
         if len(self._changed_at) > 2 * len(self._nodes) + 1000:  # mostly names of nodes that are long gone
             self._changed_at.clear()
             self._indexes.clear()
-        self._tick += 1
+            self._forgotten = self.tick
+        self.tick += 1
         self._changed_at.pop(name, None)
-        self._changed_at[name] = self._tick
+        self._changed_at[name] = self.tick
+
+    def changed_since(self, tick: int) -> list[str] | None:
+        """None if that is too long ago to tell."""
+        if tick < self._forgotten:
+            return None
+        return list(takewhile(lambda name: self._changed_at[name] > tick, reversed(self._changed_at)))
 
     def get(self, key: Hashable, value: Callable[[Node], Hashable | None]) -> NodeIndex:
         """`key` stands for `value`, which may read only the node and the pods on it. None leaves a node out."""
@@ -57,11 +65,11 @@ class NodeIndexes:
                 self._indexes.popitem(last=False)
         else:
             self._indexes.move_to_end(key)
-            if index.tick == self._tick:
+            if index.tick == self.tick:
                 return index
-            stale = list(takewhile(lambda name: self._changed_at[name] > index.tick, reversed(self._changed_at)))
+            stale = self.changed_since(index.tick) or []
         for name in stale:
             node = self._nodes.get(name)
             index.place(name, value(node) if node else None)
-        index.tick = self._tick
+        index.tick = self.tick
         return index

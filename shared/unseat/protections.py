@@ -69,7 +69,7 @@ def _of_pod(pod: Pod, node: Node, now: float) -> Refusal | None:
     notes = pod.annotations
     if pod.terminating:
         return Refusal("terminating", "it is terminating already")
-    if wellknown.MIRROR in notes or notes.get(wellknown.CONFIG_SOURCE, "api") != "api":
+    if pod.mirrored:
         return Refusal("static-pod", "it is a static pod, which only its kubelet can remove")
     if wellknown.EVICT in notes and not forces_eviction(pod):
         return Refusal("opted-out", f'it is annotated {wellknown.EVICT}: "false"')

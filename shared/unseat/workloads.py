@@ -38,6 +38,14 @@ class Health:
     active: int
     ready: int
 
+    @property
+    def size(self) -> int:
+        return self.active if self.desired is None else self.desired
+
+    @property
+    def unavailable(self) -> int:
+        return self.size - self.ready
+
 
 def health(cluster: Cluster, pod: Pod, gone: Container[str]) -> Health:
     owners = _owners(cluster, pod)

@@ -174,3 +174,14 @@ class Document(Section):
                 yield f"metricsProviders[{index}].source", f"{source} is listed twice"
         if "KubernetesMetrics" in sources and self.metrics_collector.enabled:
             yield "metricsCollector.enabled", "is the older form of the provider KubernetesMetrics; keep one"
+
+    def warnings(self) -> Remarks:
+        provided = {provider.source for provider in self.metrics_providers}
+        provided |= {"KubernetesMetrics"} if self.metrics_collector.enabled else set()
+        for index, profile in enumerate(self.profiles):
+            args = profile.args("LowNodeUtilization")
+            if isinstance(args, LowNodeUtilization) and "LowNodeUtilization" in profile.plugins.balance.enabled:
+                wanted = args.metrics_utilization
+                source = "Prometheus" if wanted.source == "Prometheus" else "KubernetesMetrics"
+                if wanted.sampled and source not in provided and not any(wanted.errors()):
+                    yield f"profiles[{index}]", f"LowNodeUtilization evicts nothing until metricsProviders has {source}"

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
+from unseat.model import KUBERNETES_METRICS
 from unseat.policy.fields import (
     Between,
     Count,
@@ -225,6 +226,10 @@ class RemovePodsViolatingTopologySpreadConstraint(PodFilter):
     topology_balance_node_fit: bool = True
 
 
+class MakeRoomForPendingPods(PodFilter):
+    pass
+
+
 class Utilization(Args):
     thresholds: dict[str, Percent] = {}
     number_of_nodes: int = 0
@@ -255,6 +260,13 @@ class MetricsUtilization(Section):
             yield "source", "KubernetesMetrics cannot be combined with metricsServer or prometheus"
         if self.source == "Prometheus" and not (self.prometheus and self.prometheus.query):
             yield "prometheus.query", "is missing, and the source Prometheus needs it"
+
+    @property
+    def sampled(self) -> str | None:
+        """The `source` of the samples to judge by, or None for requests."""
+        if self.source == "Prometheus" and self.prometheus:
+            return self.prometheus.query
+        return KUBERNETES_METRICS if self.metrics_server or self.source == KUBERNETES_METRICS else None
 
 
 class EvictionLimits(Section):
@@ -290,6 +302,7 @@ BALANCE: tuple[type[Args], ...] = (
     RemovePodsViolatingTopologySpreadConstraint,
     LowNodeUtilization,
     HighNodeUtilization,
+    MakeRoomForPendingPods,
 )
 PLUGINS: dict[str, type[Args]] = {"DefaultEvictor": DefaultEvictor} | {
     args.__name__: args for args in DESCHEDULE + BALANCE

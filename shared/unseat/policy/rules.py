@@ -7,11 +7,17 @@ from zlib import crc32
 
 import msgspec
 
-from unseat.errors import InputError
 from unseat.model import Pod
-from unseat.policy.document import METRICS_SOURCES, Document
-from unseat.policy.plugins import BALANCE, DefaultEvictor, PodFilter, RemovePodsViolatingNodeTaints, Utilization
-from unseat.selectors import Selector
+from unseat.policy.document import Document
+from unseat.policy.plugins import (
+    BALANCE,
+    DefaultEvictor,
+    LowNodeUtilization,
+    PodFilter,
+    RemovePodsViolatingNodeTaints,
+    Utilization,
+)
+from unseat.selectors import EVERYTHING, Selector
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +25,7 @@ class Rule:
     """One strategy of one profile."""
 
     profile: str
-    args: PodFilter
+    args: PodFilter | Utilization
     evictor: DefaultEvictor
     nodes: Selector
     digest: int  # of what only a planner checks, so that the evictor can tell if theirs is another policy
@@ -50,18 +56,25 @@ class Rule:
 
     @cached_property
     def _labels(self) -> Selector:
-        return self.args.label_selector.selector()
+        return self.args.label_selector.selector() if isinstance(self.args, PodFilter) else EVERYTHING
 
     def covers(self, pod: Pod) -> bool:
-        """The strategy's own `namespaces` and `labelSelector`."""
-        return self.args.namespaces.allows(pod.namespace) and self._labels.matches(pod.labels)
+        """The strategy's own namespaces and `labelSelector`."""
+        namespaces = self.args.namespaces if isinstance(self.args, PodFilter) else self.args.evictable_namespaces
+        return namespaces.allows(pod.namespace) and self._labels.matches(pod.labels)
+
+    @cached_property
+    def limit_per_node(self) -> int | None:
+        """The strategy's own. A query tells nothing of a pod's size, so there the default is one."""
+        if not isinstance(self.args, LowNodeUtilization):
+            return None
+        stated = self.args.eviction_limits.node
+        return 1 if stated is None and self.args.metrics_utilization.source == "Prometheus" else stated
 
 
 class Policy:
     def __init__(self, document: Document, origin: str = "policy") -> None:
-        if missing := unbuilt(document):
-            raise InputError("\n".join(f"{origin}: {name} is not built yet; take it out to go on" for name in missing))
-        self.document = document
+        self.document, self.origin = document, origin
         self.settings = settings = document.unseat
         planning = (
             settings.settle,
@@ -79,7 +92,7 @@ class Policy:
             evictor = profile.args("DefaultEvictor") or DefaultEvictor()
             for strategy in dict.fromkeys(profile.plugins.deschedule.enabled + profile.plugins.balance.enabled):
                 args = profile.args(strategy)
-                assert isinstance(args, PodFilter) and isinstance(evictor, DefaultEvictor)
+                assert isinstance(args, PodFilter | Utilization) and isinstance(evictor, DefaultEvictor)
                 digest = _digest(args, evictor.node_fit, evictor.node_selector, planning)
                 rules.append(Rule(name, args, evictor, document.node_selector, digest))
         self.rules = sorted(rules, key=lambda rule: rule.balances)
@@ -87,20 +100,3 @@ class Policy:
 
 def _digest(*parts: object) -> int:
     return crc32(msgspec.json.encode(parts, order="sorted"))
-
-
-def unbuilt(document: Document) -> list[str]:
-    """What a valid policy asks for that this version cannot do."""
-    missing = [
-        name
-        for profile in document.profiles
-        for name in profile.plugins.balance.enabled
-        if isinstance(profile.args(name), Utilization)
-    ]
-    if document.metrics_collector.enabled:
-        missing.append("metricsCollector")
-    sources = (provider.source for provider in document.metrics_providers)
-    missing += (f"metricsProviders: {source}" for source in sources if source in METRICS_SOURCES)
-    if document.unseat.hold_nodes:
-        missing.append("unseat.holdNodes")
-    return list(dict.fromkeys(missing))

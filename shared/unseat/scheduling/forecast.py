@@ -95,9 +95,12 @@ def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Fore
         template.ports,
         packing=scoring == "MostAllocated" or template.scheduler == _PACKING_SCHEDULER,
     )
-    for fit, names in _groups(layout, needs, topology.hosts() | layout.altered_nodes() | {home}):
+    held = layout.barring(pod)
+    for fit, names in _groups(layout, needs, topology.hosts() | layout.altered_nodes() | held | {home}):
         if isinstance(fit, str):
             result.refusals[fit] += len(names)
+        elif names[0] in held:
+            result.refusals["are held"] += 1
         elif refusal := topology.refusal(nodes[names[0]]):
             result.refusals[refusal] += len(names)
         else:

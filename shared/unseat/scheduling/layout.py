@@ -23,6 +23,7 @@ class Layout:
     leaving: frozenset[str] = frozenset()  # as good as terminating: they hold their room, but count for no spread
     gone: frozenset[str] = frozenset()  # of those, the ones that hold nothing any more
     booked: tuple[Pod, ...] = ()  # pods that are expected on a node
+    held: frozenset[str] | None = None  # by default, the nodes that are held now
     _of_cluster: dict[Hashable, list[Pod]] = field(default_factory=dict)  # shared with derived layouts
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -34,10 +35,38 @@ class Layout:
 
     def leave(self, pod: Pod, at_once: bool = False) -> "Layout":
         gone = self.gone | {pod.uid} if at_once else self.gone
-        return Layout(self.cluster, self.leaving | {pod.uid}, gone, self.booked, self._of_cluster)
+        return Layout(self.cluster, self.leaving | {pod.uid}, gone, self.booked, self.held, self._of_cluster)
 
     def book(self, pod: Pod) -> "Layout":
-        return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self._of_cluster)
+        return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self.held, self._of_cluster)
+
+    def without(self, uids: Iterable[str]) -> "Layout":
+        """Once these pods have gone altogether."""
+        gone = self.gone | {uid for uid in uids if uid in self.cluster.pods}
+        return Layout(self.cluster, self.leaving | gone, gone, self.booked, self.held, self._of_cluster)
+
+    def holding(self, nodes: Iterable[str]) -> "Layout":
+        """With these nodes held, and no others."""
+        held = frozenset(nodes)
+        if held == self.held_nodes:
+            return self
+        return self.remember(
+            ("holding", held),
+            lambda: Layout(self.cluster, self.leaving, self.gone, self.booked, held, self._of_cluster),
+        )
+
+    @property
+    def held_nodes(self) -> frozenset[str]:
+        return self.cluster.held if self.held is None else self.held
+
+    def barring(self, pod: Pod) -> frozenset[str]:
+        """The held nodes that the pod cannot be placed on."""
+        held = self.held_nodes
+        return held if held and pod.template.rules.heeds_holds else frozenset()
+
+    def staying_on(self, node: str) -> list[Pod]:
+        booked = (pod for pod in self.booked if pod.node == node)
+        return [pod for pod in (*self.cluster.on_node[node], *booked) if self.stays(pod)]
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._memo:

@@ -49,8 +49,14 @@ class Topology:
             if not rule.hard:
                 self._tally_soft(layout.counted_by(rule), rule.domains, rule.max_skew)
                 continue
-            counts = layout.per_domain(layout.counted_by(rule), rule.domains)
-            domains = len(layout.domains(rule.domains).groups)
+            # A hold is a taint like any other here: its node drops out of a constraint that honours taints.
+            held = layout.barring(pod) if rule.domains.honor_taints else frozenset()
+            counts = layout.per_domain(
+                (each for each in layout.counted_by(rule) if each.node not in held), rule.domains
+            )
+            index = layout.domains(rule.domains)
+            touched = {index.values[name] for name in held if name in index.values}
+            domains = len(index.groups) - sum(held.issuperset(index.groups[domain]) for domain in touched)
             least = min(counts.values()) if len(counts) == domains >= max(rule.min_domains, 1) else 0
             self._limits.append(_Limit(rule.domains.key, counts, least + rule.max_skew - rule.counts(pod)))
         if not self._explicit and pod.owner_kind in _SPREAD_BY_DEFAULT:

@@ -1,0 +1,76 @@
+"""How much of a node is in use: by requests, or by a sample of real usage."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from unseat.cluster import Cluster
+from unseat.model import KUBERNETES_METRICS, METRIC_RESOURCE, Node, Pod, Sample
+from unseat.policy.plugins import LowNodeUtilization, Utilization
+
+Amounts = tuple[int, ...]
+Percents = tuple[float, ...]
+_SAMPLED = ("cpu", "memory", METRIC_RESOURCE)
+
+
+@dataclass(frozen=True)
+class Meter:
+    """Every tuple that it gives is in the order of `resources`."""
+
+    resources: tuple[str, ...]
+    source: str | None = None  # of samples
+
+    @classmethod
+    def of(cls, args: Utilization) -> "Meter":
+        source = args.metrics_utilization.sampled if isinstance(args, LowNodeUtilization) else None
+        return cls(tuple(sorted(args.thresholds)), source)
+
+    def sample(self, cluster: Cluster, node: str) -> Sample | None:
+        return cluster.samples.get(f"{node} {self.source}")
+
+    def capacity(self, node: Node) -> Amounts:
+        return tuple(100 if name == METRIC_RESOURCE else node.allocatable.get(name, 0) for name in self.resources)
+
+    def percents(self, node: Node, used: Amounts) -> Percents:
+        return tuple(100 * each / total if total else 0 for each, total in zip(used, self.capacity(node), strict=True))
+
+    def node(self, cluster: Cluster, name: str) -> Amounts | None:
+        """None if a sample is missing. Terminating pods are as good as gone."""
+        usage = cluster.usage(name)
+        totals = [usage.pods if each == "pods" else usage.requests.get(each, 0) for each in self.resources]
+        if cluster.terminating:
+            going = (pod for pod in cluster.on_node[name] if pod.terminating and not pod.finished)
+            totals = list(add(tuple(totals), map(self._requests, going), -1))
+        if self.source is None:
+            return tuple(totals)
+        if (sample := self.sample(cluster, name)) is None:
+            return None
+        return tuple(sample.used.get(each, total) for each, total in zip(self.resources, totals, strict=True))
+
+    def pod(self, cluster: Cluster, pod: Pod) -> Amounts | None:
+        """What it takes from the node that it is on. None if its sample is missing."""
+        requests = self._requests(pod)
+        if self.source is None:
+            return requests
+        if (sample := self.sample(cluster, pod.node)) is None:
+            return None
+        if self.source != KUBERNETES_METRICS:  # a query gives only the node's total, so each pod gets an even part
+            return (-(-sample.used.get(METRIC_RESOURCE, 0) // max(1, cluster.usage(pod.node).pods)),)
+        if pod.uid not in sample.pods:
+            return None
+        used = dict(zip(_SAMPLED, sample.pods[pod.uid], strict=False))
+        return tuple(used.get(name, amount) for name, amount in zip(self.resources, requests, strict=True))
+
+    def _requests(self, pod: Pod) -> Amounts:
+        requests = dict((pod.resized or pod.template.demand).requests)
+        return tuple(1 if name == "pods" else requests.get(name, 0) for name in self.resources)
+
+    def replacement(self, cluster: Cluster, pod: Pod) -> Amounts:
+        """What a pod that is booked, or about to leave, is taken to use."""
+        original = cluster.pods.get(pod.uid.removesuffix("+")) if self.source else None
+        return (original and self.pod(cluster, original)) or self._requests(pod)
+
+
+def add(total: Amounts, parts: Iterable[Amounts], sign: int = 1) -> Amounts:
+    for part in parts:
+        total = tuple(whole + sign * each for whole, each in zip(total, part, strict=True))
+    return total
