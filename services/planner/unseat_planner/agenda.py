@@ -24,6 +24,8 @@ class Agenda:
         self._deadlines: dict[Key, float] = {}
         self._heap: list[tuple[float, int, Key]] = []
         self._tiebreak = count()
+        self._cooling: dict[Key, float] = {}
+        self._now = -math.inf
 
     def __contains__(self, key: Key) -> bool:
         return key[1] in self._queues[key[0]] or key in self._resting
@@ -33,21 +35,35 @@ class Agenda:
         return any(self._queues.values())
 
     def first(self, keys: Iterable[Key]) -> None:
-        for strategy, scope in keys:
+        for strategy, scope in self._cool(keys):
             self._queues[strategy][scope] = None
             self._queues[strategy].move_to_end(scope, last=False)
 
     def last(self, keys: Iterable[Key]) -> None:
-        for strategy, scope in keys:
+        for strategy, scope in self._cool(keys):
             self._queues[strategy].setdefault(scope)
+
+    def _cool(self, keys: Iterable[Key]) -> Iterator[Key]:
+        for key in keys:
+            if (until := self._cooling.get(key, -math.inf)) > self._now:
+                self._set_deadline(key, until)
+            else:
+                yield key
 
     def together(self, keys: Iterable[Key]) -> None:
         """With a rest after each round, which is longer the more scopes it had."""
         self._resting.update(keys)
 
-    def done(self, key: Key, deadline: float) -> None:
+    def done(self, key: Key, deadline: float, pause: float = 0) -> None:
+        """Whatever happens, it is not taken again before the pause is over."""
         self._queues[key[0]].pop(key[1], None)
         self._resting.discard(key)
+        self._cooling.pop(key, None)
+        if pause:
+            self._cooling[key] = self._now + pause
+        self._set_deadline(key, deadline)
+
+    def _set_deadline(self, key: Key, deadline: float) -> None:
         if deadline == math.inf:
             self._deadlines.pop(key, None)
         elif deadline != self._deadlines.get(key):
@@ -61,6 +77,7 @@ class Agenda:
         return min(self._heap[0][0] if self._heap else math.inf, self._rest_ends if self._resting else math.inf)
 
     def advance(self, now: float) -> None:
+        self._now = now
         if self._resting and now >= self._rest_ends:
             self._rest_ends = now + _REST_SECONDS + _REST_SECONDS_PER_SCOPE * len(self._resting)
             self.last(self._resting)

@@ -5,25 +5,37 @@ turns. After each, every intent that rests on no prediction is up to date, and `
 """
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any, NamedTuple
 
 from unseat.cluster import Cluster
-from unseat.messages import Cause, Move, Plan
+from unseat.messages import Cause, Finding, Move, Plan, Trigger
 from unseat.model import AnyObject
-from unseat.policy.rules import Policy
+from unseat.policy.rules import Policy, Rule
+from unseat.shares import owner_of
+from unseat.workloads import successor
 from unseat_planner import topics
 from unseat_planner.agenda import Agenda, Key
+from unseat_planner.node_plans import UtilizationPlanning
+from unseat_planner.room_plans import RoomPlanning
 from unseat_planner.strategies import strategies_for
+from unseat_planner.strategies.base import Strategy
+from unseat_planner.strategies.make_room import MakeRoom
+from unseat_planner.strategies.utilization import ByUtilization
+from unseat_planner.triggers import Triggers
 from unseat_planner.victims import Planning
-from unseat_planner.view import View
+from unseat_planner.view import RECENT_SECONDS, View
 from unseat_planner.wakes import Wakes
 
 SWEEP_SECONDS = 3600
 # One turn's work for each strategy.
 _SCOPES, _FORECASTS = 100, 12
 _FEW_INTENTS = 50
+# A long search that finds nothing pauses, so that it takes a few percent of a core.
+_LONG_SEARCH, _PAUSE_PER_FORECAST = 50, 0.04
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,28 +47,77 @@ class _State:
 _BLANK = _State(frozenset(), {})
 
 
+class Share(NamedTuple):
+    planner: str = ""
+    peers: tuple[str, ...] = ("",)  # itself included
+
+
+def _planning(view: View, strategy: Strategy[Any], scope: Hashable) -> Planning:
+    if isinstance(strategy, ByUtilization):
+        return UtilizationPlanning(view, strategy, scope)
+    return RoomPlanning(view, strategy, scope) if isinstance(strategy, MakeRoom) else Planning(view, strategy, scope)
+
+
+def _serves(strategy: Strategy[Any], move: Move) -> bool:
+    return strategy.cause(move.cause.scope) == move.cause
+
+
 class Engine:
-    def __init__(self, policy: Policy, cluster: Cluster, moves: Iterable[Move] = (), explain: bool = False) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        cluster: Cluster,
+        moves: Iterable[Move] = (),
+        explain: bool = False,
+        share: Share | None = None,
+    ) -> None:
+        self.share = share or Share()
         self.policy, self.cluster, self.explain = policy, cluster, explain
         self.moves = {move.pod.uid: move for move in moves}
         self.plans: dict[Cause, Plan] = {}
         self.futile: set[str] = set()
         self.evaluated: list[Cause] = []  # in the latest turn
         self.drift = 0
+        self.moves_matter = bool(self.moves)  # a move is open, or has closed since this was last cleared
+        self.after_strategy: Callable[[Rule], None] = lambda _: None  # for timing
         self._strategies = strategies_for(policy)
         self._wakes = Wakes(cluster, self.moves, self._strategies)
         self._agenda = Agenda(self._strategies)
-        self._agenda.last(self._all_scopes())
+        self._unseen = self._all_scopes()  # of its share, those that it has yet to evaluate for the first time
+        self._agenda.last(self._unseen)
+        self.triggers = Triggers()
+        self._recent: dict[str, tuple[Move, float | None]] = {}  # with when each ended, once a turn has told the time
         self._states: dict[Key, _State] = {}
         self._with_intents: set[Key] = set()
         self._moves_changed = False
+        self._lost: set[Key] = set()
         self._sweep: set[Key] = set()
         self._next_sweep = math.inf
         self._judged: dict[str, str] = {}
 
+    def _owns(self, key: Key) -> bool:
+        planner, peers = self.share
+        return len(peers) == 1 or owner_of(str(key[1]), peers) == planner
+
     def _all_scopes(self) -> set[Key]:
-        pods = self.cluster.pods.values()
-        return {(each, scope) for each in self._strategies for scope in each.all_scopes(self.cluster, pods)}
+        keys = {(each, scope) for each in self._strategies for scope in each.all_scopes(self.cluster)}
+        # Room that a move has booked counts too.
+        booked = (successor(self.cluster, move.pod) for move in self.moves.values())
+        keys |= {
+            (each, scope) for pod in booked for each in self._strategies for scope in each.scopes(self.cluster, pod)
+        }
+        return set(filter(self._owns, keys))
+
+    def reshare(self, share: Share) -> None:
+        """The scopes that it loses are withdrawn in the next turn. `adopting` tells when it has evaluated its gains."""
+        before, self.share = self._all_scopes(), share
+        self._unseen = set(filter(self._owns, self._unseen)) | (self._all_scopes() - before)
+        self._agenda.last(self._unseen)
+        self._lost.update(key for key in self._states if not self._owns(key))
+
+    @property
+    def adopting(self) -> bool:
+        return bool(self._unseen)
 
     def inherit_clocks(self, earlier: "Engine") -> None:
         """Violations that the earlier engine saw have lasted since then."""
@@ -65,20 +126,26 @@ class Engine:
             if state.clocks:
                 self._states[strategies[strategy], scope] = _State(frozenset(), state.clocks)
                 self._agenda.last([(strategies[strategy], scope)])
+        self._recent, self.triggers = dict(earlier._recent), copy(earlier.triggers)
 
-    def observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
+    def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
         """The cluster has just taken this change."""
         if old != new:
+            self._wakes.trigger = trigger
             self._wakes.changed(old, new)
 
     def set_move(self, uid: str, move: Move | None) -> None:
         old = self.moves.pop(uid, None)
         if move:
             self.moves[uid] = move
+            self._recent.pop(uid, None)
         else:
+            if old and old.landed and any(each.searches and _serves(each, old) for each in self._strategies):
+                self._recent[uid] = old, None
             self.futile.discard(uid)
             self._judged.pop(uid, None)
-        self._moves_changed = True
+        self._moves_changed = self.moves_matter = True
+        self._wakes.trigger = Trigger("move", 0)
         for each in filter(None, (old, move)):
             self._wakes.move_changed(each)
 
@@ -87,12 +154,23 @@ class Engine:
         return bool(self._with_intents)
 
     @property
+    def busy(self) -> bool:
+        return self._agenda.busy
+
+    @property
     def behind(self) -> bool:
         return any(key in self._agenda for key in self._with_intents)
 
     @property
     def next_deadline(self) -> float:
-        return -math.inf if self._agenda.busy or self._sweep else min(self._agenda.next_deadline, self._next_sweep)
+        return (
+            -math.inf
+            if self._agenda.busy or self._sweep or self._lost
+            else min(self._agenda.next_deadline, self._next_sweep)
+        )
+
+    def _has_work(self, now: float) -> bool:
+        return self._wakes.pending or self._next_sweep == math.inf or self.next_deadline <= now
 
     def finish(self, now: float) -> list[Plan]:
         """Takes turns until nothing is due, and returns the plans that changed."""
@@ -103,21 +181,30 @@ class Engine:
 
     def turn(self, now: float) -> list[Plan]:
         """Returns the plans that changed. An empty one is a withdrawal."""
-        view = View(self.policy, self.cluster, self.moves, now, self.explain)
-        self._judge_landings(view)
         self.evaluated = []
+        if not self._has_work(now):
+            return []
+        stamped = ((move, now if ended is None else ended) for move, ended in self._recent.values())
+        recent = [(move, ended) for move, ended in stamped if now < ended + RECENT_SECONDS]
+        self._recent = {move.pod.uid: (move, ended) for move, ended in recent}
+        view = View(self.policy, self.cluster, self.moves, now, self.explain, recent)
+        self._judge_landings(view)
         changed = [self._evaluate(view, key) for key in self._take_in_changes(view)]
         for strategy in self._strategies:
-            enough = view.forecasts + _FORECASTS
+            enough, evaluated = view.forecasts + _FORECASTS, len(self.evaluated)
             for key in islice(self._agenda.queued(strategy), _SCOPES):
                 changed.append(self._evaluate(view, key))
                 if view.forecasts >= enough:
                     break
+            if len(self.evaluated) > evaluated:
+                self.after_strategy(strategy.rule)
         return [*filter(None, changed), *self._sweep_some(view)]
 
     def _take_in_changes(self, view: View) -> list[Key]:
         """Returns the scopes that cannot wait."""
-        woken = self._wakes.drain(view.layout)
+        self._agenda.advance(view.now)
+        woken = {key: trigger for key, trigger in self._wakes.drain(view.layout).items() if self._owns(key)}
+        self.triggers.wake(woken)
         self._agenda.first(woken)
         if self._wakes.room_changed:
             readers = set(self._wakes.readers(topics.ROOM))
@@ -125,9 +212,12 @@ class Engine:
             awaited = self._moves_changed or len(self._with_intents) <= _FEW_INTENTS
             self._agenda.last(readers & self._with_intents if awaited else ())
             self._agenda.together(readers)
+            self.triggers.wake(dict.fromkeys(readers, self._wakes.room_trigger))
         self._wakes.room_changed = self._moves_changed = False
         self._agenda.advance(view.now)
-        return [key for key in woken & self._with_intents if topics.ROOM not in self._states.get(key, _BLANK).topics]
+        lost, self._lost = self._lost, set()
+        urgent = woken.keys() & self._with_intents
+        return [*lost, *(key for key in urgent if topics.ROOM not in self._states.get(key, _BLANK).topics)]
 
     def _sweep_some(self, view: View) -> list[Plan]:
         if not view.now < self._next_sweep < math.inf:
@@ -144,21 +234,25 @@ class Engine:
     def _evaluate(self, view: View, key: Key) -> Plan | None:
         strategy, scope = key
         cause, before = strategy.cause(scope), self._states.pop(key, _BLANK)
-        self.evaluated.append(cause)
-        trace = view.begin(before.clocks)
-        planning = Planning(view, strategy, scope)
-        objections = list(strategy.objections(view, view.layout, scope))
-        findings = planning.findings(objections) if objections else ()
-        if strategy.interchangeable and any(move.cause == cause for move in self.moves.values()):
-            planning.start_balancing_clock()  # a pause between paced moves is no fresh start
+        trace, began = view.begin(before.clocks), view.forecasts
+        findings: tuple[Finding, ...] = ()
+        if self._owns(key):
+            self.evaluated.append(cause)
+            findings = _planning(view, strategy, scope).findings()
+        if isinstance(scope, str) and (findings or trace.clocks):
+            view.note(topics.Replicas(scope))
+        self.triggers.explain(key, cause, findings, view.now, first=key in self._unseen)
+        self._unseen.discard(key)
 
         read = frozenset(trace.topics)
         self._wakes.subscribe(key, before.topics, read)
-        self._agenda.done(key, trace.deadline)
+        work, fruitless = view.forecasts - began, all(finding.verdict != "evict" for finding in findings)
+        tiring = strategy.searches and fruitless and work > _LONG_SEARCH
+        self._agenda.done(key, trace.deadline, work * _PAUSE_PER_FORECAST if tiring else 0)
         if read or trace.clocks:
             self._states[key] = _State(read, trace.clocks)
         self._with_intents.discard(key)
-        if any(finding.verdict == "evict" for finding in findings):
+        if not fruitless:
             self._with_intents.add(key)
 
         plan, earlier = (
@@ -175,5 +269,5 @@ class Engine:
             if move.landed and pod and view.layout.stays(pod) and self._judged.get(uid) != pod.uid:
                 self._judged[uid] = pod.uid
                 for strategy in self._strategies:
-                    if strategy.cause(move.cause.scope) == move.cause and not strategy.helped(view, move, pod):
+                    if _serves(strategy, move) and not strategy.helped(view, move, pod):
                         self.futile.add(uid)

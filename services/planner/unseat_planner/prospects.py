@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from unseat.model import Node, Pod
 from unseat.protections import Refusal
@@ -31,6 +34,7 @@ class Assessor:
     view: View
     strategy: Strategy[Any]
     scope: Hashable
+    seats: Pod | None = None  # the pending pod that takes the room which is made
 
     def decides(self, objection: Objection) -> bool:
         """Whether the landing matters to the verdict."""
@@ -66,6 +70,12 @@ class Assessor:
             return "are where it runs now"
         if not is_welcoming(node):
             return "are not ready, or marked for scale-down"
+        if refusal := self.strategy.unfit(view, layout, pod, node):
+            return refusal
+        if self.seats:
+            layout = layout.remember(
+                ("seated", self.seats.uid, pod.node), partial(layout.book, replace(self.seats, node=pod.node))
+            )
         if self.strategy.shift(view, layout, pod, forecast, node, self.scope) >= 0:
             return "would be no better"
         if objection.need is not Need.GAIN:
@@ -84,8 +94,7 @@ class Assessor:
             other
             for other in self.view.cluster.on_node[""]
             if (other.owner_uid, other.template, other.claims) == (pod.owner_uid, pod.template, pod.claims)
-            and other.active
-            and any(condition.reason == "Unschedulable" for condition in other.conditions)
+            and other.unschedulable
         )
         return min(stuck, key=lambda other: other.name, default=None)
 

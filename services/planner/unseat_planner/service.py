@@ -4,39 +4,32 @@ import logging
 import secrets
 import socket
 import time
+from contextlib import suppress
 
 import anyio
 from anyio.lowlevel import checkpoint
 from msgspec.json import Decoder
-from msgspec.structs import replace
 from prometheus_client import Counter, Histogram
 
-from unseat.bus import Bus, Connect, send
+from unseat.bus import Bus, Connect, Entry, send
 from unseat.errors import Unavailable
-from unseat.messages import (
-    MOVE_RECORDS,
-    Event,
-    Message,
-    Move,
-    MovesChanged,
-    Plan,
-    PlannerHeartbeat,
-    PlansReset,
-    PlansWanted,
-    UnknownVersion,
-    decode,
-)
-from unseat.policy.rules import Policy
-from unseat.runtime.follower import Follower, Following, Update
-from unseat.runtime.supervision import Trouble, persist, skip
+from unseat.messages import MOVE_RECORDS, Move
+from unseat.policy.rules import Policy, Rule
+from unseat.runtime.follower import Follower, Following
+from unseat.runtime.records import read_records
+from unseat.runtime.supervision import Trouble, persist
 from unseat_planner.engine import Engine
+from unseat_planner.member import Member
 
-HEARTBEAT_SECONDS = 2
-_MOST_FINDINGS = 500  # in one message; the rest follow as these go
-_OTHER_PLANNERS = ("plan.", "control.PlannerHeartbeat", "control.PlansReset")
+_OTHER_PLANNERS = ("plan.", "control.PlansReset")
+_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100)
 _EVALUATED = Counter("unseat_scopes_evaluated", "Evaluations of a scope")
 _DRIFT = Counter("unseat_plan_drift", "Plans that the hourly sweep found to be out of date")
 _SECONDS = Histogram("unseat_planning_seconds", "Time to evaluate one batch of changes")
+_LOOP = Histogram("descheduler_loop_duration_seconds", "Time of one turn", buckets=(*_BUCKETS, 250, 500))
+_STRATEGY = Histogram(
+    "descheduler_strategy_duration_seconds", "A strategy's time in one turn", ["strategy", "profile"], buckets=_BUCKETS
+)
 log = logging.getLogger(__name__)
 
 
@@ -57,77 +50,55 @@ class Planner:
     async def _session(self) -> None:
         async with self._connect() as bus, self._following.follow(bus) as follower:
             # A move is recorded before it is announced, so the records hold whatever the log before the snapshot did.
-            engine = Engine(self._policy, follower.cluster, await _recorded_moves(bus))
+            engine = Engine(self._policy, follower.cluster, await read_records(bus, MOVE_RECORDS, Decoder(Move)))
             if self._engine:
                 engine.inherit_clocks(self._engine)
-            self._engine = engine
+            self._engine, member = engine, Member(self._name, follower.epoch, engine)
             while not follower.caught_up:
-                for update in follower.apply(await follower.receive(), _OTHER_PLANNERS):
-                    _observe(engine, update)
+                _feed(member, follower, await follower.receive())
             for node in follower.cluster.nodes:  # or the first forecast would have to add up every pod
                 follower.cluster.usage(node)
-            began = time.time()
-            while engine.next_deadline <= began:
-                engine.turn(began)
-                await checkpoint()
             log.info("planning on epoch %s as %s", follower.epoch, self._name)
-            await self._plan(bus, follower, engine)
+            try:
+                await self._plan(bus, follower, member)
+            except anyio.get_cancelled_exc_class():
+                with anyio.move_on_after(1, shield=True), suppress(Unavailable):
+                    await send(bus, [member.farewell()])
+                raise
 
-    async def _plan(self, bus: Bus, follower: Follower, engine: Engine) -> None:
-        send_all, was_behind, reported, beat_due = True, False, 0, 0.0
+    async def _plan(self, bus: Bus, follower: Follower, member: Member) -> None:
+        engine, stopwatch = member.engine, _Stopwatch()
+        engine.after_strategy = stopwatch.lap
         while True:
-            drift = engine.drift
-            with _SECONDS.time():
-                plans = engine.turn(time.time())
-            _EVALUATED.inc(len(engine.evaluated))
-            _DRIFT.inc(engine.drift - drift)
-            messages: list[Message] = [PlansReset(self._name)] if send_all else []
-            messages += map(self._for_the_bus, engine.plans.values() if send_all else plans)
-            # Only an evictor with something to do is waiting for our position.
-            awaited = (follower.position > reported or was_behind) and (engine.has_intents or engine.moves)
-            if messages or awaited or time.monotonic() >= beat_due:
-                reported, beat_due = follower.position, time.monotonic() + HEARTBEAT_SECONDS
-                was_behind = engine.behind
-                current = tuple(cause for cause in engine.evaluated if cause in engine.plans) if was_behind else None
-                futile = tuple(sorted(engine.futile))
-                messages.append(
-                    PlannerHeartbeat(self._name, follower.epoch, reported, futile, current, self._policy.digest)
-                )
+            drift, began = engine.drift, stopwatch.start()
+            messages = member.turn(time.time(), follower.position)
+            if engine.evaluated:
+                for histogram in (_SECONDS, _LOOP):
+                    histogram.observe(time.perf_counter() - began)
+                _EVALUATED.inc(len(engine.evaluated))
+                _DRIFT.inc(engine.drift - drift)
+            if messages:
                 await send(bus, messages)
-            self._trouble.clear()
-            send_all, entries = False, []
+            if member.at_work:
+                self._trouble.clear()
+            entries = []
             await checkpoint()
-            with anyio.move_on_after(max(0.001, min(engine.next_deadline - time.time(), beat_due - time.monotonic()))):
+            with anyio.move_on_after(min(max(0.001, member.next_deadline - time.time()), 2)):
                 entries = await follower.receive()
-            for update in follower.apply(entries, _OTHER_PLANNERS):
-                _observe(engine, update)
-                send_all |= isinstance(update.message, PlansWanted)
-
-    def _for_the_bus(self, plan: Plan) -> Plan:
-        findings = plan.findings
-        if len(findings) > _MOST_FINDINGS:
-            findings = tuple(sorted(findings, key=lambda finding: finding.verdict != "evict")[:_MOST_FINDINGS])
-        return replace(plan, planner=self._name, findings=findings)
+            _feed(member, follower, entries)
 
 
-def _observe(engine: Engine, update: Update) -> None:
-    match update.message:
-        case Event(what=what, object=item):
-            engine.observe(update.old, None if what == "removed" else item)
-        case MovesChanged() as changed:
-            for uid in [*engine.moves] if changed.complete else changed.closed:
-                engine.set_move(uid, None)
-            for move in changed.open:
-                engine.set_move(move.pod.uid, move)
+def _feed(member: Member, follower: Follower, entries: list[Entry]) -> None:
+    now = time.time()
+    for update in follower.apply(entries, _OTHER_PLANNERS):
+        member.take(update.message, update.old, now, update.live)
 
 
-async def _recorded_moves(bus: Bus) -> list[Move]:
-    moves = []
-    for name, data in (await bus.records(MOVE_RECORDS)).items():
-        try:
-            moves.append(decode(data, Decoder(Move)))
-        except ValueError as error:
-            skip("record", f"{MOVE_RECORDS}.{name}: {error}")
-        except UnknownVersion as error:
-            raise Unavailable(f"the record {MOVE_RECORDS}.{name}: {error}") from error
-    return moves
+class _Stopwatch:
+    def start(self) -> float:
+        self._since = time.perf_counter()
+        return self._since
+
+    def lap(self, rule: Rule) -> None:
+        since = self._since
+        _STRATEGY.labels(rule.strategy, rule.profile).observe(self.start() - since)

@@ -61,4 +61,5 @@ class Selected(Value, frozen=True):
             node.taints,
             node.ready,
             node.deleting,
+            node.held_by,
         )

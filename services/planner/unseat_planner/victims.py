@@ -5,7 +5,7 @@ intent only if it would also help alone.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,13 @@ _LOOKAHEAD = 10
 _BALANCING_LOOKAHEAD = 3
 _LOOKAHEAD_WHEN_ASKED = 200
 _TRIES_PER_KIND = 8
-_QUEUED = Refusal("queued", "it is judged once the moves before it are made")
+QUEUED = Refusal("queued", "it is judged once the moves before it are made")
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    findings: list[Finding]
+    layout: Layout | None = None  # after its moves, if it has any
 
 
 @dataclass(frozen=True)
@@ -36,26 +42,34 @@ class Planning:
     strategy: Strategy[Any]
     scope: Hashable
 
-    @property
-    def _assessor(self) -> Assessor:
-        return Assessor(self.view, self.strategy, self.scope)
+    def assessor(self, seats: Pod | None = None) -> Assessor:
+        return Assessor(self.view, self.strategy, self.scope, seats)
 
     @property
-    def _lookahead(self) -> int:
+    def lookahead(self) -> int:
         if self.view.explain:
             return _LOOKAHEAD_WHEN_ASKED
-        return _BALANCING_LOOKAHEAD if self.strategy.interchangeable else _LOOKAHEAD
+        return _BALANCING_LOOKAHEAD if self.strategy.rule.balances else _LOOKAHEAD
 
-    def findings(self, objections: list[Objection]) -> tuple[Finding, ...]:
-        return tuple(self._some() if self.strategy.interchangeable else self._each(objections))
+    def findings(self) -> tuple[Finding, ...]:
+        view, strategy = self.view, self.strategy
+        objections = strategy.objections(view, view.layout, self.scope)
+        if not strategy.interchangeable:
+            return tuple(self._each(list(objections)))
+        if any(move.cause == strategy.cause(self.scope) for move in view.moves.values()):
+            self.start_balancing_clock()  # a pause between paced moves is no fresh start
+        if not next(objections, None):
+            return ()
+        attempt = self.some(view.queued(), lambda layout: strategy.objections(view, layout, self.scope), self.lookahead)
+        return tuple(attempt.findings)
 
     def _each(self, objections: list[Objection]) -> Iterator[Finding]:
         """Every pod that is objected to has to go."""
-        view, assessor = self.view, self._assessor
+        view, assessor = self.view, self.assessor()
         free = []
         for objection in sorted(objections, key=lambda each: upstream_order(each.pod)):
             if refusal := view.protection(self.strategy.rule, objection.pod):
-                yield self._finding(objection, "spare", refusal)
+                yield self.finding(objection, "spare", refusal)
             else:
                 free.append(objection)
         if len(free) > 1:
@@ -68,51 +82,47 @@ class Planning:
             if settles_at is None:
                 settles_at = view.settles_at(objection.pod.uid, view.policy.settings.settle)
             decides = assessor.decides(objection)
-            if not decides and (not view.explain or moves >= self._lookahead):
+            if not decides and (not view.explain or moves >= self.lookahead):
                 yield self._intent(objection, None, settles_at)
                 continue
             layout = layout or view.queued()
-            if moves >= self._lookahead:
-                yield self._finding(objection, "wait", _QUEUED)
+            if moves >= self.lookahead:
+                yield self.finding(objection, "wait", QUEUED)
             elif prospect := assessor.assess(layout, objection):
                 yield self._intent(objection, prospect, settles_at)
                 layout, moves = prospect.layout, moves + 1
             else:
                 verdict: Verdict = "wait" if objection.need in (Need.ROOM, Need.RELIEF) else "spare"
-                yield self._finding(objection, verdict, assessor.explain(layout, objection))
+                yield self.finding(objection, verdict, assessor.explain(layout, objection))
 
-    def _some(self) -> Iterator[Finding]:
+    def some(self, layout: Layout, objecting: Callable[[Layout], Iterable[Objection]], steps: int) -> Attempt:
         """Only as many go as lower the excess. What remains of it is reported once."""
-        view, layout = self.view, self.view.queued()
-        for _ in range(self._lookahead):
-            objections = sorted(
-                self.strategy.objections(view, layout, self.scope), key=lambda each: upstream_order(each.pod)
-            )
-            if not objections:
-                return
-            refusals = {each.pod.uid: self._balancing_refusal(each.pod) for each in objections}
-            free = [each for each in objections if not refusals[each.pod.uid]]
-            if not free:
-                yield self._finding(objections[0], "spare", refusals[objections[0].pod.uid])
-                return
+        findings, after = [], None
+        for _ in range(steps):
+            if not (objections := sorted(objecting(layout), key=lambda each: upstream_order(each.pod))):
+                break
+            refusals = {each.pod.uid: self.balancing_refusal(each.pod) for each in objections}
+            if not (free := [each for each in objections if not refusals[each.pod.uid]]):
+                findings.append(self.finding(objections[0], "spare", refusals[objections[0].pod.uid]))
+                break
             if not (best := self._best(layout, free)):
-                yield self._finding(free[0], "spare", self._assessor.explain(layout, free[0]))
-                return
+                findings.append(self.finding(free[0], "spare", self.assessor().explain(layout, free[0])))
+                break
             objection, prospect = best
-            yield self._intent(objection, prospect, self.start_balancing_clock())
+            findings.append(self._intent(objection, prospect, self.start_balancing_clock()))
+            layout = after = prospect.layout
             if prospect.target is None:
-                return
-            layout = prospect.layout
+                break
+        return Attempt(findings, after)
 
     def start_balancing_clock(self) -> float:
         """It runs only while something can be done, so that a new node does not set off moves at once."""
         return self.view.settles_at("improvable", self.view.policy.settings.balance_settle)
 
-    def _balancing_refusal(self, pod: Pod) -> Refusal | None:
+    def balancing_refusal(self, pod: Pod) -> Refusal | None:
         view = self.view
 
         def of_workload() -> Refusal | None:
-            view.note_replicas(pod)
             if pod.owner_kind == "Job":
                 return Refusal("running-job", "balancing leaves running Jobs alone")
             if in_rollout(view.cluster, pod):
@@ -124,6 +134,7 @@ class Planning:
                 return Refusal("workload-draining", f"another controller is draining its workload from node {draining}")
             return None
 
+        view.note_replicas(pod)
         protected = view.shared((self.strategy.rule, pod.uid), lambda: view.protection(self.strategy.rule, pod))
         return protected or view.shared(("balancing", pod.owner_uid), of_workload)
 
@@ -151,23 +162,25 @@ class Planning:
                 continue
             tried.add((kind, pod.node))
             tries[kind] += 1
-            prospect = self._assessor.assess(layout, objection)
+            prospect = self.assessor().assess(layout, objection)
             if prospect and (not best or prospect.gain > best[1].gain):
                 best, best_harm = (objection, prospect), harm
         return best
 
+    def settling(self, until: float) -> Refusal | None:
+        return None if self.view.reached(until) else Refusal("settling", f"it has to last until {format_time(until)}")
+
     def _intent(self, objection: Objection, prospect: Prospect | None, settles_at: float) -> Finding:
         target = prospect.target if prospect else None
-        if not self.view.reached(settles_at):
-            settling = Refusal("settling", f"it has to last until {format_time(settles_at)}")
-            return self._finding(objection, "wait", settling, target)
-        if not (prospect and self._assessor.decides(objection)):
-            return self._finding(objection, "evict", None, target)
-        if alone := self._assessor.assess(self.view.queued(), objection):
-            return self._finding(objection, "evict", None, target, alone.room)
-        return self._finding(objection, "wait", _QUEUED, target)
+        if settling := self.settling(settles_at):
+            return self.finding(objection, "wait", settling, target)
+        if not (prospect and self.assessor().decides(objection)):
+            return self.finding(objection, "evict", None, target)
+        if alone := self.assessor().assess(self.view.queued().holding(prospect.layout.held_nodes), objection):
+            return self.finding(objection, "evict", None, target, alone.room)
+        return self.finding(objection, "wait", QUEUED, target)
 
-    def _finding(
+    def finding(
         self,
         objection: Objection,
         verdict: Verdict,

@@ -1,7 +1,7 @@
 """What strategies see of the cluster at one moment. Every read through it leaves a trace of what to wake them for."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from unseat.budgets import budget_refusal
 from unseat.cluster import Cluster
-from unseat.messages import Move
+from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.node_index import NodeIndex
 from unseat.policy.rules import Policy, Rule
@@ -25,6 +25,7 @@ from unseat_planner import topics
 
 T = TypeVar("T")
 NODES_NAMED = 8
+RECENT_SECONDS = 900
 _MOST_WAITING_PODS = 50
 
 
@@ -36,7 +37,17 @@ class Trace:
 
 
 class View:
-    def __init__(self, policy: Policy, cluster: Cluster, moves: Mapping[str, Move], now: float, explain: bool) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        cluster: Cluster,
+        moves: Mapping[str, Move],
+        now: float,
+        explain: bool,
+        recent: Sequence[tuple[Move, float]] = (),
+    ) -> None:
+        """`recent` are moves that have ended, each with the time."""
+        self._recent = recent
         self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
         self.explain = explain  # a person asks: settling is over, and every landing is predicted
         self.layout = Layout.with_moves(cluster, moves.values())
@@ -62,6 +73,18 @@ class View:
         since = self.trace.clocks[violation] = self._clocks.get(violation, self.now)
         return -math.inf if self.explain else since + settle
 
+    def carry(self, key: Hashable) -> float:
+        """A number that lasts like a clock, and is 0 at first."""
+        return self.trace.clocks.setdefault(key, self._clocks.get(key, 0))
+
+    def moves_of(self, cause: Cause) -> list[tuple[Move, float]]:
+        """Its open and recent moves, each with when it ended."""
+        self.note(topics.ROOM)
+        recent = [
+            each for each in self._recent if each[0].cause == cause and not self.reached(each[1] + RECENT_SECONDS)
+        ]
+        return recent + [(move, math.inf) for move in self.moves.values() if move.cause == cause and move.displaces]
+
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Computes once for all the scopes of this moment, and leaves the trace with each."""
         if key not in self._shared:
@@ -84,6 +107,11 @@ class View:
     def health(self, pod: Pod) -> Health:
         self.note_replicas(pod)
         return self.layout.remember(("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving))
+
+    def is_short(self, pod: Pod) -> bool:
+        """Whether its workload has as many replicas unavailable as it may."""
+        state = self.health(pod)
+        return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
 
     def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
         self.note(topics.PROTECTIONS, topics.Host(pod.node))
@@ -147,7 +175,10 @@ class View:
         for pod in waiting_pods(self.cluster, self.moves):
             kind = (pod.owner_uid, pod.template, pod.claims)
             if kind not in unplaceable:
-                if node := pod.nominated or forecast(layout, pod, scoring).likeliest:
+                node = pod.nominated or forecast(layout, pod, scoring).likeliest
+                if not node and layout.held_nodes:  # it will get there when the hold lifts
+                    node = forecast(layout.holding(()), pod, scoring).likeliest
+                if node:
                     layout = layout.book(replace(pod, node=node))
                 else:
                     unplaceable.add(kind)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from unseat.cluster import Cluster
-from unseat.messages import Move
+from unseat.messages import Move, Trigger
 from unseat.model import (
     AnyObject,
     Namespace,
@@ -17,20 +17,16 @@ from unseat.model import (
     Pod,
     PodDisruptionBudget,
     PriorityClass,
+    Sample,
 )
 from unseat.protections import UsableNodes
 from unseat.scheduling.layout import Layout
 from unseat.workloads import successor, workload_of
 from unseat_planner import topics
 from unseat_planner.agenda import Key
-from unseat_planner.strategies.base import Strategy
+from unseat_planner.strategies.base import Strategy, family
+from unseat_planner.strategies.utilization import ByUtilization
 from unseat_planner.view import waiting_pods
-
-
-def _placement(pod: Pod | None) -> tuple[object, ...] | None:
-    if pod is None:
-        return None
-    return (pod.node, pod.labels, pod.template, pod.resized, pod.owner, pod.owner_kinds, pod.terminating, pod.finished)
 
 
 class Wakes:
@@ -38,9 +34,14 @@ class Wakes:
         self._cluster, self._moves, self._strategies = cluster, moves, strategies
         self._readers: dict[Hashable, set[Key]] = {}
         self._node_topics: set[topics.Nodes] = set()
-        self._displaced: set[str] = set()  # pods whose new neighbours are looked up once the batch is complete
-        self.scopes: set[Key] = set()
+        self._displaced: dict[str, Trigger | None] = {}  # their new neighbours are looked up after the batch
+        self._counting = [each for each in strategies if each.interchangeable]
+        self._judging = [each for each in strategies if not (each.interchangeable or isinstance(each, ByUtilization))]
+        self._weighs_nodes = len(self._counting) + len(self._judging) < len(strategies)
+        self.trigger: Trigger | None = None  # the change that is being taken
+        self.scopes: dict[Key, Trigger | None] = {}
         self.room_changed = False
+        self.room_trigger: Trigger | None = None
 
     def subscribe(self, key: Key, before: frozenset[Hashable], after: frozenset[Hashable]) -> None:
         for topic in before - after:
@@ -58,22 +59,33 @@ class Wakes:
 
     def _wake(self, *touched: Hashable) -> None:
         for topic in touched:
-            self.scopes.update(self.readers(topic))
+            for key in self._readers.get(topic, ()):
+                self.scopes.setdefault(key, self.trigger)
 
-    def drain(self, layout: Layout) -> set[Key]:
-        for pod in filter(None, map(self._cluster.pods.get, self._displaced)):
-            self.scopes.update((each, scope) for each in self._strategies for scope in each.upset(layout, pod))
+    @property
+    def pending(self) -> bool:
+        return bool(self.scopes or self._displaced or self.room_changed)
+
+    def _change_room(self) -> None:
+        self.room_changed, self.room_trigger = True, self.trigger
+
+    def drain(self, layout: Layout) -> dict[Key, Trigger | None]:
+        for uid, trigger in self._displaced.items():
+            if pod := self._cluster.pods.get(uid):
+                for key in ((each, scope) for each in self._judging for scope in each.upset(layout, pod)):
+                    self.scopes.setdefault(key, trigger)
         self._displaced.clear()
-        scopes, self.scopes = self.scopes, set()
+        scopes, self.scopes = self.scopes, {}
         return scopes
 
     def changed(self, old: AnyObject | None, new: AnyObject | None) -> None:
         """Called after the cluster has taken the change."""
         item = new or old
-        if isinstance(old, Pod | None) and isinstance(new, Pod | None):
-            moved = _placement(old) != _placement(new)
+        if isinstance(old, Pod) and isinstance(new, Pod) and not self._moved(old, new):
+            self._pod(new, False)
+        elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
             for pod in filter(None, (old, new)):
-                self._pod(pod, moved or not pod.node)
+                self._pod(pod, True)
         elif isinstance(old, Node | None) and isinstance(new, Node | None):
             self._node(old, new)
         elif isinstance(item, Owner):
@@ -84,11 +96,22 @@ class Wakes:
             self._wake(topics.PROTECTIONS)
         elif isinstance(item, Namespace):
             self._wake(topics.Surroundings(item.name))
-            self._displaced.update(pod.uid for pod in self._cluster.in_namespace(item.name))
-            self.room_changed = True
+            self._displaced.update((pod.uid, self.trigger) for pod in self._cluster.in_namespace(item.name))
+            self._change_room()
         elif isinstance(item, PersistentVolumeClaim | PersistentVolume):
             self._wake(topics.Surroundings(item.namespace))
-            self.room_changed = True
+            self._change_room()
+        elif isinstance(item, Sample):
+            self._change_room()
+
+    def _moved(self, old: Pod, new: Pod) -> bool:
+        """Whether any other pod, or any count, can tell the difference."""
+        if not (new.node and new.stands_like(old)):
+            return True
+        before, after = old.labels, new.labels
+        return before is not after and any(
+            key in self._cluster.selector_keys for key, _ in before.items() ^ after.items()
+        )
 
     def move_changed(self, move: Move) -> None:
         for pod in (move.pod, successor(self._cluster, move.pod), self._cluster.pods.get(move.pod.uid)):
@@ -97,17 +120,24 @@ class Wakes:
 
     def _pod(self, pod: Pod, moved: bool) -> None:
         self._replicas(pod)
-        self._scopes_of(pod, self._strategies)
+        self._scopes_of(pod, self._judging)
         if moved:
-            self._displaced.add(pod.uid)
+            self._scopes_of(pod, self._counting)
+            self._displaced[pod.uid] = self.trigger
         # A budget is shared by pods of any owner, and is spent by their readiness.
-        self.room_changed |= moved or bool(self._moves)
+        if moved or self._moves:
+            self._change_room()
 
     def _replicas(self, pod: Pod) -> None:
-        self._wake(topics.Replicas(pod.owner_uid), topics.Replicas(workload_of(self._cluster, pod).uid))
+        """A scope with anything to say reads this topic, so only new suspects have to be looked for."""
+        uids = {pod.owner_uid, family(pod), workload_of(self._cluster, pod).uid}
+        self._wake(*map(topics.Replicas, uids))
 
     def _scopes_of(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:
-        self.scopes.update((each, scope) for each in strategies for scope in each.scopes(self._cluster, pod))
+        for strategy in strategies:
+            if strategy.suspects(self._cluster, pod):
+                for scope in strategy.scopes(self._cluster, pod):
+                    self.scopes.setdefault((strategy, scope), self.trigger)
 
     def _owner(self, uid: str, versions: list[Owner]) -> None:
         self._wake(
@@ -135,11 +165,17 @@ class Wakes:
             self._replicas(pod)
             self._scopes_of(pod, affected)
             if relabelled:
-                self._displaced.add(pod.uid)
-                self.room_changed = True
+                self._displaced[pod.uid] = self.trigger
+                self._change_room()
         self._wake(topics.ANY_NODE, topics.Host(node.name))
-        if old is None or new is None or waiting_pods(self._cluster, self._moves):
-            self.room_changed = True
+        if (
+            old is None
+            or new is None
+            or old.held_by != new.held_by
+            or self._weighs_nodes
+            or waiting_pods(self._cluster, self._moves)
+        ):
+            self._change_room()
         for usable in {UsableNodes(strategy.rule.nodes) for strategy in self._strategies}:
             before, after = (bool(each and usable.value(each)) for each in (old, new))
             count = len(self._cluster.node_indexes.get(usable, usable.value).values)

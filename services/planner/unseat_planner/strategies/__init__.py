@@ -8,7 +8,10 @@ from unseat_planner.strategies.anti_affinity import AntiAffinity
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.duplicates import Duplicates
 from unseat_planner.strategies.failed import Failed
+from unseat_planner.strategies.high import High
 from unseat_planner.strategies.lifetime import Lifetime
+from unseat_planner.strategies.low import Low
+from unseat_planner.strategies.make_room import MakeRoom
 from unseat_planner.strategies.node_affinity import NodeAffinity
 from unseat_planner.strategies.restarts import Restarts
 from unseat_planner.strategies.spread import TopologySpread
@@ -23,6 +26,9 @@ _BY_ARGS: dict[type, type[Strategy[Any]]] = {
     plugins.RemovePodsViolatingInterPodAntiAffinity: AntiAffinity,
     plugins.RemoveDuplicates: Duplicates,
     plugins.RemovePodsViolatingTopologySpreadConstraint: TopologySpread,
+    plugins.LowNodeUtilization: Low,
+    plugins.HighNodeUtilization: High,
+    plugins.MakeRoomForPendingPods: MakeRoom,
 }
 
 

@@ -7,6 +7,7 @@ found for all the owners that conflicts connect, so that each of their plans tak
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
+from unseat.cluster import Cluster
 from unseat.messages import Move
 from unseat.model import Pod, PodTerm
 from unseat.policy.plugins import RemovePodsViolatingInterPodAntiAffinity
@@ -44,6 +45,13 @@ def opponents(layout: Layout, pod: Pod) -> list[_Conflict]:
 
 
 class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        return False  # a conflict takes two, so `upset` finds them
+
+    def all_scopes(self, cluster: Cluster) -> set[Hashable]:
+        layout = Layout(cluster)
+        return {scope for pod in cluster.pods.values() if pod.template.terms for scope in self.upset(layout, pod)}
+
     def upset(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
         return {family(party) for other, _ in opponents(layout, pod) for party in (pod, other)}
 

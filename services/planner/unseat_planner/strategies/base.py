@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 from unseat.cluster import Cluster
 from unseat.messages import Cause, Move
 from unseat.model import Node, Pod
-from unseat.policy.plugins import PodFilter
+from unseat.policy.plugins import Args
 from unseat.policy.rules import Rule
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.view import View
 
-A = TypeVar("A", bound=PodFilter)
+A = TypeVar("A", bound=Args)
 
 
 class Need(Enum):
@@ -50,12 +50,15 @@ def members(cluster: Cluster, scope: Hashable) -> list[Pod]:
 
 
 class Strategy(Generic[A]):
-    # Any one of several pods would do, so victims are chosen one by one and the rest are left in peace.
+    # Any one of several pods would do, so victims are chosen one by one and the rest are left in peace. Such a
+    # strategy counts pods, so only a change in where they are can give it something to object to.
     interchangeable: ClassVar[bool] = False
     # Moves are made for a predicted gain, so the evictor lets each land before the next.
     predictive: ClassVar[bool] = False
     # More than the labels of a pod's node can make it object.
     reads_own_node: ClassVar[bool] = False
+    # It searches the nodes for a move. That is costly, and depends on what it moved lately.
+    searches: ClassVar[bool] = False
 
     def __init__(self, rule: Rule, enabled: Sequence["Strategy[Any]"]) -> None:
         self.rule = rule
@@ -69,8 +72,13 @@ class Strategy(Generic[A]):
         """The scopes in which the pod is counted or judged."""
         return (family(pod),)
 
-    def all_scopes(self, cluster: Cluster, pods: Iterable[Pod]) -> set[Hashable]:
-        return {scope for pod in pods for scope in self.scopes(cluster, pod)}
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        """A quick test of whether the pod could be objected to. A scope with no suspect is not evaluated."""
+        return True
+
+    def all_scopes(self, cluster: Cluster) -> set[Hashable]:
+        """Those that may have an objection."""
+        return {family(pod) for pod in cluster.pods.values() if self.suspects(cluster, pod)}
 
     def upset(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
         """The scopes that the pod upsets where it is now, whoever's they are."""
@@ -100,6 +108,10 @@ class Strategy(Generic[A]):
     ) -> int:
         """The change in excess if the pod's replacement lands on the node: within `scope`, or else anywhere."""
         return -self.pressure(view, layout, pod)
+
+    def unfit(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        """Why the strategy's own moves may not land on the node, as the rest of a sentence about several nodes."""
+        return None
 
     def helped(self, view: View, move: Move, replacement: Pod) -> bool:
         """Whether a replacement that has been bound did any good."""

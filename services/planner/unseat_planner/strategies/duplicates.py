@@ -45,8 +45,12 @@ class Duplicates(Strategy[RemoveDuplicates]):
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
         return (pod.owner_uid,) if self._counts(pod) else ()
 
+    def all_scopes(self, cluster: Cluster) -> set[Hashable]:
+        return {uid for uid, pods in cluster.owned_by.groups.items() if _share_a_node(pods.values())}
+
     def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:
-        for pod in members(view.cluster, scope):
+        pods = members(view.cluster, scope)
+        for pod in pods if layout.booked or _share_a_node(pods) else ():
             if layout.stays(pod) and self.pressure(view, layout, pod):
                 here = _per_node(layout, pod)[pod.node]
                 detail = f"node {pod.node} runs {here} of its kind, above the even share"
@@ -91,6 +95,10 @@ class Duplicates(Strategy[RemoveDuplicates]):
         )
         counts = _per_node(view.layout, replacement)
         return replacement.node != move.pod.node and counts[replacement.node] <= counts[move.pod.node] + left_behind
+
+
+def _share_a_node(pods: Collection[Pod]) -> bool:
+    return len({pod.node for pod in pods}) < len(pods)
 
 
 def _per_node(layout: Layout, pod: Pod) -> Counter[str]:

@@ -1,5 +1,6 @@
 """RemoveFailedPods."""
 
+from unseat.cluster import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemoveFailedPods
 from unseat_planner.strategies.base import Objection, Strategy
@@ -8,6 +9,9 @@ from unseat_planner.view import View
 
 
 class Failed(Strategy[RemoveFailedPods]):
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        return pod.phase == "Failed"
+
     def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
         args = self.args
         if pod.phase != "Failed" or any(kind in args.exclude_owner_kinds for kind in pod.owner_kinds):

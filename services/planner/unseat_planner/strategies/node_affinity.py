@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from unseat.cluster import Cluster
 from unseat.messages import Move
 from unseat.model import Node, NodeRules, NodeTerm, Pod
 from unseat.policy.plugins import PREFERRED_AFFINITY, REQUIRED_AFFINITY, RemovePodsViolatingNodeAffinity
@@ -23,6 +24,13 @@ class Preferences(Value, frozen=True):
 
 class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
     predictive = True
+
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        template = pod.template
+        if template.rules.terms is None and not template.rules.selector.requirements:
+            return bool(template.preferences)
+        node = cluster.nodes.get(pod.node)
+        return bool(template.preferences or (node and not template.rules.selects(node)))
 
     def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
         if pod.finished:

@@ -1,5 +1,6 @@
 """RemovePodsHavingTooManyRestarts."""
 
+from unseat.cluster import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemovePodsHavingTooManyRestarts
 from unseat_planner.strategies.base import Objection, Strategy
@@ -8,6 +9,9 @@ from unseat_planner.view import View
 
 
 class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        return bool(pod.containers)
+
     def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
         if not pod.containers:
             return None

@@ -120,9 +120,8 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         carried = spread_rules(pod.namespace, pod.template) if pod.template.spread else ()
         return {Group(rule.namespace, rule.selector) for rule in (*counting, *carried) if self._enabled(rule)}
 
-    def all_scopes(self, cluster: Cluster, pods: Iterable[Pod]) -> set[Hashable]:
-        rules = (rule for name in {pod.namespace for pod in pods} for rule in cluster.spread_rules_in(name))
-        return {Group(rule.namespace, rule.selector) for rule in rules if self._enabled(rule)}
+    def all_scopes(self, cluster: Cluster) -> set[Hashable]:
+        return {Group(rule.namespace, rule.selector) for rule in cluster.all_spread_rules() if self._enabled(rule)}
 
     def _skew(self, view: View, layout: Layout, rule: SpreadRule, each: bool = True) -> Skew:
         view.note(topics.Nodes(rule.domains, each))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable
 
+from unseat.cluster import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
@@ -42,6 +43,10 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
             and not taint.named_in(args.excluded_taints)
             and (args.included_taints is None or taint.named_in(args.included_taints))
         ]
+
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        node = cluster.nodes.get(pod.node)
+        return bool(node and node.taints and self.violated(pod, node))
 
     def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
         taints = self.violated(pod, node)

@@ -1,0 +1,92 @@
+"""HighNodeUtilization. The excess is the number of pods that are left on underused nodes."""
+
+from collections.abc import Hashable
+
+from unseat.cluster import Cluster
+from unseat.messages import Move
+from unseat.model import Node, Pod
+from unseat.policy.plugins import HighNodeUtilization
+from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.layout import Layout
+from unseat.utilization import add
+from unseat_planner.loads import Loads
+from unseat_planner.strategies.base import Need, Objection
+from unseat_planner.strategies.utilization import ByUtilization
+from unseat_planner.view import View
+
+
+class High(ByUtilization[HighNodeUtilization]):
+    empties = True
+
+    def new_loads(self, cluster: Cluster) -> Loads:
+        thresholds = self.ordered(self.args.thresholds)
+        return Loads(cluster, self.meter, self.rule.nodes, thresholds, thresholds, deviation=False)
+
+    def _has_to_go(self, pod: Pod) -> bool:
+        """A node that has only its own DaemonSet and static pods is empty."""
+        if pod.owner_kind in ("DaemonSet", "Node") or pod.mirrored:
+            return False
+        requested = (name for name, _ in pod.template.demand.requests)
+        return not self.args.eviction_modes or any(name in self.args.thresholds for name in requested)
+
+    def _occupants(self, layout: Layout, node: str) -> list[Pod]:
+        return layout.remember((self, node), lambda: list(filter(self._has_to_go, layout.staying_on(node))))
+
+    def sources(self, view: View) -> list[str]:
+        layout = view.layout
+        under = [
+            name for name in self.loads(view).under | self.moved(layout).keys() if self.is_under(view, layout, name)
+        ]
+        if len(under) <= self.args.number_of_nodes:
+            return []
+        occupied = (name for name in under if self._occupants(layout, name))
+        return sorted(occupied, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
+
+    def objections_on(self, view: View, layout: Layout, node: str) -> list[Objection]:
+        percents = self.percents(view, layout, node)
+        pods = self._occupants(layout, node)
+        # A node that pods are on their way to is judged once they are there.
+        if not percents or any(pod.node == node for pod in layout.booked):
+            return []
+        detail = f"node {node} uses {self.describe(percents, self.loads(view).low, range(len(percents)), 'at most')}"
+        return [Objection(pod, "underused", detail, Need.GAIN) for pod in pods]
+
+    def unfit(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        if node.name not in self.loads(view).used:
+            return "are outside the policy's nodeSelector"
+        if node.held_by is not None:
+            return "are held"
+        if self.is_under(view, layout, node.name) and not self._occupants(layout, node.name):
+            return "are empty"
+        return None
+
+    def _left(self, view: View, layout: Layout, name: str, pod: Pod, sign: int) -> int:
+        """The node's excess with the pod added, taken away, or neither."""
+        if (used := self.used(view, layout, name)) is None:
+            return 0
+        used = add(used, [self.meter.replacement(view.cluster, pod)], sign)
+        if not self.loads(view).is_under(self.meter.percents(view.cluster.nodes[name], used)):
+            return 0
+        return len(self._occupants(layout, name)) + sign * self._has_to_go(pod)
+
+    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+        return int(self._has_to_go(pod) and self.is_under(view, layout, pod.node))
+
+    def shift(
+        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+    ) -> int:
+        if scope is not None:  # merging two underused nodes frees one, even if it leaves as many pods on such nodes
+            return -1
+        if node.name == pod.node:
+            return 0
+        change = sum(
+            self._left(view, layout, name, pod, sign) - self._left(view, layout, name, pod, 0)
+            for name, sign in ((pod.node, -1), (node.name, 1))
+        )
+        return (change > 0) - (change < 0)
+
+    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        layout, node = view.layout, replacement.node
+        return node != move.pod.node and (
+            len(self._occupants(layout, node)) > 1 or not self.is_under(view, layout, node)
+        )

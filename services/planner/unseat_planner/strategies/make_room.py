@@ -1,0 +1,46 @@
+"""MakeRoomForPendingPods. A scope is the owner of pods for which the scheduler has found no node."""
+
+from collections.abc import Hashable, Iterable
+
+from unseat.cluster import Cluster
+from unseat.messages import Move
+from unseat.model import Node, Pod
+from unseat.policy.plugins import MakeRoomForPendingPods
+from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.layout import Layout
+from unseat_planner.strategies.base import Need, Objection, Strategy, family, members
+from unseat_planner.view import View
+
+
+class MakeRoom(Strategy[MakeRoomForPendingPods]):
+    predictive = True
+    searches = True
+
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        return pod.unschedulable
+
+    def all_scopes(self, cluster: Cluster) -> set[Hashable]:
+        return {family(pod) for pod in cluster.on_node[""] if pod.unschedulable}
+
+    def pending(self, view: View, scope: Hashable) -> list[Pod]:
+        """Oldest first. A replacement that we caused gets no room made, or one eviction would lead to the next."""
+        ours = {move.replacement for move in view.moves.values()}
+        pods = (pod for pod in members(view.cluster, scope) if pod.unschedulable and not (pod.gated or pod.nominated))
+        return sorted((pod for pod in pods if pod.uid not in ours), key=lambda pod: (pod.created, pod.uid))
+
+    def objections_for(self, pending: Pod, victims: Iterable[Pod]) -> list[Objection]:
+        return [
+            Objection(pod, "make-room", f"the pending pod {pending.path} needs its room on node {pod.node}", Need.GAIN)
+            for pod in victims
+        ]
+
+    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+        return 0
+
+    def shift(
+        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+    ) -> int:
+        return 0 if scope is None else -1
+
+    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        return replacement.node != move.pod.node
