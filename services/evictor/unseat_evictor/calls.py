@@ -1,16 +1,11 @@
 """The evictor's requests to the API server."""
 
-import logging
-from datetime import UTC, datetime
-
 from unseat.decode import KINDS, Malformed
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
-from unseat.messages import Decision, Move
+from unseat.messages import Move
 from unseat.model import Pod
 from unseat_evictor.replies import Result, interpret
-
-log = logging.getLogger(__name__)
 
 
 def _path(pod: Pod) -> str:
@@ -52,31 +47,3 @@ async def evict(api: Api, move: Move, grace_seconds: int | None) -> tuple[Result
     status = reply.status
     causes = [cause.reason for cause in status.details.causes]
     return interpret(reply.code, status.message, causes, reply.retry_after), status.message
-
-
-async def post_events(api: Api, decisions: list[Decision]) -> None:
-    """So that `kubectl events` tells a pod's owners what happened."""
-    for decision in decisions:
-        await _post_event(api, decision)
-
-
-async def _post_event(api: Api, decision: Decision) -> None:
-    namespace, _, name = decision.pod.partition("/")
-    evicted = decision.verdict == "evict"
-    body = {
-        "metadata": {"generateName": "unseat-"},
-        "eventTime": datetime.fromtimestamp(decision.time, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-        "type": "Normal" if evicted else "Warning",
-        "reason": decision.strategy if evicted else "EvictionFailed",
-        "action": "Descheduled",
-        "note": f"{'Evicted' if evicted else 'Not evicted'} from {decision.node}: {decision.detail}"[:1000],
-        "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": decision.uid},
-        "reportingController": "unseat",
-        "reportingInstance": "evictor",
-    }
-    try:
-        reply = await api.call("POST", f"/apis/events.k8s.io/v1/namespaces/{namespace}/events", body)
-        if reply.code != 201:
-            raise api.refusal(reply, "create", "events.events.k8s.io")
-    except Unavailable as error:
-        log.warning("no Event for %s: %s", decision.pod, error)

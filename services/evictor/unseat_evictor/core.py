@@ -1,6 +1,6 @@
 """The evictor's decisions, with no I/O.
 
-Moves begin one at a time. Each change to a move is announced on the log, and nothing more begins until the leading
+Moves begin one at a time. Each change to a move is announced on the log, and nothing more begins until the scope's
 planner has evaluated past that announcement, so every intent that is served was planned knowing of every move.
 The announcement of a new move is also read back before the eviction is sent. All that came before it on the log has
 been seen by then, and the checks run once more just before the call.
@@ -13,18 +13,24 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from unseat.cluster import Cluster
-from unseat.messages import Cause, Decision, Move
+from unseat.messages import Cause, Decision, Move, Plan
 from unseat.model import Node, Pod
+from unseat.protections import Refusal
+from unseat.wellknown import REQUEST_EVICT_ONLY
+from unseat_evictor.clearings import Clearings, expires, new_clearing
 from unseat_evictor.decisions import Published, about_finding, about_move
-from unseat_evictor.gate import Blocked, Gate, Rate, Terms
-from unseat_evictor.holds import Budgets, Holds
-from unseat_evictor.intents import Intent, Planners, Source, intents_of
+from unseat_evictor.gate import PACING, Blocked, Gate, Rate, Terms
+from unseat_evictor.intents import Intent, Planners, intents_of
 from unseat_evictor.moves import Tracker, new_move
-from unseat_evictor.records import Records
-from unseat_evictor.replies import Rebuff, Result
+from unseat_evictor.rebuffs import Budgets, Rebuffs
+from unseat_evictor.records import History, Records
+from unseat_evictor.replies import EVACUATION, Rebuff, Result
+from unseat_evictor.rota import Rota
 
 _RELAPSES, _RELAPSE_SECONDS = 3, 3600
 _ATTEMPTS = 3
+_SCHEDULER_LAG = 0.25  # the scheduler learns of a hold by a watch of its own
+_ROTA_SECONDS = 0.2
 _RESEND = Rebuff("unconfirmed", "the last eviction did not take effect, and is tried again", 2)
 _FAILING = Rebuff("api-error", f"{_ATTEMPTS} evictions in a row had no effect", 300)
 
@@ -58,8 +64,8 @@ class Core:
         self.paused = False
         self.wake_at = math.inf
         self._rate = Rate(terms.policy)
-        self._published = Published()
-        self._holds = Holds()
+        self.published = Published()
+        self._rebuffs = Rebuffs()
         self.attach(Cluster(), "")
 
     def attach(self, cluster: Cluster, epoch: str) -> None:
@@ -67,9 +73,32 @@ class Core:
         self._openings: dict[str, _Opening] = {}
         self.announced: float = math.inf  # the position of the last announcement; infinite while one is on its way
         self._cleared_at: dict[tuple[Cause, str], _Clearance] = {}
+        self._rota, self._paced = Rota(), list[Cause]()
+        self._unreported: set[Cause] = set()
+        self._hold_seen: dict[str, float] = {}
         for move in self.records.moves:
             if move.state == "opened":
                 self.records.moves.put(replace(move, state="unsure"))
+
+    def take_over(self, now: float) -> None:
+        """After the records are restored. An earlier leader's holds are lifted, and its plans judged anew."""
+        for clearing in self.records.clearings:
+            if not clearing.ended:
+                self.records.clearings.put(replace(clearing, ended=now, seats=""))
+
+    def held_nodes(self, now: float) -> set[str]:
+        timeout = self.terms.policy.settings.move_timeout
+        return {
+            each.node
+            for each in self.records.clearings
+            if each.hold and not each.ended and now < expires(each, timeout)
+        }
+
+    @property
+    def planned(self) -> bool:
+        """Nothing is about to happen without a further change."""
+        knowing = all(self._knows_of_all_moves(source.position) for source in self.planners.live)
+        return self.planners.complete and knowing and not self._cleared_at
 
     def _gate(self, now: float, without: str = "") -> Gate:
         moves = {uid: move for uid, move in self.records.moves.rows.items() if uid != without}
@@ -81,41 +110,82 @@ class Core:
     def _knows_of_all_moves(self, position: int) -> bool:
         return not self.records.moves.changed and position >= self.announced
 
+    def _is_known(self, cause: Cause) -> bool:
+        """Until then the cause's plan may count a replacement twice."""
+        source = self.planners.source_for(cause)
+        return source is not None and self._knows_of_all_moves(source.position)
+
     def step(self, now: float, position: int) -> Move | None:
         """To be called only while the view, which ends at `position`, is current. Returns a move to carry out."""
-        lead = self.planners.choose(now)
-        futile = lead.heartbeat.futile if lead and lead.heartbeat else ()
-        self._tracker(now).advance(futile, judged=lead is None or self._knows_of_all_moves(lead.position))
+        self.planners.refresh(now)
+        live = self.planners.live
+        futile = {uid for source in live if source.heartbeat for uid in source.heartbeat.futile}
+        judged = not live or any(self._knows_of_all_moves(source.position) for source in live)
+        self._tracker(now).advance(futile, judged)
         self.records.expire(now, self.terms.window)
         self.wake_at = math.inf
-        if lead is None:
-            return None
-        if self._knows_of_all_moves(lead.position):
-            self._count_relapses(lead, now)
-        ready = self._judge(lead, now, position)
+        self._advance_clearings(now)
+        self._count_relapses(now)
+        ready = self._judge(now, position)
+        if (
+            ready
+            and (ready.finding.hold or ready.finding.whole)
+            and ready.finding.node not in self.records.clearings.rows
+        ):
+            self.records.clearings.put(new_clearing(self._gate(now), ready))
+            if ready.finding.hold:
+                return None
         return self._open(ready, now) if ready else None
 
-    def _judge(self, lead: Source, now: float, position: int) -> Intent | None:
+    def _advance_clearings(self, now: float) -> None:
+        ours = (name for name in self.cluster.held if self.cluster.nodes[name].held_by == self.terms.cluster)
+        self._hold_seen = {name: self._hold_seen.get(name, now) for name in ours}
+        for clearing in self.records.clearings:
+            source, plan = self.planners.source_for(clearing.cause), self.planners.plan_for(clearing.cause)
+            known = source is not None and self._knows_of_all_moves(
+                source.position_of(plan) if plan else source.position
+            )
+            Clearings(self._gate(now), self.decisions).advance(clearing, plan, known)
+            if self.records.clearings.rows.get(clearing.node) != clearing:
+                self.wake_at = now
+
+    def _plans_to_check(self, now: float) -> list[Plan]:
+        planners = self.planners
+        changed, planners.changed = planners.changed, set()
+        causes = planners.causes(with_intents=True)
+        self._unreported |= (
+            planners.causes() | set(filter(None, self.published.by_cause)) if changed is None else changed
+        )
+        self._rota.promote(changed & causes if changed else ())
+        cleared = (cause for cause, _ in self._cleared_at)
+        picked = self._rota.pick(causes, (*cleared, *self._paced, *(move.cause for move in self.records.moves)))
+        if len(picked) < len(causes):
+            self.wake_at = min(self.wake_at, now + _ROTA_SECONDS)
+        self._unreported -= causes
+        self._unreported.update(picked)
+        return list(filter(None, map(planners.plan_for, picked)))
+
+    def _judge(self, now: float, position: int) -> Intent | None:
         gate, moves = self._gate(now), self.records.moves.rows
-        ready, cleared_at = None, {}
+        ready, cleared_at, paced = None, {}, []
         waiting: defaultdict[Cause, list[Decision]] = defaultdict(list)
-        for intent in intents_of(lead.with_intents.values(), self.terms.policy):
+        for intent in intents_of(self._plans_to_check(now), self.terms.policy):
             cause, uid = key = intent.plan.cause, intent.finding.uid
             if uid in moves and moves[uid].state != "retry":
                 continue
             own_gate = self._gate(now, without=uid) if uid in moves else gate
-            if blocked := own_gate.check(intent) or self._held(intent, now) or self._rate.refusal(now):
+            if blocked := own_gate.check(intent) or self._not_yet(intent, now) or self._rate.refusal(now):
                 waiting[cause].append(about_finding(cause, intent.finding, now, blocked))
+                paced += [cause] if blocked[1].reason in PACING else []
                 self.wake_at = min(self.wake_at, blocked[1].until)
-            else:
+            elif source := self.planners.source_for(cause):
                 # Whatever unblocked it, or changed its pod or node, may have made it pointless. The planner can tell.
                 cleared_at[key] = cleared = self._clearance(key, position)
-                planned_at = lead.position_of(intent.plan)
+                planned_at = source.position_of(intent.plan)
                 if ready is None and planned_at >= cleared.position and self._knows_of_all_moves(planned_at):
                     ready = intent
-        self._cleared_at = cleared_at
-        if self._knows_of_all_moves(lead.position):  # until then its plans may count a replacement twice
-            self._report(lead, waiting, now)
+        self._cleared_at, self._paced = cleared_at, paced
+        self._report(waiting, now)
         return ready
 
     def _clearance(self, key: tuple[Cause, str], position: int) -> _Clearance:
@@ -123,37 +193,43 @@ class Core:
         node, earlier = self.cluster.nodes[pod.node], self._cleared_at.get(key)
         return earlier if earlier and earlier.pod is pod and earlier.node is node else _Clearance(position, pod, node)
 
-    def _report(self, lead: Source, waiting: dict[Cause, list[Decision]], now: float) -> None:
-        changed, self.planners.changed = self.planners.changed, set()
-        if changed is None:
-            changed = {*lead.plans, *filter(None, self._published.by_cause)}
+    def _report(self, waiting: dict[Cause, list[Decision]], now: float) -> None:
         quiet = {uid for _, uid in self._cleared_at} | self.records.moves.rows.keys()
-        for cause in sorted(changed | lead.with_intents.keys()):
-            findings = lead.plans[cause].findings if cause in lead.plans else ()
+        for cause in sorted(filter(self._is_known, self._unreported)):
+            self._unreported.remove(cause)
+            plan = self.planners.plan_for(cause)
             own = [
                 about_finding(cause, each, now)
-                for each in findings
+                for each in (plan.findings if plan else ())
                 if each.verdict != "evict" and each.uid not in quiet
             ]
-            self.decisions += self._published.update(cause, own + waiting.get(cause, []), now, quiet)
+            self.decisions += self.published.update(cause, own + waiting.get(cause, []), now, quiet)
 
-    def _count_relapses(self, lead: Source, now: float) -> None:
-        moving = {move.cause for move in self.records.moves}
+    def _count_relapses(self, now: float) -> None:
+        busy = {move.cause for move in self.records.moves} | {each.cause for each in self.records.clearings}
         for history in self.records.histories:
-            plan = lead.with_intents.get(history.cause)
-            if history.cause not in lead.plans and history.cause not in moving:
+            if history.cause in busy or not self._is_known(history.cause):
+                continue
+            if (plan := self.planners.plan_for(history.cause)) is None:
                 self.records.histories.put(replace(history, cured=True))
-            elif history.cured and plan and plan.balancing:
-                relapses = (*(time for time in history.relapses if time > now - _RELAPSE_SECONDS), now)
-                self.records.histories.put(replace(history, cured=False, relapses=relapses, updated=now))
-                if len(relapses) >= _RELAPSES:
-                    self.records.back_off(
-                        history.cause, now, f"it was cured and came back {_RELAPSES} times in an hour"
-                    )
+            elif history.cured and plan.balancing and (intents := intents_of([plan], self.terms.policy)):
+                self._count_relapse(history, intents[0], now)
 
-    def _held(self, intent: Intent, now: float) -> Blocked | None:
+    def _count_relapse(self, history: History, intent: Intent, now: float) -> None:
+        # In a scope of many nodes, or of many pending pods, trouble in a new place is not the old trouble back.
+        again = not intent.finding.seats and (not history.nodes or intent.finding.node in history.nodes)
+        relapses = (*(time for time in history.relapses if time > now - _RELAPSE_SECONDS), *([now] if again else []))
+        self.records.histories.put(replace(history, cured=False, relapses=relapses, updated=now))
+        if len(relapses) >= _RELAPSES:
+            self.records.back_off(history.cause, now, f"it was cured and came back {_RELAPSES} times in an hour")
+
+    def _not_yet(self, intent: Intent, now: float) -> Blocked | None:
         pod = self.cluster.pods[intent.finding.uid]
-        return self._holds.check(pod, self.cluster.budgets_of(pod), now)
+        if intent.finding.hold and pod.node in self.records.clearings.rows:
+            until = self._hold_seen.get(pod.node, math.inf) + _SCHEDULER_LAG
+            if now < until:
+                return "wait", Refusal("holding", f"the hold on node {pod.node} has to take effect first", until)
+        return self._rebuffs.check(pod, self.cluster.budgets_of(pod), now)
 
     def _open(self, intent: Intent, now: float) -> Move:
         uid = intent.finding.uid
@@ -167,20 +243,21 @@ class Core:
 
     def still_wanted(self, move: Move) -> bool:
         """To be asked when the log has been read exactly up to the move's announcement, which ends the intent."""
-        plan = self.planners.lead.with_intents.get(move.cause) if self.planners.lead else None
+        plan = self.planners.plan_for(move.cause)
         return plan is not None and any((each.uid, each.verdict) == (move.pod.uid, "evict") for each in plan.findings)
 
     def still_allowed(self, move: Move, now: float) -> bool:
         """To be asked at the last moment before the call."""
         opening = self._openings[move.pod.uid]
         unchanged = self.cluster.nodes.get(move.pod.node) == opening.node
-        return unchanged and not self._gate(now, without=move.pod.uid).check(opening.intent)
+        held = not opening.intent.finding.hold or move.pod.node in self.held_nodes(now)
+        return unchanged and held and not self._gate(now, without=move.pod.uid).check(opening.intent)
 
     def conclude(self, uid: str, result: Result | None, now: float, note: str = "") -> None:
         """Takes the result of carrying out a move. None means that it was called off."""
         opening, move = self._openings.pop(uid), self.records.moves.rows[uid]
         if isinstance(result, Rebuff):
-            self._holds.add(result, move.pod, opening.budgets, now)
+            self._rebuffs.add(result, move.pod, opening.budgets, now)
         if result == "evicted":
             self._tracker(now).accept(move)
         elif result == "vanished" and opening.retried:
@@ -191,10 +268,19 @@ class Core:
             self.records.moves.put(opening.retried)
         else:
             self.records.moves.drop(uid)
-        if result == "denied":
+        if (
+            result == "denied"
+            and self.terms.background
+            and EVACUATION in note
+            and REQUEST_EVICT_ONLY in move.pod.annotations
+        ):
+            self.records.moves.put(replace(move, state="denied", background="requested"))
+            detail = f"{move.detail}, and its controller is moving it in the background"
+            self.decisions.append(about_move(move, now, "wait", "background", detail))
+        elif result == "denied":
             self.decisions.append(about_move(move, now, "wait", "denied", f"{move.detail}, but {note}"))
         if isinstance(result, str):
-            self._published.forget(uid)
+            self.published.forget(uid)
 
     def settle(self, uid: str, fresh: Pod | None, now: float) -> None:
         """Takes a fresh reading of a pod whose eviction may or may not have happened."""
@@ -203,6 +289,6 @@ class Core:
             return
         if fresh and fresh.uid == uid and not fresh.terminating:
             self.records.moves.put(replace(move, state="retry", opened=now))
-            self._holds.add(_RESEND if move.attempt < _ATTEMPTS else _FAILING, move.pod, [], now)
+            self._rebuffs.add(_RESEND if move.attempt < _ATTEMPTS else _FAILING, move.pod, [], now)
         else:
             self._tracker(now).accept(move, " (the reply was lost, but the pod has gone)")

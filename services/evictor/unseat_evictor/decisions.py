@@ -21,6 +21,7 @@ def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked |
         finding.reason,
         finding.detail,
         finding.target,
+        trigger=finding.trigger,
     )
     if blocked is None:
         return decision
@@ -43,6 +44,8 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
         detail,
         move.target,
         move.landed or None,
+        trigger=move.trigger,
+        owner=move.owner,
     )
 
 
@@ -75,6 +78,9 @@ class Published:
                 )
         if after:
             self.by_cause[cause] = after
+
+    def __iter__(self) -> Iterator[Decision]:
+        return (decision for decisions in self.by_cause.values() for decision in decisions.values())
 
     def forget(self, uid: str) -> None:
         for decisions in self.by_cause.values():

@@ -1,4 +1,4 @@
-"""The evictor with --dry-run. It has no Lease and no records, and cannot reach the API server."""
+"""The evictor with --dry-run. It has no Lease and no moves, and cannot reach the API server."""
 
 import time
 
@@ -6,14 +6,18 @@ import anyio
 from msgspec.structs import replace
 
 from unseat.bus import Connect
+from unseat.cluster import Cluster
+from unseat.messages import EvictorStatus
 from unseat.runtime.follower import Following
 from unseat.runtime.supervision import Trouble, persist
+from unseat_evictor.brakes import brakes
 from unseat_evictor.decisions import Published
 from unseat_evictor.gate import Terms
 from unseat_evictor.intents import Planners
 from unseat_evictor.plan_requests import PlanRequests
 from unseat_evictor.preview import preview
 from unseat_evictor.reporting import Reporter
+from unseat_evictor.status import StatusBoard
 
 
 class DryRun:
@@ -22,6 +26,11 @@ class DryRun:
         self._trouble = Trouble("connecting to the bus")
         self._following = Following(self._trouble)
         self._published, self._reporter = Published(), Reporter()
+        self._board = StatusBoard(terms, self._reporter, dry_run=True)
+
+    @property
+    def status(self) -> EvictorStatus | None:
+        return self._board.latest
 
     def not_ready(self) -> str | None:
         return self._trouble.reason
@@ -32,6 +41,7 @@ class DryRun:
     async def _session(self) -> None:
         async with self._connect() as bus, self._following.follow(bus) as follower, anyio.create_task_group() as tasks:
             tasks.start_soon(self._reporter.publish, bus)
+            tasks.start_soon(self._board.publish, bus)
             planners, requests = Planners(follower.epoch, self._terms.policy), PlanRequests(bus)
             await requests.ask()
             while True:
@@ -41,13 +51,26 @@ class DryRun:
                 for update in follower.apply(entries):
                     if update.live:
                         requests.feed(planners, update.message)
+                        self._board.see(update.message)
                 await requests.ask_if_needed()
                 self._trouble.reason = follower.not_current()
                 began = time.time()
-                if not self._trouble.reason and (lead := planners.choose(began)):
-                    verdicts = preview(self._terms, follower.cluster, lead.plans.values(), began)
-                    news = self._published.update(None, verdicts, began)
-                    self._reporter.report(replace(decision, dry_run=True) for decision in news)
-                await anyio.sleep(
-                    4 * (time.time() - began)
-                )  # a preview covers everything, so it gets a fifth of the time
+                self._judge(follower.cluster, planners, began)
+                # A preview covers everything, so it gets a fifth of the time.
+                await anyio.sleep(4 * (time.time() - began))
+
+    def _judge(self, cluster: Cluster, planners: Planners, now: float) -> None:
+        planners.refresh(now)
+        # While shares change, a scope may be without its plan for a moment, which is no withdrawal.
+        if judged := not self._trouble.reason and planners.shared_out:
+            plans = list(filter(None, map(planners.plan_for, planners.causes())))
+            news = self._published.update(None, preview(self._terms, cluster, plans, now), now)
+            self._reporter.report(replace(decision, dry_run=True) for decision in news)
+        self._board.post(
+            replace(
+                self._board.draft(planners, self._published, self._trouble.reason),
+                paused=self._terms.policy.settings.paused,
+                brakes=tuple(each.reason for each in brakes(cluster, None, now)),
+                planned=judged and planners.complete,
+            )
+        )

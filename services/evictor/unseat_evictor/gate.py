@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from unseat.budgets import SEVERAL_BUDGETS, budget_refusal
 from unseat.cluster import Cluster
-from unseat.messages import Finding, Move, Verdict
+from unseat.messages import Cause, Finding, Move, Verdict
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
 from unseat.protections import Refusal, forces_eviction, protection
@@ -21,7 +21,8 @@ from unseat_evictor.intents import Intent
 from unseat_evictor.records import Records
 
 Blocked = tuple[Verdict, Refusal]
-PACING = ("rate", "in-flight", "landing")
+PACING = ("rate", "in-flight", "landing", "holding")
+MOST_HOLDS = 3
 _BINDING_SECONDS = 1
 _UNSENT = ("opened", "unsure", "retry")
 
@@ -34,6 +35,7 @@ class Terms:
     window: float  # over which the policy's limits count
     background: bool = False  # the feature gate EvictionsInBackground
     cluster: str = "default"  # the installation's name, which its holds bear
+    created_by: float = math.inf  # a single run leaves later pods alone, or it could chase its own replacements
 
 
 @dataclass
@@ -49,6 +51,13 @@ class Gate:
 
     def check(self, intent: Intent) -> Blocked | None:
         """The pod's own reasons come before the cluster's, so that a verdict does not change with every eviction."""
+        if blocked := self._check_alone(intent):
+            return blocked
+        finding = intent.finding
+        refusal = self._clearing(intent) or self._turn(intent, self.cluster.pods[finding.uid]) or self._in_flight()
+        return ("spare" if refusal.reason == "no-room" and not finding.cordon else "wait", refusal) if refusal else None
+
+    def _check_alone(self, intent: Intent) -> Blocked | None:
         finding, rule = intent.finding, intent.rule
         pod = self.cluster.pods.get(finding.uid)
         if rule is None or rule.digest != intent.plan.digest:
@@ -57,20 +66,63 @@ class Gate:
             return "wait", Refusal("stale", "the pod has changed since it was judged")
         if refusal := protection(self.cluster, rule, pod, self.now, lambda: rule.evictor.min_replicas):
             return "spare", refusal
+        if pod.created > self.terms.created_by:
+            return "spare", Refusal("new-pod", "it was created after this run began")
+        if self.terms.background and pod.evacuating:
+            return "wait", Refusal("background", "its controller is moving it in the background")
         refusal = (
             budget_refusal(self.cluster, pod, self.moves, self._unsent)
             or self._min_replicas(rule, pod)
             or self._availability(pod)
             or self._backoff(intent)
-            or next((each for each in self._halts if finding.cordon or each.reason != CORDONS), None)
-            or self._limits(pod)
-            or self._turn(intent, pod)
-            or self._in_flight()
+            or next((each for each in self.halts if finding.cordon or each.reason != CORDONS), None)
+            or self._limits(intent, [pod])
         )
-        if refusal is None:
+        return ("spare" if refusal.reason == SEVERAL_BUDGETS else "wait", refusal) if refusal else None
+
+    def is_stopped(self, intent: Intent) -> bool:
+        pod = self.cluster.pods.get(intent.finding.uid)
+        return bool(self._backoff(intent) or (pod and self._limits(intent, [pod])))
+
+    def _clearing(self, intent: Intent) -> Refusal | None:
+        finding, cause = intent.finding, intent.plan.cause
+        if not (finding.hold or finding.whole):
             return None
-        no_use = refusal.reason == SEVERAL_BUDGETS or (refusal.reason == "no-room" and not finding.cordon)
-        return "spare" if no_use else "wait", refusal
+        clearing = self.records.clearings.rows.get(finding.node)
+        if clearing and (clearing.ended or clearing.cause != cause):
+            return Refusal("holds-busy", f"another plan for node {finding.node} has to end first")
+        if finding.whole:
+            group = [
+                each
+                for each in intent.plan.findings
+                if (each.node, each.verdict) == (finding.node, "evict") and each.uid not in self._displaced
+            ]
+            if refusal := None if clearing else self._whole(intent, group):
+                return refusal
+            if group[0] != finding:  # each landing was predicted after the ones before it
+                return Refusal("queued", f"{group[0].pod} has to go first")
+        return None if clearing else self._new_clearing(intent)
+
+    def _whole(self, intent: Intent, group: list[Finding]) -> Refusal | None:
+        for other in group:
+            if blocked := self._check_alone(Intent(intent.plan, other, intent.rule)):
+                refusal = blocked[1]
+                return Refusal("whole-plan", f"{other.pod} would have to go too, and {refusal.detail}", refusal.until)
+        return self._limits(intent, [self.cluster.pods[each.uid] for each in group])
+
+    def _new_clearing(self, intent: Intent) -> Refusal | None:
+        running = [each for each in self.records.clearings if not each.ended]
+        if starting := next((each for each in running if each.cause == intent.plan.cause and not each.victims), None):
+            return Refusal("landing", f"the plan for node {starting.node} has to begin first")
+        if intent.finding.hold and self.cluster.nodes[intent.finding.node].held_by is not None:
+            return Refusal("holds-busy", f"node {intent.finding.node} is still held for something else")
+        if intent.finding.hold and sum(each.hold for each in running) >= MOST_HOLDS:
+            return Refusal("holds-busy", f"{MOST_HOLDS} nodes are held already")
+        return None
+
+    @cached_property
+    def _displaced(self) -> set[str]:
+        return {uid for uid, move in self.moves.items() if move.displaces}
 
     @cached_property
     def _unsent(self) -> set[str]:
@@ -107,10 +159,11 @@ class Gate:
                 return Refusal("unavailable", "its owner is not watched, so its pods move one at a time")
             if pod.ready and (debt := self.records.debts.rows.get(pod.owner_uid)):
                 return Refusal("unavailable", f"its workload is not yet back to {debt.ready} ready pods", debt.until)
-        size = state.active if state.desired is None else state.desired
-        allowed = self.terms.policy.settings.max_unavailable_per_workload.of(size)
-        if pod.ready and size - state.ready >= allowed:
-            detail = f"its workload has {size - state.ready} of {size} replicas unavailable, and may have {allowed}"
+        allowed = self.terms.policy.settings.max_unavailable_per_workload.of(state.size)
+        if pod.ready and state.unavailable >= allowed:
+            detail = (
+                f"its workload has {state.unavailable} of {state.size} replicas unavailable, and may have {allowed}"
+            )
             return Refusal("unavailable", detail)
         return None
 
@@ -123,7 +176,7 @@ class Gate:
         return None
 
     @cached_property
-    def _halts(self) -> list[Refusal]:
+    def halts(self) -> list[Refusal]:
         settings, halts = self.terms.policy.settings, []
         if settings.paused or self.paused:
             halts.append(Refusal("paused", f"evictions are paused by the {'policy' if settings.paused else 'Lease'}"))
@@ -134,30 +187,35 @@ class Gate:
         return halts + brakes(self.cluster, self.records.stalls.rows.get(None), self.now)
 
     @cached_property
-    def _recent(self) -> Counter[tuple[str, str]]:
-        places = {each.uid: (each.node, each.namespace) for each in self.records.evictions}
+    def _recent(self) -> Counter[Hashable]:
+        """The evictions in the window, and those that may yet happen, under each limit that they count towards."""
+        evacuating = self.cluster.evacuating.values() if self.terms.background else ()
+        places: dict[str, tuple[str, str, Cause | None]] = {
+            pod.uid: (pod.node, pod.namespace, None) for pod in evacuating
+        }
+        places |= {each.uid: (each.node, each.namespace, each.cause) for each in self.records.evictions}
         places |= {
-            uid: (move.pod.node, move.pod.namespace)
+            uid: (move.pod.node, move.pod.namespace, move.cause)
             for uid, move in self.moves.items()
             if move.state in (*_UNSENT, "denied")
         }
-        return Counter(
-            key
-            for node, space in places.values()
-            for key in (("Total", ""), ("PerNode", node), ("PerNamespace", space))
-        )
+        return Counter(key for place in places.values() for key in _counted_under(*place))
 
-    def _limits(self, pod: Pod) -> Refusal | None:
-        document = self.terms.policy.document
-        for kind, name, limit in (
-            ("Total", "", document.max_no_of_pods_to_evict_total),
-            ("PerNode", pod.node, document.max_no_of_pods_to_evict_per_node),
-            ("PerNamespace", pod.namespace, document.max_no_of_pods_to_evict_per_namespace),
-        ):
-            if limit is not None and self._recent[kind, name] >= limit:
-                return Refusal(
-                    "limit", f"maxNoOfPodsToEvict{kind}, {limit} in {format_duration(self.terms.window)}, is used up"
-                )
+    def _limits(self, intent: Intent, pods: list[Pod]) -> Refusal | None:
+        document, window = self.terms.policy.document, format_duration(self.terms.window)
+        limits = {
+            "maxNoOfPodsToEvictTotal": document.max_no_of_pods_to_evict_total,
+            "maxNoOfPodsToEvictPerNode": document.max_no_of_pods_to_evict_per_node,
+            "maxNoOfPodsToEvictPerNamespace": document.max_no_of_pods_to_evict_per_namespace,
+            "evictionLimits.node": intent.rule.limit_per_node if intent.rule else None,
+        }
+        if all(limit is None for limit in limits.values()):
+            return None
+        needed = Counter(key for pod in pods for key in _counted_under(pod.node, pod.namespace, intent.plan.cause))
+        for key, count in needed.items():
+            if (limit := limits[key[0]]) is not None and self._recent[key] + count > limit:
+                how = "is used up" if count == 1 else f"does not leave the {count} that have to go together"
+                return Refusal("limit", f"{key[0]}, {limit} in {window}, {how}")
         return None
 
     def _turn(self, intent: Intent, pod: Pod) -> Refusal | None:
@@ -195,6 +253,15 @@ class Gate:
         if len(self.moves) >= most:
             return Refusal("in-flight", f"maxInFlight allows {most} open moves")
         return None
+
+
+def _counted_under(node: str, namespace: str, cause: Cause | None) -> tuple[tuple[str, Hashable], ...]:
+    return (
+        ("maxNoOfPodsToEvictTotal", ""),
+        ("maxNoOfPodsToEvictPerNode", node),
+        ("maxNoOfPodsToEvictPerNamespace", namespace),
+        ("evictionLimits.node", (node, cause)),
+    )
 
 
 class Rate:

@@ -1,18 +1,21 @@
 """The planners' plans, as far as the log has been read.
 
-Planners each plan every scope, so one of them leads, and the others' plans are kept for when it fails or falls behind.
-A planner with another policy than the evictor's leads only if there is no other.
+A scope's plan is taken from the planner that claims the scope. While shares change two may, and the one that has got
+further counts. Planners with another policy than the evictor's count only if there is no other, and are never obeyed.
 """
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from unseat.messages import Cause, Finding, LogMessage, Plan, PlannerHeartbeat, PlansReset
+from msgspec.structs import replace
+
+from unseat.messages import Cause, Finding, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
 from unseat.policy.rules import Policy, Rule
+from unseat.shares import owner_of
 
 PLANNER_SILENCE_SECONDS = 10
-_LAG_SECONDS = 1
+_OTHER_POLICY = -1  # no rule has this digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,10 @@ class Source:
     def position(self) -> int:
         return self.heartbeat.sequence if self.heartbeat else -1
 
+    def claims(self, cause: Cause) -> bool:
+        beat = self.heartbeat
+        return beat is not None and (not beat.peers or owner_of(cause.scope, beat.peers) == beat.planner)
+
     def position_of(self, plan: Plan) -> int:
         return self.current_at.get(plan.cause, self.all_current_at) if plan.predicted else self.position
 
@@ -62,15 +69,16 @@ class Source:
 
 class Planners:
     def __init__(self, epoch: str, policy: Policy) -> None:
-        self._epoch, self._policy = epoch, policy.digest
+        self._epoch, self._policy = epoch, policy
         self._sources: dict[str, Source] = {}
-        self._lag: tuple[int, float] | None = None  # a position that another planner had reached, and when
-        self.lead: Source | None = None
-        self.changed: set[Cause] | None = None  # among the lead's plans; None is all
+        self.live: list[Source] = []
+        self.changed: set[Cause] | None = None  # since it was last taken; None is all
 
     def take(self, message: LogMessage, now: float) -> None:
         if isinstance(message, PlansReset):
             self._sources[message.planner] = Source(now)
+        elif isinstance(message, PlannerHeartbeat) and message.leaving:
+            self._sources.pop(message.planner, None)
         elif isinstance(message, PlannerHeartbeat) and (source := self._sources.get(message.planner)):
             source.seen = now
             if message.epoch == self._epoch:
@@ -83,23 +91,54 @@ class Planners:
                 source.plans[message.cause] = message
             if any(finding.verdict == "evict" for finding in message.findings):
                 source.with_intents[message.cause] = message
-            if source is self.lead and self.changed is not None:
+            if self.changed is not None:
                 self.changed.add(message.cause)
 
     def knows(self, planner: str) -> bool:
         return planner in self._sources
 
-    def choose(self, now: float) -> Source | None:
+    def refresh(self, now: float) -> None:
+        """Brings `live` up to date."""
         self._sources = {
             name: each for name, each in self._sources.items() if now - each.seen < PLANNER_SILENCE_SECONDS
         }
         live = [source for source in self._sources.values() if source.heartbeat]
-        live = [source for source in live if source.heartbeat and source.heartbeat.policy == self._policy] or live
-        best, lead = max(live, key=lambda source: source.position, default=None), self.lead
-        if best and lead in live and lead:
-            if self._lag is None or lead.position >= self._lag[0]:
-                self._lag = (best.position, now) if best.position > lead.position else None
-            if self._lag is None or now - self._lag[1] < _LAG_SECONDS:
-                return lead
-        self.lead, self._lag, self.changed = best, None, None
-        return best
+        live = list(filter(self._agrees, live)) or live
+        if live != self.live:
+            self.live, self.changed = live, None
+
+    def _agrees(self, source: Source) -> bool:
+        beat = source.heartbeat
+        return beat is not None and beat.policy_hash == self._policy.hash
+
+    def source_for(self, cause: Cause) -> Source | None:
+        claiming = (source for source in self.live if source.claims(cause))
+        return max(claiming, key=lambda source: (source.position, source.seen), default=None)
+
+    def plan_for(self, cause: Cause) -> Plan | None:
+        source = self.source_for(cause)
+        plan = source.plans.get(cause) if source else None
+        return replace(plan, digest=_OTHER_POLICY) if source and plan and not self._agrees(source) else plan
+
+    def causes(self, with_intents: bool = False) -> set[Cause]:
+        return set().union(*(source.with_intents if with_intents else source.plans for source in self.live))
+
+    @property
+    def shared_out(self) -> bool:
+        """Whether every scope has a planner."""
+        beats = {source.heartbeat.planner: source.heartbeat for source in self.live if source.heartbeat}
+        return any(
+            all(name in beats and beats[name].peers == beat.peers for name in beat.peers) for beat in beats.values()
+        )
+
+    @property
+    def complete(self) -> bool:
+        """Whether they have also evaluated all that they know of."""
+        return self.shared_out and not any(source.heartbeat and source.heartbeat.busy for source in self.live)
+
+    def describe(self, now: float) -> tuple[PlannerStatus, ...]:
+        return tuple(
+            PlannerStatus(name, 1 / (len(beat.peers) or 1), len(source.plans), beat.policy_hash, now - source.seen)
+            for name, source in sorted(self._sources.items())
+            if (beat := source.heartbeat)
+        )

@@ -11,8 +11,9 @@ import msgspec
 
 from unseat.bus import Bus, send
 from unseat.errors import Unavailable
-from unseat.messages import Message, MovesChanged, UnknownVersion, encode
-from unseat.runtime.supervision import Bell, skip
+from unseat.messages import Message, MovesChanged, encode
+from unseat.runtime.records import read_records
+from unseat.runtime.supervision import Bell
 from unseat_evictor.core import Core
 from unseat_evictor.records import Records, Table
 
@@ -29,13 +30,7 @@ class Marker(Message, frozen=True):
 
 async def restore(bus: Bus, records: Records) -> None:
     for table in records.tables:
-        for name, data in (await bus.records(table.group)).items():
-            try:
-                table.restore(data)
-            except ValueError as error:
-                skip("record", f"{table.group}.{name}: {error}")
-            except UnknownVersion as error:
-                raise Unavailable(f"the record {table.group}.{name}: {error}") from error
+        table.restore(await read_records(bus, table.group, table.decoder))
 
 
 class Journal:

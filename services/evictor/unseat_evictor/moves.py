@@ -1,14 +1,16 @@
 """A move's life, from the intent to the outcome."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from unseat.cluster import Cluster
-from unseat.messages import Decision, Move
+from unseat.messages import ALL_NODES, Decision, Move
 from unseat.model import Pod
 from unseat.units import format_duration
-from unseat.workloads import health, is_replaced
+from unseat.wellknown import REQUEST_EVICT_ONLY
+from unseat.workloads import health, is_replaced, workload_of
 from unseat_evictor.brakes import STALLS
 from unseat_evictor.decisions import about_move
 from unseat_evictor.gate import Gate
@@ -17,6 +19,8 @@ from unseat_evictor.records import Debt, Eviction, Records, Stalls
 
 # How long the API server may still act on a request whose sender has died. Until then no sibling goes instead.
 RETRY_SECONDS = 35
+_EVACUATION_SECONDS = 600
+_NODES_REMEMBERED = 50
 _DEBT_SECONDS = 86400
 
 
@@ -38,6 +42,8 @@ def new_move(gate: Gate, intent: Intent) -> Move:
         ready_before=state.ready if state.desired is None else None,
         newest_sibling=newest,
         known=tuple(sorted(each.uid for each in siblings if each.created == newest)),
+        owner=workload_of(cluster, pod),
+        trigger=finding.trigger,
     )
 
 
@@ -53,15 +59,23 @@ class Tracker:
         pod = move.pod
         move = replace(move, state="evicted")
         self.records.moves.put(move)
-        self.records.evictions.put(Eviction(pod.uid, pod.node, pod.namespace, self.now))
+        self.records.evictions.put(Eviction(pod.uid, pod.node, pod.namespace, self.now, move.cause))
+        if clearing := self.records.clearing_of(move):
+            self.records.clearings.put(replace(clearing, progress=self.now, victims=(*clearing.victims, pod.uid)))
         if move.balancing:
+            history = self.records.history(move.cause, self.now)
+            nodes = (
+                (*(name for name in history.nodes if name != pod.node), pod.node)
+                if move.cause.scope == ALL_NODES
+                else ()
+            )
             self.records.histories.put(
-                replace(self.records.history(move.cause, self.now), updated=self.now, cured=False)
+                replace(history, updated=self.now, cured=False, nodes=nodes[-_NODES_REMEMBERED:])
             )
         self.decisions.append(about_move(move, self.now, "evict", move.reason, move.detail + note))
         return move
 
-    def advance(self, futile: tuple[str, ...], judged: bool) -> None:
+    def advance(self, futile: Container[str], judged: bool) -> None:
         """`judged` says that a planner has seen every landing so far, and `futile` holds those it found useless."""
         for uid in [move.pod.uid for move in sorted(self.records.moves, key=lambda move: move.opened)]:
             self._advance(self.records.moves.rows[uid], uid in futile, judged)
@@ -77,14 +91,21 @@ class Tracker:
     def _advance(self, move: Move, futile: bool, judged: bool) -> None:
         uid, age = move.pod.uid, self.now - move.opened
         viewed = self.cluster.pods.get(uid)
-        left = viewed is None or viewed.terminating
+        left = viewed is None or viewed.terminating or bool(move.background and viewed.finished)
+        if move.background and move.state == "denied" and viewed and not left:
+            self._follow_evacuation(move, viewed)
+            return
         if move.state == "vanished" or (move.state == "retry" and not left):
             if left or age > RETRY_SECONDS:
                 self.records.moves.drop(uid)
             return
         if left and move.state in ("unsure", "retry", "denied"):
             how = "a webhook denied the eviction, but" if move.state == "denied" else "the reply was lost, but"
-            move = self.accept(move, f" ({how} the pod has gone)")
+            if move.background:  # its replacement's time starts now
+                move = self.accept(replace(move, opened=self.now), " (its controller moved it in the background)")
+            else:
+                move = self.accept(move, f" ({how} the pod has gone)")
+            age = self.now - move.opened
         landed = move.landed
         if left and move.replaced:
             move = self._follow_replacement(move)
@@ -96,6 +117,15 @@ class Tracker:
                     move, "no-gain", f"a replacement landed on {move.landed}, where it does not help"
                 )
             self._conclude(move, left, judged and landed == move.landed)
+
+    def _follow_evacuation(self, move: Move, pod: Pod) -> None:
+        """It takes as long as it takes, once the pod's controller has said that it is under way."""
+        if pod.evacuating:
+            self.records.moves.put(replace(move, background="in-progress"))
+        elif move.background == "in-progress" or REQUEST_EVICT_ONLY not in pod.annotations:
+            self._give_up(move, "denied", "its controller gave up moving it in the background")
+        elif self.now - move.opened > _EVACUATION_SECONDS:
+            self._give_up(move, "denied", "its controller did not begin to move it in the background")
 
     def _follow_replacement(self, move: Move) -> Move:
         pod = self.cluster.pods.get(move.replacement)
@@ -148,8 +178,13 @@ class Tracker:
         self.records.moves.drop(move.pod.uid)
         if move.ready_before and reason != "not-replaced":
             self.records.debts.put(Debt(move.pod.owner_uid, move.ready_before, self.now + _DEBT_SECONDS))
-        if not move.futile:
-            self.decisions.append(about_move(move, self.now, "moved", reason, detail))
+        if move.futile:
+            return
+        outcome, clearing = about_move(move, self.now, "moved", reason, detail), self.records.clearing_of(move)
+        if clearing and (clearing.hold or clearing.seats):
+            self.records.clearings.put(replace(clearing, outcomes=(*clearing.outcomes, outcome)))
+        else:
+            self.decisions.append(outcome)
 
 
 def _could_replace(move: Move, pod: Pod) -> bool:

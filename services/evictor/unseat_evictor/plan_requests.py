@@ -17,7 +17,7 @@ class PlanRequests:
 
     def feed(self, planners: Planners, message: LogMessage) -> None:
         planners.take(message, time.time())
-        if isinstance(message, PlannerHeartbeat) and not planners.knows(message.planner):
+        if isinstance(message, PlannerHeartbeat) and not (message.leaving or planners.knows(message.planner)):
             self._needed = time.monotonic() - self._asked > _PATIENCE_SECONDS
 
     async def ask(self) -> None:

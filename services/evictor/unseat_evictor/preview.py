@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from unseat.cluster import Cluster
 from unseat.messages import Decision, Move, Plan
+from unseat_evictor.clearings import new_clearing
 from unseat_evictor.decisions import about_finding
 from unseat_evictor.gate import Gate, Rate, Terms
 from unseat_evictor.intents import intents_of
@@ -29,6 +30,8 @@ def preview(terms: Terms, cluster: Cluster, plans: Collection[Plan], now: float)
             if not blocked:  # the moment that others give it to bind is not worth reporting as a wait
                 move = moves[intent.finding.uid] = replace(new_move(gate, intent), opened=-math.inf)
                 decision = replace(decision, target=move.target if move.replaced else None)
+                if (intent.finding.hold or intent.finding.whole) and move.pod.node not in records.clearings.rows:
+                    records.clearings.put(replace(new_clearing(gate, intent), victims=(move.pod.uid,)))
                 gate = Gate(terms, cluster, records, moves, now)
                 rate.spend(now)
             decisions.append(decision)
@@ -36,5 +39,5 @@ def preview(terms: Terms, cluster: Cluster, plans: Collection[Plan], now: float)
         decisions += (about_finding(plan.cause, each, now) for each in plan.findings if each.verdict != "evict")
     by_pod: dict[str, Decision] = {}
     for decision in sorted(decisions, key=lambda each: _STRENGTH[each.verdict]):
-        by_pod.setdefault(decision.uid, decision)
+        by_pod.setdefault(decision.uid, replace(decision, policy=terms.policy.hash))
     return sorted(by_pod.values(), key=lambda each: (_STRENGTH[each.verdict], each.pod))

@@ -1,12 +1,12 @@
 """What the evictor must not forget. Each change is noted, so that the service can write it to the bus."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from unseat.messages import MOVE_RECORDS, Cause, Message, Move, decode
+from unseat.messages import MOVE_RECORDS, Cause, Decision, Message, Move
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 300, 6 * 3600
 R = TypeVar("R", bound=Message)
@@ -19,6 +19,7 @@ class Eviction(Message, frozen=True):
     node: str
     namespace: str
     time: float
+    cause: Cause | None = None
 
 
 class History(Message, frozen=True):
@@ -31,6 +32,7 @@ class History(Message, frozen=True):
     why: str = ""
     cured: bool = False
     relapses: tuple[float, ...] = ()
+    nodes: tuple[str, ...] = ()  # for a cause that spans all nodes, those that it lately moved pods from
 
 
 class Debt(Message, frozen=True):
@@ -48,9 +50,29 @@ class Stalls(Message, frozen=True):
     last: float
 
 
+class Clearing(Message, frozen=True):
+    """A plan under way on one node, which needs a hold or helps only as a whole."""
+
+    node: str
+    cause: Cause
+    progress: float  # when it began, or last evicted
+    hold: bool = False
+    whole: bool = False
+    seats: str = ""
+    waiting: tuple[str, ...] = ()  # with `seats`, the pods that were pending when it began
+    victims: tuple[str, ...] = ()
+    ended: float = 0  # and the hold is lifted
+    judged: bool = False
+    failure: str = ""
+    outcomes: tuple[Decision, ...] = ()  # of its moves, kept back until it is judged
+
+    def covers(self, move: Move) -> bool:
+        return (move.pod.node, move.cause) == (self.node, self.cause)
+
+
 class Table(Generic[R]):
     def __init__(self, group: str, shape: type[R], identify: Callable[[R], Any]) -> None:
-        self.group, self._decoder, self._identify = group, Decoder(shape), identify
+        self.group, self.decoder, self._identify = group, Decoder(shape), identify
         self.rows: dict[Any, R] = {}
         self.changed: set[Any] = set()
 
@@ -67,9 +89,8 @@ class Table(Generic[R]):
         if self.rows.pop(identity, None):
             self.changed.add(identity)
 
-    def restore(self, data: bytes) -> None:
-        row = decode(data, self._decoder)
-        self.rows[self._identify(row)] = row
+    def restore(self, rows: Iterable[R]) -> None:
+        self.rows.update((self._identify(row), row) for row in rows)
 
 
 class Records:
@@ -79,10 +100,22 @@ class Records:
         self.histories = Table("history", History, lambda history: history.cause)
         self.debts = Table("debt", Debt, lambda debt: debt.owner)
         self.stalls = Table("stalls", Stalls, lambda _: None)
-        self.tables: tuple[Table[Any], ...] = (self.moves, self.evictions, self.histories, self.debts, self.stalls)
+        self.clearings = Table("clearing", Clearing, lambda clearing: clearing.node)
+        self.tables: tuple[Table[Any], ...] = (
+            self.moves,
+            self.evictions,
+            self.histories,
+            self.debts,
+            self.stalls,
+            self.clearings,
+        )
 
     def history(self, cause: Cause, now: float) -> History:
         return self.histories.rows.get(cause) or History(cause, now)
+
+    def clearing_of(self, move: Move) -> Clearing | None:
+        clearing = self.clearings.rows.get(move.pod.node)
+        return clearing if clearing and clearing.covers(move) else None
 
     def back_off(self, cause: Cause, now: float, why: str) -> None:
         history = self.history(cause, now)

@@ -7,6 +7,7 @@ from unseat.budgets import SEVERAL_BUDGETS
 from unseat.messages import Verdict
 
 _LONG = 300
+EVACUATION = "Eviction triggered evacuation"  # KubeVirt's answer when it moves the pod itself
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ Result = Literal["evicted", "vanished", "unsure", "denied"] | Rebuff
 def interpret(code: int, message: str, causes: list[str], retry_after: str) -> Result:
     if code in (200, 201):
         return "evicted"
+    if code == 429 and EVACUATION in message:
+        return "denied"
     if "admission webhook" in message and "denied the request" in message:  # it may choose any code
         return "denied"
     if code == 404:

@@ -6,25 +6,30 @@ from dataclasses import dataclass, field
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from unseat.bus import Bus, Connect
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
-from unseat.messages import Move, MovesChanged
+from unseat.messages import EvictorStatus, Move, MovesChanged
 from unseat.model import Pod
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Bell, Trouble, persist
 from unseat_evictor import calls
-from unseat_evictor.brakes import BRAKES, brakes
+from unseat_evictor.brakes import brakes
 from unseat_evictor.core import Core
+from unseat_evictor.events import post_events
 from unseat_evictor.gate import Terms
 from unseat_evictor.journal import Journal, restore
+from unseat_evictor.node_taints import NodeTaints
 from unseat_evictor.plan_requests import PlanRequests
 from unseat_evictor.replies import Rebuff, Result
-from unseat_evictor.reporting import BRAKE, OPEN_MOVES, Reporter
+from unseat_evictor.reporting import Reporter
+from unseat_evictor.status import StatusBoard
 
 _FRESH_SECONDS = 5  # a check that is older than this no longer justifies an eviction
+_STATUS_SECONDS = 0.5
 _FAILURES = ("limit", "denied", "forbidden", "refused", "throttled", "pdb-refused")
 
 
@@ -33,6 +38,11 @@ class Evictor:
         self._terms, self._api, self._connect, self._lease = terms, api, connect, lease
         self._trouble = Trouble("connecting to the bus")
         self._reporter = Reporter()
+        self._board = StatusBoard(terms, self._reporter)
+
+    @property
+    def status(self) -> EvictorStatus | None:
+        return self._board.latest if self._lease.held else None
 
     def not_ready(self) -> str | None:
         return self._trouble.reason if self._lease.held else self._lease.trouble.reason
@@ -43,22 +53,33 @@ class Evictor:
     async def _term(self) -> None:
         core, following = Core(self._terms), Following(self._trouble)
         self._trouble.reason = "connecting to the bus"
-        restored = False
+        taints, restored = NodeTaints(self._api, core, lambda: self._lease.held), False
+        outlets = _Outlets(self._reporter, self._board, taints)
 
         async def session() -> None:
             nonlocal restored
             async with self._connect() as bus:
                 if not restored:
                     await restore(bus, core.records)
+                    core.take_over(time.time())
                     restored = True
                 async with following.follow(bus) as follower, anyio.create_task_group() as tasks:
                     core.attach(follower.cluster, follower.epoch)
                     tasks.start_soon(self._reporter.publish, bus)
-                    await _Session(self._api, bus, self._lease, follower, core, tasks, self._reporter).run(
-                        self._trouble
-                    )
+                    tasks.start_soon(self._board.publish, bus)
+                    await _Session(self._api, bus, self._lease, follower, core, tasks, outlets).run(self._trouble)
 
-        await persist(session, self._trouble)
+        async with anyio.create_task_group() as term:
+            if self._terms.policy.settings.hold_nodes:
+                term.start_soon(taints.run)
+            await persist(session, self._trouble)
+
+
+@dataclass(frozen=True)
+class _Outlets:
+    reporter: Reporter
+    board: StatusBoard
+    taints: NodeTaints
 
 
 @dataclass
@@ -70,10 +91,11 @@ class _Confirmation:
 
 class _Session:
     def __init__(
-        self, api: Api, bus: Bus, lease: Lease, follower: Follower, core: Core, tasks: TaskGroup, reporter: Reporter
+        self, api: Api, bus: Bus, lease: Lease, follower: Follower, core: Core, tasks: TaskGroup, outlets: _Outlets
     ) -> None:
         self._api, self._lease, self._follower, self._core = api, lease, follower, core
-        self._tasks, self._reporter = tasks, reporter
+        self._tasks, self._outlets = tasks, outlets
+        self._status_due = 0.0
         self._journal = Journal(bus, core, lambda: lease.held)
         self._requests = PlanRequests(bus)
         self._bell = Bell()
@@ -96,8 +118,11 @@ class _Session:
                         self._tasks.start_soon(self._settle, unsure.pod)
             trouble.reason = self._halted()
             self._journal.flush()
+            self._outlets.taints.nudge()
             self._report()
-            await self._bell.wait(min(max(core.wake_at - time.time(), 0.005), 1) if not trouble.reason else 1)
+            self._post_status(trouble.reason)
+            # The watcher's heartbeat wakes it each second. Without one, the timeout notices the silence.
+            await self._bell.wait(min(max(core.wake_at - time.time(), 0.005), 1.5) if not trouble.reason else 1)
 
     def _halted(self) -> str | None:
         return self._follower.not_current() if self._lease.held else "the Lease has run out"
@@ -108,6 +133,7 @@ class _Session:
             for sequence, message, _, live in self._follower.apply(await self._follower.receive()):
                 if live:
                     self._requests.feed(self._core.planners, message)
+                    self._outlets.board.see(message)
                 if live and isinstance(message, MovesChanged) and self._journal.read_back(message, sequence):
                     for move in message.open:
                         pending = self._confirmations.get(move.pod.uid)
@@ -153,12 +179,28 @@ class _Session:
 
     def _report(self) -> None:
         core = self._core
-        decisions, core.decisions = core.decisions, []
-        self._reporter.report(decisions)
+        decisions, core.decisions = [replace(each, policy=core.terms.policy.hash) for each in core.decisions], []
+        self._outlets.reporter.report(decisions)
         failures = _FAILURES if core.terms.policy.document.eviction_failure_event_notification else ()
         if noteworthy := [each for each in decisions if each.verdict == "evict" or each.reason in failures]:
-            self._tasks.start_soon(calls.post_events, self._api, noteworthy)
-        OPEN_MOVES.set(len(core.records.moves.rows))
-        engaged = {each.reason for each in brakes(core.cluster, core.records.stalls.rows.get(None), time.time())}
-        for name in BRAKES:
-            BRAKE.labels(name.removeprefix("brake-")).set(name in engaged)
+            self._tasks.start_soon(post_events, self._api, noteworthy)
+
+    def _post_status(self, halted: str | None) -> None:
+        core, board, now = self._core, self._outlets.board, time.time()
+        if time.monotonic() < self._status_due + (
+            _STATUS_SECONDS if self._confirmations else 0
+        ):  # evictions come first
+            return
+        self._status_due = time.monotonic() + _STATUS_SECONDS
+        waiting = (each for each in core.published if each.uid not in core.records.moves.rows)
+        board.post(
+            replace(
+                board.draft(core.planners, waiting, halted),
+                paused=core.paused or core.terms.policy.settings.paused,
+                brakes=tuple(each.reason for each in brakes(core.cluster, core.records.stalls.rows.get(None), now)),
+                planned=core.planned,
+                moves=len(core.records.moves.rows),
+                clearing=tuple(sorted(core.records.clearings.rows)),
+                held=tuple(sorted(core.held_nodes(now))),
+            )
+        )

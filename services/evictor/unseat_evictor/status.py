@@ -1,0 +1,56 @@
+"""What the evictor tells of itself: to the metrics, and in a record for `unseat status`."""
+
+import socket
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from unseat.bus import Bus
+from unseat.messages import STATUS_RECORDS, Decision, Event, EvictorStatus, LogMessage, encode
+from unseat.runtime.supervision import Bell
+from unseat_evictor.gate import Terms
+from unseat_evictor.intents import Planners
+from unseat_evictor.reporting import Reporter
+
+_RECORD_SECONDS = 5
+
+
+class StatusBoard:
+    def __init__(self, terms: Terms, reporter: Reporter, dry_run: bool = False) -> None:
+        self._reporter = reporter
+        self._blank = EvictorStatus(0, socket.gethostname(), terms.policy.hash, dry_run)
+        self._lag = self._recorded = 0.0
+        self._bell = Bell()
+        self.latest: EvictorStatus | None = None
+
+    def see(self, message: LogMessage) -> None:
+        if isinstance(message, Event):
+            self._lag = max(0, time.time() - message.time)
+
+    def draft(self, planners: Planners, verdicts: Iterable[Decision], halted: str | None) -> EvictorStatus:
+        now = time.time()
+        waiting = Counter(each.reason for each in verdicts if each.verdict == "wait")
+        return replace(
+            self._blank, time=now, halted=halted, lag=self._lag, planners=planners.describe(now), waiting=dict(waiting)
+        )
+
+    def post(self, status: EvictorStatus) -> None:
+        news = self.latest is None or _gist(self.latest) != _gist(status)
+        self.latest = status
+        if news or status.time >= self._recorded + _RECORD_SECONDS:
+            self._recorded = status.time
+            self._reporter.observe(status)
+            self._bell.ring()
+
+    async def publish(self, bus: Bus) -> None:
+        key = f"{STATUS_RECORDS}.{'dry-run' if self._blank.dry_run else 'evictor'}"
+        while True:
+            await self._bell.wait()
+            if self.latest:
+                await bus.set_record(key, encode(self.latest))
+
+
+def _gist(status: EvictorStatus) -> EvictorStatus:
+    return replace(status, time=0, lag=0, planners=tuple(replace(each, silent=0) for each in status.planners))
