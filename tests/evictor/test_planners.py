@@ -2,33 +2,45 @@
 
 from tests.support.build import policy
 from unseat.messages import Cause, Finding, Plan, PlannerHeartbeat, PlansReset
+from unseat.shares import owner_of
 from unseat_evictor.intents import PLANNER_SILENCE_SECONDS, Planners
 
 POLICY = policy({})
 CAUSE = Cause("main", "PodLifeTime", "web")
 
 
-def join(planners, name, sequence, epoch="now", digest=POLICY.digest):
+def join(planners, name, sequence, epoch="now", policy_hash=POLICY.hash, peers=None):
     finding = Finding(name, name, "a1", "", "evict", "", "")
     for message in (
         PlansReset(name),
-        Plan(CAUSE, (finding,), planner=name),
-        PlannerHeartbeat(name, epoch, sequence, policy=digest),
+        Plan(CAUSE, (finding,), digest=7, planner=name),
+        PlannerHeartbeat(name, epoch, sequence, policy_hash=policy_hash, peers=peers or (name,)),
     ):
         planners.take(message, 0)
 
 
-def leader(planners, now):
-    lead = planners.choose(now)
-    return lead and lead.plans[CAUSE].planner
+def chosen(planners, now=0):
+    planners.refresh(now)
+    plan = planners.plan_for(CAUSE)
+    return plan and plan.planner
 
 
-def test_the_lead_passes_only_when_the_leader_stays_behind():
+def test_of_two_that_claim_a_scope_the_one_that_has_got_further_counts():
     planners = Planners("now", POLICY)
     join(planners, "first", 5)
-    assert leader(planners, 0) == "first"
+    assert chosen(planners) == "first"
     join(planners, "second", 6)
-    assert (leader(planners, 0), leader(planners, 0.5), leader(planners, 1)) == ("first", "first", "second")
+    assert chosen(planners) == "second"
+
+
+def test_a_plan_counts_only_if_its_planner_claims_the_scope():
+    planners, peers = Planners("now", POLICY), ("first", "second")
+    owner = owner_of(CAUSE.scope, peers)
+    (other,) = set(peers) - {owner}
+    join(planners, other, 9, peers=peers)
+    assert (chosen(planners), planners.shared_out) == (None, False)
+    join(planners, owner, 5, peers=peers)
+    assert (chosen(planners), planners.shared_out) == (owner, True)
 
 
 def test_a_predicted_plan_keeps_its_old_position_while_its_planner_is_behind():
@@ -36,26 +48,34 @@ def test_a_predicted_plan_keeps_its_old_position_while_its_planner_is_behind():
     join(planners, "first", 5)
     other = Cause("main", "PodLifeTime", "api")
     planners.take(PlannerHeartbeat("first", "now", 9, current=(other,)), 0)
+    planners.refresh(0)
     plans = (Plan(CAUSE, ()), Plan(CAUSE, (), predicted=True), Plan(other, (), predicted=True))
-    assert [planners.choose(0).position_of(plan) for plan in plans] == [9, 5, 9]
+    assert [planners.source_for(CAUSE).position_of(plan) for plan in plans] == [9, 5, 9]
 
 
-def test_a_planner_with_the_evictors_policy_leads_before_any_other():
+def test_a_planner_with_another_policy_is_heard_only_if_there_is_no_other_and_passes_no_check():
     planners = Planners("now", POLICY)
-    join(planners, "trial", 9, digest=1)
-    assert leader(planners, 0) == "trial"
+    join(planners, "trial", 9, policy_hash="other")
+    assert (chosen(planners), planners.plan_for(CAUSE).digest) == ("trial", -1)
     join(planners, "matching", 5)
-    assert (leader(planners, 0), leader(planners, 5)) == ("matching", "matching")
+    assert (chosen(planners), planners.plan_for(CAUSE).digest) == ("matching", 7)
 
 
 def test_plans_lapse_without_a_heartbeat():
     planners = Planners("now", POLICY)
     join(planners, "first", 5)
-    assert (leader(planners, PLANNER_SILENCE_SECONDS - 1), leader(planners, PLANNER_SILENCE_SECONDS)) == ("first", None)
+    assert (chosen(planners, PLANNER_SILENCE_SECONDS - 1), chosen(planners, PLANNER_SILENCE_SECONDS)) == ("first", None)
 
 
-def test_a_planner_of_another_epoch_or_with_unseen_plans_never_leads():
+def test_plans_lapse_at_once_when_their_planner_leaves():
+    planners = Planners("now", POLICY)
+    join(planners, "first", 5)
+    planners.take(PlannerHeartbeat("first", "now", 5, leaving=True), 0)
+    assert chosen(planners) is None
+
+
+def test_a_planner_of_another_epoch_or_with_unseen_plans_never_counts():
     planners = Planners("now", POLICY)
     join(planners, "stale", 99, epoch="before")
     planners.take(PlannerHeartbeat("unseen", "now", 99), 0)
-    assert planners.choose(0) is None
+    assert chosen(planners) is None

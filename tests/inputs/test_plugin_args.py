@@ -34,15 +34,22 @@ EVERY_ARGUMENT = {
     LOW: """thresholds: {cpu: 30.5}, targetThresholds: {cpu: 10}, useDeviationThresholds: true, numberOfNodes: 1,
         evictionLimits: {node: 3}, evictableNamespaces: {exclude: [shop]}, metricsUtilization: {metricsServer: true}""",
     HIGH: "thresholds: {pods: 100, example.com/gpu: 0}, evictionModes: [OnlyThresholdingResources]",
+    "MakeRoomForPendingPods": "namespaces: {exclude: [kube-system]}, labelSelector: {matchLabels: {tier: batch}}",
 }
 
 
 def configured(plugin, args):
-    return policy({plugin: yaml.safe_load(f"{{{args}}}")})
+    return policy({plugin: yaml.safe_load(f"{{{args}}}")}, metricsCollector={"enabled": True})
 
 
 def read(plugin, args):
     return parse_document(yaml.safe_dump(configured(plugin, args)), "policy", pytest.fail).profiles[0].args(plugin)
+
+
+def test_real_usage_without_its_provider_gets_a_warning(validate):
+    result = validate(configured(LOW, EVERY_ARGUMENT[LOW]) | {"metricsCollector": {}})
+    assert result.code == 0
+    assert "LowNodeUtilization evicts nothing until metricsProviders has KubernetesMetrics" in result.err
 
 
 @pytest.mark.parametrize("plugin", PLUGINS)

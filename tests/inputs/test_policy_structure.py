@@ -6,7 +6,6 @@ import pytest
 
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
-from unseat_cli.lab.manifests import policy
 
 HEAD = "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n"
 DUPLICATES = "pluginConfig: [{name: RemoveDuplicates}], plugins: {balance: {enabled: [RemoveDuplicates]}}"
@@ -81,15 +80,6 @@ WARNED = [
     ("unseat: {pause: true}", "unseat.pause: unknown key, which is ignored; did you mean paused?"),
     ("? [a]\n: b", "(a list): unknown key"),
 ]
-UNBUILT = {
-    "LowNodeUtilization": policy({"LowNodeUtilization": {"thresholds": {"cpu": 1}, "targetThresholds": {"cpu": 2}}}),
-    "HighNodeUtilization": policy({"HighNodeUtilization": {"thresholds": {"cpu": 1}}}),
-    "metricsCollector": policy({}, metricsCollector={"enabled": True}),
-    "metricsProviders: KubernetesMetrics": policy({}, metricsProviders=[{"source": "KubernetesMetrics"}]),
-    "metricsProviders: Prometheus":
-        policy({}, metricsProviders=[{"source": "Prometheus", "prometheus": {"url": "https://p.test"}}]),
-    "unseat.holdNodes": policy({}, unseat={"holdNodes": True}),
-}
 # fmt: on
 
 
@@ -115,22 +105,6 @@ def test_each_mistake_has_its_line(validate):
         "give it in seconds, with no unit or separator",
         "error: policy.yaml:6: unseat.burst: 0 is out of range; it must be at least 1",
     ]
-
-
-@pytest.mark.parametrize("name", UNBUILT)
-def test_validate_accepts_what_is_not_built(validate, name):
-    result = validate(UNBUILT[name])
-    assert result.code == 0
-    assert result.err.startswith(f"warning: policy.yaml: {name} is not built yet")
-
-
-@pytest.mark.parametrize("name", UNBUILT)
-@pytest.mark.parametrize("command", ["plan", "run", "watcher", "planner", "evictor"])
-def test_other_commands_refuse_it_before_they_connect(unseat, write, monkeypatch, command, name):
-    monkeypatch.setattr("anyio.run", lambda *_: pytest.fail("it went on to connect"))
-    bus = [] if command in ("plan", "run") else ["--nats-url", "nats://bus.invalid"]
-    result = unseat(command, "--policy-config-file", write("policy.yaml", UNBUILT[name]), *bus)
-    assert (result.code, result.err) == (2, f"error: policy.yaml: {name} is not built yet; take it out to go on\n")
 
 
 def test_rules_have_distinct_profiles_and_balancing_comes_last():

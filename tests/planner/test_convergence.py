@@ -1,9 +1,11 @@
 """Whatever the mix of strategies, carrying out the plans ends, and never goes round in a circle."""
 
+from collections import Counter
+
 import pytest
 
 from tests.support import build
-from tests.support.random_worlds import placement_plugins, random_world
+from tests.support.random_worlds import placement_plugins, random_world, utilization_plugins, utilization_settings
 from tests.support.simulation import Simulation
 
 
@@ -44,3 +46,30 @@ def test_moves_made_side_by_side_come_to_rest_too_and_hardly_any_is_futile():
     evictions, futile = map(sum, zip(*map(run_evictor, range(150)), strict=True))
     assert evictions > 200
     assert futile <= evictions / 50
+
+
+def balance_and_pack(seed):
+    world = random_world(seed, replicas=(1, 8))
+    others = placement_plugins(world.random) if world.random.random() < 0.5 else {}
+    plugins = utilization_plugins(world) | others | {"DefaultEvictor": {"nodeFit": True}}
+    simulation = Simulation(world, build.policy(plugins, utilization_settings(world)))
+    seen = [placement(world)]
+
+    def remember():
+        if not simulation.core.records.moves.rows and placement(world) != seen[-1]:
+            assert placement(world) not in seen, f"seed {seed}"
+            seen.append(placement(world))
+
+    simulation.run(120, each=remember)
+    evictions = len(simulation.run(3000, step=300, each=remember))  # long enough for back-offs and memories to end
+    assert len(simulation.run(7200, step=900)) == evictions, f"seed {seed}"
+    assert not world.cluster.held and not simulation.core.records.clearings.rows, f"seed {seed}"
+    tally = Counter(each.strategy for each in simulation.decisions if each.verdict == "evict")
+    both = evictions if {build.LOW, build.HIGH} <= plugins.keys() else 0
+    return tally + Counter(both=both, all=evictions, futile=len(simulation.said("futile")))
+
+
+def test_balancing_packing_and_making_room_come_to_rest_together():
+    tally = sum(map(balance_and_pack, range(150)), Counter())
+    assert min(tally[name] for name in (build.LOW, build.HIGH, build.MAKE_ROOM, "both")) > 10, tally
+    assert tally["futile"] <= tally["all"] / 20, tally

@@ -4,7 +4,17 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support import build
-from tests.support.random_worlds import APPS, POOLS, add_node, placement_plugins, pod_spec, random_world, some
+from tests.support.random_worlds import (
+    APPS,
+    POOLS,
+    add_node,
+    placement_plugins,
+    pod_spec,
+    random_world,
+    some,
+    utilization_plugins,
+    utilization_settings,
+)
 from unseat import model, wellknown
 from unseat.cluster import Cluster
 from unseat.messages import Cause, Move
@@ -48,6 +58,7 @@ def change_pod(world, engine, random):
             },
             {"annotations": random.choice(({}, {wellknown.EVICT: "true"}, {wellknown.DO_NOT_DISRUPT: "24h2m"}))},
             {"containers": (model.ContainerState("main", random.randint(1, 5)),)},
+            {"labels": pod.labels | {"unselected": random.choice("12")}},
             {"claims": ("data",)},
             {"conditions": (model.Condition("PodScheduled", "False", "Unschedulable"),)},
             {"uid": f"extra-{random.random()}", "name": f"extra-{random.random()}", "created": world.now},
@@ -67,6 +78,7 @@ def change_node(world, engine, random):
             {"taints": ()},
             {"taints": (random.choice(TAINT_CHOICES),)},
             {"ready": not node.ready},
+            {"held_by": None if node.held_by else "default"},
             {"labels": node.labels | {"pool": random.choice(POOLS)}},
             {"labels": node.labels | {wellknown.ZONE: random.choice("abcd")}},
             {"allocatable": node.allocatable | {"cpu": random.choice((300, 1000, 8000))}},
@@ -125,6 +137,9 @@ def check_history(seed, steps=40):
     plugins = placement_plugins(random) | {name: STATUS[name] for name in some(random, STATUS, 0.4)}
     plugins["DefaultEvictor"] = {name: EVICTOR_ARGS[name] for name in some(random, EVICTOR_ARGS, 0.15)}
     settings = random.choice(({}, {"settle": "10s", "balanceSettle": "20s", "transientTaintSettle": "30s"}))
+    if seed % 2:
+        plugins |= utilization_plugins(world)
+        settings |= utilization_settings(world)
     policy = build.policy(plugins, settings)
     engine, published, findings = Engine(policy, world.cluster), {}, 0
     world.listeners.append(engine.observe)
@@ -133,7 +148,7 @@ def check_history(seed, steps=40):
             random.choice((change_pod, change_pod, change_node, change_node, change_move, change_other, grow))(
                 world, engine, random
             )
-        world.now += 5
+        world.now += 20 if seed % 2 else 5  # past the pause after a search
         published |= {plan.cause: plan for plan in engine.finish(world.now)}
         objects = list(world.cluster.objects())
         random.shuffle(objects)

@@ -16,7 +16,6 @@ ALL = {
     DUPLICATES: {},
     SPREAD: {},
 }
-BY_OWNER = set(ALL) - {SPREAD}
 
 
 @pytest.fixture
@@ -48,8 +47,9 @@ def evaluated(world):
     return {(cause.strategy, cause.scope.removeprefix("default/")) for cause in world.engine.evaluated}
 
 
-def owners(*names):
-    return {(strategy, name) for strategy in BY_OWNER for name in names}
+def counting(*names):
+    """Lifetime suspects every pod, and duplicates counts it."""
+    return {(strategy, name) for strategy in ("PodLifeTime", DUPLICATES) for name in names}
 
 
 def test_nothing_is_evaluated_without_a_change(world):
@@ -57,13 +57,19 @@ def test_nothing_is_evaluated_without_a_change(world):
 
 
 def test_a_pod_evaluates_only_its_own_scopes(world):
-    world.change(world.pod("zonal-x1-0"), ready=False)
-    assert evaluated(world) == owners("zonal-x1") | {(SPREAD, "app=zonal-x1")}
+    world.change(world.pod("zonal-x1-0"), terminating=True)
+    assert evaluated(world) == counting("zonal-x1") | {(SPREAD, "app=zonal-x1")}
+
+
+def test_a_change_that_no_count_can_tell_evaluates_no_count(world):
+    pod = world.pod("zonal-x1-0")
+    world.change(pod, ready=False, labels=pod.labels | {"unselected": "yes"})
+    assert evaluated(world) == {("PodLifeTime", "zonal-x1")}
 
 
 def test_a_pod_evaluates_the_owner_that_it_comes_to_conflict_with(world):
     world.deploy("loner", "ax1", affinity=build.repels("plain-x1"))
-    assert evaluated(world) == owners("loner") | {(ANTI_AFFINITY, "plain-x1")}
+    assert evaluated(world) == counting("loner") | {(ANTI_AFFINITY, "loner"), (ANTI_AFFINITY, "plain-x1")}
 
 
 def test_a_taint_evaluates_the_nodes_owners_and_those_with_duplicates_in_its_pool(world):
@@ -92,7 +98,7 @@ def test_a_node_that_changes_zone_evaluates_the_groups_with_pods_on_it(world):
     node = world.cluster.nodes["ax1"]
     world.change(node, labels=node.labels | {ZONE: "b"})
     groups = {(SPREAD, "app=zonal-x1"), (SPREAD, "app=hosts-x")}
-    assert evaluated(world) == owners("plain-x1", "zonal-x1", "hosts-x", "doubled-x") | groups
+    assert evaluated(world) == counting("plain-x1", "zonal-x1", "hosts-x", "doubled-x") | groups
 
 
 def test_a_blocked_scope_sleeps_through_changes_to_nodes_that_it_cannot_use(world):

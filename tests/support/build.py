@@ -14,6 +14,10 @@ DUPLICATES = "RemoveDuplicates"
 SPREAD = "RemovePodsViolatingTopologySpreadConstraint"
 ANTI_AFFINITY = "RemovePodsViolatingInterPodAntiAffinity"
 NODE_AFFINITY = "RemovePodsViolatingNodeAffinity"
+LOW, HIGH, MAKE_ROOM = "LowNodeUtilization", "HighNodeUtilization", "MakeRoomForPendingPods"
+LOW_CPU, HIGH_CPU = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}, {"thresholds": {"cpu": 20}}
+HOLDS, PACKING = {"holdNodes": True}, {"schedulerScoring": "MostAllocated"}
+GPU = "example.com/gpu"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 BOTH_KINDS = {"constraints": ["DoNotSchedule", "ScheduleAnyway"]}
@@ -33,6 +37,17 @@ def policy_file(plugins, settings=None, **top_level):
 
 def policy(plugins, settings=None, **top_level):
     return Policy(parse_document(json.dumps(policy_file(plugins, settings, **top_level)), "test", lambda _: None))
+
+
+def requesting(**requests):
+    """For a pod's spec."""
+    named = {GPU if name == "gpu" else name: str(amount) for name, amount in requests.items()}
+    return {"containers": [{"name": "app", "image": "app", "resources": {"requests": named, "limits": named}}]}
+
+
+def sized(millicores):
+    """With memory in the nodes' own proportion, or the scheduler's wish for balance would cancel its packing."""
+    return requesting(cpu=f"{millicores}m", memory=f"{millicores * 4}Mi")
 
 
 def selector(**labels):

@@ -1,7 +1,7 @@
 """Seeded clusters and policies with a bit of everything wrong."""
 
 from tests.support import build
-from tests.support.build import ANTI_AFFINITY, DUPLICATES, NODE_AFFINITY, SPREAD, TAINTS
+from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, NODE_AFFINITY, SPREAD, TAINTS
 from tests.support.world import World
 from unseat.wellknown import HOSTNAME, ZONE
 
@@ -69,6 +69,31 @@ def random_world(seed, nodes=(3, 7), apps=(2, 4), replicas=(1, 6)):
             app, homes, kind, labels={"tier": random.choice(("front", "back"))}, **pod_spec(random, app, chosen)
         )
     return world
+
+
+def utilization_plugins(world):
+    """Some of the strategies that weigh nodes, and pods for them to work on."""
+    random, resources = world.random, ("cpu", "pods")[: world.random.randint(1, 2)]
+    deviation = random.random() < 0.3
+    low, high = (random.choice((5, 10)),) * 2 if deviation else (random.choice((10, 25)), random.choice((30, 50)))
+    plugins = {
+        LOW: {
+            "thresholds": dict.fromkeys(resources, low),
+            "targetThresholds": dict.fromkeys(resources, high),
+            "useDeviationThresholds": deviation,
+        },
+        HIGH: {"thresholds": {"cpu": random.choice((15, 30, 60))}},
+        MAKE_ROOM: {},
+    }
+    largest = max(node.allocatable["cpu"] for node in world.cluster.nodes.values())
+    for index in range(random.randint(0, 2)):
+        world.pending(f"big{index}", cpu=f"{largest - random.choice((50, 300, 600))}m", priority=10)
+    return {name: plugins[name] for name in some(random, plugins, 0.7)}
+
+
+def utilization_settings(world):
+    world.scoring = world.random.choice(("LeastAllocated", "MostAllocated"))
+    return {"schedulerScoring": world.scoring, "holdNodes": world.random.random() < 0.6}
 
 
 def placement_plugins(random):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from unseat.messages import PlannerHeartbeat, PlansReset, encode
+from unseat.messages import PlannerHeartbeat, PlansReset, decode, encode
 from unseat_evictor.core import Core
 from unseat_evictor.gate import Terms
 from unseat_evictor.records import Records
@@ -10,12 +10,14 @@ from unseat_planner.engine import Engine
 
 
 class Simulation:
-    def __init__(self, world, policy, window=300):
-        self.world, self.terms = world, Terms(policy, window)
+    def __init__(self, world, policy, window=300, **terms):
+        self.world, self.terms = world, Terms(policy, window, **terms)
         self.engine = Engine(policy, world.cluster)
         self.position = 0
         self.evicted, self.attempts, self.times, self.decisions = [], [], [], []
+        self.holds = []  # each node that was held or let go
         self.replies = []  # given instead of carrying out the next evictions
+        self.note = ""  # the words of those replies
         self.planning = True  # off, the planner falls behind but stays alive
         self.planned_to = 0
         world.listeners.append(self._observe)
@@ -37,9 +39,9 @@ class Simulation:
         """With only what it had stored."""
         records = Records()
         for old, new in zip(self.core.records.tables, records.tables, strict=True):
-            for row in old:
-                new.restore(encode(row))
+            new.restore(decode(encode(row), new.decoder) for row in old)
         self._start_evictor(records)
+        self.core.take_over(self.world.now)
 
     def announce(self):
         moves = self.core.records.moves
@@ -56,15 +58,25 @@ class Simulation:
             self.planned_to = self.position
             for plan in self.engine.finish(now):
                 planners.take(replace(plan, planner="p"), now)
-        planners.take(PlannerHeartbeat("p", "epoch", self.planned_to, tuple(self.engine.futile)), now)
+        futile, policy = tuple(self.engine.futile), self.terms.policy.hash
+        planners.take(PlannerHeartbeat("p", "epoch", self.planned_to, futile, policy_hash=policy), now)
         move = self.core.step(now, self.position)
         self.decisions += self.core.decisions
         self.core.decisions.clear()
         return move
 
+    def write_holds(self):
+        """Returns whether a node changed."""
+        wanted, cluster = self.core.held_nodes(self.world.now), self.world.cluster
+        changed = sorted((wanted ^ cluster.held) & cluster.nodes.keys())
+        for name in changed:
+            self.holds.append((name, name in wanted))
+            self.world.change(cluster.nodes[name], held_by="default" if name in wanted else None)
+        return bool(changed)
+
     def react(self):
         """Until nothing more happens at this instant."""
-        while (move := self.open_move()) or self.core.records.moves.changed:
+        while (move := self.open_move()) or self.core.records.moves.changed or self.write_holds():
             if move:
                 assert self.core.still_wanted(move) and self.core.still_allowed(move, self.world.now)
                 self.attempts.append(move.pod.name)
@@ -73,7 +85,7 @@ class Simulation:
                     self.evicted.append(move.pod.name)
                     self.times.append(self.world.now)
                     self.world.evict(move.pod.uid)
-                self.core.conclude(move.pod.uid, result, self.world.now)
+                self.core.conclude(move.pod.uid, result, self.world.now, self.note)
             for each in self.core.records.moves:
                 self.core.settle(each.pod.uid, self.world.cluster.pods.get(each.pod.uid), self.world.now)
 

@@ -70,6 +70,12 @@ class World:
             for i, node in enumerate(nodes)
         ]
 
+    def pending(self, app, replicas=1, **spec):
+        """Pods that the scheduler has found no node for."""
+        refused = (Condition("PodScheduled", "False", "Unschedulable"),)
+        pods = self.deploy(app, [""] * replicas, **spec)
+        return [self.change(pod, phase="Pending", ready=False, started=None, conditions=refused) for pod in pods]
+
     def budget(self, app, unavailable, name=None):
         """A PDB with maxUnavailable, whose status is kept up to date."""
         budget = PodDisruptionBudget(name or app, name or app, "default", Selector.of({"app": app}))

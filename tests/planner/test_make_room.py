@@ -1,0 +1,161 @@
+"""MakeRoomForPendingPods."""
+
+import pytest
+
+from tests.support import build
+from tests.support.build import GPU, HOLDS, MAKE_ROOM, policy
+from tests.support.simulation import Simulation
+from tests.support.world import World
+
+ROOM = policy({MAKE_ROOM: {}}, HOLDS)
+
+
+def victims(world, room=ROOM):
+    return sorted(name for name, each in world.plan(room).items() if each.verdict != "spare")
+
+
+def split_world():
+    world = World("a1", "a2")
+    world.deploy("web", "a1", cpu="1500m")
+    world.deploy("api", "a2", cpu="1500m")
+    world.pending("big", cpu="3")
+    return world
+
+
+def test_one_move_seats_the_pod():
+    world = split_world()
+    simulation = Simulation(world, ROOM)
+    assert len(simulation.run()) == 1
+    assert world.pod("big-0").ready
+    assert [verdict for verdict in ("moved", "futile") if simulation.said(verdict)] == ["moved"]
+
+
+def test_a_plan_that_needs_two_victims():
+    world = World("a1", "a2", "a3")
+    world.deploy("web", "a1 a1", cpu="1")
+    world.deploy("db", "a2 a3", kind=None, cpu="3")
+    world.pending("big", cpu="4")
+    simulation = Simulation(world, ROOM)
+    assert (len(simulation.run()), world.pod("big-0").node, world.per_node("web")) == (2, "a1", {"a2": 1, "a3": 1})
+    assert simulation.holds == [("a1", True), ("a1", False)]
+
+
+def test_free_gpus_that_are_scattered_are_gathered_for_a_job_that_needs_four():
+    world = World("a1", "a2", "a3")
+    for node in list(world.cluster.nodes.values()):
+        world.change(node, allocatable=node.allocatable | {GPU: 4})
+    world.deploy("serve", "a1 a1 a2 a2 a2 a3 a3 a3", **build.requesting(gpu=1))
+    world.deploy("web", "a1 a1")
+    world.pending("train", **build.requesting(gpu=4))
+    assert Simulation(world, ROOM).run() == ["serve-0", "serve-1"]
+    assert world.pod("train-0").node == "a1"
+
+
+def test_without_holds_it_acts_only_where_the_victim_would_not_return():
+    world = World("a1", "a2")
+    world.deploy("web", "a1", "StatefulSet", cpu="1")
+    world.deploy("db", "a2", kind=None, cpu="2")
+    world.pending("big", cpu="4")
+    assert (victims(world, policy({MAKE_ROOM: {}})), victims(world)) == ([], ["web-0"])
+    world.deploy("web", "a1", "StatefulSet", cpu="1", affinity=build.prefers("kubernetes.io/hostname", "a2"))
+    assert victims(world, policy({MAKE_ROOM: {}})) == ["web-0"]
+
+
+def roomy_world(**pods):
+    """Every node is full, but for one that the pending pod may not use. Each pod is (node, cpu, priority)."""
+    world = World()
+    world.node("b1", cpu=64)
+    for app, (node, cpu, priority) in pods.items():
+        world.node(node, labels={"pool": "a"})
+        world.deploy(app, node, cpu=str(cpu), priority=priority)
+    world.pending("big", cpu="2", priority=10, nodeSelector={"pool": "a"})
+    return world
+
+
+@pytest.mark.parametrize(
+    ("pods", "expected"),
+    [
+        ({"x": ("a1", 2, 5), "y": ("a1", 2, 1)}, ["y-0"]),  # the most important is put back
+        ({"x": ("a1", 4, 10)}, ["x-0"]),  # equal priority may go
+        ({"x": ("a1", 4, 11)}, []),
+        ({"x": ("a1", 4, 5), "y": ("a2", 1, 1), "z": ("a2", 1, 2), "k": ("a2", 2, 11)}, ["y-0", "z-0"]),  # top priority
+        ({"x": ("a1", 4, 2), "y": ("a2", 1, 1), "z": ("a2", 1, 2), "k": ("a2", 2, 11)}, ["x-0"]),  # the fewest
+    ],
+)
+def test_victims_and_nodes_are_ranked_as_in_preemption(pods, expected):
+    assert victims(roomy_world(**pods)) == expected
+
+
+def test_a_pod_that_a_budget_protects_is_put_back_first():
+    world = roomy_world(x=("a1", 2, 5), y=("a1", 2, 1))
+    world.budget("y", 0)
+    assert victims(world) == ["x-0"]
+
+
+def test_a_node_without_a_budget_conflict_ranks_first():
+    world = roomy_world(x=("a1", 4, 1), y=("a2", 4, 9))
+    world.budget("x", 0)
+    assert victims(world) == ["y-0"]
+
+
+def test_it_waits_for_a_budget_and_holds_nothing_meanwhile():
+    world = roomy_world(x=("a1", 4, 1))
+    world.budget("x", 0)
+    simulation = Simulation(world, ROOM)
+    assert (simulation.run(), simulation.said("wait"), simulation.holds) == ([], [("x-0", "pdb")], [])
+    world.budget("x", 1)
+    assert simulation.run() == ["x-0"]
+
+
+def test_a_pod_with_nowhere_else_to_go_gives_way_to_one_that_has():
+    world = roomy_world(x=("a1", 2, 5))
+    world.deploy("tied", "a1", cpu="2", priority=1, nodeSelector={"pool": "a"})
+    assert victims(world) == ["x-0"]
+
+
+def test_the_selectors_narrow_the_victims():
+    world = roomy_world(x=("a1", 2, 5), y=("a1", 2, 1))
+    assert victims(world, policy({MAKE_ROOM: {"labelSelector": build.selector(app="x")}}, HOLDS)) == ["x-0"]
+    assert victims(world, policy({MAKE_ROOM: {"namespaces": {"exclude": ["default"]}}}, HOLDS)) == []
+
+
+@pytest.mark.parametrize("change", [{"gated": True}, {"nominated": "a1"}, {"conditions": ()}])
+def test_a_pod_that_is_gated_nominated_or_not_yet_refused_is_left_alone(change):
+    world = split_world()
+    world.change(world.pod("big-0"), **change)
+    assert world.plan(ROOM) == {}
+
+
+def test_nothing_moves_if_a_pod_that_is_terminating_will_leave_the_room():
+    world = split_world()
+    world.change(world.deploy("old", "a1", cpu="1")[0], terminating=True)
+    world.put(world.pod("web-0"), removed=True)
+    world.deploy("rest", "a1", cpu="500m")
+    assert world.plan(ROOM) == {}
+
+
+def test_a_pod_that_bars_the_newcomer_is_moved_though_there_is_room():
+    world = World("a1")
+    world.node("b1", labels={"pool": "b"})
+    world.deploy("web", "b1")
+    world.deploy("other", "b1", priority=-1)
+    world.pending("loner", nodeSelector={"pool": "b"}, affinity=build.repels("web"))
+    assert victims(world) == ["web-0"]
+
+
+def test_a_pod_that_no_move_could_seat_is_reported():
+    world = World("a1", "a2")
+    world.deploy("web", "a1")
+    world.pending("huge", cpu="5")
+    assert [(each.pod, each.verdict, each.reason) for each in world.plan(ROOM).values()] == [
+        ("default/huge-0", "spare", "no-room")
+    ]
+
+
+def test_each_of_two_pending_replicas_gets_its_own_room():
+    world = World("a1", "a2", "a3", "a4")
+    for index in range(1, 5):
+        world.deploy(f"app{index}", f"a{index}", cpu="1500m")
+    world.pending("big", 2, cpu="3")
+    assert len(Simulation(world, ROOM).run(120)) == 2
+    assert all(pod.ready for pod in world.pods("big"))

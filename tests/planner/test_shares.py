@@ -1,0 +1,143 @@
+"""Several planners, joined by one log, share the scopes."""
+
+from collections import Counter
+
+import pytest
+
+from tests.support import build
+from tests.support.build import DUPLICATES, TAINTS
+from tests.support.random_worlds import placement_plugins, random_world, utilization_plugins
+from tests.support.world import World
+from unseat.messages import Event
+from unseat.shares import owner_of
+from unseat_evictor.intents import Planners
+from unseat_planner.engine import Engine
+from unseat_planner.member import Member
+
+
+class Team:
+    def __init__(self, world, policy, size):
+        self.world, self.policy, self.members = world, policy, {}
+        self.reader, self.evaluations = Planners("epoch", policy), Counter()
+        world.listeners.append(self._observe)
+        for index in range(size):
+            self.join(f"p{index}")
+        self.run(3)
+
+    def _observe(self, old, new):
+        for member in self.members.values():
+            member.take(Event("epoch", 1, self.world.now, "changed" if new else "removed", new or old), old, 0)
+
+    def join(self, name):
+        self.members[name] = Member(name, "epoch", Engine(self.policy, self.world.cluster))
+
+    def publish(self, message):
+        self.reader.take(message, self.world.now)
+        for member in self.members.values():
+            member.take(message, None, self.world.now)
+
+    def run(self, seconds):
+        for _ in range(round(seconds * 10)):
+            self.world.now += 0.1
+            for name, member in self.members.items():
+                messages = member.turn(self.world.now, 1)
+                self.evaluations[name] += len(member.engine.evaluated)
+                for message in messages:
+                    self.publish(message)
+
+    def plans(self):
+        self.reader.refresh(self.world.now)
+        return {cause: plan for cause in self.reader.causes() if (plan := self.reader.plan_for(cause))}
+
+    def planners(self):
+        return {cause: plan.planner for cause, plan in self.plans().items()}
+
+    def verdicts(self):
+        plans = self.plans().items()
+        return {cause: [(each.uid, each.verdict, each.target) for each in plan.findings] for cause, plan in plans}
+
+
+def tainted_team(size):
+    world = World("a1", "a2")
+    for index in range(200):
+        world.deploy(f"app{index}", "a1", cpu="1m")
+    world.taint("a1")
+    return Team(world, build.policy({TAINTS: {}}), size)
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_any_number_of_planners_reaches_the_result_of_one(size):
+    def verdicts(seed, size):
+        world = random_world(seed)
+        team = Team(world, build.policy(placement_plugins(world.random) | utilization_plugins(world)), size)
+        world.taint(min(world.cluster.nodes))
+        world.node("c9")
+        team.run(6)
+        return team.verdicts()
+
+    results = [(verdicts(seed, 1), verdicts(seed, size)) for seed in range(20)]
+    assert all(alone == together for alone, together in results)
+    assert sum(len(alone) for alone, _ in results) > 40
+
+
+def test_each_of_four_does_at_most_35_percent_of_ones_evaluations():
+    def evaluations(size):
+        world = World("a1", "a2", "a3")
+        pods = [pod for index in range(400) for pod in world.deploy(f"app{index}", "a1 a2", cpu="1m")]
+        team = Team(world, build.policy({TAINTS: {}, DUPLICATES: {}}), size)
+        team.evaluations.clear()
+        world.taint("a1")
+        for pod in pods[1::2]:
+            world.change(pod, node="a3")
+        team.run(3)
+        return max(team.evaluations.values())
+
+    assert 0 < evaluations(4) <= 0.35 * evaluations(1)
+
+
+def test_a_new_planner_takes_its_share_from_the_others_and_nothing_else_moves():
+    team = tainted_team(3)
+    before = team.planners()
+    team.join("new")
+    team.run(3)
+    moved = [planner for cause, planner in team.planners().items() if planner != before[cause]]
+    assert (len(team.planners()), set(moved)) == (200, {"new"})
+    assert 30 < len(moved) < 70
+
+
+@pytest.mark.parametrize(("clean", "seconds"), [(True, 0.3), (False, 7)])
+def test_a_lost_planners_scopes_get_a_new_owner(clean, seconds):
+    team = tainted_team(3)
+    before, lost = team.planners(), team.members.pop("p0")
+    if clean:
+        team.publish(lost.farewell())
+    team.run(seconds)
+    after = team.planners()
+    assert (len(after), set(after.values())) == (200, {"p1", "p2"})
+    assert all(after[cause] == planner for cause, planner in before.items() if planner != "p0")
+
+
+def test_planners_with_different_policies_do_not_share():
+    team = tainted_team(1)
+    team.policy = build.policy({TAINTS: {}}, {"burst": 3})
+    team.join("other")
+    team.run(3)
+    assert (len(team.planners()), set(team.planners().values())) == (200, {"p0"})
+
+
+def test_every_process_deals_a_scope_to_the_same_planner():
+    assert [owner_of(scope, ("p0", "p1", "p2")) for scope in "abcdef"] == ["p1", "p0", "p0", "p0", "p1", "p0"]
+
+
+def test_a_finding_names_the_event_that_first_caused_it():
+    world = World("a1", "a2")
+    (pod,) = world.deploy("web", "a1")
+    team = Team(world, build.policy({TAINTS: {}}, {"settle": "2s"}), 1)
+    tainted_at = world.now
+    world.taint("a1")
+    team.run(1)
+    world.change(pod, ready=False)
+    team.run(2)
+    ((finding,),) = (plan.findings for plan in team.plans().values())
+    trigger = finding.trigger
+    assert (finding.verdict, trigger.kind, trigger.name, trigger.time) == ("evict", "Node", "a1", tainted_at)
