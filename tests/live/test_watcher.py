@@ -10,7 +10,7 @@ from unseat.decode import KINDS
 from unseat.kube.api import connect
 from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import wait_for
-from unseat_watcher import listing
+from unseat_watcher import batching, listing
 
 
 def node_events(site, nats):
@@ -38,6 +38,27 @@ def test_all_nine_kinds_are_published_and_changes_that_do_not_matter_are_not(sit
     )
     wait_for("the removal", lambda: ("removed", "a1") in node_events(site, nats))
     assert node_events(site, nats) == [("added", "a1"), ("removed", "a1")]
+
+
+def test_the_last_of_a_steady_stream_of_pod_changes_is_not_left_in_its_batch(site, nats):
+    site.nodes("a1")
+    [pod] = site.deploy("web", 1)
+    site.start({}, nats, ["watcher"])
+    steps = [str(step) for step in range(4 * batching.BURST)]
+
+    for step in steps:
+        site.client.call(
+            "PATCH", f"/api/v1/namespaces/{site.name}/pods/{pod}", {"metadata": {"labels": {"step": step}}}
+        )
+
+    def published():
+        return [
+            each["object"]["labels"]["step"]
+            for each in site.tap(nats, "log", what="changed")
+            if each["object"]["name"] == pod
+        ]
+
+    wait_for("every change", lambda: published() == steps, 20)  # sooner than the watch's next bookmark
 
 
 def test_after_a_restart_it_publishes_what_it_missed_and_nothing_else(site, nats):

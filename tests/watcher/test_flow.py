@@ -1,22 +1,18 @@
 """From the API server's bytes to the bus, without either server."""
 
 import json
-import math
 
 import anyio
 import pytest
 from msgspec.structs import replace
 
 from unseat.bus.memory import MemoryBus
-from unseat.model import Node, Pod, PodDisruptionBudget, Sample
-from unseat_watcher import outbox
-from unseat_watcher.changes import Change, Mirror
+from unseat.model import Node, Pod, Sample
+from unseat_watcher.batching import BATCH_SECONDS, BURST, Pace
+from unseat_watcher.changes import Mirror
 from unseat_watcher.earlier import published
 from unseat_watcher.listing import Splitter
-from unseat_watcher.outbox import Outbox
-from unseat_watcher.publisher import Publisher
-
-POD = Change("changed", Pod("uid", "web", "shop"))
+from unseat_watcher.publisher import BACKLOG, Publisher
 
 
 def item(number):
@@ -46,38 +42,21 @@ def test_a_list_that_is_cut_short_is_an_error():
         splitter.finish()
 
 
-def delays(box, moments):
-    """For a pod that changes at each moment, with the number of flushes."""
-    waits, flushes, last = [], 0, 0
-    for moment in [*moments, math.inf]:
-        if len(box) and box.due <= moment:
-            now = max(box.due, last)
-            waits += [now - seen for seen, _ in box.take(now)]
-            flushes += 1
-        if moment < math.inf:
-            box.add(last := moment, POD)
-    return waits, flushes
+def test_a_burst_is_read_at_once_and_a_steady_stream_in_batches():
+    pace = Pace()
 
+    def pauses(now, reads):
+        found = []
+        for _ in range(reads):
+            found.append(pace.pause_after_read(now))
+            now += max(found[-1], 0.02)
+        return found
 
-def test_a_burst_of_pod_changes_goes_at_once_and_a_steady_stream_in_batches():
-    box = Outbox()
-    assert delays(box, [i / 100 for i in range(20)]) == ([0] * 20, 20)
-
-    waits, flushes = delays(box, [10 + i / 50 for i in range(1000)])
-    assert len(waits) == 1000 and max(waits) <= outbox.BATCH_SECONDS + 1e-6
-    assert flushes <= outbox.BURST + 20 / outbox.BATCH_SECONDS + 1
-
-    assert delays(box, [40 + i / 100 for i in range(20)]) == ([0] * 20, 20)
-
-
-@pytest.mark.parametrize("urgent", [Node("a1", "a1"), PodDisruptionBudget("web", "web", "shop")])
-def test_a_node_or_a_budget_takes_the_batch_with_it(urgent):
-    box = Outbox()
-    delays(box, [i / 50 for i in range(100)])
-    box.add(2, POD)
-    assert box.due > 2
-    assert box.add(2, Change("changed", urgent)) and box.due <= 2
-    assert [change.object for _, change in box.take(2)] == [POD.object, urgent]
+    assert pauses(0, 20) == [0] * 20
+    steady = pauses(10, 100)
+    assert max(steady) <= BATCH_SECONDS + 1e-9
+    assert steady[2 * BURST :] == pytest.approx([BATCH_SECONDS] * (100 - 2 * BURST))
+    assert pauses(40, 20) == [0] * 20
 
 
 def test_samples_go_with_their_node():
@@ -93,7 +72,7 @@ async def test_a_flood_is_published_whole_and_a_successor_finds_it_without_a_sec
     bus, started = MemoryBus(), anyio.Event()
     mirror = Mirror([Node("a1", "a1"), Pod("gone", "gone")])
     publisher = Publisher(bus, mirror, lambda: True, lambda: True)
-    pods = [Pod(str(number), "web") for number in range(outbox.FULL + 1000)]
+    pods = [Pod(str(number), "web") for number in range(BACKLOG + 1000)]
 
     async with anyio.create_task_group() as tasks, bus.read(0) as reader:
         tasks.start_soon(publisher.run, started.set)

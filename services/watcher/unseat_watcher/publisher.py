@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import cache
 
@@ -16,9 +17,12 @@ from unseat.runtime import snapshots
 from unseat.runtime.supervision import Bell
 from unseat_watcher.changes import Change, Mirror
 from unseat_watcher.earlier import published
-from unseat_watcher.outbox import FULL, Outbox
 
-HEARTBEAT_SECONDS = 1
+HEARTBEAT_SECONDS = 2
+_EAGER_SECONDS = 0.4  # while readers are likely to be waiting for one
+_STARTING_SECONDS = 3
+BACKLOG = 5000  # watches are not read while this many changes wait
+_BATCH = 1000  # so that heartbeats get through a flood
 SNAPSHOT_SECONDS = 300
 _SNAPSHOT_EVENTS = 20_000  # or a third of the objects, which readers replay as fast as they load a snapshot
 _SNAPSHOT_GAP_SECONDS = 10
@@ -33,7 +37,7 @@ class Publisher:
     def __init__(self, bus: Bus, mirror: Mirror, in_touch: Callable[[], bool], leading: Callable[[], bool]) -> None:
         self._bus, self._mirror, self._in_touch, self._leading = bus, mirror, in_touch, leading
         self._epoch, self._serial = secrets.token_hex(6), 0
-        self._outbox = Outbox()
+        self._outbox: deque[tuple[float, Change]] = deque()
         self._bell = Bell()
         self._storing = False
         self._pointer: SnapshotPointer | None = None
@@ -42,7 +46,7 @@ class Publisher:
 
     @property
     def backed_up(self) -> bool:
-        return len(self._outbox) >= FULL
+        return len(self._outbox) >= BACKLOG
 
     async def run(self, started: Callable[[], None]) -> None:
         earlier = await published(self._bus, self._mirror)
@@ -56,39 +60,41 @@ class Publisher:
                 started()
                 log.info("publishing epoch %s", self._epoch)
                 tasks.start_soon(self._notice_loss)
-                beat_due = 0.0
+                beat_due, settled = 0.0, time.monotonic() + _STARTING_SECONDS
                 while True:
-                    now = time.monotonic()
-                    if now >= beat_due:
-                        beat_due = now + HEARTBEAT_SECONDS
-                        await self._send(self._outbox.take(now), beat=True)
-                    elif now >= self._outbox.due:
-                        await self._send(self._outbox.take(now))
+                    messages = self._events(_BATCH)
+                    if (now := time.monotonic()) >= beat_due:
+                        # Behind a backlog the readers' view is as stale as with no API server.
+                        in_touch = self._in_touch() and len(self._outbox) < BACKLOG // 2
+                        messages.append(WatcherHeartbeat(self._epoch, self._serial, in_touch))
+                        beat_due = now + (HEARTBEAT_SECONDS if in_touch and now > settled else _EAGER_SECONDS)
+                        _BACKLOG.set(len(self._outbox))
+                    await self._send(messages)
                     if self._wants_snapshot():
                         tasks.start_soon(await self._cut())
-                    if (pause := min(beat_due, self._outbox.due) - time.monotonic()) > 0:
-                        await self._bell.wait(pause)
+                    if not self._outbox:
+                        await self._bell.wait(beat_due - time.monotonic())
         finally:
             self._mirror.listener = None
-            self._outbox = Outbox()
+            self._outbox.clear()
 
     def _queue(self, change: Change) -> None:
-        if self._outbox.add(time.time(), change):
-            self._bell.ring()
+        self._outbox.append((time.time(), change))
+        self._bell.ring()
 
-    async def _send(self, changes: list[tuple[float, Change]], beat: bool = False) -> None:
-        messages: list[Message] = []
-        for seen, (what, item) in changes:
+    def _events(self, most: int) -> list[Message]:
+        events: list[Message] = []
+        for _ in range(min(most, len(self._outbox))):
+            seen, (what, item) = self._outbox.popleft()
             self._serial += 1
-            messages.append(Event(self._epoch, self._serial, seen, what, item))
+            events.append(Event(self._epoch, self._serial, seen, what, item))
             _counter(type(item).__name__, what).inc()
-        if beat:
-            _BACKLOG.set(len(self._outbox))
-            # Behind a backlog the readers' view is as stale as with no API server.
-            behind = len(self._outbox) >= FULL // 2
-            messages.append(WatcherHeartbeat(self._epoch, self._serial, self._in_touch() and not behind))
+        return events
+
+    async def _send(self, messages: list[Message]) -> None:
         self._check_lease()
-        await send(self._bus, messages)
+        if messages:
+            await send(self._bus, messages)
 
     def _check_lease(self) -> None:
         if not self._leading():
@@ -104,7 +110,7 @@ class Publisher:
         """Fixes a snapshot's content and position, and returns the slow part, which need not hold events up."""
         objects, last = self._mirror.objects(), self._serial + len(self._outbox)
         while self._serial < last:
-            await self._send(self._outbox.take(time.monotonic(), last - self._serial))
+            await self._send(self._events(min(_BATCH, last - self._serial)))
         self._snapshot_events = max(_SNAPSHOT_EVENTS, len(objects) // 3)
         _, sequence = await self._bus.bounds()
         pointer = SnapshotPointer(

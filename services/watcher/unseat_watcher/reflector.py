@@ -12,6 +12,7 @@ from unseat.decode import Kind
 from unseat.errors import Unavailable
 from unseat.kube.api import Api, Reply
 from unseat.runtime.supervision import Trouble, persist, skip
+from unseat_watcher.batching import batching
 from unseat_watcher.changes import Mirror
 from unseat_watcher.listing import decode, list_all
 
@@ -89,15 +90,18 @@ class Reflector:
             if response.status != 200:
                 raise self._failure(Reply(response.status, await response.read()))
             self.trouble.clear()
-            # aiohttp's own splitting refuses a long line, and one such object would block the watch for good.
-            rest = b""
-            async for chunk in response.content.iter_chunked(_CHUNK):
-                *lines, rest = (rest + chunk).split(b"\n")
-                for line in filter(None, lines):
-                    self._take(line)
-                if len(chunk) == _CHUNK:  # more is buffered, and reading it would give no other task a turn
-                    await checkpoint()
-                await self._room()
+            with batching(response) as after_read:
+                # aiohttp's own splitting refuses a long line, and one such object would block the watch for good.
+                rest = b""
+                async for chunk in response.content.iter_chunked(_CHUNK):
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for line in filter(None, lines):
+                        self._take(line)
+                    if len(chunk) == _CHUNK:  # more is buffered, and reading it would give no other task a turn
+                        await checkpoint()
+                    elif lines and self._kind.name == "Pod":
+                        after_read()
+                    await self._room()
 
     def _failure(self, reply: Reply) -> Unavailable:
         if reply.code not in (401, 403, 429):  # 410 above all: the version is too old
