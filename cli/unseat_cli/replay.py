@@ -83,7 +83,7 @@ class _Log:
 
     def __init__(self, bus: Archive, replay: Replay, points: list[_Point], end: float) -> None:
         self._bus, self._replay, self._end = bus, replay, end
-        self._start, *self._ahead = (point.pointer for point in points)
+        self._start, *self._ahead = (point.pointer for point in points if point is points[0] or point.time <= end)
         self._epochs, self._serial = [self._start.epoch], self._start.serial
         self._exact_in: str | None = self._start.epoch  # the epoch in which the cluster is known to be right
 
@@ -95,6 +95,8 @@ class _Log:
                     await self._pass(self._ahead.pop(0))
                 if not self._take(entry):
                     return
+        for pointer in self._ahead:
+            await self._pass(pointer)
 
     def _take(self, entry: Entry) -> bool:
         """Whether it lies before the end."""

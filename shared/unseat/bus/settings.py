@@ -1,11 +1,14 @@
 """How to reach NATS, and what it should keep."""
 
+import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from unseat.errors import InputError
+
+_CREDS = re.compile(r"BEGIN NATS USER JWT-*\n[-.\w]+\n.*BEGIN USER NKEY SEED-*\nSU[A-Z2-7]{56}\n", re.DOTALL | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Access:
     def client_options(self) -> dict[str, Any]:
         """The files are read for each connection, so that a rotated secret needs no restart."""
         password = _read("--nats-password-file", self.password_file) if self.password_file else self.password
-        if self.creds and not all(f"BEGIN {part}" in _read("--nats-creds", self.creds) for part in _CREDS_PARTS):
+        if self.creds and not _CREDS.search(_read("--nats-creds", self.creds)):
             raise InputError(f"--nats-creds {self.creds}: it does not hold a user's JWT and NKey seed")
         return {"user": self.user, "password": password, "user_credentials": self.creds, "tls": self._tls()}
 
@@ -51,16 +54,13 @@ class Storage:
     size: int | None = None
 
 
-_CREDS_PARTS = ("NATS USER JWT", "USER NKEY SEED")
-
-
 def _why(error: OSError, expected: str) -> str:
     return f"it is not {expected}" if isinstance(error, ssl.SSLError) else str(error.strerror)
 
 
 def _read(flag: str, path: str) -> str:
     try:
-        text = Path(path).read_text(encoding="utf-8").rstrip("\r\n")
+        text = Path(path).read_bytes().decode().rstrip("\r\n")
     except OSError as error:
         raise InputError(f"{flag} {path}: {error.strerror}") from error
     except UnicodeDecodeError:

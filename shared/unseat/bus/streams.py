@@ -47,18 +47,17 @@ def _carried_over(found: Config, default: Config) -> Config:
     return {key: default[key] for key in ("max_age", "description", *(["max_msgs"] if unlimited else []))}
 
 
-async def _config(link: Link, name: str) -> Config | None:
+async def _info(link: Link, name: str) -> dict[str, Any] | None:
     try:
-        config: Config = (await link.call(f"STREAM.INFO.{name}"))["config"]
+        return await link.call(f"STREAM.INFO.{name}")
     except Refused as error:
         if error.code == STREAM_NOT_FOUND:
             return None
         raise
-    return config
 
 
 async def require(link: Link, cluster: str) -> None:
-    if not await _config(link, f"unseat-{cluster}-log"):
+    if not await _info(link, f"unseat-{cluster}-log"):
         raise Unavailable(
             f"{link.where} holds no cluster named {cluster!r}; check --cluster, and that a watcher has run"
         )
@@ -68,7 +67,11 @@ async def provide(link: Link, cluster: str, storage: Storage) -> None:
     """Where permissions leave this to the watcher, the other services wait for it."""
     for default, share in _defaults(cluster):
         name, asked = default["name"], _asked(storage, share)
-        found = await _config(link, name)
+        info = await _info(link, name)
+        found = info["config"] if info else None
+        if info and (storage.replicas or 1) > 1 and not info.get("cluster", {}).get("name"):
+            # A lone server refuses this for a new stream, but 2.9 takes it as a change and keeps one copy.
+            raise Unavailable(f"{link.where}: replicas > 1 not supported in non-clustered mode, for the stream {name}")
         try:
             if found is None:
                 await link.call(f"STREAM.CREATE.{name}", **default | asked)

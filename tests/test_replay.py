@@ -1,0 +1,87 @@
+"""A policy run over a history, on that history's clock."""
+
+from msgspec.structs import replace
+
+from tests.support.build import TAINTS, policy
+from tests.support.recording import decision
+from tests.support.world import MAINTENANCE, START, World
+from unseat.messages import Cause, Move, MovesChanged
+from unseat_cli.replay_engine import Replay, compare
+from unseat_evictor.gate import Terms
+
+DAY = 86400
+
+
+def begin(plugins=None, settings=None, since=START, pods="a1"):
+    world = World("a1", "a2")
+    pods = world.deploy("web", pods)
+    return Replay(Terms(policy(plugins or {TAINTS: {}}, settings), 300), world.cluster, START, since), pods
+
+
+def taint(replay, seconds, *taints):
+    replay.change(replace(replay.cluster.nodes["a1"], taints=taints), False, START + seconds)
+
+
+def verdicts(replay, seconds=DAY):
+    replay.finish(START + seconds)
+    return {each.pod: (each.verdict, round(each.time - START)) for each in replay.furthest.values()}
+
+
+def test_settling_runs_on_the_recorded_clock():
+    replay, _ = begin(settings={"settle": "10m"})
+    taint(replay, 100, MAINTENANCE)
+    taint(replay, 600)
+    taint(replay, 1000, MAINTENANCE)
+    assert verdicts(replay) == {"default/web-0": ("evict", 1601)}
+
+
+def test_a_violation_that_never_settles_is_no_difference():
+    replay, _ = begin(settings={"settle": "10m"})
+    taint(replay, 100, MAINTENANCE)
+    taint(replay, 600)
+    assert verdicts(replay) == {"default/web-0": ("wait", 101)}
+    assert [pair.differs for pair in compare(replay, [])] == [False]
+
+
+def test_age_comes_due_without_any_event():
+    replay, _ = begin({"PodLifeTime": {"maxPodLifeTimeSeconds": DAY + 3600}})
+    assert verdicts(replay, 3000) == {}
+    verdict, when = verdicts(replay)["default/web-0"]
+    assert (verdict, when // 10) == ("evict", 360)
+
+
+def test_what_ended_before_the_span_is_left_out_and_what_lasted_into_it_has_settled():
+    replay, _ = begin(settings={"settle": "10m"}, since=START + 5000)
+    taint(replay, 100, MAINTENANCE)
+    taint(replay, 4900)
+    assert verdicts(replay) == {}
+
+    replay, _ = begin(settings={"settle": "10m"}, since=START + 5000)
+    taint(replay, 100, MAINTENANCE)
+    assert verdicts(replay) == {"default/web-0": ("evict", 5000)}
+
+
+def test_an_eviction_milliseconds_after_its_cause_is_found_again_and_its_sibling_waits():
+    replay, (first, _) = begin(pods="a1 a1")
+    taint(replay, 100, MAINTENANCE)
+    move = Move(first, "Deployment/web", Cause("main", TAINTS, first.owner_uid), "taint", "", START + 100.01)
+    replay.moves_changed(MovesChanged("token", (move,)))
+    replay.change(replace(first, terminating=True), False, START + 100.02)
+    assert verdicts(replay) == {"default/web-0": ("evict", 100), "default/web-1": ("wait", 100)}
+
+
+def test_a_pod_that_somebody_else_removes_at_once_is_judged_first():
+    replay, (pod,) = begin()
+    taint(replay, 100, MAINTENANCE)
+    replay.change(pod, True, START + 100.01)
+    assert verdicts(replay) == {"default/web-0": ("evict", 100)}
+
+
+def test_a_verdict_from_before_the_span_stands_unless_it_was_withdrawn():
+    replay, (pod,) = begin(since=START + 5000)
+    taint(replay, 100, MAINTENANCE)
+    replay.finish(START + DAY)
+    would = decision(pod.path, when=START + 100, uid=pod.uid, dry_run=True)
+    long_gone = decision("default/other", "spare", START)
+    assert [pair.differs for pair in compare(replay, [would, long_gone])] == [False]
+    assert [pair.recorded for pair in compare(replay, [would, replace(would, verdict="withdrawn")])] == [None]
