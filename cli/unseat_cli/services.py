@@ -1,6 +1,8 @@
 """`unseat watcher`, `planner`, `evictor` and `run`. Each imports only the services that it runs."""
 
 import logging
+import math
+import time
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -27,6 +29,8 @@ from unseat_cli.reloading import PolicyFile, Rebuilt
 if TYPE_CHECKING:
     from unseat.kube.api import Api
     from unseat.kube.lease import Lease
+    from unseat_evictor.dry_run import DryRun
+    from unseat_evictor.service import Evictor
 
 _BUILD = Gauge(
     "descheduler_build_info",
@@ -104,10 +108,11 @@ class _Process:
             window=max(window, args.once_timeout) if once else window,  # the policy's limits hold for the whole run
             background=upstream.in_background(args),
             cluster=args.cluster,
+            created_by=time.time() if once else math.inf,
         )
         lease = self._lease(api, "evictor") if api else None
 
-        def build(policy: Policy) -> Service:
+        def build(policy: Policy) -> "Evictor | DryRun":
             if api and lease:
                 from unseat_evictor.service import Evictor
 
@@ -124,9 +129,7 @@ class _Process:
         evictor = Rebuilt(file, build)
         self.services.append(evictor)
         if once:
-            self.until = partial(
-                until_done, lambda: getattr(evictor.service, "status", None), not_ready, args.once_timeout
-            )
+            self.until = partial(until_done, lambda: evictor.service.status, not_ready, args.once_timeout)
 
     def _lease(self, api: "Api", service: str) -> "Lease":
         from unseat.kube.lease import EVICTOR_OF, Lease, lease_name

@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from prometheus_client import REGISTRY, Counter, Gauge, Histogram, Metric
+from prometheus_client import REGISTRY, Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
@@ -15,7 +15,7 @@ from unseat_evictor.brakes import BRAKES
 MOST_SERIES = 2000
 _STATUS_SECONDS = 15
 _LIMITS = {"Total": "a descheduling cycle", "PerNode": "node", "PerNamespace": "namespace"}
-API_ERRORS = ("denied", "forbidden", "refused", "throttled", "pdb-refused", "api-error")
+_API_ERRORS = ("denied", "forbidden", "refused", "throttled", "pdb-refused", "api-error")
 
 
 class _Tally(Collector):
@@ -41,15 +41,21 @@ class _Tally(Collector):
 
 
 class _Status(Collector):
-    """Says nothing in a standby, or in a leader that has been deposed, so that only the active evictor is heard."""
+    """A deposed leader must not go on reporting what it last knew."""
 
     def __init__(self) -> None:
         self.latest: EvictorStatus | None = None
         REGISTRY.register(self)
 
     def collect(self) -> Iterator[Metric]:
-        status = self.latest
-        if status is None or time.time() - status.time > _STATUS_SECONDS:
+        status = self.latest if self.latest and time.time() - self.latest.time < _STATUS_SECONDS else None
+        moves = status.moves if status else 0
+        yield GaugeMetricFamily("unseat_open_moves", "Moves whose replacement is not ready yet", moves)
+        brakes = GaugeMetricFamily("unseat_brake", "1 while a brake is on", labels=["brake"])
+        for name in BRAKES:
+            brakes.add_metric([name.removeprefix("brake-")], status is not None and name in status.brakes)
+        yield brakes
+        if status is None:
             return
         yield GaugeMetricFamily("unseat_lag_seconds", "From the watcher's seeing an event to our reading", status.lag)
         yield GaugeMetricFamily("unseat_planners", "Planners that are heard", len(status.planners))
@@ -82,8 +88,6 @@ _REACTION = Histogram(
     buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 11, 15, 30, 60, 130, 310, 900, 3600),
 )
 _STATUS = _Status()
-OPEN_MOVES = Gauge("unseat_open_moves", "Moves whose replacement is not ready yet")
-BRAKE = Gauge("unseat_brake", "1 while a brake is on", ["brake"])
 
 
 def count(decision: Decision) -> None:
@@ -111,12 +115,8 @@ def _result(decision: Decision) -> str | None:
     if decision.reason == "limit":
         per = next((per for name, per in _LIMITS.items() if f"maxNoOfPodsToEvict{name}" in decision.detail), "node")
         return f"maximum number of evicted pods per {per} reached"
-    return "error" if decision.reason in API_ERRORS else None
+    return "error" if decision.reason in _API_ERRORS else None
 
 
 def observe(status: EvictorStatus) -> None:
     _STATUS.latest = status
-    OPEN_MOVES.set(status.moves)
-    engaged = {name.removeprefix("brake-") for name in status.brakes}
-    for name in (each.removeprefix("brake-") for each in BRAKES):
-        BRAKE.labels(name).set(name in engaged)

@@ -12,9 +12,6 @@ from unseat.errors import Unavailable
 from unseat.messages import Decision, EvictorStatus
 from unseat.runtime.supervision import Bell
 from unseat_evictor import metrics
-from unseat_evictor.metrics import BRAKE, OPEN_MOVES
-
-__all__ = ["BRAKE", "OPEN_MOVES", "Reporter"]
 
 _LOGGED = ("pod", "uid", "node", "workload", "profile", "strategy", "reason", "target", "landed", "policy", "detail")
 _DEBUGGED = ("halted", "lag", "planned", "waiting", "moves", "held")

@@ -1,0 +1,143 @@
+"""`unseat explain`: from a snapshot as a user runs it, and the stories that it makes of a history."""
+
+import json
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from unseat.messages import Cause, Decision, EvictorStatus, Move, Trigger
+from unseat.model import Condition, Pod
+from unseat_cli.explain.remedies import CAUSES, OBSTACLES
+from unseat_cli.explain.stories import Departure, Story, recorded
+
+POD = Pod("u1", "web-1", "shop", node="n1")
+EVICT = Decision(60, "evict", POD.path, "u1", "n1", "Deployment/web", "main", "Taints", "cordon", "n1 is cordoned")
+WAIT = replace(EVICT, time=0, verdict="wait", reason="pdb", policy="old")
+WITHDRAWN = replace(WAIT, verdict="withdrawn", reason="withdrawn")
+EVICTOR = EvictorStatus(0, "e1", "old")
+
+
+@pytest.fixture
+def explain(unseat, examples):
+    files = ("--policy-config-file", examples / "policy.yaml", "--snapshot", examples / "cluster.yaml")
+    return lambda line: unseat("explain", *line.split(), *files)
+
+
+def tell(*decisions, pod=POD, departure=None, move=None, status=EVICTOR):
+    return recorded(Story(POD.path, "u1", "n1", "Deployment/web", decisions=[*decisions]), pod, departure, move, status)
+
+
+def removed_for(reason):
+    return Departure(120, replace(POD, terminating=True, conditions=(Condition("DisruptionTarget", "True", reason),)))
+
+
+def test_why_a_pod_waits_and_what_would_unblock_it(explain):
+    title, why, remedy = explain("shop/db-1").out.splitlines()
+    assert title == "shop/db-1 (StatefulSet/db, on node-1)"
+    assert why.startswith("  It is waiting to be evicted, for RemovePodsViolatingNodeTaints")
+    assert why.endswith("but PodDisruptionBudget shop/db allows no further disruption.")
+    assert remedy.strip() == OBSTACLES["pdb"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "shop/deployment/web",
+        "shop/Deployment/web",
+        "shop/web",
+        "deploy/web",
+        "deployments.apps/web -n shop",
+        "-n shop deployment web",
+    ],
+)
+def test_a_workload_in_any_spelling(explain, line):
+    pods = json.loads(explain(f"{line} -o json").out)["pods"]
+    assert [(each["pod"], each["state"]) for each in pods] == [
+        ("shop/web-1", "would-evict"),
+        ("shop/web-2", "unopposed"),
+    ]
+
+
+@pytest.mark.parametrize("line", ["shop/cache-1", "cache-1 -n shop", "po/cache-1", "shop/pods/cache-1 -n shop"])
+def test_a_pod_in_any_spelling(explain, line):
+    [pod] = json.loads(explain(f"{line} -o json").out)["pods"]
+    assert (pod["pod"], pod["state"], pod["reason"]) == ("shop/cache-1", "spared", "min-replicas")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("shop/web-9", "there is no pod of shop/web-9 in the cluster"),
+        ("shop/sts/web", "there is no pod of"),
+        ("deploy/web -n other", "there is no pod of"),
+        ("shop/deploy/web -n other", "is not in the --namespace other"),
+        ("shop/", "is not NAMESPACE/POD"),
+        ("a/b/c/d", "is not NAMESPACE/POD"),
+    ],
+)
+def test_what_names_nothing(explain, line, message):
+    result = explain(line)
+    assert (result.code, message in result.err) == (2, True)
+
+
+def test_it_needs_a_bus_or_a_policy(unseat):
+    assert "give --nats-url" in unseat("explain", "a/b").err
+    assert "need --policy-config-file" in unseat("explain", "a/b", "--snapshot=s").err
+
+
+def test_every_reason_in_the_manual_has_a_sentence(examples):
+    section = (examples.parent / "docs/evictor.md").read_text().partition("## Reason codes")[2]
+    rows = [line.split("|") for line in section.partition("\n| `moved`")[0].splitlines() if line.startswith("|")]
+    documented = {code for row in rows for code in re.findall(r"`([-a-z]+)`", row[2])}
+    assert len(documented) > 50
+    assert documented - CAUSES.keys() - OBSTACLES.keys() == set()
+
+
+def test_an_eviction_and_its_outcome():
+    eviction = replace(EVICT, target="n2", trigger=Trigger("cordoned", 0, "Node", "n1"))
+    outcome = replace(EVICT, time=120, verdict="futile", reason="timeout", detail="it was not ready in time")
+    story = tell(WAIT, eviction, outcome, pod=None, departure=removed_for("EvictionByEvictionAPI"))
+    assert (story.state, story.outcome) == ("evicted", "futile")
+    assert story.sentences == [
+        "unseat evicted it at 1970-01-01T00:01:00Z, for Taints in the profile main: n1 is cordoned.",
+        "The objection arose when Node n1 was cordoned, at 1970-01-01T00:00:00Z.",
+        "Its replacement was expected to go to n2.",
+        "The move was futile at 1970-01-01T00:02:00Z: it was not ready in time.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reason", "who"),
+    [("EvictionByEvictionAPI", "another client"), ("PreemptionByScheduler", "the scheduler"), ("", "deleted without")],
+)
+def test_another_removed_it(reason, who):
+    story = tell(replace(EVICT, dry_run=True), pod=None, departure=removed_for(reason))
+    assert (story.state, story.sentences[0]) == ("left", "It was not unseat that evicted it.")
+    assert who in story.sentences[1]
+    assert story.sentences[2].startswith("A dry run would have evicted it")
+
+
+def test_it_denies_nothing_that_may_have_been_its_own_doing():
+    departure = removed_for("EvictionByEvictionAPI")
+    unconfirmed = Move(POD, "Deployment/web", Cause("main", "Taints", "n1"), "cordon", "", 0, "unsure")
+    assert tell(pod=departure.pod, departure=departure, move=unconfirmed).state == "evicting"
+    for story in (tell(pod=departure.pod), tell(replace(WAIT, reason="denied"), pod=None, departure=departure)):
+        assert story.state == "left"
+        assert "not unseat" not in " ".join(story.sentences)
+
+
+@pytest.mark.parametrize(
+    ("decisions", "status", "state"),
+    [
+        ([WAIT], EVICTOR, "waiting"),
+        ([WAIT], None, "waiting"),
+        ([WAIT, WITHDRAWN], EVICTOR, "unopposed"),
+        ([WAIT, replace(WITHDRAWN, strategy="Another")], EVICTOR, "waiting"),
+        ([WAIT], replace(EVICTOR, policy="new"), "unopposed"),
+        ([WAIT, replace(EVICT, dry_run=True)], EVICTOR, "waiting"),
+        ([WAIT, replace(EVICT, dry_run=True)], replace(EVICTOR, dry_run=True), "would-evict"),
+    ],
+)
+def test_only_an_objection_that_stands_is_given(decisions, status, state):
+    assert tell(*decisions, status=status).state == state
