@@ -3,8 +3,11 @@
 from msgspec.structs import replace
 
 from tests.support.build import TAINTS, policy
+from tests.support.random_worlds import placement_plugins, random_world
 from tests.support.recording import decision
+from tests.support.simulation import Simulation
 from tests.support.world import MAINTENANCE, START, World
+from unseat.cluster import Cluster
 from unseat.messages import Cause, Move, MovesChanged
 from unseat_cli.replay_engine import Replay, compare
 from unseat_evictor.gate import Terms
@@ -85,3 +88,38 @@ def test_a_verdict_from_before_the_span_stands_unless_it_was_withdrawn():
     long_gone = decision("default/other", "spare", START)
     assert [pair.differs for pair in compare(replay, [would, long_gone])] == [False]
     assert [pair.recorded for pair in compare(replay, [would, replace(would, verdict="withdrawn")])] == [None]
+
+
+def replay_a_real_run(seed):
+    """Of the pods that were evicted, or that the replay would evict: how many there are, and on how many they agree."""
+    world = random_world(seed, replicas=(1, 8))
+    rules = policy(placement_plugins(world.random) | {"DefaultEvictor": {"nodeFit": True}}, {"settle": "5s"})
+    replay = Replay(Terms(rules, 300), Cluster(world.cluster.objects()), START, START)
+    simulation = Simulation(world, rules)
+    world.listeners.append(lambda old, new: replay.change(new or old, new is None, world.now))
+    set_move = simulation.engine.set_move
+
+    def announce(uid, move):
+        set_move(uid, move)
+        replay.moves_changed(MovesChanged("token", (move,)) if move else MovesChanged("token", closed=(uid,)))
+
+    simulation.engine.set_move = announce
+
+    def catch_up():
+        """A real evictor announces a landing at once, and not a step later."""
+        before = None
+        while before != (before := simulation.position):
+            world.schedule()
+            simulation.react()
+
+    simulation.run(40, each=catch_up)
+    replay.finish(world.now)
+    sides = [
+        [bool(each and each.verdict == "evict") for each in pair] for pair in compare(replay, simulation.decisions)
+    ]
+    return sum(map(any, sides)), sum(map(all, sides))
+
+
+def test_the_same_policy_finds_nearly_all_the_same_evictions():
+    either, both = map(sum, zip(*map(replay_a_real_run, range(20)), strict=True))
+    assert both >= 0.95 * either > 40  # moves that compete may be made in another order

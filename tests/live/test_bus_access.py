@@ -136,6 +136,21 @@ async def test_each_subject_is_for_its_owner_alone(serve):
             pass
 
 
+@pytest.mark.anyio
+async def test_a_reader_cannot_have_one_stream_delivered_into_another(serve):
+    server, decisions, target = serve(users("default")).server, "unseat-default-decisions", "unseat.default.plan.x"
+    async with as_user(server, "watcher")(), as_user(server, "evictor")() as evictor:
+        await send(evictor, [decision("shop/web")])
+        async with as_user(server, "auditor")() as bus:
+            await bus.client.subscribe(target)
+            await bus.client.flush()
+            assert "permissions violation for subscription" in str(bus.client.last_error)
+            config = {"deliver_subject": target, "ack_policy": "none"}
+            made = await bus._link.call(f"CONSUMER.CREATE.{decisions}", stream_name=decisions, config=config)
+            info = await bus._link.call(f"CONSUMER.INFO.{decisions}.{made['name']}")
+            assert (info["num_pending"], info.get("push_bound"), await bus.bounds()) == (1, None, (0, 0))
+
+
 def test_tls_with_a_client_certificate_and_a_password(serve, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("server", "client"):
