@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
         what = "Paused: {} begins no more evictions" if lease.paused else "Resumed: {} may evict again"
         print(f"{what.format(f'the evictor {plain(lease.holder)}')}. Its Lease is {lease.path}.")
     else:
-        print(f"No evictor is running. One that takes the Lease {lease.path} will ", end="")
+        print(f"No running evictor holds the Lease {lease.path}. One that takes it will ", end="")
         print("start paused." if lease.paused else "not be paused.")
         if not args.namespace:
             print("An evictor in a pod uses that pod's namespace; if it is another, give it with --namespace.")

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.json import Decoder
 
 from unseat.bus import Bus
-from unseat.errors import InputError
+from unseat.errors import InputError, Unavailable
 from unseat.messages import (
     MOVE_RECORDS,
     EvictorStatus,
@@ -25,7 +25,7 @@ from unseat.units import format_duration, format_time
 from unseat_cli import records
 from unseat_cli.flags.bus import connector
 from unseat_cli.leases import SeenLease, find
-from unseat_cli.terminal import plain, table
+from unseat_cli.terminal import plain, table, warn
 from unseat_evictor.records import History
 
 _LISTEN_SECONDS = 2.5  # a little over the time between a planner's heartbeats
@@ -87,11 +87,15 @@ async def _read_leases(args: Namespace, report: Report) -> None:
 
     try:
         async with connect(args.kubeconfig) as api:
-            for service, name in (("watcher", None), ("evictor", args.lease)):
-                found = await find(api, args.cluster, service, args.namespace, name)
-                report.leases[service] = [each for each in found if args.namespace in (None, each.namespace)]
+            found = {"evictor": await find(api, args.cluster, "evictor", args.namespace, args.lease)}
+            try:
+                found = {"watcher": await find(api, args.cluster, "watcher", args.namespace)} | found
+            except Unavailable as error:  # whoever may pause need not be allowed to see this one
+                warn(str(error))
     except InputError as error:
         raise InputError(f"{error}{'' if args.nats_url else '; or give --nats-url, to ask the bus'}") from error
+    for service, leases in found.items():
+        report.leases[service] = [each for each in leases if args.namespace in (None, each.namespace)]
 
 
 def as_json(report: Report) -> dict[str, object]:
@@ -120,8 +124,8 @@ def sections(report: Report) -> Iterator[str]:
         yield from _from_the_bus(report)
     leases = [(service, each) for service, found in report.leases.items() for each in found]
     if leases:
-        rows = [(each.path, service, each.holder or "nobody", each.paused and "paused") for service, each in leases]
-        yield table([("LEASE", "SERVICE", "LEADER", "PAUSE"), *((*row[:3], row[3] or None) for row in rows)])
+        rows = [(each.path, service, each.holder or "nobody", "paused" * each.paused) for service, each in leases]
+        yield table([("LEASE", "SERVICE", "LEADER", "PAUSE"), *rows])
     elif report.leases:
         yield "No Lease was found: unseat has not run here under this --cluster, or only as a dry run."
     if not report.on_bus:

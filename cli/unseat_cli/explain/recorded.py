@@ -11,10 +11,11 @@ from unseat.cluster import Cluster
 from unseat.messages import MOVE_RECORDS, Decision, EvictorStatus, Move
 from unseat.model import Pod
 from unseat.workloads import workload_name
-from unseat_cli import history, records
+from unseat_cli import records
 from unseat_cli.explain.stories import Departure, Story, is_leaving, recorded
 from unseat_cli.explain.subjects import Subject
 from unseat_cli.flags.bus import connector
+from unseat_cli.history import current_view, each_decision, pod_events
 from unseat_cli.terminal import progress
 
 
@@ -32,7 +33,7 @@ def from_the_bus(args: Namespace, subject: Subject) -> tuple[list[Story], list[s
 
 async def _stories(bus: Bus, subject: Subject, status: EvictorStatus | None) -> list[Story]:
     # In this order, so that a pod which we evict meanwhile is not seen gone before its move or decision is seen.
-    cluster = await history.current_view(bus)
+    cluster = await current_view(bus)
     namespace = None if None in subject.namespaces else next(iter(subject.namespaces))
     departures = await _departures(bus, cluster, subject, namespace)
     moves = {move.pod.uid: move for move in await records.read(bus, MOVE_RECORDS, Move)}
@@ -40,7 +41,7 @@ async def _stories(bus: Bus, subject: Subject, status: EvictorStatus | None) -> 
     pods |= {uid: pod for uid, pod in cluster.pods.items() if subject.covers_pod(cluster, pod)}
     stories = {uid: Story(pod.path, uid, pod.node, workload_name(cluster, pod)) for uid, pod in pods.items()}
     decided: defaultdict[str, list[Decision]] = defaultdict(list)
-    for decision in await history.decisions(bus, namespace=namespace):
+    async for decision in each_decision(bus, namespace=namespace):
         if decision.uid in pods or subject.covers_decision(decision):
             decided[decision.uid].append(decision)
     for uid, decisions in decided.items():
@@ -55,7 +56,7 @@ async def _stories(bus: Bus, subject: Subject, status: EvictorStatus | None) -> 
 async def _departures(bus: Bus, cluster: Cluster, subject: Subject, namespace: str | None) -> dict[str, Departure]:
     """When each pod began to leave, and its last state, which says who removed it."""
     departures: dict[str, Departure] = {}
-    async for event in history.pod_events(bus, namespace):
+    async for event in pod_events(bus, namespace):
         pod = event.object
         if isinstance(pod, Pod) and (event.what == "removed" or is_leaving(pod)) and subject.covers_pod(cluster, pod):
             departures[pod.uid] = Departure(departures[pod.uid].time if pod.uid in departures else event.time, pod)
