@@ -1,0 +1,165 @@
+import asyncio
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import nats
+
+from tests.deploy.chart import helm
+from tests.live.release import Release
+from tests.support.build import TAINTS, policy_file
+from unseat_cli.lab import manifests
+from unseat_cli.lab.client import Refused
+from unseat_cli.lab.processes import wait_for
+
+SERVICES = ("watcher", "planner", "evictor")
+HOLD = {"key": "unseat/hold", "value": "lab", "effect": "NoSchedule"}
+OTHER = {"key": "dedicated", "effect": "PreferNoSchedule"}
+
+
+def values(dry_run, hold_nodes=False, **more):
+    policy = policy_file({TAINTS: {}}, {"holdNodes": hold_nodes})
+    return {"dryRun": dry_run, "cluster": "lab", "deschedulerPolicy": policy, **more}
+
+
+def is_forbidden(client, method, path, body=None):
+    try:
+        client.call(method, path, body)
+    except Refused as refusal:
+        return refusal.code == 403
+    return False
+
+
+def audit(release):
+    password = release.processes.folder / "auditor"
+    password.write_text(release.data("secrets", "unseat-nats")["auditor"])
+    login = [
+        f"--nats-url={release.nats_url}",
+        "--cluster=lab",
+        "--nats-user=auditor",
+        f"--nats-password-file={password}",
+    ]
+    done = subprocess.run([sys.executable, "-m", "unseat_cli", "audit", "-o", "json", *login], stdout=subprocess.PIPE)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+async def may_publish(release, user, subjects):
+    errors = []
+
+    async def note(error):
+        errors.append(str(error))
+
+    password = release.data("secrets", "unseat-nats")[user]
+    async with await nats.connect(release.nats_url, user=user, password=password, error_cb=note) as client:
+        for subject in subjects:
+            await client.publish(subject, b"")
+        await client.publish("forbidden", b"")  # the server answers in order
+        async with asyncio.timeout(30):
+            while not any('"forbidden"' in error for error in errors):
+                await asyncio.sleep(0.01)
+    return [subject for subject in subjects if not any(f'"{subject}"'.lower() in error.lower() for error in errors)]
+
+
+def with_hook(release, command):
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(command)
+        pod = release.run_hook()
+        waiting.result()
+    release.client.call("DELETE", pod, {"gracePeriodSeconds": 0})  # no garbage collector runs here
+
+
+def taints(site, node):
+    return site.client.call("GET", f"/api/v1/nodes/{node}")["spec"].get("taints", [])
+
+
+def test_from_a_dry_run_to_an_eviction_to_uninstalling(site):
+    site.nodes("a1")
+    [web] = site.deploy("web", 1)
+    site.nodes("a2")
+    release = Release(site)
+    lax = manifests.manifest("v1", "Pod", "lax", spec=manifests.pod_spec())
+    assert is_forbidden(site.client, "POST", f"/api/v1/namespaces/{release.namespace}/pods", lax)
+    extras = {"planner": {"autoscaling": {"enabled": True}}, "service": {"enabled": True}, "ports": [{}]}
+
+    notes = release.apply(values(dry_run=True, **extras))
+    assert "is in a dry run" in notes and "no effect here: ports." in notes
+    passwords = release.data("secrets", "unseat-nats")
+    release.start_nats()
+    for name in SERVICES:
+        release.start(name)
+    release.wait_for_probes("nats", *SERVICES)
+    site.client.change_node("a1", unschedulable=True)
+    wait_for("the dry run's verdict", lambda: "dry run: evict" in site.processes.log("evictor"))
+    assert site.evicted() == []
+
+    release.apply(values(dry_run=False, hold_nodes=True, **extras))
+    assert release.data("secrets", "unseat-nats") == passwords
+    release.kill("evictor")
+    for name in ("watcher", "planner"):  # their pods stay, and see the new policy
+        release.mount(name)
+    wait_for("a new evictor pod", lambda: "--dry-run" not in release.pod("evictor")["spec"]["containers"][0]["args"])
+    release.start("evictor")
+    site.wait_for_placement("web", a2=1)
+    assert site.evicted() == [web]
+    wait_for(
+        "the outcome", lambda: (f"{site.name}/{web}", "moved") in [(d["pod"], d["verdict"]) for d in audit(release)]
+    )
+    wait_for(
+        "the Event", lambda: site.client.items(f"/api/v1/namespaces/{site.name}/events?fieldSelector=reason={TAINTS}")
+    )
+    logs = "".join(map(site.processes.log, ("nats", *SERVICES)))
+    assert not any(password in logs for password in passwords.values())
+    # A service that starts before the watcher tries to create the streams, and then waits.
+    assert [line for line in logs.splitlines() if "Violation" in line and ".STREAM.CREATE." not in line] == []
+
+    watcher, evictor = release.client_of("watcher"), release.client_of("evictor")
+    name = site.kubelet.ready("web")[0]["metadata"]["name"]
+    pod, lease = f"/api/v1/namespaces/{site.name}/pods/{name}", "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
+    assert is_forbidden(watcher, "POST", f"{pod}/eviction", manifests.manifest("policy/v1", "Eviction", name))
+    assert is_forbidden(watcher, "PATCH", "/api/v1/nodes/a1", {})
+    assert is_forbidden(watcher, "PUT", lease.format(release.namespace, "unseat-lab-evictor"), {})
+    assert is_forbidden(evictor, "DELETE", pod)
+    assert is_forbidden(evictor, "GET", "/api/v1/pods")
+    assert not is_forbidden(evictor, "PATCH", "/api/v1/nodes/a1", {})
+    for client in (watcher, evictor):
+        assert is_forbidden(client, "GET", f"/api/v1/namespaces/{release.namespace}/secrets/unseat-nats")
+
+    release.kill(*SERVICES)
+    subjects = {
+        "watcher": ["unseat.lab.event.pod.added.x"],
+        "planner": ["unseat.lab.plan.x"],
+        "evictor": ["unseat.lab.decision.evict.x", "$KV.unseat-lab.move.x"],
+        "auditor": [],
+    }
+    nobodys = ["unseat.other.event.pod.added.x", "$JS.API.STREAM.DELETE.unseat-lab-decisions"]
+    tried = [subject for own in subjects.values() for subject in own] + nobodys
+    assert {user: asyncio.run(may_publish(release, user, tried)) for user in subjects} == subjects
+
+    site.client.change_node("a2", taints=[OTHER, HOLD])  # as a crashed evictor leaves it
+    site.nodes("a3")
+    with_hook(release, lambda: helm("uninstall", *release.target))
+    assert taints(site, "a2") == [OTHER]
+    roles = site.client.items("/apis/rbac.authorization.k8s.io/v1/clusterroles")
+    assert [role for role in roles if role["metadata"]["name"].startswith(release.namespace)] == []
+
+
+def test_a_single_pod_evicts_and_turning_holds_off_lifts_them(site):
+    site.nodes("a1")
+    web = site.deploy("web", 1)
+    site.nodes("a2")
+    release = Release(site)
+
+    release.apply(values(dry_run=False, hold_nodes=True, mode="single"))
+    release.start("run")
+    release.wait_for_probes("run")
+    site.client.change_node("a1", unschedulable=True)
+    site.wait_for_placement("web", a2=1)
+    assert site.evicted() == web
+
+    release.kill("run")
+    site.client.change_node("a2", taints=[HOLD])
+    site.nodes("a3")
+    with_hook(release, lambda: release.apply(values(dry_run=False, mode="single")))
+    assert taints(site, "a2") == []
+    assert is_forbidden(release.client_of("run"), "PATCH", "/api/v1/nodes/a1", {})
