@@ -7,7 +7,9 @@ demo: .venv/installed
 	$(BIN)/unseat demo
 
 # The tests with a control plane mostly wait, so the others run beside them, at a lower priority.
+# Each process that a test starts would otherwise compile the source under PYTHONDONTWRITEBYTECODE.
 test: .venv/installed
+	@$(BIN)/python -m compileall -q shared services cli
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
