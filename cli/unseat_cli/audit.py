@@ -68,7 +68,7 @@ class _Audit:
         if self._after is None:
             self._after = max(await start_of(bus, self._selection.since, "decisions"), oldest - 1)
             if self._durable:
-                warn(f"no place is stored under the name {self._durable}, so this starts from the beginning")
+                warn(f"no place is stored under the name {self._durable}; starting afresh")
         if self._after > newest:
             warn("NATS has lost decisions since the last one was read; starting again from the oldest that it has")
             self._after = max(oldest - 1, 0)

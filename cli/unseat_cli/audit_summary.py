@@ -4,6 +4,8 @@ import json
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from unseat.bus import Bus, Connect
 from unseat.cluster import Cluster
 from unseat.messages import Decision, Event
@@ -64,6 +66,7 @@ class _Summary:
         self._outcomes: dict[str, str] = {}
         self._standing: dict[str, Decision] = {}  # verdicts from before the span, which held when it began
         self._ours: set[str] = set()
+        self._seen: set[str] = set()
         self.others: dict[str, Disruption] = {}
 
     def take_decision(self, decision: Decision) -> None:
@@ -72,7 +75,9 @@ class _Summary:
             self._ours.add(uid)
         if decision.time < selection.since:
             self._standing.pop(uid, None)
-            if _standing(decision):
+            if _standing(decision) not in (None, "evicted") and selection.matches(
+                replace(decision, time=selection.since)
+            ):
                 self._standing[uid] = decision
         elif selection.matches(decision):
             self.furthest[uid] = min(decision, self.furthest.get(uid, decision), key=_rank)
@@ -81,19 +86,26 @@ class _Summary:
 
     def take_event(self, event: Event) -> None:
         """After all decisions."""
+        if event.object.uid in self._standing:
+            self._seen.add(event.object.uid)
         if (gone := disruption(event)) and gone.pod.uid not in self._ours:
             self.others.setdefault(gone.pod.uid, gone)
 
+    @property
+    def needs_cluster(self) -> bool:
+        return bool(self._standing.keys() - self._seen or self.others.keys() - self.furthest.keys())
+
     def report(self, cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
         selection, others = self._selection, []
+        for uid, decision in self._standing.items():
+            if uid in self._seen or uid in cluster.pods:  # no verdict is withdrawn while the evictor is down
+                self.furthest[uid] = min(decision, self.furthest.get(uid, decision), key=_rank)
         for uid, (pod, time, how) in self.others.items():
-            said = self.furthest.get(uid) or self._standing.get(uid)
+            said = self.furthest.get(uid)
             workload = said.workload if said else workload_name(cluster, pod)
             wanted = not selection.verdicts or (said and said.verdict in selection.verdicts)
             if wanted and selection.since <= time <= selection.until and selection.covers(pod.path, workload, pod.node):
                 others.append((time, pod, workload, how, said))
-                if said:
-                    self.furthest[uid] = said
         counts: dict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
         for uid, decision in self.furthest.items():
             key = decision.pod.partition("/")[0], decision.workload
@@ -123,8 +135,8 @@ async def _gather(bus: Bus, selection: Selection) -> dict[str, list[dict[str, An
             if (events := events + 1) % 1000 == 1:
                 tell(f"Reading pod events, at {format_time(event.time)}")
         tell("Looking up workloads")
-        unnamed = summary.others.keys() - summary.furthest.keys()
-        return summary.report(await current_view(bus) if unnamed and await snapshots.latest(bus) else Cluster())
+        known = summary.needs_cluster and await snapshots.latest(bus)
+        return summary.report(await current_view(bus) if known else Cluster())
 
 
 async def show(connect: Connect, selection: Selection, output: str) -> None:

@@ -116,7 +116,7 @@ def test_following_goes_on_through_a_restart_of_nats(recording, processes):
 
 def test_the_summary_counts_pods_once_and_shows_what_others_evicted(recording):
     world = World("a1")
-    ours, agreed, spared, deleted = world.deploy("web", "a1 a1 a1 a1")
+    ours, agreed, spared, deleted, staying = world.deploy("web", "a1 a1 a1 a1 a1")
     (unnoticed,) = world.deploy("db", "a1")
     recording.snapshot(world.cluster)
 
@@ -125,6 +125,8 @@ def test_the_summary_counts_pods_once_and_shows_what_others_evicted(recording):
 
     recording.send(
         about(agreed, "evict", dry_run=True, when=time.time() - 7200),
+        about(staying, "evict", dry_run=True, when=time.time() - 7200),
+        decision("default/long-gone", "spare", when=time.time() - 7200),
         *(about(ours, verdict) for verdict in ("wait", "wait", "evict", "moved")),
         about(spared, "spare", reason="priority"),
         about(deleted, "wait"),
@@ -139,8 +141,8 @@ def test_the_summary_counts_pods_once_and_shows_what_others_evicted(recording):
     report = json.loads(recording.run("audit", "--summary", "--since", "1h", "-o", "json"))
     assert [{key: value for key, value in each.items() if value} for each in report["workloads"]] == [
         {"namespace": "default", "workload": "Deployment/db", "pods": 1, "evictedByOthers": 1},
-        {"namespace": "default", "workload": "Deployment/web", "pods": 4, "evictedByOthers": 2}
-        | {"evicted": 1, "wouldEvict": 1, "waited": 1, "spared": 1, "moved": 1},
+        {"namespace": "default", "workload": "Deployment/web", "pods": 5, "evictedByOthers": 2}
+        | {"evicted": 1, "wouldEvict": 2, "waited": 1, "spared": 1, "moved": 1},
     ]
     assert [(each["pod"], each["how"], each["verdict"]) for each in report["evictedByOthers"]] == [
         (agreed.path, "EvictionByEvictionAPI", "evict"),

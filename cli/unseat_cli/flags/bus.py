@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from unseat.errors import InputError
 from unseat.units import parse_duration, parse_quantity
 from unseat_cli.flags import values
+from unseat_cli.terminal import warn
 
 if TYPE_CHECKING:
     from unseat.bus import Connect
@@ -71,6 +72,9 @@ def connector(args: Namespace) -> "Connect":
     from unseat.bus.memory import MemoryBus
 
     if not args.nats_url:
+        for name, value in vars(args).items():
+            if value and name.startswith(("nats_", "retention")):
+                warn(f"--{name.replace('_', '-')} has no effect without --nats-url")
         return MemoryBus().connect
 
     from unseat.bus import jetstream

@@ -15,7 +15,7 @@ from unseat.bus.link import Link, Unanswered
 from unseat.errors import Unavailable
 
 _BATCH = 1000  # at most two are asked for, on their way or queued
-_SILENCE_SECONDS = 2
+_SILENCE_SECONDS = 3  # longer than between heartbeats, so that a reader at rest asks nothing
 _LINGER_SECONDS = 30  # the server drops a consumer that has asked for nothing for this long
 
 

@@ -145,8 +145,8 @@ class Link:
             cause = "JetStream is not enabled; start nats-server with -js"
             cause = cause if subject.startswith("$JS.") else f"no stream takes {subject}"
             exchange.end(Unavailable(f"{self.where}: {cause}"))
+        exchange.missing -= not exchange.replies[int(index)]
         exchange.replies[int(index)] = message.data
-        exchange.missing -= 1
         if not exchange.missing:
             exchange.end()
 
@@ -175,7 +175,10 @@ class Link:
                 exchange.timer.cancel()
 
     def _answer(self, reply: bytes) -> dict[str, Any]:
-        answer: dict[str, Any] = json.decode(reply)
+        try:
+            answer: dict[str, Any] = json.decode(reply, type=dict)
+        except ValueError:
+            raise Unavailable(f"{self.where}: something other than JetStream has answered") from None
         if error := answer.get("error"):
             raise Refused(f"{self.where}: {error.get('description')}", error.get("err_code", 0))
         return answer
