@@ -72,7 +72,7 @@ def _relabel(client, pods, seconds):
 def _reactions(client, trials, cycle_seconds):
     """From sending a taint until the API server's watch shows the node's probe terminating."""
     listed = client.call("GET", f"{_PROBES}?resourceVersion=0")
-    events, times = client.watch(_PROBES, listed["metadata"]["resourceVersion"]), []
+    events, times = client.watch(_PROBES, f"{listed['metadata']['resourceVersion']}&timeoutSeconds=900"), []
     for number, pod in enumerate(listed["items"][:trials]):
         meta, home = pod["metadata"], pod["spec"]["nodeName"]
         # The last eviction marked the same point of a cycle each time, so the pauses are spread over one.

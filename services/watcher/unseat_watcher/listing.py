@@ -14,7 +14,7 @@ from unseat.kube.api import Api, Query, Reply
 from unseat.model import AnyObject
 
 PAGE = 500
-FEW_ENOUGH_TO_PAGE = 10_000  # pages come from etcd, at a third of the speed of the API server's cache
+FEW_ENOUGH_TO_PAGE = 10_000  # pages come from etcd, which is much slower than the API server's cache
 _LARGEST_OBJECT = 900_000  # NATS takes 1 MiB a message
 _SEAM = b'},{"metadata":'
 _PART_BYTES = 2**17

@@ -80,7 +80,7 @@ class Watcher:
 
     async def _in_touch_again(self) -> None:
         while self._out_of_touch():
-            await anyio.sleep(0.02)
+            await anyio.sleep(0.05)
 
     async def _room(self) -> None:
         while self._publisher and self._publisher.backed_up:
