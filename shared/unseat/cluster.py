@@ -16,6 +16,7 @@ from unseat.spread import SpreadRule, spread_rules
 K = TypeVar("K")
 V = TypeVar("V", bound=Object)
 _ANY_NAMESPACE = "*"
+_NONE: dict[str, Any] = {}
 
 
 class Index(Generic[K, V]):
@@ -27,9 +28,12 @@ class Index(Generic[K, V]):
         return group.values() if group else ()
 
     def file(self, key: K, item: V, present: bool) -> None:
-        if present:
-            self.groups.setdefault(key, {})[item.uid] = item
-        elif (group := self.groups.get(key)) is not None:
+        group = self.groups.get(key)
+        if present and group:
+            group[item.uid] = item
+        elif present:
+            self.groups[key] = {item.uid: item}
+        elif group:
             group.pop(item.uid, None)
             if not group:
                 del self.groups[key]
@@ -63,15 +67,21 @@ class Usage:
     def of(cls, pods: Iterable[Pod]) -> "Usage":
         usage = cls()
         for pod in pods:
-            if not pod.finished:
-                demand = pod.resized or pod.template.demand
-                usage.pods += 1
-                usage.scored_cpu += demand.scored_cpu
-                usage.scored_memory += demand.scored_memory
-                usage.ports += pod.template.ports
-                for name, amount in demand.requests:
-                    usage.requests[name] = usage.requests.get(name, 0) + amount
+            usage.add(pod, 1)
         return usage
+
+    def add(self, pod: Pod, sign: int) -> None:
+        if pod.finished:
+            return
+        template, requests = pod.template, self.requests
+        demand = pod.resized or template.demand
+        self.pods += sign
+        self.scored_cpu += sign * demand.scored_cpu
+        self.scored_memory += sign * demand.scored_memory
+        for name, amount in demand.requests:
+            requests[name] = requests.get(name, 0) + sign * amount
+        for port in template.ports:
+            (self.ports.append if sign > 0 else self.ports.remove)(port)
 
 
 class Cluster:
@@ -138,16 +148,19 @@ class Cluster:
         uid = pod.uid
         self.pods[uid] = self.on_node.groups[pod.node][uid] = self.owned_by.groups[pod.owner_uid][uid] = pod
         self._in_namespace.groups[pod.namespace][uid] = pod
-        if old.labels is not pod.labels:
-            self._file_labels(old, False)
-        self._file_labels(pod, True)
+        for key, index in self._by_label.get(pod.namespace, _NONE).items():
+            before, after = old.labels.get(key), pod.labels.get(key)
+            if before != after and before is not None:
+                index.file(before, old, False)
+            if after is not None:
+                index.file(after, pod, True)
         self._file_traits(pod, True)
 
     def _file(self, item: AnyObject, present: bool) -> None:
         if isinstance(item, Pod):
             self._file_pod(item, present)
         elif isinstance(item, Node | model.Sample):
-            self.node_indexes.touch(item.name)
+            self.node_indexes.touch(item.name, itself=isinstance(item, Node))
             if isinstance(item, Node) and item.held_by is not None:
                 self.held = self.held | {item.name} if present else self.held - {item.name}
         elif isinstance(item, PodDisruptionBudget):
@@ -160,7 +173,10 @@ class Cluster:
         self.on_node.file(pod.node, pod, present)
         self.owned_by.file(pod.owner_uid, pod, present)
         self._in_namespace.file(pod.namespace, pod, present)
-        self._usage.pop(pod.node, None)
+        if usage := self._usage.get(pod.node):
+            usage.add(pod, 1 if present else -1)
+            if not usage.pods:
+                del self._usage[pod.node]
         self.node_indexes.touch(pod.node)
         self._file_labels(pod, present)
         if pod.namespace not in self._in_namespace.groups:
@@ -174,16 +190,17 @@ class Cluster:
                     index.file(pod.labels[key], pod, present)
 
     def _file_traits(self, pod: Pod, present: bool) -> None:
+        template = pod.template
         if pod.terminating:
             _keep(self.terminating, pod, present)
         if pod.annotations or self.evacuating:
             _keep(self.evacuating, pod, present and pod.evacuating)
-        for term in pod.template.terms:
+        for term in template.terms:
             self._note_keys(term.selector)
             for namespace in (_ANY_NAMESPACE,) if term.namespace_selector else term.namespaces:
                 _file_within(self._term_bearers, namespace, term, pod, present)
-        if pod.template.spread:
-            for rule in spread_rules(pod.namespace, pod.template):
+        if template.spread:
+            for rule in spread_rules(pod.namespace, template):
                 self._note_keys(rule.selector)
                 _file_within(self._spread_carriers, pod.namespace, rule, pod, present and pod.active)
 
@@ -194,24 +211,46 @@ class Cluster:
     def usage(self, node: str) -> Usage:
         return self._usage.get(node) or self._usage.setdefault(node, Usage.of(self.on_node[node]))
 
+    def has_sibling_on_its_node(self, pod: Pod) -> bool:
+        siblings = self.among(self.owned_by.groups.get(pod.owner_uid, _NONE), pod.node) if pod.node else ()
+        return any(each.uid != pod.uid and each.active for each in siblings)
+
     def domain(self, pod: Pod, key: str) -> str | None:
         node = self.nodes.get(pod.node)
         return node.labels.get(key) if node else None
 
+    def is_a_domain(self, node: str, key: str) -> bool:
+        """Whether no other node has its value for the key."""
+        index = self.node_indexes.get(("label", key), lambda each: each.labels.get(key))
+        return len(index.groups.get(index.values.get(node), ())) == 1
+
     def in_namespace(self, namespace: str) -> Collection[Pod]:
         return self._in_namespace[namespace]
 
-    def select(self, namespace: str, selector: Selector | None) -> list[Pod]:
-        candidates = self._in_namespace[namespace]
+    def select(self, namespace: str, selector: Selector | None, node: str | None = None) -> list[Pod]:
+        """With `node`, only those that are on it."""
+        candidates = self._in_namespace.groups.get(namespace)
         if selector is None or not candidates:
             return []
         for requirement in selector.requirements:
             if requirement.operator == "In":
                 index = self._label_index(namespace, requirement.key)
-                groups = [index[value] for value in set(requirement.values)]
-                if sum(map(len, groups)) < len(candidates):
-                    candidates = groups[0] if len(groups) == 1 else [pod for group in groups for pod in group]
-        return [pod for pod in candidates if selector.matches(pod.labels)]
+                groups = [index.groups.get(value, _NONE) for value in set(requirement.values)]
+                if sum(map(len, groups)) <= len(candidates):
+                    candidates = groups[0] if len(groups) == 1 else {u: p for group in groups for u, p in group.items()}
+        pods = candidates.values() if node is None else self.among(candidates, node)
+        # Siblings share one copy of their labels, and come in runs.
+        selected, labels, matches = [], None, False
+        for pod in pods:
+            if pod.labels is not labels:
+                labels, matches = pod.labels, selector.matches(pod.labels)
+            if matches:
+                selected.append(pod)
+        return selected
+
+    def among(self, pods: dict[str, Pod], node: str) -> list[Pod]:
+        """Those of the pods that are on the node."""
+        return [pods[uid] for uid in sorted(pods.keys() & self.on_node.groups.get(node, _NONE).keys())]
 
     def _label_index(self, namespace: str, key: str) -> Index[str, Pod]:
         indexes = self._by_label.setdefault(namespace, {})
@@ -233,15 +272,17 @@ class Cluster:
         by_label = term.namespace_selector
         return namespace in term.namespaces or bool(by_label and by_label.matches(self.namespace_labels(namespace)))
 
-    def selected_by(self, term: PodTerm) -> list[Pod]:
+    def selected_by(self, term: PodTerm, node: str | None = None) -> list[Pod]:
         namespaces = self._in_namespace.groups if term.namespace_selector else term.namespaces
-        return [pod for name in namespaces if self._looks_at(term, name) for pod in self.select(name, term.selector)]
+        return [
+            pod for name in namespaces if self._looks_at(term, name) for pod in self.select(name, term.selector, node)
+        ]
 
-    def terms_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, Collection[Pod]]]:
+    def terms_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, dict[str, Pod]]]:
         """Each affinity term that selects the pod, with the pods that bear it."""
         for namespace in (pod.namespace, _ANY_NAMESPACE):
             if index := self._term_bearers.get(namespace):
-                yield from ((term, index[term]) for term in index.groups if self.term_selects(term, pod))
+                yield from (each for each in index.groups.items() if self.term_selects(each[0], pod))
 
     def spread_rules_in(self, namespace: str) -> dict[SpreadRule, dict[str, Pod]]:
         """The constraints that active pods carry, with those pods."""

@@ -1,6 +1,7 @@
 """The parts of Kubernetes objects that decisions use. These are also the objects on the bus."""
 
 from functools import lru_cache
+from sys import intern
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec.structs import force_setattr
 from unseat.selectors import EVERYTHING, Selector, Value
 from unseat.wellknown import CONFIG_SOURCE, CORDON, DRAIN_TAINTS, EVICTION_IN_PROGRESS, HOLD, MIRROR, REQUEST_EVICT_ONLY
 
+FINISHED = ("Succeeded", "Failed")
 Resources = tuple[tuple[str, int], ...]
 
 
@@ -67,6 +69,9 @@ class Node(Object, frozen=True):
     cordoned: bool = False
     deleting: bool = False
     held_by: str | None = None  # the value of a hold, which is kept out of `taints` since it is no fault of the node
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "labels", {intern(key): intern(value) for key, value in self.labels.items()})
 
     @property
     def drain_taints(self) -> list[Taint]:
@@ -182,7 +187,9 @@ class OwnerRef(Value, frozen=True):
     api_version: str = ""
 
 
-class Condition(Value, frozen=True):
+class Condition(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Lighter than a Value, since each pod has several of its own."""
+
     type: str
     status: str
     reason: str = ""
@@ -199,14 +206,31 @@ class ContainerState(Value, frozen=True):
     exit_code: int | None = None
 
 
-@lru_cache(maxsize=65536)
+# Siblings are mostly alike, and one copy of what they share is a fraction of the memory. What is often a pod's own has
+# a small cache to itself, so that it pushes no template out.
+@lru_cache(maxsize=131072)
 def _shared(value: Any) -> Any:
     return value
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=4096)
 def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    return dict(pairs)
+    return {intern(key): intern(value) for key, value in pairs}
+
+
+@lru_cache(maxsize=256)
+def _shared_time(moment: float | None) -> float | None:
+    return moment
+
+
+@lru_cache(maxsize=256)
+def _shared_conditions(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+    return tuple(
+        [Condition(intern(c.type), intern(c.status), intern(c.reason), _shared_time(c.since)) for c in conditions]
+    )
+
+
+_NO_ANNOTATIONS: dict[str, str] = {}
 
 
 class Pod(Object, frozen=True):
@@ -230,10 +254,17 @@ class Pod(Object, frozen=True):
     containers: tuple[ContainerState, ...] = ()
 
     def __post_init__(self) -> None:
-        # Siblings are mostly alike, and one copy of what they share is a fraction of the memory.
-        for field in ("template", "owner", "owner_kinds", "conditions", "namespace", "node", "phase"):
-            force_setattr(self, field, _shared(getattr(self, field)))
+        force_setattr(self, "template", _shared(self.template))
+        force_setattr(self, "owner", _shared(self.owner))
+        force_setattr(self, "owner_kinds", _shared(self.owner_kinds))
+        force_setattr(self, "namespace", intern(self.namespace))
+        force_setattr(self, "node", intern(self.node))
+        force_setattr(self, "phase", intern(self.phase))
+        force_setattr(self, "created", _shared_time(self.created))
+        force_setattr(self, "started", _shared_time(self.started))
+        force_setattr(self, "conditions", _shared_conditions(self.conditions))
         force_setattr(self, "labels", _shared_labels(tuple(self.labels.items())))
+        force_setattr(self, "annotations", self.annotations or _NO_ANNOTATIONS)
 
     @property
     def key(self) -> str:
@@ -241,11 +272,11 @@ class Pod(Object, frozen=True):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in FINISHED
 
     @property
     def active(self) -> bool:
-        return not (self.terminating or self.finished)
+        return not (self.terminating or self.phase in FINISHED)
 
     @property
     def serving(self) -> bool:

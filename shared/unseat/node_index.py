@@ -4,10 +4,11 @@ from bisect import bisect_left, insort
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from unseat.model import Node
 
+T = TypeVar("T")
 _MAX_INDEXES = 256
 
 
@@ -31,45 +32,62 @@ class NodeIndex:
             insort(self.groups.setdefault(value, []), name)
 
 
-class NodeIndexes:
-    def __init__(self, nodes: Mapping[str, Node]) -> None:
-        self._nodes = nodes
-        self.tick = 0
+class _Changes:
+    def __init__(self) -> None:
+        self.tick = self._forgotten = 0
         self._changed_at: dict[str, int] = {}  # oldest first
-        self._forgotten = 0
-        self._indexes: OrderedDict[Hashable, NodeIndex] = OrderedDict()
 
-    def touch(self, name: str) -> None:
-        """The node, or a pod on it, has changed."""
-        if len(self._changed_at) > 2 * len(self._nodes) + 1000:  # mostly names of nodes that are long gone
+    def add(self, name: str, nodes: int) -> None:
+        if len(self._changed_at) > 2 * nodes + 1000:  # mostly names of nodes that are long gone
             self._changed_at.clear()
-            self._indexes.clear()
             self._forgotten = self.tick
         self.tick += 1
         self._changed_at.pop(name, None)
         self._changed_at[name] = self.tick
 
-    def changed_since(self, tick: int) -> list[str] | None:
+    def since(self, tick: int) -> list[str] | None:
         """None if that is too long ago to tell."""
         if tick < self._forgotten:
             return None
         return list(takewhile(lambda name: self._changed_at[name] > tick, reversed(self._changed_at)))
 
-    def get(self, key: Hashable, value: Callable[[Node], Hashable | None]) -> NodeIndex:
-        """`key` stands for `value`, which may read only the node and the pods on it. None leaves a node out."""
-        index = self._indexes.get(key)
-        if index is None:
+
+class NodeIndexes:
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self._nodes = nodes
+        self.changes, self._own_changes = _Changes(), _Changes()
+        self._indexes: OrderedDict[Hashable, NodeIndex] = OrderedDict()
+        self._derived: dict[Hashable, Any] = {}
+
+    def touch(self, name: str, itself: bool = False) -> None:
+        """The node itself has changed, or else what is on it."""
+        self.changes.add(name, len(self._nodes))
+        if itself:
+            self._own_changes.add(name, len(self._nodes))
+            self._derived.clear()
+
+    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Kept until any node itself changes."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        result: T = self._derived[key]
+        return result
+
+    def get(self, key: Hashable, value: Callable[[Node], Hashable | None], of_pods: bool = False) -> NodeIndex:
+        """`key` stands for `value`, which reads the node and, with `of_pods`, what is on it. None leaves a node out."""
+        changes, index = self.changes if of_pods else self._own_changes, self._indexes.get(key)
+        if index is not None:
+            self._indexes.move_to_end(key)
+            if index.tick == changes.tick:
+                return index
+        stale = changes.since(index.tick) if index else None
+        if index is None or stale is None:
             index = self._indexes[key] = NodeIndex()
             stale = sorted(self._nodes)
             if len(self._indexes) > _MAX_INDEXES:
                 self._indexes.popitem(last=False)
-        else:
-            self._indexes.move_to_end(key)
-            if index.tick == self.tick:
-                return index
-            stale = self.changed_since(index.tick) or []
         for name in stale:
             node = self._nodes.get(name)
             index.place(name, value(node) if node else None)
-        index.tick = self.tick
+        index.tick = changes.tick
         return index

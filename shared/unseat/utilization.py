@@ -37,8 +37,8 @@ class Meter:
         """None if a sample is missing. Terminating pods are as good as gone."""
         usage = cluster.usage(name)
         totals = [usage.pods if each == "pods" else usage.requests.get(each, 0) for each in self.resources]
-        if cluster.terminating:
-            going = (pod for pod in cluster.on_node[name] if pod.terminating and not pod.finished)
+        if uids := cluster.terminating.keys() & cluster.on_node.groups.get(name, {}).keys():
+            going = (pod for uid in uids if not (pod := cluster.pods[uid]).finished)
             totals = list(add(tuple(totals), map(self._requests, going), -1))
         if self.source is None:
             return tuple(totals)

@@ -184,8 +184,8 @@ def test_a_pending_pod_takes_the_new_room_first():
 @pytest.mark.parametrize(
     ("spec", "settings", "says"),
     [
-        ({"affinity": build.prefers(HOSTNAME, "a1")}, {}, "1 of 2 nodes helps, but the scheduler is too likely"),
-        ({"schedulerName": "unknown"}, {}, "1 of 2 nodes helps, but the scheduler is too likely"),
+        ({"affinity": build.prefers(HOSTNAME, "a1")}, {}, "1 of 2 nodes helps, and the scheduler is too likely"),
+        ({"schedulerName": "unknown"}, {}, "1 of 2 nodes helps, and the scheduler is too likely"),
         ({"resourceClaims": [{}]}, {}, "cannot be judged"),
     ],
 )

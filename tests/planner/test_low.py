@@ -261,3 +261,11 @@ def test_the_nodes_that_a_moving_mean_passes_change_sides():
     world.deploy("more", "a1", cpu="2")
     loads.refresh()
     assert (loads.under, loads.over) == ({"a2", "a3"}, {"a1"})
+
+
+@pytest.mark.parametrize(("idle", "moves"), [(range(0, 300, 30), True), (range(290, 300), False), ([7], False)])
+def test_in_a_large_cluster_idle_nodes_count_only_if_the_scheduler_is_sure_to_see_one(idle, moves):
+    world = World(*(f"a{i:03}" for i in range(300)))
+    world.deploy("base", [f"a{i:03}" for i in range(300) if i not in idle], kind=None, cpu="1400m")
+    world.deploy("web", "a001 a001", cpu="500m")
+    assert (world.plan(policy({LOW: LOW_CPU}))["web-0"].verdict == "evict") == moves

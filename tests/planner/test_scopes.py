@@ -47,9 +47,9 @@ def evaluated(world):
     return {(cause.strategy, cause.scope.removeprefix("default/")) for cause in world.engine.evaluated}
 
 
-def counting(*names):
-    """Lifetime suspects every pod, and duplicates counts it."""
-    return {(strategy, name) for strategy in ("PodLifeTime", DUPLICATES) for name in names}
+def aging(*names):
+    """Only lifetime suspects every pod."""
+    return {("PodLifeTime", name) for name in names}
 
 
 def test_nothing_is_evaluated_without_a_change(world):
@@ -58,7 +58,7 @@ def test_nothing_is_evaluated_without_a_change(world):
 
 def test_a_pod_evaluates_only_its_own_scopes(world):
     world.change(world.pod("zonal-x1-0"), terminating=True)
-    assert evaluated(world) == counting("zonal-x1") | {(SPREAD, "app=zonal-x1")}
+    assert evaluated(world) == aging("zonal-x1") | {(SPREAD, "app=zonal-x1")}
 
 
 def test_a_change_that_no_count_can_tell_evaluates_no_count(world):
@@ -69,7 +69,7 @@ def test_a_change_that_no_count_can_tell_evaluates_no_count(world):
 
 def test_a_pod_evaluates_the_owner_that_it_comes_to_conflict_with(world):
     world.deploy("loner", "ax1", affinity=build.repels("plain-x1"))
-    assert evaluated(world) == counting("loner") | {(ANTI_AFFINITY, "loner"), (ANTI_AFFINITY, "plain-x1")}
+    assert evaluated(world) == aging("loner") | {(ANTI_AFFINITY, "loner"), (ANTI_AFFINITY, "plain-x1")}
 
 
 def test_a_taint_evaluates_the_nodes_owners_and_those_with_duplicates_in_its_pool(world):
@@ -98,7 +98,9 @@ def test_a_node_that_changes_zone_evaluates_the_groups_with_pods_on_it(world):
     node = world.cluster.nodes["ax1"]
     world.change(node, labels=node.labels | {ZONE: "b"})
     groups = {(SPREAD, "app=zonal-x1"), (SPREAD, "app=hosts-x")}
-    assert evaluated(world) == counting("plain-x1", "zonal-x1", "hosts-x", "doubled-x") | groups
+    assert evaluated(world) == aging("plain-x1", "zonal-x1", "hosts-x", "doubled-x") | groups | {
+        (DUPLICATES, "doubled-x")
+    }
 
 
 def test_a_blocked_scope_sleeps_through_changes_to_nodes_that_it_cannot_use(world):

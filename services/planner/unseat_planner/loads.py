@@ -33,13 +33,13 @@ class Loads:
         self._tick = -1
 
     def refresh(self) -> None:
-        indexes = self.cluster.node_indexes
-        if self._tick == indexes.tick:
+        changes = self.cluster.node_indexes.changes
+        if self._tick == changes.tick:
             return
-        if (stale := indexes.changed_since(self._tick)) is None:
+        if (stale := changes.since(self._tick)) is None:
             self._reset()
             stale = list(self.cluster.nodes)
-        self._tick = indexes.tick
+        self._tick = changes.tick
         for name in stale:
             self._measure(name)
         for name in {*stale, *self._follow_mean()}:

@@ -120,7 +120,7 @@ class Assessor:
         counted = ", ".join(_count(times, what) for what, times in sorted(tally.items(), key=lambda e: (-e[1], e[0])))
         head = f"{helpful} of {len(self.view.cluster.nodes)} nodes help{'s' if helpful == 1 else ''}"
         if helpful:
-            head += ", but the scheduler is too likely to pick another"
+            head += ", and the scheduler is too likely to pick another"
         return Refusal("no-gain" if others else "no-room", f"{head}: {counted}" if counted else head)
 
 

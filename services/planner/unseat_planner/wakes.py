@@ -24,7 +24,7 @@ from unseat.scheduling.layout import Layout
 from unseat.workloads import successor, workload_of
 from unseat_planner import topics
 from unseat_planner.agenda import Key
-from unseat_planner.strategies.base import Strategy, family
+from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.utilization import ByUtilization
 from unseat_planner.view import waiting_pods
 
@@ -34,6 +34,7 @@ class Wakes:
         self._cluster, self._moves, self._strategies = cluster, moves, strategies
         self._readers: dict[Hashable, set[Key]] = {}
         self._node_topics: set[topics.Nodes] = set()
+        self._watched: set[str] = set()  # the UIDs of the Replicas topics that are read
         self._displaced: dict[str, Trigger | None] = {}  # their new neighbours are looked up after the batch
         self._counting = [each for each in strategies if each.interchangeable]
         self._judging = [each for each in strategies if not (each.interchangeable or isinstance(each, ByUtilization))]
@@ -49,10 +50,14 @@ class Wakes:
             if not self._readers[topic]:
                 del self._readers[topic]
                 self._node_topics.discard(topic)
+                if isinstance(topic, topics.Replicas):
+                    self._watched.remove(topic.uid)
         for topic in after - before:
             self._readers.setdefault(topic, set()).add(key)
             if isinstance(topic, topics.Nodes):
                 self._node_topics.add(topic)
+            elif isinstance(topic, topics.Replicas):
+                self._watched.add(topic.uid)
 
     def readers(self, topic: Hashable) -> Iterable[Key]:
         return self._readers.get(topic, ())
@@ -84,8 +89,12 @@ class Wakes:
         if isinstance(old, Pod) and isinstance(new, Pod) and not self._moved(old, new):
             self._pod(new, False)
         elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
-            for pod in filter(None, (old, new)):
-                self._pod(pod, True)
+            if old and new and old.owner == new.owner:  # then the same topics, and only a count cares where it was
+                self._scopes_of(old, self._counting)
+            elif old:
+                self._pod(old, True)
+            if new:
+                self._pod(new, True)
         elif isinstance(old, Node | None) and isinstance(new, Node | None):
             self._node(old, new)
         elif isinstance(item, Owner):
@@ -114,7 +123,11 @@ class Wakes:
         )
 
     def move_changed(self, move: Move) -> None:
-        for pod in (move.pod, successor(self._cluster, move.pod), self._cluster.pods.get(move.pod.uid)):
+        for pod in (
+            move.pod,
+            successor(self._cluster, move.pod, move.target or ""),
+            self._cluster.pods.get(move.pod.uid),
+        ):
             if pod:
                 self._pod(pod, True)
 
@@ -123,15 +136,17 @@ class Wakes:
         self._scopes_of(pod, self._judging)
         if moved:
             self._scopes_of(pod, self._counting)
-            self._displaced[pod.uid] = self.trigger
+            if pod.node and not pod.terminating:
+                self._displaced[pod.uid] = self.trigger
         # A budget is shared by pods of any owner, and is spent by their readiness.
         if moved or self._moves:
             self._change_room()
 
     def _replicas(self, pod: Pod) -> None:
         """A scope with anything to say reads this topic, so only new suspects have to be looked for."""
-        uids = {pod.owner_uid, family(pod), workload_of(self._cluster, pod).uid}
-        self._wake(*map(topics.Replicas, uids))
+        if self._watched:
+            uids = (pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid)
+            self._wake(*map(topics.Replicas, self._watched.intersection(uids)))
 
     def _scopes_of(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:
         for strategy in strategies:
@@ -146,7 +161,7 @@ class Wakes:
         for move in self._moves.values():
             if move.pod.owner_uid == uid:  # its replacement's labels come from the owner
                 for labels in (move.pod.labels, *(each.pod_labels for each in versions)):
-                    self._pod(replace(move.pod, labels=labels), True)
+                    self._pod(replace(move.pod, labels=labels, node=move.target or "", terminating=False), True)
 
     def _node(self, old: Node | None, new: Node | None) -> None:
         node = new or old
@@ -159,7 +174,9 @@ class Wakes:
                 regrouped = regrouped or not topic.each
                 if topic.each or self._values_changed(topic.aspect, before, after):
                     self._wake(topic)
-        booked = [successor(self._cluster, move.pod) for move in self._moves.values() if move.target == node.name]
+        booked = [
+            successor(self._cluster, move.pod, node.name) for move in self._moves.values() if move.target == node.name
+        ]
         affected = [each for each in self._strategies if each.reads_own_node or relabelled or regrouped]
         for pod in (*self._cluster.on_node[node.name], *booked):
             self._replicas(pod)

@@ -11,10 +11,12 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
+from unseat.cluster import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring
 from unseat.scheduling.fit import Fit, Habitat, Needs, Standing, volumes_of
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.sampling import chance_of_seeing, sample_size
 from unseat.scheduling.topology import Topology
 from unseat.workloads import successor
 
@@ -107,18 +109,18 @@ def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Fore
             result.sites.append(Site(nodes[names[0]], names, fit))
     if result.sites:
         feasible = sum(len(site.names) for site in result.sites)
-        scored = min(feasible, _sample_size(len(nodes)))
+        scored = min(feasible, sample_size(len(nodes)))
         if template.scheduler in ("default-scheduler", _PACKING_SCHEDULER):
             _score(result.sites, topology, scored)
         result.sites.sort(key=lambda site: (-site.score, site.node.name))
-        _weigh(result.sites, scored / feasible)
+        _weigh(layout.cluster, result.sites, scored / feasible)
     return result
 
 
 def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit | str, list[str]]]:
     cluster = layout.cluster
     judge = needs.judge(cluster)
-    index = cluster.node_indexes.get(needs, lambda node: judge(node, cluster.usage(node.name)))
+    index = cluster.node_indexes.get(needs, lambda node: judge(node, cluster.usage(node.name)), of_pods=True)
     altered = layout.altered_nodes()
     thinned = set()
     for name in apart & cluster.nodes.keys():
@@ -127,11 +129,6 @@ def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit
     for fit, names in index.groups.items():
         if rest := [name for name in names if name not in apart] if fit in thinned else names:
             yield fit, rest
-
-
-def _sample_size(nodes: int) -> int:
-    """How many feasible nodes the scheduler finds before it stops looking."""
-    return max(100, nodes * max(5, 50 - nodes // 125) // 100)
 
 
 def _score(sites: list[Site], topology: Topology, scored: int) -> None:
@@ -146,17 +143,20 @@ def _score(sites: list[Site], topology: Topology, scored: int) -> None:
         site.score = 3 * by_taints + 2 * (by_preference + by_spread + by_affinity) + site.fit.resources
 
 
-def _weigh(sites: list[Site], share_seen: float) -> None:
+def _weigh(cluster: Cluster, sites: list[Site], share_seen: float) -> None:
     """A score wins if the scheduler's sample holds a node with it and none with a better one. Ties go by lot."""
-    nothing_better = 1.0
+    better: list[str] = []
+    taken = 0.0
     for _, group in groupby(sites, key=lambda site: site.score):
         tier = list(group)
         size = sum(len(site.names) for site in tier)
-        chance = nothing_better * (1 - (1 - share_seen) ** size)
+        reached = 1.0
+        if share_seen < 1 and tier[-1] is not sites[-1]:
+            better += (name for site in tier for name in site.names[:: -(-len(site.names) // _LANDINGS)])
+            reached = chance_of_seeing(cluster, better, share_seen)
         for site in tier:
-            site.chance = chance * len(site.names) / size
-        nothing_better -= chance
-        if nothing_better < 0.001:
+            site.chance = (reached - taken) * len(site.names) / size
+        if (taken := reached) > 0.999:
             break
 
 

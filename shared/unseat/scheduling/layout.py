@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from unseat.cluster import Cluster, Usage
 from unseat.messages import Move
-from unseat.model import Pod, PodTerm
+from unseat.model import FINISHED, Pod, PodTerm
 from unseat.node_index import NodeIndex
 from unseat.spread import Domains, SpreadRule
 from unseat.workloads import successor
@@ -78,7 +78,8 @@ class Layout:
         return pod.node in self.cluster.nodes and not pod.finished and pod.uid not in self.gone
 
     def stays(self, pod: Pod) -> bool:
-        return pod.node in self.cluster.nodes and pod.active and pod.uid not in self.leaving
+        going = pod.terminating or pod.phase in FINISHED or pod.uid in self.leaving
+        return not going and pod.node in self.cluster.nodes
 
     def altered_nodes(self) -> set[str]:
         """Those whose usage differs from the cluster's."""
@@ -123,7 +124,7 @@ class Layout:
     def bearers_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, Pod]]:
         """Each placed pod with an affinity term that selects this one, once for each such term that it has."""
         for term, bearers in self.cluster.terms_selecting(pod):
-            for bearer in filter(self.holds_room, bearers):
+            for bearer in filter(self.holds_room, bearers.values()):
                 yield from ((term, bearer) for each in bearer.template.terms if each == term)
         for bearer in filter(self.holds_room, self.booked):
             yield from ((term, bearer) for term in bearer.template.terms if self.cluster.term_selects(term, pod))

@@ -27,17 +27,21 @@ def opponents(layout: Layout, pod: Pod) -> list[_Conflict]:
         return []
     cluster = layout.cluster
 
-    def near(term: PodTerm, bearers: Iterable[Pod] | None) -> list[_Conflict]:
+    def near(term: PodTerm, bearers: dict[str, Pod] | None) -> list[_Conflict]:
         def by_domain() -> defaultdict[str | None, list[Pod]]:
             domains = defaultdict(list)
-            for other in filter(layout.stays, cluster.selected_by(term) if bearers is None else bearers):
+            for other in filter(layout.stays, cluster.selected_by(term) if bearers is None else bearers.values()):
                 domains[cluster.domain(other, term.key)].append(other)
             return domains
 
         domain = cluster.domain(pod, term.key)
         if term.role != "repel" or domain is None:
             return []
-        others = layout.remember(("repelled", term, bearers is None), by_domain).get(domain, ())
+        if cluster.is_a_domain(pod.node, term.key):
+            here = cluster.selected_by(term, pod.node) if bearers is None else cluster.among(bearers, pod.node)
+            others = list(filter(layout.stays, here))
+        else:
+            others = layout.remember(("repelled", term, bearers is None), by_domain).get(domain, [])
         return [(other, term.key) for other in others if other.uid != pod.uid]
 
     found = [conflict for term in pod.template.terms for conflict in near(term, None)]

@@ -44,9 +44,10 @@ def family(pod: Pod) -> str:
 
 def members(cluster: Cluster, scope: Hashable) -> list[Pod]:
     uid = cast(str, scope)
-    pods = [pod for pod in cluster.owned_by[uid] if family(pod) == uid]
+    if pods := list(cluster.owned_by[uid]):
+        return pods if family(pods[0]) == uid else []
     own = cluster.pods.get(uid)
-    return [*pods, own] if own and own.owner_kind == "DaemonSet" else pods
+    return [own] if own and own.owner_kind == "DaemonSet" else []
 
 
 class Strategy(Generic[A]):

@@ -11,6 +11,7 @@ from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
+from unseat_planner import topics
 from unseat_planner.strategies.base import Need, Objection, Strategy, members
 from unseat_planner.view import View
 
@@ -45,6 +46,9 @@ class Duplicates(Strategy[RemoveDuplicates]):
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
         return (pod.owner_uid,) if self._counts(pod) else ()
 
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        return cluster.has_sibling_on_its_node(pod)
+
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {uid for uid, pods in cluster.owned_by.groups.items() if _share_a_node(pods.values())}
 
@@ -61,6 +65,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
         counts = _per_node(layout, pod)
         if counts[pod.node] < 2 or not self._counts(pod):
             return 0
+        view.note(topics.Replicas(pod.owner_uid))  # the share depends on siblings that are no suspects
         admitting = view.nodes_by(Admitting(pod.template.rules), each=True).values
 
         def share() -> int:

@@ -21,5 +21,6 @@ class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
             return None
         if self.args.states and {pod.phase, *(each.waiting for each in states)}.isdisjoint(self.args.states):
             return None
-        detail = f"its containers have restarted {restarts} times, and the threshold is {threshold}"
+        times = "once" if restarts == 1 else f"{restarts} times"
+        detail = f"its containers have restarted {times}, and the threshold is {threshold}"
         return Objection(pod, "restarts", detail, rank=-restarts)

@@ -116,9 +116,14 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         return layout.remember((self, *(pod.uid for pod in pods)), find)
 
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
-        counting = (rule for rule in cluster.spread_rules_in(pod.namespace) if rule.counts(pod))
+        counting = [rule for rule in cluster.spread_rules_in(pod.namespace) if rule.counts(pod)]
         carried = spread_rules(pod.namespace, pod.template) if pod.template.spread else ()
+        if not (counting or carried):
+            return ()
         return {Group(rule.namespace, rule.selector) for rule in (*counting, *carried) if self._enabled(rule)}
+
+    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+        return bool(pod.node) and pod.active
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {Group(rule.namespace, rule.selector) for rule in cluster.all_spread_rules() if self._enabled(rule)}
