@@ -20,9 +20,11 @@ STORED = (
     | records.History
     | records.Debt
     | records.Stalls
+    | records.Clearing
+    | messages.EvictorStatus
 )
 HERE = Path(__file__).parent
-SAMPLES = (HERE / "formats/v1.jsonl").read_text().splitlines()
+SAMPLES = [line for file in sorted(HERE.glob("formats/*.jsonl")) for line in file.read_text().splitlines()]
 DOCUMENTED = re.findall(r"```json\n(.*?)```", (HERE.parent / "docs/messages.md").read_text(), re.DOTALL)
 
 

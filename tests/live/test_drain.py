@@ -40,7 +40,8 @@ def test_a_cordon_moves_pods_within_their_budget_and_min_replicas(site, proxy, r
     log = site.processes.log("evictor" if nats else "run")
     assert f"evict pod={site.name}/{web[0]} uid={uids[web[0]]} node=a1 workload=Deployment/web" in log
     events = f"/apis/events.k8s.io/v1/namespaces/{site.name}/events?fieldSelector=reason={TAINTS}"
-    wait_for("Events", lambda: sorted(each["regarding"]["name"] for each in site.client.items(events)) == api + web)
+    told = {*api, *web, "api", "web"}
+    wait_for("Events", lambda: {each["regarding"]["name"] for each in site.client.items(events)} == told)
     assert 'verdict="evict"} 7.0' in fleet.get("evictor" if nats else "run", "/metrics")[1]
 
 

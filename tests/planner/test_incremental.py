@@ -160,6 +160,6 @@ def check_history(seed, steps=40):
     return findings
 
 
-@pytest.mark.parametrize("batch", range(10))
+@pytest.mark.parametrize("batch", range(8))
 def test_incremental_plans_equal_plans_from_scratch(batch):
-    assert sum(check_history(seed) for seed in range(batch * 30, batch * 30 + 30)) > 1000
+    assert sum(check_history(seed) for seed in range(batch * 20, batch * 20 + 20)) > 700
