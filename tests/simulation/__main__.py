@@ -1,0 +1,82 @@
+"""`python -m tests.simulation SEEDS` runs that many seeds, and `--tell SEED` prints one seed's whole story."""
+
+import argparse
+import asyncio
+import json
+import logging
+import os
+import secrets
+import sys
+import time
+import traceback
+from collections import Counter
+from random import Random
+from unittest.mock import patch
+
+from msgspec.json import Decoder
+
+from tests.simulation.clock import Loop
+from tests.simulation.story import Story
+from tests.support.world import START
+from unseat.model import Pod
+from unseat_evictor import calls
+from unseat_evictor.core import Core
+from unseat_evictor.gate import Gate
+from unseat_evictor.service import _Session
+
+# To show that the checks can fail.
+GUARDS = {
+    "floor": lambda: patch.object(Gate, "_min_replicas", lambda *_: None),
+    "planned": lambda: patch.object(Core, "_knows_of_all_moves", lambda *_: True),
+    "records": lambda: patch("unseat_evictor.service.restore", lambda *_: asyncio.sleep(0)),
+    "current": lambda: patch.object(_Session, "_halted", lambda *_: None),
+}
+
+
+def play(seed, tell=False):
+    loop, tokens = Loop(), Random(seed)
+    story = Story(loop, seed, (lambda *words: print(f"{loop.now:8.3f}", *words)) if tell else lambda *_: None)
+    loop.set_exception_handler(lambda _, context: story.oracle.expect(False, "crash", repr(context)))
+    with (
+        patch.multiple(time, time=lambda: START + loop.now, monotonic=loop.time),
+        patch.object(secrets, "token_hex", lambda size: tokens.randbytes(size).hex()),
+        patch.object(calls, "KINDS", {"Pod": Decoder(Pod)}),  # the simulated API server speaks the model's JSON
+    ):
+        try:
+            loop.run_until_complete(story.run())
+        except Exception:
+            story.oracle.breaches.append(f"crash: {traceback.format_exc()}")
+    loop.close()
+    return story
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", type=int, nargs="?", default=1)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--tell", type=int, metavar="SEED")
+    parser.add_argument("--without", choices=GUARDS, help="turn a guard off, and stop at the first breach")
+    args = parser.parse_args()
+    if args.without:
+        GUARDS[args.without]().start()
+    if args.tell is not None:
+        logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="         %(name)s: %(message)s")
+        print(*play(args.tell, tell=True).oracle.breaches, sep="\n")
+        return
+    logging.disable()
+    breaches, seen = {}, Counter()
+    for seed in range(args.first, args.first + args.seeds):
+        story = play(seed)
+        seen += story.faults + story.weather.struck + Counter(each.strategy for each in story.oracle.evictions)
+        seen.update(seeds=1, evictions=len(story.oracle.evictions), seconds=round(story.loop.now))
+        if story.oracle.breaches:
+            breaches[seed] = story.oracle.breaches[0]
+            print(f"seed {seed}: {breaches[seed]}", file=sys.stderr)
+            if args.without:
+                break
+    print(json.dumps({"breaches": breaches, "seen": dict(sorted(seen.items()))}))
+
+
+if os.environ.get("PYTHONHASHSEED") != "0":  # the order of sets is part of a story
+    os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+main()

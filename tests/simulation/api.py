@@ -1,0 +1,124 @@
+"""The API server as the evictor and the Leases see it, in front of the true cluster."""
+
+import json
+from collections import Counter
+
+import msgspec
+
+from tests.simulation.clock import resolve
+from unseat.errors import Unavailable
+from unseat.kube.api import CALL_SECONDS, Api, Reply
+from unseat.model import HOLD_TAINT
+
+
+def _reply(code, body=None, retry_after=""):
+    return Reply(code, msgspec.json.encode(body or {"code": code}), retry_after)
+
+
+class Server:
+    def __init__(self, world, weather, oracle):
+        self.world, self.loop, self.weather, self.oracle = world, world.loop, weather, oracle
+        self.leases, self.down_until = {}, 0
+        self._versions = Counter()
+        world.listeners.append(lambda old, new: self._versions.update([(old or new).name]))
+
+    def holder(self, name):
+        return self.leases[name]["spec"]["holderIdentity"] if name in self.leases else ""
+
+    def serve(self, process, method, path, body, sent):
+        *_, collection, name = path.split("/")
+        if "leases" in (collection, name):
+            return self._lease(method, body["metadata"]["name"] if body else name, body)
+        if name == "eviction":
+            return self._evict(process, body, sent)
+        if collection == "pods":
+            pod = self._pod(name)
+            self.weather.reach("pod read", process)
+            return _reply(200, pod) if pod else _reply(404)
+        if name == "nodes":
+            return _reply(200, {"items": [*map(self._node, self.world.cluster.nodes)]})
+        assert collection == "nodes", path
+        return _reply(200, self._node(name)) if method == "GET" else self._patch_node(process, name, body)
+
+    def _lease(self, method, name, body):
+        stored = self.leases.get(name)
+        if method == "GET":
+            return _reply(200, stored) if stored else _reply(404)
+        version = stored and stored["metadata"]["resourceVersion"]
+        if body["metadata"].get("resourceVersion") != version:
+            return _reply(409)
+        self.leases[name] = body | {"metadata": body["metadata"] | {"resourceVersion": (version or 0) + 1}}
+        return _reply(200)
+
+    def _pod(self, name):
+        return next((pod for pod in self.world.cluster.pods.values() if pod.name == name), None)
+
+    def _evict(self, process, body, sent):
+        pod = self._pod(body["metadata"]["name"])
+        if pod is None:
+            return _reply(404)
+        if body["deleteOptions"].get("preconditions", {}).get("uid", pod.uid) != pod.uid:
+            return _reply(409)
+        if not pod.terminating:
+            strategy = body["metadata"]["annotations"]["reason"].partition(":")[0].partition("/")[2]
+            self.oracle.check_eviction(process, pod, strategy, sent)
+            if not self.world.budget_allows(pod):
+                return _reply(429, {"details": {"causes": [{"reason": "DisruptionBudget"}]}})
+            self.oracle.note_eviction(process, pod, strategy, sent)
+            self.world.evict(pod.uid)
+            self.weather.reach("pod evicted", process)
+        return _reply(201)
+
+    def _node(self, name):
+        held_by = self.world.cluster.nodes[name].held_by
+        taints = [{"key": HOLD_TAINT.key, "value": held_by}] if held_by else []
+        return {"metadata": {"name": name, "resourceVersion": str(self._versions[name])}, "spec": {"taints": taints}}
+
+    def _patch_node(self, process, name, patch):
+        if patch["metadata"]["resourceVersion"] != str(self._versions[name]):
+            return _reply(409)
+        held_by = next((taint["value"] for taint in patch["spec"]["taints"]), None)
+        self.world.change(self.world.cluster.nodes[name], held_by=held_by)
+        self.oracle.check_holds()
+        self.weather.reach("hold written", process)
+        return _reply(200)
+
+
+class Client(Api):
+    def __init__(self, server, process):
+        self._server, self._process, self.address = server, process, "the simulation"
+
+    async def call(self, method, path, body=None, query=None, seconds=CALL_SECONDS):
+        server, process = self._server, self._process
+        loop, weather, evicting = server.loop, server.weather, path.endswith("/eviction")
+        if process.dead or loop.now < server.down_until:
+            raise Unavailable("the API server refuses the connection")
+        if path.endswith("/events"):
+            return _reply(201)
+        if evicting:
+            server.oracle.check_request(process, body["deleteOptions"]["preconditions"]["uid"])
+            weather.reach("eviction sent", process)
+        reply, sent, body = loop.create_future(), loop.now, json.loads(json.dumps(body))
+        what = "an eviction" if evicting else "an API call"
+
+        def arrive():
+            if weather.strikes(f"throttle {what}"):
+                return resolve(reply, _reply(429, retry_after="2"))
+            if weather.strikes(f"lose {what}"):
+                return resolve(reply, weather.random.choice((_reply(500), Unavailable("the connection was reset"))))
+            outcome = server.serve(process, method, path, body, sent)
+            if weather.strikes(f"lose the reply to {what}"):
+                outcome = weather.random.choice((_reply(504), Unavailable("the connection was reset")))
+            if weather.strikes(f"delay the reply to {what}"):
+                return answer_within(weather.random.uniform(0, 1.5 * seconds), resolve, reply, outcome)
+            return resolve(reply, outcome)
+
+        def answer_within(delay, *act):
+            loop.after(delay, *act)
+            if loop.now + delay > sent + seconds:
+                loop.after(sent + seconds - loop.now, resolve, reply, Unavailable("no answer in time"))
+
+        # The server gives up on a request soon after its sender does.
+        late = weather.strikes(f"delay {what}")
+        answer_within(weather.random.uniform(0, 1.1 * seconds) if late else weather.delay("call", process), arrive)
+        return await reply

@@ -1,0 +1,112 @@
+"""The true cluster, whose controllers run on the loop, and the trouble that each seed starts with."""
+
+from tests.support import build
+from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
+from tests.support.world import START, World
+
+NODES = ("a1", "b1", "a2", "b2", "a3", "b3")
+LOW_TARGET, HIGH_THRESHOLD = 50, 30  # percent of a node's cpu
+_ARGS = {
+    SPREAD: build.BOTH_KINDS,
+    LOW: {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": LOW_TARGET}},
+    HIGH: {"thresholds": {"cpu": HIGH_THRESHOLD}},
+}
+LIMITS = ("maxNoOfPodsToEvictTotal", "maxNoOfPodsToEvictPerNode", "maxNoOfPodsToEvictPerNamespace")
+
+
+class RunningWorld(World):
+    def __init__(self, loop, seed):
+        self.loop, self._stirred = loop, False
+        super().__init__(seed=seed)
+        self.floors = {}  # the ready pods that each app's PDB asks for
+        self.listeners.append(self._stir)
+
+    now = property(lambda self: START + self.loop.now, lambda self, _: None)
+
+    def _stir(self, *_):
+        if not self._stirred:
+            self._stirred = True
+            self.loop.after(self.random.uniform(0.01, 0.3), self._reconcile)
+
+    def _reconcile(self):
+        self.schedule()
+        self._stirred = False
+        for moment, act in self._timers:
+            self.loop.after(moment - self.now, act)
+        self._timers = []
+
+    def budget(self, app, unavailable):
+        self.floors[app] = len(self.pods(app)) - unavailable
+        super().budget(app, unavailable)
+
+    def budget_allows(self, pod):
+        app = pod.labels["app"]
+        ready = sum(each.ready for each in self.pods(app))
+        return pod.phase == "Pending" or ready - pod.ready >= self.floors.get(app, 0)
+
+
+def _tainted(world, nodes):
+    world.deploy("web", [nodes[0], *world.random.choices(nodes[:2], k=world.random.randint(2, 3))])
+    world.loop.after(world.random.uniform(0, 3), world.taint, nodes[0])
+
+
+def _duplicated(world, nodes):
+    world.deploy("twin", [nodes[1]] * world.random.randint(2, 4), world.random.choice(("ReplicaSet", "StatefulSet")))
+
+
+def _skewed(world, nodes):
+    constraint = build.spread("zonal", hard=world.random.random() < 0.7)
+    homes = world.random.choices(nodes[1::2], k=world.random.randint(2, 5))
+    world.deploy("zonal", homes, topologySpreadConstraints=[constraint])
+
+
+def _repelling(world, nodes):
+    kind = world.random.choice(("ReplicaSet", "StatefulSet", "Job"))  # a Job's size is inferred from its pods
+    world.deploy("shy", [nodes[2]] * world.random.randint(2, 3), kind, affinity=build.repels("shy"))
+
+
+def _overloaded(world, nodes):
+    for index, node in enumerate(nodes[: len(nodes) // 2]):
+        world.deploy(f"heavy{index}", [node] * 3, cpu="900m")
+
+
+def _underused(world, nodes):
+    world.deploy("base", nodes[-2:], **build.sized(1500))
+    for index, node in enumerate(nodes[:-2]):
+        world.deploy(f"light{index}", [node] * world.random.randint(1, 2), **build.sized(250))
+
+
+def _fragmented(world, nodes):
+    world.deploy("filler", [*nodes, nodes[0]], cpu="1")
+    world.pending("big", cpu="3500m")
+
+
+_PLACEMENT = {TAINTS: _tainted, DUPLICATES: _duplicated, SPREAD: _skewed, ANTI_AFFINITY: _repelling}
+_WEIGHING = {LOW: _overloaded, HIGH: _underused, MAKE_ROOM: _fragmented}
+
+
+def populate(world):
+    """Returns the policy's plugins, its settings and its limits."""
+    random = world.random
+    nodes = NODES[: random.randint(3, 6)]
+    for name in nodes:
+        world.node(name)
+    world.start_seconds, world.stop_seconds = random.choice((0.3, 1, 3)), random.choice((0.3, 1, 3))
+    weighing = [random.choice(list(_WEIGHING))] if random.random() < 0.4 else []
+    chosen = weighing + random.sample(list(_PLACEMENT), random.randint(1, 2) - len(weighing))
+    for name in chosen:
+        (_PLACEMENT | _WEIGHING)[name](world, nodes)
+    for app in sorted({pod.labels["app"] for pod in world.cluster.pods.values() if pod.ready}):
+        if random.random() < 0.4:
+            world.budget(app, random.choice((1, 1, 2)))
+    plugins = {"DefaultEvictor": {"minReplicas": random.choice((0, 0, 2, 3))}}
+    settings = {
+        "settle": random.choice(("0s", "0s", "2s")),
+        "maxUnavailablePerWorkload": random.choice((1, 2, "100%")),
+        "evictionsPerSecond": random.choice((0.5, 5)),
+        "moveTimeout": "60s",
+        "burst": random.choice((1, 10)),
+        "holdNodes": bool(weighing) and random.random() < 0.85,
+    }
+    limits = {random.choice(LIMITS): random.randint(1, 3)} if random.random() < 0.25 else {}
+    return plugins | {name: _ARGS.get(name, {}) for name in chosen}, settings, limits

@@ -1,0 +1,130 @@
+"""The evictor's promises, checked against the true cluster with none of its own reasoning.
+
+No watch is instant, so an eviction is justified if it was right at some moment of the last STALE_SECONDS. What we have
+evicted ourselves is never excused that way: those pods are gone from every such moment.
+"""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from tests.simulation.cluster import HIGH_THRESHOLD, LIMITS, LOW_TARGET
+from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
+from unseat.model import Pod
+
+STALE_SECONDS = 15  # 5 each for the watcher to doubt the API server, the evictor the watcher, and a check to age
+WINDOW_SECONDS = 300
+_MOST_HOLDS = 3
+_CHECK_SECONDS = 5
+
+
+class Eviction(NamedTuple):
+    time: float
+    pod: Pod
+    strategy: str
+    term: float  # when its evictor last won the Lease
+
+
+def _load(pods, node):
+    cpu = sum(dict(pod.template.demand.requests)["cpu"] for pod in pods if pod.node == node.name)
+    return 100 * cpu / node.allocatable["cpu"]
+
+
+def _has_reason(strategy, pod, pods, nodes):
+    siblings = [each for each in pods if each.owner == pod.owner and each.node]
+    if strategy == TAINTS:
+        return bool(nodes[pod.node].taints)
+    if strategy in (DUPLICATES, ANTI_AFFINITY):
+        return sum(each.node == pod.node for each in siblings) > 1
+    if strategy == SPREAD:
+        zones = Counter(each.node[0] for each in siblings)
+        return zones[pod.node[0]] - min(zones[name[0]] for name in nodes) > 1
+    if strategy == LOW:
+        return _load(pods, nodes[pod.node]) > LOW_TARGET
+    if strategy == HIGH:
+        return _load(pods, nodes[pod.node]) <= HIGH_THRESHOLD
+    assert strategy == MAKE_ROOM
+    return any(not each.node for each in pods)
+
+
+class Oracle:
+    def __init__(self, world, plugins, settings, limits):
+        self._world, self._loop = world, world.loop
+        self._min_replicas, self._settings, self._limits = plugins["DefaultEvictor"]["minReplicas"], settings, limits
+        self._sizes = Counter(pod.owner for pod in world.cluster.pods.values())
+        self._moments = []  # when each began, with its pods and nodes
+        self._remember()
+        world.listeners.append(self._remember)
+        self.breaches, self.evictions = [], []
+        self.leader = lambda: ""
+        self._written, self._vouched = {}, -math.inf
+        self._storage_lost, self._forgotten = None, -math.inf
+
+    def _remember(self, *_):
+        cluster = self._world.cluster
+        self._moments.append((self._loop.now, list(cluster.pods.values()), dict(cluster.nodes)))
+
+    def expect(self, kept, promise, detail):
+        if not kept:
+            self.breaches.append(f"{promise}: {detail} at {self._loop.now:.3f} s")
+
+    def note_stored(self, process, name, data):
+        if name.startswith("move.") and data:
+            self._written[process, name] = data
+        elif name == "control.WatcherHeartbeat" and b'"inTouch":true' in data:
+            self._vouched = self._loop.now
+
+    def note_storage_lost(self):
+        self._storage_lost = self._loop.now
+
+    def check_request(self, process, uid):
+        """At the moment when it is sent."""
+        self.expect(process.lease.identity == self.leader(), "lease", f"{process.name} evicts without it")
+        self.expect(self._loop.now - self._vouched < 10, "stale", "no watcher has vouched for the view lately")
+        records = (data for key, data in self._written.items() if key[0] is process)
+        self.expect(any(f'"uid":"{uid}"'.encode() in data for data in records), "record", f"none for {uid}")
+
+    def _recent(self, pod, sent):
+        gone = {each.pod.uid for each in self.evictions}
+        for began, pods, nodes in reversed(self._moments):
+            if any(each.uid == pod.uid and each.node == pod.node for each in pods):
+                yield [each for each in pods if not each.terminating and each.uid not in gone], nodes
+            if began < sent - STALE_SECONDS:
+                return
+
+    def check_eviction(self, process, pod, strategy, sent):
+        """At the moment when it reaches a pod that is still there, before the API server's own check."""
+        moments = list(self._recent(pod, sent))
+        self.expect(any(_has_reason(strategy, pod, *each) for each in moments), "reason", f"{strategy} for {pod.name}")
+        if not pod.ready:
+            return
+        left = max(
+            sum(each.ready and each.owner == pod.owner and each.uid != pod.uid for each in pods) for pods, _ in moments
+        )
+        allowed = self._settings["maxUnavailablePerWorkload"]
+        floors = {
+            "minReplicas": self._min_replicas - 1,
+            "budget": self._world.floors.get(pod.labels["app"], 0),
+            "maxUnavailable": 0 if allowed == "100%" else self._sizes[pod.owner] - allowed,
+        }
+        for name, floor in floors.items():
+            self.expect(left >= floor, name, f"evicting {pod.name} leaves {left} ready, not {floor}")
+
+    def note_eviction(self, process, pod, strategy, sent):
+        now = self._loop.now
+        self.evictions.append(Eviction(sent, pod, strategy, process.term_began))
+        times = [each.time for each in self.evictions if each.term == process.term_began]
+        for number, time in enumerate(sorted(times, reverse=True), 1):
+            most = self._settings["burst"] + self._settings["evictionsPerSecond"] * (max(times) - time + _CHECK_SECONDS)
+            self.expect(number <= most, "rate", f"{number} evictions since {time:.3f} s")
+        # If the bus loses its storage and the evictor its memory, nothing is left to count from.
+        if self._storage_lost is not None and process.term_began > self._storage_lost - 60:
+            self._forgotten = self._storage_lost + 60
+        counted = [each for each in self.evictions if each.time > max(now - WINDOW_SECONDS + 35, self._forgotten)]
+        on_node = [each for each in counted if each.pod.node == pod.node]
+        for name, evictions in zip(LIMITS, (counted, on_node, counted), strict=True):
+            self.expect(len(evictions) <= self._limits.get(name, math.inf), "limit", f"{name} is exceeded")
+
+    def check_holds(self):
+        held = self._world.cluster.held
+        self.expect(len(held) <= _MOST_HOLDS, "holds", f"{sorted(held)} are held at once")

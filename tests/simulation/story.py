@@ -1,0 +1,208 @@
+"""One seed: the real services work on a cluster through a storm of faults, and must finish once it is over."""
+
+import asyncio
+import json
+from collections import Counter
+from itertools import count
+from random import Random
+
+from tests.simulation import api, bus
+from tests.simulation.clock import Process
+from tests.simulation.cluster import RunningWorld, populate
+from tests.simulation.oracle import WINDOW_SECONDS, Oracle
+from tests.simulation.watcher import Watcher
+from tests.simulation.weather import POINTS, Weather
+from tests.support.build import policy
+from unseat.kube.lease import Lease
+from unseat_evictor.gate import Terms
+from unseat_evictor.service import Evictor
+from unseat_planner.service import Planner
+
+STORM_SECONDS = 10  # faults begin within this time, and some last much longer
+RECOVERY_SECONDS = 150  # a Lease, a request that may still arrive, and a replacement that times out
+REBUFF_SECONDS = 300  # after refusals that the evictor is documented to sit out
+
+
+class _Lease(Lease):
+    def __init__(self, client, name, process):
+        super().__init__(client, name, namespace="default")
+        self._process, process.lease = process, self
+
+    async def lead(self, work):
+        def term():
+            self._process.term_began = self._process.loop.now
+            return work()
+
+        await super().lead(term)
+
+
+class Story:
+    def __init__(self, loop, seed, tell):
+        self.loop, self.random, self.tell = loop, Random(f"story {seed}"), tell
+        self.world, self.weather = RunningWorld(loop, seed), Weather(seed, tell)
+        plugins, settings, limits = populate(self.world)
+        tell(plugins, settings, limits, self.world.floors)
+        self.policy, self.limited = policy(plugins, settings, **limits), bool(limits)
+        self.oracle = Oracle(self.world, plugins, settings, limits)
+        self.nats, self.api = bus.Server(loop, self.weather), api.Server(self.world, self.weather, self.oracle)
+        self.oracle.leader = lambda: self.api.holder("evictor")
+        self.nats.on_stored = self._on_stored
+        self.processes, self._numbers = [], count(1)
+        self.calm_at, self.over = STORM_SECONDS, False
+        self.faults, self._patience = Counter(), 0
+
+    def _on_stored(self, process, name, data):
+        self.oracle.note_stored(process, name, data)
+        if "WatcherHeartbeat" not in name:
+            self.tell(process.name, name, data)
+        if data and name.startswith(("move.", "control.MovesChanged")):
+            for state in ("opened", "evicted"):
+                if f'"state":"{state}"'.encode() in data:
+                    self.weather.reach(f"{state} move {'written' if name[0] == 'm' else 'announced'}", process)
+        elif name.startswith("decision.wait") and (b"in a row had no effect" in data or b'"pdb-refused"' in data):
+            self._patience = REBUFF_SECONDS
+
+    def start(self, role):
+        if self.over:
+            return
+        process = Process(self.loop, f"{role}-{next(self._numbers)}")
+        client, connect = api.Client(self.api, process), self.nats.connector(process)
+        if role == "planner":
+            service = Planner(self.policy, connect)
+        elif role == "evictor":
+            service = Evictor(Terms(self.policy, WINDOW_SECONDS), client, connect, _Lease(client, role, process))
+        else:
+            service = Watcher(self.world, self.api, connect, _Lease(client, role, process))
+        process.role, process.service = role, service
+        process.start(service.run())
+        self.processes.append(process)
+
+    def _outage(self, *choices):
+        seconds = self.random.choice(choices) * self.random.uniform(0.7, 1.3)
+        self.calm_at = max(self.calm_at, self.loop.now + seconds)
+        return seconds
+
+    def _active(self, role):
+        running = [each for each in self.processes if each.role == role and not each.stopped]
+        leading = [each for each in running if role != "planner" and each.lease.held]
+        return self.random.choice(leading or running or [None])
+
+    def kill(self, process):
+        if not process.stopped:
+            process.kill()
+            self.loop.after(self._outage(0.1, 3), self.start, process.role)
+
+    def stop(self, process):
+        if not process.stopped:
+            process.stop()
+            self.loop.after(self._outage(0.1, 3), self.start, process.role)
+
+    def freeze(self, process):
+        if not process.frozen:
+            process.frozen = True
+            self.loop.after(self._outage(1, 4, 8, 20), process.thaw)
+
+    def restart_nats(self, _):
+        self.nats.restart(self._outage(0.1, 2, 8))
+
+    def lose_storage(self, _):
+        self.restart_nats(_)
+        self.nats.lose_storage()
+        self.oracle.note_storage_lost()
+
+    def trim_log(self, _):
+        self.nats.trim()
+
+    def restart_api_server(self, _):
+        self.api.down_until = max(self.api.down_until, self.loop.now + self._outage(1, 6, 14))
+        self._silence_watches(self.api.down_until)
+
+    def silence_watches(self, _):
+        self._silence_watches(self.loop.now + self._outage(2, 8, 25))
+
+    def _silence_watches(self, until):
+        for each in self.processes:
+            if each.role == "watcher":
+                since, earlier = each.service.cut_off
+                ongoing = since < self.loop.now < earlier + 1
+                each.service.cut_off = (since, max(earlier, until)) if ongoing else (self.loop.now, until)
+
+    def lift_taints(self, _):
+        for node in [node for node in self.world.cluster.nodes.values() if node.taints]:
+            self.world.change(node, taints=())
+
+    def fail_a_pod(self, _):
+        if ready := [pod for pod in self.world.cluster.pods.values() if pod.serving]:
+            pod = self.world.change(self.random.choice(ready), ready=False)
+            self.loop.after(self._outage(3, 25), self.world.start, pod.uid)
+
+    def _plan_faults(self, left, within):
+        """Each comes at a moment or at a point in the evictor's work, and often on the heels of the one before."""
+        random = self.random
+        of_a_process = [self.kill, self.freeze] * 3 + [self.stop]
+        others = [self.restart_nats, self.lose_storage, self.trim_log, self.restart_api_server, self.silence_watches]
+        fault = random.choice([*of_a_process, *others, self.lift_taints, self.fail_a_pod])
+        role = random.choice(("evictor", "evictor", "planner", "watcher"))
+
+        def strike(evictor=None):
+            process = evictor if evictor and role == "evictor" else self._active(role)
+            if process and self.loop.now < STORM_SECONDS:
+                name = f"{fault.__name__} {role}" if fault in of_a_process else fault.__name__
+                self.tell("FAULT", name, process.name if fault in of_a_process else "")
+                self.faults[name] += 1
+                fault(process)
+                if left > 1:
+                    self._plan_faults(left - 1, random.choice((0.01, 1, 5)))
+
+        if within >= 1 and random.random() < 0.6:
+            points = POINTS if self.policy.settings.hold_nodes else POINTS[:-1]
+            self.weather.traps.append((random.choice(points), strike))
+        else:
+            self.loop.after(random.uniform(0, within), strike)
+
+    def _unfinished(self):
+        world, records = self.world, self.nats.records
+        if world.cluster.held:
+            return f"{sorted(world.cluster.held)} are still held"
+        if "evictor" not in records:
+            return "no evictor keeps the records"
+        if open_records := [key for key in records if key.startswith(("move.", "clearing."))]:
+            return f"{open_records} are still open"
+        if world.cluster.terminating or any(pod.node and not pod.ready for pod in world.cluster.pods.values()):
+            return "pods are still starting or stopping"
+        histories = (json.loads(data) for key, data in records.items() if key.startswith("history."))
+        resting = {each["cause"]["strategy"] for each in histories if each["until"] > world.now}
+        if self.limited and self.oracle.evictions:
+            return None  # the rest may have to wait for the next window
+        wanted = [
+            name
+            for name, each in world.plan(self.policy).items()
+            if each.verdict == "evict" and each.strategy not in resting
+        ]
+        return f"{wanted} should still go" if wanted else None
+
+    async def _watch_over(self):
+        await asyncio.sleep(STORM_SECONDS)
+        self.weather.clear()
+        while not self.oracle.breaches:
+            if self.loop.now > self.calm_at:
+                if not (unfinished := self._unfinished()):
+                    return
+                self.oracle.expect(
+                    self.loop.now < self.calm_at + RECOVERY_SECONDS + self._patience, "recovery", unfinished
+                )
+            await asyncio.sleep(1)
+
+    async def run(self):
+        random = self.random
+        for role in ["watcher"] * random.randint(1, 2) + ["planner"] * random.randint(1, 3) + ["evictor"] * 2:
+            self.loop.after(random.uniform(0, 0.5), self.start, role)
+        self._plan_faults(random.randint(1, 5), 4)
+        await self._watch_over()
+        self.ended, self.over = self.loop.now, True
+        for process in self.processes:
+            self.oracle.expect(process.stopped or not process.task.done(), "crash", f"{process.name} has ended")
+            process.kill()
+        for outcome in await asyncio.gather(*(each.task for each in self.processes), return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
