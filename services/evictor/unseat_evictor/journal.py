@@ -71,7 +71,11 @@ class Journal:
 
     async def _write(self) -> None:
         announcements = self._announcements()
-        writes = [write for table in self._core.records.tables for write in _changes(table)]
+        records = self._core.records
+        # Moves go last. A successor repeats a step that a move does not show yet, but never one that it does,
+        # so the eviction, debt or back-off that came of that step must be stored by then.
+        tables = sorted(records.tables, key=lambda table: table is records.moves)
+        writes = [write for table in tables for write in _changes(table)]
         for key, value in writes:
             await self._set(key, value)
         self._check_lease()
