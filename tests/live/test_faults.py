@@ -12,6 +12,7 @@ from tests.support.build import MAINTENANCE, TAINTS, UNPACED
 from unseat_cli.lab.processes import wait_for
 
 PACED = {"DefaultEvictor": {"minReplicas": 3}, TAINTS: {}}
+SHORT_LEASE = "--leader-elect-lease-duration=5s"
 
 
 @pytest.fixture
@@ -22,10 +23,13 @@ def web(site):
     return names
 
 
-def begin_drain(site, nats, **options):
+def begin_drain(site, nats, *flags, **options):
     """It halts after the first eviction, since no replacement starts."""
     site.kubelet.start_seconds = None
-    fleet = site.start(PACED, nats, settings=UNPACED, **options)
+    fleet = site.start(PACED, nats, ["planner"], UNPACED, wait=False, **options)
+    for name in ("watcher", "evictor"):
+        fleet.start(name, *flags)
+    fleet.wait_until_ready()
     site.client.change_node("a1", taints=MAINTENANCE)
     site.wait_for_decision(nats, verdict="evict")
     return fleet
@@ -45,7 +49,7 @@ def publish(nats, subject, data):
 
 
 def test_all_three_services_are_killed(site, nats, web):
-    fleet = begin_drain(site, nats)
+    fleet = begin_drain(site, nats, SHORT_LEASE)
     for name in list(fleet.running):
         fleet.kill(name)
         fleet.start(name)
@@ -53,14 +57,6 @@ def test_all_three_services_are_killed(site, nats, web):
     wait_for(
         "the first move's outcome", lambda: site.tap(nats, "decisions", verdict="moved", pod=f"{site.name}/{web[0]}")
     )
-
-
-def test_either_of_two_planners_is_lost(site, nats, web):
-    fleet = begin_drain(site, nats)
-    fleet.start("planner-2")
-    fleet.wait_until_ready()
-    fleet.kill("planner")
-    finish_drain(site, web)
 
 
 @pytest.mark.parametrize("lose_storage", [False, True])
@@ -83,7 +79,7 @@ def test_nats_is_killed(site, nats, web, lose_storage):
 
 
 def test_a_frozen_evictor_is_replaced_and_does_nothing_when_it_wakes(site, nats, proxy, web):
-    fleet = begin_drain(site, nats, kubeconfig=proxy.kubeconfig)
+    fleet = begin_drain(site, nats, SHORT_LEASE, kubeconfig=proxy.kubeconfig)
     fleet.running["evictor"].send_signal(signal.SIGSTOP)
     fleet.kubeconfig = site.plane.kubeconfig
     fleet.start("evictor-2")

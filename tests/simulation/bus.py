@@ -8,6 +8,7 @@ from unseat.bus.inbox import Inbox
 from unseat.errors import Unavailable
 
 _PATIENCE_SECONDS = 5
+_SILENCE_SECONDS = 4
 
 
 class Server:
@@ -74,6 +75,8 @@ class Feed:
                 self.inbox.deliver(entry)
             if weather.strikes("repeat a delivery"):
                 self.inbox.deliver(entry)
+        if self.inbox.last < self.sent:
+            self.server.loop.after(_SILENCE_SECONDS, self.inbox.fail, "the stream has gone on without its reader")
         self.under_way = False
         self.wake()
 

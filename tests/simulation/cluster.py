@@ -1,5 +1,7 @@
 """The true cluster, whose controllers run on the loop, and the trouble that each seed starts with."""
 
+from collections import Counter
+
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.world import START, World
@@ -96,14 +98,15 @@ def populate(world):
     chosen = weighing + random.sample(list(_PLACEMENT), random.randint(1, 2) - len(weighing))
     for name in chosen:
         (_PLACEMENT | _WEIGHING)[name](world, nodes)
-    for app in sorted({pod.labels["app"] for pod in world.cluster.pods.values() if pod.ready}):
-        if random.random() < 0.4:
+    sizes = Counter(pod.labels["app"] for pod in world.cluster.pods.values() if pod.ready)
+    for app in sizes:
+        if random.random() < 0.3:
             world.budget(app, random.choice((1, 1, 2)))
-    plugins = {"DefaultEvictor": {"minReplicas": random.choice((0, 0, 2, 3))}}
+    plugins = {"DefaultEvictor": {"minReplicas": random.choice((0, min(sizes.values())))}}
     settings = {
         "settle": random.choice(("0s", "0s", "2s")),
-        "maxUnavailablePerWorkload": random.choice((1, 2, "100%")),
-        "evictionsPerSecond": random.choice((0.5, 5)),
+        "maxUnavailablePerWorkload": random.choice((1, 2, "100%", "100%")),
+        "evictionsPerSecond": random.choice((0.5, 5, 5)),
         "moveTimeout": "60s",
         "burst": random.choice((1, 10)),
         "holdNodes": bool(weighing) and random.random() < 0.85,

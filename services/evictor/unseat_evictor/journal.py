@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import Any
 
@@ -19,6 +19,7 @@ from unseat_evictor.records import Records, Table
 
 _MOVES_PER_MESSAGE = 100
 _CHECK_SECONDS = 5
+_AUDIT_SECONDS = 30
 _MARKER = "evictor"
 
 
@@ -34,7 +35,7 @@ async def restore(bus: Bus, records: Records) -> None:
 
 
 class Journal:
-    """For one connection. The records in memory are the truth, so it begins by writing them all."""
+    """For one connection. The records in memory are the truth, so it begins by putting the stored ones right."""
 
     def __init__(self, bus: Bus, core: Core, leading: Callable[[], bool]) -> None:
         self._bus, self._core, self._leading = bus, core, leading
@@ -58,28 +59,39 @@ class Journal:
         return ours
 
     async def run(self) -> None:
-        for table in self._core.records.tables:
-            table.changed.update(table.rows)
-            for name in (await self._bus.records(table.group)).keys() - map(_name, table.rows):
-                await self._set(f"{table.group}.{name}", None)
+        records = self._core.records
         await self._set(_MARKER, self._marker)
+        await self._write(records.tables)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._notice_loss)
             while True:
-                await self._write()
-                await self._bell.wait()
+                audit_due = anyio.current_time() + _AUDIT_SECONDS
+                while (left := audit_due - anyio.current_time()) > 0:
+                    await self._bell.wait(left)
+                    await self._write()
+                # A write from a lost connection, or from a deposed leader, may arrive after a newer one.
+                # Evictions are many, and each is written only once.
+                await self._write([table for table in records.tables if table is not records.evictions])
 
-    async def _write(self) -> None:
-        announcements = self._announcements()
+    async def _write(self, audited: Iterable[Table[Any]] = ()) -> None:
+        """Writes what has changed, and whatever else the bus has wrong in the audited tables."""
         records = self._core.records
+        stored = {table: await self._bus.records(table.group) for table in audited}
+        repairs = {table: _repairs(table, found) for table, found in stored.items()}
+        self._announce_all |= bool(repairs.get(records.moves))  # a planner that started may have read them
+        announcements = self._announcements()
         # Moves go last. A successor repeats a step that a move does not show yet, but never one that it does,
         # so the eviction, debt or back-off that came of that step must be stored by then.
-        tables = sorted(records.tables, key=lambda table: table is records.moves)
-        writes = [write for table in tables for write in _changes(table)]
+        writes = [
+            (f"{table.group}.{name}", value)
+            for table in sorted(records.tables, key=lambda table: table is records.moves)
+            for name, value in (repairs.get(table, {}) | _changes(table)).items()
+        ]
         for key, value in writes:
             await self._set(key, value)
-        self._check_lease()
-        await send(self._bus, announcements)
+        if announcements:
+            self._check_lease()
+            await send(self._bus, announcements)
 
     def _announcements(self) -> list[MovesChanged]:
         moves = self._core.records.moves
@@ -120,6 +132,12 @@ def _name(identity: object) -> str:
     return sha256(msgspec.json.encode(identity)).hexdigest()[:24]
 
 
-def _changes(table: Table[Any]) -> list[tuple[str, bytes | None]]:
+def _changes(table: Table[Any]) -> dict[str, bytes | None]:
     changed, table.changed = table.changed, set()
-    return [(f"{table.group}.{_name(key)}", encode(table.rows[key]) if key in table.rows else None) for key in changed]
+    return {_name(key): encode(table.rows[key]) if key in table.rows else None for key in changed}
+
+
+def _repairs(table: Table[Any], stored: dict[str, bytes]) -> dict[str, bytes | None]:
+    right = {_name(key): encode(row) for key, row in table.rows.items()}
+    names = (right.keys() | stored.keys()) - set(map(_name, table.changed))
+    return {name: right.get(name) for name in names if right.get(name) != stored.get(name)}
