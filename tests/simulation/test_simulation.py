@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-SEEDS = int(os.environ.get("SEEDS", "40"))
+SEEDS = int(os.environ.get("SEEDS", "50"))
 _BATCH = 250
 
 
