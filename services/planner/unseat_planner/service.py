@@ -36,7 +36,8 @@ log = logging.getLogger(__name__)
 class Planner:
     def __init__(self, policy: Policy, connect: Connect) -> None:
         self._policy, self._connect = policy, connect
-        self._name = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._name = _new_name()
+        self._unanswered: Member | None = None  # the last connection ended while this one was publishing
         self._trouble = Trouble("connecting to the bus")
         self._following = Following(self._trouble)
         self._engine: Engine | None = None
@@ -49,6 +50,10 @@ class Planner:
 
     async def _session(self) -> None:
         async with self._connect() as bus, self._following.follow(bus) as follower:
+            if self._unanswered:
+                # Those plans may yet arrive, after newer ones. Under a name that has left they replace nothing.
+                await send(bus, [self._unanswered.farewell()])
+                self._name, self._unanswered = _new_name(), None
             # A move is recorded before it is announced, so the records hold whatever the log before the snapshot did.
             engine = Engine(self._policy, follower.cluster, await read_records(bus, MOVE_RECORDS, Decoder(Move)))
             if self._engine:
@@ -78,7 +83,9 @@ class Planner:
                 _EVALUATED.inc(len(engine.evaluated))
                 _DRIFT.inc(engine.drift - drift)
             if messages:
+                self._unanswered = member
                 await send(bus, messages)
+                self._unanswered = None
             if member.at_work:
                 self._trouble.clear()
             entries = []
@@ -86,6 +93,10 @@ class Planner:
             with anyio.move_on_after(min(max(0.001, member.next_deadline - time.time()), 2)):
                 entries = await follower.receive()
             _feed(member, follower, entries)
+
+
+def _new_name() -> str:
+    return f"{socket.gethostname()}-{secrets.token_hex(4)}"
 
 
 def _feed(member: Member, follower: Follower, entries: list[Entry]) -> None:
