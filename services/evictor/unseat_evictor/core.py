@@ -30,7 +30,6 @@ from unseat_evictor.rota import Rota
 _RELAPSES, _RELAPSE_SECONDS = 3, 3600
 _ATTEMPTS = 3
 _SCHEDULER_LAG = 0.25  # the scheduler learns of a hold by a watch of its own
-_ROTA_SECONDS = 0.2
 _RESEND = Rebuff("unconfirmed", "the last eviction did not take effect, and is tried again", 2)
 _FAILING = Rebuff("api-error", f"{_ATTEMPTS} evictions in a row had no effect", 300)
 
@@ -158,9 +157,12 @@ class Core:
         )
         self._rota.promote(changed & causes if changed else ())
         cleared = (cause for cause, _ in self._cleared_at)
-        picked = self._rota.pick(causes, (*cleared, *self._paced, *(move.cause for move in self.records.moves)))
-        if len(picked) < len(causes):
-            self.wake_at = min(self.wake_at, now + _ROTA_SECONDS)
+        favoured = (*cleared, *self._paced, *(move.cause for move in self.records.moves))
+        # Until a planner knows of every move, nothing could be begun or reported.
+        known = any(self._knows_of_all_moves(source.position) for source in planners.live)
+        picked = self._rota.pick(causes, favoured, known and self._rota.take_turn(now))
+        if known and len(picked) < len(causes):
+            self.wake_at = min(self.wake_at, self._rota.next_turn)
         self._unreported -= causes
         self._unreported.update(picked)
         return list(filter(None, map(planners.plan_for, picked)))
@@ -174,7 +176,7 @@ class Core:
             if uid in moves and moves[uid].state != "retry":
                 continue
             own_gate = self._gate(now, without=uid) if uid in moves else gate
-            if blocked := own_gate.check(intent) or self._not_yet(intent, now) or self._rate.refusal(now):
+            if blocked := own_gate.check(intent) or self._not_yet(intent, now) or self._rate.refusal(now, bool(ready)):
                 waiting[cause].append(about_finding(cause, intent.finding, now, blocked))
                 paced += [cause] if blocked[1].reason in PACING else []
                 self.wake_at = min(self.wake_at, blocked[1].until)

@@ -274,8 +274,9 @@ class Rate:
     def _debt(self, now: float) -> float:
         return max(0, self._owed - max(0, now - self._at) / self._interval)
 
-    def refusal(self, now: float) -> Blocked | None:
-        if (short := self._debt(now) + 1 - self._burst) > 0:
+    def refusal(self, now: float, ahead: int = 0) -> Blocked | None:
+        """`ahead` evictions are about to take their tokens first."""
+        if (short := self._debt(now) + ahead + 1 - self._burst) > 0:
             return "wait", Refusal("rate", "evictionsPerSecond and burst are used up", now + short * self._interval)
         return None
 
