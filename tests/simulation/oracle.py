@@ -84,8 +84,8 @@ class Oracle:
         records = (data for key, data in self._written.items() if key[0] is process)
         self.expect(any(f'"uid":"{uid}"'.encode() in data for data in records), "record", f"none for {uid}")
 
-    def _recent(self, pod, sent):
-        gone = {each.pod.uid for each in self.evictions}
+    def _recent(self, pod, sent, evictions):
+        gone = {each.pod.uid for each in evictions}
         for began, pods, nodes in reversed(self._moments):
             if any(each.uid == pod.uid and each.node == pod.node for each in pods):
                 yield [each for each in pods if not each.terminating and each.uid not in gone], nodes
@@ -94,10 +94,14 @@ class Oracle:
 
     def check_eviction(self, process, pod, strategy, sent):
         """At the moment when it reaches a pod that is still there, before the API server's own check."""
-        moments = list(self._recent(pod, sent))
+        # An eviction for another reason may have overtaken this one, rightly counting its pod as gone.
+        moments = self._recent(
+            pod, sent, (each for each in self.evictions if each.time < sent or each.strategy == strategy)
+        )
         self.expect(any(_has_reason(strategy, pod, *each) for each in moments), "reason", f"{strategy} for {pod.name}")
         if not pod.ready:
             return
+        moments = self._recent(pod, sent, self.evictions)
         left = max(
             sum(each.ready and each.owner == pod.owner and each.uid != pod.uid for each in pods) for pods, _ in moments
         )
