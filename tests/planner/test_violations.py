@@ -198,12 +198,12 @@ def test_a_template_that_names_its_node_always_returns_there():
     assert world.plan(policy({build.DUPLICATES: {}}))["web-0"].verdict == "spare"
 
 
-@pytest.mark.parametrize(("preferred_nodes", "verdict"), [(1, "spare"), (10, "evict")])
-def test_on_a_large_cluster_the_scheduler_may_never_look_at_the_one_good_node(preferred_nodes, verdict):
-    world = World(*(f"a{i}" for i in range(1000)))
-    for i in range(preferred_nodes):
-        world.node(f"b{i}", labels={"pool": "spot"})
-    (pod,) = world.deploy("web", "a0", affinity=build.prefers("pool", "spot"))
+@pytest.mark.parametrize(("preferred", "verdict"), [([5], "spare"), (range(5, 15), "spare"), (range(5, 1000, 100), "evict")])
+def test_on_a_large_cluster_the_scheduler_may_never_look_at_good_nodes_that_lie_together(preferred, verdict):
+    world = World()
+    for i in range(1000):
+        world.node(f"a{i:03}", labels={"pool": "spot"} if i in preferred else {})
+    (pod,) = world.deploy("web", "a000", affinity=build.prefers("pool", "spot"))
 
     assert world.plan(policy({build.NODE_AFFINITY: build.BOTH_TYPES}))["web-0"].verdict == verdict
     assert len(forecast_replacement(Layout(world.cluster), pod, "LeastAllocated").sites) == 3
