@@ -125,3 +125,16 @@ def test_without_hold_nodes_no_node_is_held():
     world.deploy("web", "a1 a1 a1 a1", cpu="1")
     simulation = Simulation(world, policy({LOW: LOW_CPU}))
     assert (len(simulation.run()), simulation.holds) == (2, [])
+
+
+def test_low_lets_go_of_a_node_whose_other_pods_wait_for_a_budget():
+    world = World("a1", "a2")
+    world.deploy("free", "a1", cpu="200m")
+    world.deploy("db", "a1 a1 a1", cpu="1")
+    world.budget("db", 0)
+    simulation = Simulation(world, policy({LOW: LOW_CPU}, HOLDS))
+    assert (simulation.run(40), world.cluster.held, simulation.said("moved")) == (
+        ["free-0"],
+        set(),
+        [("free-0", "ready")],
+    )

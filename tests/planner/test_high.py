@@ -120,3 +120,51 @@ def test_the_settling_time_is_waited_once_for_the_whole_node():
     simulation = Simulation(world, policy({HIGH: HIGH_CPU}, PACKING | {"balanceSettle": "100s"}))
     assert len(simulation.run(115)) == 2
     assert simulation.times[0] - simulation.decisions[0].time == 100
+
+
+def test_a_node_that_was_begun_is_finished_though_too_few_are_underused_by_then():
+    world = packing_world("a1", "a2")
+    world.deploy("web", "a1 a1", **sized(300))
+    world.deploy("api", "a2", **sized(700))
+    Simulation(world, policy({HIGH: HIGH_CPU | {"numberOfNodes": 1}}, PACKING | HOLDS)).run()
+    assert occupied(world) == {"a2"}
+
+
+def crowd(pods_on):
+    world = packing_world(*pods_on)
+    world.node("b1", cpu=16)
+    world.deploy("big", "b1", **sized(4000))
+    for node, count in pods_on.items():
+        world.deploy(f"on-{node}", [node] * count, **sized(150 if count > 1 else 700))
+    return world
+
+
+def test_two_nodes_do_not_begin_on_a_limit_that_is_enough_for_one():
+    world = crowd({"a1": 3, "a2": 3})
+    simulation = Simulation(world, policy({HIGH: HIGH_CPU}, PACKING | HOLDS, maxNoOfPodsToEvictTotal=4))
+    assert (len(simulation.run(200)), len(occupied(world))) == (3, 2)
+
+
+def test_nodes_that_a_limit_can_never_allow_leave_their_place_to_one_that_it_can():
+    world = crowd({"a1": 3, "a2": 3, "a3": 3, "a4": 3, "a5": 1})
+    assert Simulation(world, policy({HIGH: HIGH_CPU}, PACKING | HOLDS, maxNoOfPodsToEvictPerNode=2)).run() == [
+        "on-a5-0"
+    ]
+
+
+def test_many_nodes_settle_together():
+    world = crowd({f"a{index}": 1 for index in range(10)})
+    simulation = Simulation(world, policy({HIGH: HIGH_CPU}, PACKING | HOLDS | {"balanceSettle": "2m"}))
+    assert len(simulation.run(400)) > 4
+    assert simulation.times[-1] - simulation.times[0] < 60
+
+
+def test_a_node_that_keeps_filling_up_backs_off_though_another_can_never_be_emptied():
+    world = crowd({"a1": 1})
+    world.node("a2")
+    world.deploy("bare", "a2", kind=None)
+    simulation = Simulation(world, policy({HIGH: HIGH_CPU}, PACKING | HOLDS))
+    for index in range(6):
+        simulation.run(20)
+        world.deploy(f"new{index}", "a1", **sized(100))
+    assert len(simulation.evicted) == 3

@@ -269,3 +269,17 @@ def test_in_a_large_cluster_idle_nodes_count_only_if_the_scheduler_is_sure_to_se
     world.deploy("base", [f"a{i:03}" for i in range(300) if i not in idle], kind=None, cpu="1400m")
     world.deploy("web", "a001 a001", cpu="500m")
     assert (world.plan(policy({LOW: LOW_CPU}))["web-0"].verdict == "evict") == moves
+
+
+def test_a_search_whose_intents_all_wait_is_not_repeated_for_every_change():
+    world = World(*(f"a{i}" for i in range(20)))
+    world.deploy("db", [f"a{i}" for i in range(10)] * 3, cpu="1")
+    world.budget("db", 0)
+    engine, evaluations = Engine(policy({LOW: LOW_CPU}), world.cluster), 0
+    world.listeners.append(engine.observe)
+    engine.finish(world.now)
+    for index in range(50):
+        world.deploy(f"new{index}", "a19", cpu="1m")
+        engine.turn(world.now + index / 50)
+        evaluations += len(engine.evaluated)
+    assert (engine.has_intents, engine.behind, evaluations) == (True, True, 0)

@@ -159,3 +159,47 @@ def test_each_of_two_pending_replicas_gets_its_own_room():
     world.pending("big", 2, cpu="3")
     assert len(Simulation(world, ROOM).run(120)) == 2
     assert all(pod.ready for pod in world.pods("big"))
+
+
+def test_a_victim_is_not_sent_to_the_room_that_was_just_made_for_another_pod():
+    world = World("a1", "a2")
+    world.stop_seconds = 30
+    for app, node in (("web", "a1"), ("api", "a2")):
+        world.deploy(app, node, cpu="1500m")
+        world.pending(f"for-{node}", cpu="3", nodeSelector={"kubernetes.io/hostname": node})
+    assert len(Simulation(world, ROOM).run(100)) == 1
+    assert all(pod.ready for app in ("web", "api") for pod in world.pods(app))
+
+
+def test_a_pod_that_the_pending_one_must_be_near_stays():
+    world = World("a1", "a2")
+    world.deploy("cache", "a1", cpu="1")
+    world.deploy("filler", "a1", cpu="2")
+    world.pending("web", cpu="2", affinity={"podAffinity": {build.REQUIRED: [build.term("cache")]}})
+    assert victims(world) == ["filler-0"]
+
+
+def test_a_replica_that_cannot_be_seated_does_not_hide_one_with_another_volume():
+    world = World("a1", "b1", "c1")
+    world.deploy("bare", "a1", kind=None, cpu="3")
+    world.deploy("web", "b1", cpu="3")
+    for pod, zone in zip(world.pending("db", 2, kind="StatefulSet", cpu="2"), "ab", strict=True):
+        world.add(*build.bound_claim(zone, zone))
+        world.change(pod, claims=(zone,))
+    assert victims(world) == ["web-0"]
+
+
+def test_a_node_with_more_victims_than_a_limit_allows_ranks_last():
+    world = roomy_world(x=("a1", 4, 5), y=("a2", 1, 1), z=("a2", 1, 2), k=("a2", 2, 11))
+    assert victims(world, policy({MAKE_ROOM: {}}, HOLDS, maxNoOfPodsToEvictPerNode=1)) == ["x-0"]
+
+
+def test_a_seated_replica_is_a_success_though_its_sibling_finds_no_room():
+    world = World("a1", "a2")
+    world.deploy("web", "a1", cpu="1500m")
+    world.deploy("tied", "a1", cpu="500m", nodeSelector={"kubernetes.io/hostname": "a1"})
+    world.deploy("bare", "a2", kind=None, cpu="2500m")
+    world.pending("big", 2, cpu="2000m")
+    world.change(world.cluster.nodes["a1"], allocatable=world.cluster.nodes["a1"].allocatable | {"cpu": 3900})
+    simulation = Simulation(world, ROOM)
+    assert (simulation.run(), simulation.said("futile")) == (["web-0"], [])

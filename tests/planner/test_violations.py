@@ -198,7 +198,9 @@ def test_a_template_that_names_its_node_always_returns_there():
     assert world.plan(policy({build.DUPLICATES: {}}))["web-0"].verdict == "spare"
 
 
-@pytest.mark.parametrize(("preferred", "verdict"), [([5], "spare"), (range(5, 15), "spare"), (range(5, 1000, 100), "evict")])
+@pytest.mark.parametrize(
+    ("preferred", "verdict"), [([5], "spare"), (range(5, 15), "spare"), (range(5, 1000, 100), "evict")]
+)
 def test_on_a_large_cluster_the_scheduler_may_never_look_at_good_nodes_that_lie_together(preferred, verdict):
     world = World()
     for i in range(1000):

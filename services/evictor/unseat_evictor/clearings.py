@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from unseat.messages import Decision, Move, Plan
 from unseat.units import format_duration
 from unseat_evictor.brakes import CORDONS
-from unseat_evictor.gate import Gate
+from unseat_evictor.gate import PACING, Gate
 from unseat_evictor.intents import Intent, intents_of
 from unseat_evictor.records import Clearing
 
@@ -27,6 +27,7 @@ def new_clearing(gate: Gate, intent: Intent) -> Clearing:
         finding.whole,
         finding.seats,
         tuple(waiting[:_MOST_WAITING]),
+        tuple(each.uid for each in intent.plan.findings if each.whole and each.node == finding.node),
     )
 
 
@@ -39,8 +40,8 @@ class Clearings:
     gate: Gate
     decisions: list[Decision]
 
-    def advance(self, clearing: Clearing, plan: Plan | None, known: bool) -> None:
-        """`known` says that `plan` takes every move into account."""
+    def advance(self, clearing: Clearing, plan: Plan | None, known: bool | None) -> None:
+        """`known` says that `plan` takes every move into account. It is None if the scope has no planner."""
         moves = [move for move in self.gate.moves.values() if clearing.covers(move)]
         if not clearing.ended:
             self._follow(clearing, moves, plan, known)
@@ -49,7 +50,7 @@ class Clearings:
         elif not moves:
             self._publish(clearing)
 
-    def _follow(self, clearing: Clearing, moves: list[Move], plan: Plan | None, known: bool) -> None:
+    def _follow(self, clearing: Clearing, moves: list[Move], plan: Plan | None, known: bool | None) -> None:
         gate, cluster = self.gate, self.gate.cluster
         findings = [each for each in (plan.findings if plan else ()) if each.node == clearing.node]
         wanted = not known or any(each.verdict != "spare" for each in findings)
@@ -61,15 +62,14 @@ class Clearings:
         if stranded := next((move for move in unplaced if self._is_stranded(move)), None):
             self._end(clearing, f"the replacement of {stranded.pod.name} found no other node")
         elif gate.now >= expires(clearing, timeout := gate.terms.policy.settings.move_timeout):
-            self._end(clearing, self._why_expired(clearing, timeout) if wanted or unplaced else "")
+            in_vain = unplaced or (wanted and (clearing.whole or not clearing.victims))
+            self._end(clearing, self._why_expired(clearing, timeout) if in_vain else "")
         elif unplaced:
             return
-        elif any(each.reason != CORDONS for each in gate.halts) or (
-            known and plan and self._is_stopped(clearing, plan)
-        ):
+        elif any(each.reason != CORDONS for each in gate.halts) or self._is_stopped(clearing, plan, known, moves):
             self._end(replace(clearing, seats=""))
         elif not wanted and not lingering:
-            unfinished = clearing.whole and clearing.victims and findings
+            unfinished = clearing.whole and not clearing.seats and clearing.victims and findings
             self._end(clearing, f"node {clearing.node} was only partly cleared" if unfinished else "")
 
     def _why_expired(self, clearing: Clearing, timeout: float) -> str:
@@ -85,11 +85,18 @@ class Clearings:
         stuck = move.replacement in pods and pods[move.replacement].unschedulable
         return stuck and move.pod.uid not in pods and self.gate.now > move.opened + _SCHEDULER_SECONDS / 2
 
-    def _is_stopped(self, clearing: Clearing, plan: Plan) -> bool:
-        """By something that lasts minutes, which is too long to keep a node from the scheduler."""
-        intents = (each for each in intents_of([plan], self.gate.terms.policy) if each.finding.node == clearing.node)
-        first = next((each for each in intents if each.finding.uid not in self.gate.moves), None)
-        return first is not None and self.gate.is_stopped(first)
+    def _is_stopped(self, clearing: Clearing, plan: Plan | None, known: bool | None, moves: list[Move]) -> bool:
+        """By something that may last minutes, which is too long to keep a node from the scheduler."""
+        gate = self.gate
+        idle = not moves and gate.now > clearing.progress + _FIRST_MOVE_SECONDS
+        if not (known and plan):
+            return known is None and idle
+        intents = (each for each in intents_of([plan], gate.terms.policy) if each.finding.node == clearing.node)
+        if (first := next((each for each in intents if each.finding.uid not in gate.moves), None)) is None:
+            return False
+        # Moves that each help alone lose nothing by a new hold later.
+        blocked = idle and not clearing.whole and gate.check(first)
+        return gate.is_stopped(first) or bool(blocked and blocked[1].reason not in PACING)
 
     def _end(self, clearing: Clearing, failure: str = "") -> None:
         self.gate.records.clearings.put(replace(clearing, ended=self.gate.now, failure=failure))

@@ -104,7 +104,7 @@ class Core:
         return Gate(self.terms, self.cluster, self.records, moves, now, self.paused)
 
     def _tracker(self, now: float) -> Tracker:
-        return Tracker(self.cluster, self.records, self.decisions, self.terms.policy.settings.move_timeout, now)
+        return Tracker(self.cluster, self.records, self.decisions, self.terms.policy, now)
 
     def _knows_of_all_moves(self, position: int) -> bool:
         return not self.records.moves.changed and position >= self.announced
@@ -141,9 +141,8 @@ class Core:
         self._hold_seen = {name: self._hold_seen.get(name, now) for name in ours}
         for clearing in self.records.clearings:
             source, plan = self.planners.source_for(clearing.cause), self.planners.plan_for(clearing.cause)
-            known = source is not None and self._knows_of_all_moves(
-                source.position_of(plan) if plan else source.position
-            )
+            reached = (source.position_of(plan) if plan else source.position) if source else None
+            known = None if reached is None else self._knows_of_all_moves(reached)
             Clearings(self._gate(now), self.decisions).advance(clearing, plan, known)
             if self.records.clearings.rows.get(clearing.node) != clearing:
                 self.wake_at = now
@@ -212,15 +211,22 @@ class Core:
         for history in self.records.histories:
             if history.cause in busy or not self._is_known(history.cause):
                 continue
-            if (plan := self.planners.plan_for(history.cause)) is None:
+            plan = self.planners.plan_for(history.cause)
+            findings = plan.findings if plan else ()
+            if history.nodes:  # in a scope of all nodes, trouble in a new place is not the old trouble back
+                findings = tuple(each for each in findings if each.node in history.nodes and each.verdict != "spare")
+            if not findings:
                 self.records.histories.put(replace(history, cured=True))
-            elif history.cured and plan.balancing and (intents := intents_of([plan], self.terms.policy)):
-                self._count_relapse(history, intents[0], now)
+            elif (
+                plan
+                and plan.balancing
+                and history.cured
+                and any(each.verdict == "evict" and not each.seats for each in findings)
+            ):
+                self._count_relapse(history, now)
 
-    def _count_relapse(self, history: History, intent: Intent, now: float) -> None:
-        # In a scope of many nodes, or of many pending pods, trouble in a new place is not the old trouble back.
-        again = not intent.finding.seats and (not history.nodes or intent.finding.node in history.nodes)
-        relapses = (*(time for time in history.relapses if time > now - _RELAPSE_SECONDS), *([now] if again else []))
+    def _count_relapse(self, history: History, now: float) -> None:
+        relapses = (*(time for time in history.relapses if time > now - _RELAPSE_SECONDS), now)
         self.records.histories.put(replace(history, cured=False, relapses=relapses, updated=now))
         if len(relapses) >= _RELAPSES:
             self.records.back_off(history.cause, now, f"it was cured and came back {_RELAPSES} times in an hour")

@@ -7,13 +7,16 @@ from msgspec.structs import replace
 
 from unseat.bus import Connect
 from unseat.cluster import Cluster
-from unseat.messages import EvictorStatus
+from unseat.messages import Decision, EvictorStatus
 from unseat.runtime.follower import Following
 from unseat.runtime.supervision import Trouble, persist
+from unseat.scheduling.layout import Layout
+from unseat.workloads import needs_a_node
 from unseat_evictor.brakes import brakes
 from unseat_evictor.decisions import Published
 from unseat_evictor.gate import Terms
 from unseat_evictor.intents import Planners
+from unseat_evictor.moves import likeliest_node
 from unseat_evictor.plan_requests import PlanRequests
 from unseat_evictor.preview import preview
 from unseat_evictor.reporting import Reporter
@@ -59,13 +62,18 @@ class DryRun:
                 # A preview covers everything, so it gets a fifth of the time.
                 await anyio.sleep(4 * (time.time() - began))
 
+    def _with_target(self, cluster: Cluster, decision: Decision) -> Decision:
+        if decision.verdict != "evict" or decision.target or not needs_a_node(pod := cluster.pods[decision.uid]):
+            return decision
+        return replace(decision, target=likeliest_node(self._terms.policy, Layout(cluster), pod))
+
     def _judge(self, cluster: Cluster, planners: Planners, now: float) -> None:
         planners.refresh(now)
         # While shares change, a scope may be without its plan for a moment, which is no withdrawal.
         if judged := not self._trouble.reason and planners.shared_out:
             plans = list(filter(None, map(planners.plan_for, planners.causes())))
             news = self._published.update(None, preview(self._terms, cluster, plans, now), now)
-            self._reporter.report(replace(decision, dry_run=True) for decision in news)
+            self._reporter.report(replace(self._with_target(cluster, each), dry_run=True) for each in news)
         self._board.post(
             replace(
                 self._board.draft(planners, self._published, self._trouble.reason),

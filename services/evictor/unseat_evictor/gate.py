@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -108,7 +108,10 @@ class Gate:
             if blocked := self._check_alone(Intent(intent.plan, other, intent.rule)):
                 refusal = blocked[1]
                 return Refusal("whole-plan", f"{other.pod} would have to go too, and {refusal.detail}", refusal.until)
-        return self._limits(intent, [self.cluster.pods[each.uid] for each in group])
+        promised = {uid for each in self.records.clearings if not each.ended for uid in each.planned}
+        pods = (self.cluster.pods.get(uid) for uid in sorted(promised - self.moves.keys()))
+        own = [self.cluster.pods[each.uid] for each in group]
+        return self._limits(intent, own, [pod for pod in pods if pod and pod.active])
 
     def _new_clearing(self, intent: Intent) -> Refusal | None:
         running = [each for each in self.records.clearings if not each.ended]
@@ -201,7 +204,8 @@ class Gate:
         }
         return Counter(key for place in places.values() for key in _counted_under(*place))
 
-    def _limits(self, intent: Intent, pods: list[Pod]) -> Refusal | None:
+    def _limits(self, intent: Intent, pods: list[Pod], promised: Sequence[Pod] = ()) -> Refusal | None:
+        """`promised` are those that plans under way have yet to move."""
         document, window = self.terms.policy.document, format_duration(self.terms.window)
         limits = {
             "maxNoOfPodsToEvictTotal": document.max_no_of_pods_to_evict_total,
@@ -211,9 +215,12 @@ class Gate:
         }
         if all(limit is None for limit in limits.values()):
             return None
-        needed = Counter(key for pod in pods for key in _counted_under(pod.node, pod.namespace, intent.plan.cause))
+        needed, reserved = (
+            Counter(key for pod in each for key in _counted_under(pod.node, pod.namespace, intent.plan.cause))
+            for each in (pods, promised)
+        )
         for key, count in needed.items():
-            if (limit := limits[key[0]]) is not None and self._recent[key] + count > limit:
+            if (limit := limits[key[0]]) is not None and self._recent[key] + reserved[key] + count > limit:
                 how = "is used up" if count == 1 else f"does not leave the {count} that have to go together"
                 return Refusal("limit", f"{key[0]}, {limit} in {window}, {how}")
         return None

@@ -8,9 +8,12 @@ from msgspec.structs import replace
 from unseat.cluster import Cluster
 from unseat.messages import ALL_NODES, Decision, Move
 from unseat.model import Pod
+from unseat.policy.rules import Policy
+from unseat.scheduling.forecast import forecast_replacement
+from unseat.scheduling.layout import Layout
 from unseat.units import format_duration
 from unseat.wellknown import REQUEST_EVICT_ONLY
-from unseat.workloads import health, is_replaced, workload_of
+from unseat.workloads import health, is_replaced, needs_a_node, workload_of
 from unseat_evictor.brakes import STALLS
 from unseat_evictor.decisions import about_move
 from unseat_evictor.gate import Gate
@@ -47,17 +50,22 @@ def new_move(gate: Gate, intent: Intent) -> Move:
     )
 
 
+def likeliest_node(policy: Policy, layout: Layout, pod: Pod) -> str | None:
+    grace = policy.document.grace_period_seconds
+    return forecast_replacement(layout, pod, policy.settings.scheduler_scoring, grace).likeliest
+
+
 @dataclass
 class Tracker:
     cluster: Cluster
     records: Records
     decisions: list[Decision]
-    timeout: float
+    policy: Policy
     now: float
 
     def accept(self, move: Move, note: str = "") -> Move:
         pod = move.pod
-        move = replace(move, state="evicted")
+        move = replace(move, state="evicted", target=move.target or self._predict(move))
         self.records.moves.put(move)
         self.records.evictions.put(Eviction(pod.uid, pod.node, pod.namespace, self.now, move.cause))
         if clearing := self.records.clearing_of(move):
@@ -74,6 +82,13 @@ class Tracker:
             )
         self.decisions.append(about_move(move, self.now, "evict", move.reason, move.detail + note))
         return move
+
+    def _predict(self, move: Move) -> str | None:
+        """Planners predict only where the verdict depends on it. Here it is for the record, and delays nothing."""
+        if not (move.replaced and needs_a_node(move.pod)) or move.pod.uid not in self.cluster.pods:
+            return None
+        others = Layout.with_moves(self.cluster, (each for each in self.records.moves if each.pod.uid != move.pod.uid))
+        return likeliest_node(self.policy, others, move.pod)
 
     def advance(self, futile: Container[str], judged: bool) -> None:
         """`judged` says that a planner has seen every landing so far, and `futile` holds those it found useless."""
@@ -109,7 +124,7 @@ class Tracker:
         landed = move.landed
         if left and move.replaced:
             move = self._follow_replacement(move)
-        if move.state == "denied" and age > self.timeout:
+        if move.state == "denied" and age > self.policy.settings.move_timeout:
             self._give_up(move, "denied", "a webhook denied the eviction, and the pod stayed")
         elif move.state == "evicted":
             if futile and not move.futile:
@@ -136,8 +151,9 @@ class Tracker:
                 if pod and other.pod.owner_uid == pod.owner_uid:
                     self.records.moves.put(replace(other, known=(*other.known, pod.uid)))
         move = self.records.moves.rows[move.pod.uid]
-        move = replace(move, replacement=pod.uid if pod else "", landed=pod.node if pod else "")
-        self.records.moves.put(move)
+        replacement, landed = (pod.uid, pod.node) if pod else ("", "")
+        if (move.replacement, move.landed) != (replacement, landed):
+            self.records.moves.put(move := replace(move, replacement=replacement, landed=landed))
         return move
 
     def _conclude(self, move: Move, left: bool, judged: bool) -> None:
@@ -148,12 +164,16 @@ class Tracker:
                 self._close(move, "ready", f"its replacement {pod.name} is ready on {pod.node}")
         elif left and not pod and not self._expects_replacement(move):
             self._close(move, "not-replaced", "no replacement is expected")
-        elif self.now - move.opened > self.timeout:
+        elif self.now - move.opened > self.policy.settings.move_timeout:
             if move.pod.ready:  # one that was broken before says nothing about the cluster
                 earlier = self.records.stalls.rows.get(None)
                 stalled = (*(earlier.replacements if earlier else ()), move.replacement)[-STALLS:]
                 self.records.stalls.put(Stalls(stalled, self.now))
-            self._give_up(move, "timeout", f"a replacement was not ready within {format_duration(self.timeout)}")
+            self._give_up(
+                move,
+                "timeout",
+                f"a replacement was not ready within {format_duration(self.policy.settings.move_timeout)}",
+            )
 
     def _expects_replacement(self, move: Move) -> bool:
         namespace = self.cluster.namespaces.get(move.pod.namespace)

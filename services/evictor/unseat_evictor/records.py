@@ -60,6 +60,7 @@ class Clearing(Message, frozen=True):
     whole: bool = False
     seats: str = ""
     waiting: tuple[str, ...] = ()  # with `seats`, the pods that were pending when it began
+    planned: tuple[str, ...] = ()  # with `whole`, the pods that were to go when it began
     victims: tuple[str, ...] = ()
     ended: float = 0  # and the hold is lifted
     judged: bool = False

@@ -121,8 +121,8 @@ class _Session:
             self._outlets.taints.nudge()
             self._report()
             self._post_status(trouble.reason)
-            # The watcher's heartbeat wakes it each second. Without one, the timeout notices the silence.
-            await self._bell.wait(min(max(core.wake_at - time.time(), 0.005), 1.5) if not trouble.reason else 1)
+            # The watcher's heartbeat wakes it. Without one, the timeout notices the silence.
+            await self._bell.wait(min(max(core.wake_at - time.time(), 0.005), 2.5) if not trouble.reason else 1)
 
     def _halted(self) -> str | None:
         return self._follower.not_current() if self._lease.held else "the Lease has run out"
@@ -187,9 +187,8 @@ class _Session:
 
     def _post_status(self, halted: str | None) -> None:
         core, board, now = self._core, self._outlets.board, time.time()
-        if time.monotonic() < self._status_due + (
-            _STATUS_SECONDS if self._confirmations else 0
-        ):  # evictions come first
+        patience = 2 if self._confirmations else 0  # an eviction that is on its way comes first
+        if time.monotonic() < self._status_due + patience:
             return
         self._status_due = time.monotonic() + _STATUS_SECONDS
         waiting = (each for each in core.published if each.uid not in core.records.moves.rows)

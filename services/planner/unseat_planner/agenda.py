@@ -25,10 +25,11 @@ class Agenda:
         self._heap: list[tuple[float, int, Key]] = []
         self._tiebreak = count()
         self._cooling: dict[Key, float] = {}
+        self._put_off: set[Key] = set()  # woken while cooling
         self._now = -math.inf
 
     def __contains__(self, key: Key) -> bool:
-        return key[1] in self._queues[key[0]] or key in self._resting
+        return key[1] in self._queues[key[0]] or key in self._resting or key in self._put_off
 
     @property
     def busy(self) -> bool:
@@ -46,6 +47,7 @@ class Agenda:
     def _cool(self, keys: Iterable[Key]) -> Iterator[Key]:
         for key in keys:
             if (until := self._cooling.get(key, -math.inf)) > self._now:
+                self._put_off.add(key)
                 self._set_deadline(key, until)
             else:
                 yield key
@@ -59,6 +61,7 @@ class Agenda:
         self._queues[key[0]].pop(key[1], None)
         self._resting.discard(key)
         self._cooling.pop(key, None)
+        self._put_off.discard(key)
         if pause:
             self._cooling[key] = self._now + pause
         self._set_deadline(key, deadline)

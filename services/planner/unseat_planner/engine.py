@@ -34,7 +34,7 @@ SWEEP_SECONDS = 3600
 # One turn's work for each strategy.
 _SCOPES, _FORECASTS = 100, 12
 _FEW_INTENTS = 50
-# A long search that finds nothing pauses, so that it takes a few percent of a core.
+# A search that finds nothing to do now pauses, so that it takes a few percent of a core.
 _LONG_SEARCH, _PAUSE_PER_FORECAST = 50, 0.04
 
 
@@ -161,6 +161,12 @@ class Engine:
     def behind(self) -> bool:
         return any(key in self._agenda for key in self._with_intents)
 
+    def current(self) -> tuple[Cause, ...]:
+        """While it is behind: plans with intents that are up to date. Of very many, only those of the latest turn."""
+        if len(self._with_intents) > _FEW_INTENTS:
+            return tuple(cause for cause in self.evaluated if cause in self.plans)
+        return tuple(sorted(key[0].cause(key[1]) for key in self._with_intents if key not in self._agenda))
+
     @property
     def next_deadline(self) -> float:
         return (
@@ -247,7 +253,7 @@ class Engine:
         read = frozenset(trace.topics)
         self._wakes.subscribe(key, before.topics, read)
         work, fruitless = view.forecasts - began, all(finding.verdict != "evict" for finding in findings)
-        tiring = strategy.searches and fruitless and work > _LONG_SEARCH
+        tiring = strategy.searches and (work > _LONG_SEARCH if fruitless else trace.held_up)
         self._agenda.done(key, trace.deadline, work * _PAUSE_PER_FORECAST if tiring else 0)
         if read or trace.clocks:
             self._states[key] = _State(read, trace.clocks)

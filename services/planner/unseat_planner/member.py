@@ -84,7 +84,7 @@ class Member:
             self._epoch,
             position,
             tuple(sorted(engine.futile)),
-            tuple(cause for cause in engine.evaluated if cause in engine.plans) if engine.behind else None,
+            engine.current() if engine.behind else None,
             engine.policy.digest,
             engine.policy.hash,
             self._claimed,

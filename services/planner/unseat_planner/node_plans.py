@@ -1,5 +1,6 @@
 """Plans that go node by node: relieving a node, or moving several of its pods that help only together."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -49,9 +50,8 @@ class NodePlanning(Planning):
         rest = f", so none of the {pods} pods that would have to go is moved" if pods > 1 else ""
         return self.finding(objection, "spare", Refusal(refusal.reason, refusal.detail + rest))
 
-    def when_ripe(self, findings: list[Finding], clock: str, queued: bool = False) -> list[Finding]:
+    def when_ripe(self, findings: list[Finding], settles_at: float, queued: bool = False) -> list[Finding]:
         """A whole plan's findings, as they stand now."""
-        settles_at = self.view.settles_at(clock, self.view.policy.settings.balance_settle)
         if refusal := self.settling(settles_at) or (QUEUED if queued else None):
             detail = f", but {refusal.detail}"
             return [
@@ -60,11 +60,23 @@ class NodePlanning(Planning):
         return findings
 
     def is_held_up(self, attempt: Attempt) -> bool:
-        """Whether the evictor would have to wait for a budget or a workload."""
-        view = self.view
-        pods = (view.cluster.pods[each.uid] for each in attempt.findings if each.verdict != "spare")
-        waits = [not view.has_budget(pod, view.layout) or view.is_short(pod) for pod in pods]
-        return any(waits) if attempt.findings[0].whole else all(waits)
+        """Whether the evictor would have to wait for a budget, a workload or a higher limit."""
+        pods = [self.view.cluster.pods[each.uid] for each in attempt.findings if each.verdict != "spare"]
+        waits = list(map(self.must_wait, pods))
+        return any(waits) or self.exceeds_limits(pods) if attempt.findings[0].whole else all(waits)
+
+    def must_wait(self, pod: Pod) -> bool:
+        return not self.view.has_budget(pod, self.view.layout) or self.view.is_short(pod)
+
+    def exceeds_limits(self, pods: list[Pod]) -> bool:
+        """Whether these pods of one node are more than may ever go together."""
+        document = self.view.policy.document
+        needs = (
+            (len(pods), document.max_no_of_pods_to_evict_total),
+            (len(pods), document.max_no_of_pods_to_evict_per_node),
+            (max(Counter(pod.namespace for pod in pods).values()), document.max_no_of_pods_to_evict_per_namespace),
+        )
+        return any(limit is not None and needed > limit for needed, limit in needs)
 
     def marked(self, findings: Iterator[Finding]) -> tuple[Finding, ...]:
         hold = self.view.policy.settings.hold_nodes
@@ -86,14 +98,18 @@ class UtilizationPlanning(NodePlanning):
         self._keep_clocks_running()
         if not (names := strategy.sources(view)):
             return
+        for name in names if strategy.empties else ():
+            view.settles_at(name, 0)  # a node must also have been underused for long enough
         begun, layout = self.under_way(), view.queued()
         # What was begun is finished first, unless the strategy's limit makes the nodes take turns.
         in_turns = strategy.rule.limit_per_node is not None
         names.sort(key=lambda name: (name not in layout.held_nodes, (name in begun) == in_turns))
         committed = view.cluster.held | (begun if strategy.empties else set())
-        search, held_up = Search(view, names), []
+        search, held_up = Search(view, names), list[str]()
         places = most = _NODES_WHEN_ASKED if view.explain else _NODES_AT_ONCE
         for name in search:
+            if len(held_up) >= places and name not in committed and self._all_wait(layout, name):
+                continue
             attempt = self._attempt(layout, name)
             if attempt.layout is None:
                 yield from attempt.findings if search.in_head else ()
@@ -106,6 +122,7 @@ class UtilizationPlanning(NodePlanning):
                     return
         if places == most:
             search.go_on()
+            view.trace.held_up = True
         for name in held_up[:places]:
             attempt = self._attempt(layout, name)
             yield from self._ripe(attempt, layout, name) if attempt.layout else attempt.findings
@@ -115,7 +132,11 @@ class UtilizationPlanning(NodePlanning):
         """A pause between paced moves is no fresh start."""
         for move, _ in self.view.moves_of(self.strategy.cause(self.scope)):
             if move.pod.uid in self.view.moves or move.pod.uid in self.view.cluster.pods:
-                self.view.settles_at(move.pod.node if self.strategy.empties else "improvable", 0)
+                self.start_balancing_clock()
+
+    def _all_wait(self, layout: Layout, node: str) -> bool:
+        waits = (self.must_wait(each.pod) for each in self.strategy.objections_on(self.view, layout, node))
+        return any(waits) if self.strategy.empties else all(waits)
 
     def _attempt(self, layout: Layout, node: str) -> Attempt:
         view, strategy = self.view, self.strategy
@@ -132,7 +153,10 @@ class UtilizationPlanning(NodePlanning):
         if not self.strategy.empties:
             return attempt.findings
         alone = attempt if layout is self.view.queued() else self._attempt(self.view.queued(), node)
-        return self.when_ripe(alone.findings if alone.layout else attempt.findings, node, queued=not alone.layout)
+        settles_at = max(
+            self.start_balancing_clock(), self.view.settles_at(node, self.view.policy.settings.balance_settle)
+        )
+        return self.when_ripe(alone.findings if alone.layout else attempt.findings, settles_at, queued=not alone.layout)
 
 
 def _largest_first(objection: Objection) -> tuple[object, ...]:

@@ -28,7 +28,11 @@ class RoomPlanning(NodePlanning):
     strategy: MakeRoom
 
     def findings(self) -> tuple[Finding, ...]:
-        return self.marked(self._findings())
+        findings = self.marked(self._findings())
+        named = {
+            each.uid for each in findings if each.verdict != "spare"
+        }  # a victim for one pod may be none for another
+        return tuple({each.uid: each for each in findings if each.verdict != "spare" or each.uid not in named}.values())
 
     def _findings(self) -> Iterator[Finding]:
         view = self.view
@@ -39,36 +43,34 @@ class RoomPlanning(NodePlanning):
             self.start_balancing_clock()  # a pause between paced moves is no fresh start
         layout, first = view.queued(), True
         placed = {pod.uid for pod in layout.booked}
-        for pod in [pod for pod in pending if pod.uid not in placed][: self.lookahead]:
-            vacated = self._vacated(layout)
+        hopeless, tries = set[object](), self.lookahead
+        for pod in pending:
+            if pod.uid in placed or (pod.template, pod.claims) in hopeless or (tries := tries - 1) < 0:
+                continue
+            vacated = layout.vacated()
             if node := forecast(vacated, pod, view.policy.settings.scheduler_scoring).likeliest:
                 layout = layout.book(replace(pod, node=node))  # it only has to wait for pods that are leaving
-                continue
-            attempt = self._seat(layout, vacated, pod)
-            if attempt.layout is None:
+            elif (attempt := self._seat(layout, vacated, pod)).layout:
+                yield from self.when_ripe(attempt.findings, self.start_balancing_clock(), queued=not first)
+                view.trace.held_up |= first and self.is_held_up(attempt)
+                layout, first = attempt.layout.book(replace(pod, node=attempt.findings[0].node)), False
+            else:
+                hopeless.add((pod.template, pod.claims))
                 yield from attempt.findings
-                return
-            yield from self.when_ripe(attempt.findings, "improvable", queued=not first)
-            layout, first = attempt.layout.book(replace(pod, node=attempt.findings[0].node)), False
-
-    def _vacated(self, layout: Layout) -> Layout:
-        """What the pending pod meets in the end: no hold, and no pod that is on its way out."""
-        cluster = layout.cluster
-        going = (
-            uid for uid, pod in cluster.terminating.items() if (node := cluster.nodes.get(pod.node)) and node.ready
-        )
-        return layout.without([*going, *layout.leaving]).holding(())
 
     def _seat(self, layout: Layout, vacated: Layout, pending: Pod) -> Attempt:
         view, begun = self.view, self.under_way()
         preemption, stuck = Preemption(view, vacated, pending), set[str]()
 
-        def choose(node: str) -> list[tuple[bool, Choice]]:
+        def choose(node: str) -> list[tuple[bool, bool, Choice]]:
             candidates = [
                 pod for pod in vacated.staying_on(node) if pod.uid not in stuck and self._may_go(pod, pending)
             ]
             choice = preemption.choose(node, candidates)
-            return [(node not in begun or choice.conflicts > 0, choice)] if choice else []
+            if choice is None:
+                return []
+            beyond_limits = self.exceeds_limits([view.cluster.pods[uid] for uid in choice.uids])
+            return [(beyond_limits, node not in begun or choice.conflicts > 0, choice)]
 
         names = [] if pending.template.resource_claims else preemption.nodes()
         search = Search(view, sorted(names, key=lambda name: name not in begun))
@@ -76,7 +78,7 @@ class RoomPlanning(NodePlanning):
         enough, hindrance = view.forecasts + (_FORECASTS_WHEN_ASKED if view.explain else _FORECASTS), None
         # Predicting is the costly part, so it is done only for the best choice, and then for the next best.
         while choices and view.forecasts < enough:
-            _, best = heapq.heappop(choices)
+            best = heapq.heappop(choices)[2]
             objections = self.strategy.objections_for(pending, map(view.cluster.pods.__getitem__, best.uids))
             attempt = self.together(layout, objections, pending)
             if attempt.layout:
@@ -93,5 +95,8 @@ class RoomPlanning(NodePlanning):
         return Attempt([self.finding(objection, "spare", Refusal("no-room", why))])
 
     def _may_go(self, pod: Pod, pending: Pod) -> bool:
-        real = self.view.cluster.pods.get(pod.uid) is pod  # and not just booked
-        return real and needs_a_node(pod) and priority(pod) <= priority(pending) and not self.balancing_refusal(pod)
+        cluster = self.view.cluster
+        if cluster.pods.get(pod.uid) is not pod or not needs_a_node(pod) or priority(pod) > priority(pending):
+            return False  # the first is one that is only booked
+        sought = any(term.role == "attract" and cluster.term_selects(term, pod) for term in pending.template.terms)
+        return not (sought or self.balancing_refusal(pod))

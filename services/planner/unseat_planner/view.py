@@ -34,6 +34,7 @@ class Trace:
     topics: set[Hashable] = field(default_factory=set)
     deadline: float = math.inf
     clocks: dict[Hashable, float] = field(default_factory=dict)  # since when each violation has lasted
+    held_up: bool = False  # it has intents, and expects the evictor to serve none of them yet
 
 
 class View:
@@ -176,8 +177,8 @@ class View:
             kind = (pod.owner_uid, pod.template, pod.claims)
             if kind not in unplaceable:
                 node = pod.nominated or forecast(layout, pod, scoring).likeliest
-                if not node and layout.held_nodes:  # it will get there when the hold lifts
-                    node = forecast(layout.holding(()), pod, scoring).likeliest
+                if not node and (later := layout.vacated()) is not layout:  # no replacement may take that room
+                    node = forecast(later, pod, scoring).likeliest
                 if node:
                     layout = layout.book(replace(pod, node=node))
                 else:

@@ -7,7 +7,7 @@ import sys
 
 import anyio
 
-_CHECK_SECONDS = 10
+_CHECK_SECONDS = 30
 _GROWTH = 1.25
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -24,7 +24,8 @@ def prepare() -> None:
 
 async def keep_tidy() -> None:
     """Freezing hides the copy from the collector. After growth, as from a reload, some of it may be garbage."""
-    frozen = 0
+    gc.freeze()
+    frozen = sys.getallocatedblocks()
     while True:
         if sys.getallocatedblocks() > frozen * _GROWTH:
             gc.unfreeze()

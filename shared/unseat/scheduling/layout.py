@@ -45,6 +45,12 @@ class Layout:
         gone = self.gone | {uid for uid in uids if uid in self.cluster.pods}
         return Layout(self.cluster, self.leaving | gone, gone, self.booked, self.held, self._of_cluster)
 
+    def vacated(self) -> "Layout":
+        """What a pending pod meets in the end: no hold, and no pod that is on its way out."""
+        nodes, terminating = self.cluster.nodes, self.cluster.terminating.values()
+        going = [pod.uid for pod in terminating if pod.node in nodes and nodes[pod.node].ready]
+        return (self.without([*going, *self.leaving]) if going or self.leaving else self).holding(())
+
     def holding(self, nodes: Iterable[str]) -> "Layout":
         """With these nodes held, and no others."""
         held = frozenset(nodes)

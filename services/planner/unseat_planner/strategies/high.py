@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from unseat.cluster import Cluster
-from unseat.messages import Move
+from unseat.messages import ALL_NODES, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.scheduling.forecast import Forecast
@@ -37,8 +37,9 @@ class High(ByUtilization[HighNodeUtilization]):
         under = [
             name for name in self.loads(view).under | self.moved(layout).keys() if self.is_under(view, layout, name)
         ]
-        if len(under) <= self.args.number_of_nodes:
-            return []
+        if len(under) <= self.args.number_of_nodes:  # which our own moves may have brought about
+            begun = {move.pod.node for move, _ in view.moves_of(self.cause(ALL_NODES))}
+            under = [name for name in under if name in begun]
         occupied = (name for name in under if self._occupants(layout, name))
         return sorted(occupied, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
 

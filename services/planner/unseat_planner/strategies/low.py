@@ -50,7 +50,9 @@ class Low(ByUtilization[LowNodeUtilization]):
         """Upstream fills a receiver in one go. Paced moves would stop as soon as it is no longer under."""
 
         def find() -> set[str]:
-            return {move.landed or move.target or "" for move, _ in view.moves_of(self.cause(ALL_NODES))}
+            return {
+                move.landed or move.target or "" for move, _ in view.moves_of(self.cause(ALL_NODES)) if not move.futile
+            }
 
         return view.shared((self, "filling"), find)
 
