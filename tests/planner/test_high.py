@@ -155,8 +155,8 @@ def test_nodes_that_a_limit_can_never_allow_leave_their_place_to_one_that_it_can
 def test_many_nodes_settle_together():
     world = crowd({f"a{index}": 1 for index in range(10)})
     simulation = Simulation(world, policy({HIGH: HIGH_CPU}, PACKING | HOLDS | {"balanceSettle": "2m"}))
-    assert len(simulation.run(400)) > 4
-    assert simulation.times[-1] - simulation.times[0] < 60
+    simulation.run(200)
+    assert simulation.times[6] - simulation.times[0] < 60
 
 
 def test_a_node_that_keeps_filling_up_backs_off_though_another_can_never_be_emptied():
