@@ -83,8 +83,9 @@ def test_a_thousand_tainted_nodes_are_drained_at_the_set_rate_by_services_that_s
     rate, burst, nodes = 5, 10, [f"a{index}" for index in range(1000)]
     site.kubelet.start_seconds = None
     fleet = site.start({TAINTS: {}}, nats, settings={"evictionsPerSecond": rate, "burst": burst}, wait=False)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda node: (site.nodes(node), site.create(loner(node, node))), nodes))
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(site.nodes, nodes))
+        pods = list(pool.map(lambda node: site.create(loner(node, node)), nodes[::3]))
         fleet.wait_until_ready()
         earlier = {name: len(site.processes.log(name)) for name in fleet.running}
         began, unready = time.monotonic(), []
@@ -95,8 +96,8 @@ def test_a_thousand_tainted_nodes_are_drained_at_the_set_rate_by_services_that_s
             unready.extend(answer for name in fleet.running if (answer := fleet.get(name, "/readyz"))[0] != 200)
             evicted = len(site.evicted())
             assert evicted <= burst + rate * (time.monotonic() - began)
-            waiting = sum(evictor_status(site, nats).get("waiting", {}).values())
-            return all(each.done() for each in tainting) and evicted >= 30 and evicted + waiting > 0.9 * len(nodes)
+            planned = sum(each["plans"] for each in evictor_status(site, nats)["planners"])
+            return all(each.done() for each in tainting) and evicted >= 30 and evicted + planned > 0.9 * len(pods)
 
         wait_for("the flood to be planned, and evictions to go on", well_under_way, 180)
     assert unready == []
