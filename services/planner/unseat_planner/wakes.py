@@ -130,6 +130,9 @@ class Wakes:
         ):
             if pod:
                 self._pod(pod, True)
+        # No room is made for a replacement while its move is open.
+        if (waiting := self._cluster.pods.get(move.replacement)) and waiting.unschedulable:
+            self._pod(waiting, True)
 
     def _pod(self, pod: Pod, moved: bool) -> None:
         self._replicas(pod)
