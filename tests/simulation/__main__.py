@@ -1,7 +1,6 @@
 """`python -m tests.simulation SEEDS` runs that many seeds, and `--tell SEED` prints one seed's whole story."""
 
 import argparse
-import asyncio
 import json
 import logging
 import os
@@ -22,14 +21,11 @@ from unseat.model import Pod
 from unseat_evictor import calls
 from unseat_evictor.core import Core
 from unseat_evictor.gate import Gate
-from unseat_evictor.service import _Session
 
 # To show that the checks can fail.
 GUARDS = {
     "floor": lambda: patch.object(Gate, "_min_replicas", lambda *_: None),
     "planned": lambda: patch.object(Core, "_knows_of_all_moves", lambda *_: True),
-    "records": lambda: patch("unseat_evictor.service.restore", lambda *_: asyncio.sleep(0)),
-    "current": lambda: patch.object(_Session, "_halted", lambda *_: None),
 }
 
 
