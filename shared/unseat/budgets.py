@@ -38,8 +38,8 @@ def _left(
     cluster: Cluster, budget: PodDisruptionBudget, moving: list[Pod], gone: Collection[str], uncharged: Collection[str]
 ) -> int:
     left = budget.allowed - sum(pod.uid in uncharged and pod.name not in budget.disrupted for pod in moving)
-    if left < 1 or not moving:
+    if left < 1 or not gone:
         return left
-    # The status comes by another watch than the pods, and may not show an accepted eviction yet.
+    # The status comes by another watch than the pods, and may not show an eviction even when the pod has gone.
     healthy = sum(pod.serving and pod.uid not in gone for pod in cluster.select(budget.namespace, budget.selector))
     return min(left, healthy - budget.desired_healthy)
