@@ -13,6 +13,7 @@ from unseat.messages import Decision, Event, UnknownVersion
 from unseat.runtime import snapshots
 from unseat.runtime.follower import follow_from
 from unseat.runtime.reading import M, read
+from unseat_cli.subjects import Subject, parse_subject
 from unseat_cli.terminal import warn
 
 DECISION, EVENT = Decoder(Decision), Decoder(Event)
@@ -24,7 +25,7 @@ class Selection:
     since: float
     until: float
     namespace: str | None = None
-    workload: str | None = None
+    workload: Subject | None = None
     node: str | None = None
     verdicts: tuple[str, ...] = ()
 
@@ -33,15 +34,15 @@ class Selection:
         since, until = args.since or 0, float("inf") if args.until is None else args.until
         if until < since:
             raise InputError("--until lies before --since")
-        return cls(since, until, args.namespace, args.workload, args.node, tuple(getattr(args, "verdict", ()) or ()))
+        workload = parse_subject([args.workload], args.namespace, any_kind=True) if args.workload else None
+        return cls(since, until, args.namespace, workload, args.node, tuple(getattr(args, "verdict", ()) or ()))
 
     def covers(self, pod: str, workload: str, node: str) -> bool:
-        kind, _, name = (self.workload or "").rpartition("/")
-        its_kind, _, its_name = workload.partition("/")
+        namespace = pod.partition("/")[0]
         return (
-            self.namespace in (None, pod.partition("/")[0])
+            self.namespace in (None, namespace)
             and self.node in (None, node)
-            and (self.workload is None or (name == its_name and kind.lower() in ("", its_kind.lower())))
+            and (self.workload is None or self.workload.covers_workload(namespace, workload))
         )
 
     def matches(self, decision: Decision) -> bool:

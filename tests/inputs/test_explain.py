@@ -10,6 +10,7 @@ from unseat.messages import Cause, Decision, EvictorStatus, Move, Trigger
 from unseat.model import Condition, Pod
 from unseat_cli.explain.remedies import CAUSES, OBSTACLES
 from unseat_cli.explain.stories import Departure, Story, recorded
+from unseat_cli.subjects import parse_subject
 
 POD = Pod("u1", "web-1", "shop", node="n1")
 EVICT = Decision(60, "evict", POD.path, "u1", "n1", "Deployment/web", "main", "Taints", "cordon", "n1 is cordoned")
@@ -57,6 +58,13 @@ def test_a_workload_in_any_spelling(explain, line):
         ("shop/web-1", "would-evict"),
         ("shop/web-2", "unopposed"),
     ]
+
+
+@pytest.mark.parametrize("text", ["CloneSet/web", "clonesets.apps.kruise.io/web", "shop/cloneset/web"])
+def test_a_workload_of_any_kind_as_audit_or_kubectl_prints_it(text):
+    subject = parse_subject([text], None)
+    assert subject.covers_workload("shop", "CloneSet/web")
+    assert not subject.covers_workload("shop", "Deployment/web")
 
 
 @pytest.mark.parametrize("line", ["shop/cache-1", "cache-1 -n shop", "po/cache-1", "shop/pods/cache-1 -n shop"])

@@ -32,16 +32,23 @@ def test_audit_filters(recording):
         decision("shop/db-0", "spare", workload="StatefulSet/db", node="b1"),
         decision("shop/web-1", "wait"),
         decision("blog/web-1", "moved"),
+        decision("wiki/web-1", workload="CloneSet/web"),
     )
     for flags, pods in {
-        "": "shop/old shop/db-0 shop/web-1 blog/web-1",
-        "--since 1h": "shop/db-0 shop/web-1 blog/web-1",
+        "": "shop/old shop/db-0 shop/web-1 blog/web-1 wiki/web-1",
+        "--since 1h": "shop/db-0 shop/web-1 blog/web-1 wiki/web-1",
         f"--since 7d --until {format_time(now - 60)}": "shop/old",
         "-n blog": "blog/web-1",
         "--workload db": "shop/db-0",
         "--workload deployment/db": "",
         "--workload Deployment/web -n shop": "shop/old shop/web-1",
+        "--workload deploy/web": "shop/old shop/web-1 blog/web-1",
+        "--workload statefulsets.apps/db": "shop/db-0",
+        "--workload blog/web": "blog/web-1",
+        "--workload blog/deployment/web": "blog/web-1",
+        "--workload cloneset/web": "wiki/web-1",
         "--node b1": "shop/db-0",
+        "--node node/b1": "shop/db-0",
         "--verdict wait,moved --verdict spare": "shop/db-0 shop/web-1 blog/web-1",
     }.items():
         assert recording.audit(*flags.split()) == pods.split(), flags
@@ -67,6 +74,7 @@ def test_the_table_names_the_trigger_and_keeps_text_plain_and_junk_is_skipped(re
         ("audit --since 1h --until 2h", 2, "--until lies before --since"),
         ("audit --since yesterday", 2, "'yesterday' is not a duration"),
         ("audit --verdict gone", 2, "'gone' is not one of evict,"),
+        ("audit --workload deploy/", 2, "is not NAME, KIND/NAME or NAMESPACE/KIND/NAME"),
         ("audit --follow --until 1h", 2, "does not go with --until"),
         ("audit --summary --durable x", 2, "does not go with --durable"),
         ("audit --durable a.b", 2, "letters, digits, hyphens"),

@@ -10,7 +10,7 @@ from unseat.errors import InputError
 from unseat.policy.load import load_document
 from unseat.policy.rules import Policy
 from unseat_cli.explain.stories import Story, foreseen
-from unseat_cli.explain.subjects import Subject, parse_subject
+from unseat_cli.subjects import Subject, parse_subject
 from unseat_cli.terminal import count, plain, warn
 
 _MOST_TOLD = 20

@@ -13,9 +13,9 @@ from unseat.model import Pod
 from unseat.workloads import workload_name
 from unseat_cli import records
 from unseat_cli.explain.stories import Departure, Story, is_leaving, recorded
-from unseat_cli.explain.subjects import Subject
 from unseat_cli.flags.bus import connector
 from unseat_cli.history import current_view, each_decision, pod_events
+from unseat_cli.subjects import Subject
 from unseat_cli.terminal import progress
 
 

@@ -38,8 +38,8 @@ def _add_filters(parser: ArgumentParser, since: str | None) -> None:
     add("--since", metavar="WHEN", type=_when, default=since, help=purpose)
     add("--until", metavar="WHEN", type=_when, help="the same, for the end")
     add("-n", "--namespace", type=values.namespace, help="only pods in this namespace")
-    add("--workload", metavar="[KIND/]NAME", type=_name, help="only pods of this workload")
-    add("--node", type=_name, help="only pods on this node")
+    add("--workload", metavar="[NAMESPACE/][KIND/]NAME", type=_name, help="only pods of this workload")
+    add("--node", type=_node, help="only pods on this node")
 
 
 def _when(text: str) -> float:
@@ -61,6 +61,10 @@ def _name(text: str) -> str:
     if not text:
         raise ArgumentTypeError("the name is empty")
     return text
+
+
+def _node(text: str) -> str:
+    return _name(text.removeprefix("node/"))  # as `kubectl get -o name` prints it
 
 
 def _durable(text: str) -> str:

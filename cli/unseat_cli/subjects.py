@@ -40,6 +40,9 @@ class Subject:
         names += [f"{pod.owner.kind}/{pod.owner.name}"] if pod.owner else []
         return any(each.covers(pod.namespace, names) for each in self.readings)
 
+    def covers_workload(self, namespace: str, workload: str) -> bool:
+        return any(each.covers(namespace, [workload]) for each in self.readings)
+
     def covers_decision(self, decision: Decision) -> bool:
         namespace, _, name = decision.pod.partition("/")
         return any(each.covers(namespace, [f"Pod/{name}", decision.workload]) for each in self.readings)
@@ -50,18 +53,21 @@ def _kind(word: str) -> str:
     return _SHORT.get(word, word)
 
 
-def parse_subject(words: list[str], namespace: str | None) -> Subject:
+def parse_subject(words: list[str], namespace: str | None, any_kind: bool = False) -> Subject:
+    """Without `any_kind`, the `a` of `a/b` is only a namespace if it looks like one, which narrows the search."""
     text = " ".join(words)
     parts = "/".join(words).split("/")
     if not all(parts) or len(parts) > 3 or (len(words) > 1 and len(parts) != 2):
-        raise InputError(f"{text!r} is not NAMESPACE/POD or NAMESPACE/KIND/NAME, such as shop/deployment/web")
+        forms = "NAME, KIND/NAME" if any_kind else "NAMESPACE/POD"
+        raise InputError(f"{text!r} is not {forms} or NAMESPACE/KIND/NAME, such as shop/deployment/web")
     match parts:
         case [space, kind, name]:
             if namespace not in (None, space):
                 raise InputError(f"{text} is not in the --namespace {namespace}")
             readings = [_Reading(space, _kind(kind), name)]
         case [first, name]:
-            as_kind = namespace or len(words) > 1 or _kind(first).removesuffix("s") in _KNOWN
+            like_a_kind = _kind(first) != first or first.removesuffix("s") in _KNOWN  # as CloneSet, or jobs
+            as_kind = any_kind or namespace or len(words) > 1 or like_a_kind
             readings = [_Reading(namespace, _kind(first), name)] if as_kind else []
             readings += [_Reading(first, None, name)] if len(words) == 1 and namespace in (None, first) else []
         case _:
