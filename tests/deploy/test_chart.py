@@ -95,6 +95,14 @@ def test_a_schedule_never_grants_the_limits_more_often_than_it_runs(schedule):
         ({"schedule": "30-10 2 * * *"}, "schedule"),
         ({"schedule": "@daily", "deschedulerPolicy": {"unseat": {"windows": [{}]}}}, "schedule and"),
         ({"deschedulingInterval": "0s"}, "deschedulingInterval"),
+        (
+            {"schedule": "@daily", "activeDeadlineSeconds": 3600, "cmdOptions": {"descheduling-interval": "5m"}},
+            "schedule, activeDeadlineSeconds and cmdOptions.descheduling-interval",
+        ),
+        ({"cmdOptions": {"logging-format": "xml"}}, "logging-format"),
+        ({"nats": {"retention": "7 days"}}, "retention"),
+        ({"nats": {"retentionSize": "4GB"}}, "retentionSize"),
+        ({"nats": {"persistence": {"size": "4200M"}}}, "nats.retentionSize must be below nats.persistence.size"),
         ({"cmdOptions": {"secure-port": 10258}}, "cmdOptions.secure-port"),
         ({"image": {"repository": "mirror.example/descheduler/descheduler"}}, "image.repository"),
         ({"image": {"tag": "v0.36.0"}}, "image.tag"),
@@ -158,6 +166,12 @@ def test_a_values_file_for_upstream_works():
     assert pods["planner"]["containers"][0]["resources"]["limits"] == {"memory": "300Mi"}
     assert {each["metadata"]["labels"]["team"] for each in chart.objects} == {"platform"}
     assert {each["metadata"].get("namespace") for each in chart.objects} == {"tools", None}
+
+
+def test_a_null_option_is_left_out_and_a_small_volume_takes_a_small_history():
+    sizes = {"retention": "1d12h", "retentionSize": "0.5Gi", "persistence": {"size": "1G"}}
+    flags = render({"cmdOptions": {"v": None}, "nats": sizes}).flags("watcher")
+    assert (flags.v, flags.retention, flags.retention_size) == (0, 36 * 3600, 2**29)
 
 
 def test_a_policy_edit_reaches_the_pods_without_replacing_them():

@@ -46,6 +46,15 @@ jobLabels leaderElection livenessProbe ports startingDeadlineSeconds successfulJ
     {{- fail "nats.auth, nats.tls and nats.streamReplicas are for an outside NATS; set nats.url" }}
   {{- else if and .tls.clientCertificate (not .tls.secretName) }}
     {{- fail "nats.tls.clientCertificate needs nats.tls.secretName" }}
+  {{- else if and (not .url) (ne $values.mode "single") .retentionSize }}
+    {{- if ge (include "unseat.bytes" .retentionSize | float64) (include "unseat.bytes" .persistence.size | float64) }}
+      {{- fail "nats.retentionSize must be below nats.persistence.size, or NATS has no room for the streams; about 60% of it suits" }}
+    {{- end }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{- define "unseat.bytes" -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- mulf (regexFind "^[0-9.]+" .) (get $units (regexFind "[A-Za-z]*$" .)) }}
 {{- end }}

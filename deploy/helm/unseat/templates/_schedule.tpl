@@ -6,9 +6,14 @@ however the evictions are spread, there are never more than one run's worth for 
 */}}
 {{- define "unseat.timing" -}}
 {{- $flag := get (.Values.cmdOptions | default dict) "descheduling-interval" | toString }}
+{{- $cronJob := or (eq .Values.kind "CronJob") (and .Values.schedule (ne .Values.kind "Deployment")) }}
 {{- if not (has $flag (list "" "0" "0s")) }}
+  {{- /* With this flag upstream's job never ends, so its schedule does not matter, unless a deadline ends it. */}}
+  {{- if and $cronJob .Values.activeDeadlineSeconds }}
+    {{- fail "schedule, activeDeadlineSeconds and cmdOptions.descheduling-interval together make a window; write it as deschedulerPolicy.unseat.windows, and remove the first two and kind" }}
+  {{- end }}
   {{- include "unseat.interval" (list "cmdOptions.descheduling-interval" $flag) }}
-{{- else if or (eq .Values.kind "CronJob") (and .Values.schedule (ne .Values.kind "Deployment")) }}
+{{- else if $cronJob }}
   {{- include "unseat.cron" (list (.Values.schedule | default "*/2 * * * *" | trim) (.Values.timeZone | default "UTC")) }}
 {{- else }}
   {{- include "unseat.interval" (list "deschedulingInterval" (.Values.deschedulingInterval | default "5m" | toString)) }}

@@ -57,7 +57,9 @@ spec:
             {{- end }}
             {{- end }}
             {{- range $key, $value := pick $options "v" "logging-format" }}
+            {{- if not (kindIs "invalid" $value) }}
             - {{ printf "--%s=%v" $key $value | quote }}
+            {{- end }}
             {{- end }}
             {{- if ne $service "run" }}
             - {{ printf "--nats-url=%s" ($nats.url | default (printf "nats://%s-nats:4222" $name)) | quote }}
