@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs, so that the offline ones start quickly."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -19,6 +20,8 @@ def _known_failure(error: BaseException) -> InputError | Unavailable | None:
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal or pipe takes UTF-8
     parser = build_parser()
     args = parser.parse_args(argv)
     if args.version:

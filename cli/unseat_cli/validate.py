@@ -7,8 +7,9 @@ from unseat_cli.terminal import warn
 
 
 def run(args: Namespace) -> None:
-    document = load_document(args.file, warn)
+    file = "/dev/stdin" if args.file == "-" else args.file
+    document = load_document(file, warn)
     enabled = [
         name for each in document.profiles for name in each.plugins.deschedule.enabled + each.plugins.balance.enabled
     ]
-    print(f"{args.file} is valid, and enables {', '.join(dict.fromkeys(enabled)) or 'no strategy'}")
+    print(f"{file} is valid, and enables {', '.join(dict.fromkeys(enabled)) or 'no strategy'}")

@@ -1,6 +1,7 @@
 """What `plan` prints, and the flags of every command."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -122,6 +123,15 @@ def test_offline_commands_import_no_network_library(examples, line):
     modules = subprocess.run(command, cwd=examples, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
     assert "unseat.policy.load" in modules
     assert {"kubernetes", "nats", "aiohttp", "anyio", "prometheus_client"}.isdisjoint(modules.split())
+
+
+def test_a_piped_policy_is_validated_and_output_survives_an_encoding_that_lacks_its_characters(examples):
+    def run(line, given=b""):
+        command, env = [sys.executable, "-m", "unseat_cli", *line.split()], os.environ | {"PYTHONIOENCODING": "ascii"}
+        return subprocess.run(command, input=given, cwd=examples, env=env, capture_output=True, check=True).stdout
+
+    assert b"is valid" in run("validate -", (examples / "policy.yaml").read_bytes())
+    assert b"1 to evict now" in run("plan --policy-config-file policy.yaml --snapshot cluster.yaml")
 
 
 def test_the_policies_in_the_manual_are_valid(validate, examples):

@@ -24,7 +24,9 @@ def build_parser() -> ArgumentParser:
     add_cluster_source(plan)
     add_output(plan)
     validate = command("validate", "validate", "Check a policy, without a cluster.")
-    validate.add_argument("file", metavar="FILE", type=values.file)
+    validate.add_argument(
+        "file", metavar="FILE", type=values.file, help="a policy, or its ConfigMap; - is standard input"
+    )
     add_services(command)
     add_operating(command)
     add_history(command)
