@@ -20,24 +20,18 @@ def budget_refusal(
         names = " and ".join(budget.name for budget in budgets)
         return Refusal(SEVERAL_BUDGETS, f"the PodDisruptionBudgets {names} cover it, and the API refuses such pods")
     budget = budgets[0]
-    moving = [
-        each
-        for uid in gone
-        if (each := cluster.pods.get(uid)) and each.namespace == pod.namespace and budget in cluster.budgets_of(each)
-    ]
     if not pod.ready and (budget.always_allow_unhealthy or budget.healthy >= budget.desired_healthy > 0):
         return None
     if budget.stale:
         return Refusal("pdb", f"the status of PodDisruptionBudget {budget.path} is not up to date")
-    if _left(cluster, budget, moving, gone, uncharged) < 1:
+    if _left(cluster, budget, gone, uncharged) < 1:
         return Refusal("pdb", f"PodDisruptionBudget {budget.path} allows no further disruption")
     return None
 
 
-def _left(
-    cluster: Cluster, budget: PodDisruptionBudget, moving: list[Pod], gone: Collection[str], uncharged: Collection[str]
-) -> int:
-    left = budget.allowed - sum(pod.uid in uncharged and pod.name not in budget.disrupted for pod in moving)
+def _left(cluster: Cluster, budget: PodDisruptionBudget, gone: Collection[str], uncharged: Collection[str]) -> int:
+    pods = (pod for uid in uncharged if uid in gone and (pod := cluster.pods.get(uid)))
+    left = budget.allowed - sum(budget in cluster.budgets_of(pod) and pod.name not in budget.disrupted for pod in pods)
     if left < 1 or not gone:
         return left
     # The status comes by another watch than the pods, and may not show an eviction even when the pod has gone.

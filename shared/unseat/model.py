@@ -2,12 +2,13 @@
 
 from functools import lru_cache
 from sys import intern
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from unseat.selectors import EVERYTHING, Selector, Value
+from unseat.sharing import shared, shared_labels, shared_time
 from unseat.wellknown import CONFIG_SOURCE, CORDON, DRAIN_TAINTS, EVICTION_IN_PROGRESS, HOLD, MIRROR, REQUEST_EVICT_ONLY
 
 FINISHED = ("Succeeded", "Failed")
@@ -206,27 +207,10 @@ class ContainerState(Value, frozen=True):
     exit_code: int | None = None
 
 
-# Siblings are mostly alike, and one copy of what they share is a fraction of the memory. What is often a pod's own has
-# a small cache to itself, so that it pushes no template out.
-@lru_cache(maxsize=131072)
-def _shared(value: Any) -> Any:
-    return value
-
-
-@lru_cache(maxsize=4096)
-def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    return {intern(key): intern(value) for key, value in pairs}
-
-
-@lru_cache(maxsize=256)
-def _shared_time(moment: float | None) -> float | None:
-    return moment
-
-
 @lru_cache(maxsize=256)
 def _shared_conditions(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
     return tuple(
-        [Condition(intern(c.type), intern(c.status), intern(c.reason), _shared_time(c.since)) for c in conditions]
+        [Condition(intern(c.type), intern(c.status), intern(c.reason), shared_time(c.since)) for c in conditions]
     )
 
 
@@ -254,16 +238,16 @@ class Pod(Object, frozen=True):
     containers: tuple[ContainerState, ...] = ()
 
     def __post_init__(self) -> None:
-        force_setattr(self, "template", _shared(self.template))
-        force_setattr(self, "owner", _shared(self.owner))
-        force_setattr(self, "owner_kinds", _shared(self.owner_kinds))
+        force_setattr(self, "template", shared(self.template))
+        force_setattr(self, "owner", shared(self.owner))
+        force_setattr(self, "owner_kinds", shared(self.owner_kinds))
         force_setattr(self, "namespace", intern(self.namespace))
         force_setattr(self, "node", intern(self.node))
         force_setattr(self, "phase", intern(self.phase))
-        force_setattr(self, "created", _shared_time(self.created))
-        force_setattr(self, "started", _shared_time(self.started))
+        force_setattr(self, "created", shared_time(self.created))
+        force_setattr(self, "started", shared_time(self.started))
         force_setattr(self, "conditions", _shared_conditions(self.conditions))
-        force_setattr(self, "labels", _shared_labels(tuple(self.labels.items())))
+        force_setattr(self, "labels", shared_labels(tuple(self.labels.items())))
         force_setattr(self, "annotations", self.annotations or _NO_ANNOTATIONS)
 
     @property

@@ -23,11 +23,11 @@ from unseat_evictor.gate import PACING, Blocked, Gate, Rate, Terms
 from unseat_evictor.intents import Intent, Planners, intents_of
 from unseat_evictor.moves import Tracker, new_move
 from unseat_evictor.rebuffs import Budgets, Rebuffs
-from unseat_evictor.records import History, Records
+from unseat_evictor.records import Records
+from unseat_evictor.relapses import note_relapse
 from unseat_evictor.replies import EVACUATION, Rebuff, Result
 from unseat_evictor.rota import Rota
 
-_RELAPSES, _RELAPSE_SECONDS = 3, 3600
 _ATTEMPTS = 3
 _SCHEDULER_LAG = 0.25  # the scheduler learns of a hold by a watch of its own
 _RESEND = Rebuff("unconfirmed", "the last eviction did not take effect, and is tried again", 2)
@@ -125,16 +125,14 @@ class Core:
         self.wake_at = math.inf
         self._advance_clearings(now)
         self._count_relapses(now)
-        ready = self._judge(now, position)
-        if (
-            ready
-            and (ready.finding.hold or ready.finding.whole)
-            and ready.finding.node not in self.records.clearings.rows
-        ):
+        if (ready := self._judge(now, position)) is None:
+            return None
+        finding = ready.finding
+        if (finding.hold or finding.whole) and finding.node not in self.records.clearings.rows:
             self.records.clearings.put(new_clearing(self._gate(now), ready))
-            if ready.finding.hold:
+            if finding.hold:
                 return None
-        return self._open(ready, now) if ready else None
+        return self._open(ready, now)
 
     def _advance_clearings(self, now: float) -> None:
         ours = (name for name in self.cluster.held if self.cluster.nodes[name].held_by == self.terms.cluster)
@@ -151,9 +149,7 @@ class Core:
         planners = self.planners
         changed, planners.changed = planners.changed, set()
         causes = planners.causes(with_intents=True)
-        self._unreported |= (
-            planners.causes() | set(filter(None, self.published.by_cause)) if changed is None else changed
-        )
+        self._unreported |= {*planners.causes(), *filter(None, self.published.by_cause)} if changed is None else changed
         self._rota.promote(changed & causes if changed else ())
         cleared = (cause for cause, _ in self._cleared_at)
         favoured = (*cleared, *self._paced, *(move.cause for move in self.records.moves))
@@ -209,27 +205,8 @@ class Core:
     def _count_relapses(self, now: float) -> None:
         busy = {move.cause for move in self.records.moves} | {each.cause for each in self.records.clearings}
         for history in self.records.histories:
-            if history.cause in busy or not self._is_known(history.cause):
-                continue
-            plan = self.planners.plan_for(history.cause)
-            findings = plan.findings if plan else ()
-            if history.nodes:  # in a scope of all nodes, trouble in a new place is not the old trouble back
-                findings = tuple(each for each in findings if each.node in history.nodes and each.verdict != "spare")
-            if not findings:
-                self.records.histories.put(replace(history, cured=True))
-            elif (
-                plan
-                and plan.balancing
-                and history.cured
-                and any(each.verdict == "evict" and not each.seats for each in findings)
-            ):
-                self._count_relapse(history, now)
-
-    def _count_relapse(self, history: History, now: float) -> None:
-        relapses = (*(time for time in history.relapses if time > now - _RELAPSE_SECONDS), now)
-        self.records.histories.put(replace(history, cured=False, relapses=relapses, updated=now))
-        if len(relapses) >= _RELAPSES:
-            self.records.back_off(history.cause, now, f"it was cured and came back {_RELAPSES} times in an hour")
+            if history.cause not in busy and self._is_known(history.cause):
+                note_relapse(self.records, history, self.planners.plan_for(history.cause), now)
 
     def _not_yet(self, intent: Intent, now: float) -> Blocked | None:
         pod = self.cluster.pods[intent.finding.uid]
@@ -276,12 +253,8 @@ class Core:
             self.records.moves.put(opening.retried)
         else:
             self.records.moves.drop(uid)
-        if (
-            result == "denied"
-            and self.terms.background
-            and EVACUATION in note
-            and REQUEST_EVICT_ONLY in move.pod.annotations
-        ):
+        evacuated = self.terms.background and EVACUATION in note and REQUEST_EVICT_ONLY in move.pod.annotations
+        if result == "denied" and evacuated:
             self.records.moves.put(replace(move, state="denied", background="requested"))
             detail = f"{move.detail}, and its controller is moving it in the background"
             self.decisions.append(about_move(move, now, "wait", "background", detail))

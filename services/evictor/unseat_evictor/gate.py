@@ -1,23 +1,23 @@
 """The checks that an intent must pass at one moment. Throughout, a pod with an open move counts as gone."""
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from unseat.budgets import SEVERAL_BUDGETS, budget_refusal
 from unseat.cluster import Cluster
-from unseat.messages import Cause, Finding, Move, Verdict
+from unseat.messages import Finding, Move, Verdict
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
 from unseat.protections import Refusal, forces_eviction, protection
 from unseat.scheduling.fit import shortage
 from unseat.scheduling.layout import Layout
-from unseat.units import format_duration, format_time
+from unseat.units import format_time
 from unseat.workloads import Health, health
 from unseat_evictor.brakes import CORDONS, brakes
 from unseat_evictor.intents import Intent
+from unseat_evictor.limits import Limits
 from unseat_evictor.records import Records
 
 Blocked = tuple[Verdict, Refusal]
@@ -76,13 +76,13 @@ class Gate:
             or self._availability(pod)
             or self._backoff(intent)
             or next((each for each in self.halts if finding.cordon or each.reason != CORDONS), None)
-            or self._limits(intent, [pod])
+            or self._limits.refusal(intent, [pod])
         )
         return ("spare" if refusal.reason == SEVERAL_BUDGETS else "wait", refusal) if refusal else None
 
     def is_stopped(self, intent: Intent) -> bool:
         pod = self.cluster.pods.get(intent.finding.uid)
-        return bool(self._backoff(intent) or (pod and self._limits(intent, [pod])))
+        return bool(self._backoff(intent) or (pod and self._limits.refusal(intent, [pod])))
 
     def _clearing(self, intent: Intent) -> Refusal | None:
         finding, cause = intent.finding, intent.plan.cause
@@ -97,7 +97,7 @@ class Gate:
                 for each in intent.plan.findings
                 if (each.node, each.verdict) == (finding.node, "evict") and each.uid not in self._displaced
             ]
-            if refusal := None if clearing else self._whole(intent, group):
+            if not clearing and (refusal := self._whole(intent, group)):
                 return refusal
             if group[0] != finding:  # each landing was predicted after the ones before it
                 return Refusal("queued", f"{group[0].pod} has to go first")
@@ -111,7 +111,7 @@ class Gate:
         promised = {uid for each in self.records.clearings if not each.ended for uid in each.planned}
         pods = (self.cluster.pods.get(uid) for uid in sorted(promised - self.moves.keys()))
         own = [self.cluster.pods[each.uid] for each in group]
-        return self._limits(intent, own, [pod for pod in pods if pod and pod.active])
+        return self._limits.refusal(intent, own, [pod for pod in pods if pod and pod.active])
 
     def _new_clearing(self, intent: Intent) -> Refusal | None:
         running = [each for each in self.records.clearings if not each.ended]
@@ -190,40 +190,11 @@ class Gate:
         return halts + brakes(self.cluster, self.records.stalls.rows.get(None), self.now)
 
     @cached_property
-    def _recent(self) -> Counter[Hashable]:
-        """The evictions in the window, and those that may yet happen, under each limit that they count towards."""
-        evacuating = self.cluster.evacuating.values() if self.terms.background else ()
-        places: dict[str, tuple[str, str, Cause | None]] = {
-            pod.uid: (pod.node, pod.namespace, None) for pod in evacuating
-        }
-        places |= {each.uid: (each.node, each.namespace, each.cause) for each in self.records.evictions}
-        places |= {
-            uid: (move.pod.node, move.pod.namespace, move.cause)
-            for uid, move in self.moves.items()
-            if move.state in (*_UNSENT, "denied")
-        }
-        return Counter(key for place in places.values() for key in _counted_under(*place))
-
-    def _limits(self, intent: Intent, pods: list[Pod], promised: Sequence[Pod] = ()) -> Refusal | None:
-        """`promised` are those that plans under way have yet to move."""
-        document, window = self.terms.policy.document, format_duration(self.terms.window)
-        limits = {
-            "maxNoOfPodsToEvictTotal": document.max_no_of_pods_to_evict_total,
-            "maxNoOfPodsToEvictPerNode": document.max_no_of_pods_to_evict_per_node,
-            "maxNoOfPodsToEvictPerNamespace": document.max_no_of_pods_to_evict_per_namespace,
-            "evictionLimits.node": intent.rule.limit_per_node if intent.rule else None,
-        }
-        if all(limit is None for limit in limits.values()):
-            return None
-        needed, reserved = (
-            Counter(key for pod in each for key in _counted_under(pod.node, pod.namespace, intent.plan.cause))
-            for each in (pods, promised)
-        )
-        for key, count in needed.items():
-            if (limit := limits[key[0]]) is not None and self._recent[key] + reserved[key] + count > limit:
-                how = "is used up" if count == 1 else f"does not leave the {count} that have to go together"
-                return Refusal("limit", f"{key[0]}, {limit} in {window}, {how}")
-        return None
+    def _limits(self) -> Limits:
+        terms = self.terms
+        pending = [move for move in self.moves.values() if move.state in (*_UNSENT, "denied")]
+        others = self.cluster.evacuating.values() if terms.background else ()
+        return Limits(terms.policy.document, terms.window, self.records.evictions, pending, others)
 
     def _turn(self, intent: Intent, pod: Pod) -> Refusal | None:
         """What open moves have a prior claim to."""
@@ -260,15 +231,6 @@ class Gate:
         if len(self.moves) >= most:
             return Refusal("in-flight", f"maxInFlight allows {most} open moves")
         return None
-
-
-def _counted_under(node: str, namespace: str, cause: Cause | None) -> tuple[tuple[str, Hashable], ...]:
-    return (
-        ("maxNoOfPodsToEvictTotal", ""),
-        ("maxNoOfPodsToEvictPerNode", node),
-        ("maxNoOfPodsToEvictPerNamespace", namespace),
-        ("evictionLimits.node", (node, cause)),
-    )
 
 
 class Rate:
