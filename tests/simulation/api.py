@@ -48,7 +48,7 @@ class Server:
         if body["metadata"].get("resourceVersion") != version:
             return _reply(409)
         self.leases[name] = body | {"metadata": body["metadata"] | {"resourceVersion": (version or 0) + 1}}
-        return _reply(200)
+        return _reply(200, self.leases[name])
 
     def _pod(self, name):
         return next((pod for pod in self.world.cluster.pods.values() if pod.name == name), None)

@@ -55,6 +55,7 @@ class Lease:
         self._valid_until = -math.inf
         self._renewal = ("", "")  # the holder and the time that the Lease last showed
         self._renewal_seen = 0.0
+        self._written: dict[str, Any] = {}
         self.trouble = Trouble("the Lease has not been read yet")
         self.paused = False
 
@@ -103,6 +104,9 @@ class Lease:
     async def _contend(self, renewing: bool = False) -> None:
         """A Lease that has been another's is never just renewed: what the work remembers is out of date."""
         try:
+            # The API server refuses the write if the Lease has changed at all, so only then is it read.
+            if renewing and self.held and await self._write(self._written, self.identity):
+                return self.trouble.clear()
             lease = await self.read()
             ours = lease is not None and lease["spec"].get("holderIdentity") == self.identity
             if self._is_free(lease) and (ours or not renewing):
@@ -112,15 +116,17 @@ class Lease:
             self.trouble.report(error)
 
     def _is_free(self, lease: dict[str, Any] | None) -> bool:
-        spec, now = lease["spec"] if lease else {}, time.monotonic()
-        renewal = (spec.get("holderIdentity", ""), spec.get("renewTime", ""))
-        # A Lease that was deleted under its holder stays that holder's until it must have noticed.
-        if lease and renewal != self._renewal:
-            self._renewal, self._renewal_seen = renewal, now
-        expired = now - self._renewal_seen > spec.get("leaseDurationSeconds", self._seconds)
+        spec = lease["spec"] if lease else {}
+        if lease:  # one that was deleted under its holder stays that holder's until it must have noticed
+            self._note_renewal(spec)
+        expired = time.monotonic() - self._renewal_seen > spec.get("leaseDurationSeconds", self._seconds)
         return expired or self._renewal[0] in ("", self.identity)
 
-    async def _write(self, lease: dict[str, Any] | None, holder: str) -> None:
+    def _note_renewal(self, spec: dict[str, Any]) -> None:
+        if (renewal := (spec.get("holderIdentity", ""), spec.get("renewTime", ""))) != self._renewal:
+            self._renewal, self._renewal_seen = renewal, time.monotonic()
+
+    async def _write(self, lease: dict[str, Any] | None, holder: str) -> bool:
         sent, stamp = time.monotonic(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = lease["spec"] if lease else {}
         if spec.get("holderIdentity") != holder:
@@ -132,8 +138,12 @@ class Lease:
         reply = await self._api.call(method, path, body, seconds=self._seconds / 3)
         if reply.code in (200, 201):
             self._valid_until = sent + self._seconds * 2 / 3 if holder else -math.inf
+            self._written = msgspec.json.decode(reply.body)
+            self.paused = is_paused(self._written)
+            self._note_renewal(self._written["spec"])
         elif reply.code != 409:
             raise self._api.refusal(reply, "update" if lease else "create", "leases.coordination.k8s.io")
+        return reply.code != 409
 
     async def _release(self) -> None:
         if self.held and (lease := await self.read()) and self.held:
