@@ -17,11 +17,20 @@ class NodeIndex:
         self.values: dict[str, Any] = {}
         self.groups: dict[Any, list[str]] = {}  # names are sorted, so that no result depends on history
         self.tick = 0
+        self._derived: dict[Hashable, Any] = {}
+
+    def derived(self, compute: Callable[["NodeIndex"], T]) -> T:
+        """Kept until a node's value changes."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        result: T = self._derived[compute]
+        return result
 
     def place(self, name: str, value: Hashable | None) -> None:
         before = self.values.get(name)
         if before == value:
             return
+        self._derived.clear()
         if before is not None:
             names = self.groups[before]
             del names[bisect_left(names, name)], self.values[name]
@@ -57,21 +66,12 @@ class NodeIndexes:
         self._nodes = nodes
         self.changes, self._own_changes = _Changes(), _Changes()
         self._indexes: OrderedDict[Hashable, NodeIndex] = OrderedDict()
-        self._derived: dict[Hashable, Any] = {}
 
     def touch(self, name: str, itself: bool = False) -> None:
         """The node itself has changed, or else what is on it."""
         self.changes.add(name, len(self._nodes))
         if itself:
             self._own_changes.add(name, len(self._nodes))
-            self._derived.clear()
-
-    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Kept until any node itself changes."""
-        if key not in self._derived:
-            self._derived[key] = compute()
-        result: T = self._derived[key]
-        return result
 
     def get(self, key: Hashable, value: Callable[[Node], Hashable | None], of_pods: bool = False) -> NodeIndex:
         """`key` stands for `value`, which reads the node and, with `of_pods`, what is on it. None leaves a node out."""

@@ -6,12 +6,12 @@ there when it started, and otherwise by age. So nodes that joined together are a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from itertools import pairwise, zip_longest
-from typing import Any
+from itertools import chain, pairwise, zip_longest
+from typing import NamedTuple
 
 from unseat.cluster import Cluster
 from unseat.model import Node
+from unseat.node_index import NodeIndex
 from unseat.wellknown import REGION, ZONE
 
 
@@ -20,23 +20,33 @@ def sample_size(nodes: int) -> int:
     return max(100, nodes * max(5, 50 - nodes // 125) // 100)
 
 
-def _ring(nodes: Iterable[Node], order: Callable[[Node], Any]) -> dict[str, int]:
-    zones = defaultdict(list)
-    for node in sorted(nodes, key=order):
-        zones[node.labels.get(REGION), node.labels.get(ZONE)].append(node.name)
-    names = (name for turn in zip_longest(*zones.values()) for name in turn if name)
-    return {name: place for place, name in enumerate(names)}
+class _Arrival(NamedTuple):
+    created: float
+    zone: tuple[str | None, str | None]
+
+
+def _arrival(node: Node) -> _Arrival:
+    return _Arrival(node.created, (node.labels.get(REGION), node.labels.get(ZONE)))
+
+
+def _rings(index: NodeIndex) -> list[dict[str, int]]:
+    arrivals: dict[str, _Arrival] = index.values
+
+    def ring(names: list[str]) -> dict[str, int]:
+        zones = defaultdict(list)
+        for name in names:
+            zones[arrivals[name].zone].append(name)
+        return {name: place for place, name in enumerate(filter(None, chain(*zip_longest(*zones.values()))))}
+
+    by_name = sorted(arrivals)
+    return [ring(by_name), ring(sorted(by_name, key=lambda name: arrivals[name].created))]
 
 
 def chance_of_seeing(cluster: Cluster, names: list[str], share: float) -> float:
     """That a walk over this share of the ring meets one of the nodes, in the less favourable of the two orders."""
 
-    def rings() -> list[dict[str, int]]:
-        nodes = cluster.nodes.values()
-        return [_ring(nodes, lambda node: node.name), _ring(nodes, lambda node: (node.created, node.name))]
-
     def chance(ring: dict[str, int]) -> float:
         places, walk = sorted(map(ring.__getitem__, names)), share * len(ring)
         return sum(min(walk, end - start) for start, end in pairwise([*places, places[0] + len(ring)])) / len(ring)
 
-    return min(map(chance, cluster.node_indexes.derived("rings", rings)))
+    return min(map(chance, cluster.node_indexes.get(_arrival, _arrival).derived(_rings)))
