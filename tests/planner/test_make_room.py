@@ -131,7 +131,9 @@ def test_nothing_moves_if_a_pod_that_is_terminating_will_leave_the_room():
     world.change(world.deploy("old", "a1", cpu="1")[0], terminating=True)
     world.put(world.pod("web-0"), removed=True)
     world.deploy("rest", "a1", cpu="500m")
-    assert world.plan(ROOM) == {}
+    (decision,) = world.plan(ROOM).values()
+    assert (decision.pod, decision.verdict, decision.reason) == ("default/big-0", "spare", "no-room")
+    assert decision.detail.endswith("node a1 will take it once default/old-0 has finished terminating")
 
 
 def test_a_pod_that_bars_the_newcomer_is_moved_though_there_is_room():

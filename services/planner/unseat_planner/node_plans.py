@@ -26,6 +26,12 @@ class NodePlanning(Planning):
     def under_way(self) -> set[str]:
         return {move.pod.node for move, _ in self.view.moves_of(self.strategy.cause(self.scope))}
 
+    def keep_clock_running(self) -> None:
+        """A pause between paced moves is no fresh start."""
+        for move, _ in self.view.moves_of(self.strategy.cause(self.scope)):
+            if move.pod.uid in self.view.moves or move.pod.uid in self.view.cluster.pods:
+                self.start_balancing_clock()
+
     def with_hold(self, layout: Layout, node: str) -> Layout:
         """Other holds are left out: they may lift at any moment."""
         return layout.holding([node] if self.view.policy.settings.hold_nodes else [])
@@ -95,7 +101,7 @@ class UtilizationPlanning(NodePlanning):
         view.note(topics.ROOM)
         for objection, refusal in strategy.doubts(view):
             yield self.finding(objection, "wait", refusal)
-        self._keep_clocks_running()
+        self.keep_clock_running()
         if not (names := strategy.sources(view)):
             return
         for name in names if strategy.empties else ():
@@ -127,12 +133,6 @@ class UtilizationPlanning(NodePlanning):
             attempt = self._attempt(layout, name)
             yield from self._ripe(attempt, layout, name) if attempt.layout else attempt.findings
             layout = attempt.layout or layout
-
-    def _keep_clocks_running(self) -> None:
-        """A pause between paced moves is no fresh start."""
-        for move, _ in self.view.moves_of(self.strategy.cause(self.scope)):
-            if move.pod.uid in self.view.moves or move.pod.uid in self.view.cluster.pods:
-                self.start_balancing_clock()
 
     def _all_wait(self, layout: Layout, node: str) -> bool:
         waits = (self.must_wait(each.pod) for each in self.strategy.objections_on(self.view, layout, node))

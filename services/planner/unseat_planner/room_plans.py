@@ -29,9 +29,8 @@ class RoomPlanning(NodePlanning):
 
     def findings(self) -> tuple[Finding, ...]:
         findings = self.marked(self._findings())
-        named = {
-            each.uid for each in findings if each.verdict != "spare"
-        }  # a victim for one pod may be none for another
+        # A victim for one pod may be none for another.
+        named = {each.uid for each in findings if each.verdict != "spare"}
         return tuple({each.uid: each for each in findings if each.verdict != "spare" or each.uid not in named}.values())
 
     def _findings(self) -> Iterator[Finding]:
@@ -39,17 +38,20 @@ class RoomPlanning(NodePlanning):
         if not (pending := self.strategy.pending(view, self.scope)):
             return
         view.note(topics.ANY_NODE)
-        if any(move.pod.uid in view.cluster.pods for move, _ in view.moves_of(self.strategy.cause(self.scope))):
-            self.start_balancing_clock()  # a pause between paced moves is no fresh start
+        self.keep_clock_running()
         layout, first = view.queued(), True
-        placed = {pod.uid for pod in layout.booked}
+        placed = {pod.uid: pod.node for pod in layout.booked}
         hopeless, tries = set[object](), self.lookahead
         for pod in pending:
-            if pod.uid in placed or (pod.template, pod.claims) in hopeless or (tries := tries - 1) < 0:
+            if pod.uid in placed:
+                yield from self._awaiting(pod, placed[pod.uid])
+                continue
+            if (pod.template, pod.claims) in hopeless or (tries := tries - 1) < 0:
                 continue
             vacated = layout.vacated()
             if node := forecast(vacated, pod, view.policy.settings.scheduler_scoring).likeliest:
-                layout = layout.book(replace(pod, node=node))  # it only has to wait for pods that are leaving
+                layout = layout.book(replace(pod, node=node))
+                yield from self._awaiting(pod, node)
             elif (attempt := self._seat(layout, vacated, pod)).layout:
                 yield from self.when_ripe(attempt.findings, self.start_balancing_clock(), queued=not first)
                 view.trace.held_up |= first and self.is_held_up(attempt)
@@ -57,6 +59,18 @@ class RoomPlanning(NodePlanning):
             else:
                 hopeless.add((pod.template, pod.claims))
                 yield from attempt.findings
+
+    def _awaiting(self, pending: Pod, node: str) -> Iterator[Finding]:
+        """It needs no move. A pod may be stuck terminating, so one that is not our own victim is named."""
+        view = self.view
+        ours = {*view.moves, *(move.pod.uid for move, _ in view.moves_of(self.strategy.cause(self.scope)))}
+        going = (pod.path for pod in view.cluster.on_node[node] if pod.terminating and pod.uid not in ours)
+        if first := min(going, default=None):
+            yield self._unseated(pending, f"node {node} will take it once {first} has finished terminating")
+
+    def _unseated(self, pending: Pod, why: str) -> Finding:
+        objection = Objection(pending, "make-room", "the scheduler has found no node for it")
+        return self.finding(objection, "spare", Refusal("no-room", why))
 
     def _seat(self, layout: Layout, vacated: Layout, pending: Pod) -> Attempt:
         view, begun = self.view, self.under_way()
@@ -90,9 +104,7 @@ class RoomPlanning(NodePlanning):
         search.go_on()
         if hindrance:
             return Attempt([hindrance])
-        why = "no node would take it, whichever of the pods that may be moved left"
-        objection = Objection(pending, "make-room", "the scheduler has found no node for it")
-        return Attempt([self.finding(objection, "spare", Refusal("no-room", why))])
+        return Attempt([self._unseated(pending, "no node would take it, whichever of the pods that may be moved left")])
 
     def _may_go(self, pod: Pod, pending: Pod) -> bool:
         cluster = self.view.cluster
