@@ -86,6 +86,7 @@ class Usage:
 
 class Cluster:
     def __init__(self, objects: Iterable[AnyObject] = ()) -> None:
+        self.edits = 0
         self.pods: dict[str, Pod] = {}
         self.nodes: dict[str, Node] = {}
         self.owners: dict[str, Owner] = {}
@@ -130,16 +131,17 @@ class Cluster:
 
     def apply(self, item: AnyObject, removed: bool = False) -> AnyObject | None:
         """Stores or removes an object, and returns what was there."""
-        table = self._tables[type(item)]
-        old: AnyObject | None = table.get(item.key)
+        self.edits += 1
+        table, key = self._tables[type(item)], item.key
+        old: AnyObject | None = table.get(key)
         if not removed and isinstance(item, Pod) and isinstance(old, Pod) and item.stands_like(old):
             self._swap(old, item)
             return old
         if old:
-            del table[item.key]
+            del table[key]
             self._file(old, False)
         if not removed:
-            table[item.key] = item
+            table[key] = item
             self._file(item, True)
         return old
 
@@ -212,8 +214,11 @@ class Cluster:
         return self._usage.get(node) or self._usage.setdefault(node, Usage.of(self.on_node[node]))
 
     def has_sibling_on_its_node(self, pod: Pod) -> bool:
-        siblings = self.among(self.owned_by.groups.get(pod.owner_uid, _NONE), pod.node) if pod.node else ()
-        return any(each.uid != pod.uid and each.active for each in siblings)
+        if not pod.node:
+            return False
+        uids = self.owned_by.groups.get(pod.owner_uid, _NONE).keys() & self.on_node.groups.get(pod.node, _NONE).keys()
+        uids.discard(pod.uid)
+        return bool(uids) and any(self.pods[uid].active for uid in uids)
 
     def domain(self, pod: Pod, key: str) -> str | None:
         node = self.nodes.get(pod.node)

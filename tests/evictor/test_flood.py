@@ -22,3 +22,16 @@ def test_an_eviction_in_a_flood_takes_few_checks_and_every_waiting_pod_is_still_
     assert evicted == 10
     assert check.call_count < 120 * evicted
     assert len({name for name, _ in simulation.said("wait") + simulation.said("evict")}) == 300
+
+
+def test_intents_that_have_not_had_their_turn_count_as_waiting():
+    world = World("a1")
+    world.node("a2", cpu=100)
+    for index in range(300):
+        world.deploy(f"app{index}", "a1", cpu="1m")
+    world.taint("a1")
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    evicted = simulation.run(0.25, step=0.25)
+    waiting = simulation.core.waiting()
+    assert waiting["queued"] > 0
+    assert waiting.total() == 300 - len(evicted)

@@ -1,12 +1,14 @@
 """What follows an eviction: replies, outcomes and back-offs."""
 
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 
 from tests.support.build import DUPLICATES, TAINTS, UNPACED, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat_evictor.moves import Tracker
 from unseat_evictor.replies import interpret
 
 
@@ -180,3 +182,31 @@ def test_a_cause_that_is_cured_and_comes_back_three_times_backs_off():
 
     assert len(simulation.evicted) == 3
     assert "came back 3 times" in simulation.decisions[-1].detail
+
+
+def test_steps_in_quick_succession_leave_open_moves_alone_until_the_cluster_changes():
+    world, simulation = drain(replicas=1)
+    simulation.react()
+    simulation.react()
+    (move,) = simulation.core.records.moves
+    with patch.object(Tracker, "_advance", autospec=True, side_effect=Tracker._advance) as advance:
+        simulation.open_move()
+        assert advance.call_count == 0
+        world.change(world.cluster.owners[move.pod.owner_uid], replicas=0)
+        simulation.open_move()
+        assert advance.call_count == 1
+
+
+def test_only_pods_that_a_move_or_an_intent_may_depend_on_call_for_a_step():
+    world = World("a1", "a2")
+    (near,), (far,) = world.deploy("web", "a1"), world.deploy("api", "a2", namespace="other")
+    simulation = Simulation(world, policy({TAINTS: {}}, UNPACED))
+    simulation.react()
+    assert not simulation.core.minds(near)
+    world.taint("a1")
+    simulation.core.paused = True
+    simulation.react()
+    assert simulation.core.minds(far)
+    simulation.core.paused = False
+    simulation.react()
+    assert (simulation.evicted, simulation.core.minds(near), simulation.core.minds(far)) == (["web-0"], True, False)

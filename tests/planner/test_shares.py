@@ -8,7 +8,7 @@ from tests.support import build
 from tests.support.build import DUPLICATES, TAINTS
 from tests.support.random_worlds import placement_plugins, random_world, utilization_plugins
 from tests.support.world import World
-from unseat.messages import Event
+from unseat.messages import Event, MovesChanged, PlannerHeartbeat
 from unseat.shares import owner_of
 from unseat_evictor.intents import Planners
 from unseat_planner.engine import Engine
@@ -141,3 +141,15 @@ def test_a_finding_names_the_event_that_first_caused_it():
     ((finding,),) = (plan.findings for plan in team.plans().values())
     trigger = finding.trigger
     assert (finding.verdict, trigger.kind, trigger.name, trigger.time) == ("evict", "Node", "a1", tainted_at)
+
+
+def test_with_no_intents_only_a_change_to_the_moves_is_answered_at_once():
+    world = World("a1", "a2")
+    world.deploy("web", "a1 a2")
+    member = Team(world, build.policy({TAINTS: {}}), 1).members["p0"]
+    member.turn(world.now + 2, 1)
+    world.change(world.pod("web-0"), ready=False)
+    assert member.turn(world.now + 2.1, 2) == []
+    member.take(MovesChanged("token", (), (), True), None, world.now)
+    (answer,) = member.turn(world.now + 2.2, 3)
+    assert (type(answer), answer.sequence) == (PlannerHeartbeat, 3)

@@ -7,7 +7,7 @@ been seen by then, and the checks run once more just before the call.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -75,6 +75,8 @@ class Core:
         self._rota, self._paced = Rota(), list[Cause]()
         self._unreported: set[Cause] = set()
         self._hold_seen: dict[str, float] = {}
+        self._resting: dict[str, Move] = {}
+        self._moment = (0, 0)
         for move in self.records.moves:
             if move.state == "opened":
                 self.records.moves.put(replace(move, state="unsure"))
@@ -99,8 +101,27 @@ class Core:
         knowing = all(self._knows_of_all_moves(source.position) for source in self.planners.live)
         return self.planners.complete and knowing and not self._cleared_at
 
+    def waiting(self) -> Counter[str]:
+        """By reason. In a flood, many intents have not had their turn to be checked."""
+        moves, told = self.records.moves.rows, list(self.published)
+        reasons = Counter(each.reason for each in told if each.verdict == "wait" and each.uid not in moves)
+        plans = (plan for source in self.planners.live for plan in source.with_intents.values())
+        wanted = {each.uid for plan in plans for each in plan.findings if each.verdict == "evict"}
+        return reasons + Counter(queued=len(wanted - {each.uid for each in told} - moves.keys()))
+
+    def minds(self, pod: Pod) -> bool:
+        """Whether a change to the pod calls for a step."""
+        records = self.records
+        return (
+            any(source.with_intents for source in self.planners.live)
+            or bool(records.clearings.rows or records.stalls.rows)
+            or pod.owner_uid in records.debts.rows
+            or pod.namespace in [move.pod.namespace for move in records.moves.rows.values()]
+        )
+
     def _gate(self, now: float, without: str = "") -> Gate:
-        moves = {uid: move for uid, move in self.records.moves.rows.items() if uid != without}
+        moves = self.records.moves.rows.copy()
+        moves.pop(without, None)
         return Gate(self.terms, self.cluster, self.records, moves, now, self.paused)
 
     def _tracker(self, now: float) -> Tracker:
@@ -120,7 +141,9 @@ class Core:
         live = self.planners.live
         futile = {uid for source in live if source.heartbeat for uid in source.heartbeat.futile}
         judged = not live or any(self._knows_of_all_moves(source.position) for source in live)
-        self._tracker(now).advance(futile, judged)
+        # An eviction takes several steps within milliseconds, and the other open moves should not slow each of them.
+        moment, self._moment = self._moment, (self.cluster.edits, int(now))
+        self._resting = self._tracker(now).advance(futile, judged, self._resting if moment == self._moment else {})
         self.records.expire(now, self.terms.window)
         self.wake_at = math.inf
         self._advance_clearings(now)

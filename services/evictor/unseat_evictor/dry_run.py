@@ -1,6 +1,7 @@
 """The evictor with --dry-run. It has no Lease and no moves, and cannot reach the API server."""
 
 import time
+from collections import Counter
 
 import anyio
 from msgspec.structs import replace
@@ -74,11 +75,6 @@ class DryRun:
             plans = list(filter(None, map(planners.plan_for, planners.causes())))
             news = self._published.update(None, preview(self._terms, cluster, plans, now), now)
             self._reporter.report(replace(self._with_target(cluster, each), dry_run=True) for each in news)
-        self._board.post(
-            replace(
-                self._board.draft(planners, self._published, self._trouble.reason),
-                paused=self._terms.policy.settings.paused,
-                brakes=tuple(each.reason for each in brakes(cluster, None, now)),
-                planned=judged and planners.complete,
-            )
-        )
+        waiting = Counter(each.reason for each in self._published if each.verdict == "wait")
+        status = self._board.draft(planners, waiting, self._trouble.reason, brakes(cluster, None, now))
+        self._board.post(replace(status, planned=judged and planners.complete))

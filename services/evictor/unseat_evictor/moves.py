@@ -1,6 +1,6 @@
 """A move's life, from the intent to the outcome."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -90,10 +90,26 @@ class Tracker:
         others = Layout.with_moves(self.cluster, (each for each in self.records.moves if each.pod.uid != move.pod.uid))
         return likeliest_node(self.policy, others, move.pod)
 
-    def advance(self, futile: Container[str], judged: bool) -> None:
-        """`judged` says that a planner has seen every landing so far, and `futile` holds those it found useless."""
-        for uid in [move.pod.uid for move in sorted(self.records.moves, key=lambda move: move.opened)]:
-            self._advance(self.records.moves.rows[uid], uid in futile, judged)
+    def advance(self, futile: Container[str], judged: bool, resting: Mapping[str, Move]) -> dict[str, Move]:
+        """`judged` says that a planner has seen every landing so far, and `futile` holds those it found useless.
+
+        Returns the moves that only the cluster or the clock can advance. Those in `resting` are taken to be such.
+        """
+        rows, still = self.records.moves.rows, {}
+        for uid in sorted(rows, key=lambda uid: rows[uid].opened):
+            move = rows[uid]
+            if resting.get(uid) is not move or uid in futile:
+                self._advance(move, uid in futile, judged)
+            if rows.get(uid) is move and move.state == "evicted" and not self._has_arrived(move):
+                still[uid] = move
+        self._settle_accounts()
+        return still
+
+    def _has_arrived(self, move: Move) -> bool:
+        pod = self.cluster.pods.get(move.replacement)
+        return pod is not None and (pod.ready or pod.phase == "Succeeded")
+
+    def _settle_accounts(self) -> None:
         for debt in self.records.debts:
             pods = self.cluster.owned_by[debt.owner]
             ready = sum(pod.serving and pod.uid not in self.records.moves.rows for pod in pods)
@@ -158,7 +174,7 @@ class Tracker:
 
     def _conclude(self, move: Move, left: bool, judged: bool) -> None:
         pod = self.cluster.pods.get(move.replacement)
-        if pod and (pod.ready or pod.phase == "Succeeded"):
+        if pod and self._has_arrived(move):
             if judged:
                 self.records.stalls.drop(None)
                 self._close(move, "ready", f"its replacement {pod.name} is ready on {pod.node}")

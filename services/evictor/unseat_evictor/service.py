@@ -12,7 +12,7 @@ from unseat.bus import Bus, Connect
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
-from unseat.messages import EvictorStatus, Move, MovesChanged
+from unseat.messages import Event, EvictorStatus, LogMessage, Move, MovesChanged
 from unseat.model import Pod
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Bell, Trouble, persist
@@ -130,7 +130,9 @@ class _Session:
     async def _read(self) -> None:
         await self._requests.ask()
         while True:
+            calls_for_step = False
             for sequence, message, _, live in self._follower.apply(await self._follower.receive()):
+                calls_for_step = calls_for_step or self._calls_for_step(message)
                 if live:
                     self._requests.feed(self._core.planners, message)
                     self._outlets.board.see(message)
@@ -140,8 +142,14 @@ class _Session:
                         if pending and pending.move.opened == move.opened and not pending.done.is_set():
                             pending.wanted = self._core.still_wanted(move)
                             pending.done.set()
-            self._bell.ring()
+            if calls_for_step:
+                self._bell.ring()
             await self._requests.ask_if_needed()
+
+    def _calls_for_step(self, message: LogMessage) -> bool:
+        if isinstance(message, Event) and isinstance(message.object, Pod):
+            return self._core.minds(message.object)
+        return not isinstance(message, MovesChanged)  # the planners' answer does
 
     async def _carry_out(self, move: Move) -> None:
         result: Result | None
@@ -191,12 +199,10 @@ class _Session:
         if time.monotonic() < self._status_due + patience:
             return
         self._status_due = time.monotonic() + _STATUS_SECONDS
-        waiting = (each for each in core.published if each.uid not in core.records.moves.rows)
+        braking = brakes(core.cluster, core.records.stalls.rows.get(None), now)
         board.post(
             replace(
-                board.draft(core.planners, waiting, halted),
-                paused=core.paused or core.terms.policy.settings.paused,
-                brakes=tuple(each.reason for each in brakes(core.cluster, core.records.stalls.rows.get(None), now)),
+                board.draft(core.planners, core.waiting(), halted, braking, core.paused),
                 planned=core.planned,
                 moves=len(core.records.moves.rows),
                 clearing=tuple(sorted(core.records.clearings.rows)),

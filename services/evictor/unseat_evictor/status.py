@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from unseat.bus import Bus
-from unseat.messages import STATUS_RECORDS, Decision, Event, EvictorStatus, LogMessage, encode
+from unseat.messages import STATUS_RECORDS, Event, EvictorStatus, LogMessage, encode
+from unseat.protections import Refusal
 from unseat.runtime.supervision import Bell
 from unseat_evictor.gate import Terms
 from unseat_evictor.intents import Planners
@@ -21,6 +22,7 @@ class StatusBoard:
     def __init__(self, terms: Terms, reporter: Reporter, dry_run: bool = False) -> None:
         self._reporter = reporter
         self._blank = EvictorStatus(0, socket.gethostname(), terms.policy.hash, dry_run)
+        self._paused_by_policy = terms.policy.settings.paused
         self._lag = self._recorded = 0.0
         self._bell = Bell()
         self.latest: EvictorStatus | None = None
@@ -29,11 +31,24 @@ class StatusBoard:
         if isinstance(message, Event):
             self._lag = max(0, time.time() - message.time)
 
-    def draft(self, planners: Planners, verdicts: Iterable[Decision], halted: str | None) -> EvictorStatus:
+    def draft(
+        self,
+        planners: Planners,
+        waiting: Counter[str],
+        halted: str | None,
+        braking: Iterable[Refusal],
+        paused: bool = False,
+    ) -> EvictorStatus:
         now = time.time()
-        waiting = Counter(each.reason for each in verdicts if each.verdict == "wait")
         return replace(
-            self._blank, time=now, halted=halted, lag=self._lag, planners=planners.describe(now), waiting=dict(waiting)
+            self._blank,
+            time=now,
+            halted=halted,
+            lag=self._lag,
+            planners=planners.describe(now),
+            waiting=dict(waiting),
+            paused=paused or self._paused_by_policy,
+            brakes=tuple(each.reason for each in braking),
         )
 
     def post(self, status: EvictorStatus) -> None:

@@ -51,6 +51,9 @@ class Share(NamedTuple):
     planner: str = ""
     peers: tuple[str, ...] = ("",)  # itself included
 
+    def has(self, key: Key) -> bool:
+        return len(self.peers) == 1 or owner_of(str(key[1]), self.peers) == self.planner
+
 
 def _planning(view: View, strategy: Strategy[Any], scope: Hashable) -> Planning:
     if isinstance(strategy, ByUtilization):
@@ -63,22 +66,14 @@ def _serves(strategy: Strategy[Any], move: Move) -> bool:
 
 
 class Engine:
-    def __init__(
-        self,
-        policy: Policy,
-        cluster: Cluster,
-        moves: Iterable[Move] = (),
-        explain: bool = False,
-        share: Share | None = None,
-    ) -> None:
-        self.share = share or Share()
+    def __init__(self, policy: Policy, cluster: Cluster, moves: Iterable[Move] = (), explain: bool = False) -> None:
+        self.share = Share()
         self.policy, self.cluster, self.explain = policy, cluster, explain
         self.moves = {move.pod.uid: move for move in moves}
         self.plans: dict[Cause, Plan] = {}
         self.futile: set[str] = set()
         self.evaluated: list[Cause] = []  # in the latest turn
         self.drift = 0
-        self.moves_matter = bool(self.moves)  # a move is open, or has closed since this was last cleared
         self.after_strategy: Callable[[Rule], None] = lambda _: None  # for timing
         self._strategies = strategies_for(policy)
         self._wakes = Wakes(cluster, self.moves, self._strategies)
@@ -95,10 +90,6 @@ class Engine:
         self._next_sweep = math.inf
         self._judged: dict[str, str] = {}
 
-    def _owns(self, key: Key) -> bool:
-        planner, peers = self.share
-        return len(peers) == 1 or owner_of(str(key[1]), peers) == planner
-
     def _all_scopes(self) -> set[Key]:
         keys = {(each, scope) for each in self._strategies for scope in each.all_scopes(self.cluster)}
         # Room that a move has booked counts too.
@@ -106,14 +97,16 @@ class Engine:
         keys |= {
             (each, scope) for pod in booked for each in self._strategies for scope in each.scopes(self.cluster, pod)
         }
-        return set(filter(self._owns, keys))
+        return set(filter(self.share.has, keys))
 
     def reshare(self, share: Share) -> None:
         """The scopes that it loses are withdrawn in the next turn. `adopting` tells when it has evaluated its gains."""
-        before, self.share = self._all_scopes(), share
-        self._unseen = set(filter(self._owns, self._unseen)) | (self._all_scopes() - before)
+        before, self.share = self.share, share
+        self._unseen = set(filter(share.has, self._unseen))
+        if len(before.peers) > 1:  # or it had them all
+            self._unseen.update(key for key in self._all_scopes() if not before.has(key))
         self._agenda.last(self._unseen)
-        self._lost.update(key for key in self._states if not self._owns(key))
+        self._lost.update(key for key in self._states if not self.share.has(key))
 
     @property
     def adopting(self) -> bool:
@@ -144,7 +137,7 @@ class Engine:
                 self._recent[uid] = old, None
             self.futile.discard(uid)
             self._judged.pop(uid, None)
-        self._moves_changed = self.moves_matter = True
+        self._moves_changed = True
         self._wakes.trigger = Trigger("move", 0)
         for each in filter(None, (old, move)):
             self._wakes.move_changed(each)
@@ -209,7 +202,7 @@ class Engine:
     def _take_in_changes(self, view: View) -> list[Key]:
         """Returns the scopes that cannot wait."""
         self._agenda.advance(view.now)
-        woken = {key: trigger for key, trigger in self._wakes.drain(view.layout).items() if self._owns(key)}
+        woken = {key: trigger for key, trigger in self._wakes.drain(view).items() if self.share.has(key)}
         self.triggers.wake(woken)
         self._agenda.first(woken)
         if self._wakes.room_changed:
@@ -242,7 +235,7 @@ class Engine:
         cause, before = strategy.cause(scope), self._states.pop(key, _BLANK)
         trace, began = view.begin(before.clocks), view.forecasts
         findings: tuple[Finding, ...] = ()
-        if self._owns(key):
+        if self.share.has(key):
             self.evaluated.append(cause)
             findings = _planning(view, strategy, scope).findings()
         if isinstance(scope, str) and (findings or trace.clocks):

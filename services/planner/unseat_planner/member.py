@@ -29,6 +29,8 @@ class Member:
         self._claimed: tuple[str, ...] = ()  # a share is claimed only once all of it has been evaluated
         self._send_all, self._was_behind, self._was_busy = True, False, False
         self._reported, self._beat_due = 0, -math.inf
+        self._moves_news = False
+        self._told_futile: set[str] = set()
 
     def take(self, message: LogMessage, old: AnyObject | None, now: float, live: bool = True) -> None:
         """The cluster has already taken an event, and `old` is what it replaced."""
@@ -37,6 +39,7 @@ class Member:
             trigger = Trigger(message.what, message.time, type(item).__name__, item.path, message.epoch, message.serial)
             self.engine.observe(old, None if message.what == "removed" else item, trigger)
         elif isinstance(message, MovesChanged):
+            self._moves_news = True
             for uid in [*self.engine.moves] if message.complete else message.closed:
                 self.engine.set_move(uid, None)
             for move in message.open:
@@ -67,8 +70,9 @@ class Member:
             return []
         messages: list[LogMessage] = [PlansReset(self.name)] if self._send_all else []
         messages += map(self._for_the_bus, engine.plans.values() if self._send_all else plans)
-        # Only an evictor with something to do is waiting for our position.
-        awaited = (position > self._reported or self._was_behind) and (engine.has_intents or engine.moves_matter)
+        # The evictor waits for our position only to serve an intent, or to go on after a change to a move.
+        advanced = position > self._reported or self._was_behind
+        awaited = (advanced and engine.has_intents) or self._moves_news or engine.futile != self._told_futile
         early = now < self._beat_due - HEARTBEAT_SECONDS  # the clock was set back
         if messages or awaited or early or now >= self._beat_due or (self._was_busy and not engine.busy):
             messages.append(self._heartbeat(now, position))
@@ -78,7 +82,8 @@ class Member:
     def _heartbeat(self, now: float, position: int) -> PlannerHeartbeat:
         engine = self.engine
         self._reported, self._beat_due = position, now + HEARTBEAT_SECONDS
-        self._was_behind, self._was_busy, engine.moves_matter = engine.behind, engine.busy, bool(engine.moves)
+        self._was_behind, self._was_busy = engine.behind, engine.busy
+        self._moves_news, self._told_futile = False, set(engine.futile)
         return PlannerHeartbeat(
             self.name,
             self._epoch,

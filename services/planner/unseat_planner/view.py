@@ -51,11 +51,14 @@ class View:
         self._recent = recent
         self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
         self.explain = explain  # a person asks: settling is over, and every landing is predicted
-        self.layout = Layout.with_moves(cluster, moves.values())
         self.trace = Trace()
         self.forecasts = 0  # the measure of work done
         self._clocks: Mapping[Hashable, float] = {}
         self._shared: dict[Hashable, tuple[Any, Trace]] = {}
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.with_moves(self.cluster, self.moves.values())
 
     def begin(self, clocks: Mapping[Hashable, float]) -> Trace:
         self.trace, self._clocks = Trace(), clocks

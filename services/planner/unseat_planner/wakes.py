@@ -20,13 +20,12 @@ from unseat.model import (
     Sample,
 )
 from unseat.protections import UsableNodes
-from unseat.scheduling.layout import Layout
 from unseat.workloads import successor, workload_of
 from unseat_planner import topics
 from unseat_planner.agenda import Key
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.utilization import ByUtilization
-from unseat_planner.view import waiting_pods
+from unseat_planner.view import View, waiting_pods
 
 
 class Wakes:
@@ -74,10 +73,10 @@ class Wakes:
     def _change_room(self) -> None:
         self.room_changed, self.room_trigger = True, self.trigger
 
-    def drain(self, layout: Layout) -> dict[Key, Trigger | None]:
+    def drain(self, view: View) -> dict[Key, Trigger | None]:
         for uid, trigger in self._displaced.items():
             if pod := self._cluster.pods.get(uid):
-                for key in ((each, scope) for each in self._judging for scope in each.upset(layout, pod)):
+                for key in ((each, scope) for each in self._judging for scope in each.upset(view.layout, pod)):
                     self.scopes.setdefault(key, trigger)
         self._displaced.clear()
         scopes, self.scopes = self.scopes, {}

@@ -47,7 +47,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
         return (pod.owner_uid,) if self._counts(pod) else ()
 
     def suspects(self, cluster: Cluster, pod: Pod) -> bool:
-        return cluster.has_sibling_on_its_node(pod)
+        return pod.active and cluster.has_sibling_on_its_node(pod)
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {uid for uid, pods in cluster.owned_by.groups.items() if _share_a_node(pods.values())}
