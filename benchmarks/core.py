@@ -18,6 +18,7 @@ from unseat_planner.engine import Engine
 
 _BATCH = 1000  # the most that the watcher flushes at once
 _TIMED = 100_000
+_CHANGES_PER_POD = 5
 
 
 def _relabellings(pods):
@@ -52,6 +53,20 @@ def _play(engine, changes, number):
     return seconds
 
 
+def _weigh(engine, replacements, changes):
+    """Generated siblings share their timestamps, and replacements have their own. That is a cost, but no leak."""
+
+    def memory(when):
+        figure(f"memory {when}, MB", f"{megabytes(os.getpid()):.0f}")
+
+    memory("at first")
+    _play(engine, replacements, _CHANGES_PER_POD * len(engine.cluster.pods) + _BATCH)
+    memory("once every pod has been replaced")
+    for fifth in range(1, 6):
+        _play(engine, replacements, changes // 5)
+        memory(f"after {fifth * changes // 5:,} more changes")
+
+
 def main(population, speed, changes):
     heading(f"One planner core: {population}")
     objects = (map(KINDS[kind].decode, population.lines(kind)) for kind in population.kinds)
@@ -70,6 +85,5 @@ def main(population, speed, changes):
     if speed:
         for name, stream in (("relabelled", _relabellings(pods)), ("replaced", replacements)):
             figure(f"changes a second, pods being {name}", f"{_TIMED / _play(engine, stream, _TIMED):,.0f}")
-    for fifth in range(6) if changes else ():
-        _play(engine, replacements, changes // 5 if fifth else 0)
-        figure(f"memory after {fifth * changes // 5:,} changes, MB", f"{megabytes(os.getpid()):.0f}")
+    if changes:
+        _weigh(engine, replacements, changes)
