@@ -55,7 +55,7 @@ def run(args: Namespace) -> None:
             process = await _Process(args, connect).assemble(policy, stack)
             await serve(process.services, args.http_address, https, not args.disable_metrics, process.until)
 
-    anyio.run(main)
+    anyio.run(main, backend_options={"use_uvloop": True})  # waking up is most of what a service does
 
 
 async def assemble(args: Namespace, policy: Policy | None, connect: Connect, stack: AsyncExitStack) -> list[Service]:

@@ -49,4 +49,4 @@ def proxy(control_plane):
 
 @pytest.fixture
 def anyio_backend():
-    return "asyncio"
+    return "asyncio", {"use_uvloop": True}

@@ -38,8 +38,8 @@ def batching(response: aiohttp.ClientResponse) -> Iterator[Callable[[], None]]:
     timer: asyncio.TimerHandle | None = None
 
     def wake_at(size: int) -> None:
-        with suppress(OSError):  # it has closed
-            if connection:
+        with suppress(OSError):
+            if connection and transport and not transport.is_closing():  # or the descriptor may be another's by now
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
 
     def resume() -> None:

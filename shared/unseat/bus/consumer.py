@@ -6,12 +6,11 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 import anyio
-from nats import errors as nats_errors
 from nats.aio.msg import Msg
 
 from unseat.bus import Entry
 from unseat.bus.inbox import Inbox
-from unseat.bus.link import Link, Unanswered
+from unseat.bus.link import CLIENT_ERRORS, Link, Unanswered
 from unseat.errors import Unavailable
 
 _BATCH = 1000  # at most two are asked for, on their way or queued
@@ -58,7 +57,7 @@ class _Consumer:
             yield
         finally:
             link.on_failure.remove(self._fail)
-            with anyio.move_on_after(2, shield=True), suppress(nats_errors.Error, OSError):
+            with anyio.move_on_after(2, shield=True), suppress(*CLIENT_ERRORS):
                 await subscription.unsubscribe()
 
     async def _create(self, config: Mapping[str, object]) -> dict[str, Any]:
@@ -72,7 +71,7 @@ class _Consumer:
     async def ask(self, queued: int = 0) -> None:
         while self.credit + queued <= _BATCH:
             self.credit += _BATCH
-            with suppress(nats_errors.Error, OSError):  # a lost connection fails the reader by itself
+            with suppress(*CLIENT_ERRORS):  # a lost connection fails the reader by itself
                 await self._link.client.publish(self._next, b'{"batch":%d}' % _BATCH, self._inbox)
 
     async def _on_message(self, message: Msg) -> None:

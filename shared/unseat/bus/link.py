@@ -25,6 +25,7 @@ from unseat.bus.settings import Access
 from unseat.errors import InputError, Unavailable
 
 STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
+CLIENT_ERRORS = (nats_errors.Error, OSError, RuntimeError)  # the last is uvloop's, for a write after a reset
 _PATIENCE_SECONDS = 5
 _IN_FLIGHT = 500
 
@@ -84,7 +85,7 @@ class Link:
     def failing_as_unavailable(self) -> Iterator[None]:
         try:
             yield
-        except (nats_errors.Error, OSError) as error:
+        except CLIENT_ERRORS as error:
             raise Unavailable(f"{self.where}: {self._last_error or str(error) or type(error).__name__}") from error
 
     async def open(self) -> None:
@@ -109,7 +110,7 @@ class Link:
             await self.client.subscribe(f"{self._replies}.>", cb=self._on_reply)
 
     async def close(self) -> None:
-        with anyio.move_on_after(2, shield=True), suppress(nats_errors.Error, OSError):
+        with anyio.move_on_after(2, shield=True), suppress(*CLIENT_ERRORS):
             await self.client.close()
 
     async def _on_error(self, error: Exception) -> None:

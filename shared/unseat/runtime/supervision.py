@@ -1,5 +1,6 @@
 """Keeps work going through outages, and remembers why it is not going."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
@@ -11,6 +12,7 @@ from unseat.errors import Unavailable
 log = logging.getLogger(__name__)
 SKIPPED = Counter("unseat_malformed", "Objects and messages that could not be read, and were skipped", ["what"])
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 3
+_TICK = 0.002  # uvloop counts whole milliseconds, and a caller that is woken early would spin
 
 
 def skip(what: str, error: object) -> None:
@@ -54,12 +56,17 @@ class Bell:
     """Wakes one task. A ring is not lost if that task is busy."""
 
     def __init__(self) -> None:
-        self._rung = anyio.Event()
+        self._rung = asyncio.Event()
 
     def ring(self) -> None:
         self._rung.set()
 
     async def wait(self, seconds: float | None = None) -> None:
-        with anyio.move_on_after(seconds):
-            await self._rung.wait()
-        self._rung = anyio.Event()
+        """A plain timer, since a cancel scope would cost more than most of what follows a ring."""
+        timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds + _TICK, self.ring)
+        try:
+            await (asyncio.sleep(0) if self._rung.is_set() else self._rung.wait())
+        finally:
+            if timer:
+                timer.cancel()
+        self._rung.clear()
