@@ -11,7 +11,7 @@ from unseat.messages import EvictorStatus
 from unseat.units import format_duration
 
 # These end by themselves, and soon. Other reasons end with an open move, or may last for hours, as a budget may.
-_PASSING = ("settling", "rate", "holding", "stale", "throttled")
+_PASSING = ("settling", "rate", "holding", "stale", "throttled", "unchecked")
 _QUIET_SECONDS = 3  # a budget's status follows its pods with a delay, and may then let another go
 _START_SECONDS = 180
 _PROGRESS_SECONDS = 10

@@ -105,6 +105,12 @@ class PlannerHeartbeat(Message, frozen=True):
     busy: bool = False  # scopes are still waiting to be evaluated
     leaving: bool = False
     time: float = 0
+    adopting: tuple[str, ...] = ()  # the peers of a new share, of which only the plans that it has sent count so far
+
+    @property
+    def starting(self) -> bool:
+        """It claims no share yet."""
+        return bool(self.adopting and not self.peers)
 
 
 class PlansReset(Message, frozen=True):

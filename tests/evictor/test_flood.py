@@ -33,5 +33,5 @@ def test_intents_that_have_not_had_their_turn_count_as_waiting():
     simulation = Simulation(world, policy({TAINTS: {}}))
     evicted = simulation.run(0.25, step=0.25)
     waiting = simulation.core.waiting()
-    assert waiting["queued"] > 0
+    assert waiting["unchecked"] > 0
     assert waiting.total() == 300 - len(evicted)

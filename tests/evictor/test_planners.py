@@ -79,3 +79,18 @@ def test_a_planner_of_another_epoch_or_with_unseen_plans_never_counts():
     join(planners, "stale", 99, epoch="before")
     planners.take(PlannerHeartbeat("unseen", "now", 99), 0)
     assert chosen(planners) is None
+
+
+def test_a_plan_ends_with_its_planners_reset_and_not_only_at_the_next_step():
+    planners = Planners("now", POLICY)
+    join(planners, "first", 5)
+    assert chosen(planners) == "first"
+    planners.take(PlansReset("first"), 0)
+    assert planners.plan_for(CAUSE) is None
+
+
+def test_a_starting_planner_says_nothing_of_a_scope_that_it_has_sent_no_plan_for():
+    planners = Planners("now", POLICY)
+    join(planners, "first", 5)
+    planners.take(PlannerHeartbeat("first", "now", 6, policy_hash=POLICY.hash, adopting=("first",)), 0)
+    assert (chosen(planners), planners.source_for(Cause("main", "PodLifeTime", "api"))) == ("first", None)

@@ -153,3 +153,23 @@ def test_with_no_intents_only_a_change_to_the_moves_is_answered_at_once():
     member.take(MovesChanged("token", (), (), True), None, world.now)
     (answer,) = member.turn(world.now + 2.2, 3)
     assert (type(answer), answer.sequence) == (PlannerHeartbeat, 3)
+
+
+@pytest.mark.parametrize("inherited", [True, False])
+def test_a_taint_does_not_wait_for_the_rest_of_a_new_share(inherited):
+    world = World("a1", "a2", "a3")
+    for index in range(600):
+        world.deploy(f"crowd{index}", "a2 a2", cpu="1m")
+    for index in range(10):
+        world.deploy(f"app{index}", "a1", cpu="1m")
+    world.taint("a1")
+    team = Team(world, build.policy({TAINTS: {}, DUPLICATES: {}}), 2 if inherited else 0)
+    if inherited:
+        team.run(10)
+        team.publish(team.members.pop("p1").farewell())
+    else:
+        team.join("p0")
+    team.run(0.1)
+    tainted = {cause: planner for cause, planner in team.planners().items() if cause.strategy == TAINTS}
+    assert team.members["p0"].engine.adopting
+    assert (len(tainted), set(tainted.values()), team.reader.shared_out) == (10, {"p0"}, False)

@@ -27,6 +27,7 @@ from unseat_evictor.records import Records
 from unseat_evictor.relapses import note_relapse
 from unseat_evictor.replies import EVACUATION, Rebuff, Result
 from unseat_evictor.rota import Rota
+from unseat_evictor.turns import Turns
 
 _ATTEMPTS = 3
 _SCHEDULER_LAG = 0.25  # the scheduler learns of a hold by a watch of its own
@@ -73,6 +74,7 @@ class Core:
         self.announced: float = math.inf  # the position of the last announcement; infinite while one is on its way
         self._cleared_at: dict[tuple[Cause, str], _Clearance] = {}
         self._rota, self._paced = Rota(), list[Cause]()
+        self._turns = Turns()
         self._unreported: set[Cause] = set()
         self._hold_seen: dict[str, float] = {}
         self._resting: dict[str, Move] = {}
@@ -107,7 +109,7 @@ class Core:
         reasons = Counter(each.reason for each in told if each.verdict == "wait" and each.uid not in moves)
         plans = (plan for source in self.planners.live for plan in source.with_intents.values())
         wanted = {each.uid for plan in plans for each in plan.findings if each.verdict == "evict"}
-        return reasons + Counter(queued=len(wanted - {each.uid for each in told} - moves.keys()))
+        return reasons + Counter(unchecked=len(wanted - {each.uid for each in told} - moves.keys()))
 
     def minds(self, pod: Pod) -> bool:
         """Whether a change to the pod calls for a step."""
@@ -139,6 +141,7 @@ class Core:
         """To be called only while the view, which ends at `position`, is current. Returns a move to carry out."""
         self.planners.refresh(now)
         live = self.planners.live
+        self._turns.keep({source.heartbeat.planner for source in live if source.heartbeat and source.with_intents})
         futile = {uid for source in live if source.heartbeat for uid in source.heartbeat.futile}
         judged = not live or any(self._knows_of_all_moves(source.position) for source in live)
         # An eviction takes several steps within milliseconds, and the other open moves should not slow each of them.
@@ -175,7 +178,7 @@ class Core:
         self._unreported |= {*planners.causes(), *filter(None, self.published.by_cause)} if changed is None else changed
         self._rota.promote(changed & causes if changed else ())
         cleared = (cause for cause, _ in self._cleared_at)
-        favoured = (*cleared, *self._paced, *(move.cause for move in self.records.moves))
+        favoured = (*self._turns.favoured(now), *cleared, *self._paced, *(move.cause for move in self.records.moves))
         # Until a planner knows of every move, nothing could be begun or reported.
         known = any(self._knows_of_all_moves(source.position) for source in planners.live)
         picked = self._rota.pick(causes, favoured, known and self._rota.take_turn(now))
@@ -187,14 +190,14 @@ class Core:
 
     def _judge(self, now: float, position: int) -> Intent | None:
         gate, moves = self._gate(now), self.records.moves.rows
-        ready, cleared_at, paced = None, {}, []
+        ready, cleared_at, paced, overtaken = None, {}, [], []
         waiting: defaultdict[Cause, list[Decision]] = defaultdict(list)
         for intent in intents_of(self._plans_to_check(now), self.terms.policy):
             cause, uid = key = intent.plan.cause, intent.finding.uid
             if uid in moves and moves[uid].state != "retry":
                 continue
             own_gate = self._gate(now, without=uid) if uid in moves else gate
-            if blocked := own_gate.check(intent) or self._not_yet(intent, now) or self._rate.refusal(now, bool(ready)):
+            if blocked := own_gate.check(intent) or self._not_yet(intent, now) or self._pace(intent, now, bool(ready)):
                 waiting[cause].append(about_finding(cause, intent.finding, now, blocked))
                 paced += [cause] if blocked[1].reason in PACING else []
                 self.wake_at = min(self.wake_at, blocked[1].until)
@@ -204,9 +207,16 @@ class Core:
                 planned_at = source.position_of(intent.plan)
                 if ready is None and planned_at >= cleared.position and self._knows_of_all_moves(planned_at):
                     ready = intent
+                elif ready is None:
+                    overtaken.append(intent.plan)
+        if ready:
+            self._turns.serve(ready.plan, overtaken, now)
         self._cleared_at, self._paced = cleared_at, paced
         self._report(waiting, now)
         return ready
+
+    def _pace(self, intent: Intent, now: float, second: bool) -> Blocked | None:
+        return self._turns.refusal(intent.plan, now) or self._rate.refusal(now, second)
 
     def _clearance(self, key: tuple[Cause, str], position: int) -> _Clearance:
         pod = self.cluster.pods[key[1]]

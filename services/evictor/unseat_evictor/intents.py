@@ -1,7 +1,8 @@
 """The planners' plans, as far as the log has been read.
 
 A scope's plan is taken from the planner that claims the scope. While shares change two may, and the one that has got
-further counts. Planners with another policy than the evictor's count only if there is no other, and are never obeyed.
+further counts. A planner that is still evaluating a new share claims of it only the scopes that it has sent a plan for.
+Planners with another policy than the evictor's count only if there is no other, and are never obeyed.
 """
 
 import math
@@ -54,7 +55,11 @@ class Source:
 
     def claims(self, cause: Cause) -> bool:
         beat = self.heartbeat
-        return beat is not None and (not beat.peers or owner_of(cause.scope, beat.peers) == beat.planner)
+        if beat is None:
+            return False
+        if beat.adopting and cause in self.plans and owner_of(cause.scope, beat.adopting) == beat.planner:
+            return True
+        return owner_of(cause.scope, beat.peers) == beat.planner if beat.peers else not beat.starting
 
     def position_of(self, plan: Plan) -> int:
         return self.current_at.get(plan.cause, self.all_current_at) if plan.predicted else self.position
@@ -76,9 +81,10 @@ class Planners:
 
     def take(self, message: LogMessage, now: float) -> None:
         if isinstance(message, PlansReset):
+            self._forget(message.planner)
             self._sources[message.planner] = Source(now)
         elif isinstance(message, PlannerHeartbeat) and message.leaving:
-            self._sources.pop(message.planner, None)
+            self._forget(message.planner)
         elif isinstance(message, PlannerHeartbeat) and (source := self._sources.get(message.planner)):
             source.seen = now
             if message.epoch == self._epoch:
@@ -93,6 +99,10 @@ class Planners:
                 source.with_intents[message.cause] = message
             if self.changed is not None:
                 self.changed.add(message.cause)
+
+    def _forget(self, planner: str) -> None:
+        if (source := self._sources.pop(planner, None)) in self.live:
+            self.live, self.changed = [each for each in self.live if each is not source], None
 
     def knows(self, planner: str) -> bool:
         return planner in self._sources
@@ -128,7 +138,8 @@ class Planners:
         """Whether every scope has a planner."""
         beats = {source.heartbeat.planner: source.heartbeat for source in self.live if source.heartbeat}
         return any(
-            all(name in beats and beats[name].peers == beat.peers for name in beat.peers) for beat in beats.values()
+            not beat.starting and all(name in beats and beats[name].peers == beat.peers for name in beat.peers)
+            for beat in beats.values()
         )
 
     @property
@@ -138,7 +149,13 @@ class Planners:
 
     def describe(self, now: float) -> tuple[PlannerStatus, ...]:
         return tuple(
-            PlannerStatus(name, 1 / (len(beat.peers) or 1), len(source.plans), beat.policy_hash, now - source.seen)
+            PlannerStatus(
+                name,
+                0 if beat.starting else 1 / (len(beat.peers) or 1),
+                len(source.plans),
+                beat.policy_hash,
+                now - source.seen,
+            )
             for name, source in sorted(self._sources.items())
             if (beat := source.heartbeat)
         )

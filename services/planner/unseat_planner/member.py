@@ -66,8 +66,6 @@ class Member:
         plans = engine.turn(now)
         if self._claimed != share.peers and not engine.adopting:
             self._claimed, self._send_all = share.peers, True
-        if not self._claimed:
-            return []
         messages: list[LogMessage] = [PlansReset(self.name)] if self._send_all else []
         messages += map(self._for_the_bus, engine.plans.values() if self._send_all else plans)
         # The evictor waits for our position only to serve an intent, or to go on after a change to a move.
@@ -95,6 +93,7 @@ class Member:
             self._claimed,
             engine.busy,
             time=now,
+            adopting=() if self._claimed == engine.share.peers else engine.share.peers,
         )
 
     def farewell(self) -> PlannerHeartbeat:

@@ -16,7 +16,7 @@ class Peers:
     def hear(self, heartbeat: PlannerHeartbeat, when: float) -> None:
         if heartbeat.leaving or (heartbeat.epoch, heartbeat.policy_hash) != self._kind:
             self._heard.pop(heartbeat.planner, None)
-        elif heartbeat.planner != self._name:
+        elif heartbeat.planner != self._name and not heartbeat.starting:
             self._heard[heartbeat.planner] = when
 
     @property
