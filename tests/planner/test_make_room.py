@@ -133,7 +133,9 @@ def test_nothing_moves_if_a_pod_that_is_terminating_will_leave_the_room():
     world.deploy("rest", "a1", cpu="500m")
     (decision,) = world.plan(ROOM).values()
     assert (decision.pod, decision.verdict, decision.reason) == ("default/big-0", "spare", "no-room")
-    assert decision.detail.endswith("node a1 will take it once default/old-0 has finished terminating")
+    assert decision.detail.endswith("node a1 will take it after the termination of default/old-0")
+    world.node("a3")
+    assert world.plan(ROOM) == {}
 
 
 def test_a_pod_that_bars_the_newcomer_is_moved_though_there_is_room():

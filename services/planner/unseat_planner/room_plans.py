@@ -61,12 +61,12 @@ class RoomPlanning(NodePlanning):
                 yield from attempt.findings
 
     def _awaiting(self, pending: Pod, node: str) -> Iterator[Finding]:
-        """It needs no move. A pod may be stuck terminating, so one that is not our own victim is named."""
+        """It needs no move. A pod may be stuck terminating, so those that are not our own victims are named."""
         view = self.view
         ours = {*view.moves, *(move.pod.uid for move, _ in view.moves_of(self.strategy.cause(self.scope)))}
-        going = (pod.path for pod in view.cluster.on_node[node] if pod.terminating and pod.uid not in ours)
-        if first := min(going, default=None):
-            yield self._unseated(pending, f"node {node} will take it once {first} has finished terminating")
+        going = sorted(pod.path for pod in view.cluster.on_node[node] if pod.terminating and pod.uid not in ours)
+        if going and not forecast(view.layout, pending, view.policy.settings.scheduler_scoring).sites:
+            yield self._unseated(pending, f"node {node} will take it after the termination of {', '.join(going)}")
 
     def _unseated(self, pending: Pod, why: str) -> Finding:
         objection = Objection(pending, "make-room", "the scheduler has found no node for it")
