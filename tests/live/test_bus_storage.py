@@ -181,3 +181,16 @@ async def test_three_replicas_outlast_the_leading_server(processes):
     leader = await persistently(write)
     next(server for server in servers if leader == f"nats-{server.port}").kill(lose_storage=True)
     assert await persistently(read) == (b"before", b"after", {b"d"}, {"a": b"m"}, b"snapshot")
+
+
+async def test_a_store_that_interrupted_uploads_have_filled_takes_a_snapshot_again(processes):
+    server = NatsServer(processes, programs.nats_server(), "jetstream {max_file_store: 10MB}")
+    async with jetstream.connect(server.url, "test") as bus:
+        admin = bus.client.jetstream()
+        with pytest.raises(nats_py.errors.Error, match="insufficient resources"):
+            for _ in range(100):
+                await admin.publish("$O.unseat-test.C.interrupted", bytes(200_000))
+        await bus.add_snapshot("new", bytes(500_000))
+        assert (await bus.has_snapshot("new"), await bus.has_snapshot("other")) == (True, False)
+        await admin.purge_stream("OBJ_unseat-test", keep=2)
+        assert not await bus.has_snapshot("new")

@@ -1,5 +1,7 @@
 import json
 import sys
+from itertools import cycle
+from threading import Event
 
 import anyio
 import pytest
@@ -157,6 +159,46 @@ def test_expired_credentials_are_fetched_again(site, nats, proxy, tmp_path):
     site.nodes("a1")
 
     assert wait_for("the node", lambda: node_events(site, nats)) == [("added", "a1")]
+
+
+def test_a_credential_plugin_that_failed_is_run_again(site, proxy, tmp_path):
+    credential, version = tmp_path / "credential", "client.authentication.k8s.io/v1"
+    anonymous = status(403, 'User "system:anonymous" cannot list')
+    proxy.fault = lambda request: not request.headers["Authorization"] and request.answer(403, anonymous)
+    plugin = {"apiVersion": version, "command": "cat", "args": [str(credential)]}
+
+    async def codes():
+        async with connect(str(proxy.kubeconfig_for({"exec": plugin}))) as api:
+            refused = await api.call("GET", "/api/v1/nodes")
+            assert "the credentials are not accepted" in str(api.refusal(refused, "list", "nodes"))
+            credential.write_text(
+                json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "t"}})
+            )
+            return [(await api.call("GET", "/api/v1/nodes", resend=resend)).code for resend in (False, True)]
+
+    assert anyio.run(codes) == [403, 200]
+
+
+def test_a_watch_that_gets_no_answer_puts_the_watcher_out_of_touch(site, nats, proxy):
+    fleet, answering = site.start({}, nats, ["watcher"], kubeconfig=proxy.kubeconfig), Event()
+    proxy.fault = lambda request: "/nodes?watch" in request.path and not answering.wait(60)
+    proxy.drop_watches()
+    wait_for("the doubt", lambda: "has not answered the watch of nodes" in fleet.get("watcher", "/readyz")[1])
+    answering.set()
+    fleet.wait_until_ready()
+
+
+def test_a_throttled_page_is_asked_for_again(site, proxy, monkeypatch):
+    site.nodes("a1", "a2", "a3", "a4", "a5")
+    monkeypatch.setattr(listing, "PAGE", 2)
+    throttled = cycle((True, False))
+    proxy.fault = lambda request: next(throttled) and request.answer(429, status(429), Retry_After="0")
+
+    async def names():
+        async with connect(str(proxy.kubeconfig)) as api:
+            return [node.name for node in (await listing.list_all(api, KINDS["Node"], pytest.fail))[0]]
+
+    assert (anyio.run(names), len(proxy.forwarded)) == (["a1", "a2", "a3", "a4", "a5"], 3)
 
 
 def test_a_list_is_paged_and_starts_over_when_its_token_expires(site, proxy, monkeypatch):

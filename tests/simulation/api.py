@@ -88,7 +88,7 @@ class Client(Api):
     def __init__(self, server, process):
         self._server, self._process, self.address = server, process, "the simulation"
 
-    async def call(self, method, path, body=None, query=None, seconds=CALL_SECONDS):
+    async def call(self, method, path, body=None, query=None, seconds=CALL_SECONDS, resend=True):
         server, process = self._server, self._process
         loop, weather, evicting = server.loop, server.weather, path.endswith("/eviction")
         if process.dead or loop.now < server.down_until:

@@ -168,5 +168,8 @@ class Connection:
             raise Unavailable(f"the snapshot {name} is gone")
         return data
 
+    async def has_snapshot(self, name):
+        return await self._request(lambda: name in self._server.snapshots)
+
     async def add_snapshot(self, name, data, pointer=None):
         await self._request(lambda: self._server.snapshots.update({name: data}))

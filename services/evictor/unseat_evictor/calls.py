@@ -41,7 +41,8 @@ async def evict(api: Api, move: Move, grace_seconds: int | None) -> tuple[Result
         "deleteOptions": options,
     }
     try:
-        reply = await api.call("POST", f"{_path(pod)}/eviction", body)
+        # New credentials may take so long that the checks no longer hold.
+        reply = await api.call("POST", f"{_path(pod)}/eviction", body, resend=False)
     except Unavailable as error:
         return "unsure", str(error)
     status = reply.status

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 
 import aiohttp
+import anyio
 import msgspec
 from anyio.lowlevel import checkpoint
 
@@ -18,6 +19,7 @@ FEW_ENOUGH_TO_PAGE = 10_000  # pages come from etcd, which is much slower than t
 _LARGEST_OBJECT = 900_000  # NATS takes 1 MiB a message
 _SEAM = b'},{"metadata":'
 _PART_BYTES = 2**17
+_THROTTLED_TRIES = 6
 log = logging.getLogger(__name__)
 
 
@@ -65,9 +67,9 @@ class Splitter:
 
 
 class Refused(Unavailable):
-    def __init__(self, refusal: Unavailable, code: int) -> None:
+    def __init__(self, refusal: Unavailable, reply: Reply) -> None:
         super().__init__(str(refusal))
-        self.code = code
+        self.code, self.retry_after = reply.code, reply.retry_after
 
 
 async def parts(
@@ -76,8 +78,8 @@ async def parts(
     timeout = aiohttp.ClientTimeout(total=None, connect=30, sock_read=70)
     async with api.stream("GET", path, None, query, timeout, gzip) as response:
         if response.status != 200:
-            reply = Reply(response.status, await response.read())
-            raise Refused(api.refusal(reply, "list", resource), reply.code)
+            reply = Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
+            raise Refused(api.refusal(reply, "list", resource), reply)
         splitter = Splitter()
         async for chunk in response.content.iter_chunked(_PART_BYTES):
             if part := splitter.feed(chunk):
@@ -114,6 +116,17 @@ async def list_all(
     """
 
     async def fetch(query: Query, gzip: bool = True) -> _Answer:
+        """Giving up at once on a throttled page would throw away all the pages before it."""
+        for _ in range(_THROTTLED_TRIES):
+            try:
+                return await fetch_once(query, gzip)
+            except Refused as refusal:
+                if refusal.code != 429:
+                    raise
+                await anyio.sleep(min(int(refusal.retry_after), 30) if refusal.retry_after.isdecimal() else 1)
+        return await fetch_once(query, gzip)
+
+    async def fetch_once(query: Query, gzip: bool) -> _Answer:
         answer = _Answer()
         async with aclosing(parts(api, kind.path, kind.resource, query, gzip)) as stream:
             async for part in stream:

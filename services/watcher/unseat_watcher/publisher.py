@@ -135,5 +135,5 @@ class Publisher:
             if ours and ours is self._pointer and not self._storing:
                 if stored != ours or newest < ours.sequence:
                     raise Unavailable("the bus has lost the snapshot or the log")
-                if oldest > ours.sequence + 1:
+                if oldest > ours.sequence + 1 or not await self._bus.has_snapshot(ours.name):
                     self._snapshot_due = 0

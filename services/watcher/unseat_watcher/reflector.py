@@ -1,5 +1,7 @@
 """Keeps one kind of the mirror up to date: a list, then a watch."""
 
+import asyncio
+import math
 import random
 from collections.abc import Awaitable, Callable
 
@@ -18,7 +20,10 @@ from unseat_watcher.listing import decode, list_all
 
 __all__ = ["Reflector", "list_all"]
 
-_WATCH_SECONDS = (60, 90)  # also the longest that a dead connection can pass for a quiet one
+# A watch's length is also the longest that a dead connection can pass for a quiet one.
+_WATCH_SECONDS, _VITAL_WATCH_SECONDS = (60, 90), (15, 20)
+_VITAL = ("Pod", "Node")
+_DOUBT_SECONDS, _ANSWER_SECONDS = 3, 20  # priority and fairness may queue a request for 15 s
 _CHUNK = 2**17
 
 
@@ -64,7 +69,8 @@ class Reflector:
             if not self._version:
                 await self._list()
             began = anyio.current_time()
-            await self._watch()
+            with anyio.move_on_after(_ANSWER_SECONDS) as patience:
+                await self._watch(patience)
             if anyio.current_time() - began < 1:
                 raise Unavailable(f"the API server at {self._api.address} ended the watch of {self._kind.resource}")
 
@@ -77,31 +83,41 @@ class Reflector:
         self._mirror.replace(self._kind.name, items)
         self._version = version
 
-    async def _watch(self) -> None:
-        seconds = random.randint(*_WATCH_SECONDS)
+    async def _watch(self, patience: anyio.CancelScope) -> None:
+        seconds = random.randint(*(_VITAL_WATCH_SECONDS if self._kind.name in _VITAL else _WATCH_SECONDS))
         query: dict[str, str | int] = {
             "watch": "true",
             "resourceVersion": self._version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
         }
-        timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=seconds + 10)
-        async with self._api.stream("GET", self._kind.path, None, query, timeout) as response:
-            if response.status != 200:
-                raise self._failure(Reply(response.status, await response.read()))
-            self.trouble.clear()
-            with batching(response) as after_read:
-                # aiohttp's own splitting refuses a long line, and one such object would block the watch for good.
-                rest = b""
-                async for chunk in response.content.iter_chunked(_CHUNK):
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for line in filter(None, lines):
-                        self._take(line)
-                    if len(chunk) == _CHUNK:  # more is buffered, and reading it would give no other task a turn
-                        await checkpoint()
-                    elif lines and self._kind.name == "Pod":
-                        after_read()
-                    await self._room()
+        timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=seconds + 5)
+        silence = f"the API server at {self._api.address} has not answered the watch of {self._kind.resource}"
+        doubt = asyncio.get_running_loop().call_later(_DOUBT_SECONDS, self.trouble.report, silence)
+        try:
+            async with self._api.stream("GET", self._kind.path, None, query, timeout) as response:
+                if response.status != 200:
+                    raise self._failure(Reply(response.status, await response.read()))
+                doubt.cancel()
+                patience.deadline = math.inf
+                self.trouble.clear()
+                await self._read(response)
+        finally:
+            doubt.cancel()
+
+    async def _read(self, response: aiohttp.ClientResponse) -> None:
+        with batching(response) as after_read:
+            # aiohttp's own splitting refuses a long line, and one such object would block the watch for good.
+            rest = b""
+            async for chunk in response.content.iter_chunked(_CHUNK):
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in filter(None, lines):
+                    self._take(line)
+                if len(chunk) == _CHUNK:  # more is buffered, and reading it would give no other task a turn
+                    await checkpoint()
+                elif lines and self._kind.name == "Pod":
+                    after_read()
+                await self._room()
 
     def _failure(self, reply: Reply) -> Unavailable:
         if reply.code not in (401, 403, 429):  # 410 above all: the version is too old

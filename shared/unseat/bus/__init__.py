@@ -48,6 +48,8 @@ class Bus(Protocol):
 
     async def snapshot(self, name: str) -> bytes: ...
 
+    async def has_snapshot(self, name: str) -> bool: ...
+
     async def add_snapshot(self, name: str, data: bytes, pointer: SnapshotPointer | None = None) -> None:
         """The one before it is kept too, for readers that are in the middle of it. An archive keeps a few more."""
 

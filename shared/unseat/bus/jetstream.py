@@ -102,10 +102,14 @@ class JetStreamBus:
     async def snapshot(self, name: str) -> bytes:
         return await self._objects.get(name)
 
+    async def has_snapshot(self, name: str) -> bool:
+        return await self._objects.has(name)
+
     async def snapshots(self) -> list[StoredSnapshot]:
         return await self._objects.listing()
 
     async def add_snapshot(self, name: str, data: bytes, pointer: SnapshotPointer | None = None) -> None:
+        await self._objects.prune(*await self.bounds())  # or interrupted uploads could fill the store for good
         await self._objects.put(name, data, pointer)
         await self._objects.prune(*await self.bounds())
 

@@ -66,5 +66,8 @@ class MemoryBus:
             raise Unavailable(f"the snapshot {name} is gone")
         return data
 
+    async def has_snapshot(self, name: str) -> bool:
+        return name in dict(self._snapshots)
+
     async def add_snapshot(self, name: str, data: bytes, pointer: SnapshotPointer | None = None) -> None:
         self._snapshots.append((name, data))

@@ -72,6 +72,12 @@ class Objects:
     async def listing(self) -> list[StoredSnapshot]:
         return [meta.stored for meta in await self._all()]
 
+    async def has(self, name: str) -> bool:
+        for meta in await self._metas(self._meta_subject(name)):
+            info = await self._link.call(f"STREAM.INFO.{self._stream}", subjects_filter=self._chunk_subject(meta.nuid))
+            return sum((info["state"].get("subjects") or {}).values()) == meta.chunks
+        return False
+
     async def get(self, name: str) -> bytes:
         for meta in await self._metas(self._meta_subject(name)):
             chunks: list[bytes] = []

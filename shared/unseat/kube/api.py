@@ -15,6 +15,7 @@ from kubernetes.aio import client, config
 from unseat.errors import InputError, Unavailable
 
 CALL_SECONDS = 30
+_ANONYMOUS = b"system:anonymous"
 Query = Mapping[str, str | int] | None
 
 
@@ -79,19 +80,35 @@ class Api:
             await self._clients.pop(0).close()
 
     async def call(
-        self, method: str, path: str, body: object = None, query: Query = None, seconds: float = CALL_SECONDS
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Query = None,
+        seconds: float = CALL_SECONDS,
+        resend: bool = True,
     ) -> Reply:
-        async with self.stream(method, path, body, query, aiohttp.ClientTimeout(total=seconds)) as response:
+        async with self.stream(
+            method, path, body, query, aiohttp.ClientTimeout(total=seconds), resend=resend
+        ) as response:
             return Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
 
     @asynccontextmanager
     async def stream(
-        self, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout, gzip: bool = True
+        self,
+        method: str,
+        path: str,
+        body: object,
+        query: Query,
+        timeout: aiohttp.ClientTimeout,
+        gzip: bool = True,
+        resend: bool = True,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """With `resend`, a request that is refused for its credentials is sent again with new ones."""
         try:
             used = self._clients[-1]
             response = await _send(used, method, path, body, query, timeout, gzip)
-            if response.status == 401:  # nothing was done, so even an eviction may be sent again
+            if resend and await _lacks_credentials(response):
                 response.release()
                 response = await _send(await self._renewed(used), method, path, body, query, timeout, gzip)
             async with response:
@@ -110,10 +127,16 @@ class Api:
 
     def refusal(self, reply: Reply, verb: str, resource: str) -> Unavailable:
         hints = {401: "the credentials are not accepted", 403: f"RBAC must allow {verb} on {resource}"}
-        hint = f"; {hints[reply.code]}" if reply.code in hints else ""
+        code = 401 if _ANONYMOUS in reply.body else reply.code
+        hint = f"; {hints[code]}" if code in hints else ""
         return Unavailable(
             f"the API server at {self.address} refused to {verb} {resource} ({reply.code} {reply.status.message}){hint}"
         )
+
+
+async def _lacks_credentials(response: aiohttp.ClientResponse) -> bool:
+    """When a credential plugin fails, the library goes on with none."""
+    return response.status == 401 or (response.status == 403 and _ANONYMOUS in await response.read())
 
 
 async def _send(
