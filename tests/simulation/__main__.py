@@ -4,21 +4,11 @@ import argparse
 import json
 import logging
 import os
-import secrets
 import sys
-import time
-import traceback
 from collections import Counter
-from random import Random
 from unittest.mock import patch
 
-from msgspec.json import Decoder
-
-from tests.simulation.clock import Loop
-from tests.simulation.story import Story
-from tests.support.world import START
-from unseat.model import Pod
-from unseat_evictor import calls
+from tests.simulation.stage import play
 from unseat_evictor.core import Core
 from unseat_evictor.gate import Gate
 
@@ -27,23 +17,6 @@ GUARDS = {
     "floor": lambda: patch.object(Gate, "_min_replicas", lambda *_: None),
     "planned": lambda: patch.object(Core, "_knows_of_all_moves", lambda *_: True),
 }
-
-
-def play(seed, tell=False):
-    loop, tokens = Loop(), Random(seed)
-    story = Story(loop, seed, (lambda *words: print(f"{loop.now:8.3f}", *words)) if tell else lambda *_: None)
-    loop.set_exception_handler(lambda _, context: story.oracle.expect(False, "crash", repr(context)))
-    with (
-        patch.multiple(time, time=lambda: START + loop.now, monotonic=loop.time),
-        patch.object(secrets, "token_hex", lambda size: tokens.randbytes(size).hex()),
-        patch.object(calls, "KINDS", {"Pod": Decoder(Pod)}),  # the simulated API server speaks the model's JSON
-    ):
-        try:
-            loop.run_until_complete(story.run())
-        except Exception:
-            story.oracle.breaches.append(f"crash: {traceback.format_exc()}")
-    loop.close()
-    return story
 
 
 def main():

@@ -37,7 +37,7 @@ class _Lease(Lease):
 
 
 class Story:
-    def __init__(self, loop, seed, tell):
+    def __init__(self, loop, seed, tell, populate=populate):
         self.loop, self.random, self.tell = loop, Random(f"story {seed}"), tell
         self.world, self.weather = RunningWorld(loop, seed), Weather(seed, tell)
         plugins, settings, limits = populate(self.world)
@@ -199,6 +199,9 @@ class Story:
             self.loop.after(random.uniform(0, 0.5), self.start, role)
         self._plan_faults(random.randint(1, 5), 4)
         await self._watch_over()
+        await self.end()
+
+    async def end(self):
         self.ended, self.over = self.loop.now, True
         for process in self.processes:
             self.oracle.expect(process.stopped or not process.task.done(), "crash", f"{process.name} has ended")

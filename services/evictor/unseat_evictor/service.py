@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from unseat.bus import Bus, Connect
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
-from unseat.kube.lease import Lease
+from unseat.kube.lease import Lease, is_paused
 from unseat.messages import Event, EvictorStatus, LogMessage, Move, MovesChanged
 from unseat.model import Pod
 from unseat.runtime.follower import Follower, Following
@@ -131,7 +131,7 @@ class _Session:
         await self._requests.ask()
         while True:
             calls_for_step = False
-            for sequence, message, _, live in self._follower.apply(await self._follower.receive()):
+            for sequence, message, _, live in self._follower.apply(await self._follower.receive_warily()):
                 calls_for_step = calls_for_step or self._calls_for_step(message)
                 if live:
                     self._requests.feed(self._core.planners, message)
@@ -165,13 +165,14 @@ class _Session:
     async def _check_and_evict(self, move: Move) -> tuple[Result | None, str]:
         began, confirmation = time.monotonic(), self._confirmations[move.pod.uid]
         # The Lease is read too, so that a pause or a takeover holds from the moment it is written.
-        fresh, _ = await asyncio.gather(calls.read_pod(self._api, move.pod), self._lease.read())
+        fresh, lease = await asyncio.gather(calls.read_pod(self._api, move.pod), self._lease.read())
         await confirmation.done.wait()
         if fresh is None or fresh.uid != move.pod.uid or fresh.terminating:
             return "vanished", ""
         if fresh != move.pod:
             return Rebuff("stale", "the pod has changed since it was judged", 0.5), ""
-        self._core.paused = self._lease.paused
+        # The late reply to a renewal may since have brought older news.
+        self._core.paused = self._lease.paused or (lease is not None and is_paused(lease))
         in_time = not self._halted() and time.monotonic() - began < _FRESH_SECONDS
         if not (in_time and confirmation.wanted and self._core.still_allowed(move, time.time())):
             return None, ""

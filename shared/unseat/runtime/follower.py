@@ -22,6 +22,7 @@ from unseat.runtime.reading import read_log_entry
 from unseat.runtime.supervision import Trouble, skip
 
 WATCHER_SILENCE_SECONDS = 5
+_STALL_SECONDS = 3  # longer than between heartbeats
 
 
 class Update(NamedTuple):
@@ -39,6 +40,7 @@ class Follower:
         self._bus, self._reader, self._head = bus, reader, head
         self._serial, self._last = pointer.serial, pointer.sequence
         self._heard, self._in_touch = -math.inf, False
+        self._read_at, self._vouches_after = time.monotonic(), head
         self._other_epoch = False
 
     @property
@@ -56,7 +58,17 @@ class Follower:
             if pointer is None or pointer.epoch != self.epoch:
                 raise Unavailable("the watcher has begun a new epoch")
             self._other_epoch = False
-        return await self._reader.receive()
+        entries = await self._reader.receive()
+        self._read_at = time.monotonic()
+        return entries
+
+    async def receive_warily(self) -> list[Entry]:
+        """After a stall, heartbeats that were already on the log may be of any age. Cancelling this loses entries."""
+        before = self._read_at
+        entries = await self.receive()
+        if self._read_at - before > _STALL_SECONDS:
+            _, self._vouches_after = await self._bus.bounds()
+        return entries
 
     def apply(self, entries: Iterable[Entry], ignore: tuple[str, ...] = ()) -> Iterator[Update]:
         """The cluster takes each event just before it is yielded. Subjects that start as in `ignore` are not read."""
@@ -73,7 +85,7 @@ class Follower:
                 raise self._give_up(f"{subject} at {sequence}: {error}") from error
             old, live = None, sequence > self._head
             if isinstance(message, Event | WatcherHeartbeat):
-                if not self._from_our_watcher(message, live):
+                if not self._from_our_watcher(message, sequence):
                     continue
                 if isinstance(message, Event):
                     old = self.cluster.apply(message.object, removed=message.what == "removed")
@@ -81,7 +93,7 @@ class Follower:
                 self.position = sequence
             yield Update(sequence, message, old, live)
 
-    def _from_our_watcher(self, message: Event | WatcherHeartbeat, live: bool) -> bool:
+    def _from_our_watcher(self, message: Event | WatcherHeartbeat, sequence: int) -> bool:
         if message.epoch != self.epoch:
             self._heard = -math.inf
             self._other_epoch |= isinstance(message, WatcherHeartbeat)  # its snapshot is written by then
@@ -92,8 +104,8 @@ class Follower:
         if message.serial < expected:
             return False
         self._serial = expected
-        if isinstance(message, WatcherHeartbeat) and live:
-            self._heard, self._in_touch = time.monotonic(), message.in_touch
+        if isinstance(message, WatcherHeartbeat) and (sequence > self._vouches_after or not message.in_touch):
+            self._heard, self._in_touch = self._read_at, message.in_touch
         return True
 
     def _give_up(self, reason: str) -> Unavailable:

@@ -1,0 +1,98 @@
+"""The real services on the virtual clock, through one chosen fault each."""
+
+import asyncio
+
+from tests.simulation.stage import play
+from tests.support.build import TAINTS
+from unseat.kube.lease import PAUSED
+
+SETTINGS = {"settle": "0s", "maxUnavailablePerWorkload": "100%", "evictionsPerSecond": 5, "burst": 10}
+
+
+def evictions(script, workloads=1, planners=1):
+    """Each workload has a pod on the node a1. The script begins once the services are at work."""
+
+    def populate(world):
+        world.node("a1", cpu=64)
+        world.node("b1", cpu=64)
+        for index in range(workloads):
+            world.deploy(f"app{index}", "a1", cpu="10m")
+        world.start_seconds = world.stop_seconds = 1
+        return {"DefaultEvictor": {"minReplicas": 0}, TAINTS: {}}, SETTINGS | {"maxInFlight": 100}, {}
+
+    async def run(story):
+        story.weather.clear()
+        story.weather.delay = lambda *_: 0.002
+        for role in ("watcher", "evictor", *["planner"] * planners):
+            story.start(role)
+        await asyncio.sleep(5)
+        await script(story, *story.processes)
+        await story.end()
+
+    story = play(0, script=run, populate=populate)
+    assert story.oracle.breaches == []
+    return story.oracle.evictions
+
+
+def test_a_heartbeat_that_waited_out_a_freeze_does_not_vouch_for_a_dead_watcher():
+    async def script(story, watcher, evictor, _):
+        evictor.frozen = True
+        story.world.taint("a1")
+        await asyncio.sleep(2.1)
+        watcher.kill()
+        await asyncio.sleep(5.5)
+        evictor.thaw()
+        await asyncio.sleep(5)
+        assert story.oracle.evictions == []
+        story.start("watcher")
+        await asyncio.sleep(25)
+
+    assert len(evictions(script)) == 1
+
+
+def test_the_late_reply_to_a_renewal_does_not_undo_a_pause():
+    async def script(story, _, evictor, __):
+        api, renewed = evictor.lease._api, asyncio.Event()
+
+        async def slow(method, path, *args, call=api.call, **options):
+            reply = await call(method, path, *args, **options)
+            if method == "PUT":
+                renewed.set()
+            await asyncio.sleep(0.3 if method == "PUT" else 0.4 if "/pods/" in path else 0)
+            return reply
+
+        api.call = slow
+        await renewed.wait()
+        metadata = story.api.leases["evictor"]["metadata"]
+        metadata |= {"annotations": {PAUSED: "true"}, "resourceVersion": metadata["resourceVersion"] + 1}
+        story.world.taint("a1")
+        await asyncio.sleep(4)
+
+    assert evictions(script) == []
+
+
+def test_a_planner_that_lags_is_served_while_another_still_has_work():
+    lagging = set()
+
+    async def script(story, *processes):
+        slow = processes[-1]
+        story.weather.delay = lambda *asked: 0.4 if asked == ("read", slow) else 0.002
+        story.world.taint("a1")
+        await asyncio.sleep(1)
+        lagging.update(each.uid for plan in slow.service._engine.plans.values() for each in plan.findings)
+        await asyncio.sleep(8)
+
+    served = [each.pod.uid in lagging for each in evictions(script, workloads=140, planners=2)]
+    assert served.count(True) >= 2
+    assert 20 < served.count(False) < 140 - len(lagging)
+
+
+def test_a_lost_snapshot_is_written_again():
+    async def script(story, _, __, planner):
+        story.nats.snapshots.clear()
+        planner.stop()
+        story.start("planner")
+        story.world.taint("a1")
+        await asyncio.sleep(15)
+
+    assert len(evictions(script)) == 1
