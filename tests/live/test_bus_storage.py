@@ -2,6 +2,7 @@
 
 import gzip
 import time
+from contextlib import suppress
 
 import anyio
 import nats as nats_py
@@ -190,6 +191,13 @@ async def test_a_store_that_interrupted_uploads_have_filled_takes_a_snapshot_aga
         with pytest.raises(nats_py.errors.Error, match="insufficient resources"):
             for _ in range(100):
                 await admin.publish("$O.unseat-test.C.interrupted", bytes(200_000))
+        with suppress(Unavailable):  # before 2.9.15, NATS counts purged bytes until it restarts
+            await bus.add_snapshot("first", bytes(500_000))
+        assert (await admin.stream_info("OBJ_unseat-test")).state.bytes < 600_000
+    server.kill()
+    server.start()
+    async with jetstream.connect(server.url, "test") as bus:
+        admin = bus.client.jetstream()
         await bus.add_snapshot("new", bytes(500_000))
         assert (await bus.has_snapshot("new"), await bus.has_snapshot("other")) == (True, False)
         await admin.purge_stream("OBJ_unseat-test", keep=2)
