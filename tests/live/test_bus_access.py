@@ -143,7 +143,7 @@ async def test_a_reader_cannot_have_one_stream_delivered_into_another(serve):
         await send(evictor, [decision("shop/web")])
         async with as_user(server, "auditor")() as bus:
             await bus.client.subscribe(target)
-            await bus.client.flush()
+            await bus.bounds()  # the client's own flush can overtake the subscription
             assert "permissions violation for subscription" in str(bus.client.last_error)
             config = {"deliver_subject": target, "ack_policy": "none"}
             made = await bus._link.call(f"CONSUMER.CREATE.{decisions}", stream_name=decisions, config=config)

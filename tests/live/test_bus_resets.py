@@ -1,4 +1,4 @@
-"""A server that resets the connection at any point of its start."""
+"""A connection that is reset, at any point."""
 
 import random
 import socket
@@ -40,3 +40,14 @@ async def test_a_reset_is_always_an_outage_and_never_a_crash():
             await link.open()
             await link.call("INFO", 1)
         await link.close()
+
+
+@pytest.mark.anyio
+async def test_a_reset_that_finds_a_request_unsent_is_reported_as_a_lost_connection(nats):
+    link = Link(nats.url, "test", Access())
+    await link.open()
+    await link.call("INFO")
+    link.client._transport._io_writer.transport.abort()
+    with pytest.raises(Unavailable, match="the connection was lost"):
+        await link.call("INFO")
+    await link.close()

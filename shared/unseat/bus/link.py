@@ -65,9 +65,19 @@ class _Exchange:
             self.outcome.set_result(failure)
 
 
+class _Client(Client):
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        """The library gives up halfway if its last write fails, and then neither ends its tasks nor reports the loss."""
+        try:
+            await super()._close(status, do_cbs)
+        except CLIENT_ERRORS:
+            self._pending, self._pending_data_size, self._status = [], 0, Client.DISCONNECTED
+            await super()._close(status, do_cbs)
+
+
 class Link:
     def __init__(self, url: str, name: str, access: Access) -> None:
-        self.client = Client()
+        self.client: Client = _Client()
         self.on_failure: set[Callable[[str], None]] = set()
         self._urls = [each.strip() for each in url.split(",")]
         self.where = "NATS at " + ",".join(re.sub(r"^(\w+://)?.*@", r"\1", each) for each in self._urls)
