@@ -67,7 +67,7 @@ class _Exchange:
 
 class _Client(Client):
     async def _close(self, status: int, do_cbs: bool = True) -> None:
-        """The library gives up halfway if its last write fails, and then neither ends its tasks nor reports the loss."""
+        """If its last write fails, the library gives up halfway: it neither ends its tasks nor reports the loss."""
         try:
             await super()._close(status, do_cbs)
         except CLIENT_ERRORS:
