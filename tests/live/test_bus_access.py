@@ -142,9 +142,12 @@ async def test_a_reader_cannot_have_one_stream_delivered_into_another(serve):
     async with as_user(server, "watcher")(), as_user(server, "evictor")() as evictor:
         await send(evictor, [decision("shop/web")])
         async with as_user(server, "auditor")() as bus:
+
+            async def refused():
+                return "permissions violation for subscription" in str(bus.client.last_error)
+
             await bus.client.subscribe(target)
-            await bus.bounds()  # the client's own flush can overtake the subscription
-            assert "permissions violation for subscription" in str(bus.client.last_error)
+            await until(refused)  # the refusal ends any request that is open, so none can serve as a barrier
             config = {"deliver_subject": target, "ack_policy": "none"}
             made = await bus._link.call(f"CONSUMER.CREATE.{decisions}", stream_name=decisions, config=config)
             info = await bus._link.call(f"CONSUMER.INFO.{decisions}.{made['name']}")
