@@ -10,7 +10,6 @@ from tests.live.proxy import status
 from tests.support.build import MAINTENANCE, TAINTS, UNPACED, policy_file
 from unseat_cli.lab import programs
 from unseat_cli.lab.fleet import Fleet
-from unseat_cli.lab.kubelet import Kubelet
 from unseat_cli.lab.nats import nats_cluster
 from unseat_cli.lab.processes import wait_for
 
@@ -126,16 +125,11 @@ def lose_the_leading_nats_server(drain):
 
 
 def restart_the_api_server(drain):
-    site, plane = drain.site, drain.site.plane
+    site = drain.site
     nodes = ["a1"] * (REPLICAS - drain.evictions) + ["a2"] * drain.evictions
     pods = lambda: list(site.kubelet.pods.values())  # noqa: E731
     wait_for("the last move to land", lambda: sorted(pod["spec"].get("nodeName", "") for pod in pods()) == nodes)
-    plane.api_server.kill()
-    plane.api_server.wait()
-    plane.api_server = plane._processes.start("kube-apiserver", *plane.api_server.args)
-    wait_for("kube-apiserver", plane._is_serving, 180)
-    history, site.kubelet = site.kubelet.history, Kubelet(plane.client)  # the old one's watch has ended
-    site.kubelet.history[:0], site.kubelet.start_seconds, plane.kubelet = history, None, site.kubelet
+    site.plane.restart()
     drain.allow_the_next()
     drain.expect_the_next()
 

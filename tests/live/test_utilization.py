@@ -34,6 +34,7 @@ def test_a_hold_is_lifted_at_shutdown_after_a_crash_and_at_the_end_and_disturbs_
     held = [OTHER, HELD | {"value": site.name}]
 
     site.wait_for_decision(nats, reason="unavailable")
+    wait_for("the first move", lambda: site.evicted() and bound(site) == 3)  # the others wait from before its call
     assert (len(site.evicted()), taints(site, "a2")) == (1, held)
     stopped = fleet.running.pop("evictor")
     stopped.send_signal(signal.SIGTERM)

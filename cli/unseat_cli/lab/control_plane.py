@@ -39,16 +39,27 @@ class ControlPlane:
         self.token = secrets.token_hex(16)
         self.client = Client(self.url, self.authority, self.token)
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
-        etcd = self._start_etcd()
+        self._write_credentials()
+        self._etcd = self._start_etcd()
         if fill:
-            wait_for("etcd", lambda: is_listening(int(etcd.rpartition(":")[2])))
-            fill(etcd)
-        self.api_server = self._start_api_server(etcd)
-        wait_for("kube-apiserver", self._is_serving, 180)
+            wait_for("etcd", lambda: is_listening(int(self._etcd.rpartition(":")[2])))
+            fill(self._etcd)
+        self._serve(bare)
         if not bare:
-            self._start_controllers()
-            self._start_scheduler()
             self.kubelet = Kubelet(self.client)
+
+    def restart(self) -> None:
+        """All but etcd. The API server's clients would otherwise act on stale caches while their watches back off."""
+        for process in (self.api_server, *self._clients):
+            process.kill()
+            process.wait()
+        self._serve(bare=False)
+        self.kubelet.follow()
+
+    def _serve(self, bare: bool) -> None:
+        self.api_server = self._start_api_server()
+        wait_for("kube-apiserver", self._is_serving, 180)
+        self._clients = [] if bare else [self._start_controllers(), self._start_scheduler()]
 
     def write_kubeconfig(self, name: str, user: dict[str, object], server: dict[str, object] | None = None) -> Path:
         cluster = server or {"server": self.url, "certificate-authority": str(self.authority)}
@@ -76,13 +87,15 @@ class ControlPlane:
         self._start("etcd", flags)
         return clients
 
-    def _start_api_server(self, etcd: str) -> "subprocess.Popen[bytes]":
+    def _write_credentials(self) -> None:
         if not shutil.which("openssl"):
             raise Unavailable("the lab makes a key with openssl; install it")
         subprocess.run(["openssl", "genrsa", "-out", self._folder / "accounts.key"], check=True, capture_output=True)
         (self._folder / "users.csv").write_text(f"{self.token},lab,lab,system:masters\n")
+
+    def _start_api_server(self) -> "subprocess.Popen[bytes]":
         flags: dict[str, object] = {
-            "etcd-servers": etcd,
+            "etcd-servers": self._etcd,
             "secure-port": self.url.rpartition(":")[2],
             "cert-dir": self._folder,
             "token-auth-file": "users.csv",
@@ -104,7 +117,7 @@ class ControlPlane:
         except (HTTPError, Refused):
             return False
 
-    def _start_controllers(self) -> None:
+    def _start_controllers(self) -> "subprocess.Popen[bytes]":
         flags: dict[str, object] = {
             "kubeconfig": self.kubeconfig,
             "controllers": ",".join(_CONTROLLERS),
@@ -113,9 +126,9 @@ class ControlPlane:
         }
         flags |= dict.fromkeys(("kube-api-qps", "kube-api-burst"), 300)
         flags |= dict.fromkeys(("node-monitor-grace-period", "node-startup-grace-period"), "48h")  # no node reports
-        self._start("kube-controller-manager", flags)
+        return self._start("kube-controller-manager", flags)
 
-    def _start_scheduler(self) -> None:
+    def _start_scheduler(self) -> "subprocess.Popen[bytes]":
         packing = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -129,4 +142,5 @@ class ControlPlane:
         }
         (self._folder / "scheduler.yaml").write_text(json.dumps(config))
         # At this level it logs every feasible node's score, which tests hold the model against.
-        self._start("kube-scheduler", {"config": "scheduler.yaml", "secure-port": 0, "vmodule": "schedule_one=10"})
+        flags: dict[str, object] = {"config": "scheduler.yaml", "secure-port": 0, "vmodule": "schedule_one=10"}
+        return self._start("kube-scheduler", flags)

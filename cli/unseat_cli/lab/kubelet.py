@@ -23,11 +23,16 @@ class Kubelet:
         self.stop_seconds: float | None = 0.1
         self.pods: dict[str, Json] = {}  # by UID
         self.history: list[tuple[str, Json]] = []  # every watch event's type and pod
+        self.follow()
+
+    def follow(self) -> None:
+        """Until the API server ends."""
+        self.pods.clear()
         Thread(target=self._follow, daemon=True).start()
 
     def _follow(self) -> None:
         version = "0"
-        with suppress(HTTPError):  # the lab has closed
+        with suppress(HTTPError):
             while True:
                 for event in self._client.watch("/api/v1/pods", version):
                     version = event["object"]["metadata"].get("resourceVersion", "0")
