@@ -12,9 +12,9 @@ from benchmarks.gauges import megabytes
 from benchmarks.population import PLUGINS
 from benchmarks.report import figure, heading
 from tests.support import build
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
-from unseat_planner.engine import Engine
+from unseat_planner.engine.engine import Engine
 
 _BATCH = 1000  # the most that the watcher flushes at once
 _TIMED = 100_000

@@ -10,7 +10,7 @@ from tests.support.world import MAINTENANCE, World
 from unseat.model import CORDON_TAINT
 from unseat.scheduling.forecast import forecast_replacement
 from unseat.scheduling.layout import Layout
-from unseat_planner.engine import Engine
+from unseat_planner.engine.engine import Engine
 
 PLUGINS = {
     build.TAINTS: {},

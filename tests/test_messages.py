@@ -8,7 +8,7 @@ import pytest
 from msgspec.json import Decoder
 
 from unseat import messages
-from unseat_evictor import records
+from unseat_evictor.state import records
 
 STORED = (
     messages.LogMessage
@@ -17,10 +17,10 @@ STORED = (
     | messages.SnapshotPart
     | messages.Move
     | records.Eviction
-    | records.History
-    | records.Debt
-    | records.Stalls
-    | records.Clearing
+    | records.Backoff
+    | records.ReadyDeficit
+    | records.Timeouts
+    | records.MoveGroup
     | messages.EvictorStatus
 )
 HERE = Path(__file__).parent
@@ -43,4 +43,4 @@ def test_nothing_is_lost_in_reading(text):
 
 
 def test_there_is_a_sample_of_every_type():
-    assert {json.loads(text)["type"] for text in SAMPLES} == {each.__name__ for each in STORED.__args__}
+    assert {json.loads(text)["type"] for text in SAMPLES} == {each.__struct_config__.tag for each in STORED.__args__}

@@ -7,10 +7,10 @@ from tests.support.random_worlds import placement_plugins, random_world
 from tests.support.recording import decision
 from tests.support.simulation import Simulation
 from tests.support.world import MAINTENANCE, START, World
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import Cause, Move, MovesChanged
-from unseat_cli.replay_engine import Replay, compare
-from unseat_evictor.gate import Terms
+from unseat_cli.offline.replay import Replay, compare
+from unseat_evictor.state.config import EvictorConfig
 
 DAY = 86400
 
@@ -18,7 +18,7 @@ DAY = 86400
 def begin(plugins=None, settings=None, since=START, pods="a1"):
     world = World("a1", "a2")
     pods = world.deploy("web", pods)
-    return Replay(Terms(policy(plugins or {TAINTS: {}}, settings), 300), world.cluster, START, since), pods
+    return Replay(EvictorConfig(policy(plugins or {TAINTS: {}}, settings), 300), world.cluster, START, since), pods
 
 
 def taint(replay, seconds, *taints):
@@ -94,7 +94,7 @@ def replay_a_real_run(seed):
     """Of the pods that were evicted, or that the replay would evict: how many there are, and on how many they agree."""
     world = random_world(seed, replicas=(1, 8))
     rules = policy(placement_plugins(world.random) | {"DefaultEvictor": {"nodeFit": True}}, {"settle": "5s"})
-    replay = Replay(Terms(rules, 300), Cluster(world.cluster.objects()), START, START)
+    replay = Replay(EvictorConfig(rules, 300), Cluster(world.cluster.objects()), START, START)
     simulation = Simulation(world, rules)
     world.listeners.append(lambda old, new: replay.change(new or old, new is None, world.now))
     set_move = simulation.engine.set_move

@@ -6,7 +6,7 @@ from typing import get_args
 from unseat.bus.schema import schema
 from unseat.messages import Event, LogMessage, Plan
 from unseat.model import AnyObject
-from unseat_evictor.records import Records
+from unseat_evictor.state.records import Records
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -7,9 +7,7 @@ from importlib import import_module
 
 from unseat.errors import InputError, Unavailable
 from unseat_cli.flags.commands import build_parser
-from unseat_cli.terminal import plain, warn
-
-__all__ = ["main", "warn"]
+from unseat_cli.output.terminal import plain
 
 
 def _known_failure(error: BaseException) -> InputError | Unavailable | None:
@@ -31,7 +29,7 @@ def main(argv: list[str] | None = None) -> int:
         parser.print_help(sys.stderr)
         return 2
     try:
-        import_module(f"unseat_cli.{args.module}").run(args)
+        import_module(f"unseat_cli.commands.{args.module}").run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130

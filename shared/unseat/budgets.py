@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.model import Pod, PodDisruptionBudget
 from unseat.protections import Refusal
 

@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from unseat.interning import shared, shared_labels, shared_time
 from unseat.selectors import EVERYTHING, Selector, Value
-from unseat.sharing import shared, shared_labels, shared_time
 from unseat.wellknown import CONFIG_SOURCE, CORDON, DRAIN_TAINTS, EVICTION_IN_PROGRESS, HOLD, MIRROR, REQUEST_EVICT_ONLY
 
 FINISHED = ("Succeeded", "Failed")

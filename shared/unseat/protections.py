@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from unseat import wellknown
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import SYSTEM_CRITICAL_PRIORITY
 from unseat.policy.rules import Rule

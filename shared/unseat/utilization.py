@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.model import KUBERNETES_METRICS, METRIC_RESOURCE, Node, Pod, Sample
 from unseat.policy.plugins import LowNodeUtilization, Utilization
 

@@ -15,9 +15,10 @@ QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["
 FAMILIES = """
 import json, time
 from prometheus_client import REGISTRY
-import unseat_cli.reloading, unseat_evictor.metrics, unseat_planner.service, unseat_watcher.service
+import unseat_cli.commands.services.reloading, unseat_evictor.adapters.metrics
+import unseat_planner.service, unseat_watcher.service
 from unseat.messages import EvictorStatus
-unseat_evictor.metrics.observe(EvictorStatus(time.time(), "evictor", "policy"))
+unseat_evictor.adapters.metrics.observe(EvictorStatus(time.time(), "evictor", "policy"))
 print(json.dumps([(family.name, family.type) for family in REGISTRY.collect()]))
 """
 

@@ -11,7 +11,7 @@ from tests.support.world import World
 from unseat.model import PersistentVolumeClaim, PodDisruptionBudget
 from unseat.selectors import Selector
 from unseat.wellknown import DO_NOT_DISRUPT, EVICT, MIRROR, PREFER_NO_EVICTION
-from unseat_evictor.gate import Terms
+from unseat_evictor.state.config import EvictorConfig
 
 WIDE_OPEN = UNPACED | {"maxInFlight": 100, "burst": 100}
 
@@ -236,7 +236,7 @@ def test_the_cordon_brake_does_not_stop_other_evictions():
 
 def test_a_planner_that_settles_for_less_is_not_followed():
     simulation = Simulation(tainted(web=1), policy({TAINTS: {}}))
-    simulation.terms = Terms(policy({TAINTS: {}}, {"settle": "1h"}), 300)
+    simulation.terms = EvictorConfig(policy({TAINTS: {}}, {"settle": "1h"}), 300)
     simulation.restart_evictor()
 
     assert (simulation.run(), simulation.said("wait")) == ([], [("web-0", "policy-differs")])
@@ -252,7 +252,7 @@ def test_a_planner_that_settles_for_less_is_not_followed():
 )
 def test_the_evictor_goes_by_its_own_policy(own, expected):
     simulation = Simulation(tainted(web=1), policy({TAINTS: {}}))
-    simulation.terms = Terms(policy(own), 300)
+    simulation.terms = EvictorConfig(policy(own), 300)
     simulation.restart_evictor()
 
     assert simulation.run() == []

@@ -5,7 +5,7 @@ from unittest.mock import patch
 from tests.support.build import TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat_evictor.gate import Gate
+from unseat_evictor.checks.checks import Checks
 
 
 def test_an_eviction_in_a_flood_takes_few_checks_and_every_waiting_pod_is_still_reported():
@@ -17,7 +17,7 @@ def test_an_eviction_in_a_flood_takes_few_checks_and_every_waiting_pod_is_still_
     simulation = Simulation(world, policy({TAINTS: {}}, {"maxInFlight": 100}))
     simulation.run(3, step=0.25)
     earlier = len(simulation.evicted)
-    with patch.object(Gate, "check", autospec=True, side_effect=Gate.check) as check:
+    with patch.object(Checks, "check", autospec=True, side_effect=Checks.check) as check:
         evicted = len(simulation.run(2, step=0.25)) - earlier
     assert evicted == 10
     assert check.call_count < 120 * evicted

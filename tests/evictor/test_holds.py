@@ -7,8 +7,8 @@ from tests.support.build import HIGH, HIGH_CPU, HOLDS, LOW, LOW_CPU, MAKE_ROOM, 
 from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat_cli.lab import manifests
-from unseat_evictor.gate import MOST_HOLDS
-from unseat_evictor.replies import Rebuff
+from unseat_evictor.checks.checks import MOST_HOLDS
+from unseat_evictor.state.replies import Cooldown
 
 
 def packing(settings=None, **plugins):
@@ -58,7 +58,7 @@ def test_a_pod_that_tolerates_every_taint_is_predicted_to_return_in_spite_of_a_h
 
 def test_a_hold_expires_when_its_plan_makes_no_progress():
     world, simulation = packing({"moveTimeout": "100s"})
-    simulation.replies = ["evicted", Rebuff("refused", "no", 1000)]
+    simulation.replies = ["evicted", Cooldown("refused", "no", 1000)]
     simulation.run(90)
     assert world.cluster.held == {"a2"}
     simulation.run(20)

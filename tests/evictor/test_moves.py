@@ -8,8 +8,8 @@ import pytest
 from tests.support.build import DUPLICATES, TAINTS, UNPACED, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat_evictor.moves import Tracker
-from unseat_evictor.replies import interpret
+from unseat_evictor.moves.tracker import Tracker
+from unseat_evictor.state.replies import interpret
 
 
 def drain(replicas=2, settings=UNPACED):

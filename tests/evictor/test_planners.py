@@ -2,8 +2,8 @@
 
 from tests.support.build import policy
 from unseat.messages import Cause, Finding, Plan, PlannerHeartbeat, PlansReset
-from unseat.shares import owner_of
-from unseat_evictor.intents import PLANNER_SILENCE_SECONDS, Planners
+from unseat.sharding import owner_of
+from unseat_evictor.state.intents import PLANNER_SILENCE_SECONDS, Planners
 
 POLICY = policy({})
 CAUSE = Cause("main", "PodLifeTime", "web")

@@ -102,7 +102,7 @@ def test_wrong_flags(unseat, line, message):
 
 def test_service_flags(unseat, monkeypatch):
     seen = []
-    monkeypatch.setattr("unseat_cli.services.run", seen.append)
+    monkeypatch.setattr("unseat_cli.commands.services.start.run", seen.append)
     flags = "--nats-url a.invalid:4222,tls://b.invalid --http-address [::1]:8080 --dry-run"
     assert unseat("evictor", "--policy-config-file", "p", *flags.split()).code == 0
     [args] = seen

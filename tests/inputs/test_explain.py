@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from unseat.messages import Cause, Decision, EvictorStatus, Move, Trigger
 from unseat.model import Condition, Pod
-from unseat_cli.explain.remedies import CAUSES, OBSTACLES
-from unseat_cli.explain.stories import Departure, Story, recorded
-from unseat_cli.subjects import parse_subject
+from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES
+from unseat_cli.commands.explain.stories import Departure, Story, recorded
+from unseat_cli.readers.subjects import parse_subject
 
 POD = Pod("u1", "web-1", "shop", node="n1")
 EVICT = Decision(60, "evict", POD.path, "u1", "n1", "Deployment/web", "main", "Taints", "cordon", "n1 is cordoned")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from unseat.dump import read_dump
+from unseat_cli.readers.dump import read_dump
 
 LIST = yaml.safe_load((Path(__file__).parents[2] / "examples/cluster.yaml").read_bytes())
 ITEMS = LIST["items"]

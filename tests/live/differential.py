@@ -11,7 +11,7 @@ from random import Random
 
 from tests.support import build
 from tests.support.build import PREFERRED, REQUIRED
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout

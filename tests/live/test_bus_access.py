@@ -25,8 +25,8 @@ from unseat_cli.lab import programs
 from unseat_cli.lab.nats import NatsServer
 from unseat_cli.lab.processes import wait_for
 from unseat_evictor.dry_run import DryRun
-from unseat_evictor.gate import Terms
-from unseat_evictor.records import Records
+from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.records import Records
 from unseat_planner.service import Planner
 
 LOG, RECORDS = "unseat-default-log", "KV_unseat-default"
@@ -89,7 +89,7 @@ def test_each_user_can_do_its_work_in_any_order_of_starting(serve, processes, mo
     async def story():
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(planner.run)
-            tasks.start_soon(DryRun(Terms(rules, 300), as_user(server, "evictor")).run)
+            tasks.start_soon(DryRun(EvictorConfig(rules, 300), as_user(server, "evictor")).run)
             await until(waiting)
             async with as_user(server, "watcher")() as bus:
                 for name in "abc":  # the third makes it prune

@@ -20,7 +20,7 @@ from unseat_cli.lab import manifests
 from unseat_cli.lab.client import Refused
 from unseat_cli.lab.manifests import manifest
 from unseat_cli.lab.processes import free_port, wait_for
-from unseat_evictor import calls
+from unseat_evictor.adapters import calls
 
 RBAC = "rbac.authorization.k8s.io/v1"
 

@@ -9,12 +9,12 @@ from prometheus_client import REGISTRY, generate_latest
 from unseat.errors import InputError
 from unseat.messages import Cause, Decision, EvictorStatus, Move, PlannerStatus, Trigger, WatcherHeartbeat
 from unseat.model import OwnerRef, Pod
-from unseat_cli import status
-from unseat_cli.leases import SeenLease
-from unseat_cli.pause import choose
-from unseat_evictor import metrics
-from unseat_evictor.events import events_for
-from unseat_evictor.records import History
+from unseat_cli.commands import status
+from unseat_cli.commands.pause import choose
+from unseat_cli.readers.leases import SeenLease
+from unseat_evictor.adapters import metrics
+from unseat_evictor.adapters.events import events_for
+from unseat_evictor.state.records import Backoff
 
 EVICTION = Decision(
     100, "evict", "shop/web-1", "u1", "n1", "Deployment/web", "main", "Taints", "cordon", "n1 is cordoned"
@@ -96,7 +96,7 @@ def test_events():
 def test_status():
     cause = Cause("main", "Spread", "shop/web")
     move = Move(Pod("u1", "web-1", "shop", node="n1"), "Deployment/web", cause, "spread", "", 940, "evicted", "n2")
-    backoff = History(cause, 900, 300, 1200, "it came back")
+    backoff = Backoff(cause, 900, 300, 1200, "it came back")
     watcher = WatcherHeartbeat("e0", 1, True)
     report = status.Report(1001, True, watcher=watcher, evictors=[STATUS], moves=[move], backoffs=[backoff])
     assert list(status.sections(report)) == [

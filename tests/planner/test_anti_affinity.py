@@ -9,7 +9,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.model import Namespace
 from unseat.wellknown import ZONE
-from unseat_planner.cover import cheapest_cover
+from unseat_planner.strategies.vertex_cover import cheapest_cover
 
 LOCAL = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
 

@@ -2,7 +2,7 @@
 
 from tests.support.build import LOW, LOW_CPU, TAINTS, policy
 from tests.support.world import World
-from unseat_cli.bars import utilization_bars
+from unseat_cli.output.bars import utilization_bars
 
 
 def bars(world, plugins):

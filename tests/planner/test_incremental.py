@@ -16,10 +16,10 @@ from tests.support.random_worlds import (
     utilization_settings,
 )
 from unseat import model, wellknown
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import Cause, Move
 from unseat.selectors import Selector
-from unseat_planner.engine import Engine
+from unseat_planner.engine.engine import Engine
 
 STATUS = {
     "PodLifeTime": {"maxPodLifeTimeSeconds": 86500},

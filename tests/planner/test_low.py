@@ -10,8 +10,8 @@ from unseat.model import METRIC_RESOURCE, SAMPLE_SECONDS, Sample, Taint
 from unseat.selectors import EVERYTHING
 from unseat.utilization import Meter
 from unseat.wellknown import ZONE
-from unseat_planner.engine import Engine
-from unseat_planner.loads import Loads
+from unseat_planner.engine.engine import Engine
+from unseat_planner.strategies.loads import Loads
 
 REAL = LOW_CPU | {"metricsUtilization": {"source": "KubernetesMetrics"}}
 

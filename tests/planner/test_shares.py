@@ -9,10 +9,10 @@ from tests.support.build import DUPLICATES, TAINTS
 from tests.support.random_worlds import placement_plugins, random_world, utilization_plugins
 from tests.support.world import World
 from unseat.messages import Event, MovesChanged, PlannerHeartbeat
-from unseat.shares import owner_of
-from unseat_evictor.intents import Planners
-from unseat_planner.engine import Engine
-from unseat_planner.member import Member
+from unseat.sharding import owner_of
+from unseat_evictor.state.intents import Planners
+from unseat_planner.engine.engine import Engine
+from unseat_planner.engine.shard_worker import ShardWorker
 
 
 class Team:
@@ -29,7 +29,7 @@ class Team:
             member.take(Event("epoch", 1, self.world.now, "changed" if new else "removed", new or old), old, 0)
 
     def join(self, name):
-        self.members[name] = Member(name, "epoch", Engine(self.policy, self.world.cluster))
+        self.members[name] = ShardWorker(name, "epoch", Engine(self.policy, self.world.cluster))
 
     def publish(self, message):
         self.reader.take(message, self.world.now)

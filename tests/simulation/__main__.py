@@ -9,12 +9,12 @@ from collections import Counter
 from unittest.mock import patch
 
 from tests.simulation.stage import play
-from unseat_evictor.core import Core
-from unseat_evictor.gate import Gate
+from unseat_evictor.checks.checks import Checks
+from unseat_evictor.core.core import Core
 
 # To show that the checks can fail.
 GUARDS = {
-    "floor": lambda: patch.object(Gate, "_min_replicas", lambda *_: None),
+    "floor": lambda: patch.object(Checks, "_min_replicas", lambda *_: None),
     "planned": lambda: patch.object(Core, "_knows_of_all_moves", lambda *_: True),
 }
 

@@ -12,7 +12,7 @@ from tests.simulation.clock import Loop
 from tests.simulation.story import Story
 from tests.support.world import START
 from unseat.model import Pod
-from unseat_evictor import calls
+from unseat_evictor.adapters import calls
 
 
 def play(seed, tell=False, script=Story.run, **cast):

@@ -14,8 +14,8 @@ from tests.simulation.watcher import Watcher
 from tests.simulation.weather import POINTS, Weather
 from tests.support.build import policy
 from unseat.kube.lease import Lease
-from unseat_evictor.gate import Terms
 from unseat_evictor.service import Evictor
+from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.service import Planner
 
 STORM_SECONDS = 10  # faults begin within this time, and some last much longer
@@ -70,7 +70,9 @@ class Story:
         if role == "planner":
             service = Planner(self.policy, connect)
         elif role == "evictor":
-            service = Evictor(Terms(self.policy, WINDOW_SECONDS), client, connect, _Lease(client, role, process))
+            service = Evictor(
+                EvictorConfig(self.policy, WINDOW_SECONDS), client, connect, _Lease(client, role, process)
+            )
         else:
             service = Watcher(self.world, self.api, connect, _Lease(client, role, process))
         process.role, process.service = role, service

@@ -14,9 +14,9 @@ from unseat.bus.memory import MemoryBus
 from unseat.errors import Unavailable
 from unseat.messages import Event, LogMessage, SnapshotPointer, encode
 from unseat.runtime import snapshots
-from unseat_evictor import journal
-from unseat_evictor.intents import Planners
-from unseat_evictor.journal import Journal
+from unseat_evictor.adapters import journal
+from unseat_evictor.adapters.journal import Journal
+from unseat_evictor.state.intents import Planners
 from unseat_planner.service import Planner
 
 pytestmark = pytest.mark.anyio

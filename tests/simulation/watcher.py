@@ -5,7 +5,7 @@ from collections import deque
 
 import anyio
 
-from unseat.runtime.supervision import Bell, Trouble, persist
+from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
 from unseat_watcher.changes import Mirror
 from unseat_watcher.publisher import Publisher
 
@@ -27,7 +27,7 @@ class Watcher:
     async def _watch(self):
         mirror = Mirror(self._world.cluster.objects())
         # Each kind has a watch of its own, so their changes overtake each other.
-        watches, bell = {kind: deque() for kind in mirror.tables}, Bell()
+        watches, bell = {kind: deque() for kind in mirror.tables}, Wakeup()
 
         def arrive(old, new):
             watches[type(old or new).__name__].append((old, new))
@@ -40,7 +40,7 @@ class Watcher:
         self._world.listeners.append(arrive)
         try:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(persist, publish, Trouble(""))
+                tasks.start_soon(retry_forever, publish, Readiness(""))
                 while True:
                     await bell.wait()
                     await self._drain(watches, mirror)

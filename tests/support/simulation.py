@@ -3,15 +3,15 @@
 from msgspec.structs import replace
 
 from unseat.messages import PlannerHeartbeat, PlansReset, decode, encode
-from unseat_evictor.core import Core
-from unseat_evictor.gate import Terms
-from unseat_evictor.records import Records
-from unseat_planner.engine import Engine
+from unseat_evictor.core.core import Core
+from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.records import Records
+from unseat_planner.engine.engine import Engine
 
 
 class Simulation:
     def __init__(self, world, policy, window=300, **terms):
-        self.world, self.terms = world, Terms(policy, window, **terms)
+        self.world, self.terms = world, EvictorConfig(policy, window, **terms)
         self.engine = Engine(policy, world.cluster)
         self.position = 0
         self.evicted, self.attempts, self.times, self.decisions = [], [], [], []

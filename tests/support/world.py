@@ -7,15 +7,15 @@ from itertools import count
 from msgspec.structs import replace
 
 from tests.support.build import decoded
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import is_replaced
 from unseat.model import Condition, Namespace, OwnerRef, PodDisruptionBudget, ReplicaSet, StatefulSet, Taint
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector
-from unseat.workloads import is_replaced
 from unseat_cli.lab import manifests
-from unseat_cli.plan import decide
-from unseat_evictor.gate import Terms
+from unseat_cli.offline.plan import decide
+from unseat_evictor.state.config import EvictorConfig
 
 START = 1_800_000_000.0
 MAINTENANCE = Taint("maintenance", "NoSchedule")
@@ -103,7 +103,7 @@ class World:
 
     def plan(self, policy):
         """What `unseat plan` would say, by pod name."""
-        return {each.pod.split("/")[1]: each for each in decide(Terms(policy, 300), self.cluster, self.now)}
+        return {each.pod.split("/")[1]: each for each in decide(EvictorConfig(policy, 300), self.cluster, self.now)}
 
     def evict(self, uid):
         pod = self.cluster.pods[uid]

@@ -7,8 +7,8 @@ import yaml
 from msgspec.structs import replace
 
 from unseat.decode.usage import prometheus_samples
-from unseat.dump import read_dump
 from unseat.model import Node, Sample
+from unseat_cli.readers.dump import read_dump
 from unseat_watcher.usage import is_news
 
 NOON, MI = "2026-01-01T12:00:00Z", 2**20

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from unseat.errors import InputError
 from unseat.units import parse_duration, parse_quantity
 from unseat_cli.flags import values
-from unseat_cli.terminal import warn
+from unseat_cli.output.terminal import warn
 
 if TYPE_CHECKING:
     from unseat.bus import Connect

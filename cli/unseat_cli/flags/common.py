@@ -10,7 +10,7 @@ DEFAULT_INTERVAL = 300
 
 class AddCommand(Protocol):
     def __call__(self, name: str, module: str, purpose: str) -> ArgumentParser:
-        """The command will call `unseat_cli.<module>.run(args)`."""
+        """The command will call `unseat_cli.commands.<module>.run(args)`."""
 
 
 def add_switch(parser: _ActionsContainer, flag: str, purpose: str, default: bool | None = False) -> None:

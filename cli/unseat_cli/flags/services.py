@@ -16,7 +16,7 @@ _PURPOSES = {
 
 def add_services(command: AddCommand) -> None:
     for name, purpose in _PURPOSES.items():
-        parser, evicts = command(name, "services", purpose), name in ("evictor", "run")
+        parser, evicts = command(name, "services.start", purpose), name in ("evictor", "run")
         add_policy(parser, required=name != "watcher")
         if name != "planner":
             add_kubeconfig(parser)

@@ -7,27 +7,27 @@ import anyio
 from msgspec.structs import replace
 
 from unseat.bus import Connect
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import needs_a_node
 from unseat.messages import Decision, EvictorStatus
 from unseat.runtime.follower import Following
-from unseat.runtime.supervision import Trouble, persist
+from unseat.runtime.supervision import Readiness, retry_forever
 from unseat.scheduling.layout import Layout
-from unseat.workloads import needs_a_node
-from unseat_evictor.brakes import brakes
-from unseat_evictor.decisions import Published
-from unseat_evictor.gate import Terms
-from unseat_evictor.intents import Planners
-from unseat_evictor.moves import likeliest_node
-from unseat_evictor.plan_requests import PlanRequests
-from unseat_evictor.preview import preview
-from unseat_evictor.reporting import Reporter
-from unseat_evictor.status import StatusBoard
+from unseat_evictor.adapters.plan_requests import PlanRequests
+from unseat_evictor.adapters.reporting import Reporter
+from unseat_evictor.adapters.status import StatusBoard
+from unseat_evictor.checks.brakes import brakes
+from unseat_evictor.core.preview import preview
+from unseat_evictor.moves.decisions import Published
+from unseat_evictor.moves.tracker import likeliest_node
+from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.intents import Planners
 
 
 class DryRun:
-    def __init__(self, terms: Terms, connect: Connect) -> None:
+    def __init__(self, terms: EvictorConfig, connect: Connect) -> None:
         self._terms, self._connect = terms, connect
-        self._trouble = Trouble("connecting to the bus")
+        self._trouble = Readiness("connecting to the bus")
         self._following = Following(self._trouble)
         self._published, self._reporter = Published(), Reporter()
         self._board = StatusBoard(terms, self._reporter, dry_run=True)
@@ -40,7 +40,7 @@ class DryRun:
         return self._trouble.reason
 
     async def run(self) -> None:
-        await persist(self._session, self._trouble)
+        await retry_forever(self._session, self._trouble)
 
     async def _session(self) -> None:
         async with self._connect() as bus, self._following.follow(bus) as follower, anyio.create_task_group() as tasks:

@@ -15,18 +15,18 @@ from unseat.kube.lease import Lease, is_paused
 from unseat.messages import Event, EvictorStatus, LogMessage, Move, MovesChanged
 from unseat.model import Pod
 from unseat.runtime.follower import Follower, Following
-from unseat.runtime.supervision import Bell, Trouble, persist
-from unseat_evictor import calls
-from unseat_evictor.brakes import brakes
-from unseat_evictor.core import Core
-from unseat_evictor.events import post_events
-from unseat_evictor.gate import Terms
-from unseat_evictor.journal import Journal, restore
-from unseat_evictor.node_taints import NodeTaints
-from unseat_evictor.plan_requests import PlanRequests
-from unseat_evictor.replies import Rebuff, Result
-from unseat_evictor.reporting import Reporter
-from unseat_evictor.status import StatusBoard
+from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
+from unseat_evictor.adapters import calls
+from unseat_evictor.adapters.events import post_events
+from unseat_evictor.adapters.holds import NodeTaints
+from unseat_evictor.adapters.journal import Journal, restore
+from unseat_evictor.adapters.plan_requests import PlanRequests
+from unseat_evictor.adapters.reporting import Reporter
+from unseat_evictor.adapters.status import StatusBoard
+from unseat_evictor.checks.brakes import brakes
+from unseat_evictor.core.core import Core
+from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.replies import Cooldown, Result
 
 _FRESH_SECONDS = 5  # a check that is older than this no longer justifies an eviction
 _STATUS_SECONDS = 0.5
@@ -34,9 +34,9 @@ _FAILURES = ("limit", "denied", "forbidden", "refused", "throttled", "pdb-refuse
 
 
 class Evictor:
-    def __init__(self, terms: Terms, api: Api, connect: Connect, lease: Lease) -> None:
+    def __init__(self, terms: EvictorConfig, api: Api, connect: Connect, lease: Lease) -> None:
         self._terms, self._api, self._connect, self._lease = terms, api, connect, lease
-        self._trouble = Trouble("connecting to the bus")
+        self._trouble = Readiness("connecting to the bus")
         self._reporter = Reporter()
         self._board = StatusBoard(terms, self._reporter)
 
@@ -72,7 +72,7 @@ class Evictor:
         async with anyio.create_task_group() as term:
             if self._terms.policy.settings.hold_nodes:
                 term.start_soon(taints.run)
-            await persist(session, self._trouble)
+            await retry_forever(session, self._trouble)
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,11 @@ class _Session:
         self._status_due = 0.0
         self._journal = Journal(bus, core, lambda: lease.held)
         self._requests = PlanRequests(bus)
-        self._bell = Bell()
+        self._bell = Wakeup()
         self._confirmations: dict[str, _Confirmation] = {}
         self._settling: set[str] = set()
 
-    async def run(self, trouble: Trouble) -> None:
+    async def run(self, trouble: Readiness) -> None:
         core, follower = self._core, self._follower
         self._tasks.start_soon(self._journal.run)
         self._tasks.start_soon(self._read)
@@ -156,7 +156,7 @@ class _Session:
         try:
             result, note = await self._check_and_evict(move)
         except Unavailable as error:
-            result, note = Rebuff("api-error", str(error), 5, "namespace"), ""
+            result, note = Cooldown("api-error", str(error), 5, "namespace"), ""
         del self._confirmations[move.pod.uid]
         self._core.conclude(move.pod.uid, result, time.time(), note)
         self._report()
@@ -170,7 +170,7 @@ class _Session:
         if fresh is None or fresh.uid != move.pod.uid or fresh.terminating:
             return "vanished", ""
         if fresh != move.pod:
-            return Rebuff("stale", "the pod has changed since it was judged", 0.5), ""
+            return Cooldown("stale", "the pod has changed since it was judged", 0.5), ""
         # The late reply to a renewal may since have brought older news.
         self._core.paused = self._lease.paused or (lease is not None and is_paused(lease))
         in_time = not self._halted() and time.monotonic() - began < _FRESH_SECONDS

@@ -17,9 +17,9 @@ from unseat.messages import MOVE_RECORDS, Move
 from unseat.policy.rules import Policy, Rule
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.records import read_records
-from unseat.runtime.supervision import Trouble, persist
-from unseat_planner.engine import Engine
-from unseat_planner.member import Member
+from unseat.runtime.supervision import Readiness, retry_forever
+from unseat_planner.engine.engine import Engine
+from unseat_planner.engine.shard_worker import ShardWorker
 
 _OTHER_PLANNERS = ("plan.", "control.PlansReset")
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100)
@@ -37,8 +37,8 @@ class Planner:
     def __init__(self, policy: Policy, connect: Connect) -> None:
         self._policy, self._connect = policy, connect
         self._name = _new_name()
-        self._unanswered: Member | None = None  # the last connection ended while this one was publishing
-        self._trouble = Trouble("connecting to the bus")
+        self._unanswered: ShardWorker | None = None  # the last connection ended while this one was publishing
+        self._trouble = Readiness("connecting to the bus")
         self._following = Following(self._trouble)
         self._engine: Engine | None = None
 
@@ -46,7 +46,7 @@ class Planner:
         return self._trouble.reason
 
     async def run(self) -> None:
-        await persist(self._session, self._trouble)
+        await retry_forever(self._session, self._trouble)
 
     async def _session(self) -> None:
         async with self._connect() as bus, self._following.follow(bus) as follower:
@@ -58,7 +58,7 @@ class Planner:
             engine = Engine(self._policy, follower.cluster, await read_records(bus, MOVE_RECORDS, Decoder(Move)))
             if self._engine:
                 engine.inherit_clocks(self._engine)
-            self._engine, member = engine, Member(self._name, follower.epoch, engine)
+            self._engine, member = engine, ShardWorker(self._name, follower.epoch, engine)
             while not follower.caught_up:
                 _feed(member, follower, await follower.receive())
             for node in follower.cluster.nodes:  # or the first forecast would have to add up every pod
@@ -71,7 +71,7 @@ class Planner:
                     await send(bus, [member.farewell()])
                 raise
 
-    async def _plan(self, bus: Bus, follower: Follower, member: Member) -> None:
+    async def _plan(self, bus: Bus, follower: Follower, member: ShardWorker) -> None:
         engine, stopwatch = member.engine, _Stopwatch()
         engine.after_strategy = stopwatch.lap
         while True:
@@ -99,7 +99,7 @@ def _new_name() -> str:
     return f"{socket.gethostname()}-{secrets.token_hex(4)}"
 
 
-def _feed(member: Member, follower: Follower, entries: list[Entry]) -> None:
+def _feed(member: ShardWorker, follower: Follower, entries: list[Entry]) -> None:
     now = time.time()
     for update in follower.apply(entries, _OTHER_PLANNERS):
         member.take(update.message, update.old, now, update.live)

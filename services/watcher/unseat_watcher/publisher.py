@@ -14,7 +14,7 @@ from unseat.bus import Bus, send
 from unseat.errors import Unavailable
 from unseat.messages import Event, Message, SnapshotPointer, WatcherHeartbeat
 from unseat.runtime import snapshots
-from unseat.runtime.supervision import Bell
+from unseat.runtime.supervision import Wakeup
 from unseat_watcher.changes import Change, Mirror
 from unseat_watcher.earlier import published
 
@@ -38,7 +38,7 @@ class Publisher:
         self._bus, self._mirror, self._in_touch, self._leading = bus, mirror, in_touch, leading
         self._epoch, self._serial = secrets.token_hex(6), 0
         self._outbox: deque[tuple[float, Change]] = deque()
-        self._bell = Bell()
+        self._bell = Wakeup()
         self._storing = False
         self._pointer: SnapshotPointer | None = None
         self._snapshot_due = self._stored = 0.0

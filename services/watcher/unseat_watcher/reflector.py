@@ -13,7 +13,7 @@ from anyio.lowlevel import checkpoint
 from unseat.decode import Kind
 from unseat.errors import Unavailable
 from unseat.kube.api import Api, Reply
-from unseat.runtime.supervision import Trouble, persist, skip
+from unseat.runtime.supervision import Readiness, retry_forever, skip
 from unseat_watcher.batching import batching
 from unseat_watcher.changes import Mirror
 from unseat_watcher.listing import decode, list_all
@@ -52,12 +52,12 @@ class Reflector:
         self._first_view, self._room = first_view, room
         self._version = ""
         self._attempt = anyio.CancelScope()
-        self.trouble = Trouble(f"listing {kind.resource}")
+        self.trouble = Readiness(f"listing {kind.resource}")
 
     async def run(self) -> None:
         while True:
             with anyio.CancelScope() as self._attempt:
-                await persist(self._keep_up, self.trouble)
+                await retry_forever(self._keep_up, self.trouble)
 
     def start_over(self) -> None:
         self._version = ""

@@ -8,7 +8,7 @@ from unseat.kube.api import Api
 from unseat.kube.lease import Lease
 from unseat.messages import SNAPSHOT_RECORD
 from unseat.policy.rules import Policy
-from unseat.runtime.supervision import Trouble, persist
+from unseat.runtime.supervision import Readiness, retry_forever
 from unseat_watcher.changes import Mirror
 from unseat_watcher.listing import revision
 from unseat_watcher.publisher import Publisher
@@ -29,8 +29,8 @@ class Watcher:
         self._first_view = False  # nothing has been published that a list could fall behind
         self._reflectors: list[Reflector] = []
         self._revision = 0
-        self._api_trouble = Trouble("connecting to the API server")
-        self._bus_trouble = Trouble("starting")
+        self._api_trouble = Readiness("connecting to the API server")
+        self._bus_trouble = Readiness("starting")
 
     def not_ready(self) -> str | None:
         if self._lease and not self._lease.held:
@@ -72,9 +72,9 @@ class Watcher:
             async with anyio.create_task_group() as tasks:
                 for reflector in self._reflectors:
                     tasks.start_soon(reflector.run)
-                tasks.start_soon(persist, self._probe, self._api_trouble)
+                tasks.start_soon(retry_forever, self._probe, self._api_trouble)
                 tasks.start_soon(poll)
-                await persist(publish, self._bus_trouble)
+                await retry_forever(publish, self._bus_trouble)
         finally:
             self._reflectors, self._publisher = [], None  # a standby keeps no copy of the cluster
 

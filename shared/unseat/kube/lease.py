@@ -20,7 +20,7 @@ import msgspec
 
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
-from unseat.runtime.supervision import Trouble
+from unseat.runtime.supervision import Readiness
 
 PAUSED = "unseat/paused"
 EVICTOR_OF = "unseat/evictor-of"  # a label, by which the Lease is found whatever it is called
@@ -56,7 +56,7 @@ class Lease:
         self._renewal = ("", "")  # the holder and the time that the Lease last showed
         self._renewal_seen = 0.0
         self._written: dict[str, Any] = {}
-        self.trouble = Trouble("the Lease has not been read yet")
+        self.trouble = Readiness("the Lease has not been read yet")
         self.paused = False
 
     @property

@@ -1,4 +1,4 @@
-"""Turns YAML nodes into the declared sections, and says where and why a value does not fit.
+"""PlannerFairness YAML nodes into the declared sections, and says where and why a value does not fit.
 
 It walks nodes rather than loaded values, to keep line numbers, repeated keys and the text that was typed.
 """

@@ -13,13 +13,13 @@ from typing import NamedTuple
 import anyio
 
 from unseat.bus import Bus, Entry, Reader
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.errors import Unavailable
 from unseat.messages import Event, LogMessage, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat
 from unseat.model import AnyObject
 from unseat.runtime import snapshots
 from unseat.runtime.reading import read_log_entry
-from unseat.runtime.supervision import Trouble, skip
+from unseat.runtime.supervision import Readiness, skip
 
 WATCHER_SILENCE_SECONDS = 5
 _STALL_SECONDS = 3  # longer than between heartbeats
@@ -127,7 +127,7 @@ async def follow_from(bus: Bus, pointer: SnapshotPointer) -> AsyncIterator[Follo
 class Following:
     """Outlasts connections, to remember a snapshot that leads nowhere."""
 
-    def __init__(self, trouble: Trouble) -> None:
+    def __init__(self, trouble: Readiness) -> None:
         self._trouble = trouble
         self._dead_end = ""
 

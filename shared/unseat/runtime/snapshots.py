@@ -10,7 +10,7 @@ from anyio.lowlevel import checkpoint
 from msgspec.json import Decoder
 
 from unseat.bus import Bus
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.errors import Unavailable
 from unseat.messages import SNAPSHOT_RECORD, SnapshotPart, SnapshotPointer, UnknownVersion, decode, encode
 from unseat.model import AnyObject, Pod

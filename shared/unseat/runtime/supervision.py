@@ -20,7 +20,7 @@ def skip(what: str, error: object) -> None:
     log.warning("skipped a malformed %s: %s", what, error)
 
 
-class Trouble:
+class Readiness:
     """The current reason for not being ready. Each new one is logged once."""
 
     def __init__(self, reason: str) -> None:
@@ -39,7 +39,7 @@ def first_leaf(error: BaseException) -> BaseException:
     return first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-async def persist(work: Callable[[], Awaitable[None]], trouble: Trouble) -> None:
+async def retry_forever(work: Callable[[], Awaitable[None]], trouble: Readiness) -> None:
     """Runs `work` again whenever it ends or a server fails it. Any other exception is a bug, and ends the process."""
     pause = _FIRST_PAUSE
     while True:
@@ -52,8 +52,8 @@ async def persist(work: Callable[[], Awaitable[None]], trouble: Trouble) -> None
         await anyio.sleep(pause)
 
 
-class Bell:
-    """Wakes one task. A ring is not lost if that task is busy."""
+class Wakeup:
+    """Invalidator one task. A ring is not lost if that task is busy."""
 
     def __init__(self) -> None:
         self._rung = asyncio.Event()

@@ -6,7 +6,7 @@ A refusal is the rest of a sentence about several nodes: "8 lack cpu".
 from collections.abc import Callable
 from typing import NamedTuple
 
-from unseat.cluster import Cluster, Usage
+from unseat.cluster.state import Cluster, Usage
 from unseat.model import Demand, HostPort, Node, NodeRules, NodeTerm, Pod, Reach
 from unseat.selectors import Value
 from unseat.wellknown import BETA_TOPOLOGY, CORDON, HOSTNAME, SCALE_DOWN_CANDIDATE

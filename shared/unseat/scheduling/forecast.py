@@ -11,14 +11,14 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import successor
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring
 from unseat.scheduling.fit import Fit, Habitat, Needs, Standing, volumes_of
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.sampling import chance_of_seeing, sample_size
 from unseat.scheduling.topology import Topology
-from unseat.workloads import successor
 
 _PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 _LANDINGS = 64

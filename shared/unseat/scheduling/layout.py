@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from unseat.cluster import Cluster, Usage
+from unseat.cluster.node_index import NodeIndex
+from unseat.cluster.spread import Domains, SpreadRule
+from unseat.cluster.state import Cluster, Usage
+from unseat.cluster.workloads import successor
 from unseat.messages import Move
 from unseat.model import FINISHED, Pod, PodTerm
-from unseat.node_index import NodeIndex
-from unseat.spread import Domains, SpreadRule
-from unseat.workloads import successor
 
 T = TypeVar("T")
 

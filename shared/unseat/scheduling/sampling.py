@@ -9,9 +9,9 @@ from collections import defaultdict
 from itertools import chain, pairwise, zip_longest
 from typing import NamedTuple
 
-from unseat.cluster import Cluster
+from unseat.cluster.node_index import NodeIndex
+from unseat.cluster.state import Cluster
 from unseat.model import Node
-from unseat.node_index import NodeIndex
 from unseat.wellknown import REGION, ZONE
 
 

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from unseat.cluster.spread import Domains, spread_rules
 from unseat.model import Node, NodeRules, Pod
 from unseat.scheduling.layout import Layout
-from unseat.spread import Domains, spread_rules
 from unseat.wellknown import HOSTNAME, ZONE
 
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")

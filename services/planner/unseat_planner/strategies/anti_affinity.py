@@ -7,16 +7,16 @@ found for all the owners that conflicts connect, so that each of their plans tak
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Pod, PodTerm
 from unseat.policy.plugins import RemovePodsViolatingInterPodAntiAffinity
 from unseat.scheduling.layout import Layout
-from unseat_planner import topics
-from unseat_planner.cover import Graph
-from unseat_planner.separation import Separation
-from unseat_planner.strategies.base import Objection, Strategy, family, members
-from unseat_planner.view import View
+from unseat_planner.strategies.base import Strategy, Violation, family, members
+from unseat_planner.strategies.conflict_resolver import ConflictResolver
+from unseat_planner.strategies.vertex_cover import Graph
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
 
 _Conflict = tuple[Pod, str]  # the opponent, and the topology key
 
@@ -59,13 +59,13 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
     def upset(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
         return {family(party) for other, _ in opponents(layout, pod) for party in (pod, other)}
 
-    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:
+    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         own = {pod.uid: conflicts for pod in members(view.cluster, scope) if (conflicts := opponents(layout, pod))}
         if not own:
             return
-        view.note(topics.ROOM, topics.ANY_NODE)
+        view.note(dependencies.ROOM, dependencies.ANY_NODE)
         graph = self._connected(layout, scope)
-        separation = Separation(view, [each for each in self.enabled if isinstance(each, AntiAffinity)])
+        separation = ConflictResolver(view, [each for each in self.enabled if isinstance(each, AntiAffinity)])
         reported = view.shared((AntiAffinity, min(graph)), lambda: separation.resolve(graph))
         for uid, conflicts in own.items():
             pod = view.cluster.pods[uid]
@@ -74,7 +74,7 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
             if uid in reported and self.applies(pod, view.cluster.nodes[pod.node]):
                 other, key = min(conflicts, key=lambda each: (each[0].uid in reported, each[0].path, each[1]))
                 detail = f"it shares {key}={view.cluster.domain(pod, key)} with {other.path}, against anti-affinity"
-                yield Objection(pod, "anti-affinity", detail, rank=reported.index(uid), settles_at=settles_at)
+                yield Violation(pod, "anti-affinity", detail, rank=reported.index(uid), settles_at=settles_at)
 
     def _connected(self, layout: Layout, scope: Hashable) -> Graph:
         graph: Graph = {}

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import Cause, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import Args
 from unseat.policy.rules import Rule
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
-from unseat_planner.view import View
+from unseat_planner.view.view import View
 
 A = TypeVar("A", bound=Args)
 
@@ -27,7 +27,7 @@ class Need(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Objection:
+class Violation:
     pod: Pod
     reason: str
     detail: str
@@ -85,7 +85,7 @@ class Strategy(Generic[A]):
         """The scopes that the pod upsets where it is now, whoever's they are."""
         return ()
 
-    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:
+    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         """The pods whose leaving could lower the scope's excess, protected ones included."""
         for pod in members(view.cluster, scope):
             node = view.cluster.nodes.get(pod.node)
@@ -96,7 +96,7 @@ class Strategy(Generic[A]):
     def applies(self, pod: Pod, node: Node) -> bool:
         return self.rule.covers(pod) and self.rule.nodes.matches(node.labels)
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
         raise NotImplementedError
 
     def pressure(self, view: View, layout: Layout, pod: Pod) -> int:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemoveDuplicates
@@ -11,9 +11,9 @@ from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
-from unseat_planner import topics
-from unseat_planner.strategies.base import Need, Objection, Strategy, members
-from unseat_planner.view import View
+from unseat_planner.strategies.base import Need, Strategy, Violation, members
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
 
 
 class Admitting(Value, frozen=True):
@@ -52,20 +52,20 @@ class Duplicates(Strategy[RemoveDuplicates]):
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {uid for uid, pods in cluster.owned_by.groups.items() if _share_a_node(pods.values())}
 
-    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:
+    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         pods = members(view.cluster, scope)
         for pod in pods if layout.booked or _share_a_node(pods) else ():
             if layout.stays(pod) and self.pressure(view, layout, pod):
                 here = _per_node(layout, pod)[pod.node]
                 detail = f"node {pod.node} runs {here} of its kind, above the even share"
-                yield Objection(pod, "duplicate", detail, Need.GAIN, rank=-here)
+                yield Violation(pod, "duplicate", detail, Need.GAIN, rank=-here)
 
     def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
         """Judged against every node that admits the pod, full or not, so that no prediction is needed."""
         counts = _per_node(layout, pod)
         if counts[pod.node] < 2 or not self._counts(pod):
             return 0
-        view.note(topics.Replicas(pod.owner_uid))  # the share depends on siblings that are no suspects
+        view.note(dependencies.Replicas(pod.owner_uid))  # the share depends on siblings that are no suspects
         admitting = view.nodes_by(Admitting(pod.template.rules), each=True).values
 
         def share() -> int:

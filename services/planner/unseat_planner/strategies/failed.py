@@ -1,18 +1,18 @@
 """RemoveFailedPods."""
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemoveFailedPods
-from unseat_planner.strategies.base import Objection, Strategy
+from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.strategies.status import containers, exit_code, reasons
-from unseat_planner.view import View
+from unseat_planner.view.view import View
 
 
 class Failed(Strategy[RemoveFailedPods]):
     def suspects(self, cluster: Cluster, pod: Pod) -> bool:
         return pod.phase == "Failed"
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
         args = self.args
         if pod.phase != "Failed" or any(kind in args.exclude_owner_kinds for kind in pod.owner_kinds):
             return None
@@ -25,4 +25,4 @@ class Failed(Strategy[RemoveFailedPods]):
         if not view.reached(pod.created + args.min_pod_lifetime_seconds):
             return None
         why = f" ({', '.join(sorted(found))})" if found else ""
-        return Objection(pod, "failed", f"it has failed{why}", rank=pod.created)
+        return Violation(pod, "failed", f"it has failed{why}", rank=pod.created)

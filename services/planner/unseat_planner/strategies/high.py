@@ -2,17 +2,17 @@
 
 from collections.abc import Hashable
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import ALL_NODES, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.utilization import add
-from unseat_planner.loads import Loads
-from unseat_planner.strategies.base import Need, Objection
+from unseat_planner.strategies.base import Need, Violation
+from unseat_planner.strategies.loads import Loads
 from unseat_planner.strategies.utilization import ByUtilization
-from unseat_planner.view import View
+from unseat_planner.view.view import View
 
 
 class High(ByUtilization[HighNodeUtilization]):
@@ -43,14 +43,14 @@ class High(ByUtilization[HighNodeUtilization]):
         occupied = (name for name in under if self._occupants(layout, name))
         return sorted(occupied, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
 
-    def objections_on(self, view: View, layout: Layout, node: str) -> list[Objection]:
+    def objections_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         percents = self.percents(view, layout, node)
         pods = self._occupants(layout, node)
         # A node that pods are on their way to is judged once they are there.
         if not percents or any(pod.node == node for pod in layout.booked):
             return []
         detail = f"node {node} uses {self.describe(percents, self.loads(view).low, range(len(percents)), 'at most')}"
-        return [Objection(pod, "underused", detail, Need.GAIN) for pod in pods]
+        return [Violation(pod, "underused", detail, Need.GAIN) for pod in pods]
 
     def unfit(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if node.name not in self.loads(view).used:

@@ -3,13 +3,13 @@
 from unseat.model import Condition, Node, Pod
 from unseat.policy.plugins import ConditionFilter, PodLifeTime
 from unseat.units import format_duration
-from unseat_planner.strategies.base import Objection, Strategy
+from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.strategies.status import containers, exit_code, reasons
-from unseat_planner.view import View
+from unseat_planner.view.view import View
 
 
 class Lifetime(Strategy[PodLifeTime]):
-    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
         args, facts = self.args, []
         if not args.owner_kinds.allows(*pod.owner_kinds):
             return None
@@ -32,7 +32,7 @@ class Lifetime(Strategy[PodLifeTime]):
             if not view.reached(pod.created + args.max_pod_life_time_seconds + 1):
                 return None
             facts.append(f"is older than {format_duration(args.max_pod_life_time_seconds)}")
-        return Objection(pod, "lifetime", f"it {' and '.join(facts)}", rank=pod.created)
+        return Violation(pod, "lifetime", f"it {' and '.join(facts)}", rank=pod.created)
 
 
 def _meets(view: View, condition: Condition, wanted: ConditionFilter) -> bool:

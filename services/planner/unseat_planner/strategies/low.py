@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterator
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import needs_a_node
 from unseat.messages import ALL_NODES, Move
 from unseat.model import SAMPLE_SECONDS, Node, Pod
 from unseat.policy.plugins import LowNodeUtilization
@@ -11,11 +12,10 @@ from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
 from unseat.utilization import Amounts, add
-from unseat.workloads import needs_a_node
-from unseat_planner.loads import Loads
-from unseat_planner.strategies.base import Need, Objection
+from unseat_planner.strategies.base import Need, Violation
+from unseat_planner.strategies.loads import Loads
 from unseat_planner.strategies.utilization import ByUtilization
-from unseat_planner.view import View
+from unseat_planner.view.view import View
 
 _REASON = "overloaded"
 
@@ -81,7 +81,7 @@ class Low(ByUtilization[LowNodeUtilization]):
 
         return view.shared((self, "unsettled"), find) if self.meter.source else set()
 
-    def doubts(self, view: View) -> Iterator[tuple[Objection, Refusal]]:
+    def doubts(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
         loads = self.loads(view)
         if (name := self._unsampled(view)) is not None:
             time = loads.sampled_at[name]
@@ -89,7 +89,7 @@ class Low(ByUtilization[LowNodeUtilization]):
             # Any pod serves to carry the reason, and one of that node's is best.
             for node in (name, *sorted(loads.sampled_at)):
                 if pods := view.layout.staying_on(node):
-                    objection = Objection(min(pods, key=lambda pod: pod.path), _REASON, "its node may be overloaded")
+                    objection = Violation(min(pods, key=lambda pod: pod.path), _REASON, "its node may be overloaded")
                     yield objection, Refusal("no-sample", f"node {name} {why}, so no node is judged")
                     return
         elif unsettled := self._unsettled(view):
@@ -98,7 +98,7 @@ class Low(ByUtilization[LowNodeUtilization]):
                 for objection in sorted(self.objections_on(view, view.layout, node), key=lambda e: e.pod.path)[:1]:
                     yield objection, Refusal("no-sample", "its node has not been sampled since the last move")
 
-    def objections_on(self, view: View, layout: Layout, node: str) -> list[Objection]:
+    def objections_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         percents, high = self.percents(view, layout, node), self.loads(view).high
         if not percents or not (over := [place for place, each in enumerate(percents) if each > high[place]]):
             return []
@@ -109,7 +109,7 @@ class Low(ByUtilization[LowNodeUtilization]):
             parts = self.meter.percents(view.cluster.nodes[node], size) if size else None
             # Among equals the one that relieves the most goes first, so that fewer have to.
             if parts and (relief := sum(min(parts[place], percents[place] - high[place]) for place in over)):
-                objections.append(Objection(pod, _REASON, detail, Need.GAIN, rank=-round(relief, 6)))
+                objections.append(Violation(pod, _REASON, detail, Need.GAIN, rank=-round(relief, 6)))
         return objections
 
     def unfit(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:

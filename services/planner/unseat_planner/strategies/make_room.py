@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable, Iterable
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import MakeRoomForPendingPods
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
-from unseat_planner.strategies.base import Need, Objection, Strategy, family, members
-from unseat_planner.view import View
+from unseat_planner.strategies.base import Need, Strategy, Violation, family, members
+from unseat_planner.view.view import View
 
 
 class MakeRoom(Strategy[MakeRoomForPendingPods]):
@@ -28,9 +28,9 @@ class MakeRoom(Strategy[MakeRoomForPendingPods]):
         pods = (pod for pod in members(view.cluster, scope) if pod.unschedulable and not (pod.gated or pod.nominated))
         return sorted((pod for pod in pods if pod.uid not in ours), key=lambda pod: (pod.created, pod.uid))
 
-    def objections_for(self, pending: Pod, victims: Iterable[Pod]) -> list[Objection]:
+    def objections_for(self, pending: Pod, victims: Iterable[Pod]) -> list[Violation]:
         return [
-            Objection(pod, "make-room", f"the pending pod {pending.path} needs its room on node {pod.node}", Need.GAIN)
+            Violation(pod, "make-room", f"the pending pod {pending.path} needs its room on node {pod.node}", Need.GAIN)
             for pod in victims
         ]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, NodeRules, NodeTerm, Pod
 from unseat.policy.plugins import PREFERRED_AFFINITY, REQUIRED_AFFINITY, RemovePodsViolatingNodeAffinity
@@ -10,8 +10,8 @@ from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
-from unseat_planner.strategies.base import Need, Objection, Strategy
-from unseat_planner.view import View
+from unseat_planner.strategies.base import Need, Strategy, Violation
+from unseat_planner.view.view import View
 
 
 class Preferences(Value, frozen=True):
@@ -32,18 +32,18 @@ class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
         node = cluster.nodes.get(pod.node)
         return bool(template.preferences or (node and not template.rules.selects(node)))
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
         if pod.finished:
             return None
         allowed, weight = self._standing(pod, node)
         if not allowed:
             detail = f"node {node.name} no longer matches its node selector or required affinity"
-            return Objection(pod, "node-affinity", detail, Need.GAIN)
+            return Violation(pod, "node-affinity", detail, Need.GAIN)
         if pod.template.preferences and PREFERRED_AFFINITY in self.args.node_affinity_type:
             offered = view.nodes_by(Preferences(pod.template.rules, pod.template.preferences), each=False)
             if (best := max(offered.groups, default=0)) > weight:
                 detail = f"node {node.name} meets preferences of weight {weight}, and another meets {best}"
-                return Objection(pod, "node-preference", detail, Need.GAIN)
+                return Violation(pod, "node-preference", detail, Need.GAIN)
         return None
 
     def shift(

@@ -1,18 +1,18 @@
 """RemovePodsHavingTooManyRestarts."""
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemovePodsHavingTooManyRestarts
-from unseat_planner.strategies.base import Objection, Strategy
+from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.strategies.status import containers
-from unseat_planner.view import View
+from unseat_planner.view.view import View
 
 
 class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
     def suspects(self, cluster: Cluster, pod: Pod) -> bool:
         return bool(pod.containers)
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
         if not pod.containers:
             return None
         states = containers(pod, self.args.including_init_containers)
@@ -23,4 +23,4 @@ class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
             return None
         times = "once" if restarts == 1 else f"{restarts} times"
         detail = f"its containers have restarted {times}, and the threshold is {threshold}"
-        return Objection(pod, "restarts", detail, rank=-restarts)
+        return Violation(pod, "restarts", detail, rank=-restarts)

@@ -9,7 +9,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import cast
 
-from unseat.cluster import Cluster
+from unseat.cluster.spread import SpreadRule, spread_rules
+from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemovePodsViolatingTopologySpreadConstraint
@@ -17,10 +18,9 @@ from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector, Value
-from unseat.spread import SpreadRule, spread_rules
-from unseat_planner import topics
-from unseat_planner.strategies.base import Need, Objection, Strategy
-from unseat_planner.view import View
+from unseat_planner.strategies.base import Need, Strategy, Violation
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
 
 
 class Group(Value, frozen=True):
@@ -129,12 +129,12 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         return {Group(rule.namespace, rule.selector) for rule in cluster.all_spread_rules() if self._enabled(rule)}
 
     def _skew(self, view: View, layout: Layout, rule: SpreadRule, each: bool = True) -> Skew:
-        view.note(topics.Nodes(rule.domains, each))
+        view.note(dependencies.Nodes(rule.domains, each))
         return layout.remember(rule, lambda: Skew.of(layout, rule))
 
-    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Objection]:
+    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         group = cast(Group, scope)
-        found: dict[str, Objection] = {}
+        found: dict[str, Violation] = {}
         carriers = view.cluster.spread_rules_in(group.namespace)
         rules = [rule for rule in carriers if rule.selector == group.selector and self._enabled(rule)]
         for rule in sorted(rules, key=lambda rule: (not rule.hard, rule.domains.key, rule.max_skew)):
@@ -147,7 +147,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
                         f"{rule.domains.key}={domain} holds {skew.counts[domain]} pods with {rule.selector} "
                         f"and the emptiest domain {skew.emptiest}, against a maxSkew of {rule.max_skew}"
                     )
-                    found[pod.uid] = Objection(pod, "spread", detail, Need.GAIN, rank=-skew.counts[domain])
+                    found[pod.uid] = Violation(pod, "spread", detail, Need.GAIN, rank=-skew.counts[domain])
         yield from found.values()
 
     def pressure(self, view: View, layout: Layout, pod: Pod) -> int:

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Hashable
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.wellknown import CORDON
-from unseat_planner.strategies.base import Need, Objection, Strategy
-from unseat_planner.view import View
+from unseat_planner.strategies.base import Need, Strategy, Violation
+from unseat_planner.view.view import View
 
 # Node conditions, and what cloud providers, CNI and CSI agents set until they have started.
 _TRANSIENT = re.compile(
@@ -48,16 +48,16 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         node = cluster.nodes.get(pod.node)
         return bool(node and node.taints and self.violated(pod, node))
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Objection | None:
+    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
         taints = self.violated(pod, node)
         if not taints:
             return None
         settles_at = min(self._settles_at(view, pod, node, taint) for taint in taints)
         if any(taint.key == CORDON for taint in taints):
-            return Objection(pod, "cordon", f"node {node.name} is cordoned", Need.ROOM, True, settles_at=settles_at)
+            return Violation(pod, "cordon", f"node {node.name} is cordoned", Need.ROOM, True, settles_at=settles_at)
         reason, need = ("taint", Need.NOTHING) if _any_hard(taints) else (_SOFT, Need.RELIEF)
         detail = f"it does not tolerate {', '.join(map(str, taints))} on node {node.name}"
-        return Objection(pod, reason, detail, need, settles_at=settles_at)
+        return Violation(pod, reason, detail, need, settles_at=settles_at)
 
     def _settles_at(self, view: View, pod: Pod, node: Node, taint: Taint) -> float:
         # The cordon's taint outlasts an uncordon by a moment, in which no pod may go.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from unseat.cluster import Cluster
+from unseat.cluster.state import Cluster
 from unseat.messages import ALL_NODES
 from unseat.model import Pod
 from unseat.policy.plugins import Utilization
@@ -12,10 +12,10 @@ from unseat.policy.rules import Rule
 from unseat.protections import Refusal
 from unseat.scheduling.layout import Layout
 from unseat.utilization import Amounts, Meter, Percents, add
-from unseat_planner import topics
-from unseat_planner.loads import Loads
-from unseat_planner.strategies.base import Objection, Strategy
-from unseat_planner.view import View
+from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.strategies.loads import Loads
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
 
 U = TypeVar("U", bound=Utilization)
 
@@ -41,10 +41,10 @@ class ByUtilization(Strategy[U]):
         """The nodes to take pods from, in order."""
         raise NotImplementedError
 
-    def objections_on(self, view: View, layout: Layout, node: str) -> list[Objection]:
+    def objections_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         raise NotImplementedError
 
-    def doubts(self, view: View) -> Iterator[tuple[Objection, Refusal]]:
+    def doubts(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
         """Why nodes cannot be judged now."""
         return iter(())
 
@@ -55,7 +55,7 @@ class ByUtilization(Strategy[U]):
         return tuple(percents[name] for name in self.meter.resources)
 
     def loads(self, view: View) -> Loads:
-        view.note(topics.ROOM)
+        view.note(dependencies.ROOM)
         self._loads = self._loads or self.new_loads(view.cluster)
         self._loads.refresh()
         return self._loads

@@ -1,0 +1,73 @@
+"""Gathers a pod's story from the bus."""
+
+import time
+from argparse import Namespace
+from collections import defaultdict
+
+import anyio
+
+from unseat.bus import Bus
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import workload_name
+from unseat.messages import MOVE_RECORDS, Decision, EvictorStatus, Move
+from unseat.model import Pod
+from unseat_cli.commands.explain.stories import Departure, Story, is_leaving, recorded
+from unseat_cli.flags.bus import connector
+from unseat_cli.output.terminal import progress
+from unseat_cli.readers import records
+from unseat_cli.readers.history import current_view, each_decision, pod_events
+from unseat_cli.readers.subjects import Subject
+
+
+def from_the_bus(args: Namespace, subject: Subject) -> tuple[list[Story], list[str]]:
+    """The stories, and notes on how far they can be trusted."""
+
+    async def gather() -> tuple[list[Story], list[str]]:
+        async with connector(args)() as bus:
+            status = next(iter(await records.statuses(bus, now := time.time())), None)
+            return await _stories(bus, subject, status), _notes(status, now)
+
+    with progress("Reading the history"):
+        return anyio.run(gather)
+
+
+async def _stories(bus: Bus, subject: Subject, status: EvictorStatus | None) -> list[Story]:
+    # In this order, so that a pod which we evict meanwhile is not seen gone before its move or decision is seen.
+    cluster = await current_view(bus)
+    namespace = None if None in subject.namespaces else next(iter(subject.namespaces))
+    departures = await _departures(bus, cluster, subject, namespace)
+    moves = {move.pod.uid: move for move in await records.read(bus, MOVE_RECORDS, Move)}
+    pods = {uid: each.pod for uid, each in departures.items()}
+    pods |= {uid: pod for uid, pod in cluster.pods.items() if subject.covers_pod(cluster, pod)}
+    stories = {uid: Story(pod.path, uid, pod.node, workload_name(cluster, pod)) for uid, pod in pods.items()}
+    decided: defaultdict[str, list[Decision]] = defaultdict(list)
+    async for decision in each_decision(bus, namespace=namespace):
+        if decision.uid in pods or subject.covers_decision(decision):
+            decided[decision.uid].append(decision)
+    for uid, decisions in decided.items():
+        last = decisions[-1]
+        stories[uid] = Story(last.pod, uid, last.node, last.workload, decisions=decisions)
+    return [
+        recorded(story, cluster.pods.get(uid), departures.get(uid), moves.get(uid), status)
+        for uid, story in stories.items()
+    ]
+
+
+async def _departures(bus: Bus, cluster: Cluster, subject: Subject, namespace: str | None) -> dict[str, Departure]:
+    """When each pod began to leave, and its last state, which says who removed it."""
+    departures: dict[str, Departure] = {}
+    async for event in pod_events(bus, namespace):
+        pod = event.object
+        if isinstance(pod, Pod) and (event.what == "removed" or is_leaving(pod)) and subject.covers_pod(cluster, pod):
+            departures[pod.uid] = Departure(departures[pod.uid].time if pod.uid in departures else event.time, pod)
+    return departures
+
+
+def _notes(status: EvictorStatus | None, now: float) -> list[str]:
+    if status is None or records.is_stale(status, now):
+        return ["No evictor or dry run is at work now, so nothing is being evicted, and verdicts may be outdated."]
+    if status.halted:
+        return [f"Nothing is being evicted now: {status.halted}."]
+    if not status.planners:
+        return ["No planner is heard now, so nothing is being judged or evicted."]
+    return []

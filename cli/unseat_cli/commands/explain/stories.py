@@ -1,0 +1,165 @@
+"""What there is to say about one pod. Nothing here does I/O."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import workload_name
+from unseat.messages import Decision, EvictorStatus, Move, Trigger
+from unseat.model import Pod
+from unseat.policy.rules import Policy
+from unseat.protections import protection
+from unseat.units import format_time
+from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES, OTHERS
+
+State = Literal["evicted", "evicting", "left", "would-evict", "waiting", "spared", "unopposed"]
+_EVICTION_API = "EvictionByEvictionAPI"
+_STATES: dict[str, State] = {"evict": "would-evict", "wait": "waiting", "spare": "spared"}
+
+
+class Story(Struct):
+    pod: str
+    uid: str
+    node: str
+    workload: str
+    state: State = "unopposed"
+    reason: str | None = None
+    outcome: str | None = None
+    time: float = 0
+    sentences: list[str] = []
+    decisions: list[Decision] = []
+
+
+class Departure(NamedTuple):
+    time: float | None  # None if it had begun before the history does
+    pod: Pod
+
+
+def is_leaving(pod: Pod) -> bool:
+    return pod.terminating or (pod.finished and (pod.reason == "Evicted" or bool(_remover(pod))))
+
+
+def foreseen(policy: Policy, cluster: Cluster, pod: Pod, verdict: Decision | None, now: float) -> Story:
+    """From the cluster alone, with no history."""
+    story = Story(pod.path, pod.uid, pod.node, workload_name(cluster, pod))
+    if pod.terminating:
+        story.state, story.sentences = "left", _not_ours(Departure(None, pod))
+    elif verdict:
+        _add_objections(story, [verdict], "unseat would evict it now")
+    else:
+        story.sentences.append(_unopposed(pod))
+        active = sum(each.active for each in cluster.owned_by[pod.owner_uid])
+        for rule in policy.rules if pod.node else ():
+            if refusal := protection(cluster, rule, pod, now, lambda: active):
+                story.sentences.append(f"{rule.strategy} would leave it alone in any case: {refusal.detail}.")
+    return story
+
+
+def recorded(
+    story: Story, pod: Pod | None, departure: Departure | None, move: Move | None, status: EvictorStatus | None
+) -> Story:
+    """Completes a story that holds the pod's decisions. `pod` is None once it has gone."""
+    real = [each for each in story.decisions if not each.dry_run]
+    if eviction := next((each for each in real if each.verdict == "evict" and each.reason != "background"), None):
+        _add_eviction(story, eviction, [each for each in real if each.verdict in ("moved", "futile")])
+    elif move and move.state in ("opened", "unsure", "evicted"):
+        story.state, story.reason, story.time = "evicting", move.reason, move.opened
+        story.sentences.append(f"unseat is evicting it, for {move.cause.strategy}: {move.detail}.")
+    elif pod is None or is_leaving(pod):
+        story.state, story.time = "left", (departure and departure.time) or 0
+        if asked := [each for each in real if each.reason in ("denied", "background")]:
+            story.sentences.append(f"It has gone, after unseat asked its controller for that: {asked[-1].detail}.")
+        else:
+            story.sentences += _not_ours(departure or (Departure(None, pod) if pod else None))
+        if wished := [each for each in story.decisions if each.dry_run and each.verdict == "evict"]:
+            story.sentences.append(f"A dry run would have evicted it{_at(wished[-1].time)}, {_why(wished[-1])}")
+    elif standing := _standing(story.decisions, status):
+        _add_objections(story, standing, "This is a dry run; a real one would evict it", dated=True)
+    else:
+        story.sentences.append(_unopposed(pod))
+        if earlier := [each for each in story.decisions if each.verdict in _STATES]:
+            story.sentences.append(f"An earlier objection{_at(earlier[-1].time)} has ended; it was {_why(earlier[-1])}")
+    return story
+
+
+def _standing(decisions: Sequence[Decision], status: EvictorStatus | None) -> list[Decision]:
+    """A new evictor, or a new policy, repeats the objections that hold, and does not withdraw the others."""
+    if not decisions:
+        return []
+    dry_run = status.dry_run if status else decisions[-1].dry_run
+    policy = status.policy if status else decisions[-1].policy
+    latest = {
+        None if dry_run else (each.profile, each.strategy): each  # a dry run gives one verdict a pod
+        for each in decisions
+        if each.dry_run == dry_run and each.policy in ("", policy)
+    }
+    standing = [each for each in latest.values() if each.verdict in _STATES]
+    return sorted(standing, key=lambda each: list(_STATES).index(each.verdict))
+
+
+def _add_objections(story: Story, objections: list[Decision], would_evict: str, dated: bool = False) -> None:
+    first = objections[0]
+    story.state = "waiting" if first.reason == "background" else _STATES[first.verdict]
+    story.reason, story.time = first.reason, first.time
+    story.decisions = story.decisions or objections
+    for each in objections:
+        since = f" (as of {format_time(each.time)})" if dated else ""
+        if each.verdict == "evict" and each.reason != "background":
+            story.sentences += [f"{would_evict}{since}, {_why(each)}", *_predicted(each, "would probably go")]
+        else:
+            stance = "It is spared" if each.verdict == "spare" else "It is waiting to be evicted"
+            story.sentences.append(f"{stance}{' in a dry run' * each.dry_run}{since}, {_why(each)}")
+        story.sentences += filter(None, [OBSTACLES.get(each.reason) or CAUSES.get(each.reason)])
+
+
+def _add_eviction(story: Story, eviction: Decision, outcomes: list[Decision]) -> None:
+    story.state, story.reason, story.time = "evicted", eviction.reason, eviction.time
+    story.sentences.append(f"unseat evicted it{_at(eviction.time)}, {_why(eviction)}")
+    story.sentences += [_set_off_by(eviction.trigger)] if eviction.trigger else []
+    story.sentences += _predicted(eviction, "was expected to go")
+    if outcome := next((each for each in reversed(outcomes) if each.time >= eviction.time), None):
+        story.outcome = outcome.verdict
+        judged = "The move succeeded" if outcome.verdict == "moved" else "The move was futile"
+        story.sentences.append(f"{judged}{_at(outcome.time)}: {outcome.detail}.")
+    else:
+        story.sentences.append("The move has no outcome yet.")
+
+
+def _set_off_by(trigger: Trigger) -> str:
+    causes = {"start": "a planner first looked", "time": "a deadline passed", "move": "another pod was moved"}
+    event = f"{trigger.kind} {trigger.name} was {trigger.what}"
+    return f"The objection arose when {causes.get(trigger.what, event)},{_at(trigger.time)}."
+
+
+def _not_ours(departure: Departure | None) -> list[str]:
+    if departure is None:
+        return ["It has gone, and no eviction of it by unseat is on record."]
+    remover = _remover(departure.pod) or ("TerminationByKubelet" if departure.pod.reason == "Evicted" else "")
+    if remover == _EVICTION_API and departure.time is None:
+        return ["It was evicted through the Eviction API. Only a history that reaches back to then can tell by whom."]
+    how = f"removed by {OTHERS.get(remover, remover)}" if remover else "deleted without an eviction"
+    when = f",{_at(departure.time)}" if departure.time else ""
+    return ["It was not unseat that evicted it.", f"It was {how}{when}."]
+
+
+def _remover(pod: Pod) -> str:
+    marks = (each for each in pod.conditions if (each.type, each.status) == ("DisruptionTarget", "True"))
+    return next((each.reason for each in marks), "")
+
+
+def _unopposed(pod: Pod) -> str:
+    return "No strategy objects to it." if pod.node else "It is not on a node, so there is nothing to evict."
+
+
+def _why(decision: Decision) -> str:
+    return f"for {decision.strategy} in the profile {decision.profile}: {decision.detail}."
+
+
+def _predicted(decision: Decision, verb: str) -> list[str]:
+    return [f"Its replacement {verb} to {decision.target}."] if decision.target else []
+
+
+def _at(moment: float) -> str:
+    return f" at {format_time(moment)}"

@@ -1,0 +1,144 @@
+"""`unseat watcher`, `planner`, `evictor` and `run`. Each imports only the services that it runs."""
+
+import logging
+import math
+import time
+from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+import anyio
+from prometheus_client import Gauge
+
+from unseat.bus import Connect
+from unseat.policy.load import load_document
+from unseat.policy.rules import Policy
+from unseat.runtime import memory
+from unseat.runtime.logs import start_logging
+from unseat.runtime.process import Service, serve
+from unseat_cli.commands.services.https import https_from
+from unseat_cli.commands.services.once import until_done
+from unseat_cli.commands.services.reloading import PolicyFile, Rebuilt
+from unseat_cli.flags import upstream
+from unseat_cli.flags.bus import connector
+from unseat_cli.flags.common import DEFAULT_INTERVAL
+
+if TYPE_CHECKING:
+    from unseat.kube.api import Api
+    from unseat.kube.lease import Lease
+    from unseat_evictor.dry_run import DryRun
+    from unseat_evictor.service import Evictor
+
+_BUILD = Gauge(
+    "descheduler_build_info",
+    "Always 0; the labels give the version",
+    ["GoVersion", "AppVersion", "DeschedulerVersion", "GitBranch", "GitSha1"],
+)
+log = logging.getLogger(__name__)
+
+
+def run(args: Namespace) -> None:
+    start_logging(logging.DEBUG if args.v >= 4 else logging.INFO, args.logging_format)
+    for remark in upstream.remarks(args):
+        log.warning("%s", remark)
+    path = args.policy_config_file
+    policy = Policy(load_document(path, partial(log.warning, "%s")), path) if path else None
+    connect, https, release = connector(args), https_from(args), version("unseat")
+    _BUILD.labels("", release, f"unseat-{release}", "", "")
+    memory.prepare()
+
+    async def main() -> None:
+        async with AsyncExitStack() as stack:
+            process = await _Process(args, connect).assemble(policy, stack)
+            await serve(process.services, args.http_address, https, not args.disable_metrics, process.until)
+
+    anyio.run(main, backend_options={"use_uvloop": True})  # waking up is most of what a service does
+
+
+async def assemble(args: Namespace, policy: Policy | None, connect: Connect, stack: AsyncExitStack) -> list[Service]:
+    return (await _Process(args, connect).assemble(policy, stack)).services
+
+
+class _Process:
+    def __init__(self, args: Namespace, connect: Connect) -> None:
+        self._args, self._connect = args, connect
+        self.services: list[Service] = []
+        self.until: Callable[[], Awaitable[None]] = anyio.sleep_forever
+
+    async def assemble(self, policy: Policy | None, stack: AsyncExitStack) -> "_Process":
+        args, api = self._args, None
+        wanted = {"watcher", "planner", "evictor"} if args.command == "run" else {args.command}
+        file = PolicyFile(args.policy_config_file, policy) if policy else None
+        self.services += [file] if file else []
+        # A planner and a dry run hold no credentials.
+        if "watcher" in wanted or ("evictor" in wanted and not args.dry_run):
+            from unseat.kube.api import connect
+
+            api = await stack.enter_async_context(connect(args.kubeconfig))
+        if api and "watcher" in wanted:
+            self._add_watcher(api, file)
+        if file and "planner" in wanted:
+            from unseat_planner.service import Planner
+
+            self.services.append(Rebuilt(file, lambda policy: Planner(policy, self._connect)))
+        if file and "evictor" in wanted:
+            self._add_evictor(None if args.dry_run else api, file)
+        return self
+
+    def _add_watcher(self, api: "Api", file: PolicyFile | None) -> None:
+        from unseat_watcher.service import Watcher
+
+        lease = self._lease(api, "watcher") if self._args.nats_url else None
+        watcher = Watcher(api, self._connect, lease, file.policy if file else None)
+        if file:  # it reads the policy at each poll of usage, and a new one would list the whole cluster again
+            file.listeners.append(partial(setattr, watcher, "policy"))
+        self.services.append(watcher)
+
+    def _add_evictor(self, api: "Api | None", file: PolicyFile) -> None:
+        from unseat_evictor.state.config import EvictorConfig
+
+        args = self._args
+        once = args.command == "run" and (args.once or not args.descheduling_interval)
+        window = args.descheduling_interval or DEFAULT_INTERVAL
+        terms = partial(
+            EvictorConfig,
+            window=max(window, args.once_timeout) if once else window,  # the policy's limits hold for the whole run
+            background=upstream.in_background(args),
+            cluster=args.cluster,
+            created_by=time.time() if once else math.inf,
+        )
+        lease = self._lease(api, "evictor") if api else None
+
+        def build(policy: Policy) -> "Evictor | DryRun":
+            if api and lease:
+                from unseat_evictor.service import Evictor
+
+                return Evictor(terms(policy), api, self._connect, lease)
+            from unseat_evictor.dry_run import DryRun
+
+            return DryRun(terms(policy), self._connect)
+
+        def not_ready() -> str | None:
+            if lease and not lease.held:
+                return lease.trouble.reason or f"the evictor's Lease is held by {lease.holder or 'another'}"
+            return next(filter(None, (service.not_ready() for service in self.services)), None)
+
+        evictor = Rebuilt(file, build)
+        self.services.append(evictor)
+        if once:
+            self.until = partial(until_done, lambda: evictor.service.status, not_ready, args.once_timeout)
+
+    def _lease(self, api: "Api", service: str) -> "Lease":
+        from unseat.kube.lease import EVICTOR_OF, Lease, lease_name
+
+        args, evictor = self._args, service == "evictor"
+        return Lease(
+            api,
+            (evictor and args.leader_elect_resource_name) or lease_name(args.cluster, service),
+            args.leader_elect_lease_duration,
+            args.leader_elect_resource_namespace,
+            {EVICTOR_OF: args.cluster} if evictor else {},
+        )

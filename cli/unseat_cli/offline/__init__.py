@@ -1,0 +1,1 @@
+"""Runs the planner and the evictor without any server."""

@@ -1,0 +1,1 @@
+"""Reads clusters, Leases and NATS's history for the commands."""

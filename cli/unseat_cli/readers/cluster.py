@@ -1,0 +1,61 @@
+"""Loads a cluster from a snapshot file or from the API server."""
+
+import gc
+from argparse import Namespace
+from collections.abc import Callable
+
+from unseat.cluster.state import Cluster
+from unseat.decode import KINDS
+from unseat.errors import InputError
+from unseat.model import AnyObject
+from unseat.policy.rules import Policy
+from unseat.protections import priority_threshold
+from unseat_cli.output.terminal import count, progress, warn
+from unseat_cli.readers.dump import read_dump
+
+
+def load_cluster(args: Namespace, policy: Policy) -> Cluster:
+    """From `--snapshot`, or else from `--kubeconfig`."""
+    skipped = []
+
+    def skip(problem: str) -> None:
+        skipped.append(problem)
+        warn(f"skipped {problem}")
+
+    gc.disable()  # the collector would walk a large cluster again and again while it loads
+    try:
+        with progress("Reading the cluster"):
+            cluster = Cluster(
+                read_dump(args.snapshot, skip) if args.snapshot else _read_live(args.kubeconfig, policy, skip)
+            )
+        gc.freeze()
+    finally:
+        gc.enable()
+    if skipped:
+        warn(f"skipped {count(len(skipped), 'malformed object')} in all")
+    _check_complete(policy, cluster, policy.origin)
+    return cluster
+
+
+def _check_complete(policy: Policy, cluster: Cluster, origin: str) -> None:
+    for rule in policy.rules:
+        if priority_threshold(cluster, rule) is None:
+            name = rule.evictor.priority_threshold.name
+            raise InputError(f"{origin}: priorityThreshold.name: the cluster has no PriorityClass {name!r}")
+    if strays := sum(1 for pod in cluster.pods.values() if pod.node and pod.node not in cluster.nodes):
+        warn(f"not judged: {count(strays, 'pod')} on nodes that were not listed")
+
+
+def _read_live(kubeconfig: str | None, policy: Policy, skip: Callable[[str], None]) -> list[AnyObject]:
+    import anyio
+
+    from unseat.kube.api import connect
+    from unseat_watcher.reflector import list_all
+    from unseat_watcher.usage import poll_once
+
+    async def read() -> list[AnyObject]:
+        async with connect(kubeconfig) as api:
+            objects = [item for kind in KINDS.values() for item in (await list_all(api, kind, skip))[0]]
+            return [*objects, *await poll_once(api, policy, objects, warn)]
+
+    return anyio.run(read)

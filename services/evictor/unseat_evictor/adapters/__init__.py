@@ -1,0 +1,1 @@
+"""Everything that talks to the API server, NATS, the log or Prometheus."""

@@ -1,0 +1,122 @@
+"""The evictor's Prometheus metrics. Those named `descheduler_` are kubernetes-sigs/descheduler's, with its labels."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+
+from prometheus_client import REGISTRY, Counter, Histogram, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
+from prometheus_client.registry import Collector
+
+from unseat.messages import Decision, EvictorStatus
+from unseat.text import plain
+from unseat_evictor.checks.brakes import BRAKES
+
+MOST_SERIES = 2000
+_STATUS_SECONDS = 15
+_LIMITS = {"Total": "a descheduling cycle", "PerNode": "node", "PerNamespace": "namespace"}
+_API_ERRORS = ("denied", "forbidden", "refused", "throttled", "pdb-refused", "api-error")
+
+
+class _Tally(Collector):
+    """A counter whose labels name nodes or workloads, which come and go. The series longest unchanged make way."""
+
+    def __init__(self, name: str, purpose: str, labels: tuple[str, ...], bare_too: bool = False) -> None:
+        self._name, self._purpose, self._labels, self._bare_too = name, purpose, labels, bare_too
+        self._counts: OrderedDict[tuple[str, ...], int] = OrderedDict()
+        REGISTRY.register(self)
+
+    def add(self, *values: str) -> None:
+        key = tuple(map(plain, values))
+        self._counts[key] = self._counts.pop(key, 0) + 1
+        if len(self._counts) > MOST_SERIES:
+            self._counts.popitem(last=False)
+
+    def collect(self) -> Iterator[Metric]:
+        for kind in (CounterMetricFamily, UnknownMetricFamily)[: 1 + self._bare_too]:  # only a counter gets `_total`
+            family = kind(self._name, self._purpose, labels=self._labels)
+            for key, count in self._counts.items():
+                family.add_metric(key, count)
+            yield family
+
+
+class _Status(Collector):
+    """A deposed leader must not go on reporting what it last knew."""
+
+    def __init__(self) -> None:
+        self.latest: EvictorStatus | None = None
+        REGISTRY.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        status = self.latest if self.latest and time.time() - self.latest.time < _STATUS_SECONDS else None
+        moves = status.moves if status else 0
+        yield GaugeMetricFamily("unseat_open_moves", "Moves whose replacement is not ready yet", moves)
+        brakes = GaugeMetricFamily("unseat_brake", "1 while a brake is on", labels=["brake"])
+        for name in BRAKES:
+            brakes.add_metric([name.removeprefix("brake-")], status is not None and name in status.brakes)
+        yield brakes
+        if status is None:
+            return
+        yield GaugeMetricFamily("unseat_lag_seconds", "From the watcher's seeing an event to our reading", status.lag)
+        yield GaugeMetricFamily("unseat_planners", "Planners that are heard", len(status.planners))
+        yield GaugeMetricFamily("unseat_held_nodes", "Nodes that bear our hold taint", len(status.held))
+        yield GaugeMetricFamily("unseat_paused", "1 while evictions are paused", status.paused)
+        waiting = GaugeMetricFamily("unseat_waiting_intents", "Pods that wait to be evicted", labels=["reason"])
+        for reason, pods in status.waiting.items():
+            waiting.add_metric([plain(reason)], pods)
+        yield waiting
+
+
+_EVICTED = _Tally(
+    "descheduler_pods_evicted",
+    "Evictions and failures to evict",
+    ("result", "strategy", "profile", "namespace", "node"),
+    bare_too=True,
+)
+_OUTCOMES = _Tally("unseat_outcomes", "Finished moves", ("namespace", "workload", "outcome"))
+_DECISIONS = _Tally(
+    "unseat_decisions",
+    "Changed verdicts, evictions and outcomes",
+    ("verdict", "reason", "profile", "strategy", "dry_run"),
+)
+_LANDINGS = Counter(
+    "unseat_landings", "Finished moves, by whether the replacement went to the likeliest node", ["predicted"]
+)
+_REACTION = Histogram(
+    "unseat_reaction_seconds",
+    "From what caused an eviction to the eviction, with any settling and waiting",
+    buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 11, 15, 30, 60, 130, 310, 900, 3600),
+)
+_STATUS = _Status()
+
+
+def count(decision: Decision) -> None:
+    namespace, dry_run = decision.pod.partition("/")[0], str(decision.dry_run).lower()
+    _DECISIONS.add(decision.verdict, decision.reason, decision.profile, decision.strategy, dry_run)
+    if decision.dry_run:
+        return
+    if result := _result(decision):
+        _EVICTED.add(result, decision.strategy, decision.profile, namespace, decision.node)
+    if decision.verdict == "evict" and decision.trigger:
+        _REACTION.observe(max(0, decision.time - decision.trigger.time))  # the clocks are two machines'
+    if decision.verdict in ("moved", "futile"):
+        _OUTCOMES.add(namespace, decision.workload, decision.verdict)
+        if decision.target and decision.landed:
+            _LANDINGS.labels(str(decision.target == decision.landed).lower()).inc()
+
+
+def _result(decision: Decision) -> str | None:
+    if decision.verdict not in ("evict", "wait"):
+        return None
+    if decision.reason == "background":
+        return "background"
+    if decision.verdict == "evict":
+        return "success"
+    if decision.reason == "limit":
+        per = next((per for name, per in _LIMITS.items() if f"maxNoOfPodsToEvict{name}" in decision.detail), "node")
+        return f"maximum number of evicted pods per {per} reached"
+    return "error" if decision.reason in _API_ERRORS else None
+
+
+def observe(status: EvictorStatus) -> None:
+    _STATUS.latest = status

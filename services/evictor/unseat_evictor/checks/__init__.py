@@ -1,0 +1,1 @@
+"""The checks that an intent must pass before its pod is evicted."""

@@ -1,0 +1,1 @@
+"""Decides what the evictor does next, without I/O."""

@@ -1,0 +1,1 @@
+"""Follows each move, and each group of moves, from the intent to the outcome."""

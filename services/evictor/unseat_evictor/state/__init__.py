@@ -1,0 +1,1 @@
+"""The evictor's data: its configuration, its records, the planners' plans, and API replies."""

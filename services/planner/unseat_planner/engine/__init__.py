@@ -1,0 +1,1 @@
+"""Decides which scopes to evaluate after a change, and which planner does so."""

@@ -1,0 +1,1 @@
+"""Chooses which pods to evict for a strategy's violations."""

@@ -1,0 +1,133 @@
+"""Whether evicting one pod is worth it, given where its replacement would land."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from unseat.cluster.workloads import needs_a_node
+from unseat.model import Node, Pod
+from unseat.protections import Refusal
+from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.layout import Layout
+from unseat_planner.strategies.base import Need, Strategy, Violation
+from unseat_planner.view.view import NODES_NAMED, View
+
+_CONFIDENCE = {Need.RELIEF: 0.5, Need.GAIN: 0.9}
+_SINGULAR = {"are": "is", "do": "does", "have": "has", "lack": "lacks"}
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    layout: Layout  # after the move
+    target: str | None = None
+    room: tuple[str, ...] = ()
+    gain: float = 0  # the excess it is expected to remove, over all strategies
+
+
+@dataclass(frozen=True)
+class PlacementEvaluator:
+    view: View
+    strategy: Strategy[Any]
+    scope: Hashable
+    seats: Pod | None = None  # the pending pod that takes the room which is made
+
+    def decides(self, objection: Violation) -> bool:
+        """Whether the landing matters to the verdict."""
+        wants_room = objection.need is not Need.NOTHING or self.strategy.rule.evictor.node_fit
+        return objection.need is Need.GAIN or (wants_room and needs_a_node(objection.pod))
+
+    def assess(self, layout: Layout, objection: Violation) -> Placement | None:
+        pod = objection.pod
+        if not needs_a_node(pod):
+            return None if objection.need is Need.GAIN else Placement(layout.leave(pod))
+        forecast = self.view.forecast(layout, pod)
+        if not self.decides(objection):
+            return _landing(forecast, forecast.likeliest)
+        if self._stuck_sibling(pod):
+            return None
+        if not (others := self.view.other_nodes(self.strategy.rule, pod, forecast)):
+            return _landing(forecast, None) if self.strategy.may_leave_pending(self.view, pod, forecast) else None
+        if objection.need not in _CONFIDENCE:
+            return _landing(forecast, forecast.likeliest, others)
+        outcomes = [
+            (node, chance, self._gain(layout, objection, forecast, node)) for node, chance in forecast.landings()
+        ]
+        helpful = [(node.name, chance, gain) for node, chance, gain in outcomes if isinstance(gain, int)]
+        if round(sum(chance for _, chance, _ in helpful), 6) < _CONFIDENCE[objection.need]:
+            return None
+        names = [name for name, _, _ in helpful[:NODES_NAMED]]
+        return _landing(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
+
+    def _gain(self, layout: Layout, objection: Violation, forecast: Forecast, node: Node) -> int | str:
+        """How much excess this landing removes, or else why it does not help."""
+        view, pod = self.view, objection.pod
+        if node.name == pod.node:
+            return "are where it runs now"
+        if not is_welcoming(node):
+            return "are not ready, or marked for scale-down"
+        if refusal := self.strategy.unfit(view, layout, pod, node):
+            return refusal
+        if self.seats:
+            layout = layout.remember(
+                ("seated", self.seats.uid, pod.node), partial(layout.book, replace(self.seats, node=pod.node))
+            )
+        if self.strategy.shift(view, layout, pod, forecast, node, self.scope) >= 0:
+            return "would be no better"
+        if objection.need is not Need.GAIN:
+            return 1
+        gain = 0
+        for strategy in self.strategy.enabled:
+            shift = strategy.shift(view, layout, pod, forecast, node)
+            if shift > 0:
+                return f"would upset {strategy.rule.strategy}"
+            gain -= shift
+        return gain
+
+    def _stuck_sibling(self, pod: Pod) -> Pod | None:
+        """If the scheduler has refused a pod just like the replacement, its word counts for more than our model's."""
+        stuck = (
+            other
+            for other in self.view.cluster.on_node[""]
+            if (other.owner_uid, other.template, other.claims) == (pod.owner_uid, pod.template, pod.claims)
+            and other.unschedulable
+        )
+        return min(stuck, key=lambda other: other.name, default=None)
+
+    def explain(self, layout: Layout, objection: Violation) -> Refusal:
+        """Why `assess` found no prospect, in the scheduler's manner."""
+        pod = objection.pod
+        if not needs_a_node(pod):
+            return Refusal("no-gain", "it would not be replaced on another node")
+        forecast = self.view.forecast(layout, pod)
+        others = self.view.other_nodes(self.strategy.rule, pod, forecast)
+        if others and (sibling := self._stuck_sibling(pod)):
+            return Refusal("no-room", f"the scheduler has found no node for its sibling {sibling.name}")
+        tally, helpful = Counter(forecast.refusals), 0
+        for site in forecast.sites:
+            if not others and site.welcoming and site.node.name != pod.node:
+                outcome: int | str = "are outside DefaultEvictor's nodeSelector"
+            else:
+                outcome = self._gain(layout, objection, forecast, site.node)
+            if isinstance(outcome, int):
+                helpful += len(site.names)
+            else:
+                tally[outcome] += len(site.names)
+        counted = ", ".join(_count(times, what) for what, times in sorted(tally.items(), key=lambda e: (-e[1], e[0])))
+        head = f"{helpful} of {len(self.view.cluster.nodes)} nodes help{'s' if helpful == 1 else ''}"
+        if helpful:
+            head += ", and the scheduler is too likely to pick another"
+        return Refusal("no-gain" if others else "no-room", f"{head}: {counted}" if counted else head)
+
+
+def _landing(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Placement:
+    return Placement(forecast.landed_on(target), target, tuple(room), gain)
+
+
+def _count(times: int, predicate: str) -> str:
+    verb, _, rest = predicate.partition(" ")
+    return f"{times} {_SINGULAR.get(verb, verb) if times == 1 else verb} {rest}"

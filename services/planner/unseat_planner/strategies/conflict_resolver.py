@@ -1,0 +1,119 @@
+"""Which parties leave, so that a set of anti-affinity conflicts ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from unseat.cluster.workloads import needs_a_node
+from unseat.model import Pod
+from unseat.policy.rules import Rule
+from unseat.scheduling.layout import Layout
+from unseat_planner.strategies.base import Strategy
+from unseat_planner.strategies.vertex_cover import Graph, cheapest_cover, components
+from unseat_planner.view.preference import is_sole_ready, upstream_order
+from unseat_planner.view.view import View
+
+_MOST_FORECASTS = 100  # further parties are presumed to have somewhere to go, until their turn comes
+_COVERS_TRIED = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Party:
+    """A pod that some profile may evict."""
+
+    pod: Pod
+    rule: Rule
+    nodes: int | None  # how many other nodes would take it, up to a few; None if that is not asked
+    shift: int  # in the excess of all strategies, at the likeliest landing
+    has_budget: bool  # now, after the victims chosen so far
+    budget_will_return: bool
+
+
+class ConflictResolver:
+    def __init__(self, view: View, strategies: Sequence[Strategy[Any]]) -> None:
+        """`strategies` are anti-affinity's, one for each profile. They share one answer."""
+        self._view, self._strategies = view, strategies
+        self._forecasts = 0
+
+    def resolve(self, graph: Graph) -> list[str]:
+        """The victims in the order in which they should go, and one party of each conflict that cannot be ended."""
+        reported: list[str] = []
+        layout = self._view.queued()
+        for part in components(graph):
+            pods = [self._view.cluster.pods[uid] for uid in sorted(part)]
+            parties = {pod.uid: party for pod in pods if (party := self._party(layout, pod))}
+            victims, layout = self._choose(layout, part, parties)
+            # A party that every profile's arguments leave out is never reported, so prefer the other.
+            silence = {pod.uid: 1 if self._is_reportable(pod) else len(part) for pod in pods}
+            reported += [*victims, *sorted(cheapest_cover(_within(part, part.keys() - parties.keys()), silence))]
+        return reported
+
+    def _is_reportable(self, pod: Pod) -> bool:
+        return any(each.applies(pod, self._view.cluster.nodes[pod.node]) for each in self._strategies)
+
+    def _party(self, layout: Layout, pod: Pod) -> _Party | None:
+        view, queued = self._view, self._view.queued()
+        view.note_replicas(pod)
+        rule = next((each.rule for each in self._strategies if not view.protection(each.rule, pod)), None)
+        if rule is None:
+            return None
+        nodes, shift = None, 0
+        if needs_a_node(pod) and self._forecasts < _MOST_FORECASTS:
+            self._forecasts += 1
+            forecast = view.forecast(queued, pod)
+            nodes = len(view.other_nodes(rule, pod, forecast))
+            for site in forecast.sites[:1]:
+                shift = sum(each.shift(view, queued, pod, forecast, site.node) for each in self._strategies[0].enabled)
+        if rule.evictor.node_fit and nodes == 0:
+            return None
+        has_budget, budgets = view.has_budget(pod, layout), view.cluster.budgets_of(pod)
+        spent_by_us = any(each in view.cluster.budgets_of(move.pod) for each in budgets for move in view.moves.values())
+        return _Party(pod, rule, nodes, shift, has_budget, has_budget or spent_by_us or view.has_budget(pod, queued))
+
+    def _choose(self, layout: Layout, graph: Graph, parties: dict[str, _Party]) -> tuple[list[str], Layout]:
+        """Victims that each fit alone may not fit together. Then those left over are priced as having no node."""
+        forced = {uid for uid in parties if not graph[uid] <= parties.keys()}
+        choices, tries, priced = _within(graph, parties.keys() - forced), [], parties
+        for _ in range(_COVERS_TRIED):
+            cover = forced | cheapest_cover(choices, self._costs(priced))
+            victims = sorted(cover, key=lambda uid: (parties[uid].nodes or 0, upstream_order(parties[uid].pod)))
+            after, stranded = self._seat(layout, [parties[uid] for uid in victims])
+            tries.append((len(stranded), victims, after))
+            if all(priced[uid].nodes == 0 for uid in stranded):
+                break
+            priced = priced | {uid: replace(parties[uid], nodes=0) for uid in stranded}
+        return min(tries, key=lambda each: each[0])[1:]
+
+    def _seat(self, layout: Layout, victims: list[_Party]) -> tuple[Layout, list[str]]:
+        stranded = []
+        for party in victims:
+            if party.nodes is None:
+                layout = layout.leave(party.pod)
+                continue
+            forecast = self._view.forecast(layout, party.pod)
+            layout = forecast.landed_on(forecast.likeliest)
+            if not self._view.other_nodes(party.rule, party.pod, forecast):
+                stranded.append(party.pod.uid)
+        return layout, stranded
+
+    def _costs(self, parties: dict[str, _Party]) -> dict[str, int]:
+        """Each concern outweighs all that follow it, summed over all pods."""
+        shifts = sorted({each.shift for each in parties.values()})
+        base = (len(parties) + 1) ** 2
+        costs = {}
+        for place, each in enumerate(sorted(parties.values(), key=lambda each: upstream_order(each.pod))):
+            concerns = (
+                each.nodes == 0,
+                not each.budget_will_return,
+                1,
+                is_sole_ready(self._view, each.pod),
+                not each.has_budget,
+                shifts.index(each.shift),
+                place,
+            )
+            costs[each.pod.uid] = sum(concern * base**power for power, concern in enumerate(reversed(concerns)))
+        return costs
+
+
+def _within(graph: Graph, vertices: set[str]) -> Graph:
+    return {vertex: graph[vertex] & vertices for vertex in vertices}

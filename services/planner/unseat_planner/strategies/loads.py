@@ -1,0 +1,108 @@
+"""Which nodes are under and over their thresholds, kept up to date by looking only at those that changed."""
+
+from bisect import bisect_left, insort
+
+from unseat.cluster.state import Cluster
+from unseat.model import Node
+from unseat.selectors import Selector
+from unseat.utilization import Amounts, Meter, Percents
+
+_PRECISION = 10**9  # percentages are summed as whole numbers, so that the mean does not depend on history
+
+
+class Loads:
+    def __init__(
+        self, cluster: Cluster, meter: Meter, nodes: Selector, low: Percents, high: Percents, deviation: bool
+    ) -> None:
+        """With `deviation`, the thresholds are distances from the mean."""
+        self.cluster, self.meter, self._nodes = cluster, meter, nodes
+        self._stated, self._deviation = (low, high), deviation
+        self.measured = 0  # nodes looked at, which is the measure of work done
+        self._reset()
+
+    def _reset(self) -> None:
+        self.low, self.high = self._stated
+        self.used: dict[str, Amounts] = {}
+        self.under: set[str] = set()
+        self.over: set[str] = set()
+        self.sampled_at: dict[str, float] = {}  # 0 for a node without a sample
+        self._percents: dict[str, Percents] = {}
+        self._means: dict[str, tuple[int, ...]] = {}  # the places of the resources that a node has
+        self._ranked: list[list[tuple[float, str]]] = [[] for _ in self.meter.resources]
+        self._sums, self._counts = [0] * len(self.low), [0] * len(self.low)
+        self._tick = -1
+
+    def refresh(self) -> None:
+        changes = self.cluster.node_indexes.changes
+        if self._tick == changes.tick:
+            return
+        if (stale := changes.since(self._tick)) is None:
+            self._reset()
+            stale = list(self.cluster.nodes)
+        self._tick = changes.tick
+        for name in stale:
+            self._measure(name)
+        for name in {*stale, *self._follow_mean()}:
+            self.measured += 1
+            percents = self._percents.get(name)
+            under = percents is not None and self.is_under(percents)
+            (self.under.add if under else self.under.discard)(name)
+            (self.over.add if percents and not under and self.is_over(percents) else self.over.discard)(name)
+
+    def is_under(self, percents: Percents) -> bool:
+        return all(each <= bound for each, bound in zip(percents, self.low, strict=True))
+
+    def is_over(self, percents: Percents) -> bool:
+        return any(each > bound for each, bound in zip(percents, self.high, strict=True))
+
+    def _measure(self, name: str) -> None:
+        self._tally(name, -1)
+        for table in (self.used, self._percents, self._means, self.sampled_at):
+            table.pop(name, None)
+        node = self.cluster.nodes.get(name)
+        if node and node.ready and self._nodes.matches(node.labels):
+            self._add(node)
+
+    def _add(self, node: Node) -> None:
+        name, meter = node.name, self.meter
+        if meter.source:
+            sample = meter.sample(self.cluster, name)
+            self.sampled_at[name] = sample.time if sample else 0
+        if (used := meter.node(self.cluster, name)) is not None:
+            self.used[name], self._percents[name] = used, meter.percents(node, used)
+            if self._deviation:
+                self._means[name] = tuple(place for place, total in enumerate(meter.capacity(node)) if total)
+                self._tally(name, 1)
+
+    def _tally(self, name: str, sign: int) -> None:
+        if name not in self._means:
+            return
+        for place, percent in enumerate(self._percents[name]):
+            ranked = self._ranked[place]
+            if sign > 0:
+                insort(ranked, (percent, name))
+            else:
+                del ranked[bisect_left(ranked, (percent, name))]
+            if place in self._means[name]:
+                self._sums[place] += sign * round(percent * _PRECISION)
+                self._counts[place] += sign
+
+    def _follow_mean(self) -> list[str]:
+        """Moves the thresholds, and returns the nodes that one of them has passed."""
+        if not self._deviation:
+            return []
+        means = [total / (count or 1) / _PRECISION for total, count in zip(self._sums, self._counts, strict=True)]
+        earlier = self.low, self.high
+        self.low, self.high = (
+            tuple(
+                round(min(100, max(0, mean + sign * distance)), 7) for mean, distance in zip(means, side, strict=True)
+            )
+            for sign, side in zip((-1, 1), self._stated, strict=True)
+        )
+        passed = []
+        for before, after in zip(earlier, (self.low, self.high), strict=True):
+            for ranked, *bounds in zip(self._ranked, before, after, strict=True):
+                # A node that is exactly on a threshold is below it, and every name sorts before this one.
+                first, last = (bisect_left(ranked, (bound, "\U0010ffff")) for bound in sorted(bounds))
+                passed += [name for _, name in ranked[first:last]]
+        return passed

@@ -1,0 +1,1 @@
+"""Read access to the cluster that records what each evaluation depends on."""

@@ -1,0 +1,197 @@
+"""What strategies see of the cluster at one moment. Every read through it leaves a trace of what to wake them for."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from unseat.budgets import budget_refusal
+from unseat.cluster.node_index import NodeIndex
+from unseat.cluster.spread import spread_rules
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import Health, health, successor, workload_of
+from unseat.messages import Cause, Move
+from unseat.model import Pod
+from unseat.policy.rules import Policy, Rule
+from unseat.protections import Refusal, protection
+from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement
+from unseat.scheduling.layout import Layout
+from unseat.selectors import EVERYTHING
+from unseat_planner.view import dependencies
+
+T = TypeVar("T")
+NODES_NAMED = 8
+RECENT_SECONDS = 900
+_MOST_WAITING_PODS = 50
+
+
+@dataclass(slots=True)
+class Trace:
+    dependencies: set[Hashable] = field(default_factory=set)
+    deadline: float = math.inf
+    clocks: dict[Hashable, float] = field(default_factory=dict)  # since when each violation has lasted
+    held_up: bool = False  # it has intents, and expects the evictor to serve none of them yet
+
+
+class View:
+    def __init__(
+        self,
+        policy: Policy,
+        cluster: Cluster,
+        moves: Mapping[str, Move],
+        now: float,
+        explain: bool,
+        recent: Sequence[tuple[Move, float]] = (),
+    ) -> None:
+        """`recent` are moves that have ended, each with the time."""
+        self._recent = recent
+        self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
+        self.explain = explain  # a person asks: settling is over, and every landing is predicted
+        self.trace = Trace()
+        self.forecasts = 0  # the measure of work done
+        self._clocks: Mapping[Hashable, float] = {}
+        self._shared: dict[Hashable, tuple[Any, Trace]] = {}
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.with_moves(self.cluster, self.moves.values())
+
+    def begin(self, clocks: Mapping[Hashable, float]) -> Trace:
+        self.trace, self._clocks = Trace(), clocks
+        return self.trace
+
+    def note(self, *read: Hashable) -> None:
+        self.trace.dependencies.update(read)
+
+    def reached(self, moment: float) -> bool:
+        if self.now < moment:
+            self.trace.deadline = min(self.trace.deadline, moment)
+        return self.now >= moment
+
+    def settles_at(self, violation: Hashable, settle: float) -> float:
+        """A clock runs for as long as each evaluation asks for it."""
+        since = self.trace.clocks[violation] = self._clocks.get(violation, self.now)
+        return -math.inf if self.explain else since + settle
+
+    def carry(self, key: Hashable) -> float:
+        """A number that lasts like a clock, and is 0 at first."""
+        return self.trace.clocks.setdefault(key, self._clocks.get(key, 0))
+
+    def moves_of(self, cause: Cause) -> list[tuple[Move, float]]:
+        """Its open and recent moves, each with when it ended."""
+        self.note(dependencies.ROOM)
+        recent = [
+            each for each in self._recent if each[0].cause == cause and not self.reached(each[1] + RECENT_SECONDS)
+        ]
+        return recent + [(move, math.inf) for move in self.moves.values() if move.cause == cause and move.displaces]
+
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Computes once for all the scopes of this moment, and leaves the trace with each."""
+        if key not in self._shared:
+            outer, self.trace = self.trace, Trace()
+            self._shared[key] = compute(), self.trace
+            self.trace = outer
+        result: T
+        result, trace = self._shared[key]
+        self.note(*trace.dependencies)
+        self.trace.deadline = min(self.trace.deadline, trace.deadline)
+        return result
+
+    def nodes_by(self, aspect: dependencies.NodeAspect, each: bool) -> NodeIndex:
+        self.note(dependencies.Nodes(aspect, each))
+        return self.cluster.node_indexes.get(aspect, aspect.value)
+
+    def note_replicas(self, pod: Pod) -> None:
+        self.note(dependencies.Replicas(pod.owner_uid), dependencies.Replicas(workload_of(self.cluster, pod).uid))
+
+    def health(self, pod: Pod) -> Health:
+        self.note_replicas(pod)
+        return self.layout.remember(("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving))
+
+    def is_short(self, pod: Pod) -> bool:
+        """Whether its workload has as many replicas unavailable as it may."""
+        state = self.health(pod)
+        return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
+
+    def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
+        self.note(dependencies.PROTECTIONS, dependencies.Host(pod.node))
+        if rule.namespace_labels.requirements or (pod.claims and "PodsWithPVC" in rule.protections):
+            self.note(dependencies.Surroundings(pod.namespace))
+        if "PodsWithoutPDB" in rule.protections:
+            self.note(dependencies.Budgets(pod.namespace))
+
+        def replicas() -> int:
+            self.note_replicas(pod)
+            return self.layout.remember(("replicas", pod.owner_uid), lambda: self._replicas(pod.owner_uid))
+
+        refusal = protection(self.cluster, rule, pod, self.now, replicas)
+        if refusal:
+            self.reached(refusal.until)
+        return refusal
+
+    def _replicas(self, owner: str) -> int:
+        """A move's dip is the evictor's to wait out. It does not make the workload too small."""
+        leaving = self.layout.leaving
+        coming = sum(
+            move.pod.owner_uid == owner and move.needs_room and not move.replacement for move in self.moves.values()
+        )
+        return coming + sum(pod.active and pod.uid not in leaving for pod in self.cluster.owned_by[owner])
+
+    def has_budget(self, pod: Pod, layout: Layout) -> bool:
+        """After the open moves, and the further ones in `layout`."""
+        self.note(dependencies.Budgets(pod.namespace))
+        if self.cluster.budgets_of(pod):
+            self.note(dependencies.ROOM)
+        return not budget_refusal(self.cluster, pod, layout.leaving, layout.leaving - self.layout.leaving)
+
+    def forecast(self, layout: Layout, pod: Pod) -> Forecast:
+        self.note(dependencies.ROOM, dependencies.Nodes(dependencies.Selected(pod.template.rules), True))
+        self.note(*(dependencies.Nodes(rule.domains, True) for rule in spread_rules(pod.namespace, pod.template)))
+        self.note_replicas(pod)
+        self.forecasts += 1
+        scoring, grace = self.policy.settings.scheduler_scoring, self.policy.document.grace_period_seconds
+        return layout.remember(("forecast", pod.uid), lambda: forecast_replacement(layout, pod, scoring, grace))
+
+    def could_return(self, layout: Layout, pod: Pod) -> bool:
+        """Whether its own node would take its replacement, once it has gone."""
+        vacated = forecast_replacement(layout, pod, self.policy.settings.scheduler_scoring, grace_seconds=0)
+        return any(site.node.name == pod.node for site in vacated.sites)
+
+    def other_nodes(self, rule: Rule, pod: Pod, forecast: Forecast) -> list[str]:
+        """A few of the nodes, other than its own, that would take the pod's replacement; the best first."""
+        selector = rule.evictor.node_selector if rule.evictor.node_fit else EVERYTHING
+        names = (name for site in forecast.sites if site.welcoming for name in site.names if name != pod.node)
+        return list(islice((name for name in names if selector.matches(self.cluster.nodes[name].labels)), NODES_NAMED))
+
+    def queued(self) -> Layout:
+        """The layout once the pods that are ahead of any new replacement have been placed."""
+        self.note(dependencies.ROOM)
+        return self._queued
+
+    @cached_property
+    def _queued(self) -> Layout:
+        layout, scoring = self.layout, self.policy.settings.scheduler_scoring
+        unplaceable = set()
+        for pod in waiting_pods(self.cluster, self.moves):
+            kind = (pod.owner_uid, pod.template, pod.claims)
+            if kind not in unplaceable:
+                node = pod.nominated or forecast(layout, pod, scoring).likeliest
+                if not node and (later := layout.vacated()) is not layout:  # no replacement may take that room
+                    node = forecast(later, pod, scoring).likeliest
+                if node:
+                    layout = layout.book(replace(pod, node=node))
+                else:
+                    unplaceable.add(kind)
+        return layout
+
+
+def waiting_pods(cluster: Cluster, moves: Mapping[str, Move]) -> list[Pod]:
+    """Unscheduled pods, and replacements for which no node is booked, in the scheduler's order."""
+    replacements = {move.replacement for move in moves.values()}
+    pods = [pod for pod in cluster.on_node[""] if pod.active and not pod.gated and pod.uid not in replacements]
+    pods += [successor(cluster, move.pod) for move in moves.values() if move.needs_room and not move.target]
+    return sorted(pods, key=lambda pod: (-(pod.template.priority or 0), pod.created, pod.uid))[:_MOST_WAITING_PODS]

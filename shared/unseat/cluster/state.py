@@ -1,0 +1,304 @@
+"""The cluster's objects, with the indexes that keep a question's cost near the size of its answer.
+
+The order within an index depends on history. Whatever decides by order sorts first.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from unseat import model
+from unseat.cluster.node_index import NodeIndexes
+from unseat.cluster.spread import SpreadRule, spread_rules
+from unseat.model import AnyObject, HostPort, Node, Object, Owner, Pod, PodDisruptionBudget, PodTerm
+from unseat.selectors import Selector
+
+K = TypeVar("K")
+V = TypeVar("V", bound=Object)
+_ANY_NAMESPACE = "*"
+_NONE: dict[str, Any] = {}
+
+
+class Index(Generic[K, V]):
+    def __init__(self) -> None:
+        self.groups: dict[K, dict[str, V]] = {}
+
+    def __getitem__(self, key: K) -> Collection[V]:
+        group = self.groups.get(key)
+        return group.values() if group else ()
+
+    def file(self, key: K, item: V, present: bool) -> None:
+        group = self.groups.get(key)
+        if present and group:
+            group[item.uid] = item
+        elif present:
+            self.groups[key] = {item.uid: item}
+        elif group:
+            group.pop(item.uid, None)
+            if not group:
+                del self.groups[key]
+
+
+def _file_within(indexes: dict[str, Index[K, Pod]], namespace: str, key: K, pod: Pod, present: bool) -> None:
+    index = indexes.get(namespace) or indexes.setdefault(namespace, Index())
+    index.file(key, pod, present)
+    if not index.groups:
+        del indexes[namespace]
+
+
+def _keep(pods: dict[str, Pod], pod: Pod, present: bool) -> None:
+    if present:
+        pods[pod.uid] = pod
+    else:
+        pods.pop(pod.uid, None)
+
+
+@dataclass(slots=True)
+class Usage:
+    """What the pods on one node hold."""
+
+    pods: int = 0
+    scored_cpu: int = 0
+    scored_memory: int = 0
+    requests: dict[str, int] = field(default_factory=dict)
+    ports: list[HostPort] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, pods: Iterable[Pod]) -> "Usage":
+        usage = cls()
+        for pod in pods:
+            usage.add(pod, 1)
+        return usage
+
+    def add(self, pod: Pod, sign: int) -> None:
+        if pod.finished:
+            return
+        template, requests = pod.template, self.requests
+        demand = pod.resized or template.demand
+        self.pods += sign
+        self.scored_cpu += sign * demand.scored_cpu
+        self.scored_memory += sign * demand.scored_memory
+        for name, amount in demand.requests:
+            requests[name] = requests.get(name, 0) + sign * amount
+        for port in template.ports:
+            (self.ports.append if sign > 0 else self.ports.remove)(port)
+
+
+class Cluster:
+    def __init__(self, objects: Iterable[AnyObject] = ()) -> None:
+        self.edits = 0
+        self.pods: dict[str, Pod] = {}
+        self.nodes: dict[str, Node] = {}
+        self.owners: dict[str, Owner] = {}
+        self.namespaces: dict[str, model.Namespace] = {}
+        self.claims: dict[str, model.PersistentVolumeClaim] = {}
+        self.volumes: dict[str, model.PersistentVolume] = {}
+        self.priority_classes: dict[str, model.PriorityClass] = {}
+        self.budgets: dict[str, PodDisruptionBudget] = {}
+        self.samples: dict[str, model.Sample] = {}
+        self._tables: dict[type, dict[str, Any]] = {
+            Pod: self.pods,
+            Node: self.nodes,
+            model.ReplicaSet: self.owners,
+            model.StatefulSet: self.owners,
+            model.Namespace: self.namespaces,
+            model.PersistentVolumeClaim: self.claims,
+            model.PersistentVolume: self.volumes,
+            model.PriorityClass: self.priority_classes,
+            PodDisruptionBudget: self.budgets,
+            model.Sample: self.samples,
+        }
+        self.on_node: Index[str, Pod] = Index()  # unscheduled pods are under ""
+        self.owned_by: Index[str, Pod] = Index()
+        self.replica_sets_of: Index[str, Owner] = Index()
+        self.node_indexes = NodeIndexes(self.nodes)
+        self.held: frozenset[str] = frozenset()
+        self.terminating: dict[str, Pod] = {}
+        self.evacuating: dict[str, Pod] = {}  # another controller is moving them in the background
+        self.selector_keys: set[str] = set()  # every label that a term, a constraint or a budget has looked at
+        self._in_namespace: Index[str, Pod] = Index()
+        self._budgets_in: Index[str, PodDisruptionBudget] = Index()
+        self._by_label: dict[str, dict[str, Index[str, Pod]]] = {}  # built for a key when a selector first uses it
+        self._term_bearers: dict[str, Index[PodTerm, Pod]] = {}  # by the namespace that the term looks at
+        self._spread_carriers: dict[str, Index[SpreadRule, Pod]] = {}
+        self._usage: dict[str, Usage] = {}
+        for each in objects:
+            self.apply(each)
+
+    def objects(self) -> Iterator[AnyObject]:
+        for table in {id(table): table for table in self._tables.values()}.values():
+            yield from table.values()
+
+    def apply(self, item: AnyObject, removed: bool = False) -> AnyObject | None:
+        """Stores or removes an object, and returns what was there."""
+        self.edits += 1
+        table, key = self._tables[type(item)], item.key
+        old: AnyObject | None = table.get(key)
+        if not removed and isinstance(item, Pod) and isinstance(old, Pod) and item.stands_like(old):
+            self._swap(old, item)
+            return old
+        if old:
+            del table[key]
+            self._file(old, False)
+        if not removed:
+            table[key] = item
+            self._file(item, True)
+        return old
+
+    def _swap(self, old: Pod, pod: Pod) -> None:
+        """Most changes leave a pod in the same groups, and its node's totals as they were."""
+        uid = pod.uid
+        self.pods[uid] = self.on_node.groups[pod.node][uid] = self.owned_by.groups[pod.owner_uid][uid] = pod
+        self._in_namespace.groups[pod.namespace][uid] = pod
+        for key, index in self._by_label.get(pod.namespace, _NONE).items():
+            before, after = old.labels.get(key), pod.labels.get(key)
+            if before != after and before is not None:
+                index.file(before, old, False)
+            if after is not None:
+                index.file(after, pod, True)
+        self._file_traits(pod, True)
+
+    def _file(self, item: AnyObject, present: bool) -> None:
+        if isinstance(item, Pod):
+            self._file_pod(item, present)
+        elif isinstance(item, Node | model.Sample):
+            self.node_indexes.touch(item.name, itself=isinstance(item, Node))
+            if isinstance(item, Node) and item.held_by is not None:
+                self.held = self.held | {item.name} if present else self.held - {item.name}
+        elif isinstance(item, PodDisruptionBudget):
+            self._budgets_in.file(item.namespace, item, present)
+            self._note_keys(item.selector)
+        elif isinstance(item, Owner) and item.controller:
+            self.replica_sets_of.file(item.controller.uid, item, present)
+
+    def _file_pod(self, pod: Pod, present: bool) -> None:
+        self.on_node.file(pod.node, pod, present)
+        self.owned_by.file(pod.owner_uid, pod, present)
+        self._in_namespace.file(pod.namespace, pod, present)
+        if usage := self._usage.get(pod.node):
+            usage.add(pod, 1 if present else -1)
+            if not usage.pods:
+                del self._usage[pod.node]
+        self.node_indexes.touch(pod.node)
+        self._file_labels(pod, present)
+        if pod.namespace not in self._in_namespace.groups:
+            self._by_label.pop(pod.namespace, None)
+        self._file_traits(pod, present)
+
+    def _file_labels(self, pod: Pod, present: bool) -> None:
+        if indexes := self._by_label.get(pod.namespace):
+            for key, index in indexes.items():
+                if key in pod.labels:
+                    index.file(pod.labels[key], pod, present)
+
+    def _file_traits(self, pod: Pod, present: bool) -> None:
+        template = pod.template
+        if pod.terminating:
+            _keep(self.terminating, pod, present)
+        if pod.annotations or self.evacuating:
+            _keep(self.evacuating, pod, present and pod.evacuating)
+        for term in template.terms:
+            self._note_keys(term.selector)
+            for namespace in (_ANY_NAMESPACE,) if term.namespace_selector else term.namespaces:
+                _file_within(self._term_bearers, namespace, term, pod, present)
+        if template.spread:
+            for rule in spread_rules(pod.namespace, template):
+                self._note_keys(rule.selector)
+                _file_within(self._spread_carriers, pod.namespace, rule, pod, present and pod.active)
+
+    def _note_keys(self, selector: Selector | None) -> None:
+        for requirement in selector.requirements if selector else ():
+            self.selector_keys.add(requirement.key)
+
+    def usage(self, node: str) -> Usage:
+        return self._usage.get(node) or self._usage.setdefault(node, Usage.of(self.on_node[node]))
+
+    def has_sibling_on_its_node(self, pod: Pod) -> bool:
+        if not pod.node:
+            return False
+        uids = self.owned_by.groups.get(pod.owner_uid, _NONE).keys() & self.on_node.groups.get(pod.node, _NONE).keys()
+        uids.discard(pod.uid)
+        return bool(uids) and any(self.pods[uid].active for uid in uids)
+
+    def domain(self, pod: Pod, key: str) -> str | None:
+        node = self.nodes.get(pod.node)
+        return node.labels.get(key) if node else None
+
+    def is_a_domain(self, node: str, key: str) -> bool:
+        """Whether no other node has its value for the key."""
+        index = self.node_indexes.get(("label", key), lambda each: each.labels.get(key))
+        return len(index.groups.get(index.values.get(node), ())) == 1
+
+    def in_namespace(self, namespace: str) -> Collection[Pod]:
+        return self._in_namespace[namespace]
+
+    def select(self, namespace: str, selector: Selector | None, node: str | None = None) -> list[Pod]:
+        """With `node`, only those that are on it."""
+        candidates = self._in_namespace.groups.get(namespace)
+        if selector is None or not candidates:
+            return []
+        for requirement in selector.requirements:
+            if requirement.operator == "In":
+                index = self._label_index(namespace, requirement.key)
+                groups = [index.groups.get(value, _NONE) for value in set(requirement.values)]
+                if sum(map(len, groups)) <= len(candidates):
+                    candidates = groups[0] if len(groups) == 1 else {u: p for group in groups for u, p in group.items()}
+        pods = candidates.values() if node is None else self.among(candidates, node)
+        # Siblings share one copy of their labels, and come in runs.
+        selected, labels, matches = [], None, False
+        for pod in pods:
+            if pod.labels is not labels:
+                labels, matches = pod.labels, selector.matches(pod.labels)
+            if matches:
+                selected.append(pod)
+        return selected
+
+    def among(self, pods: dict[str, Pod], node: str) -> list[Pod]:
+        """Those of the pods that are on the node."""
+        return [pods[uid] for uid in sorted(pods.keys() & self.on_node.groups.get(node, _NONE).keys())]
+
+    def _label_index(self, namespace: str, key: str) -> Index[str, Pod]:
+        indexes = self._by_label.setdefault(namespace, {})
+        if key not in indexes:
+            indexes[key] = Index()
+            for pod in self._in_namespace[namespace]:
+                if key in pod.labels:
+                    indexes[key].file(pod.labels[key], pod, True)
+        return indexes[key]
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        namespace = self.namespaces.get(name)
+        return namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
+
+    def term_selects(self, term: PodTerm, pod: Pod) -> bool:
+        return term.selector is not None and term.selector.matches(pod.labels) and self._looks_at(term, pod.namespace)
+
+    def _looks_at(self, term: PodTerm, namespace: str) -> bool:
+        by_label = term.namespace_selector
+        return namespace in term.namespaces or bool(by_label and by_label.matches(self.namespace_labels(namespace)))
+
+    def selected_by(self, term: PodTerm, node: str | None = None) -> list[Pod]:
+        namespaces = self._in_namespace.groups if term.namespace_selector else term.namespaces
+        return [
+            pod for name in namespaces if self._looks_at(term, name) for pod in self.select(name, term.selector, node)
+        ]
+
+    def terms_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, dict[str, Pod]]]:
+        """Each affinity term that selects the pod, with the pods that bear it."""
+        for namespace in (pod.namespace, _ANY_NAMESPACE):
+            if index := self._term_bearers.get(namespace):
+                yield from (each for each in index.groups.items() if self.term_selects(each[0], pod))
+
+    def spread_rules_in(self, namespace: str) -> dict[SpreadRule, dict[str, Pod]]:
+        """The constraints that active pods carry, with those pods."""
+        index = self._spread_carriers.get(namespace)
+        return index.groups if index else {}
+
+    def all_spread_rules(self) -> list[SpreadRule]:
+        return [rule for index in self._spread_carriers.values() for rule in index.groups]
+
+    def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
+        covering = (
+            each for each in self._budgets_in[pod.namespace] if each.selector and each.selector.matches(pod.labels)
+        )
+        return sorted(covering, key=lambda budget: budget.name)
