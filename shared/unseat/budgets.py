@@ -4,9 +4,7 @@ from collections.abc import Collection
 
 from unseat.cluster.state import Cluster
 from unseat.model import Pod, PodDisruptionBudget
-from unseat.protections import Refusal
-
-SEVERAL_BUDGETS = "several-pdbs"
+from unseat.reasons import Reason, Refusal
 
 
 def budget_refusal(
@@ -18,14 +16,14 @@ def budget_refusal(
         return None
     if len(budgets) > 1:
         names = " and ".join(budget.name for budget in budgets)
-        return Refusal(SEVERAL_BUDGETS, f"the PodDisruptionBudgets {names} cover it, and the API refuses such pods")
+        return Refusal(Reason.SEVERAL_PDBS, f"the PodDisruptionBudgets {names} cover it, and the API refuses such pods")
     budget = budgets[0]
     if not pod.ready and (budget.always_allow_unhealthy or budget.healthy >= budget.desired_healthy > 0):
         return None
     if budget.stale:
-        return Refusal("pdb", f"the status of PodDisruptionBudget {budget.path} is not up to date")
+        return Refusal(Reason.PDB, f"the status of PodDisruptionBudget {budget.path} is not up to date")
     if _left(cluster, budget, gone, uncharged) < 1:
-        return Refusal("pdb", f"PodDisruptionBudget {budget.path} allows no further disruption")
+        return Refusal(Reason.PDB, f"PodDisruptionBudget {budget.path} allows no further disruption")
     return None
 
 

@@ -2,22 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from unseat import wellknown
 from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import SYSTEM_CRITICAL_PRIORITY
 from unseat.policy.rules import Rule
+from unseat.reasons import Reason, Refusal
 from unseat.selectors import Selector, Value
 from unseat.units import format_duration, format_time, parse_duration
-
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    reason: str
-    detail: str
-    until: float = math.inf  # when time alone ends it
 
 
 class UsableNodes(Value, frozen=True):
@@ -42,25 +35,25 @@ def protection(
     """`active_replicas` counts the active pods of the pod's controller."""
     node = cluster.nodes.get(pod.node)
     if node is None or not rule.nodes.matches(node.labels):
-        return Refusal("node-not-selected", "its node is unknown, or outside the policy's nodeSelector")
+        return Refusal(Reason.NODE_NOT_SELECTED, "its node is unknown, or outside the policy's nodeSelector")
     if not rule.covers(pod):
-        return Refusal("not-selected", "the strategy's namespaces or labelSelector leave it out")
+        return Refusal(Reason.NOT_SELECTED, "the strategy's namespaces or labelSelector leave it out")
     refusal = _of_node(cluster, rule, node) or _of_pod(pod, node, now)
     if not refusal and not forces_eviction(pod):
         refusal = _of_kind(cluster, rule, pod) or _of_standing(cluster, rule, pod, now, active_replicas)
     if not refusal and not rule.namespace_labels.matches(cluster.namespace_labels(pod.namespace)):
-        return Refusal("namespace-not-selected", "its namespace does not match namespaceLabelSelector")
+        return Refusal(Reason.NAMESPACE_NOT_SELECTED, "its namespace does not match namespaceLabelSelector")
     return refusal
 
 
 def _of_node(cluster: Cluster, rule: Rule, node: Node) -> Refusal | None:
     if node.draining and not any(taint.named_in(rule.included_taints) for taint in node.drain_taints):
         how = f"has the taint {node.drain_taints[0].key}" if node.drain_taints else "is being deleted"
-        return Refusal("node-draining", f"node {node.name} {how}, so it is another controller's to drain")
+        return Refusal(Reason.NODE_DRAINING, f"node {node.name} {how}, so it is another controller's to drain")
     if not node.ready:
-        return Refusal("node-not-ready", f"node {node.name} is not ready")
+        return Refusal(Reason.NODE_NOT_READY, f"node {node.name} is not ready")
     if not has_second_node(cluster, rule.nodes):
-        return Refusal("single-node", "the policy selects only one ready node")
+        return Refusal(Reason.SINGLE_NODE, "the policy selects only one ready node")
     return None
 
 
@@ -68,19 +61,19 @@ def _of_pod(pod: Pod, node: Node, now: float) -> Refusal | None:
     """What even the `evict` annotation does not override."""
     notes = pod.annotations
     if pod.terminating:
-        return Refusal("terminating", "it is terminating already")
+        return Refusal(Reason.TERMINATING, "it is terminating already")
     if pod.mirrored:
-        return Refusal("static-pod", "it is a static pod, which only its kubelet can remove")
+        return Refusal(Reason.STATIC_POD, "it is a static pod, which only its kubelet can remove")
     if wellknown.EVICT in notes and not forces_eviction(pod):
-        return Refusal("opted-out", f'it is annotated {wellknown.EVICT}: "false"')
+        return Refusal(Reason.OPTED_OUT, f'it is annotated {wellknown.EVICT}: "false"')
     if pod.finished:
         return None
     if (safe := notes.get(wellknown.SAFE_TO_EVICT, "")).lower() in ("false", "on-completion"):
-        return Refusal("opted-out", f'it is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
+        return Refusal(Reason.OPTED_OUT, f'it is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
     for who, annotations, since in (("it", notes, pod.started), (f"node {node.name}", node.annotations, node.created)):
         value = annotations.get(wellknown.DO_NOT_DISRUPT)
         if value is not None and now < (until := _undisturbed_until(value, since)):
-            return Refusal("opted-out", f'{who} is annotated {wellknown.DO_NOT_DISRUPT}: "{value}"', until)
+            return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_DISRUPT}: "{value}"', until)
     return None
 
 
@@ -96,21 +89,21 @@ def _undisturbed_until(value: str, since: float | None) -> float:
 def _of_kind(cluster: Cluster, rule: Rule, pod: Pod) -> Refusal | None:
     on = rule.protections
     if pod.owner is None and ("FailedBarePods" in on or pod.phase != "Failed"):
-        return Refusal("bare-pod", "it has no owner to replace it")
+        return Refusal(Reason.BARE_POD, "it has no owner to replace it")
     if "DaemonSetPods" in on and "DaemonSet" in pod.owner_kinds:
-        return Refusal("daemonset", "it belongs to a DaemonSet")
+        return Refusal(Reason.DAEMONSET, "it belongs to a DaemonSet")
     if "PodsWithLocalStorage" in on and pod.template.local_storage:
-        return Refusal("local-storage", "it has an emptyDir or hostPath volume")
+        return Refusal(Reason.LOCAL_STORAGE, "it has an emptyDir or hostPath volume")
     if "PodsWithResourceClaims" in on and pod.template.resource_claims:
-        return Refusal("resource-claims", "it has resource claims")
+        return Refusal(Reason.RESOURCE_CLAIMS, "it has resource claims")
     if "PodsWithPVC" in on:
         protected = {each.name for each in rule.evictor.pod_protections.config.claims.protected_storage_classes}
         for name in pod.claims:
             claim = cluster.claims.get(f"{pod.namespace}/{name}")
             if not protected or claim is None or claim.storage_class is None or claim.storage_class in protected:
-                return Refusal("pvc", f"it uses the claim {name}")
+                return Refusal(Reason.PVC, f"it uses the claim {name}")
     if "PodsWithoutPDB" in on and not cluster.budgets_of(pod):
-        return Refusal("no-pdb", "no PodDisruptionBudget covers it")
+        return Refusal(Reason.NO_PDB, "no PodDisruptionBudget covers it")
     return None
 
 
@@ -119,23 +112,27 @@ def _of_standing(
 ) -> Refusal | None:
     args = rule.evictor
     if args.no_eviction_policy == "Mandatory" and wellknown.PREFER_NO_EVICTION in pod.annotations:
-        return Refusal("opted-out", f"it is annotated {wellknown.PREFER_NO_EVICTION}")
+        return Refusal(Reason.OPTED_OUT, f"it is annotated {wellknown.PREFER_NO_EVICTION}")
     if "SystemCriticalPods" in rule.protections:
         threshold = priority_threshold(cluster, rule)
         if threshold is None:
-            return Refusal("priority", f"priorityThreshold names the missing class {args.priority_threshold.name}")
+            return Refusal(Reason.PRIORITY, f"priorityThreshold names the missing class {args.priority_threshold.name}")
         if pod.template.priority is not None and pod.template.priority >= threshold:
-            return Refusal("priority", f"its priority, {pod.template.priority}, is not below {threshold}")
+            return Refusal(Reason.PRIORITY, f"its priority, {pod.template.priority}, is not below {threshold}")
     if not rule.evictor_labels.matches(pod.labels):
-        return Refusal("not-selected", "it does not match DefaultEvictor's labelSelector")
+        return Refusal(Reason.NOT_SELECTED, "it does not match DefaultEvictor's labelSelector")
     if args.min_replicas > 1 and pod.owner and active_replicas() < args.min_replicas:
-        return Refusal("min-replicas", f"its controller has fewer active pods than minReplicas, {args.min_replicas}")
+        return Refusal(
+            Reason.MIN_REPLICAS, f"its controller has fewer active pods than minReplicas, {args.min_replicas}"
+        )
     if args.min_pod_age is not None:
         if pod.started is None:
-            return Refusal("min-pod-age", "it has not started, and minPodAge is set")
+            return Refusal(Reason.MIN_POD_AGE, "it has not started, and minPodAge is set")
         if now < (until := pod.started + args.min_pod_age):
             age = format_duration(args.min_pod_age)
-            return Refusal("min-pod-age", f"it is younger than minPodAge, {age}, until {format_time(until)}", until)
+            return Refusal(
+                Reason.MIN_POD_AGE, f"it is younger than minPodAge, {age}, until {format_time(until)}", until
+            )
     return None
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from unseat.messages import Cause, Decision, EvictorStatus, Move, Trigger
 from unseat.model import Condition, Pod
+from unseat.reasons import Reason
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES
 from unseat_cli.commands.explain.stories import Departure, Story, recorded
 from unseat_cli.readers.subjects import parse_subject
@@ -95,11 +96,16 @@ def test_it_needs_a_bus_or_a_policy(unseat):
 
 
 def test_every_reason_in_the_manual_has_a_sentence(examples):
-    section = (examples.parent / "docs/evictor.md").read_text().partition("## Reason codes")[2]
+    section = (examples.parent / "docs/reasons.md").read_text()
     rows = [line.split("|") for line in section.partition("\n| `moved`")[0].splitlines() if line.startswith("|")]
     documented = {code for row in rows for code in re.findall(r"`([-a-z]+)`", row[2])}
     assert len(documented) > 50
     assert documented - CAUSES.keys() - OBSTACLES.keys() == set()
+
+
+def test_every_reason_is_in_the_manual(examples):
+    page = (examples.parent / "docs/reasons.md").read_text()
+    assert [reason for reason in Reason if f"`{reason}`" not in page] == []
 
 
 def test_an_eviction_and_its_outcome():

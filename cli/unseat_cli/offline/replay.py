@@ -12,6 +12,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Cause, Decision, Move, MovesChanged, Plan
 from unseat.model import AnyObject, Pod
 from unseat.policy.rules import Policy
+from unseat.reasons import Reason
 from unseat_evictor.core.preview import preview
 from unseat_evictor.moves.decisions import about_finding
 from unseat_evictor.state.config import EvictorConfig
@@ -29,7 +30,7 @@ def longest_settling(policy: Policy) -> float:
 
 def _reach(decision: Decision | None) -> int:
     """A violation that never outlasts its settling is as good as none."""
-    if decision is None or decision.reason == "settling":
+    if decision is None or decision.reason == Reason.SETTLING:
         return 0
     return _REACH[decision.verdict]
 

@@ -14,6 +14,7 @@ from unseat.kube.api import Api
 from unseat.kube.lease import Lease, is_paused
 from unseat.messages import Event, EvictorStatus, LogMessage, Move, MovesChanged
 from unseat.model import Pod
+from unseat.reasons import Reason
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
 from unseat_evictor.adapters import calls
@@ -156,7 +157,7 @@ class _Session:
         try:
             result, note = await self._check_and_evict(move)
         except Unavailable as error:
-            result, note = Cooldown("api-error", str(error), 5, "namespace"), ""
+            result, note = Cooldown(Reason.API_ERROR, str(error), 5, "namespace"), ""
         del self._confirmations[move.pod.uid]
         self._core.conclude(move.pod.uid, result, time.time(), note)
         self._report()
@@ -170,7 +171,7 @@ class _Session:
         if fresh is None or fresh.uid != move.pod.uid or fresh.terminating:
             return "vanished", ""
         if fresh != move.pod:
-            return Cooldown("stale", "the pod has changed since it was judged", 0.5), ""
+            return Cooldown(Reason.STALE, "the pod has changed since it was judged", 0.5), ""
         # The late reply to a renewal may since have brought older news.
         self._core.paused = self._lease.paused or (lease is not None and is_paused(lease))
         in_time = not self._halted() and time.monotonic() - began < _FRESH_SECONDS

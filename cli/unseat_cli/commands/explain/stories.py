@@ -11,6 +11,7 @@ from unseat.messages import Decision, EvictorStatus, Move, Trigger
 from unseat.model import Pod
 from unseat.policy.rules import Policy
 from unseat.protections import protection
+from unseat.reasons import Reason
 from unseat.units import format_time
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES, OTHERS
 
@@ -101,7 +102,7 @@ def _standing(decisions: Sequence[Decision], status: EvictorStatus | None) -> li
 
 def _add_objections(story: Story, objections: list[Decision], would_evict: str, dated: bool = False) -> None:
     first = objections[0]
-    story.state = "waiting" if first.reason == "background" else _STATES[first.verdict]
+    story.state = "waiting" if first.reason == Reason.BACKGROUND else _STATES[first.verdict]
     story.reason, story.time = first.reason, first.time
     story.decisions = story.decisions or objections
     for each in objections:

@@ -8,10 +8,11 @@ import anyio
 
 from unseat.errors import Unavailable
 from unseat.messages import EvictorStatus
+from unseat.reasons import Reason
 from unseat.units import format_duration
 
 # These end by themselves, and soon. Other reasons end with an open move, or may last for hours, as a budget may.
-_PASSING = ("settling", "rate", "holding", "stale", "throttled", "unchecked")
+_PASSING = (Reason.SETTLING, Reason.RATE, Reason.HOLDING, Reason.STALE, Reason.THROTTLED, "unchecked")
 _QUIET_SECONDS = 3  # a budget's status follows its pods with a delay, and may then let another go
 _START_SECONDS = 180
 _PROGRESS_SECONDS = 10

@@ -8,6 +8,7 @@ from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.messages import Decision
 from unseat.model import OwnerRef
+from unseat.reasons import Reason
 from unseat.text import plain
 
 _NOTE_BYTES = 1024  # the API server's limit
@@ -29,7 +30,7 @@ async def post_events(api: Api, decisions: list[Decision]) -> None:
 
 def events_for(decision: Decision) -> Iterator[dict[str, object]]:
     """One on the pod, and for an eviction one on its workload, which is still there when the pod has gone."""
-    if decision.reason == "background" or decision.dry_run:
+    if decision.reason == Reason.BACKGROUND or decision.dry_run:
         return
     namespace, _, name = decision.pod.partition("/")
     evicted = decision.verdict == "evict"

@@ -9,13 +9,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Unkno
 from prometheus_client.registry import Collector
 
 from unseat.messages import Decision, EvictorStatus
+from unseat.reasons import API_REFUSALS, BRAKES, Reason
 from unseat.text import plain
-from unseat_evictor.checks.brakes import BRAKES
 
 MOST_SERIES = 2000
 _STATUS_SECONDS = 15
 _LIMITS = {"Total": "a descheduling cycle", "PerNode": "node", "PerNamespace": "namespace"}
-_API_ERRORS = ("denied", "forbidden", "refused", "throttled", "pdb-refused", "api-error")
 
 
 class _Tally(Collector):
@@ -108,14 +107,14 @@ def count(decision: Decision) -> None:
 def _result(decision: Decision) -> str | None:
     if decision.verdict not in ("evict", "wait"):
         return None
-    if decision.reason == "background":
+    if decision.reason == Reason.BACKGROUND:
         return "background"
     if decision.verdict == "evict":
         return "success"
-    if decision.reason == "limit":
+    if decision.reason == Reason.LIMIT:
         per = next((per for name, per in _LIMITS.items() if f"maxNoOfPodsToEvict{name}" in decision.detail), "node")
         return f"maximum number of evicted pods per {per} reached"
-    return "error" if decision.reason in _API_ERRORS else None
+    return "error" if decision.reason in (*API_REFUSALS, Reason.API_ERROR) else None
 
 
 def observe(status: EvictorStatus) -> None:

@@ -10,6 +10,7 @@ import anyio
 from unseat.bus import Bus, send
 from unseat.errors import Unavailable
 from unseat.messages import Decision, EvictorStatus
+from unseat.reasons import Reason
 from unseat.runtime.supervision import Wakeup
 from unseat_evictor.adapters import metrics
 
@@ -34,7 +35,7 @@ class Reporter:
         for each in decisions:
             metrics.count(each)
             fields = {name: value for name in _LOGGED if (value := getattr(each, name))}
-            level = logging.WARNING if each.verdict == "futile" or each.reason == "forbidden" else logging.INFO
+            level = logging.WARNING if each.verdict == "futile" or each.reason == Reason.FORBIDDEN else logging.INFO
             log.log(level, "%s%s", "dry run: " if each.dry_run else "", each.verdict, extra={"fields": fields})
             self._unsent.append(each)
             self._bell.ring()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from unseat.bus import Bus
 from unseat.messages import STATUS_RECORDS, Event, EvictorStatus, LogMessage, encode
-from unseat.protections import Refusal
+from unseat.reasons import Refusal
 from unseat.runtime.supervision import Wakeup
 from unseat_evictor.adapters.reporting import Reporter
 from unseat_evictor.state.config import EvictorConfig

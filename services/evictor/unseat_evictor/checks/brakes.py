@@ -1,10 +1,10 @@
 """Reasons to stop evicting across the whole cluster."""
 
 from unseat.cluster.state import Cluster
-from unseat.protections import Refusal
+from unseat.reasons import BRAKES, Refusal
 from unseat_evictor.state.records import Timeouts
 
-NOT_READY, STALLED, CORDONS = BRAKES = ("brake-not-ready", "brake-stalled", "brake-cordons")
+NOT_READY, STALLED, CORDONS = BRAKES
 STALLS = 5
 _STALL_SECONDS = 1800
 

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from unseat.budgets import SEVERAL_BUDGETS, budget_refusal
+from unseat.budgets import budget_refusal
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import Health, health
 from unseat.messages import Finding, Move, Verdict
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
-from unseat.protections import Refusal, forces_eviction, protection
+from unseat.protections import forces_eviction, protection
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.fit import shortage
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
@@ -45,21 +46,25 @@ class Checks:
             return blocked
         finding = intent.finding
         refusal = self._clearing(intent) or self._turn(intent, self.cluster.pods[finding.uid]) or self._in_flight()
-        return ("spare" if refusal.reason == "no-room" and not finding.cordon else "wait", refusal) if refusal else None
+        return (
+            ("spare" if refusal.reason == Reason.NO_ROOM and not finding.cordon else "wait", refusal)
+            if refusal
+            else None
+        )
 
     def _check_alone(self, intent: Intent) -> Blocked | None:
         finding, rule = intent.finding, intent.rule
         pod = self.cluster.pods.get(finding.uid)
         if rule is None or rule.digest != intent.plan.digest:
-            return "wait", Refusal("policy-differs", "the evictor's policy differs from the planner's")
+            return "wait", Refusal(Reason.POLICY_DIFFERS, "the evictor's policy differs from the planner's")
         if pod is None or pod.node != finding.node:
-            return "wait", Refusal("stale", "the pod has changed since it was judged")
+            return "wait", Refusal(Reason.STALE, "the pod has changed since it was judged")
         if refusal := protection(self.cluster, rule, pod, self.now, lambda: rule.evictor.min_replicas):
             return "spare", refusal
         if pod.created > self.terms.created_by:
-            return "spare", Refusal("new-pod", "it was created after this run began")
+            return "spare", Refusal(Reason.NEW_POD, "it was created after this run began")
         if self.terms.background and pod.evacuating:
-            return "wait", Refusal("background", "its controller is moving it in the background")
+            return "wait", Refusal(Reason.BACKGROUND, "its controller is moving it in the background")
         refusal = (
             budget_refusal(self.cluster, pod, self.moves, self._unsent)
             or self._min_replicas(rule, pod)
@@ -68,7 +73,7 @@ class Checks:
             or next((each for each in self.halts if finding.cordon or each.reason != CORDONS), None)
             or self._limits.refusal(intent, [pod])
         )
-        return ("spare" if refusal.reason == SEVERAL_BUDGETS else "wait", refusal) if refusal else None
+        return ("spare" if refusal.reason == Reason.SEVERAL_PDBS else "wait", refusal) if refusal else None
 
     def is_stopped(self, intent: Intent) -> bool:
         pod = self.cluster.pods.get(intent.finding.uid)
@@ -80,7 +85,7 @@ class Checks:
             return None
         clearing = self.records.clearings.rows.get(finding.node)
         if clearing and (clearing.ended or clearing.cause != cause):
-            return Refusal("holds-busy", f"another plan for node {finding.node} has to end first")
+            return Refusal(Reason.HOLDS_BUSY, f"another plan for node {finding.node} has to end first")
         if finding.whole:
             group = [
                 each
@@ -90,14 +95,16 @@ class Checks:
             if not clearing and (refusal := self._whole(intent, group)):
                 return refusal
             if group[0] != finding:  # each landing was predicted after the ones before it
-                return Refusal("queued", f"{group[0].pod} has to go first")
+                return Refusal(Reason.QUEUED, f"{group[0].pod} has to go first")
         return None if clearing else self._new_clearing(intent)
 
     def _whole(self, intent: Intent, group: list[Finding]) -> Refusal | None:
         for other in group:
             if blocked := self._check_alone(Intent(intent.plan, other, intent.rule)):
                 refusal = blocked[1]
-                return Refusal("whole-plan", f"{other.pod} would have to go too, and {refusal.detail}", refusal.until)
+                return Refusal(
+                    Reason.WHOLE_PLAN, f"{other.pod} would have to go too, and {refusal.detail}", refusal.until
+                )
         promised = {uid for each in self.records.clearings if not each.ended for uid in each.planned}
         pods = (self.cluster.pods.get(uid) for uid in sorted(promised - self.moves.keys()))
         own = [self.cluster.pods[each.uid] for each in group]
@@ -106,11 +113,11 @@ class Checks:
     def _new_clearing(self, intent: Intent) -> Refusal | None:
         running = [each for each in self.records.clearings if not each.ended]
         if starting := next((each for each in running if each.cause == intent.plan.cause and not each.victims), None):
-            return Refusal("landing", f"the plan for node {starting.node} has to begin first")
+            return Refusal(Reason.LANDING, f"the plan for node {starting.node} has to begin first")
         if intent.finding.hold and self.cluster.nodes[intent.finding.node].held_by is not None:
-            return Refusal("holds-busy", f"node {intent.finding.node} is still held for something else")
+            return Refusal(Reason.HOLDS_BUSY, f"node {intent.finding.node} is still held for something else")
         if intent.finding.hold and sum(each.hold for each in running) >= MOST_HOLDS:
-            return Refusal("holds-busy", f"{MOST_HOLDS} nodes are held already")
+            return Refusal(Reason.HOLDS_BUSY, f"{MOST_HOLDS} nodes are held already")
         return None
 
     @cached_property
@@ -139,7 +146,7 @@ class Checks:
             floor = min(floor, owner.replicas if owner else active)
         if active < floor or (pod.serving and ready < floor):
             return Refusal(
-                "min-replicas", f"its controller has {ready} of {active} pods ready, and minReplicas is {floor}"
+                Reason.MIN_REPLICAS, f"its controller has {ready} of {active} pods ready, and minReplicas is {floor}"
             )
         return None
 
@@ -149,22 +156,24 @@ class Checks:
         state = self.health(pod)
         if state.desired is None:
             if any(move.pod.owner_uid == pod.owner_uid and not move.pod.finished for move in self.moves.values()):
-                return Refusal("unavailable", "its owner is not watched, so its pods move one at a time")
+                return Refusal(Reason.UNAVAILABLE, "its owner is not watched, so its pods move one at a time")
             if pod.ready and (debt := self.records.debts.rows.get(pod.owner_uid)):
-                return Refusal("unavailable", f"its workload is not yet back to {debt.ready} ready pods", debt.until)
+                return Refusal(
+                    Reason.UNAVAILABLE, f"its workload is not yet back to {debt.ready} ready pods", debt.until
+                )
         allowed = self.terms.policy.settings.max_unavailable_per_workload.of(state.size)
         if pod.ready and state.unavailable >= allowed:
             detail = (
                 f"its workload has {state.unavailable} of {state.size} replicas unavailable, and may have {allowed}"
             )
-            return Refusal("unavailable", detail)
+            return Refusal(Reason.UNAVAILABLE, detail)
         return None
 
     def _backoff(self, intent: Intent) -> Refusal | None:
         history = self.records.histories.rows.get(intent.plan.cause)
         if history and self.now < history.until:
             return Refusal(
-                "backoff", f"{history.why}, so it backs off until {format_time(history.until)}", history.until
+                Reason.BACKOFF, f"{history.why}, so it backs off until {format_time(history.until)}", history.until
             )
         return None
 
@@ -172,11 +181,13 @@ class Checks:
     def halts(self) -> list[Refusal]:
         settings, halts = self.terms.policy.settings, []
         if settings.paused or self.paused:
-            halts.append(Refusal("paused", f"evictions are paused by the {'policy' if settings.paused else 'Lease'}"))
+            halts.append(
+                Refusal(Reason.PAUSED, f"evictions are paused by the {'policy' if settings.paused else 'Lease'}")
+            )
         opens = min((window.opens(self.now) for window in settings.windows), default=self.now)
         if opens > self.now:
             when = f"the next opens at {format_time(opens)}" if opens < math.inf else "none will open"
-            halts.append(Refusal("window", f"no window is open; {when}", opens))
+            halts.append(Refusal(Reason.WINDOW, f"no window is open; {when}", opens))
         return halts + brakes(self.cluster, self.records.stalls.rows.get(None), self.now)
 
     @cached_property
@@ -189,17 +200,17 @@ class Checks:
     def _turn(self, intent: Intent, pod: Pod) -> Refusal | None:
         """What open moves have a prior claim to."""
         if intent.finding.room and not self.target(intent.finding, pod):
-            return Refusal("no-room", "other moves have claimed the room for its replacement")
+            return Refusal(Reason.NO_ROOM, "other moves have claimed the room for its replacement")
         own = self.records.moves.rows.get(pod.uid)
         retrying = own is not None and (own.state == "retry" or own.attempt > 1)
         for move in self.moves.values():
             related = move.cause == intent.plan.cause or move.pod.owner_uid == pod.owner_uid
             if related and move.state in ("unsure", "retry") and not retrying:
-                return Refusal("unconfirmed", f"the eviction of {move.pod.name} has to be settled first")
+                return Refusal(Reason.UNCONFIRMED, f"the eviction of {move.pod.name} has to be settled first")
             # A forecast is surest when no other replacement is on its way to the scheduler.
             until = math.inf if related else move.opened + _BINDING_SECONDS
             if intent.plan.balancing and move.needs_room and self.now < until:
-                return Refusal("landing", f"the replacement of {move.pod.name} has to land first", until)
+                return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to land first", until)
         return None
 
     @cached_property
@@ -219,7 +230,7 @@ class Checks:
     def _in_flight(self) -> Refusal | None:
         most = self.terms.policy.settings.max_in_flight or min(max(len(self.cluster.nodes) // 10, 5), 100)
         if len(self.moves) >= most:
-            return Refusal("in-flight", f"maxInFlight allows {most} open moves")
+            return Refusal(Reason.IN_FLIGHT, f"maxInFlight allows {most} open moves")
         return None
 
 
@@ -236,7 +247,9 @@ class Rate:
     def refusal(self, now: float, ahead: int = 0) -> Blocked | None:
         """`ahead` evictions are about to take their tokens first."""
         if (short := self._debt(now) + ahead + 1 - self._burst) > 0:
-            return "wait", Refusal("rate", "evictionsPerSecond and burst are used up", now + short * self._interval)
+            return "wait", Refusal(
+                Reason.RATE, "evictionsPerSecond and burst are used up", now + short * self._interval
+            )
         return None
 
     def spend(self, now: float) -> None:

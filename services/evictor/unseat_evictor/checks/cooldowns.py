@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from unseat.model import Pod, PodDisruptionBudget
-from unseat.protections import Refusal
+from unseat.reasons import Refusal
 from unseat_evictor.checks.checks import Blocked
 from unseat_evictor.state.replies import Cooldown
 

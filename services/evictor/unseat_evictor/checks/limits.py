@@ -7,7 +7,7 @@ from functools import cached_property
 from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.policy.document import Document
-from unseat.protections import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.units import format_duration
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.records import Eviction
@@ -60,5 +60,5 @@ class Limits:
         for key, count in needed.items():
             if (limit := limits[key[0]]) is not None and self._spent[key] + reserved[key] + count > limit:
                 how = "is used up" if count == 1 else f"does not leave the {count} that have to go together"
-                return Refusal("limit", f"{key[0]}, {limit} in {format_duration(self._window)}, {how}")
+                return Refusal(Reason.LIMIT, f"{key[0]}, {limit} in {format_duration(self._window)}, {how}")
         return None

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from unseat.cluster.state import Cluster
 from unseat.messages import Cause, Decision, Move, Plan
 from unseat.model import Node, Pod
-from unseat.protections import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_evictor.checks.checks import PACING, Blocked, Checks, Rate
 from unseat_evictor.checks.cooldowns import Budgets, Cooldowns
@@ -32,8 +32,8 @@ from unseat_evictor.state.replies import EVACUATION, Cooldown, Result
 
 _ATTEMPTS = 3
 _SCHEDULER_LAG = 0.25  # the scheduler learns of a hold by a watch of its own
-_RESEND = Cooldown("unconfirmed", "the last eviction did not take effect, and is tried again", 2)
-_FAILING = Cooldown("api-error", f"{_ATTEMPTS} evictions in a row had no effect", 300)
+_RESEND = Cooldown(Reason.UNCONFIRMED, "the last eviction did not take effect, and is tried again", 2)
+_FAILING = Cooldown(Reason.API_ERROR, f"{_ATTEMPTS} evictions in a row had no effect", 300)
 
 
 @dataclass(frozen=True)
@@ -247,7 +247,7 @@ class Core:
         if intent.finding.hold and pod.node in self.records.clearings.rows:
             until = self._hold_seen.get(pod.node, math.inf) + _SCHEDULER_LAG
             if now < until:
-                return "wait", Refusal("holding", f"the hold on node {pod.node} has to take effect first", until)
+                return "wait", Refusal(Reason.HOLDING, f"the hold on node {pod.node} has to take effect first", until)
         return self._rebuffs.check(pod, self.cluster.budgets_of(pod), now)
 
     def _open(self, intent: Intent, now: float) -> Move:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable
 
 from unseat.messages import Cause, Plan
-from unseat.protections import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat_evictor.checks.checks import Blocked
 
 _PATIENCE_SECONDS = 2
@@ -29,7 +29,7 @@ class PlannerFairness:
 
     def refusal(self, plan: Plan, now: float) -> Blocked | None:
         if (holder := self._holder(now)) and holder.planner != plan.planner:
-            return "wait", Refusal("rate", "another planner's move has its turn", self._began + _TURN_SECONDS)
+            return "wait", Refusal(Reason.RATE, "another planner's move has its turn", self._began + _TURN_SECONDS)
         return None
 
     def serve(self, served: Plan, overtaken: Iterable[Plan], now: float) -> None:

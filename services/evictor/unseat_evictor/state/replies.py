@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from unseat.budgets import SEVERAL_BUDGETS
 from unseat.messages import Verdict
+from unseat.reasons import Reason
 
 _LONG = 300
 EVACUATION = "Eviction triggered evacuation"  # KubeVirt's answer when it moves the pod itself
@@ -14,7 +14,7 @@ EVACUATION = "Eviction triggered evacuation"  # KubeVirt's answer when it moves 
 class Cooldown:
     """The pod stays. Nothing within `extent` is tried for `seconds`, or until the pod's budgets change."""
 
-    reason: str
+    reason: Reason
     detail: str
     seconds: float
     extent: Literal["pod", "budget", "namespace", "all"] = "pod"
@@ -34,21 +34,26 @@ def interpret(code: int, message: str, causes: list[str], retry_after: str) -> R
     if code == 404:
         return "vanished"
     if code == 429 and "DisruptionBudget" in causes:
-        return Cooldown("pdb-refused", "the API server found its PodDisruptionBudget used up", _LONG, "budget")
+        return Cooldown(Reason.PDB_REFUSED, "the API server found its PodDisruptionBudget used up", _LONG, "budget")
     if code == 429:
         return Cooldown(
-            "throttled", "the API server asks us to slow down", int(retry_after) if retry_after.isdigit() else 1, "all"
+            Reason.THROTTLED,
+            "the API server asks us to slow down",
+            int(retry_after) if retry_after.isdigit() else 1,
+            "all",
         )
     if code == 500 and "more than one PodDisruptionBudget" in message:
-        return Cooldown(SEVERAL_BUDGETS, "more than one PodDisruptionBudget covers it", _LONG, verdict="spare")
+        return Cooldown(Reason.SEVERAL_PDBS, "more than one PodDisruptionBudget covers it", _LONG, verdict="spare")
     if code == 403 and "NamespaceTerminating" in causes:
-        return Cooldown("namespace-terminating", "its namespace is being deleted", _LONG, "namespace", "spare")
+        return Cooldown(Reason.NAMESPACE_TERMINATING, "its namespace is being deleted", _LONG, "namespace", "spare")
     if code == 403 and "DisruptedPods" in message:
-        return Cooldown("pdb-refused", "its PodDisruptionBudget lists too many unconfirmed evictions", _LONG, "budget")
+        return Cooldown(
+            Reason.PDB_REFUSED, "its PodDisruptionBudget lists too many unconfirmed evictions", _LONG, "budget"
+        )
     if code == 401 or (code == 403 and "cannot create" in message):
-        return Cooldown("forbidden", f"RBAC must allow create on pods/eviction: {message}", 10, "namespace")
+        return Cooldown(Reason.FORBIDDEN, f"RBAC must allow create on pods/eviction: {message}", 10, "namespace")
     if code == 409 or (
         code >= 500 and "failed calling webhook" not in message
     ):  # a changed UID, or a failure halfway: only the pod can tell
         return "unsure"
-    return Cooldown("refused", f"the API server refused ({code}): {message}", _LONG)
+    return Cooldown(Reason.REFUSED, f"the API server refused ({code}): {message}", _LONG)

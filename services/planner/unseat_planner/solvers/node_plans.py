@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from unseat.messages import Finding
 from unseat.model import Pod
-from unseat.protections import Refusal
+from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.search import Search
 from unseat_planner.solvers.victims import QUEUED, Attempt, Planning

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, Pod
-from unseat.protections import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
@@ -102,11 +102,11 @@ class PlacementEvaluator:
         """Why `assess` found no prospect, in the scheduler's manner."""
         pod = objection.pod
         if not needs_a_node(pod):
-            return Refusal("no-gain", "it would not be replaced on another node")
+            return Refusal(Reason.NO_GAIN, "it would not be replaced on another node")
         forecast = self.view.forecast(layout, pod)
         others = self.view.other_nodes(self.strategy.rule, pod, forecast)
         if others and (sibling := self._stuck_sibling(pod)):
-            return Refusal("no-room", f"the scheduler has found no node for its sibling {sibling.name}")
+            return Refusal(Reason.NO_ROOM, f"the scheduler has found no node for its sibling {sibling.name}")
         tally, helpful = Counter(forecast.refusals), 0
         for site in forecast.sites:
             if not others and site.welcoming and site.node.name != pod.node:
@@ -121,7 +121,7 @@ class PlacementEvaluator:
         head = f"{helpful} of {len(self.view.cluster.nodes)} nodes help{'s' if helpful == 1 else ''}"
         if helpful:
             head += ", and the scheduler is too likely to pick another"
-        return Refusal("no-gain" if others else "no-room", f"{head}: {counted}" if counted else head)
+        return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, f"{head}: {counted}" if counted else head)
 
 
 def _landing(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Placement:

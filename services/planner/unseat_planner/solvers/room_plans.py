@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from unseat.cluster.workloads import needs_a_node
 from unseat.messages import Finding
 from unseat.model import Pod
-from unseat.protections import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.node_plans import NodePlanning
@@ -69,8 +69,8 @@ class RoomPlanning(NodePlanning):
             yield self._unseated(pending, f"node {node} will take it after the termination of {', '.join(going)}")
 
     def _unseated(self, pending: Pod, why: str) -> Finding:
-        objection = Violation(pending, "make-room", "the scheduler has found no node for it")
-        return self.finding(objection, "spare", Refusal("no-room", why))
+        objection = Violation(pending, Reason.MAKE_ROOM, "the scheduler has found no node for it")
+        return self.finding(objection, "spare", Refusal(Reason.NO_ROOM, why))
 
     def _seat(self, layout: Layout, vacated: Layout, pending: Pod) -> Attempt:
         view, begun = self.view, self.under_way()

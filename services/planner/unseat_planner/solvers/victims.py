@@ -12,7 +12,7 @@ from typing import Any
 from unseat.cluster.workloads import in_rollout, workload_name, workload_pods
 from unseat.messages import Finding, Verdict
 from unseat.model import Pod
-from unseat.protections import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.fit import volumes_of
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
@@ -27,7 +27,7 @@ _LOOKAHEAD = 10
 _BALANCING_LOOKAHEAD = 3
 _LOOKAHEAD_WHEN_ASKED = 200
 _TRIES_PER_KIND = 8
-QUEUED = Refusal("queued", "it is judged once the moves before it are made")
+QUEUED = Refusal(Reason.QUEUED, "it is judged once the moves before it are made")
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,14 +124,16 @@ class Planning:
 
         def of_workload() -> Refusal | None:
             if pod.owner_kind == "Job":
-                return Refusal("running-job", "balancing leaves running Jobs alone")
+                return Refusal(Reason.RUNNING_JOB, "balancing leaves running Jobs alone")
             if in_rollout(view.cluster, pod):
-                return Refusal("rollout", "its workload is in a rollout, and is judged when that ends")
+                return Refusal(Reason.ROLLOUT, "its workload is in a rollout, and is judged when that ends")
             nodes = (
                 view.cluster.nodes.get(each.node) for each in workload_pods(view.cluster, pod) if not each.finished
             )
             if draining := min((node.name for node in nodes if node and node.draining), default=None):
-                return Refusal("workload-draining", f"another controller is draining its workload from node {draining}")
+                return Refusal(
+                    Reason.WORKLOAD_DRAINING, f"another controller is draining its workload from node {draining}"
+                )
             return None
 
         view.note_replicas(pod)
@@ -168,7 +170,9 @@ class Planning:
         return best
 
     def settling(self, until: float) -> Refusal | None:
-        return None if self.view.reached(until) else Refusal("settling", f"it has to last until {format_time(until)}")
+        return (
+            None if self.view.reached(until) else Refusal(Reason.SETTLING, f"it has to last until {format_time(until)}")
+        )
 
     def _intent(self, objection: Violation, prospect: Placement | None, settles_at: float) -> Finding:
         target = prospect.target if prospect else None

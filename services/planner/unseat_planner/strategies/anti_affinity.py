@@ -11,6 +11,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Pod, PodTerm
 from unseat.policy.plugins import RemovePodsViolatingInterPodAntiAffinity
+from unseat.reasons import Reason
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Strategy, Violation, family, members
 from unseat_planner.strategies.conflict_resolver import ConflictResolver
@@ -74,7 +75,7 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
             if uid in reported and self.applies(pod, view.cluster.nodes[pod.node]):
                 other, key = min(conflicts, key=lambda each: (each[0].uid in reported, each[0].path, each[1]))
                 detail = f"it shares {key}={view.cluster.domain(pod, key)} with {other.path}, against anti-affinity"
-                yield Violation(pod, "anti-affinity", detail, rank=reported.index(uid), settles_at=settles_at)
+                yield Violation(pod, Reason.ANTI_AFFINITY, detail, rank=reported.index(uid), settles_at=settles_at)
 
     def _connected(self, layout: Layout, scope: Hashable) -> Graph:
         graph: Graph = {}

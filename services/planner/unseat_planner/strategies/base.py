@@ -10,6 +10,7 @@ from unseat.messages import Cause, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import Args
 from unseat.policy.rules import Rule
+from unseat.reasons import Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.view.view import View
@@ -29,7 +30,7 @@ class Need(Enum):
 @dataclass(frozen=True, slots=True)
 class Violation:
     pod: Pod
-    reason: str
+    reason: Reason
     detail: str
     need: Need = Need.NOTHING
     cordon: bool = False

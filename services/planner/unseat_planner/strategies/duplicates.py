@@ -7,6 +7,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemoveDuplicates
+from unseat.reasons import Reason
 from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
@@ -58,7 +59,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
             if layout.stays(pod) and self.pressure(view, layout, pod):
                 here = _per_node(layout, pod)[pod.node]
                 detail = f"node {pod.node} runs {here} of its kind, above the even share"
-                yield Violation(pod, "duplicate", detail, Need.GAIN, rank=-here)
+                yield Violation(pod, Reason.DUPLICATE, detail, Need.GAIN, rank=-here)
 
     def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
         """Judged against every node that admits the pod, full or not, so that no prediction is needed."""

@@ -3,6 +3,7 @@
 from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemoveFailedPods
+from unseat.reasons import Reason
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.strategies.status import containers, exit_code, reasons
 from unseat_planner.view.view import View
@@ -25,4 +26,4 @@ class Failed(Strategy[RemoveFailedPods]):
         if not view.reached(pod.created + args.min_pod_lifetime_seconds):
             return None
         why = f" ({', '.join(sorted(found))})" if found else ""
-        return Violation(pod, "failed", f"it has failed{why}", rank=pod.created)
+        return Violation(pod, Reason.FAILED, f"it has failed{why}", rank=pod.created)

@@ -6,6 +6,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import ALL_NODES, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
+from unseat.reasons import Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.utilization import add
@@ -50,7 +51,7 @@ class High(ByUtilization[HighNodeUtilization]):
         if not percents or any(pod.node == node for pod in layout.booked):
             return []
         detail = f"node {node} uses {self.describe(percents, self.loads(view).low, range(len(percents)), 'at most')}"
-        return [Violation(pod, "underused", detail, Need.GAIN) for pod in pods]
+        return [Violation(pod, Reason.UNDERUSED, detail, Need.GAIN) for pod in pods]
 
     def unfit(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if node.name not in self.loads(view).used:

@@ -2,6 +2,7 @@
 
 from unseat.model import Condition, Node, Pod
 from unseat.policy.plugins import ConditionFilter, PodLifeTime
+from unseat.reasons import Reason
 from unseat.units import format_duration
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.strategies.status import containers, exit_code, reasons
@@ -32,7 +33,7 @@ class Lifetime(Strategy[PodLifeTime]):
             if not view.reached(pod.created + args.max_pod_life_time_seconds + 1):
                 return None
             facts.append(f"is older than {format_duration(args.max_pod_life_time_seconds)}")
-        return Violation(pod, "lifetime", f"it {' and '.join(facts)}", rank=pod.created)
+        return Violation(pod, Reason.LIFETIME, f"it {' and '.join(facts)}", rank=pod.created)
 
 
 def _meets(view: View, condition: Condition, wanted: ConditionFilter) -> bool:

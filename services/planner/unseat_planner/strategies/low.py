@@ -7,7 +7,7 @@ from unseat.cluster.workloads import needs_a_node
 from unseat.messages import ALL_NODES, Move
 from unseat.model import SAMPLE_SECONDS, Node, Pod
 from unseat.policy.plugins import LowNodeUtilization
-from unseat.protections import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
@@ -17,7 +17,7 @@ from unseat_planner.strategies.loads import Loads
 from unseat_planner.strategies.utilization import ByUtilization
 from unseat_planner.view.view import View
 
-_REASON = "overloaded"
+_REASON = Reason.OVERLOADED
 
 
 class Low(ByUtilization[LowNodeUtilization]):
@@ -90,13 +90,13 @@ class Low(ByUtilization[LowNodeUtilization]):
             for node in (name, *sorted(loads.sampled_at)):
                 if pods := view.layout.staying_on(node):
                     objection = Violation(min(pods, key=lambda pod: pod.path), _REASON, "its node may be overloaded")
-                    yield objection, Refusal("no-sample", f"node {name} {why}, so no node is judged")
+                    yield objection, Refusal(Reason.NO_SAMPLE, f"node {name} {why}, so no node is judged")
                     return
         elif unsettled := self._unsettled(view):
             view.settles_at("improvable", 0)  # waiting for a sample is no fresh start
             for node in sorted(unsettled & loads.over):
                 for objection in sorted(self.objections_on(view, view.layout, node), key=lambda e: e.pod.path)[:1]:
-                    yield objection, Refusal("no-sample", "its node has not been sampled since the last move")
+                    yield objection, Refusal(Reason.NO_SAMPLE, "its node has not been sampled since the last move")
 
     def objections_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         percents, high = self.percents(view, layout, node), self.loads(view).high

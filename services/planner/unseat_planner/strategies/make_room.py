@@ -6,6 +6,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import MakeRoomForPendingPods
+from unseat.reasons import Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Need, Strategy, Violation, family, members
@@ -30,7 +31,9 @@ class MakeRoom(Strategy[MakeRoomForPendingPods]):
 
     def objections_for(self, pending: Pod, victims: Iterable[Pod]) -> list[Violation]:
         return [
-            Violation(pod, "make-room", f"the pending pod {pending.path} needs its room on node {pod.node}", Need.GAIN)
+            Violation(
+                pod, Reason.MAKE_ROOM, f"the pending pod {pending.path} needs its room on node {pod.node}", Need.GAIN
+            )
             for pod in victims
         ]
 

@@ -6,6 +6,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, NodeRules, NodeTerm, Pod
 from unseat.policy.plugins import PREFERRED_AFFINITY, REQUIRED_AFFINITY, RemovePodsViolatingNodeAffinity
+from unseat.reasons import Reason
 from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
@@ -38,12 +39,12 @@ class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
         allowed, weight = self._standing(pod, node)
         if not allowed:
             detail = f"node {node.name} no longer matches its node selector or required affinity"
-            return Violation(pod, "node-affinity", detail, Need.GAIN)
+            return Violation(pod, Reason.NODE_AFFINITY, detail, Need.GAIN)
         if pod.template.preferences and PREFERRED_AFFINITY in self.args.node_affinity_type:
             offered = view.nodes_by(Preferences(pod.template.rules, pod.template.preferences), each=False)
             if (best := max(offered.groups, default=0)) > weight:
                 detail = f"node {node.name} meets preferences of weight {weight}, and another meets {best}"
-                return Violation(pod, "node-preference", detail, Need.GAIN)
+                return Violation(pod, Reason.NODE_PREFERENCE, detail, Need.GAIN)
         return None
 
     def shift(

@@ -3,6 +3,7 @@
 from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemovePodsHavingTooManyRestarts
+from unseat.reasons import Reason
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.strategies.status import containers
 from unseat_planner.view.view import View
@@ -23,4 +24,4 @@ class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
             return None
         times = "once" if restarts == 1 else f"{restarts} times"
         detail = f"its containers have restarted {times}, and the threshold is {threshold}"
-        return Violation(pod, "restarts", detail, rank=-restarts)
+        return Violation(pod, Reason.RESTARTS, detail, rank=-restarts)

@@ -14,6 +14,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemovePodsViolatingTopologySpreadConstraint
+from unseat.reasons import Reason
 from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
@@ -147,7 +148,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
                         f"{rule.domains.key}={domain} holds {skew.counts[domain]} pods with {rule.selector} "
                         f"and the emptiest domain {skew.emptiest}, against a maxSkew of {rule.max_skew}"
                     )
-                    found[pod.uid] = Violation(pod, "spread", detail, Need.GAIN, rank=-skew.counts[domain])
+                    found[pod.uid] = Violation(pod, Reason.SPREAD, detail, Need.GAIN, rank=-skew.counts[domain])
         yield from found.values()
 
     def pressure(self, view: View, layout: Layout, pod: Pod) -> int:

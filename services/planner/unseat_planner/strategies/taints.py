@@ -7,6 +7,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
+from unseat.reasons import Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.wellknown import CORDON
@@ -21,7 +22,7 @@ _TRANSIENT = re.compile(
     r"|(readiness\.k8s\.io|(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io)/.*"
     r"|.*not-ready"
 )
-_SOFT = "soft-taint"
+_SOFT = Reason.SOFT_TAINT
 
 
 def _any_hard(taints: list[Taint]) -> bool:
@@ -54,8 +55,10 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
             return None
         settles_at = min(self._settles_at(view, pod, node, taint) for taint in taints)
         if any(taint.key == CORDON for taint in taints):
-            return Violation(pod, "cordon", f"node {node.name} is cordoned", Need.ROOM, True, settles_at=settles_at)
-        reason, need = ("taint", Need.NOTHING) if _any_hard(taints) else (_SOFT, Need.RELIEF)
+            return Violation(
+                pod, Reason.CORDON, f"node {node.name} is cordoned", Need.ROOM, True, settles_at=settles_at
+            )
+        reason, need = (Reason.TAINT, Need.NOTHING) if _any_hard(taints) else (_SOFT, Need.RELIEF)
         detail = f"it does not tolerate {', '.join(map(str, taints))} on node {node.name}"
         return Violation(pod, reason, detail, need, settles_at=settles_at)
 

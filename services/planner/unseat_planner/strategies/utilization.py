@@ -9,7 +9,7 @@ from unseat.messages import ALL_NODES
 from unseat.model import Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Rule
-from unseat.protections import Refusal
+from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
 from unseat.utilization import Amounts, Meter, Percents, add
 from unseat_planner.strategies.base import Strategy, Violation

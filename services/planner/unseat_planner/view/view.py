@@ -17,7 +17,8 @@ from unseat.cluster.workloads import Health, health, successor, workload_of
 from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
-from unseat.protections import Refusal, protection
+from unseat.protections import protection
+from unseat.reasons import Refusal
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement
 from unseat.scheduling.layout import Layout
 from unseat.selectors import EVERYTHING
