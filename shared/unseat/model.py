@@ -113,9 +113,10 @@ class NodeRules(Value, frozen=True):
     def barred_by(self, node: Node) -> Taint | None:
         return next((taint for taint in self.untolerated(node) if taint.effect != "PreferNoSchedule"), None)
 
-    @property
-    def heeds_holds(self) -> bool:
-        return not any(each.tolerates(HOLD_TAINT) for each in self.tolerations)
+    def tolerates_hold(self, installation: str) -> bool:
+        """A hold's value is the name of the installation that set it."""
+        taint = Taint(HOLD_TAINT.key, HOLD_TAINT.effect, installation)
+        return any(each.tolerates(taint) for each in self.tolerations)
 
     def admits(self, node: Node) -> bool:
         return self.selects(node) and not self.barred_by(node)

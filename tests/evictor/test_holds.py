@@ -1,11 +1,13 @@
 """How long a hold lasts, and how its plan is judged."""
 
+import pytest
 from msgspec.structs import replace
 
 from tests.support import build
 from tests.support.build import HIGH, HIGH_CPU, HOLDS, LOW, LOW_CPU, MAKE_ROOM, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.model import HOLD_TAINT
 from unseat_cli.lab import manifests
 from unseat_evictor.checks.checks import MOST_HOLDS
 from unseat_evictor.state.replies import Cooldown
@@ -54,6 +56,14 @@ def test_a_pod_that_tolerates_every_taint_is_predicted_to_return_in_spite_of_a_h
     world.deploy("big", "a1 a1", cpu="1")
     world.deploy("small", "a2", cpu="300m", tolerations=[{"operator": "Exists"}])
     assert Simulation(world, policy({HIGH: HIGH_CPU}, HOLDS)).run() == []
+
+
+@pytest.mark.parametrize(("value", "evicted"), [("default", []), ("", ["small-0"]), ("another", ["small-0"])])
+def test_a_toleration_of_the_hold_counts_only_with_this_installations_name(value, evicted):
+    world = World("a1", "a2")
+    world.deploy("big", "a1 a1", cpu="1")
+    world.deploy("small", "a2", cpu="300m", tolerations=[{"key": HOLD_TAINT.key, "value": value}])
+    assert Simulation(world, policy({HIGH: HIGH_CPU}, HOLDS)).run() == evicted
 
 
 def test_a_hold_expires_when_its_plan_makes_no_progress():

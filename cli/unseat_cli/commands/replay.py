@@ -34,7 +34,7 @@ def run(args: Namespace) -> None:
     selection = Selection.of(args)
     memory.prepare()
     with progress("Loading a snapshot") as tell:
-        terms = EvictorConfig(policy, args.descheduling_interval)
+        terms = EvictorConfig(policy, args.descheduling_interval, cluster=args.cluster)
         replay, recorded = anyio.run(_replay, connector(args), terms, selection, tell)
     pairs = [
         pair

@@ -46,7 +46,7 @@ class Replay:
         self.cluster, self.now, self.since = cluster, now, max(since, now)
         self.furthest: dict[str, Decision] = {}  # the first verdict on each pod that got as far as any
         self.pods_at_start: set[str] | None = None
-        self._terms = terms
+        self._terms, cluster.installation = terms, terms.cluster
         self._engine: Engine | None = None
         self._moves: dict[str, Move] = {}  # until there is an engine
         self._with_intents: dict[Cause, Plan] = {}

@@ -34,8 +34,8 @@ log = logging.getLogger(__name__)
 
 
 class Planner:
-    def __init__(self, policy: Policy, connect: Connect) -> None:
-        self._policy, self._connect = policy, connect
+    def __init__(self, policy: Policy, connect: Connect, installation: str = "default") -> None:
+        self._policy, self._connect, self._installation = policy, connect, installation
         self._name = _new_name()
         self._unanswered: ShardWorker | None = None  # the last connection ended while this one was publishing
         self._trouble = Readiness("connecting to the bus")
@@ -54,6 +54,7 @@ class Planner:
                 # Those plans may yet arrive, after newer ones. Under a name that has left they replace nothing.
                 await send(bus, [self._unanswered.farewell()])
                 self._name, self._unanswered = _new_name(), None
+            follower.cluster.installation = self._installation
             # A move is recorded before it is announced, so the records hold whatever the log before the snapshot did.
             engine = Engine(self._policy, follower.cluster, await read_records(bus, MOVE_RECORDS, Decoder(Move)))
             if self._engine:

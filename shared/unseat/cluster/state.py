@@ -86,6 +86,7 @@ class Usage:
 
 class Cluster:
     def __init__(self, objects: Iterable[AnyObject] = ()) -> None:
+        self.installation = "default"  # our --cluster, which is the value of the hold taints that we set
         self.edits = 0
         self.pods: dict[str, Pod] = {}
         self.nodes: dict[str, Node] = {}

@@ -67,8 +67,13 @@ class Layout:
 
     def barring(self, pod: Pod) -> frozenset[str]:
         """The held nodes that the pod cannot be placed on."""
-        held = self.held_nodes
-        return held if held and pod.template.rules.heeds_holds else frozenset()
+        cluster = self.cluster
+
+        def value(name: str) -> str:
+            node = cluster.nodes.get(name)
+            return cluster.installation if node is None or node.held_by is None else node.held_by
+
+        return frozenset(name for name in self.held_nodes if not pod.template.rules.tolerates_hold(value(name)))
 
     def staying_on(self, node: str) -> list[Pod]:
         booked = (pod for pod in self.booked if pod.node == node)

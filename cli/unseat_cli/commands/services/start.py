@@ -83,7 +83,7 @@ class _Process:
         if file and "planner" in wanted:
             from unseat_planner.service import Planner
 
-            self.services.append(Rebuilt(file, lambda policy: Planner(policy, self._connect)))
+            self.services.append(Rebuilt(file, lambda policy: Planner(policy, self._connect, args.cluster)))
         if file and "evictor" in wanted:
             self._add_evictor(None if args.dry_run else api, file)
         return self
