@@ -82,6 +82,7 @@ class Finding(Value, frozen=True):
     whole: bool = False  # it helps only if all of the plan's intents on its node go, in their order
     seats: str = ""  # the UID of the pending pod that it makes room for
     trigger: Trigger | None = None
+    soft_spread: bool = False  # the violated spread constraint is ScheduleAnyway
 
 
 class Plan(Message, frozen=True):
@@ -162,6 +163,7 @@ class MovesChanged(Message, frozen=True):
     open: tuple[Move, ...] = ()
     closed: tuple[str, ...] = ()
     complete: bool = False  # no other move is open
+    refused: dict[str, float] = {}  # pods that could not be evicted, by UID, and until when planners pass them over
 
 
 class Decision(Message, frozen=True):

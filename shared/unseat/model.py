@@ -180,6 +180,7 @@ class Template(Value, frozen=True):
     grace_seconds: int = 30
     local_storage: bool = False
     resource_claims: bool = False
+    restart_policy: str = "Always"
 
 
 class OwnerRef(Value, frozen=True):

@@ -104,6 +104,7 @@ class Spec(Wire, frozen=True):
     scheduling_gates: list[Empty] | None = None
     resource_claims: list[Empty] | None = None
     termination_grace_period_seconds: int = 30
+    restart_policy: str = ""
 
 
 class Phase(Wire, frozen=True):

@@ -123,6 +123,7 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         grace_seconds=spec.termination_grace_period_seconds,
         local_storage=any(each.empty_dir or each.host_path for each in spec.volumes or ()),
         resource_claims=bool(spec.resource_claims),
+        restart_policy=spec.restart_policy or "Always",
     )
 
 
