@@ -78,7 +78,7 @@ def main(nodes):
         for i in range(10):
             world.node(f"d{i}", cpu=16)
         while True:
-            yield lambda: engines[0].turn(world.now)
+            yield lambda: engines[0].reconcile(world.now)
             if engines[0].next_deadline > world.now:
                 return
 

@@ -280,6 +280,6 @@ def test_a_search_whose_intents_all_wait_is_not_repeated_for_every_change():
     engine.finish(world.now)
     for index in range(50):
         world.deploy(f"new{index}", "a19", cpu="1m")
-        engine.turn(world.now + index / 50)
+        engine.reconcile(world.now + index / 50)
         evaluations += len(engine.evaluated)
     assert (engine.has_intents, engine.behind, evaluations) == (True, True, 0)

@@ -37,13 +37,13 @@ def world():
         )
         world.deploy(f"doubled-{pool}", names * 2, **here)
     world.engine = Engine(build.policy(ALL), world.cluster)
-    assert world.engine.turn(world.now) == []
+    assert world.engine.reconcile(world.now) == []
     world.listeners.append(world.engine.observe)
     return world
 
 
 def evaluated(world):
-    world.engine.turn(world.now)
+    world.engine.reconcile(world.now)
     return {(cause.strategy, cause.scope.removeprefix("default/")) for cause in world.engine.evaluated}
 
 
@@ -107,7 +107,7 @@ def test_a_blocked_scope_sleeps_through_changes_to_nodes_that_it_cannot_use(worl
     world.node("dx0", cpu=0.01, labels={"pool": "x"})
     constraints = [build.spread("stuck")]
     world.deploy("stuck", "ax0 ax1 bx0 bx1 cx0 cx1", topologySpreadConstraints=constraints, nodeSelector={"pool": "x"})
-    (plan,) = world.engine.turn(world.now)
+    (plan,) = world.engine.reconcile(world.now)
     assert [each.reason for each in plan.findings] == ["no-room"]
 
     world.now += 60
@@ -135,11 +135,11 @@ def test_the_sweep_counts_and_repairs_drift():
     world = World("a1", "a2")
     world.deploy("web", "a1")
     engine = Engine(build.policy({TAINTS: {}}), world.cluster)
-    engine.turn(world.now)
+    engine.reconcile(world.now)
     world.taint("a1")  # the engine is not told
 
-    assert engine.turn(world.now + SWEEP_SECONDS - 1) == []
-    (plan,) = engine.turn(world.now + SWEEP_SECONDS)
+    assert engine.reconcile(world.now + SWEEP_SECONDS - 1) == []
+    (plan,) = engine.reconcile(world.now + SWEEP_SECONDS)
     assert ([each.pod for each in plan.findings], engine.drift) == (["default/web-0"], 1)
 
 
@@ -155,7 +155,7 @@ def test_a_cordon_is_not_kept_waiting_by_many_balancing_scopes():
 
     world.node("c1")
     world.taint("a2")
-    assert TAINTS in {plan.cause.strategy for plan in engine.turn(world.now)}
+    assert TAINTS in {plan.cause.strategy for plan in engine.reconcile(world.now)}
     assert engine.behind
     engine.finish(world.now)
     assert not engine.behind

@@ -40,7 +40,7 @@ class Team:
         for _ in range(round(seconds * 10)):
             self.world.now += 0.1
             for name, member in self.members.items():
-                messages = member.turn(self.world.now, 1)
+                messages = member.reconcile(self.world.now, 1)
                 self.evaluations[name] += len(member.engine.evaluated)
                 for message in messages:
                     self.publish(message)
@@ -147,11 +147,11 @@ def test_with_no_intents_only_a_change_to_the_moves_is_answered_at_once():
     world = World("a1", "a2")
     world.deploy("web", "a1 a2")
     member = Team(world, build.policy({TAINTS: {}}), 1).members["p0"]
-    member.turn(world.now + 2, 1)
+    member.reconcile(world.now + 2, 1)
     world.change(world.pod("web-0"), ready=False)
-    assert member.turn(world.now + 2.1, 2) == []
+    assert member.reconcile(world.now + 2.1, 2) == []
     member.take(MovesChanged("token", (), (), True), None, world.now)
-    (answer,) = member.turn(world.now + 2.2, 3)
+    (answer,) = member.reconcile(world.now + 2.2, 3)
     assert (type(answer), answer.sequence) == (PlannerHeartbeat, 3)
 
 

@@ -77,7 +77,7 @@ class Planner:
         engine.after_strategy = stopwatch.lap
         while True:
             drift, began = engine.drift, stopwatch.start()
-            messages = member.turn(time.time(), follower.position)
+            messages = member.reconcile(time.time(), follower.position)
             if engine.evaluated:
                 for histogram in (_SECONDS, _LOOP):
                     histogram.observe(time.perf_counter() - began)

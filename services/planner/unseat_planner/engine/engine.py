@@ -173,12 +173,12 @@ class Engine:
 
     def finish(self, now: float) -> list[Plan]:
         """Takes turns until nothing is due, and returns the plans that changed."""
-        changed = self.turn(now)
+        changed = self.reconcile(now)
         while self.next_deadline <= now:
-            changed += self.turn(now)
+            changed += self.reconcile(now)
         return changed
 
-    def turn(self, now: float) -> list[Plan]:
+    def reconcile(self, now: float) -> list[Plan]:
         """Returns the plans that changed. An empty one is a withdrawal."""
         self.evaluated = []
         if not self._has_work(now):

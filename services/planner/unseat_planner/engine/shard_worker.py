@@ -58,12 +58,12 @@ class ShardWorker:
     def next_deadline(self) -> float:
         return min(self.engine.next_deadline, self._beat_due, self._peers.next_lapse)
 
-    def turn(self, now: float, position: int) -> list[LogMessage]:
+    def reconcile(self, now: float, position: int) -> list[LogMessage]:
         """`position` is that of the last event or move that it has taken."""
         engine = self.engine
         if (share := self._peers.share(now)) != engine.share:
             engine.reshare(share)
-        plans = engine.turn(now)
+        plans = engine.reconcile(now)
         if self._claimed != share.peers and not engine.adopting:
             self._claimed, self._send_all = share.peers, True
         messages: list[LogMessage] = [PlansReset(self.name)] if self._send_all else []
