@@ -9,10 +9,10 @@ from typing import Any
 import aiohttp
 import anyio
 import msgspec
-import yaml
 from kubernetes.aio import client, config
 
 from unseat.errors import InputError, Unavailable
+from unseat.kube.kubeconfig import read_context
 
 CALL_SECONDS = 30
 _ANONYMOUS = b"system:anonymous"
@@ -52,10 +52,14 @@ class Api:
         self._kubeconfig = kubeconfig
         self._clients: list[Any] = []  # the last is in use; the one before may still carry watches
         self._renewal = anyio.Lock()
+        self._context = ""  # kept, or a renewal after `kubectl config use-context` would reach another cluster
+        self._compress = True
         self.address = ""
 
     async def load_credentials(self) -> None:
         settings = client.Configuration()
+        # The library obeys HTTPS_PROXY but not the address ranges in NO_PROXY. The kubeconfig's proxy-url works.
+        settings.client_session_kwargs = {"trust_env": False}
         source = self._kubeconfig or os.environ.get("KUBECONFIG")
         try:
             if not source and "KUBERNETES_SERVICE_HOST" in os.environ:
@@ -63,17 +67,25 @@ class Api:
                 config.load_incluster_config(settings)
             else:
                 source = source or os.path.expanduser("~/.kube/config")
-                if not any(map(os.path.exists, source.split(os.pathsep))):
-                    raise InputError(f"{source}: there is no such kubeconfig; name one with --kubeconfig")
-                with anyio.fail_after(60):  # a credential plugin may hang
-                    await config.load_kube_config(source, client_configuration=settings, persist_config=False)
-            # The library obeys HTTPS_PROXY but not the address ranges in NO_PROXY. The kubeconfig's proxy-url works.
-            settings.client_session_kwargs = {"trust_env": False}
+                await self._load_kubeconfig(source, settings)
             self._clients.append(client.ApiClient(settings))
-        except (config.ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, AttributeError) as error:
+        except TimeoutError as error:
+            raise InputError(f"{source}: fetching its credentials took more than a minute") from error
+        except (config.ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
             raise InputError(f"{source}: not usable as Kubernetes credentials: {error}") from error
         self.address = settings.host
         await self.close(keep=2)
+
+    async def _load_kubeconfig(self, source: str, settings: Any) -> None:
+        paths = [path for path in map(os.path.expanduser, source.split(os.pathsep)) if os.path.exists(path)]
+        if not paths:
+            raise InputError(f"{source}: there is no such kubeconfig; name one with --kubeconfig")
+        context = read_context(paths, self._context)
+        # The library's own headers are a dict, which cannot repeat one.
+        settings.client_session_kwargs["headers"] = context.impersonation_headers()
+        with anyio.fail_after(60):  # a credential plugin may hang
+            await config.load_kube_config_from_dict(await context.for_library(), client_configuration=settings)
+        self._context, self._compress = context.name, "disable-compression" not in context.cluster
 
     async def close(self, keep: int = 0) -> None:
         while len(self._clients) > keep:
@@ -106,7 +118,7 @@ class Api:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """With `resend`, a request that is refused for its credentials is sent again with new ones."""
         try:
-            used = self._clients[-1]
+            used, gzip = self._clients[-1], gzip and self._compress
             response = await _send(used, method, path, body, query, timeout, gzip)
             if resend and await _lacks_credentials(response):
                 response.release()
@@ -128,6 +140,8 @@ class Api:
     def refusal(self, reply: Reply, verb: str, resource: str) -> Unavailable:
         hints = {401: "the credentials are not accepted", 403: f"RBAC must allow {verb} on {resource}"}
         code = 401 if _ANONYMOUS in reply.body else reply.code
+        if b"cannot impersonate" in reply.body:
+            hints[403] = "RBAC must allow the kubeconfig's user to impersonate"
         hint = f"; {hints[code]}" if code in hints else ""
         return Unavailable(
             f"the API server at {self.address} refused to {verb} {resource} ({reply.code} {reply.status.message}){hint}"
@@ -135,7 +149,7 @@ class Api:
 
 
 async def _lacks_credentials(response: aiohttp.ClientResponse) -> bool:
-    """When a credential plugin fails, the library goes on with none."""
+    """When a credential plugin fails, requests go out with none."""
     return response.status == 401 or (response.status == 403 and _ANONYMOUS in await response.read())
 
 
