@@ -1,6 +1,5 @@
 """Finds the policy in a file, and reads it."""
 
-import re
 from collections.abc import Callable, Iterator
 
 import yaml
@@ -8,10 +7,11 @@ import yaml
 from unseat.errors import InputError
 from unseat.policy.document import API_VERSION, KIND, Document
 from unseat.policy.reader import Reader, Remark
+from unseat.policy.wrappers import render_advice, wrapped_policy
+from unseat.policy.yaml_nodes import POLICY_MARK, entries, is_policy, text_at
 from unseat.yaml_limits import check_limits, describe
 
 MAX_BYTES = 2**20
-_POLICY_MARK = re.compile(rf"""apiVersion["']?: *["']?descheduler/|kind["']?: *["']?{KIND}""")
 
 
 def load_document(path: str, warn: Callable[[str], None]) -> Document:
@@ -27,8 +27,8 @@ def load_document(path: str, warn: Callable[[str], None]) -> Document:
 
 def parse_document(source: bytes | str, origin: str, warn: Callable[[str], None]) -> Document:
     origin, node = _only_policy(_compose(source, origin), origin)
-    version = _text(node, "apiVersion")
-    if version == "descheduler/v1alpha1" or (not version and "strategies" in _entries(node)):
+    version = text_at(node, "apiVersion")
+    if version == "descheduler/v1alpha1" or (not version and "strategies" in entries(node)):
         raise InputError(
             f"{origin}: this is a v1alpha1 policy, and unseat reads {API_VERSION}; move each entry of "
             "`strategies` to a profile's pluginConfig, and enable it under plugins"
@@ -67,44 +67,30 @@ def _only_policy(documents: list[yaml.Node], origin: str) -> tuple[str, yaml.Nod
         raise InputError(f"{origin}: it holds {len(found)} policies, at {places}; keep one, with several profiles")
     if found:
         return found[0]
-    if any("deschedulerPolicy" in _entries(node) for node in objects):
-        raise InputError(f"{origin}: these are a Helm chart's values; render them with `helm template` first")
-    if len(objects) == 1 and not _text(objects[0], "kind"):
+    if problem := wrapped_policy(objects, origin):
+        raise InputError(problem)
+    advice = render_advice(objects, origin)
+    if len(objects) == 1 and not text_at(objects[0], "kind") and not advice:
         return origin, objects[0]  # the reader says what it lacks
-    kinds = ", ".join(dict.fromkeys(filter(None, (_text(node, "kind") for node in objects))))
-    raise InputError(
-        f"{origin}: it holds no policy{f', only {kinds}' if kinds else ''}; "
-        f"expected apiVersion: {API_VERSION} and kind: {KIND}, at the top or under a ConfigMap's data"
-    )
+    kinds = ", ".join(dict.fromkeys(filter(None, (text_at(node, "kind") for node in objects))))
+    advice = advice or f"expected apiVersion: {API_VERSION} and kind: {KIND}, at the top or under a ConfigMap's data"
+    raise InputError(f"{origin}: it holds no policy{f', only {kinds}' if kinds else ''}; {advice}")
 
 
 def _items(node: yaml.Node) -> list[yaml.Node]:
-    items = _entries(node).get("items")
+    items = entries(node).get("items")
     return (
-        list(items.value) if isinstance(items, yaml.SequenceNode) and _text(node, "kind").endswith("List") else [node]
+        list(items.value) if isinstance(items, yaml.SequenceNode) and text_at(node, "kind").endswith("List") else [node]
     )
 
 
 def _policies(objects: list[yaml.Node], origin: str) -> Iterator[tuple[str, yaml.Node]]:
     """Rendered charts put the policy in a ConfigMap, among other objects."""
     for node in objects:
-        if _is_policy(node):
+        if is_policy(node):
             yield origin, node
-        elif _text(node, "kind") in ("ConfigMap", ""):  # the items of a ConfigMapList carry no kind
-            for key, value in _entries(_entries(node).get("data")).items():
-                if isinstance(value, yaml.ScalarNode) and _POLICY_MARK.search(value.value):
+        elif text_at(node, "kind") in ("ConfigMap", ""):  # the items of a ConfigMapList carry no kind
+            for key, value in entries(entries(node).get("data")).items():
+                if isinstance(value, yaml.ScalarNode) and POLICY_MARK.search(value.value):
                     where = f"{origin}[{key}]"
-                    yield from ((where, inner) for inner in _compose(value.value, where) if _is_policy(inner))
-
-
-def _is_policy(node: yaml.Node) -> bool:
-    return _text(node, "kind") == KIND or _text(node, "apiVersion").startswith("descheduler/")
-
-
-def _entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
-    return {str(key.value): value for key, value in node.value} if isinstance(node, yaml.MappingNode) else {}
-
-
-def _text(node: yaml.Node, key: str) -> str:
-    value = _entries(node).get(key)
-    return str(value.value) if isinstance(value, yaml.ScalarNode) else ""
+                    yield from ((where, inner) for inner in _compose(value.value, where) if is_policy(inner))
