@@ -9,6 +9,7 @@ from unseat.decode import KINDS
 from unseat.errors import InputError
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy
+from unseat.policy_warnings import policy_warnings
 from unseat.protections import priority_threshold
 from unseat_cli.output.terminal import count, progress, warn
 from unseat_cli.readers.dump import read_dump
@@ -34,6 +35,8 @@ def load_cluster(args: Namespace, policy: Policy) -> Cluster:
     if skipped:
         warn(f"skipped {count(len(skipped), 'malformed object')} in all")
     _check_complete(policy, cluster, policy.origin)
+    for warning in policy_warnings(policy, cluster):
+        warn(f"{policy.origin}: {warning}")
     return cluster
 
 
