@@ -2,9 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 import tomllib
 
+import pytest
 import yaml
 
 from tests.deploy.chart import CHART, ROOT, parse
@@ -57,3 +60,17 @@ def test_the_build_context_holds_all_that_the_wheel_is_built_from():
     needed = {"pyproject.toml", "requirements.lock", project["project"]["readme"]}
     admitted = {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
     assert admitted == needed | {package.partition("/")[0] for package in packages}
+
+
+@pytest.mark.parametrize(("cache", "message"), [("", "py-rattler"), ("file", "set XDG_CACHE_HOME")])
+def test_the_demo_says_why_it_cannot_run_in_the_image(tmp_path, cache, message):
+    """The image has no py-rattler, and its user has no home."""
+    (tmp_path / "file").touch()
+    (tmp_path / "sh").symlink_to(shutil.which("sh"))
+    script = "import sys; sys.modules['rattler'] = None; from unseat_cli.main import main; sys.exit(main(['demo']))"
+    env = os.environ | {"PATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / cache)}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert line.startswith("error: ")
+    assert message in line

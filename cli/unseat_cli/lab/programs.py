@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from unseat.errors import Unavailable
@@ -24,7 +25,13 @@ NATS_HINT = "install nats-server 2.9 or later and put it on PATH (on macOS: brew
 
 def _cache() -> Path:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "unseat"
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:  # as in the container image, whose user has no home
+        raise Unavailable(
+            f"the lab cannot keep its programs in {folder} ({error.strerror}); set XDG_CACHE_HOME to a writable "
+            "folder, or, if this is the container image, install unseat with pip instead"
+        ) from error
     return folder
 
 
@@ -49,16 +56,24 @@ def _provide(folder: str, packages: tuple[str, ...], names: tuple[str, ...]) -> 
     with open(_cache() / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            print(f"Installing {', '.join(packages)} from conda-forge into {prefix}", file=sys.stderr)
-            # py-rattler's threads can crash an interpreter as it exits, so it gets one of its own.
-            done = subprocess.run([sys.executable, "-m", __name__, prefix, *packages], capture_output=True, text=True)
+            problem = _try_install(prefix, packages)
             if not complete.exists():
                 found = {name: path for name in names if (path := shutil.which(name))}
                 if len(found) == len(names):
                     return found
-                error = done.stderr.strip().rpartition("\n")[2]
-                raise Unavailable(f"conda-forge failed ({error}); put {', '.join(names)} ({folder}) on PATH")
+                raise Unavailable(f"{problem}; put {', '.join(names)} ({folder}) on PATH")
     return {name: str(prefix / "bin" / name) for name in names}
+
+
+def _try_install(prefix: Path, packages: tuple[str, ...]) -> str:
+    """Returns what to say if the programs are still missing."""
+    if not find_spec("rattler"):
+        return "py-rattler, which installs the control plane, is missing (the container image leaves it out)"
+    print(f"Installing {', '.join(packages)} from conda-forge into {prefix}", file=sys.stderr)
+    # py-rattler's threads can crash an interpreter as it exits, so it gets one of its own.
+    done = subprocess.run([sys.executable, "-m", __name__, prefix, *packages], capture_output=True, text=True)
+    error = done.stderr.strip().rpartition("\n")[2]
+    return f"conda-forge failed ({error})"
 
 
 async def _install(prefix: Path, packages: list[str]) -> None:
