@@ -59,6 +59,7 @@ WRAPPED = {
     ),
     "ConfigMap": (f"kind: ConfigMap\ndata:\n  values.yaml: |\n    {VALUES}", 4, "data[values.yaml]", HELM),
     "Secret": (f"kind: Secret\ndata:\n  values: {b64encode(VALUES.encode()).decode()}", 3, "data.values", HELM),
+    "a mistyped kind": (f"kind: configmap\ndata:\n  a: '{POLICY}'", 3, "data.a", "of the kind 'configmap'"),
     "anything else": (f"kind: Bundle\nspec:\n  objects:\n  - {POLICY}", 4, "spec.objects[0]", "a file of its own"),
 }
 

@@ -50,7 +50,8 @@ def wrapped_policy(objects: list[yaml.Node], origin: str) -> str | None:
         what = f"the policy lies {where}, where other patches or values may change it"
     else:
         how = "save it as a file of its own, or render what holds it"
-        what = f"the policy lies {where}, and is read only at the top or under a ConfigMap's data"
+        holder = f"in an object of the kind {kind!r}, " if (kind := text_at(node, "kind")) else ""
+        what = f"the policy lies {where}, {holder}and is read only at the top or under the data of a 'ConfigMap'"
     return f"{origin}:{place.line}: {what}; {how}"
 
 
