@@ -14,11 +14,12 @@ kind: ClusterRole
 metadata: {name: unseat-watcher}
 rules:
   - apiGroups: [""]
-    resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes]
+    resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes, services]
     verbs: [list, watch]
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -5,12 +5,15 @@ from collections.abc import Collection
 from unseat.cluster.state import Cluster
 from unseat.model import Pod, PodDisruptionBudget
 from unseat.reasons import Reason, Refusal
+from unseat.wellknown import REQUEST_EVICT_ONLY
 
 
 def budget_refusal(
     cluster: Cluster, pod: Pod, gone: Collection[str] = (), uncharged: Collection[str] = ()
 ) -> Refusal | None:
     """`gone` are the UIDs of pods being moved, and `uncharged` those of them whose eviction is not yet accepted."""
+    if REQUEST_EVICT_ONLY in pod.annotations:
+        return None  # the request is what starts its migration, and the API server still enforces the budget
     budgets = cluster.budgets_of(pod) if pod.phase != "Pending" and not pod.finished else []
     if not budgets:
         return None

@@ -8,8 +8,17 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from unseat.interning import shared, shared_labels, shared_time
-from unseat.selectors import EVERYTHING, Selector, Value
-from unseat.wellknown import CONFIG_SOURCE, CORDON, DRAIN_TAINTS, EVICTION_IN_PROGRESS, HOLD, MIRROR, REQUEST_EVICT_ONLY
+from unseat.selectors import EVERYTHING, Requirement, Selector, Value
+from unseat.wellknown import (
+    CONFIG_SOURCE,
+    CORDON,
+    DRAIN_TAINTS,
+    EVICTION_IN_PROGRESS,
+    HOLD,
+    HOLD_KEYS,
+    MIRROR,
+    REQUEST_EVICT_ONLY,
+)
 
 FINISHED = ("Succeeded", "Failed")
 Resources = tuple[tuple[str, int], ...]
@@ -53,11 +62,11 @@ class Toleration(Value, frozen=True):
     effect: str = ""
 
     def tolerates(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            and (self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value))
-        )
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if self.operator in ("Gt", "Lt"):
+            return Requirement(taint.key, self.operator, (self.value,)).matches({taint.key: taint.value})
+        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
 class Node(Object, frozen=True):
@@ -70,9 +79,13 @@ class Node(Object, frozen=True):
     cordoned: bool = False
     deleting: bool = False
     held_by: str | None = None  # the value of a hold, which is kept out of `taints` since it is no fault of the node
+    images: dict[str, int] = {}  # bytes by name, of those that are large enough to sway the scheduler
+    minor_version: int = 0  # its kubelet's: 34 for v1.34.1
 
     def __post_init__(self) -> None:
         force_setattr(self, "labels", {intern(key): intern(value) for key, value in self.labels.items()})
+        if self.images:
+            force_setattr(self, "images", {intern(name): size for name, size in self.images.items()})
 
     @property
     def drain_taints(self) -> list[Taint]:
@@ -114,9 +127,9 @@ class NodeRules(Value, frozen=True):
         return next((taint for taint in self.untolerated(node) if taint.effect != "PreferNoSchedule"), None)
 
     def tolerates_hold(self, installation: str) -> bool:
-        """A hold's value is the name of the installation that set it."""
-        taint = Taint(HOLD_TAINT.key, HOLD_TAINT.effect, installation)
-        return any(each.tolerates(taint) for each in self.tolerations)
+        """A hold's value is the name of the installation that set it. A toleration of either key opts out of holds."""
+        taints = [Taint(key, HOLD_TAINT.effect, installation) for key in HOLD_KEYS]
+        return any(each.tolerates(taint) for each in self.tolerations for taint in taints)
 
     def admits(self, node: Node) -> bool:
         return self.selects(node) and not self.barred_by(node)
@@ -181,6 +194,9 @@ class Template(Value, frozen=True):
     local_storage: bool = False
     resource_claims: bool = False
     restart_policy: str = "Always"
+    init_images: tuple[str, ...] = ()
+    preempts: bool = True  # its preemptionPolicy is not Never
+    scheduling_group: bool = False  # it has spec.schedulingGroup or spec.workloadRef
 
 
 class OwnerRef(Value, frozen=True):
@@ -238,6 +254,8 @@ class Pod(Object, frozen=True):
     nominated: str = ""
     conditions: tuple[Condition, ...] = ()
     containers: tuple[ContainerState, ...] = ()
+    prebound: bool = False  # its creator set nodeName, so no scheduler placed it
+    resized_by_hand: bool = False  # resized in place, and not by an autoscaler that would size its replacement too
 
     def __post_init__(self) -> None:
         force_setattr(self, "template", shared(self.template))
@@ -269,6 +287,11 @@ class Pod(Object, frozen=True):
         return self.ready and self.active
 
     @property
+    def readiness_changed(self) -> float:
+        """When it last became ready or unready."""
+        return next((each.since for each in self.conditions if each.type == "Ready"), None) or self.created
+
+    @property
     def mirrored(self) -> bool:
         """A static pod, which belongs to its node's kubelet."""
         return MIRROR in self.annotations or self.annotations.get(CONFIG_SOURCE, "api") != "api"
@@ -293,6 +316,7 @@ class Pod(Object, frozen=True):
             and self.owner_kinds == other.owner_kinds
             and self.resized == other.resized
             and self.namespace == other.namespace
+            and self.claims == other.claims
         )
 
     @property
@@ -311,6 +335,9 @@ class Owner(Object, frozen=True):
     pod_labels: dict[str, str] = {}
     pinned_to: str = ""  # a template with `nodeName` bypasses the scheduler
     revision: str = ""
+    min_ready_seconds: int = 0
+    demand: Demand | None = None  # what its template asks for
+    containers: int = 0  # in its template, init containers included
 
     @property
     def key(self) -> str:
@@ -322,7 +349,12 @@ class ReplicaSet(Owner, frozen=True):
 
 
 class StatefulSet(Owner, frozen=True):
-    pass
+    ordered: bool = False  # its podManagementPolicy is OrderedReady
+    first_ordinal: int = 0
+
+
+class Service(Object, frozen=True):
+    selector: Selector | None = None
 
 
 class Namespace(Object, frozen=True):
@@ -345,6 +377,7 @@ class PersistentVolumeClaim(Object, frozen=True):
     storage_class: str | None = None
     single_pod: bool = False
     deleting: bool = False
+    pod: str = ""  # for a generic ephemeral volume, the UID of its pod
 
 
 class Reach(Value, frozen=True):
@@ -356,6 +389,14 @@ class Reach(Value, frozen=True):
 
 class PersistentVolume(Object, frozen=True):
     reach: Reach = Reach()
+    driver: str = ""  # the CSI driver
+    handle: str = ""
+    single_node: bool = False  # it can be attached to only one node at a time
+    local: bool = False  # it is a disk or a folder of a node
+
+
+class CSINode(Object, frozen=True):
+    limits: dict[str, int] = {}  # by driver, how many volumes the node of this name can attach
 
 
 class PriorityClass(Object, frozen=True):
@@ -391,4 +432,6 @@ AnyObject = (
     | PersistentVolume
     | PriorityClass
     | Sample
+    | Service
+    | CSINode
 )

@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 from unseat import wellknown
 from unseat.cluster.state import Cluster
+from unseat.disruption import own_node_refusal
 from unseat.model import Node, Pod
 from unseat.policy.plugins import SYSTEM_CRITICAL_PRIORITY
 from unseat.policy.rules import Rule
 from unseat.reasons import Reason, Refusal
-from unseat.selectors import Selector, Value
+from unseat.selectors import EVERYTHING, Selector, Value
 from unseat.units import format_duration, format_time, parse_duration
 
 
@@ -20,7 +21,7 @@ class UsableNodes(Value, frozen=True):
         return (node.ready and self.selector.matches(node.labels)) or None
 
 
-def has_second_node(cluster: Cluster, selector: Selector) -> bool:
+def has_second_node(cluster: Cluster, selector: Selector = EVERYTHING) -> bool:
     usable = UsableNodes(selector)
     return len(cluster.node_indexes.get(usable, usable.value).values) > 1
 
@@ -38,7 +39,7 @@ def protection(
         return Refusal(Reason.NODE_NOT_SELECTED, "its node is unknown, or outside the policy's nodeSelector")
     if not rule.covers(pod):
         return Refusal(Reason.NOT_SELECTED, "the strategy's namespaces or labelSelector leave it out")
-    refusal = _of_node(cluster, rule, node) or _of_pod(pod, node, now)
+    refusal = _of_node(cluster, rule, pod, node) or _of_pod(pod, node, now)
     if not refusal and not forces_eviction(pod):
         refusal = _of_kind(cluster, rule, pod) or _of_standing(cluster, rule, pod, now, active_replicas)
     if not refusal and not rule.namespace_labels.matches(cluster.namespace_labels(pod.namespace)):
@@ -46,15 +47,15 @@ def protection(
     return refusal
 
 
-def _of_node(cluster: Cluster, rule: Rule, node: Node) -> Refusal | None:
+def _of_node(cluster: Cluster, rule: Rule, pod: Pod, node: Node) -> Refusal | None:
     if node.draining and not any(taint.named_in(rule.included_taints) for taint in node.drain_taints):
         how = f"has the taint {node.drain_taints[0].key}" if node.drain_taints else "is being deleted"
         return Refusal(Reason.NODE_DRAINING, f"node {node.name} {how}, so it is another controller's to drain")
     if not node.ready:
         return Refusal(Reason.NODE_NOT_READY, f"node {node.name} is not ready")
-    if not has_second_node(cluster, rule.nodes):
+    if (pod.serving or not rule.cleans_up) and not has_second_node(cluster, rule.nodes):
         return Refusal(Reason.SINGLE_NODE, "the policy selects only one ready node")
-    return None
+    return None if rule.cleans_up else own_node_refusal(node)
 
 
 def _of_pod(pod: Pod, node: Node, now: float) -> Refusal | None:
@@ -70,6 +71,8 @@ def _of_pod(pod: Pod, node: Node, now: float) -> Refusal | None:
         return None
     if (safe := notes.get(wellknown.SAFE_TO_EVICT, "")).lower() in ("false", "on-completion"):
         return Refusal(Reason.OPTED_OUT, f'it is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
+    if (value := notes.get(wellknown.DO_NOT_EVICT)) is not None and value.lower() != "false":
+        return Refusal(Reason.OPTED_OUT, f'it is annotated {wellknown.DO_NOT_EVICT}: "{value}"')
     for who, annotations, since in (("it", notes, pod.started), (f"node {node.name}", node.annotations, node.created)):
         value = annotations.get(wellknown.DO_NOT_DISRUPT)
         if value is not None and now < (until := _undisturbed_until(value, since)):

@@ -41,6 +41,7 @@ class Reason(StrEnum):
     PDB = "pdb"
     MIN_REPLICAS = "min-replicas"
     UNAVAILABLE = "unavailable"
+    ORDERED = "ordered"
     LIMIT = "limit"
     BACKOFF = "backoff"
     WINDOW = "window"
@@ -61,6 +62,9 @@ class Reason(StrEnum):
     # Its replacement would be no better off.
     NO_ROOM = "no-room"
     NO_GAIN = "no-gain"
+    STRANDED = "stranded"
+    PINNED = "pinned"
+    OWN_NODE = "own-node"
     # It is protected.
     BARE_POD = "bare-pod"
     DAEMONSET = "daemonset"
@@ -80,6 +84,9 @@ class Reason(StrEnum):
     NODE_NOT_READY = "node-not-ready"
     SINGLE_NODE = "single-node"
     RUNNING_JOB = "running-job"
+    RUN_ONCE = "run-once"
+    GANG = "gang"
+    SCALE_DOWN_DISABLED = "scale-down-disabled"
     ROLLOUT = "rollout"
     WORKLOAD_DRAINING = "workload-draining"
     NEW_POD = "new-pod"

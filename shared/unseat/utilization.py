@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from unseat.cluster.state import Cluster
-from unseat.model import KUBERNETES_METRICS, METRIC_RESOURCE, Node, Pod, Sample
+from unseat.cluster.workloads import replacement_demand
+from unseat.model import KUBERNETES_METRICS, METRIC_RESOURCE, Demand, Node, Pod, Sample
 from unseat.policy.plugins import LowNodeUtilization, Utilization
 
 Amounts = tuple[int, ...]
@@ -61,13 +62,16 @@ class Meter:
         return tuple(used.get(name, amount) for name, amount in zip(self.resources, requests, strict=True))
 
     def _requests(self, pod: Pod) -> Amounts:
-        requests = dict((pod.resized or pod.template.demand).requests)
+        return self._amounts(pod.resized or pod.template.demand)
+
+    def _amounts(self, demand: Demand) -> Amounts:
+        requests = dict(demand.requests)
         return tuple(1 if name == "pods" else requests.get(name, 0) for name in self.resources)
 
     def replacement(self, cluster: Cluster, pod: Pod) -> Amounts:
         """What a pod that is booked, or about to leave, is taken to use."""
         original = cluster.pods.get(pod.uid.removesuffix("+")) if self.source else None
-        return (original and self.pod(cluster, original)) or self._requests(pod)
+        return (original and self.pod(cluster, original)) or self._amounts(replacement_demand(cluster, pod))
 
 
 def add(total: Amounts, parts: Iterable[Amounts], sign: int = 1) -> Amounts:

@@ -14,19 +14,74 @@ MIRROR = "kubernetes.io/config.mirror"
 CONFIG_SOURCE = "kubernetes.io/config.source"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-# No other annotation is kept, since they may hold secrets.
-ANNOTATIONS = (
-    EVICT,
-    PREFER_NO_EVICTION,
-    REQUEST_EVICT_ONLY,
-    EVICTION_IN_PROGRESS,
-    MIRROR,
-    CONFIG_SOURCE,
-    DO_NOT_DISRUPT,
-    SAFE_TO_EVICT,
+DO_NOT_EVICT = "karpenter.sh/do-not-evict"  # what Karpenter read before do-not-disrupt
+
+# Labels or annotations that, set to "true" on a node, keep an autoscaler from removing it.
+NO_SCALE_DOWN = (
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "karpenter.sh/do-not-consolidate",
+    "autoscaling.cast.ai/removal-disabled",
+    "spotinst.io/restrict-scale-down",
 )
 
-HOLD = "unseat/hold"  # our own taint; its value is the installation's --cluster
+# Labels or annotations that put a pod in a gang, each with the one that gives the gang's size, if there is one.
+VOLCANO_GROUP = "scheduling.k8s.io/group-name"
+VOLCANO_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+GANG_KEYS = {
+    "leaderworkerset.sigs.k8s.io/name": "leaderworkerset.sigs.k8s.io/size",
+    "jobset.sigs.k8s.io/jobset-name": "",
+    "kueue.x-k8s.io/pod-group-name": "kueue.x-k8s.io/pod-group-total-count",
+    VOLCANO_GROUP: VOLCANO_MIN_MEMBER,
+    "scheduling.volcano.sh/group-name": VOLCANO_MIN_MEMBER,
+    "scheduling.x-k8s.io/pod-group": "",
+    "pod-group.scheduling.sigs.k8s.io": "",
+    "pod-group.scheduling.sigs.k8s.io/name": "pod-group.scheduling.sigs.k8s.io/min-available",
+    "yunikorn.apache.org/task-group-name": "",
+    "gang.scheduling.koordinator.sh/name": "gang.scheduling.koordinator.sh/min-available",
+    "grove.io/podgang": "",
+}
+
+# How to know a node that stands for capacity which is made for each pod: by a label, or by a taint's key.
+SERVERLESS_LABELS = (
+    ("eks.amazonaws.com/compute-type", "fargate"),
+    ("type", "virtual-kubelet"),
+    ("liqo.io/type", "virtual-node"),
+    ("node.kubernetes.io/instance-type", "eklet"),
+)
+SERVERLESS_KEYS = frozenset(
+    {
+        "virtual-kubelet.io/provider",
+        "azure.com/aci",
+        "node-role.kubernetes.io/virtual-node",
+        "cloud.google.com/pod-isolation",
+        "cloud.google.com/pod-slots",
+    }
+)
+
+# No other annotation is kept, since they may hold secrets.
+ANNOTATIONS = frozenset(
+    {
+        EVICT,
+        PREFER_NO_EVICTION,
+        REQUEST_EVICT_ONLY,
+        EVICTION_IN_PROGRESS,
+        MIRROR,
+        CONFIG_SOURCE,
+        DO_NOT_DISRUPT,
+        DO_NOT_EVICT,
+        SAFE_TO_EVICT,
+        *NO_SCALE_DOWN,
+        *GANG_KEYS,
+        *filter(None, GANG_KEYS.values()),
+    }
+)
+
+# Our own taint, whose value is the installation's --cluster. Cluster Autoscaler leaves a taint with this prefix out
+# when it copies a node as the template of its group.
+STATUS_HOLD = "status-taint.cluster-autoscaler.kubernetes.io/unseat-hold"
+LEGACY_HOLD = "unseat/hold"
+HOLD_KEYS = (STATUS_HOLD, LEGACY_HOLD)  # both are read and lifted
+HOLD = LEGACY_HOLD  # the one that is written
 CORDON = "node.kubernetes.io/unschedulable"
 DRAIN_TAINTS = frozenset({"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"})
 SCALE_DOWN_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"

@@ -128,7 +128,7 @@ def test_anchors_and_merges():
         ("burst", "burst", 10, "1", 1),
         ("maxInFlight", "max_in_flight", None, "7", 7),
         ("moveTimeout", "move_timeout", 600, "1h", 3600),
-        ("schedulerScoring", "scheduler_scoring", "LeastAllocated", "MostAllocated", "MostAllocated"),
+        ("schedulerScoring", "scheduler_scoring", None, "MostAllocated", "MostAllocated"),
         ("paused", "paused", False, "yes", True),
     ],
 )

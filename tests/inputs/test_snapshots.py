@@ -43,7 +43,7 @@ ACCEPTED = {
     "json nulls": listed(*map(with_nulls, ITEMS)),
     "yaml nulls": yaml.safe_dump_all(map(with_nulls, ITEMS)),
     "numbers as floats": JSON.replace('"replicas": 2', '"replicas": 2.0'),
-    "other kinds": listed(*ITEMS, {"kind": "Service", "spec": 1}, {"kind": "PodList", "items": None}),
+    "other kinds": listed(*ITEMS, {"kind": "ConfigMap", "spec": 1}, {"kind": "PodList", "items": None}),
     "a custom Node": listed(*ITEMS, {"apiVersion": "example.com/v1", "kind": "Node", "metadata": {"name": "node-1"}}),
     **{
         f"{name} in {encoding} with crlf": text.replace("\n", "\r\n").encode(encoding)

@@ -24,12 +24,13 @@ def relabel(site, name, **labels):
     site.client.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"labels": labels}})
 
 
-def test_all_nine_kinds_are_published_and_changes_that_do_not_matter_are_not(site, nats):
+def test_all_kinds_are_published_and_changes_that_do_not_matter_are_not(site, nats):
     site.start({}, nats, ["watcher"])
     site.nodes("a1")
     site.add_namespace()
     site.create(manifests.budget("web", maxUnavailable=1), *build.bound_claim("data", "a", site.name))
     site.client.create(manifests.manifest("scheduling.k8s.io/v1", "PriorityClass", site.name, value=1))
+    site.client.create(manifests.manifest("storage.k8s.io/v1", "CSINode", site.name, spec={"drivers": []}))
     site.deploy("web", 1)
     site.deploy("db", 1, kind="StatefulSet")
     site.client.call("PATCH", "/api/v1/nodes/a1", {"metadata": {"annotations": {"note": "unused"}}})

@@ -103,18 +103,39 @@ def decode(kind: Kind, raw: msgspec.Raw) -> AnyObject:
     return item
 
 
+def missing_right(kind: Kind) -> str:
+    return f"going on without knowing {kind.optional_for}: grant list and watch on {kind.resource}"
+
+
 async def list_all(
     api: Api,
     kind: Kind,
     malformed: Callable[[str], None],
     known: Mapping[str, AnyObject] | None = None,
     first_view: Callable[[], bool] = lambda: False,
+    warn: Callable[[str], None] = log.warning,
 ) -> tuple[list[AnyObject], str]:
     """The objects, and the version from which to watch. Those that equal a `known` one take no more memory.
 
     The result is no older than the call, unless `first_view` says that there is no earlier view to fall behind.
+    An optional kind that may not be listed gives a warning, no objects and no version.
     """
+    try:
+        return await _list_pages(api, kind, malformed, known, first_view)
+    except Refused as refusal:
+        if not (kind.optional_for and refusal.code in (403, 404)):
+            raise
+    warn(missing_right(kind))
+    return [], ""
 
+
+async def _list_pages(
+    api: Api,
+    kind: Kind,
+    malformed: Callable[[str], None],
+    known: Mapping[str, AnyObject] | None,
+    first_view: Callable[[], bool],
+) -> tuple[list[AnyObject], str]:
     async def fetch(query: Query, gzip: bool = True) -> _Answer:
         """Giving up at once on a throttled page would throw away all the pages before it."""
         for _ in range(_THROTTLED_TRIES):

@@ -1,6 +1,7 @@
 """Keeps one kind of the mirror up to date: a list, then a watch."""
 
 import asyncio
+import logging
 import math
 import random
 from collections.abc import Awaitable, Callable
@@ -16,7 +17,7 @@ from unseat.kube.api import Api, Reply
 from unseat.runtime.supervision import Readiness, retry_forever, skip
 from unseat_watcher.batching import batching
 from unseat_watcher.changes import Mirror
-from unseat_watcher.listing import decode, list_all
+from unseat_watcher.listing import decode, list_all, missing_right
 
 __all__ = ["Reflector", "list_all"]
 
@@ -25,6 +26,8 @@ _WATCH_SECONDS, _VITAL_WATCH_SECONDS = (60, 90), (15, 20)
 _VITAL = ("Pod", "Node")
 _DOUBT_SECONDS, _ANSWER_SECONDS = 3, 20  # priority and fairness may queue a request for 15 s
 _CHUNK = 2**17
+_MISSING_RIGHT_SECONDS = 60  # between tries, so that a right which is granted later needs no restart
+log = logging.getLogger(__name__)
 
 
 class _Meta(msgspec.Struct, rename="camel"):
@@ -51,6 +54,7 @@ class Reflector:
         self._api, self._kind, self._mirror = api, kind, mirror
         self._first_view, self._room = first_view, room
         self._version = ""
+        self._warned = False
         self._attempt = anyio.CancelScope()
         self.trouble = Readiness(f"listing {kind.resource}")
 
@@ -69,19 +73,33 @@ class Reflector:
             if not self._version:
                 await self._list()
             began = anyio.current_time()
-            with anyio.move_on_after(_ANSWER_SECONDS) as patience:
-                await self._watch(patience)
-            if anyio.current_time() - began < 1:
+            if self._version or not self._kind.optional_for:
+                with anyio.move_on_after(_ANSWER_SECONDS) as patience:
+                    await self._watch(patience)
+            if self._kind.optional_for and not self._version:
+                self.trouble.clear()
+                await anyio.sleep(_MISSING_RIGHT_SECONDS)
+            elif anyio.current_time() - began < 1:
                 raise Unavailable(f"the API server at {self._api.address} ended the watch of {self._kind.resource}")
 
     async def _list(self) -> None:
         await self._room()
         known = self._mirror.tables[self._kind.name]
         items, version = await list_all(
-            self._api, self._kind, lambda error: skip("object", error), known, lambda: self._first_view() and not known
+            self._api,
+            self._kind,
+            lambda error: skip("object", error),
+            known,
+            lambda: self._first_view() and not known,
+            self._warn_once,
         )
         self._mirror.replace(self._kind.name, items)
         self._version = version
+
+    def _warn_once(self, text: str) -> None:
+        if not self._warned:
+            log.warning("%s", text)
+        self._warned = True
 
     async def _watch(self, patience: anyio.CancelScope) -> None:
         seconds = random.randint(*(_VITAL_WATCH_SECONDS if self._kind.name in _VITAL else _WATCH_SECONDS))
@@ -96,6 +114,10 @@ class Reflector:
         doubt = asyncio.get_running_loop().call_later(_DOUBT_SECONDS, self.trouble.report, silence)
         try:
             async with self._api.stream("GET", self._kind.path, None, query, timeout) as response:
+                if response.status == 403 and self._kind.optional_for:
+                    self._warn_once(missing_right(self._kind))
+                    self._version = ""
+                    return
                 if response.status != 200:
                     raise self._failure(Reply(response.status, await response.read()))
                 doubt.cancel()

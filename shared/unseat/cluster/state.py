@@ -3,6 +3,7 @@
 The order within an index depends on history. Whatever decides by order sorts first.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -97,6 +98,8 @@ class Cluster:
         self.priority_classes: dict[str, model.PriorityClass] = {}
         self.budgets: dict[str, PodDisruptionBudget] = {}
         self.samples: dict[str, model.Sample] = {}
+        self.services: dict[str, model.Service] = {}
+        self.csi_nodes: dict[str, model.CSINode] = {}
         self._tables: dict[type, dict[str, Any]] = {
             Pod: self.pods,
             Node: self.nodes,
@@ -108,6 +111,8 @@ class Cluster:
             model.PriorityClass: self.priority_classes,
             PodDisruptionBudget: self.budgets,
             model.Sample: self.samples,
+            model.Service: self.services,
+            model.CSINode: self.csi_nodes,
         }
         self.on_node: Index[str, Pod] = Index()  # unscheduled pods are under ""
         self.owned_by: Index[str, Pod] = Index()
@@ -116,9 +121,15 @@ class Cluster:
         self.held: frozenset[str] = frozenset()
         self.terminating: dict[str, Pod] = {}
         self.evacuating: dict[str, Pod] = {}  # another controller is moving them in the background
+        self.placeholders: dict[str, Pod] = {}  # those of negative priority
+        self.claim_users: Index[str, Pod] = Index()  # by the claim's namespace/name
+        self.ephemeral_claims: Index[str, model.PersistentVolumeClaim] = Index()  # by their pod's UID
+        self.image_bytes: Counter[str] = Counter()  # by name, summed over the nodes that hold it
         self.selector_keys: set[str] = set()  # every label that a term, a constraint or a budget has looked at
         self._in_namespace: Index[str, Pod] = Index()
         self._budgets_in: Index[str, PodDisruptionBudget] = Index()
+        self._services_in: Index[str, model.Service] = Index()
+        self._claims_of_volume: Index[str, model.PersistentVolumeClaim] = Index()
         self._by_label: dict[str, dict[str, Index[str, Pod]]] = {}  # built for a key when a selector first uses it
         self._term_bearers: dict[str, Index[PodTerm, Pod]] = {}  # by the namespace that the term looks at
         self._spread_carriers: dict[str, Index[SpreadRule, Pod]] = {}
@@ -162,15 +173,40 @@ class Cluster:
     def _file(self, item: AnyObject, present: bool) -> None:
         if isinstance(item, Pod):
             self._file_pod(item, present)
-        elif isinstance(item, Node | model.Sample):
-            self.node_indexes.touch(item.name, itself=isinstance(item, Node))
-            if isinstance(item, Node) and item.held_by is not None:
-                self.held = self.held | {item.name} if present else self.held - {item.name}
+        elif isinstance(item, Node):
+            self._file_node(item, present)
+        elif isinstance(item, model.Sample | model.CSINode):
+            self.node_indexes.touch(item.name)
+        elif isinstance(item, model.PersistentVolumeClaim):
+            self._claims_of_volume.file(item.volume, item, present)
+            if item.pod:
+                self.ephemeral_claims.file(item.pod, item, present)
+            self._touch_users(item)
+        elif isinstance(item, model.PersistentVolume):
+            for claim in self._claims_of_volume[item.name]:
+                self._touch_users(claim)
+        elif isinstance(item, model.Service):
+            self._services_in.file(item.namespace, item, present)
         elif isinstance(item, PodDisruptionBudget):
             self._budgets_in.file(item.namespace, item, present)
             self._note_keys(item.selector)
         elif isinstance(item, Owner) and item.controller:
             self.replica_sets_of.file(item.controller.uid, item, present)
+
+    def _file_node(self, node: Node, present: bool) -> None:
+        self.node_indexes.touch(node.name, itself=True)
+        if node.held_by is not None:
+            self.held = self.held | {node.name} if present else self.held - {node.name}
+        for name, size in node.images.items():
+            self.image_bytes[name] += size if present else -size
+            if not self.image_bytes[name]:
+                del self.image_bytes[name]
+
+    def _touch_users(self, claim: model.PersistentVolumeClaim) -> None:
+        """What is attached to their nodes may have changed."""
+        for pod in (*self.claim_users[claim.path], self.pods.get(claim.pod)):
+            if pod:
+                self.node_indexes.touch(pod.node)
 
     def _file_pod(self, pod: Pod, present: bool) -> None:
         self.on_node.file(pod.node, pod, present)
@@ -198,6 +234,10 @@ class Cluster:
             _keep(self.terminating, pod, present)
         if pod.annotations or self.evacuating:
             _keep(self.evacuating, pod, present and pod.evacuating)
+        if template.priority and template.priority < 0:
+            _keep(self.placeholders, pod, present)
+        for name in pod.claims:
+            self.claim_users.file(f"{pod.namespace}/{name}", pod, present)
         for term in template.terms:
             self._note_keys(term.selector)
             for namespace in (_ANY_NAMESPACE,) if term.namespace_selector else term.namespaces:
@@ -303,3 +343,9 @@ class Cluster:
             each for each in self._budgets_in[pod.namespace] if each.selector and each.selector.matches(pod.labels)
         )
         return sorted(covering, key=lambda budget: budget.name)
+
+    def services_of(self, pod: Pod) -> list[model.Service]:
+        selecting = (
+            each for each in self._services_in[pod.namespace] if each.selector and each.selector.matches(pod.labels)
+        )
+        return sorted(selecting, key=lambda service: service.name)

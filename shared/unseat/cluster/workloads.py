@@ -1,12 +1,13 @@
 """Pods seen as replicas: whose they are, how many there should be, and what replaces them."""
 
+import math
 from collections.abc import Container
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.model import Owner, OwnerRef, Pod, ReplicaSet, StatefulSet
+from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, StatefulSet
 from unseat.wellknown import REVISION
 
 
@@ -37,6 +38,8 @@ class Health:
     desired: int | None  # None where the owner is not watched
     active: int
     ready: int
+    warming: int = 0  # of the ready ones, those that have not been so for minReadySeconds
+    changes_at: float = math.inf  # when the first of those becomes available
 
     @property
     def size(self) -> int:
@@ -44,14 +47,26 @@ class Health:
 
     @property
     def unavailable(self) -> int:
-        return self.size - self.ready
+        return self.size - self.ready + self.warming
 
 
-def health(cluster: Cluster, pod: Pod, gone: Container[str]) -> Health:
+def available_at(cluster: Cluster, pod: Pod) -> float:
+    """When the pod has been ready for its owner's minReadySeconds. Infinite if it is not serving."""
+    if not pod.serving:
+        return math.inf
+    owner = cluster.owners.get(pod.owner_uid)
+    return pod.readiness_changed + owner.min_ready_seconds if owner and owner.min_ready_seconds else -math.inf
+
+
+def health(cluster: Cluster, pod: Pod, gone: Container[str], now: float | None = None) -> Health:
+    """Of the pod's workload. With `now`, minReadySeconds counts, and the caller must look again at `changes_at`."""
     owners = _owners(cluster, pod)
     pods = [each for each in workload_pods(cluster, pod) if each.active and each.uid not in gone]
     desired = sum(owner.replicas for owner in owners) if owners else None
-    return Health(desired, len(pods), sum(each.ready for each in pods))
+    warming = []
+    if now is not None and any(owner.min_ready_seconds for owner in owners):
+        warming = [moment for each in pods if each.ready and (moment := available_at(cluster, each)) > now]
+    return Health(desired, len(pods), sum(each.ready for each in pods), len(warming), min(warming, default=math.inf))
 
 
 def in_rollout(cluster: Cluster, pod: Pod) -> bool:
@@ -78,8 +93,50 @@ def needs_a_node(pod: Pod) -> bool:
     return not pod.finished and pod.owner_kind not in ("", "DaemonSet")
 
 
+def named_node(cluster: Cluster, pod: Pod) -> str:
+    """The node that the pod's owner will name in the replacement's `nodeName`, if it bypasses the scheduler."""
+    owner = cluster.owners.get(pod.owner_uid)
+    if owner or pod.owner_kind in ("", "ReplicaSet", "StatefulSet"):
+        return owner.pinned_to if owner else ""
+    return pod.node if pod.prebound else ""
+
+
+def replacement_demand(cluster: Cluster, pod: Pod) -> Demand:
+    """What the replacement will request.
+
+    It is made from the owner's template, which a resize does not change. Admission may make the two differ too, and
+    will do so again. So unless a resize is known to be the cause, each resource counts at the larger of the two.
+    """
+    owner, template = cluster.owners.get(pod.owner_uid), pod.template
+    own = template.demand
+    if owner is None or owner.demand is None or owner.demand == own:
+        return own
+    asked, requests = owner.demand, dict(own.requests)
+    if pod.resized_by_hand and owner.containers == len(template.images) + len(template.init_images):
+        return replace(asked, requests=tuple(sorted((requests | dict(asked.requests)).items())))
+    larger = {name: amount for name, amount in asked.requests if amount > requests.get(name, 0)}
+    if not larger:
+        return own
+    return Demand(
+        tuple(sorted((requests | larger).items())),
+        larger.get("cpu", own.scored_cpu),
+        larger.get("memory", own.scored_memory),
+    )
+
+
 def successor(cluster: Cluster, pod: Pod, node: str = "") -> Pod:
     """The replacement, as far as it can be known. Labels that were put on the old pod by hand are not inherited."""
     owner = cluster.owners.get(pod.owner_uid)
     labels = owner.pod_labels if isinstance(owner, ReplicaSet) and owner.pod_labels else pod.labels
-    return replace(pod, uid=f"{pod.uid}+", node=node, labels=labels, resized=None, terminating=False, ready=False)
+    demand = replacement_demand(cluster, pod)
+    template = pod.template if demand is pod.template.demand else replace(pod.template, demand=demand)
+    return replace(
+        pod,
+        uid=f"{pod.uid}+",
+        node=node,
+        labels=labels,
+        template=template,
+        resized=None,
+        terminating=False,
+        ready=False,
+    )

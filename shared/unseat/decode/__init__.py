@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from unseat.decode import objects, pods
+from unseat.decode import objects, pods, storage
 from unseat.model import AnyObject
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ class Kind:
     resource: str
     wire: type[Any]
     build: Callable[[Any], AnyObject]
+    optional_for: str = ""  # if unseat can work without the right to read it, what is then lost
 
     @property
     def path(self) -> str:
@@ -73,15 +74,17 @@ def _name_of(source: object) -> str:
         return "without a name"
 
 
-_CORE, _APPS = "/api/v1", "/apis/apps/v1"
+_CORE, _APPS, _STORAGE = "/api/v1", "/apis/apps/v1", "/apis/storage.k8s.io/v1"
 KINDS = {
     kind.name: kind
     for kind in (
         Kind("Namespace", _CORE, "namespaces", objects.RawNamespace, objects.namespace),
         Kind("PriorityClass", "/apis/scheduling.k8s.io/v1", "priorityclasses", objects.RawClass, objects.priority),
         Kind("Node", _CORE, "nodes", objects.RawNode, objects.node),
-        Kind("PersistentVolume", _CORE, "persistentvolumes", objects.RawVolume, objects.volume),
-        Kind("PersistentVolumeClaim", _CORE, "persistentvolumeclaims", objects.RawClaim, objects.claim),
+        Kind("PersistentVolume", _CORE, "persistentvolumes", storage.RawVolume, storage.volume),
+        Kind("PersistentVolumeClaim", _CORE, "persistentvolumeclaims", storage.RawClaim, storage.claim),
+        Kind("CSINode", _STORAGE, "csinodes", storage.RawCSINode, storage.csi_node, "limits on attached volumes"),
+        Kind("Service", _CORE, "services", objects.RawService, objects.service, "which workloads share a Service"),
         Kind("ReplicaSet", _APPS, "replicasets", objects.RawOwner, objects.replica_set),
         Kind("StatefulSet", _APPS, "statefulsets", objects.RawOwner, objects.stateful_set),
         Kind("PodDisruptionBudget", "/apis/policy/v1", "poddisruptionbudgets", objects.RawBudget, objects.budget),

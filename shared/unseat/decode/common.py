@@ -49,7 +49,7 @@ class Meta(Wire, frozen=True):
 
     def used_annotations(self) -> dict[str, str]:
         found = self.annotations
-        return {key: found[key] for key in ANNOTATIONS if key in found} if found else {}
+        return {key: value for key, value in found.items() if key in ANNOTATIONS} if found else {}
 
 
 @lru_cache(maxsize=4096)

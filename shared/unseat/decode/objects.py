@@ -1,5 +1,6 @@
-"""Every kind but the pod."""
+"""Every kind but pods and storage."""
 
+import re
 from typing import Any
 
 from unseat import model
@@ -7,15 +8,18 @@ from unseat.decode.common import (
     Meta,
     Quantities,
     RawCondition,
-    RawNodeSelector,
     RawSelector,
     Wire,
     amounts,
-    node_terms,
     seconds,
     selector,
 )
-from unseat.wellknown import BETA_TOPOLOGY, CORDON, HOLD, REGION, ZONE
+from unseat.decode.demand import requested
+from unseat.decode.pod_shapes import Container, Requirements, Spec
+from unseat.selectors import Selector
+from unseat.wellknown import CORDON, HOLD_KEYS
+
+_SMALLEST_IMAGE = 23 * 2**20  # the scheduler gives no points for less
 
 
 class _NodeSpec(Wire, frozen=True):
@@ -23,7 +27,18 @@ class _NodeSpec(Wire, frozen=True):
     taints: tuple[model.Taint, ...] | None = None
 
 
+class _Image(Wire, frozen=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class _NodeInfo(Wire, frozen=True):
+    kubelet_version: str = ""
+
+
 class _NodeStatus(Wire, frozen=True):
+    images: list[_Image] | None = None
+    node_info: _NodeInfo = _NodeInfo()
     allocatable: Quantities = None
     capacity: Quantities = None
     conditions: list[RawCondition] | None = None
@@ -40,17 +55,21 @@ def node(raw: RawNode) -> model.Node:
     # A controller adds this taint a moment after a cordon; there is no need to wait for it.
     if raw.spec.unschedulable and all(taint.key != CORDON for taint in taints):
         taints += (model.CORDON_TAINT,)
+    images = (each for each in raw.status.images or () if each.size_bytes >= _SMALLEST_IMAGE)
+    version = re.match(r"v?1\.([0-9]{1,3})", raw.status.node_info.kubelet_version)
     return model.Node(
         *meta.identity("Node", namespaced=False),
         labels=meta.labels or {},
         annotations=meta.used_annotations(),
-        taints=tuple(taint for taint in taints if taint.key != HOLD),
-        held_by=next((taint.value for taint in taints if taint.key == HOLD), None),
+        taints=tuple(taint for taint in taints if taint.key not in HOLD_KEYS),
+        held_by=next((taint.value for taint in taints if taint.key in HOLD_KEYS), None),
         allocatable=amounts(raw.status.allocatable or raw.status.capacity),
         created=seconds(meta.creation_timestamp) or 0,
         ready=all(each.status == "True" for each in raw.status.conditions or () if each.type == "Ready"),
         cordoned=raw.spec.unschedulable,
         deleting=meta.deletion_timestamp is not None,
+        images={name: each.size_bytes for each in images for name in each.names or () if "<none>" not in name},
+        minor_version=int(version[1]) if version else 0,
     )
 
 
@@ -78,6 +97,9 @@ def priority(raw: RawClass) -> model.PriorityClass:
 
 class _TemplateSpec(Wire, frozen=True):
     node_name: str = ""
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    resources: Requirements = Requirements()
 
 
 class _PodTemplate(Wire, frozen=True):
@@ -85,8 +107,15 @@ class _PodTemplate(Wire, frozen=True):
     spec: _TemplateSpec = _TemplateSpec()
 
 
+class _Ordinals(Wire, frozen=True):
+    start: int = 0
+
+
 class _OwnerSpec(Wire, frozen=True):
     replicas: int = 1
+    min_ready_seconds: int = 0
+    pod_management_policy: str = ""
+    ordinals: _Ordinals = _Ordinals()
     template: _PodTemplate = _PodTemplate()
 
 
@@ -100,22 +129,31 @@ class RawOwner(Wire, frozen=True):
     status: _OwnerStatus = _OwnerStatus()
 
 
+def _owner_fields(spec: _OwnerSpec) -> dict[str, Any]:
+    pod = spec.template.spec
+    fields = {"replicas": spec.replicas, "pinned_to": pod.node_name, "min_ready_seconds": spec.min_ready_seconds}
+    if not (spec.replicas and pod.containers):  # most ReplicaSets are old revisions, which make no pods
+        return fields
+    demand = requested(Spec(containers=pod.containers, init_containers=pod.init_containers, resources=pod.resources))
+    return fields | {"demand": demand, "containers": len(pod.containers) + len(pod.init_containers or ())}
+
+
 def replica_set(raw: RawOwner) -> model.ReplicaSet:
     return model.ReplicaSet(
         *raw.metadata.identity("ReplicaSet"),
-        replicas=raw.spec.replicas,
+        **_owner_fields(raw.spec),
         controller=raw.metadata.owner(),
         pod_labels=raw.spec.template.metadata.labels or {},
-        pinned_to=raw.spec.template.spec.node_name,
     )
 
 
 def stateful_set(raw: RawOwner) -> model.StatefulSet:
     return model.StatefulSet(
         *raw.metadata.identity("StatefulSet"),
-        replicas=raw.spec.replicas,
-        pinned_to=raw.spec.template.spec.node_name,
+        **_owner_fields(raw.spec),
         revision=raw.status.update_revision,
+        ordered=raw.spec.pod_management_policy != "Parallel",
+        first_ordinal=raw.spec.ordinals.start,
     )
 
 
@@ -151,44 +189,15 @@ def budget(raw: RawBudget) -> model.PodDisruptionBudget:
     )
 
 
-class _ClaimSpec(Wire, frozen=True):
-    volume_name: str = ""
-    storage_class_name: str | None = None
-    access_modes: tuple[str, ...] | None = None
+class _ServiceSpec(Wire, frozen=True):
+    selector: dict[str, str] | None = None
 
 
-class RawClaim(Wire, frozen=True):
+class RawService(Wire, frozen=True):
     metadata: Meta
-    spec: _ClaimSpec = _ClaimSpec()
+    spec: _ServiceSpec = _ServiceSpec()
 
 
-def claim(raw: RawClaim) -> model.PersistentVolumeClaim:
-    return model.PersistentVolumeClaim(
-        *raw.metadata.identity("PersistentVolumeClaim"),
-        volume=raw.spec.volume_name,
-        storage_class=raw.spec.storage_class_name,
-        single_pod="ReadWriteOncePod" in (raw.spec.access_modes or ()),
-        deleting=raw.metadata.deletion_timestamp is not None,
-    )
-
-
-class _VolumeAffinity(Wire, frozen=True):
-    required: RawNodeSelector | None = None
-
-
-class _VolumeSpec(Wire, frozen=True):
-    node_affinity: _VolumeAffinity = _VolumeAffinity()
-
-
-class RawVolume(Wire, frozen=True):
-    metadata: Meta
-    spec: _VolumeSpec = _VolumeSpec()
-
-
-def volume(raw: RawVolume) -> model.PersistentVolume:
-    labels = raw.metadata.labels or {}
-    zones = tuple((key, tuple(labels[key].split("__"))) for key in (ZONE, REGION, *BETA_TOPOLOGY) if key in labels)
-    return model.PersistentVolume(
-        *raw.metadata.identity("PersistentVolume", namespaced=False),
-        reach=model.Reach(node_terms(raw.spec.node_affinity.required), zones),
-    )
+def service(raw: RawService) -> model.Service:
+    labels = raw.spec.selector
+    return model.Service(*raw.metadata.identity("Service"), selector=Selector.of(labels) if labels else None)

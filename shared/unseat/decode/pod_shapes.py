@@ -104,6 +104,9 @@ class Spec(Wire, frozen=True):
     scheduling_gates: list[Empty] | None = None
     resource_claims: list[Empty] | None = None
     termination_grace_period_seconds: int = 30
+    preemption_policy: str = ""
+    scheduling_group: Empty | None = None
+    workload_ref: Empty | None = None
     restart_policy: str = ""
 
 
@@ -137,7 +140,25 @@ class Status(Wire, frozen=True):
     ephemeral_container_statuses: list[ContainerStatus] | None = None
 
 
+class ManagedSpec(Wire, frozen=True):
+    node_name: Empty | None = field(default=None, name="f:nodeName")
+
+
+class ManagedSet(Wire, frozen=True):
+    spec: ManagedSpec = field(default=ManagedSpec(), name="f:spec")
+
+
+class ManagedFields(Wire, frozen=True):
+    manager: str = ""
+    subresource: str = ""
+    fields_v1: ManagedSet = ManagedSet()
+
+
+class PodMeta(Meta, frozen=True):
+    managed_fields: list[ManagedFields] | None = None
+
+
 class RawPod(Wire, frozen=True):
-    metadata: Meta
+    metadata: PodMeta
     spec: Spec = Spec()
     status: Status = Status()

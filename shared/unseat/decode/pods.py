@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from unseat.decode import demand
 from unseat.decode.common import RawCondition, node_terms, ownership, seconds, selector
-from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, RawPod, Spec, Status, Term
+from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, ManagedFields, RawPod, Spec, Status, Term
 from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Spread, Template
 from unseat.selectors import Selector
 
@@ -30,6 +30,7 @@ def pod(raw: RawPod) -> Pod:
     held = _held(alike, status)
     conditions, ready = _conditions(status.conditions)
     owner, owner_kinds = ownership(meta.owner_references, namespace)
+    prebound, resized_by_hand = _written_by_clients(meta.managed_fields)
     return Pod(
         uid,
         name,
@@ -52,7 +53,20 @@ def pod(raw: RawPod) -> Pod:
         nominated=status.nominated_node_name,
         conditions=conditions,
         containers=_container_states(status),
+        prebound=prebound,
+        resized_by_hand=resized_by_hand,
     )
+
+
+def _written_by_clients(entries: list[ManagedFields] | None) -> tuple[bool, bool]:
+    """Whether a client set nodeName (a scheduler's binding leaves no entry), and whether one resized the pod."""
+    prebound = resized = False
+    for entry in entries or ():
+        if not entry.subresource:
+            prebound = prebound or entry.fields_v1.spec.node_name is not None
+        elif entry.subresource == "resize":
+            resized = not any(word in entry.manager for word in ("vpa", "updater", "autoscaler"))
+    return prebound, resized
 
 
 def _spread_labels(spec: Spec, labels: dict[str, str]) -> Pairs:
@@ -124,6 +138,9 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         local_storage=any(each.empty_dir or each.host_path for each in spec.volumes or ()),
         resource_claims=bool(spec.resource_claims),
         restart_policy=spec.restart_policy or "Always",
+        init_images=tuple(sorted(container.image for container in spec.init_containers or ())),
+        preempts=spec.preemption_policy != "Never",
+        scheduling_group=bool(spec.scheduling_group or spec.workload_ref),
     )
 
 

@@ -1,4 +1,4 @@
-"""PlannerFairness YAML nodes into the declared sections, and says where and why a value does not fit.
+"""Turns YAML nodes into the declared sections, and says where and why a value does not fit.
 
 It walks nodes rather than loaded values, to keep line numbers, repeated keys and the text that was typed.
 """
@@ -57,7 +57,8 @@ class Reader:
         self._lines.setdefault(path, node.start_mark.line + 1)
         origin, parts = get_origin(shape), get_args(shape)
         if origin in (Union, UnionType):
-            return self._read(node, parts[0], path, strict)
+            mappings = [part for part in parts if get_origin(part) is dict and isinstance(node, yaml.MappingNode)]
+            return self._read(node, (mappings or parts)[0], path, strict)
         if origin is Annotated:
             return self._constrained(node, parts[0], parts[1], path)
         if origin is Literal:

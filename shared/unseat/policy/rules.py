@@ -14,9 +14,13 @@ from unseat.policy.plugins import (
     DefaultEvictor,
     LowNodeUtilization,
     PodFilter,
+    PodLifeTime,
+    RemoveFailedPods,
+    RemovePodsHavingTooManyRestarts,
     RemovePodsViolatingNodeTaints,
     Utilization,
 )
+from unseat.policy.settings import Brakes
 from unseat.selectors import EVERYTHING, Selector
 
 
@@ -37,6 +41,11 @@ class Rule:
     @property
     def balances(self) -> bool:
         return isinstance(self.args, BALANCE)
+
+    @cached_property
+    def cleans_up(self) -> bool:
+        """It objects to the pod itself, and not to where it runs."""
+        return isinstance(self.args, PodLifeTime | RemoveFailedPods | RemovePodsHavingTooManyRestarts)
 
     @cached_property
     def protections(self) -> frozenset[str]:
@@ -80,7 +89,8 @@ class Policy:
             settings.settle,
             settings.balance_settle,
             settings.transient_taint_settle,
-            settings.scheduler_scoring,
+            settings.scheduler_scoring or "LeastAllocated",
+            *([] if settings.brakes.tainted_nodes == Brakes().tainted_nodes else [settings.brakes.tainted_nodes]),
         )
         self.digest = _digest(document.profiles, document.node_selector, planning)
         self.hash = sha256(msgspec.json.encode(document, order="sorted")).hexdigest()[:12]

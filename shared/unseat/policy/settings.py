@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from unseat.policy.fields import Between, Duration, Parsed, Positive, Remarks, Section
 
-Scoring = Literal["LeastAllocated", "MostAllocated"]
+ScoringType = Literal["LeastAllocated", "MostAllocated"]
+Scoring = ScoringType | dict[str, ScoringType] | None  # for every scheduler, by schedulerName, or not stated
 
 
 class Share(Struct, frozen=True):
@@ -20,12 +21,37 @@ class Share(Struct, frozen=True):
     def of(self, replicas: int) -> int:
         return max(1, replicas * self.amount // 100 if self.percent else self.amount)
 
+    def exceeded(self, count: int, total: int, always_allowed: int) -> bool:
+        """A percentage of a small total is next to nothing, so a percentage allows at least `always_allowed`."""
+        return count > (max(always_allowed, total * self.amount / 100) if self.percent else self.amount)
+
 
 def _share(text: str) -> Share:
     parts = re.fullmatch(r"([0-9]+) ?(%?)", text)
     if not parts or int(parts[1]) < 1 or (parts[2] and int(parts[1]) > 100):
-        raise ValueError(f"{text!r} is neither a number of pods from 1 nor a percentage from 1% to 100%")
+        raise ValueError(f"{text!r} is neither a number from 1 nor a percentage from 1% to 100%")
     return Share(int(parts[1]), bool(parts[2]))
+
+
+NumberOrPercent = Annotated[Share, Parsed(_share, "a number or a percentage")]
+
+
+class Brakes(Section, frozen=True):  # type: ignore[misc]  # frozen, so that it can be a default that the hash omits
+    """How much trouble stops evictions."""
+
+    not_ready_nodes: NumberOrPercent = Share(20, True)
+    cordoned_nodes: NumberOrPercent = Share(10, True)
+    tainted_nodes: NumberOrPercent = Share(25, True)
+    timeouts: Positive = 5
+
+    def too_many_not_ready(self, count: int, nodes: int) -> bool:
+        return self.not_ready_nodes.exceeded(count, nodes, always_allowed=1)
+
+    def too_many_cordoned(self, count: int, nodes: int) -> bool:
+        return self.cordoned_nodes.exceeded(count, nodes, always_allowed=3)
+
+    def too_many_tainted(self, count: int, nodes: int) -> bool:
+        return self.tainted_nodes.exceeded(count, nodes, always_allowed=1)
 
 
 def _cron_problem(text: str) -> str | None:
@@ -69,12 +95,13 @@ class Settings(Section):
     evictions_per_second: Annotated[float, Between(0, 1e6)] = 5
     burst: Positive = 10
     max_in_flight: Positive | None = None
-    max_unavailable_per_workload: Annotated[Share, Parsed(_share, "a number or a percentage")] = Share(25, True)
+    max_unavailable_per_workload: NumberOrPercent = Share(25, True)
     move_timeout: Duration = 600
-    scheduler_scoring: Scoring = "LeastAllocated"
+    scheduler_scoring: Scoring = None
     hold_nodes: bool = False
     windows: list[Window] = []
     paused: bool = False
+    brakes: Brakes = Brakes()
 
     def errors(self) -> Remarks:
         if not self.evictions_per_second:

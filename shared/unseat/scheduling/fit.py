@@ -61,10 +61,12 @@ class Needs(Value, frozen=True):
     demand: Demand
     ports: tuple[HostPort, ...]
     packing: bool
+    balance_change: bool = False  # BalancedAllocation scores the change in a node's balance, and not the result
 
     def judge(self, cluster: Cluster) -> Callable[[Node, Usage], Fit | str]:
         standings = cluster.node_indexes.get(self.habitat, self.habitat.value).values
         demand, ports, packing = self.demand, self.ports, self.packing
+        balance_change = self.balance_change
         scored_cpu, scored_memory = demand.scored_on_arrival or (demand.scored_cpu, demand.scored_memory)
         cpu, memory = (dict(demand.requests).get(name, 0) for name in ("cpu", "memory"))
 
@@ -77,14 +79,26 @@ class Needs(Value, frozen=True):
             all_cpu, all_memory = node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0)
             score = _allocation(usage.scored_cpu + scored_cpu, all_cpu, packing)
             score += _allocation(usage.scored_memory + scored_memory, all_memory, packing)
-            imbalance = 0.0
+            balance = 75 if balance_change else 100
             if all_cpu and all_memory:
                 score //= 2
-                cpu_share = min(1, (usage.requests.get("cpu", 0) + cpu) / all_cpu)
-                imbalance = abs(cpu_share - min(1, (usage.requests.get("memory", 0) + memory) / all_memory)) / 2
-            return Fit(standing, score + (int((1 - imbalance) * 100) if cpu or memory else 0))
+                used_cpu, used_memory = usage.requests.get("cpu", 0), usage.requests.get("memory", 0)
+                balance = _balance((used_cpu + cpu) / all_cpu, (used_memory + memory) / all_memory)
+                if balance_change:
+                    balance = 50 + (50 + balance - _balance(used_cpu / all_cpu, used_memory / all_memory)) // 2
+            return Fit(standing, score + (balance if cpu or memory else 0))
 
         return fit
+
+
+def _balance(cpu_share: float, memory_share: float) -> int:
+    return int((1 - abs(min(1, cpu_share) - min(1, memory_share)) / 2) * 100)
+
+
+def scores_balance_change(cluster: Cluster) -> bool:
+    """Whether the scheduler is 1.36 or later. No kubelet is newer than its control plane."""
+    versions = cluster.node_indexes.get("minor version", lambda node: node.minor_version).groups
+    return bool(max(versions, default=0) >= 36)
 
 
 def _allocation(wanted: int, total: int, packing: bool) -> int:

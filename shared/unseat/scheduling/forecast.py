@@ -12,13 +12,15 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import successor
+from unseat.cluster.workloads import named_node, successor
 from unseat.model import Node, Pod
-from unseat.policy.settings import Scoring
-from unseat.scheduling.fit import Fit, Habitat, Needs, Standing, volumes_of
+from unseat.policy.settings import Scoring, ScoringType
+from unseat.scheduling.fit import Fit, Habitat, Needs, Standing, scores_balance_change, shortage, volumes_of
+from unseat.scheduling.images import ImageLocality
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.sampling import chance_of_seeing, sample_size
 from unseat.scheduling.topology import Topology
+from unseat.scheduling.volumes import AttachLimits, shared_volume
 
 _PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 _LANDINGS = 64
@@ -65,56 +67,125 @@ class Forecast:
         return landings
 
 
+def scoring_of(scoring: Scoring, scheduler: str) -> ScoringType | None:
+    """How the scheduler of this name scores resources. None if nothing is known of it."""
+    if isinstance(scoring, dict) and scheduler in scoring:
+        return scoring[scheduler]
+    if scheduler == _PACKING_SCHEDULER:
+        return "MostAllocated"
+    if scoring == "MostAllocated":
+        return "MostAllocated"
+    return "LeastAllocated" if scheduler == "default-scheduler" else None
+
+
 def forecast_replacement(layout: Layout, pod: Pod, scoring: Scoring, grace_seconds: int | None = None) -> Forecast:
     """Where the pod's replacement goes if the pod is evicted now."""
     cluster = layout.cluster
     newcomer = successor(cluster, pod)
-    owner = cluster.owners.get(pod.owner_uid)
-    if owner and owner.pinned_to:
-        return _bypass(layout.leave(pod), newcomer, owner.pinned_to)
+    if named := named_node(cluster, pod):
+        return _bypass(layout.leave(pod), newcomer, named)
     grace = pod.template.grace_seconds if grace_seconds is None else grace_seconds
     claims = (cluster.claims.get(f"{pod.namespace}/{name}") for name in pod.claims)
     waits = pod.owner_kind in ("StatefulSet", "DaemonSet") or any(claim and claim.single_pod for claim in claims)
+    result = None
     if grace and not waits:
         # The replacement is created at once, and meets the old pod. If nothing fits, it waits for that to go.
-        early = forecast(layout.leave(pod), newcomer, scoring, pod.node)
-        if early.sites:
-            return early
-    return forecast(layout.leave(pod, at_once=True), newcomer, scoring, pod.node)
+        result = _forecast_with_preemption(layout.leave(pod), newcomer, scoring, pod.node)
+    if not (result and result.sites):
+        result = _forecast_with_preemption(layout.leave(pod, at_once=True), newcomer, scoring, pod.node)
+    if pod.claims and (shared := shared_volume(layout, pod)):
+        _keep_home(result, pod.node, f"cannot attach the claim {shared[0].name} while {shared[1].name} uses it")
+    return result
+
+
+def has_room(layout: Layout, pod: Pod, name: str) -> bool:
+    """Whether the node still has the resources, ports and attachments for this pod's replacement.
+
+    The evictor calls it to book room, with the open moves in `layout`. Selectors and taints are the planner's to judge.
+    """
+    node = layout.cluster.nodes.get(name)
+    if node is None or (name != pod.node and shared_volume(layout, pod)):
+        return False
+    newcomer = successor(layout.cluster, pod)
+    layout, template = layout.preempted_by(newcomer) or layout, newcomer.template
+    lacking = shortage(template.demand, template.ports, node, layout.usage(name))
+    return not (lacking or AttachLimits(layout, newcomer).refusal(name))
+
+
+def _forecast_with_preemption(layout: Layout, pod: Pod, scoring: Scoring, home: str) -> Forecast:
+    result = forecast(layout, pod, scoring, home)
+    if result.sites or not scoring_of(scoring, pod.template.scheduler) or not (emptied := layout.preempted_by(pod)):
+        return result
+    # Preemption chooses a node by its victims, so scores say nothing. Only some of the placeholders will go.
+    result = _feasible(emptied, pod, Topology(emptied, pod), False, home)
+    result.layout = layout
+    result.sites.sort(key=lambda site: site.node.name)
+    _weigh(layout.cluster, result.sites, 1)
+    return result
+
+
+def _keep_home(result: Forecast, home: str, refusal: str) -> None:
+    """The scheduler may still choose another node, but the pod would never start there."""
+    if others := sum(len(site.names) for site in result.sites if site.node.name != home):
+        result.refusals[refusal] += others
+    result.sites = [site for site in result.sites if site.node.name == home]
+    for site in result.sites:
+        site.chance = 1
 
 
 def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Forecast:
-    """Where an unscheduled pod goes. `home` gets a site of its own."""
+    """Where an unscheduled pod goes, if it preempts nothing. `home` gets a site of its own."""
+    cluster, topology = layout.cluster, Topology(layout, pod)
+    scoring = scoring_of(scoring, pod.template.scheduler)
+    result = _feasible(layout, pod, topology, scoring == "MostAllocated", home)
+    if result.sites:
+        feasible = sum(len(site.names) for site in result.sites)
+        scored = min(feasible, sample_size(len(cluster.nodes)))
+        if scoring:
+            _score(result.sites, topology, scored)
+            if cluster.image_bytes:
+                result.sites = _with_image_scores(cluster, pod, result.sites)
+        result.sites.sort(key=lambda site: (-site.score, site.node.name))
+        _weigh(cluster, result.sites, scored / feasible)
+    return result
+
+
+def _feasible(layout: Layout, pod: Pod, topology: Topology, packing: bool, home: str) -> Forecast:
+    """The filters. The sites are not yet scored."""
     result = Forecast(pod, layout)
-    nodes, template = layout.cluster.nodes, pod.template
+    cluster, nodes, template = layout.cluster, layout.cluster.nodes, pod.template
     if template.resource_claims:
         result.refusals["cannot be judged for a pod with resource claims"] = len(nodes)
         return result
-    topology = Topology(layout, pod)
-    needs = Needs(
-        Habitat(template.rules, template.preferences, volumes_of(layout.cluster, pod), topology.keys()),
-        template.demand,
-        template.ports,
-        packing=scoring == "MostAllocated" or template.scheduler == _PACKING_SCHEDULER,
-    )
-    held = layout.barring(pod)
-    for fit, names in _groups(layout, needs, topology.hosts() | layout.altered_nodes() | held | {home}):
+    habitat = Habitat(template.rules, template.preferences, volumes_of(cluster, pod), topology.keys())
+    needs = Needs(habitat, template.demand, template.ports, packing, scores_balance_change(cluster))
+    held, limits = layout.barring(pod), AttachLimits(layout, pod)
+    uncertain = limits.nearly_full() | layout.altered_nodes()
+    for fit, names in _groups(layout, needs, topology.hosts() | uncertain | held | {home}):
         if isinstance(fit, str):
             result.refusals[fit] += len(names)
         elif names[0] in held:
             result.refusals["are held"] += 1
-        elif refusal := topology.refusal(nodes[names[0]]):
+        elif refusal := topology.refusal(nodes[names[0]]) or (
+            limits.refusal(names[0]) if names[0] in uncertain else None
+        ):
             result.refusals[refusal] += len(names)
         else:
             result.sites.append(Site(nodes[names[0]], names, fit))
-    if result.sites:
-        feasible = sum(len(site.names) for site in result.sites)
-        scored = min(feasible, sample_size(len(nodes)))
-        if template.scheduler in ("default-scheduler", _PACKING_SCHEDULER):
-            _score(result.sites, topology, scored)
-        result.sites.sort(key=lambda site: (-site.score, site.node.name))
-        _weigh(layout.cluster, result.sites, scored / feasible)
+    for name, _ in template.demand.requests if home in nodes else ():
+        # It runs on a node that does not list the resource, so a DeviceClass supplies that.
+        if "/" in name and name not in nodes[home].allocatable and (count := result.refusals.pop(f"lack {name}", 0)):
+            result.refusals[f"cannot be judged for {name}, which a DeviceClass may supply"] = count
     return result
+
+
+def _with_image_scores(cluster: Cluster, pod: Pod, sites: list[Site]) -> list[Site]:
+    locality = ImageLocality(cluster, pod.template)
+    return [
+        Site(cluster.nodes[names[0]], names, site.fit, site.score + score)
+        for site in sites
+        for score, names in locality.split(site.names)
+    ]
 
 
 def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit | str, list[str]]]:

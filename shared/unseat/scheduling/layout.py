@@ -99,8 +99,18 @@ class Layout:
     def usage(self, node: str) -> Usage:
         if node not in self.remember("altered", self.altered_nodes):
             return self.cluster.usage(node)
+        return Usage.of(self.present_on(node))
+
+    def present_on(self, node: str) -> list[Pod]:
         present = (pod for pod in self.cluster.on_node[node] if pod.uid not in self.gone)
-        return Usage.of((*present, *(pod for pod in self.booked if pod.node == node)))
+        return [*present, *(pod for pod in self.booked if pod.node == node)]
+
+    def preempted_by(self, pod: Pod) -> "Layout | None":
+        """Without the placeholders, pods of negative priority, that this pod may preempt. None if there are none."""
+        priority = min(pod.template.priority or 0, 0)
+        placeholders = self.cluster.placeholders.values() if pod.template.preempts else ()
+        uids = [each.uid for each in placeholders if (each.template.priority or 0) < priority and self.holds_room(each)]
+        return self.remember(("preempted", priority), lambda: self.without(uids)) if uids else None
 
     def _with_booked(self, key: Hashable, find: Callable[[], list[Pod]], matches: Callable[[Pod], bool]) -> list[Pod]:
         if key not in self._of_cluster:

@@ -23,11 +23,12 @@ subjects:
 {{/* Takes the policy. */}}
 {{- define "unseat.rules.watcher" }}
 - apiGroups: [""]
-  resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes]
+  resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes, services]
   verbs: [list, watch]
 - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
 {{- $wanted := (.metricsCollector).enabled }}
 {{- range .metricsProviders }}{{ $wanted = or $wanted (eq .source "KubernetesMetrics") }}{{ end }}
 {{- if $wanted }}

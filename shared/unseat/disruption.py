@@ -1,0 +1,164 @@
+"""What evicting a pod would cost, and whether and where it comes back.
+
+Planners call `balancing_refusal` before they move a pod to balance or to make room, `stranding_refusal` before any
+eviction, `may_be_removed` before High empties a node, and `is_widespread` before they evict for a taint without room.
+`protection` calls `own_node_refusal`. What a workload can spare at the moment is in `availability`.
+"""
+
+from unseat import wellknown
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import named_node, needs_a_node, successor
+from unseat.model import Node, NodeRules, PersistentVolume, Pod, Taint
+from unseat.policy.settings import Brakes
+from unseat.reasons import Reason, Refusal
+from unseat.scheduling.fit import shortage
+from unseat.scheduling.layout import Layout
+from unseat.scheduling.topology import Topology
+from unseat.scheduling.volumes import bound_volumes, shared_volume
+from unseat.selectors import Selector, Value
+
+_NODE_NAME_KEYS = (wellknown.HOSTNAME, "metadata.name")
+
+
+def _is_virtual_machine(pod: Pod) -> bool:
+    return wellknown.REQUEST_EVICT_ONLY in pod.annotations or pod.owner_kind.startswith("VirtualMachine")
+
+
+def loses_work(pod: Pod) -> bool:
+    """Whether it runs once to completion, whoever owns it. A virtual machine's pod never restarts, but migrates."""
+    runs_once = pod.owner_kind == "Job" or pod.template.restart_policy != "Always"
+    return runs_once and not pod.finished and not _is_virtual_machine(pod)
+
+
+def gang_of(pod: Pod) -> str | None:
+    """The field, label or annotation that makes it one of several pods that only run together."""
+    if pod.template.scheduling_group:
+        return "spec.schedulingGroup"
+    marks = pod.labels | pod.annotations
+    for key in sorted(marks.keys() & wellknown.GANG_KEYS.keys()):
+        # Volcano puts every pod that has no group in one that it names itself, and that needs just one member.
+        implicit = key == wellknown.VOLCANO_GROUP and marks[key] == f"podgroup-{pod.owner_uid}"
+        if marks.get(wellknown.GANG_KEYS[key], "1" if implicit else "") != "1":
+            return key
+    return None
+
+
+def _names_one_node(selector: Selector) -> bool:
+    return any(
+        each.key in _NODE_NAME_KEYS and each.operator == "In" and len(each.values) == 1
+        for each in selector.requirements
+    )
+
+
+def is_pinned(cluster: Cluster, pod: Pod) -> bool:
+    """Whether its replacement can only be on the same node."""
+    rules = pod.template.rules
+    if named_node(cluster, pod) == pod.node != "" or _names_one_node(rules.selector):
+        return True
+    if rules.terms and len(rules.terms) == 1:
+        term = rules.terms[0]
+        if _names_one_node(term.labels) or _names_one_node(term.fields):
+            return True
+    if pod.owner_kind in ("", "ReplicaSet", "StatefulSet") or _is_virtual_machine(pod) or not pod.node:
+        return False
+    # kubectl leaves out managedFields, which show who set nodeName. Operators name or label such a pod after its node.
+    return pod.name.endswith(f"-{pod.node}") or pod.node in pod.labels.values()
+
+
+def own_node_refusal(node: Node) -> Refusal | None:
+    """On Fargate, a virtual kubelet and the like, capacity is made for each pod, so no move improves anything."""
+    keys = wellknown.SERVERLESS_KEYS
+    if (
+        any(node.labels.get(key) == value for key, value in wellknown.SERVERLESS_LABELS)
+        or not keys.isdisjoint(node.labels)
+        or any(taint.key in keys for taint in node.taints)
+    ):
+        return Refusal(
+            Reason.OWN_NODE, f"node {node.name} is serverless, so its replacement would get one just like it"
+        )
+    return None
+
+
+def balancing_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
+    """Why the pod is not moved for the sake of balance or of another pod. It reads the pod, its owner and its node."""
+    if pod.owner_kind == "Job":
+        return Refusal(Reason.RUNNING_JOB, "balancing leaves running Jobs alone")
+    if loses_work(pod):
+        return Refusal(
+            Reason.RUN_ONCE, f"its restartPolicy is {pod.template.restart_policy}, so its work would be lost"
+        )
+    if mark := gang_of(pod):
+        return Refusal(Reason.GANG, f"it belongs to a gang, by {mark}, and losing one member stops them all")
+    node = cluster.nodes.get(pod.node)
+    if node and node.allocatable.get("pods") == 1:
+        return Refusal(Reason.OWN_NODE, f"node {node.name} takes only one pod")
+    if is_pinned(cluster, pod):
+        return Refusal(Reason.PINNED, f"its owner pins it to node {pod.node}, so it would come straight back")
+    return own_node_refusal(node) if node else None
+
+
+def _is_local(volume: PersistentVolume, node: Node) -> bool:
+    """CSI drivers of local disks each have their own topology key, whose value is the node's name."""
+    names = {(node.name,), (node.labels.get(wellknown.HOSTNAME),)}
+    terms = volume.reach.terms or ()
+    named = all(any(each.operator == "In" and each.values in names for each in t.labels.requirements) for t in terms)
+    return bool(terms) and (volume.local or named)
+
+
+def _can_return(cluster: Cluster, pod: Pod, node: Node) -> bool:
+    layout, newcomer = Layout(cluster).leave(pod, at_once=True).holding(()), successor(cluster, pod)
+    layout, template = layout.preempted_by(newcomer) or layout, newcomer.template
+    if named_node(cluster, pod) == node.name:
+        return True
+    return template.rules.admits(node) and not (
+        shortage(template.demand, template.ports, node, layout.usage(node.name))
+        or Topology(layout, newcomer).refusal(node)
+    )
+
+
+def stranding_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
+    """A volume ties the replacement to the pod's node, and that node would not take it.
+
+    Only for a pod with claims does it read anything: its volumes, its node, and where other pods are.
+    """
+    node = cluster.nodes.get(pod.node)
+    if not (pod.claims and node and needs_a_node(pod)):
+        return None
+    if local := next((claim for claim, volume in bound_volumes(cluster, pod) if _is_local(volume, node)), None):
+        tie = f"the volume of its claim {local.name} exists only on node {node.name}"
+    elif shared := shared_volume(Layout(cluster), pod):
+        tie = f"{shared[1].name} keeps its claim {shared[0].name} attached to node {node.name}"
+    else:
+        return None
+    if _can_return(cluster, pod, node):
+        return None
+    return Refusal(Reason.STRANDED, f"{tie}, which would not take its replacement")
+
+
+def may_be_removed(node: Node) -> bool:
+    """False if an autoscaler has been told to keep the node. The reason code for that is `scale-down-disabled`."""
+    marks = node.labels | node.annotations
+    return not any(marks.get(key, "").lower() == "true" for key in wellknown.NO_SCALE_DOWN)
+
+
+class TaintedInPool(Value, frozen=True):
+    """For each node of a pod's pool, whether it has the taint. The pool is the policy's nodes that the pod selects."""
+
+    nodes: Selector
+    rules: NodeRules
+    key: str
+
+    @classmethod
+    def of(cls, nodes: Selector, pod: Pod, taint: Taint) -> "TaintedInPool":
+        return cls(nodes, NodeRules(pod.template.rules.selector, pod.template.rules.terms), taint.key)
+
+    def value(self, node: Node) -> bool | None:
+        if not (self.nodes.matches(node.labels) and self.rules.selects(node)):
+            return None
+        return any(taint.key == self.key and taint.effect != "PreferNoSchedule" for taint in node.taints)
+
+
+def is_widespread(cluster: Cluster, pool: TaintedInPool, brakes: Brakes) -> bool:
+    """Whether the taint covers so much of the pool that its pods must wait for room. It depends on `pool` alone."""
+    index = cluster.node_indexes.get(pool, pool.value)
+    return brakes.too_many_tainted(len(index.groups.get(True, ())), len(index.values))
