@@ -1,0 +1,118 @@
+"""The controllers that replace pods."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from unseat.cluster.workloads import is_replaced
+from unseat.model import AnyObject, Pod
+from unseat.wellknown import EVICTION_IN_PROGRESS
+from unseat_cli.offline.kubernetes.store import Store
+
+_AFTER_THE_OLD_POD = ("StatefulSet", "DaemonSet")
+
+
+def ordinal(pod: Pod) -> int:
+    """Of a StatefulSet's pod."""
+    digits = pod.name.rpartition("-")[2]
+    return int(digits) if digits.isdecimal() else 0
+
+
+class Controllers:
+    """They replace what is deleted. An owner that was short of pods in the snapshot, as under a quota, stays short."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._serial = store, count()
+        self.ordered = True  # a StatefulSet creates a pod only while those before it are ready
+        self.pinned: dict[str, str] = {}  # new pods that can go to one node only, by UID
+        self.on_replace: list[Callable[[Pod, Pod], None]] = []  # told of each pod and its replacement
+        self._going: set[str] = set()  # replaced once they have gone
+        self._missing: dict[str, list[Pod]] = {}  # have gone and are not replaced yet, by owner
+        self._due: dict[str, None] = {}  # owners to look at
+        store.parts.append(self._observe)
+        for pod in store.cluster.terminating.values():
+            if pod.owner_kind == "StatefulSet" and self._replaces(pod):
+                self._going.add(pod.uid)
+
+    def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
+        pod = new or old
+        if isinstance(pod, Pod):
+            if new is None and pod.uid in self._going:
+                self._going.remove(pod.uid)
+                self._missing.setdefault(pod.owner_uid, []).append(pod)
+            if pod.owner_uid in self._missing:
+                self._due[pod.owner_uid] = None
+
+    def _replaces(self, pod: Pod) -> bool:
+        cluster = self._store.cluster
+        runs_once = pod.template.restart_policy != "Always" and pod.owner_kind != "Job"
+        if runs_once or pod.mirrored or not is_replaced(cluster, pod):
+            return False
+        owner = cluster.owners.get(pod.owner_uid)
+        others = (each for each in cluster.owned_by[pod.owner_uid] if each.active and each.uid != pod.uid)
+        return owner is None or sum(1 for _ in others) < owner.replicas
+
+    def pod_deleted(self, pod: Pod) -> None:
+        """Takes the pod as it was before it began to terminate."""
+        if not self._replaces(pod):
+            return
+        if pod.owner_kind in _AFTER_THE_OLD_POD:
+            self._going.add(pod.uid)
+        else:
+            self._replace(pod)
+
+    def reconcile(self) -> None:
+        while self._due:
+            owner = next(iter(self._due))
+            missing = sorted(self._missing.pop(owner, ()), key=ordinal)
+            while missing and self._is_its_turn(missing[0]):
+                self._replace(missing.pop(0))
+            if missing:
+                self._missing[owner] = missing
+            del self._due[owner]
+
+    def _is_its_turn(self, pod: Pod) -> bool:
+        if pod.owner_kind != "StatefulSet" or not self.ordered:
+            return True
+        siblings = self._store.cluster.owned_by[pod.owner_uid]
+        return all(each.serving for each in siblings if ordinal(each) < ordinal(pod))
+
+    def uncreated(self) -> list[Pod]:
+        """Pods that have gone, and whose StatefulSet waits for an earlier pod before it makes them again."""
+        return [pod for pods in self._missing.values() for pod in pods]
+
+    def _replace(self, pod: Pod) -> None:
+        if pod.owner_kind == "DaemonSet" and pod.node not in self._store.cluster.nodes:
+            return
+        replacement = self.create_like(pod, pod.name if pod.owner_kind == "StatefulSet" else "")
+        if pod.owner_kind == "DaemonSet":
+            self.pinned[replacement.uid] = pod.node
+        for tell in self.on_replace:
+            tell(pod, replacement)
+
+    def create_like(self, pod: Pod, name: str = "", **fields: Any) -> Pod:
+        """A new, unscheduled pod of the same owner."""
+        store = self._store
+        owner = store.cluster.owners.get(pod.owner_uid)
+        name = name or f"{pod.owner.name if pod.owner else pod.name}-new{next(self._serial)}"
+        fresh = {
+            "uid": f"{next(self._serial):05}",
+            "name": name,
+            "labels": (owner and owner.pod_labels) or pod.labels,
+            "annotations": {key: value for key, value in pod.annotations.items() if key != EVICTION_IN_PROGRESS},
+            "node": "",
+            "nominated": "",
+            "phase": "Pending",
+            "reason": "",
+            "ready": False,
+            "terminating": False,
+            "created": store.now,
+            "started": None,
+            "resized": None,
+            "conditions": (),
+            "containers": (),
+        }
+        created = store.change(pod, **fresh | fields)
+        if owner and owner.pinned_to:
+            self.pinned[created.uid] = owner.pinned_to
+        return created

@@ -1,0 +1,86 @@
+"""The parts of the model as one cluster."""
+
+from collections.abc import Callable
+
+from unseat.budgets import budget_refusal
+from unseat.cluster.state import Cluster
+from unseat.model import Pod
+from unseat.reasons import Refusal
+from unseat_cli.offline.kubernetes.autoscaler import Autoscaler
+from unseat_cli.offline.kubernetes.budgets import Budgets
+from unseat_cli.offline.kubernetes.controllers import Controllers
+from unseat_cli.offline.kubernetes.kubelet import Kubelet
+from unseat_cli.offline.kubernetes.metrics import Metrics
+from unseat_cli.offline.kubernetes.scheduler import Scheduler
+from unseat_cli.offline.kubernetes.store import Store
+
+
+class Kubernetes(Store):
+    def __init__(
+        self, cluster: Cluster, now: float, seed: int = 0, start_seconds: float = 2, stop_seconds: float = 1
+    ) -> None:
+        """It changes `cluster` in place."""
+        super().__init__(cluster, now, seed)
+        self.start_seconds, self.stop_seconds = start_seconds, stop_seconds
+        # Told of each pod just before it is evicted, or preempted by the scheduler.
+        self.on_evict: list[Callable[[Pod], None]] = []
+        self.on_preempt: list[Callable[[Pod], None]] = []
+        self.kubelet, self.controllers = Kubelet(self), Controllers(self)
+        self.scheduler = Scheduler(self, self.kubelet, self.controllers.pinned, self._preempt)
+        self.budgets, self.metrics = Budgets(self), Metrics(self)
+        self.controllers.on_replace.append(self.metrics.copy_pod)
+        # In the order in which they act.
+        self.reconcilers: list[Callable[[], None]] = [
+            self.controllers.reconcile,
+            self.scheduler.reconcile,
+            self.budgets.reconcile,
+            self.metrics.reconcile,
+        ]
+
+    def remove_empty_nodes(self, after: float) -> None:
+        """From now on, a node goes once it has been empty for that many seconds."""
+        self.reconcilers.append(Autoscaler(self, after, self.remove_node).reconcile)
+
+    def evict(self, uid: str) -> Refusal | None:
+        """The Eviction API. It returns why a PodDisruptionBudget refuses, if one does."""
+        self.budgets.reconcile()
+        pod = self.cluster.pods[uid]
+        if refusal := budget_refusal(self.cluster, pod):
+            return refusal
+        for tell in self.on_evict:
+            tell(pod)
+        self.delete(uid)
+        self.budgets.reconcile()
+        return None
+
+    def delete(self, uid: str) -> None:
+        pod = self.cluster.pods[uid]
+        if not pod.terminating:
+            self.kubelet.stop_later(self.change(pod, terminating=True))
+            self.controllers.pod_deleted(pod)
+
+    def _preempt(self, pod: Pod) -> None:
+        for tell in self.on_preempt:
+            tell(pod)
+        self.delete(pod.uid)
+
+    def remove_node(self, name: str) -> None:
+        """Its pods go with it at once."""
+        self.put(self.cluster.nodes[name], removed=True)
+        for uid in sorted(pod.uid for pod in self.cluster.on_node[name]):
+            self.delete(uid)
+            self.put(self.cluster.pods[uid], removed=True)
+
+    def reconcile(self) -> bool:
+        """Does all that is due now, and returns whether anything changed."""
+        first, last = self.cluster.edits, -1
+        while last != self.cluster.edits:
+            last = self.cluster.edits
+            self.run_timers()
+            for reconcile in self.reconcilers:
+                reconcile()
+        return first != last
+
+    @property
+    def next_deadline(self) -> float:
+        return min(self.next_timer, self.metrics.next_sample)

@@ -1,0 +1,141 @@
+"""Binds pods to nodes that are drawn from the forecast."""
+
+from collections.abc import Callable, Hashable
+from itertools import groupby
+
+from unseat.model import AnyObject, Condition, Pod, PodDisruptionBudget, Sample
+from unseat.scheduling.fit import shortage
+from unseat.scheduling.forecast import Forecast, forecast
+from unseat.scheduling.layout import Layout
+from unseat_cli.offline.kubernetes.kubelet import Kubelet
+from unseat_cli.offline.kubernetes.store import Store
+
+
+def _priority(pod: Pod) -> int:
+    return pod.template.priority or 0
+
+
+def _kind(pod: Pod) -> Hashable:
+    """Where one pod of a kind finds no node, neither do the others."""
+    return pod.owner_uid, pod.template, pod.claims, pod.uid if pod.nominated else ""
+
+
+class Scheduler:
+    def __init__(self, store: Store, kubelet: Kubelet, pinned: dict[str, str], preempt: Callable[[Pod], None]) -> None:
+        self._store, self._kubelet, self._pinned, self._preempt = store, kubelet, pinned, preempt
+        self._queue: set[str] = set()
+        self._refused: dict[Hashable, set[str]] = {}  # tried again only after a change that could help their kind
+        self._placeholders: set[str] = set()  # bound pods of negative priority
+        # What has changed since the last attempts.
+        self._freed: set[str] = set()
+        self._pods_moved = self._nodes_changed = False
+        # Nodes that seem to fit a pod which the real scheduler refused, for a reason that the model does not know.
+        self.ruled_out: dict[Hashable, frozenset[str]] = {}
+        store.parts.append(self._observe)
+        for pod in store.cluster.pods.values():
+            self._observe(None, pod)
+            if pod.unschedulable and not pod.nominated and _kind(pod) not in self.ruled_out:
+                sites = forecast(Layout(store.cluster), pod, store.scoring).sites
+                self.ruled_out[_kind(pod)] = frozenset(name for site in sites for name in site.names)
+
+    def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
+        pod = new or old
+        if not isinstance(pod, Pod):
+            self._nodes_changed |= not isinstance(pod, PodDisruptionBudget | Sample)
+        elif not pod.node:
+            self._queue.add(pod.uid)
+        elif not (isinstance(old, Pod) and new and pod.stands_like(old) and pod.labels == old.labels):
+            self._pods_moved = True
+            if isinstance(old, Pod) and old.node:
+                self._freed.add(old.node)
+                self._nodes_changed |= bool(old.template.terms)  # it may have repelled pods from a whole zone
+            if _priority(pod) < 0:
+                (self._placeholders.add if new and pod.active else self._placeholders.discard)(pod.uid)
+
+    def reconcile(self) -> None:
+        pods = self._store.cluster.pods
+        self._requeue()
+        waiting = (pod for uid in self._queue if (pod := pods.get(uid)) and pod.active and not (pod.node or pod.gated))
+        refused: set[Hashable] = set()
+        for pod in sorted(waiting, key=lambda pod: (-_priority(pod), pod.created, pod.uid)):
+            if _kind(pod) in refused or not self._place(pod):
+                pod = pods[pod.uid]
+                refused.add(_kind(pod))
+                self._refused.setdefault(_kind(pod), set()).add(pod.uid)
+                if not pod.unschedulable:
+                    condition = Condition("PodScheduled", "False", "Unschedulable", self._store.now)
+                    self._store.change(pod, conditions=(condition,))
+            self._queue.discard(pod.uid)
+        # What is left was created meanwhile, in place of a preempted pod.
+        self._queue = {
+            uid for uid in self._queue if (new := pods.get(uid)) and not (new.node or new.gated) and new.active
+        }
+
+    def _requeue(self) -> None:
+        if self._pods_moved or self._nodes_changed:
+            pods = self._store.cluster.pods
+            for kind, uids in list(self._refused.items()):
+                example = next((pods[uid] for uid in uids if uid in pods), None)
+                if example is None or self._may_fit_now(example):
+                    self._queue |= self._refused.pop(kind)
+        self._freed.clear()
+        self._pods_moved = self._nodes_changed = False
+
+    def _may_fit_now(self, pod: Pod) -> bool:
+        cluster, template = self._store.cluster, pod.template
+        if self._nodes_changed or template.terms or template.spread or (self._placeholders and self._freed):
+            return True
+        freed = (cluster.nodes[name] for name in self._freed if name in cluster.nodes)
+        return any(not shortage(template.demand, template.ports, node, cluster.usage(node.name)) for node in freed)
+
+    def _place(self, pod: Pod) -> bool:
+        store = self._store
+        node = self._pinned.get(pod.uid) or self._choose(pod)
+        if node not in store.cluster.nodes:
+            return False
+        self._pinned.pop(pod.uid, None)
+        bound = store.change(
+            pod, node=node, nominated="", conditions=(Condition("PodScheduled", "True", "", store.now),)
+        )
+        if store.cluster.nodes[bound.node].ready:
+            self._kubelet.start_later(bound)
+        return True
+
+    def _choose(self, pod: Pod) -> str | None:
+        cluster = self._store.cluster
+        layout = Layout(cluster)
+        if ruled_out := self.ruled_out.get(_kind(pod)):
+            layout = layout.holding(cluster.held | (ruled_out & cluster.nodes.keys()))
+        result = forecast(layout, pod, self._store.scoring)
+        if pod.nominated and any(pod.nominated in site.names for site in result.sites):
+            return pod.nominated
+        if result.sites:
+            return self._draw(result)
+        if not any(each.terminating for each in cluster.on_node[pod.nominated] if each.node):
+            self._preempt_for(pod, layout)
+        return None
+
+    def _draw(self, result: Forecast) -> str:
+        """A score by its chance, and then one of the nodes with that score by lot."""
+        random = self._store.random
+        likely = (site for site in result.sites if site.chance > 0)
+        tiers = [list(sites) for _, sites in groupby(likely, key=lambda site: site.score)]
+        if len(tiers) > 1:
+            tiers = random.choices(tiers, [sum(site.chance for site in tier) for tier in tiers])
+        return random.choice([name for site in tiers[0] for name in site.names])
+
+    def _preempt_for(self, pod: Pod, layout: Layout) -> None:
+        """Only pods of negative priority give way, which is how spare capacity is usually kept."""
+        pods, scoring = self._store.cluster.pods, self._store.scoring
+        lower = sorted(uid for uid in self._placeholders if _priority(pods[uid]) < _priority(pod))
+        if not lower or not (result := forecast(layout.without(lower), pod, scoring)).sites:
+            return
+        node = self._draw(result)
+        victims = [uid for uid in lower if pods[uid].node == node]
+        for spared in list(victims):
+            rest = [uid for uid in victims if uid != spared]
+            if any(node in site.names for site in forecast(layout.without(rest), pod, scoring).sites):
+                victims = rest
+        self._store.change(pod, nominated=node)
+        for uid in victims:
+            self._preempt(pods[uid])
