@@ -153,7 +153,7 @@ def check_history(seed, steps=40):
         objects = list(world.cluster.objects())
         random.shuffle(objects)
         fresh = Engine(policy, Cluster(objects), engine.moves.values())
-        fresh.inherit_clocks(engine)
+        fresh.inherit_state(engine)
         fresh.finish(world.now)
         assert {cause: plan for cause, plan in published.items() if plan.findings} == fresh.plans, f"step {step}"
         findings += len(fresh.plans)

@@ -11,7 +11,7 @@ from unseat.selectors import EVERYTHING
 from unseat.utilization import Meter
 from unseat.wellknown import ZONE
 from unseat_planner.engine.engine import Engine
-from unseat_planner.strategies.loads import Loads
+from unseat_planner.strategies.node_usage import NodeUsage
 
 REAL = LOW_CPU | {"metricsUtilization": {"source": "KubernetesMetrics"}}
 
@@ -242,12 +242,12 @@ def test_a_pods_change_looks_at_as_many_nodes_in_a_large_cluster_as_in_a_small_o
     def measured(size):
         world = World(*(f"a{i}" for i in range(size)))
         pods = world.deploy("web", [f"a{i}" for i in range(size) for _ in range(1 + i % 3)], cpu="1")
-        loads = Loads(world.cluster, Meter(("cpu",)), EVERYTHING, (10,), (10,), deviation)
-        loads.refresh()
-        before = loads.measured
+        usage = NodeUsage(world.cluster, Meter(("cpu",)), EVERYTHING, (10,), (10,), deviation)
+        usage.refresh()
+        before = usage.measured
         world.put(pods[0], removed=True)
-        loads.refresh()
-        return loads.measured - before
+        usage.refresh()
+        return usage.measured - before
 
     assert measured(51) == measured(1500) == 1
 
@@ -255,12 +255,12 @@ def test_a_pods_change_looks_at_as_many_nodes_in_a_large_cluster_as_in_a_small_o
 def test_the_nodes_that_a_moving_mean_passes_change_sides():
     world = World("a1", "a2", "a3")
     world.deploy("web", "a1 a2 a3", cpu="1")
-    loads = Loads(world.cluster, Meter(("cpu",)), EVERYTHING, (10,), (10,), deviation=True)
-    loads.refresh()
-    assert (loads.under, loads.over) == (set(), set())
+    usage = NodeUsage(world.cluster, Meter(("cpu",)), EVERYTHING, (10,), (10,), deviation=True)
+    usage.refresh()
+    assert (usage.under, usage.over) == (set(), set())
     world.deploy("more", "a1", cpu="2")
-    loads.refresh()
-    assert (loads.under, loads.over) == ({"a2", "a3"}, {"a1"})
+    usage.refresh()
+    assert (usage.under, usage.over) == ({"a2", "a3"}, {"a1"})
 
 
 @pytest.mark.parametrize(("idle", "moves"), [(range(0, 300, 30), True), (range(290, 300), False), ([7], False)])

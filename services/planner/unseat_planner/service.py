@@ -37,73 +37,73 @@ class Planner:
     def __init__(self, policy: Policy, connect: Connect, installation: str = "default") -> None:
         self._policy, self._connect, self._installation = policy, connect, installation
         self._name = _new_name()
-        self._unanswered: ShardWorker | None = None  # the last connection ended while this one was publishing
-        self._trouble = Readiness("connecting to the bus")
-        self._following = Following(self._trouble)
+        self._unacknowledged: ShardWorker | None = None  # the last connection ended while this one was publishing
+        self._readiness = Readiness("connecting to the bus")
+        self._following = Following(self._readiness)
         self._engine: Engine | None = None
 
     def not_ready(self) -> str | None:
-        return self._trouble.reason
+        return self._readiness.reason
 
     async def run(self) -> None:
-        await retry_forever(self._session, self._trouble)
+        await retry_forever(self._session, self._readiness)
 
     async def _session(self) -> None:
         async with self._connect() as bus, self._following.follow(bus) as follower:
-            if self._unanswered:
+            if self._unacknowledged:
                 # Those plans may yet arrive, after newer ones. Under a name that has left they replace nothing.
-                await send(bus, [self._unanswered.farewell()])
-                self._name, self._unanswered = _new_name(), None
+                await send(bus, [self._unacknowledged.leaving_heartbeat()])
+                self._name, self._unacknowledged = _new_name(), None
             follower.cluster.installation = self._installation
             # A move is recorded before it is announced, so the records hold whatever the log before the snapshot did.
             engine = Engine(self._policy, follower.cluster, await read_records(bus, MOVE_RECORDS, Decoder(Move)))
             if self._engine:
-                engine.inherit_clocks(self._engine)
-            self._engine, member = engine, ShardWorker(self._name, follower.epoch, engine)
+                engine.inherit_state(self._engine)
+            self._engine, worker = engine, ShardWorker(self._name, follower.epoch, engine)
             while not follower.caught_up:
-                _feed(member, follower, await follower.receive())
+                _feed(worker, follower, await follower.receive())
             for node in follower.cluster.nodes:  # or the first forecast would have to add up every pod
                 follower.cluster.usage(node)
             log.info("planning on epoch %s as %s", follower.epoch, self._name)
             try:
-                await self._plan(bus, follower, member)
+                await self._plan(bus, follower, worker)
             except anyio.get_cancelled_exc_class():
                 with anyio.move_on_after(1, shield=True), suppress(Unavailable):
-                    await send(bus, [member.farewell()])
+                    await send(bus, [worker.leaving_heartbeat()])
                 raise
 
-    async def _plan(self, bus: Bus, follower: Follower, member: ShardWorker) -> None:
-        engine, stopwatch = member.engine, _Stopwatch()
+    async def _plan(self, bus: Bus, follower: Follower, worker: ShardWorker) -> None:
+        engine, stopwatch = worker.engine, _Stopwatch()
         engine.after_strategy = stopwatch.lap
         while True:
             drift, began = engine.drift, stopwatch.start()
-            messages = member.reconcile(time.time(), follower.position)
+            messages = worker.reconcile(time.time(), follower.position)
             if engine.evaluated:
                 for histogram in (_SECONDS, _LOOP):
                     histogram.observe(time.perf_counter() - began)
                 _EVALUATED.inc(len(engine.evaluated))
                 _DRIFT.inc(engine.drift - drift)
             if messages:
-                self._unanswered = member
+                self._unacknowledged = worker
                 await send(bus, messages)
-                self._unanswered = None
-            if member.at_work:
-                self._trouble.clear()
+                self._unacknowledged = None
+            if worker.ready:
+                self._readiness.clear()
             entries = []
             await checkpoint()
-            with anyio.move_on_after(min(max(0.001, member.next_deadline - time.time()), 2)):
+            with anyio.move_on_after(min(max(0.001, worker.next_deadline - time.time()), 2)):
                 entries = await follower.receive()
-            _feed(member, follower, entries)
+            _feed(worker, follower, entries)
 
 
 def _new_name() -> str:
     return f"{socket.gethostname()}-{secrets.token_hex(4)}"
 
 
-def _feed(member: ShardWorker, follower: Follower, entries: list[Entry]) -> None:
+def _feed(worker: ShardWorker, follower: Follower, entries: list[Entry]) -> None:
     now = time.time()
     for update in follower.apply(entries, _OTHER_PLANNERS):
-        member.take(update.message, update.old, now, update.live)
+        worker.take(update.message, update.old, now, update.live)
 
 
 class _Stopwatch:

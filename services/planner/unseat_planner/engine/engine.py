@@ -26,25 +26,25 @@ from unseat_planner.solvers.victims import Planning
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.make_room import MakeRoom
-from unseat_planner.strategies.utilization import ByUtilization
+from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import RECENT_SECONDS, View
 
 SWEEP_SECONDS = 3600
 # One turn's work for each strategy.
-_SCOPES, _FORECASTS = 100, 12
+_SCOPES_PER_RECONCILE, _FORECASTS_PER_RECONCILE = 100, 12
 _FEW_INTENTS = 50
 # A search that finds nothing to do now pauses, so that it takes a few percent of a core.
 _LONG_SEARCH, _PAUSE_PER_FORECAST = 50, 0.04
 
 
 @dataclass(frozen=True, slots=True)
-class _State:
+class _ScopeState:
     dependencies: frozenset[Hashable]
-    clocks: dict[Hashable, float]
+    first_seen: dict[Hashable, float]
 
 
-_BLANK = _State(frozenset(), {})
+_NO_STATE = _ScopeState(frozenset(), {})
 
 
 class Shard(NamedTuple):
@@ -56,18 +56,18 @@ class Shard(NamedTuple):
 
 
 def _planning(view: View, strategy: Strategy[Any], scope: Hashable) -> Planning:
-    if isinstance(strategy, ByUtilization):
+    if isinstance(strategy, UtilizationStrategy):
         return UtilizationPlanning(view, strategy, scope)
     return RoomPlanning(view, strategy, scope) if isinstance(strategy, MakeRoom) else Planning(view, strategy, scope)
 
 
-def _serves(strategy: Strategy[Any], move: Move) -> bool:
+def _caused(strategy: Strategy[Any], move: Move) -> bool:
     return strategy.cause(move.cause.scope) == move.cause
 
 
 class Engine:
     def __init__(self, policy: Policy, cluster: Cluster, moves: Iterable[Move] = (), explain: bool = False) -> None:
-        self.share = Shard()
+        self.shard = Shard()
         self.policy, self.cluster, self.explain = policy, cluster, explain
         self.moves = {move.pod.uid: move for move in moves}
         self.plans: dict[Cause, Plan] = {}
@@ -76,19 +76,19 @@ class Engine:
         self.drift = 0
         self.after_strategy: Callable[[Rule], None] = lambda _: None  # for timing
         self._strategies = strategies_for(policy)
-        self._wakes = Invalidator(cluster, self.moves, self._strategies)
-        self._agenda = WorkQueue(self._strategies)
-        self._unseen = self._all_scopes()  # of its share, those that it has yet to evaluate for the first time
-        self._agenda.last(self._unseen)
+        self._invalidator = Invalidator(cluster, self.moves, self._strategies)
+        self._queue = WorkQueue(self._strategies)
+        self._unevaluated = self._all_scopes()  # of its share, those that it has yet to evaluate for the first time
+        self._queue.add_last(self._unevaluated)
         self.triggers = Triggers()
         self._recent: dict[str, tuple[Move, float | None]] = {}  # with when each ended, once a turn has told the time
-        self._states: dict[Key, _State] = {}
+        self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
         self._moves_changed = False
-        self._lost: set[Key] = set()
+        self._handed_over: set[Key] = set()
         self._sweep: set[Key] = set()
         self._next_sweep = math.inf
-        self._judged: dict[str, str] = {}
+        self._checked_replacements: dict[str, str] = {}
 
     def _all_scopes(self) -> set[Key]:
         keys = {(each, scope) for each in self._strategies for scope in each.all_scopes(self.cluster)}
@@ -97,35 +97,35 @@ class Engine:
         keys |= {
             (each, scope) for pod in booked for each in self._strategies for scope in each.scopes(self.cluster, pod)
         }
-        return set(filter(self.share.has, keys))
+        return set(filter(self.shard.has, keys))
 
-    def reshare(self, share: Shard) -> None:
+    def set_shard(self, shard: Shard) -> None:
         """The scopes that it loses are withdrawn in the next turn. `adopting` tells when it has evaluated its gains."""
-        before, self.share = self.share, share
-        self._unseen = set(filter(share.has, self._unseen))
+        before, self.shard = self.shard, shard
+        self._unevaluated = set(filter(shard.has, self._unevaluated))
         if len(before.peers) > 1:  # or it had them all
-            self._unseen.update(key for key in self._all_scopes() if not before.has(key))
-        self._agenda.last(self._unseen)
-        self._lost.update(key for key in self._states if not self.share.has(key))
+            self._unevaluated.update(key for key in self._all_scopes() if not before.has(key))
+        self._queue.add_last(self._unevaluated)
+        self._handed_over.update(key for key in self._states if not self.shard.has(key))
 
     @property
     def adopting(self) -> bool:
-        return bool(self._unseen)
+        return bool(self._unevaluated)
 
-    def inherit_clocks(self, earlier: "Engine") -> None:
+    def inherit_state(self, earlier: "Engine") -> None:
         """Violations that the earlier engine saw have lasted since then."""
         strategies = dict(zip(earlier._strategies, self._strategies, strict=True))
         for (strategy, scope), state in earlier._states.items():
-            if state.clocks:
-                self._states[strategies[strategy], scope] = _State(frozenset(), state.clocks)
-                self._agenda.last([(strategies[strategy], scope)])
+            if state.first_seen:
+                self._states[strategies[strategy], scope] = _ScopeState(frozenset(), state.first_seen)
+                self._queue.add_last([(strategies[strategy], scope)])
         self._recent, self.triggers = dict(earlier._recent), copy(earlier.triggers)
 
     def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
         """The cluster has just taken this change."""
         if old != new:
-            self._wakes.trigger = trigger
-            self._wakes.changed(old, new)
+            self._invalidator.trigger = trigger
+            self._invalidator.changed(old, new)
 
     def set_move(self, uid: str, move: Move | None) -> None:
         old = self.moves.pop(uid, None)
@@ -133,14 +133,14 @@ class Engine:
             self.moves[uid] = move
             self._recent.pop(uid, None)
         else:
-            if old and old.landed and any(each.searches and _serves(each, old) for each in self._strategies):
+            if old and old.landed and any(each.searches_nodes and _caused(each, old) for each in self._strategies):
                 self._recent[uid] = old, None
             self.futile.discard(uid)
-            self._judged.pop(uid, None)
+            self._checked_replacements.pop(uid, None)
         self._moves_changed = True
-        self._wakes.trigger = Trigger("move", 0)
+        self._invalidator.trigger = Trigger("move", 0)
         for each in filter(None, (old, move)):
-            self._wakes.move_changed(each)
+            self._invalidator.move_changed(each)
 
     @property
     def has_intents(self) -> bool:
@@ -148,28 +148,28 @@ class Engine:
 
     @property
     def busy(self) -> bool:
-        return self._agenda.busy
+        return self._queue.busy
 
     @property
     def behind(self) -> bool:
-        return any(key in self._agenda for key in self._with_intents)
+        return any(key in self._queue for key in self._with_intents)
 
-    def current(self) -> tuple[Cause, ...]:
+    def current_causes(self) -> tuple[Cause, ...]:
         """While it is behind: plans with intents that are up to date. Of very many, only those of the latest turn."""
         if len(self._with_intents) > _FEW_INTENTS:
             return tuple(cause for cause in self.evaluated if cause in self.plans)
-        return tuple(sorted(key[0].cause(key[1]) for key in self._with_intents if key not in self._agenda))
+        return tuple(sorted(key[0].cause(key[1]) for key in self._with_intents if key not in self._queue))
 
     @property
     def next_deadline(self) -> float:
         return (
             -math.inf
-            if self._agenda.busy or self._sweep or self._lost
-            else min(self._agenda.next_deadline, self._next_sweep)
+            if self._queue.busy or self._sweep or self._handed_over
+            else min(self._queue.next_deadline, self._next_sweep)
         )
 
     def _has_work(self, now: float) -> bool:
-        return self._wakes.pending or self._next_sweep == math.inf or self.next_deadline <= now
+        return self._invalidator.pending or self._next_sweep == math.inf or self.next_deadline <= now
 
     def finish(self, now: float) -> list[Plan]:
         """Takes turns until nothing is due, and returns the plans that changed."""
@@ -187,11 +187,11 @@ class Engine:
         recent = [(move, ended) for move, ended in stamped if now < ended + RECENT_SECONDS]
         self._recent = {move.pod.uid: (move, ended) for move, ended in recent}
         view = View(self.policy, self.cluster, self.moves, now, self.explain, recent)
-        self._judge_landings(view)
-        changed = [self._evaluate(view, key) for key in self._take_in_changes(view)]
+        self._find_futile_moves(view)
+        changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self._strategies:
-            enough, evaluated = view.forecasts + _FORECASTS, len(self.evaluated)
-            for key in islice(self._agenda.queued(strategy), _SCOPES):
+            enough, evaluated = view.forecasts + _FORECASTS_PER_RECONCILE, len(self.evaluated)
+            for key in islice(self._queue.queued(strategy), _SCOPES_PER_RECONCILE):
                 changed.append(self._evaluate(view, key))
                 if view.forecasts >= enough:
                     break
@@ -199,74 +199,77 @@ class Engine:
                 self.after_strategy(strategy.rule)
         return [*filter(None, changed), *self._sweep_some(view)]
 
-    def _take_in_changes(self, view: View) -> list[Key]:
+    def _enqueue_changes(self, view: View) -> list[Key]:
         """Returns the scopes that cannot wait."""
-        self._agenda.advance(view.now)
-        woken = {key: trigger for key, trigger in self._wakes.drain(view).items() if self.share.has(key)}
-        self.triggers.wake(woken)
-        self._agenda.first(woken)
-        if self._wakes.room_changed:
-            readers = set(self._wakes.readers(dependencies.ROOM))
+        self._queue.advance(view.now)
+        invalidated = {key: trigger for key, trigger in self._invalidator.drain(view).items() if self.shard.has(key)}
+        self.triggers.note_changes(invalidated)
+        self._queue.add_first(invalidated)
+        if self._invalidator.placement_changed:
+            readers = set(self._invalidator.readers(dependencies.POD_PLACEMENT))
             # The evictor is waiting for these. If they are many and nothing moves, it is blocked for another reason.
             awaited = self._moves_changed or len(self._with_intents) <= _FEW_INTENTS
-            self._agenda.last(readers & self._with_intents if awaited else ())
-            self._agenda.together(readers)
-            self.triggers.wake(dict.fromkeys(readers, self._wakes.room_trigger))
-        self._wakes.room_changed = self._moves_changed = False
-        self._agenda.advance(view.now)
-        lost, self._lost = self._lost, set()
-        urgent = woken.keys() & self._with_intents
-        return [*lost, *(key for key in urgent if dependencies.ROOM not in self._states.get(key, _BLANK).dependencies)]
+            self._queue.add_last(readers & self._with_intents if awaited else ())
+            self._queue.add_batched(readers)
+            self.triggers.note_changes(dict.fromkeys(readers, self._invalidator.placement_trigger))
+        self._invalidator.placement_changed = self._moves_changed = False
+        self._queue.advance(view.now)
+        handed_over, self._handed_over = self._handed_over, set()
+        urgent = invalidated.keys() & self._with_intents
+        return [
+            *handed_over,
+            *(key for key in urgent if dependencies.POD_PLACEMENT not in self._states.get(key, _NO_STATE).dependencies),
+        ]
 
     def _sweep_some(self, view: View) -> list[Plan]:
         if not view.now < self._next_sweep < math.inf:
             self._sweep = self._all_scopes() | self._states.keys() if self._next_sweep < math.inf else set()
             self._next_sweep = view.now + SWEEP_SECONDS
         repaired: list[Plan] = []
-        enough = view.forecasts + _FORECASTS
-        for _ in range(min(_SCOPES, len(self._sweep))):
-            if view.forecasts < enough and (key := self._sweep.pop()) not in self._agenda:
+        enough = view.forecasts + _FORECASTS_PER_RECONCILE
+        for _ in range(min(_SCOPES_PER_RECONCILE, len(self._sweep))):
+            if view.forecasts < enough and (key := self._sweep.pop()) not in self._queue:
                 repaired += filter(None, [self._evaluate(view, key)])
         self.drift += len(repaired)
         return repaired
 
     def _evaluate(self, view: View, key: Key) -> Plan | None:
         strategy, scope = key
-        cause, before = strategy.cause(scope), self._states.pop(key, _BLANK)
-        trace, began = view.begin(before.clocks), view.forecasts
+        cause, before = strategy.cause(scope), self._states.pop(key, _NO_STATE)
+        record, began = view.begin(before.first_seen), view.forecasts
         findings: tuple[Finding, ...] = ()
-        if self.share.has(key):
+        if self.shard.has(key):
             self.evaluated.append(cause)
             findings = _planning(view, strategy, scope).findings()
-        if isinstance(scope, str) and (findings or trace.clocks):
-            view.note(dependencies.Replicas(scope))
-        self.triggers.explain(key, cause, findings, view.now, first=key in self._unseen)
-        self._unseen.discard(key)
+        if isinstance(scope, str) and (findings or record.first_seen):
+            view.depend_on(dependencies.Replicas(scope))
+        self.triggers.assign(key, cause, findings, view.now, first=key in self._unevaluated)
+        self._unevaluated.discard(key)
 
-        read = frozenset(trace.dependencies)
-        self._wakes.subscribe(key, before.dependencies, read)
-        work, fruitless = view.forecasts - began, all(finding.verdict != "evict" for finding in findings)
-        tiring = strategy.searches and (work > _LONG_SEARCH if fruitless else trace.held_up)
-        self._agenda.done(key, trace.deadline, work * _PAUSE_PER_FORECAST if tiring else 0)
-        if read or trace.clocks:
-            self._states[key] = _State(read, trace.clocks)
+        read = frozenset(record.dependencies)
+        self._invalidator.subscribe(key, before.dependencies, read)
+        work, no_intents = view.forecasts - began, all(finding.verdict != "evict" for finding in findings)
+        throttle = strategy.searches_nodes and (work > _LONG_SEARCH if no_intents else record.blocked)
+        self._queue.done(key, record.deadline, work * _PAUSE_PER_FORECAST if throttle else 0)
+        if read or record.first_seen:
+            self._states[key] = _ScopeState(read, record.first_seen)
         self._with_intents.discard(key)
-        if not fruitless:
+        if not no_intents:
             self._with_intents.add(key)
 
         plan, earlier = (
-            Plan(cause, findings, strategy.rule.digest, strategy.predictive, dependencies.ROOM in read),
+            Plan(cause, findings, strategy.rule.digest, strategy.predictive, dependencies.POD_PLACEMENT in read),
             self.plans.pop(cause, None),
         )
         if findings:
             self.plans[cause] = plan
         return plan if self.plans.get(cause) != earlier else None
 
-    def _judge_landings(self, view: View) -> None:
+    def _find_futile_moves(self, view: View) -> None:
         for uid, move in self.moves.items():
             pod = self.cluster.pods.get(move.replacement)
-            if move.landed and pod and view.layout.stays(pod) and self._judged.get(uid) != pod.uid:
-                self._judged[uid] = pod.uid
+            if move.landed and pod and view.layout.stays(pod) and self._checked_replacements.get(uid) != pod.uid:
+                self._checked_replacements[uid] = pod.uid
                 for strategy in self._strategies:
-                    if _serves(strategy, move) and not strategy.helped(view, move, pod):
+                    if _caused(strategy, move) and not strategy.move_helped(view, move, pod):
                         self.futile.add(uid)

@@ -23,7 +23,7 @@ from unseat.model import (
 from unseat.protections import UsableNodes
 from unseat_planner.engine.work_queue import Key
 from unseat_planner.strategies.base import Strategy
-from unseat_planner.strategies.utilization import ByUtilization
+from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View, waiting_pods
 
@@ -32,87 +32,93 @@ class Invalidator:
     def __init__(self, cluster: Cluster, moves: Mapping[str, Move], strategies: Sequence[Strategy[Any]]) -> None:
         self._cluster, self._moves, self._strategies = cluster, moves, strategies
         self._readers: dict[Hashable, set[Key]] = {}
-        self._node_topics: set[dependencies.Nodes] = set()
-        self._watched: set[str] = set()  # the UIDs of the Replicas dependencies that are read
-        self._displaced: dict[str, Trigger | None] = {}  # their new neighbours are looked up after the batch
-        self._counting = [each for each in strategies if each.interchangeable]
-        self._judging = [each for each in strategies if not (each.interchangeable or isinstance(each, ByUtilization))]
-        self._weighs_nodes = len(self._counting) + len(self._judging) < len(strategies)
+        self._node_dependencies: set[dependencies.NodeValues] = set()
+        self._watched_owners: set[str] = set()  # the UIDs of the Replicas dependencies that are read
+        self._relocated: dict[str, Trigger | None] = {}  # their new neighbours are looked up after the batch
+        self._counting_strategies = [each for each in strategies if each.counts_pods]
+        self._per_pod_strategies = [
+            each for each in strategies if not (each.counts_pods or isinstance(each, UtilizationStrategy))
+        ]
+        self._reads_utilization = len(self._counting_strategies) + len(self._per_pod_strategies) < len(strategies)
         self.trigger: Trigger | None = None  # the change that is being taken
         self.scopes: dict[Key, Trigger | None] = {}
-        self.room_changed = False
-        self.room_trigger: Trigger | None = None
+        self.placement_changed = False
+        self.placement_trigger: Trigger | None = None
 
     def subscribe(self, key: Key, before: frozenset[Hashable], after: frozenset[Hashable]) -> None:
-        for topic in before - after:
-            self._readers[topic].remove(key)
-            if not self._readers[topic]:
-                del self._readers[topic]
-                self._node_topics.discard(topic)
-                if isinstance(topic, dependencies.Replicas):
-                    self._watched.remove(topic.uid)
-        for topic in after - before:
-            self._readers.setdefault(topic, set()).add(key)
-            if isinstance(topic, dependencies.Nodes):
-                self._node_topics.add(topic)
-            elif isinstance(topic, dependencies.Replicas):
-                self._watched.add(topic.uid)
+        for dependency in before - after:
+            self._readers[dependency].remove(key)
+            if not self._readers[dependency]:
+                del self._readers[dependency]
+                self._node_dependencies.discard(dependency)
+                if isinstance(dependency, dependencies.Replicas):
+                    self._watched_owners.remove(dependency.uid)
+        for dependency in after - before:
+            self._readers.setdefault(dependency, set()).add(key)
+            if isinstance(dependency, dependencies.NodeValues):
+                self._node_dependencies.add(dependency)
+            elif isinstance(dependency, dependencies.Replicas):
+                self._watched_owners.add(dependency.uid)
 
-    def readers(self, topic: Hashable) -> Iterable[Key]:
-        return self._readers.get(topic, ())
+    def readers(self, dependency: Hashable) -> Iterable[Key]:
+        return self._readers.get(dependency, ())
 
-    def _wake(self, *touched: Hashable) -> None:
-        for topic in touched:
-            for key in self._readers.get(topic, ()):
+    def _invalidate_readers(self, *touched: Hashable) -> None:
+        for dependency in touched:
+            for key in self._readers.get(dependency, ()):
                 self.scopes.setdefault(key, self.trigger)
 
     @property
     def pending(self) -> bool:
-        return bool(self.scopes or self._displaced or self.room_changed)
+        return bool(self.scopes or self._relocated or self.placement_changed)
 
-    def _change_room(self) -> None:
-        self.room_changed, self.room_trigger = True, self.trigger
+    def _mark_placement_changed(self) -> None:
+        self.placement_changed, self.placement_trigger = True, self.trigger
 
     def drain(self, view: View) -> dict[Key, Trigger | None]:
-        for uid, trigger in self._displaced.items():
+        for uid, trigger in self._relocated.items():
             if pod := self._cluster.pods.get(uid):
-                for key in ((each, scope) for each in self._judging for scope in each.upset(view.layout, pod)):
+                for key in (
+                    (each, scope)
+                    for each in self._per_pod_strategies
+                    for scope in each.conflicting_scopes(view.layout, pod)
+                ):
                     self.scopes.setdefault(key, trigger)
-        self._displaced.clear()
+        self._relocated.clear()
         scopes, self.scopes = self.scopes, {}
         return scopes
 
     def changed(self, old: AnyObject | None, new: AnyObject | None) -> None:
         """Called after the cluster has taken the change."""
         item = new or old
-        if isinstance(old, Pod) and isinstance(new, Pod) and not self._moved(old, new):
-            self._pod(new, False)
+        if isinstance(old, Pod) and isinstance(new, Pod) and not self._affects_others(old, new):
+            self._pod_changed(new, False)
         elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
             if old and new and old.owner == new.owner:  # only a count cares where it was
-                self._scopes_of(old, self._counting)
+                self._invalidate_scopes(old, self._counting_strategies)
             elif old:
-                self._pod(old, True)
+                self._pod_changed(old, True)
             if new:
-                self._pod(new, True)
+                self._pod_changed(new, True)
         elif isinstance(old, Node | None) and isinstance(new, Node | None):
-            self._node(old, new)
+            self._node_changed(old, new)
         elif isinstance(item, Owner):
-            self._owner(item.uid, [each for each in (old, new) if isinstance(each, Owner)])
+            self._owner_changed(item.uid, [each for each in (old, new) if isinstance(each, Owner)])
         elif isinstance(item, PodDisruptionBudget):
-            self._wake(dependencies.Budgets(item.namespace))
+            self._invalidate_readers(dependencies.Budgets(item.namespace))
         elif isinstance(item, PriorityClass):
-            self._wake(dependencies.PROTECTIONS)
+            self._invalidate_readers(dependencies.PROTECTIONS)
         elif isinstance(item, Namespace):
-            self._wake(dependencies.Surroundings(item.name))
-            self._displaced.update((pod.uid, self.trigger) for pod in self._cluster.in_namespace(item.name))
-            self._change_room()
+            self._invalidate_readers(dependencies.NamespaceObjects(item.name))
+            self._relocated.update((pod.uid, self.trigger) for pod in self._cluster.in_namespace(item.name))
+            self._mark_placement_changed()
         elif isinstance(item, PersistentVolumeClaim | PersistentVolume):
-            self._wake(dependencies.Surroundings(item.namespace))
-            self._change_room()
+            self._invalidate_readers(dependencies.NamespaceObjects(item.namespace))
+            self._mark_placement_changed()
         elif isinstance(item, Sample):
-            self._change_room()
+            self._mark_placement_changed()
 
-    def _moved(self, old: Pod, new: Pod) -> bool:
+    def _affects_others(self, old: Pod, new: Pod) -> bool:
         """Whether any other pod, or any count, can tell the difference."""
         if not (new.node and new.stands_like(old)):
             return True
@@ -128,80 +134,80 @@ class Invalidator:
             self._cluster.pods.get(move.pod.uid),
         ):
             if pod:
-                self._pod(pod, True)
+                self._pod_changed(pod, True)
         # No room is made for a replacement while its move is open.
         if (waiting := self._cluster.pods.get(move.replacement)) and waiting.unschedulable:
-            self._pod(waiting, True)
+            self._pod_changed(waiting, True)
 
-    def _pod(self, pod: Pod, moved: bool) -> None:
-        self._replicas(pod)
-        self._scopes_of(pod, self._judging)
+    def _pod_changed(self, pod: Pod, moved: bool) -> None:
+        self._invalidate_replicas(pod)
+        self._invalidate_scopes(pod, self._per_pod_strategies)
         if moved:
-            self._scopes_of(pod, self._counting)
+            self._invalidate_scopes(pod, self._counting_strategies)
             if pod.node and not pod.terminating:
-                self._displaced[pod.uid] = self.trigger
+                self._relocated[pod.uid] = self.trigger
         # A budget is shared by pods of any owner, and is spent by their readiness.
         if moved or self._moves:
-            self._change_room()
+            self._mark_placement_changed()
 
-    def _replicas(self, pod: Pod) -> None:
+    def _invalidate_replicas(self, pod: Pod) -> None:
         """A scope with anything to say reads this topic, so only new suspects have to be looked for."""
-        if self._watched:
+        if self._watched_owners:
             uids = (pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid)
-            self._wake(*map(dependencies.Replicas, self._watched.intersection(uids)))
+            self._invalidate_readers(*map(dependencies.Replicas, self._watched_owners.intersection(uids)))
 
-    def _scopes_of(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:
+    def _invalidate_scopes(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:
         for strategy in strategies:
-            if strategy.suspects(self._cluster, pod):
+            if strategy.may_violate(self._cluster, pod):
                 for scope in strategy.scopes(self._cluster, pod):
                     self.scopes.setdefault((strategy, scope), self.trigger)
 
-    def _owner(self, uid: str, versions: list[Owner]) -> None:
-        self._wake(
+    def _owner_changed(self, uid: str, versions: list[Owner]) -> None:
+        self._invalidate_readers(
             dependencies.Replicas(uid),
             *(dependencies.Replicas(each.controller.uid) for each in versions if each.controller),
         )
         for move in self._moves.values():
             if move.pod.owner_uid == uid:  # its replacement's labels come from the owner
                 for labels in (move.pod.labels, *(each.pod_labels for each in versions)):
-                    self._pod(replace(move.pod, labels=labels, node=move.target or "", terminating=False), True)
+                    self._pod_changed(replace(move.pod, labels=labels, node=move.target or "", terminating=False), True)
 
-    def _node(self, old: Node | None, new: Node | None) -> None:
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
         node = new or old
         assert node
         relabelled = old is None or new is None or old.labels != new.labels
         regrouped = False
-        for topic in self._node_topics:
-            before, after = (topic.aspect.value(each) if each else None for each in (old, new))
+        for dependency in self._node_dependencies:
+            before, after = (dependency.node_property.value(each) if each else None for each in (old, new))
             if before != after:
-                regrouped = regrouped or not topic.each
-                if topic.each or self._values_changed(topic.aspect, before, after):
-                    self._wake(topic)
+                regrouped = regrouped or not dependency.per_node
+                if dependency.per_node or self._values_changed(dependency.node_property, before, after):
+                    self._invalidate_readers(dependency)
         booked = [
             successor(self._cluster, move.pod, node.name) for move in self._moves.values() if move.target == node.name
         ]
-        affected = [each for each in self._strategies if each.reads_own_node or relabelled or regrouped]
+        affected = [each for each in self._strategies if each.reads_node_state or relabelled or regrouped]
         for pod in (*self._cluster.on_node[node.name], *booked):
-            self._replicas(pod)
-            self._scopes_of(pod, affected)
+            self._invalidate_replicas(pod)
+            self._invalidate_scopes(pod, affected)
             if relabelled:
-                self._displaced[pod.uid] = self.trigger
-                self._change_room()
-        self._wake(dependencies.ANY_NODE, dependencies.Host(node.name))
+                self._relocated[pod.uid] = self.trigger
+                self._mark_placement_changed()
+        self._invalidate_readers(dependencies.ANY_NODE, dependencies.NodeObject(node.name))
         if (
             old is None
             or new is None
             or old.held_by != new.held_by
-            or self._weighs_nodes
+            or self._reads_utilization
             or waiting_pods(self._cluster, self._moves)
         ):
-            self._change_room()
+            self._mark_placement_changed()
         for usable in {UsableNodes(strategy.rule.nodes) for strategy in self._strategies}:
             before, after = (bool(each and usable.value(each)) for each in (old, new))
             count = len(self._cluster.node_indexes.get(usable, usable.value).values)
             if before != after and count + before == 2:
-                self._wake(dependencies.PROTECTIONS)
+                self._invalidate_readers(dependencies.PROTECTIONS)
 
-    def _values_changed(self, aspect: dependencies.NodeAspect, before: Hashable, after: Hashable) -> bool:
-        groups = self._cluster.node_indexes.get(aspect, aspect.value).groups
+    def _values_changed(self, node_property: dependencies.NodeProperty, before: Hashable, after: Hashable) -> bool:
+        groups = self._cluster.node_indexes.get(node_property, node_property.value).groups
         return (before is not None and before not in groups) or (after is not None and len(groups[after]) == 1)

@@ -10,19 +10,19 @@ class Peers:
     """Only planners of the same epoch and policy share scopes, so each policy is planned in full."""
 
     def __init__(self, name: str, epoch: str, policy_hash: str) -> None:
-        self._name, self._kind = name, (epoch, policy_hash)
-        self._heard: dict[str, float] = {}
+        self._name, self._epoch_and_policy = name, (epoch, policy_hash)
+        self._last_seen: dict[str, float] = {}
 
-    def hear(self, heartbeat: PlannerHeartbeat, when: float) -> None:
-        if heartbeat.leaving or (heartbeat.epoch, heartbeat.policy_hash) != self._kind:
-            self._heard.pop(heartbeat.planner, None)
+    def observe(self, heartbeat: PlannerHeartbeat, when: float) -> None:
+        if heartbeat.leaving or (heartbeat.epoch, heartbeat.policy_hash) != self._epoch_and_policy:
+            self._last_seen.pop(heartbeat.planner, None)
         elif heartbeat.planner != self._name and not heartbeat.starting:
-            self._heard[heartbeat.planner] = when
+            self._last_seen[heartbeat.planner] = when
 
     @property
-    def next_lapse(self) -> float:
-        return min(self._heard.values(), default=float("inf")) + SILENCE_SECONDS
+    def next_expiry(self) -> float:
+        return min(self._last_seen.values(), default=float("inf")) + SILENCE_SECONDS
 
-    def share(self, now: float) -> Shard:
-        self._heard = {name: when for name, when in self._heard.items() if now < when + SILENCE_SECONDS}
-        return Shard(self._name, tuple(sorted({self._name, *self._heard})))
+    def shard(self, now: float) -> Shard:
+        self._last_seen = {name: when for name, when in self._last_seen.items() if now < when + SILENCE_SECONDS}
+        return Shard(self._name, tuple(sorted({self._name, *self._last_seen})))

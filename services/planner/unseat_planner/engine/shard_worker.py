@@ -28,9 +28,9 @@ class ShardWorker:
         self._peers = Peers(name, epoch, engine.policy.hash)
         self._claimed: tuple[str, ...] = ()  # a share is claimed only once all of it has been evaluated
         self._send_all, self._was_behind, self._was_busy = True, False, False
-        self._reported, self._beat_due = 0, -math.inf
-        self._moves_news = False
-        self._told_futile: set[str] = set()
+        self._reported_position, self._heartbeat_due = 0, -math.inf
+        self._moves_changed = False
+        self._reported_futile: set[str] = set()
 
     def take(self, message: LogMessage, old: AnyObject | None, now: float, live: bool = True) -> None:
         """The cluster has already taken an event, and `old` is what it replaced."""
@@ -39,67 +39,67 @@ class ShardWorker:
             trigger = Trigger(message.what, message.time, type(item).__name__, item.path, message.epoch, message.serial)
             self.engine.observe(old, None if message.what == "removed" else item, trigger)
         elif isinstance(message, MovesChanged):
-            self._moves_news = True
+            self._moves_changed = True
             for uid in [*self.engine.moves] if message.complete else message.closed:
                 self.engine.set_move(uid, None)
             for move in message.open:
                 self.engine.set_move(move.pod.uid, move)
         elif isinstance(message, PlannerHeartbeat):
             # Another's clock dates only a heartbeat from the past. If it is wrong, shares settle a little later.
-            self._peers.hear(message, now if live else min(now, message.time))
+            self._peers.observe(message, now if live else min(now, message.time))
         elif isinstance(message, PlansWanted):
             self._send_all = True
 
     @property
-    def at_work(self) -> bool:
+    def ready(self) -> bool:
         return bool(self._claimed)
 
     @property
     def next_deadline(self) -> float:
-        return min(self.engine.next_deadline, self._beat_due, self._peers.next_lapse)
+        return min(self.engine.next_deadline, self._heartbeat_due, self._peers.next_expiry)
 
     def reconcile(self, now: float, position: int) -> list[LogMessage]:
         """`position` is that of the last event or move that it has taken."""
         engine = self.engine
-        if (share := self._peers.share(now)) != engine.share:
-            engine.reshare(share)
+        if (shard := self._peers.shard(now)) != engine.shard:
+            engine.set_shard(shard)
         plans = engine.reconcile(now)
-        if self._claimed != share.peers and not engine.adopting:
-            self._claimed, self._send_all = share.peers, True
+        if self._claimed != shard.peers and not engine.adopting:
+            self._claimed, self._send_all = shard.peers, True
         messages: list[LogMessage] = [PlansReset(self.name)] if self._send_all else []
-        messages += map(self._for_the_bus, engine.plans.values() if self._send_all else plans)
+        messages += map(self._to_publish, engine.plans.values() if self._send_all else plans)
         # The evictor waits for our position only to serve an intent, or to go on after a change to a move.
-        advanced = position > self._reported or self._was_behind
-        awaited = (advanced and engine.has_intents) or self._moves_news or engine.futile != self._told_futile
-        early = now < self._beat_due - HEARTBEAT_SECONDS  # the clock was set back
-        if messages or awaited or early or now >= self._beat_due or (self._was_busy and not engine.busy):
+        advanced = position > self._reported_position or self._was_behind
+        awaited = (advanced and engine.has_intents) or self._moves_changed or engine.futile != self._reported_futile
+        early = now < self._heartbeat_due - HEARTBEAT_SECONDS  # the clock was set back
+        if messages or awaited or early or now >= self._heartbeat_due or (self._was_busy and not engine.busy):
             messages.append(self._heartbeat(now, position))
         self._send_all = False
         return messages
 
     def _heartbeat(self, now: float, position: int) -> PlannerHeartbeat:
         engine = self.engine
-        self._reported, self._beat_due = position, now + HEARTBEAT_SECONDS
+        self._reported_position, self._heartbeat_due = position, now + HEARTBEAT_SECONDS
         self._was_behind, self._was_busy = engine.behind, engine.busy
-        self._moves_news, self._told_futile = False, set(engine.futile)
+        self._moves_changed, self._reported_futile = False, set(engine.futile)
         return PlannerHeartbeat(
             self.name,
             self._epoch,
             position,
             tuple(sorted(engine.futile)),
-            engine.current() if engine.behind else None,
+            engine.current_causes() if engine.behind else None,
             engine.policy.digest,
             engine.policy.hash,
             self._claimed,
             engine.busy,
             time=now,
-            adopting=() if self._claimed == engine.share.peers else engine.share.peers,
+            adopting=() if self._claimed == engine.shard.peers else engine.shard.peers,
         )
 
-    def farewell(self) -> PlannerHeartbeat:
-        return PlannerHeartbeat(self.name, self._epoch, self._reported, leaving=True)
+    def leaving_heartbeat(self) -> PlannerHeartbeat:
+        return PlannerHeartbeat(self.name, self._epoch, self._reported_position, leaving=True)
 
-    def _for_the_bus(self, plan: Plan) -> Plan:
+    def _to_publish(self, plan: Plan) -> Plan:
         findings = self.engine.triggers.attach(plan)
         if len(findings) > _MOST_FINDINGS:
             findings = tuple(sorted(findings, key=lambda finding: finding.verdict != "evict")[:_MOST_FINDINGS])

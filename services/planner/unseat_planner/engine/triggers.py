@@ -10,7 +10,7 @@ from unseat_planner.engine.work_queue import Key
 
 class Triggers:
     def __init__(self) -> None:
-        self._waking: dict[Key, Trigger] = {}
+        self._pending: dict[Key, Trigger] = {}
         self._known: dict[Cause, dict[tuple[str, bool], Trigger]] = {}
 
     def __copy__(self) -> "Triggers":
@@ -18,23 +18,23 @@ class Triggers:
         twin._known = dict(self._known)
         return twin
 
-    def wake(self, woken: Mapping[Key, Trigger | None]) -> None:
-        for key, trigger in woken.items():
+    def note_changes(self, invalidated: Mapping[Key, Trigger | None]) -> None:
+        for key, trigger in invalidated.items():
             if trigger:
-                self._waking.setdefault(key, trigger)
+                self._pending.setdefault(key, trigger)
 
-    def explain(self, key: Key, cause: Cause, findings: Sequence[Finding], now: float, first: bool) -> None:
-        trigger, before = self._waking.pop(key, None), self._known.pop(cause, {})
+    def assign(self, key: Key, cause: Cause, findings: Sequence[Finding], now: float, first: bool) -> None:
+        trigger, before = self._pending.pop(key, None), self._known.pop(cause, {})
         if findings:
             if not (trigger and trigger.time):
                 trigger = Trigger(trigger.what if trigger else "start" if first else "time", now)
-            self._known[cause] = {name: before.get(name, trigger) for name in map(_name, findings)}
+            self._known[cause] = {name: before.get(name, trigger) for name in map(_identity, findings)}
 
     def attach(self, plan: Plan) -> tuple[Finding, ...]:
         known = self._known.get(plan.cause, {})
-        return tuple(replace(finding, trigger=known.get(_name(finding))) for finding in plan.findings)
+        return tuple(replace(finding, trigger=known.get(_identity(finding))) for finding in plan.findings)
 
 
-def _name(finding: Finding) -> tuple[str, bool]:
+def _identity(finding: Finding) -> tuple[str, bool]:
     """For a pod that was spared, the cause of an eviction is whatever ended that."""
     return finding.uid, finding.verdict == "spare"

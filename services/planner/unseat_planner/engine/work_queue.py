@@ -10,8 +10,8 @@ from typing import Any
 from unseat_planner.strategies.base import Strategy
 
 Key = tuple[Strategy[Any], Hashable]
-_REST_SECONDS = 1
-_REST_SECONDS_PER_SCOPE = 0.02
+_BATCH_SECONDS = 1
+_BATCH_SECONDS_PER_SCOPE = 0.02
 
 
 class WorkQueue:
@@ -19,51 +19,51 @@ class WorkQueue:
 
     def __init__(self, strategies: Sequence[Strategy[Any]]) -> None:
         self._queues: dict[Strategy[Any], OrderedDict[Hashable, None]] = {each: OrderedDict() for each in strategies}
-        self._resting: set[Key] = set()
-        self._rest_ends = -math.inf
+        self._batch: set[Key] = set()
+        self._next_batch_at = -math.inf
         self._deadlines: dict[Key, float] = {}
         self._heap: list[tuple[float, int, Key]] = []
         self._tiebreak = count()
-        self._cooling: dict[Key, float] = {}
-        self._put_off: set[Key] = set()  # woken while cooling
+        self._throttled_until: dict[Key, float] = {}
+        self._deferred: set[Key] = set()  # woken while cooling
         self._now = -math.inf
 
     def __contains__(self, key: Key) -> bool:
-        return key[1] in self._queues[key[0]] or key in self._resting or key in self._put_off
+        return key[1] in self._queues[key[0]] or key in self._batch or key in self._deferred
 
     @property
     def busy(self) -> bool:
         return any(self._queues.values())
 
-    def first(self, keys: Iterable[Key]) -> None:
-        for strategy, scope in self._cool(keys):
+    def add_first(self, keys: Iterable[Key]) -> None:
+        for strategy, scope in self._unthrottled(keys):
             self._queues[strategy][scope] = None
             self._queues[strategy].move_to_end(scope, last=False)
 
-    def last(self, keys: Iterable[Key]) -> None:
-        for strategy, scope in self._cool(keys):
+    def add_last(self, keys: Iterable[Key]) -> None:
+        for strategy, scope in self._unthrottled(keys):
             self._queues[strategy].setdefault(scope)
 
-    def _cool(self, keys: Iterable[Key]) -> Iterator[Key]:
+    def _unthrottled(self, keys: Iterable[Key]) -> Iterator[Key]:
         for key in keys:
-            if (until := self._cooling.get(key, -math.inf)) > self._now:
-                self._put_off.add(key)
+            if (until := self._throttled_until.get(key, -math.inf)) > self._now:
+                self._deferred.add(key)
                 self._set_deadline(key, until)
             else:
                 yield key
 
-    def together(self, keys: Iterable[Key]) -> None:
+    def add_batched(self, keys: Iterable[Key]) -> None:
         """With a rest after each round, which is longer the more scopes it had."""
-        self._resting.update(keys)
+        self._batch.update(keys)
 
     def done(self, key: Key, deadline: float, pause: float = 0) -> None:
         """Whatever happens, it is not taken again before the pause is over."""
         self._queues[key[0]].pop(key[1], None)
-        self._resting.discard(key)
-        self._cooling.pop(key, None)
-        self._put_off.discard(key)
+        self._batch.discard(key)
+        self._throttled_until.pop(key, None)
+        self._deferred.discard(key)
         if pause:
-            self._cooling[key] = self._now + pause
+            self._throttled_until[key] = self._now + pause
         self._set_deadline(key, deadline)
 
     def _set_deadline(self, key: Key, deadline: float) -> None:
@@ -77,19 +77,19 @@ class WorkQueue:
     def next_deadline(self) -> float:
         while self._heap and self._deadlines.get(self._heap[0][2]) != self._heap[0][0]:
             heapq.heappop(self._heap)
-        return min(self._heap[0][0] if self._heap else math.inf, self._rest_ends if self._resting else math.inf)
+        return min(self._heap[0][0] if self._heap else math.inf, self._next_batch_at if self._batch else math.inf)
 
     def advance(self, now: float) -> None:
         self._now = now
-        if self._resting and now >= self._rest_ends:
-            self._rest_ends = now + _REST_SECONDS + _REST_SECONDS_PER_SCOPE * len(self._resting)
-            self.last(self._resting)
-            self._resting = set()
+        if self._batch and now >= self._next_batch_at:
+            self._next_batch_at = now + _BATCH_SECONDS + _BATCH_SECONDS_PER_SCOPE * len(self._batch)
+            self.add_last(self._batch)
+            self._batch = set()
         while self._heap and self._heap[0][0] <= now:
             deadline, _, key = heapq.heappop(self._heap)
             if self._deadlines.get(key) == deadline:
                 del self._deadlines[key]
-                self.first([key])
+                self.add_first([key])
 
     def queued(self, strategy: Strategy[Any]) -> Iterator[Key]:
         """Each must be `done` before the next is taken."""

@@ -11,10 +11,10 @@ from unseat.messages import Finding
 from unseat.model import Pod
 from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
-from unseat_planner.solvers.search import Search
+from unseat_planner.solvers.search import NodeSearch
 from unseat_planner.solvers.victims import QUEUED, Attempt, Planning
 from unseat_planner.strategies.base import Violation
-from unseat_planner.strategies.utilization import ByUtilization
+from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.preference import upstream_order
 
@@ -36,25 +36,25 @@ class NodePlanning(Planning):
         """Other holds are left out: they may lift at any moment."""
         return layout.holding([node] if self.view.policy.settings.hold_nodes else [])
 
-    def together(self, layout: Layout, objections: list[Violation], seats: Pod | None = None) -> Attempt:
+    def together(self, layout: Layout, violations: list[Violation], seats: Pod | None = None) -> Attempt:
         """All go, the largest first, or none does. Then the one finding names the pod that cannot."""
-        objections = sorted(objections, key=_largest_first)
-        for objection in objections:
-            if refusal := self.balancing_refusal(objection.pod):
-                return Attempt([self._hindrance(objection, refusal, len(objections))])
-        held, assessor = self.with_hold(layout, objections[0].pod.node), self.assessor(seats)
+        violations = sorted(violations, key=_largest_first)
+        for violation in violations:
+            if refusal := self.balancing_refusal(violation.pod):
+                return Attempt([self._hindrance(violation, refusal, len(violations))])
+        held, evaluator = self.with_hold(layout, violations[0].pod.node), self.evaluator(seats)
         findings = []
-        for objection in objections:
-            if not (prospect := assessor.assess(held, objection)):
-                return Attempt([self._hindrance(objection, assessor.explain(held, objection), len(objections))])
-            finding = self.finding(objection, "evict", None, prospect.target, prospect.room)
+        for violation in violations:
+            if not (placement := evaluator.evaluate(held, violation)):
+                return Attempt([self._hindrance(violation, evaluator.explain(held, violation), len(violations))])
+            finding = self.finding(violation, "evict", None, placement.target, placement.room)
             findings.append(replace(finding, whole=True, seats=seats.uid if seats else ""))
-            held = prospect.layout.leave(objection.pod, at_once=True)
+            held = placement.layout.leave(violation.pod, at_once=True)
         return Attempt(findings, held.holding(layout.held_nodes))
 
-    def _hindrance(self, objection: Violation, refusal: Refusal, pods: int) -> Finding:
+    def _hindrance(self, violation: Violation, refusal: Refusal, pods: int) -> Finding:
         rest = f", so none of the {pods} pods that would have to go is moved" if pods > 1 else ""
-        return self.finding(objection, "spare", Refusal(refusal.reason, refusal.detail + rest))
+        return self.finding(violation, "spare", Refusal(refusal.reason, refusal.detail + rest))
 
     def when_ripe(self, findings: list[Finding], settles_at: float, queued: bool = False) -> list[Finding]:
         """A whole plan's findings, as they stand now."""
@@ -72,7 +72,7 @@ class NodePlanning(Planning):
         return any(waits) or self.exceeds_limits(pods) if attempt.findings[0].whole else all(waits)
 
     def must_wait(self, pod: Pod) -> bool:
-        return not self.view.has_budget(pod, self.view.layout) or self.view.is_short(pod)
+        return not self.view.has_budget(pod, self.view.layout) or self.view.at_max_unavailable(pod)
 
     def exceeds_limits(self, pods: list[Pod]) -> bool:
         """Whether these pods of one node are more than may ever go together."""
@@ -91,75 +91,79 @@ class NodePlanning(Planning):
 
 @dataclass(frozen=True)
 class UtilizationPlanning(NodePlanning):
-    strategy: ByUtilization[Any]
+    strategy: UtilizationStrategy[Any]
 
     def findings(self) -> tuple[Finding, ...]:
         return self.marked(self._findings())
 
     def _findings(self) -> Iterator[Finding]:
         view, strategy = self.view, self.strategy
-        view.note(dependencies.ROOM)
-        for objection, refusal in strategy.doubts(view):
-            yield self.finding(objection, "wait", refusal)
+        view.depend_on(dependencies.POD_PLACEMENT)
+        for violation, refusal in strategy.missing_samples(view):
+            yield self.finding(violation, "wait", refusal)
         self.keep_clock_running()
-        if not (names := strategy.sources(view)):
+        if not (names := strategy.source_nodes(view)):
             return
-        for name in names if strategy.empties else ():
+        for name in names if strategy.empties_nodes else ():
             view.settles_at(name, 0)  # a node must also have been underused for long enough
-        begun, layout = self.under_way(), view.queued()
+        begun, layout = self.under_way(), view.layout_with_pending()
         # What was begun is finished first, unless the strategy's limit makes the nodes take turns.
         in_turns = strategy.rule.limit_per_node is not None
         names.sort(key=lambda name: (name not in layout.held_nodes, (name in begun) == in_turns))
-        committed = view.cluster.held | (begun if strategy.empties else set())
-        search, held_up = Search(view, names), list[str]()
+        committed = view.cluster.held | (begun if strategy.empties_nodes else set())
+        search, blocked = NodeSearch(view, names), list[str]()
         places = most = _NODES_WHEN_ASKED if view.explain else _NODES_AT_ONCE
         for name in search:
-            if len(held_up) >= places and name not in committed and self._all_wait(layout, name):
+            if len(blocked) >= places and name not in committed and self._all_wait(layout, name):
                 continue
             attempt = self._attempt(layout, name)
             if attempt.layout is None:
                 yield from attempt.findings if search.in_head else ()
             elif (waits := self.is_held_up(attempt)) and name not in committed:
-                held_up.append(name)  # it must not take the room from a node that can start now
+                blocked.append(name)  # it must not take the room from a node that can start now
             else:
                 yield from self._ripe(attempt, layout, name)
                 layout, places = attempt.layout, places - (not waits)
                 if not places:
                     return
         if places == most:
-            search.go_on()
-            view.trace.held_up = True
-        for name in held_up[:places]:
+            search.save_cursor()
+            view.record.blocked = True
+        for name in blocked[:places]:
             attempt = self._attempt(layout, name)
             yield from self._ripe(attempt, layout, name) if attempt.layout else attempt.findings
             layout = attempt.layout or layout
 
     def _all_wait(self, layout: Layout, node: str) -> bool:
-        waits = (self.must_wait(each.pod) for each in self.strategy.objections_on(self.view, layout, node))
-        return any(waits) if self.strategy.empties else all(waits)
+        waits = (self.must_wait(each.pod) for each in self.strategy.violations_on(self.view, layout, node))
+        return any(waits) if self.strategy.empties_nodes else all(waits)
 
     def _attempt(self, layout: Layout, node: str) -> Attempt:
         view, strategy = self.view, self.strategy
-        if strategy.empties:
-            objections = strategy.objections_on(view, layout, node)
-            return self.together(layout, objections) if objections else Attempt([])
+        if strategy.empties_nodes:
+            violations = strategy.violations_on(view, layout, node)
+            return self.together(layout, violations) if violations else Attempt([])
         # Other nodes' holds stay, since each of these moves is judged again just before it is made.
         held = layout.held_nodes | {node} if view.policy.settings.hold_nodes else layout.held_nodes
         steps = min(self.lookahead, max(1, strategy.rule.limit_per_node or self.lookahead))
-        attempt = self.some(layout.holding(held), lambda each: strategy.objections_on(view, each, node), steps)
+        attempt = self.some(layout.holding(held), lambda each: strategy.violations_on(view, each, node), steps)
         return Attempt(attempt.findings, attempt.layout and attempt.layout.holding(layout.held_nodes))
 
     def _ripe(self, attempt: Attempt, layout: Layout, node: str) -> list[Finding]:
-        if not self.strategy.empties:
+        if not self.strategy.empties_nodes:
             return attempt.findings
-        alone = attempt if layout is self.view.queued() else self._attempt(self.view.queued(), node)
+        alone = (
+            attempt
+            if layout is self.view.layout_with_pending()
+            else self._attempt(self.view.layout_with_pending(), node)
+        )
         settles_at = max(
             self.start_balancing_clock(), self.view.settles_at(node, self.view.policy.settings.balance_settle)
         )
         return self.when_ripe(alone.findings if alone.layout else attempt.findings, settles_at, queued=not alone.layout)
 
 
-def _largest_first(objection: Violation) -> tuple[object, ...]:
-    demand = objection.pod.template.demand
+def _largest_first(violation: Violation) -> tuple[object, ...]:
+    demand = violation.pod.template.demand
     scarce = sum(amount for name, amount in demand.requests if "/" in name)
-    return -scarce, -demand.scored_cpu, -demand.scored_memory, upstream_order(objection.pod)
+    return -scarce, -demand.scored_cpu, -demand.scored_memory, upstream_order(violation.pod)

@@ -14,10 +14,10 @@ from unseat.reasons import Reason, Refusal
 from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
-from unseat_planner.strategies.base import Need, Strategy, Violation
+from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view.view import NODES_NAMED, View
 
-_CONFIDENCE = {Need.RELIEF: 0.5, Need.GAIN: 0.9}
+_CONFIDENCE = {Precondition.LIKELY_FIXED: 0.5, Precondition.LOWERS_EXCESS: 0.9}
 _SINGULAR = {"are": "is", "do": "does", "have": "has", "lack": "lacks"}
 
 
@@ -34,61 +34,61 @@ class PlacementEvaluator:
     view: View
     strategy: Strategy[Any]
     scope: Hashable
-    seats: Pod | None = None  # the pending pod that takes the room which is made
+    pending: Pod | None = None  # the pending pod that takes the room which is made
 
-    def decides(self, objection: Violation) -> bool:
+    def needs_forecast(self, violation: Violation) -> bool:
         """Whether the landing matters to the verdict."""
-        wants_room = objection.need is not Need.NOTHING or self.strategy.rule.evictor.node_fit
-        return objection.need is Need.GAIN or (wants_room and needs_a_node(objection.pod))
+        wants_room = violation.precondition is not Precondition.NONE or self.strategy.rule.evictor.node_fit
+        return violation.precondition is Precondition.LOWERS_EXCESS or (wants_room and needs_a_node(violation.pod))
 
-    def assess(self, layout: Layout, objection: Violation) -> Placement | None:
-        pod = objection.pod
+    def evaluate(self, layout: Layout, violation: Violation) -> Placement | None:
+        pod = violation.pod
         if not needs_a_node(pod):
-            return None if objection.need is Need.GAIN else Placement(layout.leave(pod))
+            return None if violation.precondition is Precondition.LOWERS_EXCESS else Placement(layout.leave(pod))
         forecast = self.view.forecast(layout, pod)
-        if not self.decides(objection):
-            return _landing(forecast, forecast.likeliest)
-        if self._stuck_sibling(pod):
+        if not self.needs_forecast(violation):
+            return _placement(forecast, forecast.likeliest)
+        if self._unschedulable_sibling(pod):
             return None
         if not (others := self.view.other_nodes(self.strategy.rule, pod, forecast)):
-            return _landing(forecast, None) if self.strategy.may_leave_pending(self.view, pod, forecast) else None
-        if objection.need not in _CONFIDENCE:
-            return _landing(forecast, forecast.likeliest, others)
+            return _placement(forecast, None) if self.strategy.may_leave_pending(self.view, pod, forecast) else None
+        if violation.precondition not in _CONFIDENCE:
+            return _placement(forecast, forecast.likeliest, others)
         outcomes = [
-            (node, chance, self._gain(layout, objection, forecast, node)) for node, chance in forecast.landings()
+            (node, chance, self._gain(layout, violation, forecast, node)) for node, chance in forecast.landings()
         ]
         helpful = [(node.name, chance, gain) for node, chance, gain in outcomes if isinstance(gain, int)]
-        if round(sum(chance for _, chance, _ in helpful), 6) < _CONFIDENCE[objection.need]:
+        if round(sum(chance for _, chance, _ in helpful), 6) < _CONFIDENCE[violation.precondition]:
             return None
         names = [name for name, _, _ in helpful[:NODES_NAMED]]
-        return _landing(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
+        return _placement(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
 
-    def _gain(self, layout: Layout, objection: Violation, forecast: Forecast, node: Node) -> int | str:
+    def _gain(self, layout: Layout, violation: Violation, forecast: Forecast, node: Node) -> int | str:
         """How much excess this landing removes, or else why it does not help."""
-        view, pod = self.view, objection.pod
+        view, pod = self.view, violation.pod
         if node.name == pod.node:
             return "are where it runs now"
         if not is_welcoming(node):
             return "are not ready, or marked for scale-down"
-        if refusal := self.strategy.unfit(view, layout, pod, node):
+        if refusal := self.strategy.reject_target(view, layout, pod, node):
             return refusal
-        if self.seats:
+        if self.pending:
             layout = layout.remember(
-                ("seated", self.seats.uid, pod.node), partial(layout.book, replace(self.seats, node=pod.node))
+                ("seated", self.pending.uid, pod.node), partial(layout.book, replace(self.pending, node=pod.node))
             )
-        if self.strategy.shift(view, layout, pod, forecast, node, self.scope) >= 0:
+        if self.strategy.excess_change(view, layout, pod, forecast, node, self.scope) >= 0:
             return "would be no better"
-        if objection.need is not Need.GAIN:
+        if violation.precondition is not Precondition.LOWERS_EXCESS:
             return 1
         gain = 0
-        for strategy in self.strategy.enabled:
-            shift = strategy.shift(view, layout, pod, forecast, node)
-            if shift > 0:
+        for strategy in self.strategy.all_strategies:
+            excess_change = strategy.excess_change(view, layout, pod, forecast, node)
+            if excess_change > 0:
                 return f"would upset {strategy.rule.strategy}"
-            gain -= shift
+            gain -= excess_change
         return gain
 
-    def _stuck_sibling(self, pod: Pod) -> Pod | None:
+    def _unschedulable_sibling(self, pod: Pod) -> Pod | None:
         """If the scheduler has refused a pod just like the replacement, its word counts for more than our model's."""
         stuck = (
             other
@@ -98,21 +98,21 @@ class PlacementEvaluator:
         )
         return min(stuck, key=lambda other: other.name, default=None)
 
-    def explain(self, layout: Layout, objection: Violation) -> Refusal:
+    def explain(self, layout: Layout, violation: Violation) -> Refusal:
         """Why `assess` found no prospect, in the scheduler's manner."""
-        pod = objection.pod
+        pod = violation.pod
         if not needs_a_node(pod):
             return Refusal(Reason.NO_GAIN, "it would not be replaced on another node")
         forecast = self.view.forecast(layout, pod)
         others = self.view.other_nodes(self.strategy.rule, pod, forecast)
-        if others and (sibling := self._stuck_sibling(pod)):
+        if others and (sibling := self._unschedulable_sibling(pod)):
             return Refusal(Reason.NO_ROOM, f"the scheduler has found no node for its sibling {sibling.name}")
         tally, helpful = Counter(forecast.refusals), 0
         for site in forecast.sites:
             if not others and site.welcoming and site.node.name != pod.node:
                 outcome: int | str = "are outside DefaultEvictor's nodeSelector"
             else:
-                outcome = self._gain(layout, objection, forecast, site.node)
+                outcome = self._gain(layout, violation, forecast, site.node)
             if isinstance(outcome, int):
                 helpful += len(site.names)
             else:
@@ -124,7 +124,7 @@ class PlacementEvaluator:
         return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, f"{head}: {counted}" if counted else head)
 
 
-def _landing(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Placement:
+def _placement(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Placement:
     return Placement(forecast.landed_on(target), target, tuple(room), gain)
 
 

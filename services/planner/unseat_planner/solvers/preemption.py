@@ -8,7 +8,7 @@ from unseat.model import Node, Pod
 from unseat.scheduling.fit import Habitat, is_welcoming, shortage, volumes_of
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
-from unseat_planner.view.preference import importance, is_sole_ready
+from unseat_planner.view.preference import importance, is_only_ready_pod
 from unseat_planner.view.view import View
 
 
@@ -20,12 +20,12 @@ def priority(pod: Pod) -> int:
 class Choice:
     """The better choice is the smaller."""
 
-    conflicts: int  # victims beyond their budgets
-    short: int  # victims whose workloads cannot spare them now
+    budget_violations: int  # victims beyond their budgets
+    unavailable: int  # victims whose workloads cannot spare them now
     top_priority: int
     summed_priority: int
     count: int
-    youth: float
+    negated_start: float
     node: str
     uids: tuple[str, ...]
 
@@ -41,13 +41,13 @@ class Preemption:
         cluster, template = self._layout.cluster, self._pending.template
         habitat = Habitat(template.rules, (), volumes_of(cluster, self._pending), ())
         ranked = []
-        for standing, names in cluster.node_indexes.get(habitat, habitat.value).groups.items():
-            for node in () if isinstance(standing, str) else map(cluster.nodes.__getitem__, names):
+        for state, names in cluster.node_indexes.get(habitat, habitat.value).groups.items():
+            for node in () if isinstance(state, str) else map(cluster.nodes.__getitem__, names):
                 if is_welcoming(node) and not shortage(template.demand, (), node, Usage()):
-                    ranked.append((self._lack(node), node.name))
+                    ranked.append((self._shortfall(node), node.name))
         return [name for _, name in sorted(ranked)]
 
-    def _lack(self, node: Node) -> float:
+    def _shortfall(self, node: Node) -> float:
         taken = self._layout.usage(node.name).requests
         requests = self._pending.template.demand.requests
         return sum(max(0, (taken.get(name, 0) + amount) / node.allocatable[name] - 1) for name, amount in requests)
@@ -58,7 +58,7 @@ class Preemption:
         victims = {pod.uid: pod for pod in candidates}
         if not victims or not self._fits(node, victims):
             return None
-        ranked = sorted(candidates, key=self._standing, reverse=True)
+        ranked = sorted(candidates, key=self._importance, reverse=True)
         protected = self._beyond_budget(ranked)
         for pod in sorted(ranked, key=lambda pod: pod.uid not in protected):
             if self._fits(node, victims.keys() - {pod.uid}):
@@ -68,7 +68,7 @@ class Preemption:
         top = max(map(priority, pods))
         return Choice(
             len(self._beyond_budget(pods)),
-            sum(map(view.is_short, pods)),
+            sum(map(view.at_max_unavailable, pods)),
             top,
             sum(priority(pod) + 2**31 for pod in pods),  # so that one more victim never lowers the sum
             len(pods),
@@ -77,9 +77,9 @@ class Preemption:
             tuple(sorted(victims)),
         )
 
-    def _standing(self, pod: Pod) -> tuple[object, ...]:
+    def _importance(self, pod: Pod) -> tuple[object, ...]:
         age = -(pod.started or pod.created)
-        return priority(pod), is_sole_ready(self._view, pod), importance(pod), age, pod.path
+        return priority(pod), is_only_ready_pod(self._view, pod), importance(pod), age, pod.path
 
     def _beyond_budget(self, pods: list[Pod]) -> set[str]:
         """Each pod spends its budget in turn."""

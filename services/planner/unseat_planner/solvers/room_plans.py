@@ -14,13 +14,13 @@ from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.node_plans import NodePlanning
 from unseat_planner.solvers.preemption import Choice, Preemption, priority
-from unseat_planner.solvers.search import Search
+from unseat_planner.solvers.search import NodeSearch
 from unseat_planner.solvers.victims import Attempt
 from unseat_planner.strategies.base import Violation
 from unseat_planner.strategies.make_room import MakeRoom
 from unseat_planner.view import dependencies
 
-_FORECASTS, _FORECASTS_WHEN_ASKED = 200, 3000
+_FORECASTS, _FORECASTS_WHEN_EXPLAINING = 200, 3000
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class RoomPlanning(NodePlanning):
         view = self.view
         if not (pending := self.strategy.pending(view, self.scope)):
             return
-        view.note(dependencies.ANY_NODE)
+        view.depend_on(dependencies.ANY_NODE)
         self.keep_clock_running()
-        layout, first = view.queued(), True
+        layout, first = view.layout_with_pending(), True
         placed = {pod.uid: pod.node for pod in layout.booked}
         hopeless, tries = set[object](), self.lookahead
         for pod in pending:
@@ -54,7 +54,7 @@ class RoomPlanning(NodePlanning):
                 yield from self._awaiting(pod, node)
             elif (attempt := self._seat(layout, vacated, pod)).layout:
                 yield from self.when_ripe(attempt.findings, self.start_balancing_clock(), queued=not first)
-                view.trace.held_up |= first and self.is_held_up(attempt)
+                view.record.blocked |= first and self.is_held_up(attempt)
                 layout, first = attempt.layout.book(replace(pod, node=attempt.findings[0].node)), False
             else:
                 hopeless.add((pod.template, pod.claims))
@@ -69,8 +69,8 @@ class RoomPlanning(NodePlanning):
             yield self._unseated(pending, f"node {node} will take it after the termination of {', '.join(going)}")
 
     def _unseated(self, pending: Pod, why: str) -> Finding:
-        objection = Violation(pending, Reason.MAKE_ROOM, "the scheduler has found no node for it")
-        return self.finding(objection, "spare", Refusal(Reason.NO_ROOM, why))
+        violation = Violation(pending, Reason.MAKE_ROOM, "the scheduler has found no node for it")
+        return self.finding(violation, "spare", Refusal(Reason.NO_ROOM, why))
 
     def _seat(self, layout: Layout, vacated: Layout, pending: Pod) -> Attempt:
         view, begun = self.view, self.under_way()
@@ -84,24 +84,24 @@ class RoomPlanning(NodePlanning):
             if choice is None:
                 return []
             beyond_limits = self.exceeds_limits([view.cluster.pods[uid] for uid in choice.uids])
-            return [(beyond_limits, node not in begun or choice.conflicts > 0, choice)]
+            return [(beyond_limits, node not in begun or choice.budget_violations > 0, choice)]
 
         names = [] if pending.template.resource_claims else preemption.nodes()
-        search = Search(view, sorted(names, key=lambda name: name not in begun))
+        search = NodeSearch(view, sorted(names, key=lambda name: name not in begun))
         choices = sorted(choice for name in search for choice in choose(name))
-        enough, hindrance = view.forecasts + (_FORECASTS_WHEN_ASKED if view.explain else _FORECASTS), None
+        enough, hindrance = view.forecasts + (_FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS), None
         # Predicting is the costly part, so it is done only for the best choice, and then for the next best.
         while choices and view.forecasts < enough:
             best = heapq.heappop(choices)[2]
-            objections = self.strategy.objections_for(pending, map(view.cluster.pods.__getitem__, best.uids))
-            attempt = self.together(layout, objections, pending)
+            violations = self.strategy.violations_for(pending, map(view.cluster.pods.__getitem__, best.uids))
+            attempt = self.together(layout, violations, pending)
             if attempt.layout:
                 return attempt
             hindrance = hindrance or attempt.findings[0]
             stuck.add(attempt.findings[0].uid)
             for choice in choose(best.node):
                 heapq.heappush(choices, choice)
-        search.go_on()
+        search.save_cursor()
         if hindrance:
             return Attempt([hindrance])
         return Attempt([self._unseated(pending, "no node would take it, whichever of the pods that may be moved left")])

@@ -7,30 +7,30 @@ from collections.abc import Iterator, Sequence
 
 from unseat_planner.view.view import View
 
-_FORECASTS, _FORECASTS_WHEN_ASKED = 60, 3000
+_FORECASTS, _FORECASTS_WHEN_EXPLAINING = 60, 3000
 _PLACE = "search"
 
 
-class Search:
+class NodeSearch:
     def __init__(self, view: View, names: Sequence[str]) -> None:
         self._view, self._names = view, names
-        self._budget = _FORECASTS_WHEN_ASKED if view.explain else _FORECASTS
+        self._budget = _FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS
         self._stopped_at = 0
         self.in_head = True  # what is found beyond the head comes and goes, and is not worth reporting
 
     def __iter__(self) -> Iterator[str]:
         head = 0
-        for name in self._afford(self._names):
+        for name in self._within_budget(self._names):
             head += 1
             yield name
         if (tail := self._names[head:]) and not self._view.explain:
             self.in_head = False
             self._stopped_at = start = int(self._view.carry(_PLACE)) % len(tail)
-            for name in self._afford(tail[start:]):
+            for name in self._within_budget(tail[start:]):
                 self._stopped_at = (self._stopped_at + 1) % len(tail)
                 yield name
 
-    def _afford(self, names: Sequence[str]) -> Iterator[str]:
+    def _within_budget(self, names: Sequence[str]) -> Iterator[str]:
         enough = self._view.forecasts + self._budget
         for name in names:
             if self._view.forecasts >= enough:
@@ -38,9 +38,9 @@ class Search:
             self._view.forecasts += 1  # even a node whose pods are all protected takes time
             yield name
 
-    def go_on(self) -> None:
+    def save_cursor(self) -> None:
         """Nothing was found, so the next evaluation begins where this one stopped."""
         if not self.in_head:
-            self._view.trace.clocks[_PLACE] = self._stopped_at
+            self._view.record.first_seen[_PLACE] = self._stopped_at
             if self._stopped_at:
-                self._view.reached(self._view.now + 1)
+                self._view.has_reached(self._view.now + 1)

@@ -13,7 +13,7 @@ from unseat.model import Pod, PodTerm
 from unseat.policy.plugins import RemovePodsViolatingInterPodAntiAffinity
 from unseat.reasons import Reason
 from unseat.scheduling.layout import Layout
-from unseat_planner.strategies.base import Strategy, Violation, family, members
+from unseat_planner.strategies.base import Strategy, Violation, owner_scope, pods_in_scope
 from unseat_planner.strategies.conflict_resolver import ConflictResolver
 from unseat_planner.strategies.vertex_cover import Graph
 from unseat_planner.view import dependencies
@@ -22,16 +22,18 @@ from unseat_planner.view.view import View
 _Conflict = tuple[Pod, str]  # the opponent, and the topology key
 
 
-def opponents(layout: Layout, pod: Pod) -> list[_Conflict]:
+def conflicts_of(layout: Layout, pod: Pod) -> list[_Conflict]:
     """In both directions. Pods that are terminating or moving are nobody's opponent."""
     if not layout.stays(pod):
         return []
     cluster = layout.cluster
 
-    def near(term: PodTerm, bearers: dict[str, Pod] | None) -> list[_Conflict]:
+    def near(term: PodTerm, pods_with_term: dict[str, Pod] | None) -> list[_Conflict]:
         def by_domain() -> defaultdict[str | None, list[Pod]]:
             domains = defaultdict(list)
-            for other in filter(layout.stays, cluster.selected_by(term) if bearers is None else bearers.values()):
+            for other in filter(
+                layout.stays, cluster.selected_by(term) if pods_with_term is None else pods_with_term.values()
+            ):
                 domains[cluster.domain(other, term.key)].append(other)
             return domains
 
@@ -39,35 +41,48 @@ def opponents(layout: Layout, pod: Pod) -> list[_Conflict]:
         if term.role != "repel" or domain is None:
             return []
         if cluster.is_a_domain(pod.node, term.key):
-            here = cluster.selected_by(term, pod.node) if bearers is None else cluster.among(bearers, pod.node)
+            here = (
+                cluster.selected_by(term, pod.node)
+                if pods_with_term is None
+                else cluster.among(pods_with_term, pod.node)
+            )
             others = list(filter(layout.stays, here))
         else:
-            others = layout.remember(("repelled", term, bearers is None), by_domain).get(domain, [])
+            others = layout.remember(("repelled", term, pods_with_term is None), by_domain).get(domain, [])
         return [(other, term.key) for other in others if other.uid != pod.uid]
 
     found = [conflict for term in pod.template.terms for conflict in near(term, None)]
-    return found + [conflict for term, bearers in cluster.terms_selecting(pod) for conflict in near(term, bearers)]
+    return found + [
+        conflict for term, pods_with_term in cluster.terms_selecting(pod) for conflict in near(term, pods_with_term)
+    ]
 
 
 class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
-    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+    def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return False  # a conflict takes two, so `upset` finds them
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         layout = Layout(cluster)
-        return {scope for pod in cluster.pods.values() if pod.template.terms for scope in self.upset(layout, pod)}
+        return {
+            scope
+            for pod in cluster.pods.values()
+            if pod.template.terms
+            for scope in self.conflicting_scopes(layout, pod)
+        }
 
-    def upset(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
-        return {family(party) for other, _ in opponents(layout, pod) for party in (pod, other)}
+    def conflicting_scopes(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
+        return {owner_scope(candidate) for other, _ in conflicts_of(layout, pod) for candidate in (pod, other)}
 
-    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
-        own = {pod.uid: conflicts for pod in members(view.cluster, scope) if (conflicts := opponents(layout, pod))}
+    def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
+        own = {
+            pod.uid: conflicts for pod in pods_in_scope(view.cluster, scope) if (conflicts := conflicts_of(layout, pod))
+        }
         if not own:
             return
-        view.note(dependencies.ROOM, dependencies.ANY_NODE)
+        view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
         graph = self._connected(layout, scope)
-        separation = ConflictResolver(view, [each for each in self.enabled if isinstance(each, AntiAffinity)])
-        reported = view.shared((AntiAffinity, min(graph)), lambda: separation.resolve(graph))
+        resolver = ConflictResolver(view, [each for each in self.all_strategies if isinstance(each, AntiAffinity)])
+        reported = view.cached((AntiAffinity, min(graph)), lambda: resolver.resolve(graph))
         for uid, conflicts in own.items():
             pod = view.cluster.pods[uid]
             # Every party's clock runs, so that a change of victim does not start settling anew.
@@ -75,22 +90,22 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
             if uid in reported and self.applies(pod, view.cluster.nodes[pod.node]):
                 other, key = min(conflicts, key=lambda each: (each[0].uid in reported, each[0].path, each[1]))
                 detail = f"it shares {key}={view.cluster.domain(pod, key)} with {other.path}, against anti-affinity"
-                yield Violation(pod, Reason.ANTI_AFFINITY, detail, rank=reported.index(uid), settles_at=settles_at)
+                yield Violation(pod, Reason.ANTI_AFFINITY, detail, order=reported.index(uid), settles_at=settles_at)
 
     def _connected(self, layout: Layout, scope: Hashable) -> Graph:
         graph: Graph = {}
         seen, frontier = {scope}, [scope]
         while frontier:
-            for pod in members(layout.cluster, frontier.pop()):
-                if conflicts := opponents(layout, pod):
+            for pod in pods_in_scope(layout.cluster, frontier.pop()):
+                if conflicts := conflicts_of(layout, pod):
                     graph[pod.uid] = {other.uid for other, _ in conflicts}
-                    fresh = {family(other) for other, _ in conflicts} - seen
+                    fresh = {owner_scope(other) for other, _ in conflicts} - seen
                     seen |= fresh
                     frontier += fresh
         return graph
 
-    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
-        return int(self.rule.covers(pod) and bool(opponents(layout, pod)))
+    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
+        return int(self.rule.covers(pod) and bool(conflicts_of(layout, pod)))
 
-    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
-        return not opponents(view.layout, replacement)
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        return not conflicts_of(view.layout, replacement)

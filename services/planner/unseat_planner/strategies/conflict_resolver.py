@@ -10,7 +10,7 @@ from unseat.policy.rules import Rule
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.vertex_cover import Graph, cheapest_cover, components
-from unseat_planner.view.preference import is_sole_ready, upstream_order
+from unseat_planner.view.preference import is_only_ready_pod, upstream_order
 from unseat_planner.view.view import View
 
 _MOST_FORECASTS = 100  # further parties are presumed to have somewhere to go, until their turn comes
@@ -18,13 +18,13 @@ _COVERS_TRIED = 4
 
 
 @dataclass(frozen=True, slots=True)
-class _Party:
+class _Candidate:
     """A pod that some profile may evict."""
 
     pod: Pod
     rule: Rule
     nodes: int | None  # how many other nodes would take it, up to a few; None if that is not asked
-    shift: int  # in the excess of all strategies, at the likeliest landing
+    excess_change: int  # in the excess of all strategies, at the likeliest landing
     has_budget: bool  # now, after the victims chosen so far
     budget_will_return: bool
 
@@ -38,77 +38,82 @@ class ConflictResolver:
     def resolve(self, graph: Graph) -> list[str]:
         """The victims in the order in which they should go, and one party of each conflict that cannot be ended."""
         reported: list[str] = []
-        layout = self._view.queued()
+        layout = self._view.layout_with_pending()
         for part in components(graph):
             pods = [self._view.cluster.pods[uid] for uid in sorted(part)]
-            parties = {pod.uid: party for pod in pods if (party := self._party(layout, pod))}
-            victims, layout = self._choose(layout, part, parties)
+            candidates = {pod.uid: candidate for pod in pods if (candidate := self._party(layout, pod))}
+            victims, layout = self._choose(layout, part, candidates)
             # A party that every profile's arguments leave out is never reported, so prefer the other.
-            silence = {pod.uid: 1 if self._is_reportable(pod) else len(part) for pod in pods}
-            reported += [*victims, *sorted(cheapest_cover(_within(part, part.keys() - parties.keys()), silence))]
+            report_cost = {pod.uid: 1 if self._is_reportable(pod) else len(part) for pod in pods}
+            reported += [*victims, *sorted(cheapest_cover(_within(part, part.keys() - candidates.keys()), report_cost))]
         return reported
 
     def _is_reportable(self, pod: Pod) -> bool:
         return any(each.applies(pod, self._view.cluster.nodes[pod.node]) for each in self._strategies)
 
-    def _party(self, layout: Layout, pod: Pod) -> _Party | None:
-        view, queued = self._view, self._view.queued()
-        view.note_replicas(pod)
+    def _party(self, layout: Layout, pod: Pod) -> _Candidate | None:
+        view, queued = self._view, self._view.layout_with_pending()
+        view.depend_on_replicas(pod)
         rule = next((each.rule for each in self._strategies if not view.protection(each.rule, pod)), None)
         if rule is None:
             return None
-        nodes, shift = None, 0
+        nodes, excess_change = None, 0
         if needs_a_node(pod) and self._forecasts < _MOST_FORECASTS:
             self._forecasts += 1
             forecast = view.forecast(queued, pod)
             nodes = len(view.other_nodes(rule, pod, forecast))
             for site in forecast.sites[:1]:
-                shift = sum(each.shift(view, queued, pod, forecast, site.node) for each in self._strategies[0].enabled)
+                excess_change = sum(
+                    each.excess_change(view, queued, pod, forecast, site.node)
+                    for each in self._strategies[0].all_strategies
+                )
         if rule.evictor.node_fit and nodes == 0:
             return None
         has_budget, budgets = view.has_budget(pod, layout), view.cluster.budgets_of(pod)
         spent_by_us = any(each in view.cluster.budgets_of(move.pod) for each in budgets for move in view.moves.values())
-        return _Party(pod, rule, nodes, shift, has_budget, has_budget or spent_by_us or view.has_budget(pod, queued))
+        return _Candidate(
+            pod, rule, nodes, excess_change, has_budget, has_budget or spent_by_us or view.has_budget(pod, queued)
+        )
 
-    def _choose(self, layout: Layout, graph: Graph, parties: dict[str, _Party]) -> tuple[list[str], Layout]:
+    def _choose(self, layout: Layout, graph: Graph, candidates: dict[str, _Candidate]) -> tuple[list[str], Layout]:
         """Victims that each fit alone may not fit together. Then those left over are priced as having no node."""
-        forced = {uid for uid in parties if not graph[uid] <= parties.keys()}
-        choices, tries, priced = _within(graph, parties.keys() - forced), [], parties
+        forced = {uid for uid in candidates if not graph[uid] <= candidates.keys()}
+        choices, tries, adjusted = _within(graph, candidates.keys() - forced), [], candidates
         for _ in range(_COVERS_TRIED):
-            cover = forced | cheapest_cover(choices, self._costs(priced))
-            victims = sorted(cover, key=lambda uid: (parties[uid].nodes or 0, upstream_order(parties[uid].pod)))
-            after, stranded = self._seat(layout, [parties[uid] for uid in victims])
+            cover = forced | cheapest_cover(choices, self._costs(adjusted))
+            victims = sorted(cover, key=lambda uid: (candidates[uid].nodes or 0, upstream_order(candidates[uid].pod)))
+            after, stranded = self._place(layout, [candidates[uid] for uid in victims])
             tries.append((len(stranded), victims, after))
-            if all(priced[uid].nodes == 0 for uid in stranded):
+            if all(adjusted[uid].nodes == 0 for uid in stranded):
                 break
-            priced = priced | {uid: replace(parties[uid], nodes=0) for uid in stranded}
+            adjusted = adjusted | {uid: replace(candidates[uid], nodes=0) for uid in stranded}
         return min(tries, key=lambda each: each[0])[1:]
 
-    def _seat(self, layout: Layout, victims: list[_Party]) -> tuple[Layout, list[str]]:
+    def _place(self, layout: Layout, victims: list[_Candidate]) -> tuple[Layout, list[str]]:
         stranded = []
-        for party in victims:
-            if party.nodes is None:
-                layout = layout.leave(party.pod)
+        for candidate in victims:
+            if candidate.nodes is None:
+                layout = layout.leave(candidate.pod)
                 continue
-            forecast = self._view.forecast(layout, party.pod)
+            forecast = self._view.forecast(layout, candidate.pod)
             layout = forecast.landed_on(forecast.likeliest)
-            if not self._view.other_nodes(party.rule, party.pod, forecast):
-                stranded.append(party.pod.uid)
+            if not self._view.other_nodes(candidate.rule, candidate.pod, forecast):
+                stranded.append(candidate.pod.uid)
         return layout, stranded
 
-    def _costs(self, parties: dict[str, _Party]) -> dict[str, int]:
+    def _costs(self, candidates: dict[str, _Candidate]) -> dict[str, int]:
         """Each concern outweighs all that follow it, summed over all pods."""
-        shifts = sorted({each.shift for each in parties.values()})
-        base = (len(parties) + 1) ** 2
+        shifts = sorted({each.excess_change for each in candidates.values()})
+        base = (len(candidates) + 1) ** 2
         costs = {}
-        for place, each in enumerate(sorted(parties.values(), key=lambda each: upstream_order(each.pod))):
+        for place, each in enumerate(sorted(candidates.values(), key=lambda each: upstream_order(each.pod))):
             concerns = (
                 each.nodes == 0,
                 not each.budget_will_return,
                 1,
-                is_sole_ready(self._view, each.pod),
+                is_only_ready_pod(self._view, each.pod),
                 not each.has_budget,
-                shifts.index(each.shift),
+                shifts.index(each.excess_change),
                 place,
             )
             costs[each.pod.uid] = sum(concern * base**power for power, concern in enumerate(reversed(concerns)))

@@ -12,12 +12,12 @@ from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
-from unseat_planner.strategies.base import Need, Strategy, Violation, members
+from unseat_planner.strategies.base import Precondition, Strategy, Violation, pods_in_scope
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
 
-class Admitting(Value, frozen=True):
+class AdmittingNodes(Value, frozen=True):
     rules: NodeRules
 
     def value(self, node: Node) -> bool | None:
@@ -33,10 +33,10 @@ def even_share(pods: int, open_nodes: int, closed: Collection[int]) -> int:
 
 
 class Duplicates(Strategy[RemoveDuplicates]):
-    interchangeable = True
+    counts_pods = True
     predictive = True
 
-    def _counts(self, pod: Pod) -> bool:
+    def _is_counted(self, pod: Pod) -> bool:
         excluded = any(kind in self.args.exclude_owner_kinds for kind in pod.owner_kinds)
         return (
             pod.owner_kind not in ("", "DaemonSet", "Node")
@@ -45,29 +45,29 @@ class Duplicates(Strategy[RemoveDuplicates]):
         )
 
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
-        return (pod.owner_uid,) if self._counts(pod) else ()
+        return (pod.owner_uid,) if self._is_counted(pod) else ()
 
-    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+    def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return pod.active and cluster.has_sibling_on_its_node(pod)
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {uid for uid, pods in cluster.owned_by.groups.items() if _share_a_node(pods.values())}
 
-    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
-        pods = members(view.cluster, scope)
+    def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
+        pods = pods_in_scope(view.cluster, scope)
         for pod in pods if layout.booked or _share_a_node(pods) else ():
-            if layout.stays(pod) and self.pressure(view, layout, pod):
+            if layout.stays(pod) and self.max_gain(view, layout, pod):
                 here = _per_node(layout, pod)[pod.node]
                 detail = f"node {pod.node} runs {here} of its kind, above the even share"
-                yield Violation(pod, Reason.DUPLICATE, detail, Need.GAIN, rank=-here)
+                yield Violation(pod, Reason.DUPLICATE, detail, Precondition.LOWERS_EXCESS, order=-here)
 
-    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         """Judged against every node that admits the pod, full or not, so that no prediction is needed."""
         counts = _per_node(layout, pod)
-        if counts[pod.node] < 2 or not self._counts(pod):
+        if counts[pod.node] < 2 or not self._is_counted(pod):
             return 0
-        view.note(dependencies.Replicas(pod.owner_uid))  # the share depends on siblings that are no suspects
-        admitting = view.nodes_by(Admitting(pod.template.rules), each=True).values
+        view.depend_on(dependencies.Replicas(pod.owner_uid))  # the share depends on siblings that are no suspects
+        admitting = view.nodes_by(AdmittingNodes(pod.template.rules), per_node=True).values
 
         def share() -> int:
             closed = [count for name, count in counts.items() if name not in admitting]
@@ -76,24 +76,24 @@ class Duplicates(Strategy[RemoveDuplicates]):
         key = ("share", pod.owner_uid, pod.template.images, pod.template.rules)
         return int(counts[pod.node] > layout.remember(key, share))
 
-    def shift(
+    def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> int:
-        if not self._counts(pod) or node.name == pod.node:
+        if not self._is_counted(pod) or node.name == pod.node:
             return 0
         counts = _per_node(layout, pod)
 
         def real_share() -> int:
-            takers = {name for site in forecast.sites if site.welcoming for name in site.names}
-            closed = {name: count for name, count in counts.items() if name not in takers}
+            feasible = {name for site in forecast.sites if site.welcoming for name in site.names}
+            closed = {name: count for name, count in counts.items() if name not in feasible}
             if pod.node in closed and not view.could_return(layout, pod):
                 closed[pod.node] -= 1
-            return even_share(counts.total(), len(takers), closed.values())
+            return even_share(counts.total(), len(feasible), closed.values())
 
         share = forecast.layout.remember("real share", real_share)
         return (counts[node.name] >= share) - (counts[pod.node] > share)
 
-    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         # Siblings that are leaving too have not made this landing any worse.
         left_behind = sum(
             other.pod.node == move.pod.node and other.cause == move.cause and other.opened > move.opened

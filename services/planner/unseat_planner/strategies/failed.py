@@ -10,10 +10,10 @@ from unseat_planner.view.view import View
 
 
 class Failed(Strategy[RemoveFailedPods]):
-    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+    def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return pod.phase == "Failed"
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
+    def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         args = self.args
         if pod.phase != "Failed" or any(kind in args.exclude_owner_kinds for kind in pod.owner_kinds):
             return None
@@ -23,7 +23,7 @@ class Failed(Strategy[RemoveFailedPods]):
             return None
         if args.exit_codes and exit_code(states, args.exit_codes) is None:
             return None
-        if not view.reached(pod.created + args.min_pod_lifetime_seconds):
+        if not view.has_reached(pod.created + args.min_pod_lifetime_seconds):
             return None
         why = f" ({', '.join(sorted(found))})" if found else ""
-        return Violation(pod, Reason.FAILED, f"it has failed{why}", rank=pod.created)
+        return Violation(pod, Reason.FAILED, f"it has failed{why}", order=pod.created)

@@ -10,18 +10,18 @@ from unseat.reasons import Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.utilization import add
-from unseat_planner.strategies.base import Need, Violation
-from unseat_planner.strategies.loads import Loads
-from unseat_planner.strategies.utilization import ByUtilization
+from unseat_planner.strategies.base import Precondition, Violation
+from unseat_planner.strategies.node_usage import NodeUsage
+from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
 
 
-class High(ByUtilization[HighNodeUtilization]):
-    empties = True
+class High(UtilizationStrategy[HighNodeUtilization]):
+    empties_nodes = True
 
-    def new_loads(self, cluster: Cluster) -> Loads:
+    def new_usage(self, cluster: Cluster) -> NodeUsage:
         thresholds = self.ordered(self.args.thresholds)
-        return Loads(cluster, self.meter, self.rule.nodes, thresholds, thresholds, deviation=False)
+        return NodeUsage(cluster, self.meter, self.rule.nodes, thresholds, thresholds, deviation=False)
 
     def _has_to_go(self, pod: Pod) -> bool:
         """A node that has only its own DaemonSet and static pods is empty."""
@@ -30,51 +30,53 @@ class High(ByUtilization[HighNodeUtilization]):
         requested = (name for name, _ in pod.template.demand.requests)
         return not self.args.eviction_modes or any(name in self.args.thresholds for name in requested)
 
-    def _occupants(self, layout: Layout, node: str) -> list[Pod]:
+    def _pods_to_move(self, layout: Layout, node: str) -> list[Pod]:
         return layout.remember((self, node), lambda: list(filter(self._has_to_go, layout.staying_on(node))))
 
-    def sources(self, view: View) -> list[str]:
+    def source_nodes(self, view: View) -> list[str]:
         layout = view.layout
         under = [
-            name for name in self.loads(view).under | self.moved(layout).keys() if self.is_under(view, layout, name)
+            name
+            for name in self.usage(view).under | self.planned_changes(layout).keys()
+            if self.is_under(view, layout, name)
         ]
         if len(under) <= self.args.number_of_nodes:  # which our own moves may have brought about
             begun = {move.pod.node for move, _ in view.moves_of(self.cause(ALL_NODES))}
             under = [name for name in under if name in begun]
-        occupied = (name for name in under if self._occupants(layout, name))
+        occupied = (name for name in under if self._pods_to_move(layout, name))
         return sorted(occupied, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
 
-    def objections_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
+    def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         percents = self.percents(view, layout, node)
-        pods = self._occupants(layout, node)
+        pods = self._pods_to_move(layout, node)
         # A node that pods are on their way to is judged once they are there.
         if not percents or any(pod.node == node for pod in layout.booked):
             return []
-        detail = f"node {node} uses {self.describe(percents, self.loads(view).low, range(len(percents)), 'at most')}"
-        return [Violation(pod, Reason.UNDERUSED, detail, Need.GAIN) for pod in pods]
+        detail = f"node {node} uses {self.describe(percents, self.usage(view).low, range(len(percents)), 'at most')}"
+        return [Violation(pod, Reason.UNDERUSED, detail, Precondition.LOWERS_EXCESS) for pod in pods]
 
-    def unfit(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
-        if node.name not in self.loads(view).used:
+    def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        if node.name not in self.usage(view).used:
             return "are outside the policy's nodeSelector"
         if node.held_by is not None:
             return "are held"
-        if self.is_under(view, layout, node.name) and not self._occupants(layout, node.name):
+        if self.is_under(view, layout, node.name) and not self._pods_to_move(layout, node.name):
             return "are empty"
         return None
 
-    def _left(self, view: View, layout: Layout, name: str, pod: Pod, sign: int) -> int:
+    def _excess_with(self, view: View, layout: Layout, name: str, pod: Pod, sign: int) -> int:
         """The node's excess with the pod added, taken away, or neither."""
         if (used := self.used(view, layout, name)) is None:
             return 0
         used = add(used, [self.meter.replacement(view.cluster, pod)], sign)
-        if not self.loads(view).is_under(self.meter.percents(view.cluster.nodes[name], used)):
+        if not self.usage(view).is_under(self.meter.percents(view.cluster.nodes[name], used)):
             return 0
-        return len(self._occupants(layout, name)) + sign * self._has_to_go(pod)
+        return len(self._pods_to_move(layout, name)) + sign * self._has_to_go(pod)
 
-    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         return int(self._has_to_go(pod) and self.is_under(view, layout, pod.node))
 
-    def shift(
+    def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> int:
         if scope is not None:  # merging two underused nodes frees one, even if it leaves as many pods on such nodes
@@ -82,13 +84,13 @@ class High(ByUtilization[HighNodeUtilization]):
         if node.name == pod.node:
             return 0
         change = sum(
-            self._left(view, layout, name, pod, sign) - self._left(view, layout, name, pod, 0)
+            self._excess_with(view, layout, name, pod, sign) - self._excess_with(view, layout, name, pod, 0)
             for name, sign in ((pod.node, -1), (node.name, 1))
         )
         return (change > 0) - (change < 0)
 
-    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         layout, node = view.layout, replacement.node
         return node != move.pod.node and (
-            len(self._occupants(layout, node)) > 1 or not self.is_under(view, layout, node)
+            len(self._pods_to_move(layout, node)) > 1 or not self.is_under(view, layout, node)
         )

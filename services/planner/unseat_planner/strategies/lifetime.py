@@ -10,7 +10,7 @@ from unseat_planner.view.view import View
 
 
 class Lifetime(Strategy[PodLifeTime]):
-    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
+    def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         args, facts = self.args, []
         if not args.owner_kinds.allows(*pod.owner_kinds):
             return None
@@ -30,10 +30,10 @@ class Lifetime(Strategy[PodLifeTime]):
             facts.append(f"has the condition {met[0].type}={met[0].status}")
         if args.max_pod_life_time_seconds is not None:
             # The age is taken in whole seconds, and must exceed the limit.
-            if not view.reached(pod.created + args.max_pod_life_time_seconds + 1):
+            if not view.has_reached(pod.created + args.max_pod_life_time_seconds + 1):
                 return None
             facts.append(f"is older than {format_duration(args.max_pod_life_time_seconds)}")
-        return Violation(pod, Reason.LIFETIME, f"it {' and '.join(facts)}", rank=pod.created)
+        return Violation(pod, Reason.LIFETIME, f"it {' and '.join(facts)}", order=pod.created)
 
 
 def _meets(view: View, condition: Condition, wanted: ConditionFilter) -> bool:
@@ -44,4 +44,4 @@ def _meets(view: View, condition: Condition, wanted: ConditionFilter) -> bool:
     ):
         return False
     age = wanted.min_time_since_last_transition_seconds
-    return age is None or (condition.since is not None and view.reached(condition.since + age))
+    return age is None or (condition.since is not None and view.has_reached(condition.since + age))

@@ -12,41 +12,41 @@ from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
 from unseat.utilization import Amounts, add
-from unseat_planner.strategies.base import Need, Violation
-from unseat_planner.strategies.loads import Loads
-from unseat_planner.strategies.utilization import ByUtilization
+from unseat_planner.strategies.base import Precondition, Violation
+from unseat_planner.strategies.node_usage import NodeUsage
+from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
 
 _REASON = Reason.OVERLOADED
 
 
-class Low(ByUtilization[LowNodeUtilization]):
-    def new_loads(self, cluster: Cluster) -> Loads:
+class Low(UtilizationStrategy[LowNodeUtilization]):
+    def new_usage(self, cluster: Cluster) -> NodeUsage:
         args = self.args
         low, high = self.ordered(args.thresholds), self.ordered(args.target_thresholds)
-        return Loads(cluster, self.meter, self.rule.nodes, low, high, args.use_deviation_thresholds)
+        return NodeUsage(cluster, self.meter, self.rule.nodes, low, high, args.use_deviation_thresholds)
 
-    def sources(self, view: View) -> list[str]:
-        loads = self.loads(view)
-        if not loads.over or self._unsampled(view) is not None or not self._has_receivers(view):
+    def source_nodes(self, view: View) -> list[str]:
+        usage = self.usage(view)
+        if not usage.over or self._node_without_sample(view) is not None or not self._has_destinations(view):
             return []
-        ranked = ((-self._overshoot(view, name), name) for name in loads.over - self._unsettled(view))
+        ranked = ((-self._overshoot(view, name), name) for name in usage.over - self._nodes_awaiting_sample(view))
         return [name for overshoot, name in sorted(ranked) if overshoot < 0]
 
     def _overshoot(self, view: View, node: str) -> float:
         percents = self.percents(view, view.layout, node) or ()
-        return sum(max(0, each - bound) for each, bound in zip(percents, self.loads(view).high, strict=True))
+        return sum(max(0, each - bound) for each, bound in zip(percents, self.usage(view).high, strict=True))
 
-    def _has_receivers(self, view: View) -> bool:
+    def _has_destinations(self, view: View) -> bool:
         found, wanted = 0, max(0, self.args.number_of_nodes)
-        for names in (self.loads(view).under, self._filling(view) - self.loads(view).under):
+        for names in (self.usage(view).under, self._recent_targets(view) - self.usage(view).under):
             for name in names:
-                found += self._receives(view, name)
+                found += self._is_destination(view, name)
                 if found > wanted:
                     return True
         return False
 
-    def _filling(self, view: View) -> set[str]:
+    def _recent_targets(self, view: View) -> set[str]:
         """Upstream fills a receiver in one go. Paced moves would stop as soon as it is no longer under."""
 
         def find() -> set[str]:
@@ -54,68 +54,68 @@ class Low(ByUtilization[LowNodeUtilization]):
                 move.landed or move.target or "" for move, _ in view.moves_of(self.cause(ALL_NODES)) if not move.futile
             }
 
-        return view.shared((self, "filling"), find)
+        return view.cached((self, "filling"), find)
 
-    def _receives(self, view: View, name: str) -> bool:
-        if name not in self.loads(view).used or view.cluster.nodes[name].cordoned:
+    def _is_destination(self, view: View, name: str) -> bool:
+        if name not in self.usage(view).used or view.cluster.nodes[name].cordoned:
             return False
-        return name in self._filling(view) or self.is_under(view, view.layout, name)
+        return name in self._recent_targets(view) or self.is_under(view, view.layout, name)
 
-    def _unsampled(self, view: View) -> str | None:
+    def _node_without_sample(self, view: View) -> str | None:
         """The node with the oldest sample, if that is missing or stale."""
 
         def find() -> str | None:
-            oldest = min(((time, name) for name, time in self.loads(view).sampled_at.items()), default=None)
-            return oldest[1] if oldest and view.reached(oldest[0] + SAMPLE_SECONDS) else None
+            oldest = min(((time, name) for name, time in self.usage(view).sampled_at.items()), default=None)
+            return oldest[1] if oldest and view.has_reached(oldest[0] + SAMPLE_SECONDS) else None
 
-        return view.shared((self, "unsampled"), find) if self.meter.source else None
+        return view.cached((self, "unsampled"), find) if self.meter.source else None
 
-    def _unsettled(self, view: View) -> set[str]:
+    def _nodes_awaiting_sample(self, view: View) -> set[str]:
         """Nodes whose sample does not show our last move from or to them yet."""
 
         def find() -> set[str]:
-            sampled_at = self.loads(view).sampled_at
+            sampled_at = self.usage(view).sampled_at
             moves = view.moves_of(self.cause(ALL_NODES))
             ends = ((name, ended) for move, ended in moves for name in (move.pod.node, move.landed or move.target))
             return {name for name, ended in ends if name in sampled_at and sampled_at[name] < ended}
 
-        return view.shared((self, "unsettled"), find) if self.meter.source else set()
+        return view.cached((self, "unsettled"), find) if self.meter.source else set()
 
-    def doubts(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
-        loads = self.loads(view)
-        if (name := self._unsampled(view)) is not None:
-            time = loads.sampled_at[name]
+    def missing_samples(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
+        usage = self.usage(view)
+        if (name := self._node_without_sample(view)) is not None:
+            time = usage.sampled_at[name]
             why = f"was last sampled at {format_time(time)}" if time else "has no sample of its usage"
             # Any pod serves to carry the reason, and one of that node's is best.
-            for node in (name, *sorted(loads.sampled_at)):
+            for node in (name, *sorted(usage.sampled_at)):
                 if pods := view.layout.staying_on(node):
-                    objection = Violation(min(pods, key=lambda pod: pod.path), _REASON, "its node may be overloaded")
-                    yield objection, Refusal(Reason.NO_SAMPLE, f"node {name} {why}, so no node is judged")
+                    violation = Violation(min(pods, key=lambda pod: pod.path), _REASON, "its node may be overloaded")
+                    yield violation, Refusal(Reason.NO_SAMPLE, f"node {name} {why}, so no node is judged")
                     return
-        elif unsettled := self._unsettled(view):
+        elif awaiting := self._nodes_awaiting_sample(view):
             view.settles_at("improvable", 0)  # waiting for a sample is no fresh start
-            for node in sorted(unsettled & loads.over):
-                for objection in sorted(self.objections_on(view, view.layout, node), key=lambda e: e.pod.path)[:1]:
-                    yield objection, Refusal(Reason.NO_SAMPLE, "its node has not been sampled since the last move")
+            for node in sorted(awaiting & usage.over):
+                for violation in sorted(self.violations_on(view, view.layout, node), key=lambda e: e.pod.path)[:1]:
+                    yield violation, Refusal(Reason.NO_SAMPLE, "its node has not been sampled since the last move")
 
-    def objections_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
-        percents, high = self.percents(view, layout, node), self.loads(view).high
+    def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
+        percents, high = self.percents(view, layout, node), self.usage(view).high
         if not percents or not (over := [place for place, each in enumerate(percents) if each > high[place]]):
             return []
         detail = f"node {node} uses {self.describe(percents, high, over, 'above the target of')}"
-        objections = []
+        violations = []
         for pod in view.cluster.on_node[node]:
             size = self.meter.pod(view.cluster, pod) if layout.stays(pod) and needs_a_node(pod) else None
             parts = self.meter.percents(view.cluster.nodes[node], size) if size else None
             # Among equals the one that relieves the most goes first, so that fewer have to.
             if parts and (relief := sum(min(parts[place], percents[place] - high[place]) for place in over)):
-                objections.append(Violation(pod, _REASON, detail, Need.GAIN, rank=-round(relief, 6)))
-        return objections
+                violations.append(Violation(pod, _REASON, detail, Precondition.LOWERS_EXCESS, order=-round(relief, 6)))
+        return violations
 
-    def unfit(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
-        if not self._receives(view, node.name):
+    def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        if not self._is_destination(view, node.name):
             return "are not underused"
-        if node.name in self._unsettled(view):
+        if node.name in self._nodes_awaiting_sample(view):
             return "have not been sampled since the last move"
         if any(self._excess(view, layout, node.name, self.meter.replacement(view.cluster, pod))):
             return "would go over the target"
@@ -126,17 +126,17 @@ class Low(ByUtilization[LowNodeUtilization]):
         if used is None:
             return [0] * len(self.meter.resources)
         used, capacity = add(used, [more] if more else [], sign), self.meter.capacity(view.cluster.nodes[name])
-        triples = zip(used, capacity, self.loads(view).high, strict=True)
+        triples = zip(used, capacity, self.usage(view).high, strict=True)
         return [max(0, round(each - total * bound / 100, 3)) if total else 0 for each, total, bound in triples]
 
-    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         size = self.meter.pod(view.cluster, pod) or ()
         return int(any(over and part for over, part in zip(self._excess(view, layout, pod.node), size, strict=False)))
 
-    def shift(
+    def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> int:
-        if node.name == pod.node or self._unsampled(view) is not None:
+        if node.name == pod.node or self._node_without_sample(view) is not None:
             return 0
         size = self.meter.replacement(view.cluster, pod)
         before = zip(self._excess(view, layout, pod.node), self._excess(view, layout, node.name), strict=True)
@@ -146,5 +146,5 @@ class Low(ByUtilization[LowNodeUtilization]):
         changes = [round(sum(then) - sum(now), 2) for now, then in zip(before, after, strict=True)]
         return 1 if max(changes) > 0 else -1 if min(changes) < 0 else 0
 
-    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         return replacement.node != move.pod.node and not any(self._excess(view, view.layout, replacement.node))

@@ -9,41 +9,46 @@ from unseat.policy.plugins import MakeRoomForPendingPods
 from unseat.reasons import Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
-from unseat_planner.strategies.base import Need, Strategy, Violation, family, members
+from unseat_planner.strategies.base import Precondition, Strategy, Violation, owner_scope, pods_in_scope
 from unseat_planner.view.view import View
 
 
 class MakeRoom(Strategy[MakeRoomForPendingPods]):
     predictive = True
-    searches = True
+    searches_nodes = True
 
-    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+    def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return pod.unschedulable
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
-        return {family(pod) for pod in cluster.on_node[""] if pod.unschedulable}
+        return {owner_scope(pod) for pod in cluster.on_node[""] if pod.unschedulable}
 
     def pending(self, view: View, scope: Hashable) -> list[Pod]:
         """Oldest first. A replacement that we caused gets no room made, or one eviction would lead to the next."""
         ours = {move.replacement for move in view.moves.values()}
-        pods = (pod for pod in members(view.cluster, scope) if pod.unschedulable and not (pod.gated or pod.nominated))
+        pods = (
+            pod for pod in pods_in_scope(view.cluster, scope) if pod.unschedulable and not (pod.gated or pod.nominated)
+        )
         return sorted((pod for pod in pods if pod.uid not in ours), key=lambda pod: (pod.created, pod.uid))
 
-    def objections_for(self, pending: Pod, victims: Iterable[Pod]) -> list[Violation]:
+    def violations_for(self, pending: Pod, victims: Iterable[Pod]) -> list[Violation]:
         return [
             Violation(
-                pod, Reason.MAKE_ROOM, f"the pending pod {pending.path} needs its room on node {pod.node}", Need.GAIN
+                pod,
+                Reason.MAKE_ROOM,
+                f"the pending pod {pending.path} needs its room on node {pod.node}",
+                Precondition.LOWERS_EXCESS,
             )
             for pod in victims
         ]
 
-    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         return 0
 
-    def shift(
+    def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> int:
         return 0 if scope is None else -1
 
-    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         return replacement.node != move.pod.node

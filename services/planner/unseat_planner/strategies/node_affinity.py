@@ -11,7 +11,7 @@ from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
-from unseat_planner.strategies.base import Need, Strategy, Violation
+from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view.view import View
 
 
@@ -26,40 +26,40 @@ class Preferences(Value, frozen=True):
 class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
     predictive = True
 
-    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+    def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         template = pod.template
         if template.rules.terms is None and not template.rules.selector.requirements:
             return bool(template.preferences)
         node = cluster.nodes.get(pod.node)
         return bool(template.preferences or (node and not template.rules.selects(node)))
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
+    def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         if pod.finished:
             return None
-        allowed, weight = self._standing(pod, node)
+        allowed, weight = self._match(pod, node)
         if not allowed:
             detail = f"node {node.name} no longer matches its node selector or required affinity"
-            return Violation(pod, Reason.NODE_AFFINITY, detail, Need.GAIN)
+            return Violation(pod, Reason.NODE_AFFINITY, detail, Precondition.LOWERS_EXCESS)
         if pod.template.preferences and PREFERRED_AFFINITY in self.args.node_affinity_type:
-            offered = view.nodes_by(Preferences(pod.template.rules, pod.template.preferences), each=False)
+            offered = view.nodes_by(Preferences(pod.template.rules, pod.template.preferences), per_node=False)
             if (best := max(offered.groups, default=0)) > weight:
                 detail = f"node {node.name} meets preferences of weight {weight}, and another meets {best}"
-                return Violation(pod, Reason.NODE_PREFERENCE, detail, Need.GAIN)
+                return Violation(pod, Reason.NODE_PREFERENCE, detail, Precondition.LOWERS_EXCESS)
         return None
 
-    def shift(
+    def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> int:
         if not self.rule.covers(pod):
             return 0
-        before, after = self._standing(pod, view.cluster.nodes[pod.node]), self._standing(pod, node)
+        before, after = self._match(pod, view.cluster.nodes[pod.node]), self._match(pod, node)
         return (after < before) - (after > before)
 
-    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         source, landed = view.cluster.nodes.get(move.pod.node), view.cluster.nodes[replacement.node]
-        return source is None or self._standing(replacement, landed) > self._standing(move.pod, source)
+        return source is None or self._match(replacement, landed) > self._match(move.pod, source)
 
-    def _standing(self, pod: Pod, node: Node) -> tuple[bool, int]:
+    def _match(self, pod: Pod, node: Node) -> tuple[bool, int]:
         types, template = self.args.node_affinity_type, pod.template
         return (
             REQUIRED_AFFINITY not in types or template.rules.selects(node),

@@ -10,10 +10,10 @@ from unseat_planner.view.view import View
 
 
 class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
-    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+    def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return bool(pod.containers)
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
+    def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         if not pod.containers:
             return None
         states = containers(pod, self.args.including_init_containers)
@@ -24,4 +24,4 @@ class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
             return None
         times = "once" if restarts == 1 else f"{restarts} times"
         detail = f"its containers have restarted {times}, and the threshold is {threshold}"
-        return Violation(pod, Reason.RESTARTS, detail, rank=-restarts)
+        return Violation(pod, Reason.RESTARTS, detail, order=-restarts)

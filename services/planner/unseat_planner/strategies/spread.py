@@ -19,12 +19,12 @@ from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector, Value
-from unseat_planner.strategies.base import Need, Strategy, Violation
+from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
 
-class Group(Value, frozen=True):
+class SpreadGroup(Value, frozen=True):
     namespace: str
     selector: Selector | None
 
@@ -67,7 +67,7 @@ class Skew:
     def _excess(rule: SpreadRule, sizes: Counter[int]) -> int:
         return fewest_moves(sizes, rule.max_skew, sizes.total() < rule.min_domains)
 
-    def change(self, source: int | None, target: int | None) -> int:
+    def change_by_size(self, source: int | None, target: int | None) -> int:
         """If a pod leaves a domain of one size and joins another of the other. None is no domain."""
         sizes = self.sizes.copy()
         for size, step in ((source, -1), (target, 1)):
@@ -76,10 +76,10 @@ class Skew:
                 sizes.update({size + step: 1})
         return self._excess(self.rule, sizes) - self.excess
 
-    def shift(self, source: str | None, target: str | None) -> int:
+    def excess_change(self, source: str | None, target: str | None) -> int:
         if source == target:
             return 0
-        change = self.change(*(None if domain is None else self.counts[domain] for domain in (source, target)))
+        change = self.change_by_size(*(None if domain is None else self.counts[domain] for domain in (source, target)))
         return max(change, 0) if target is None else change  # a pod that slips out of the count mends nothing
 
     @property
@@ -93,11 +93,11 @@ class Skew:
             return False
         if self.emptiest not in self.sizes:
             return self.counts[domain] > self.rule.max_skew
-        return self.change(self.counts[domain], self.emptiest) < 0
+        return self.change_by_size(self.counts[domain], self.emptiest) < 0
 
 
 class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
-    interchangeable = True
+    counts_pods = True
     predictive = True
 
     def _enabled(self, rule: SpreadRule) -> bool:
@@ -109,7 +109,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
             and self.args.namespaces.allows(rule.namespace)
         )
 
-    def _counting(self, layout: Layout, *pods: Pod) -> list[SpreadRule]:
+    def _rules_counting(self, layout: Layout, *pods: Pod) -> list[SpreadRule]:
         def find() -> list[SpreadRule]:
             rules = layout.cluster.spread_rules_in(pods[0].namespace)
             return [rule for rule in rules if any(map(rule.counts, pods)) and self._enabled(rule)]
@@ -121,60 +121,69 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         carried = spread_rules(pod.namespace, pod.template) if pod.template.spread else ()
         if not (counting or carried):
             return ()
-        return {Group(rule.namespace, rule.selector) for rule in (*counting, *carried) if self._enabled(rule)}
+        return {SpreadGroup(rule.namespace, rule.selector) for rule in (*counting, *carried) if self._enabled(rule)}
 
-    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+    def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return bool(pod.node) and pod.active
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
-        return {Group(rule.namespace, rule.selector) for rule in cluster.all_spread_rules() if self._enabled(rule)}
+        return {
+            SpreadGroup(rule.namespace, rule.selector) for rule in cluster.all_spread_rules() if self._enabled(rule)
+        }
 
-    def _skew(self, view: View, layout: Layout, rule: SpreadRule, each: bool = True) -> Skew:
-        view.note(dependencies.Nodes(rule.domains, each))
+    def _skew(self, view: View, layout: Layout, rule: SpreadRule, per_node: bool = True) -> Skew:
+        view.depend_on(dependencies.NodeValues(rule.domains, per_node))
         return layout.remember(rule, lambda: Skew.of(layout, rule))
 
-    def objections(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
-        group = cast(Group, scope)
+    def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
+        group = cast(SpreadGroup, scope)
         found: dict[str, Violation] = {}
-        carriers = view.cluster.spread_rules_in(group.namespace)
-        rules = [rule for rule in carriers if rule.selector == group.selector and self._enabled(rule)]
+        pods_by_rule = view.cluster.spread_rules_in(group.namespace)
+        rules = [rule for rule in pods_by_rule if rule.selector == group.selector and self._enabled(rule)]
         for rule in sorted(rules, key=lambda rule: (not rule.hard, rule.domains.key, rule.max_skew)):
-            skew = self._skew(view, layout, rule, each=False)
-            for pod in carriers[rule].values() if skew.excess else ():
+            skew = self._skew(view, layout, rule, per_node=False)
+            for pod in pods_by_rule[rule].values() if skew.excess else ():
                 if pod.uid not in found and layout.stays(pod) and rule.counts(pod) and skew.is_crowded(pod.node):
-                    view.note_replicas(pod)
+                    view.depend_on_replicas(pod)
                     domain = skew.domain_of[pod.node]
                     detail = (
                         f"{rule.domains.key}={domain} holds {skew.counts[domain]} pods with {rule.selector} "
                         f"and the emptiest domain {skew.emptiest}, against a maxSkew of {rule.max_skew}"
                     )
-                    found[pod.uid] = Violation(pod, Reason.SPREAD, detail, Need.GAIN, rank=-skew.counts[domain])
+                    found[pod.uid] = Violation(
+                        pod, Reason.SPREAD, detail, Precondition.LOWERS_EXCESS, order=-skew.counts[domain]
+                    )
         yield from found.values()
 
-    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
-        return sum(self._skew(view, layout, rule).is_crowded(pod.node) for rule in self._counting(layout, pod))
+    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
+        return sum(self._skew(view, layout, rule).is_crowded(pod.node) for rule in self._rules_counting(layout, pod))
 
-    def shift(
+    def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> int:
         changes = {}
-        for rule in self._counting(layout, pod, forecast.pod):
+        for rule in self._rules_counting(layout, pod, forecast.pod):
             skew = self._skew(view, layout, rule)
             source = skew.domain_of.get(pod.node) if rule.counts(pod) else None
-            changes[rule] = skew.shift(source, skew.domain_of.get(node.name) if rule.counts(forecast.pod) else None)
+            changes[rule] = skew.excess_change(
+                source, skew.domain_of.get(node.name) if rule.counts(forecast.pod) else None
+            )
         if any(rule.hard and change < 0 for rule, change in changes.items()):
             changes = {rule: change for rule, change in changes.items() if rule.hard or change < 0}
         if any(change > 0 for change in changes.values()):
             return 1
-        return sum(change for rule, change in changes.items() if scope in (None, Group(rule.namespace, rule.selector)))
+        return sum(
+            change for rule, change in changes.items() if scope in (None, SpreadGroup(rule.namespace, rule.selector))
+        )
 
-    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         """It did if taking it back would make some constraint worse."""
-        skews = [self._skew(view, view.layout, rule) for rule in self._counting(view.layout, replacement)]
+        skews = [self._skew(view, view.layout, rule) for rule in self._rules_counting(view.layout, replacement)]
         if replacement.node == move.pod.node:
             return False
         return move.pod.node not in view.cluster.nodes or any(
-            skew.shift(skew.domain_of.get(replacement.node), skew.domain_of.get(move.pod.node)) > 0 for skew in skews
+            skew.excess_change(skew.domain_of.get(replacement.node), skew.domain_of.get(move.pod.node)) > 0
+            for skew in skews
         )
 
     def may_leave_pending(self, view: View, pod: Pod, forecast: Forecast) -> bool:
@@ -185,4 +194,4 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
             return False
         unplaced = [each for each in view.cluster.on_node[""] if each.active]
         unplaced += [move.pod for move in view.moves.values() if move.needs_room]
-        return not any(rule.counts(each) for rule in self._counting(view.layout, pod) for each in unplaced)
+        return not any(rule.counts(each) for rule in self._rules_counting(view.layout, pod) for each in unplaced)

@@ -11,7 +11,7 @@ from unseat.reasons import Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.wellknown import CORDON
-from unseat_planner.strategies.base import Need, Strategy, Violation
+from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view.view import View
 
 # Node conditions, and what cloud providers, CNI and CSI agents set until they have started.
@@ -30,7 +30,7 @@ def _any_hard(taints: list[Taint]) -> bool:
 
 
 class Taints(Strategy[RemovePodsViolatingNodeTaints]):
-    reads_own_node = True
+    reads_node_state = True
 
     def violated(self, pod: Pod, node: Node) -> list[Taint]:
         if not node.taints or pod.finished:
@@ -45,22 +45,29 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
             and (args.included_taints is None or taint.named_in(args.included_taints))
         ]
 
-    def suspects(self, cluster: Cluster, pod: Pod) -> bool:
+    def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         node = cluster.nodes.get(pod.node)
         return bool(node and node.taints and self.violated(pod, node))
 
-    def objection(self, view: View, pod: Pod, node: Node) -> Violation | None:
+    def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         taints = self.violated(pod, node)
         if not taints:
             return None
         settles_at = min(self._settles_at(view, pod, node, taint) for taint in taints)
         if any(taint.key == CORDON for taint in taints):
             return Violation(
-                pod, Reason.CORDON, f"node {node.name} is cordoned", Need.ROOM, True, settles_at=settles_at
+                pod,
+                Reason.CORDON,
+                f"node {node.name} is cordoned",
+                Precondition.FITS_ELSEWHERE,
+                True,
+                settles_at=settles_at,
             )
-        reason, need = (Reason.TAINT, Need.NOTHING) if _any_hard(taints) else (_SOFT, Need.RELIEF)
+        reason, precondition = (
+            (Reason.TAINT, Precondition.NONE) if _any_hard(taints) else (_SOFT, Precondition.LIKELY_FIXED)
+        )
         detail = f"it does not tolerate {', '.join(map(str, taints))} on node {node.name}"
-        return Violation(pod, reason, detail, need, settles_at=settles_at)
+        return Violation(pod, reason, detail, precondition, settles_at=settles_at)
 
     def _settles_at(self, view: View, pod: Pod, node: Node, taint: Taint) -> float:
         # The cordon's taint outlasts an uncordon by a moment, in which no pod may go.
@@ -71,15 +78,15 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
             (pod.uid, taint, lingering), settings.transient_taint_settle if transient else settings.settle
         )
 
-    def pressure(self, view: View, layout: Layout, pod: Pod) -> int:
+    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         return self._violates(pod, view.cluster.nodes[pod.node])
 
-    def shift(
+    def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> int:
-        return self._violates(forecast.pod, node) - self.pressure(view, layout, pod)
+        return self._violates(forecast.pod, node) - self.max_gain(view, layout, pod)
 
-    def helped(self, view: View, move: Move, replacement: Pod) -> bool:
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         taints = self.violated(replacement, view.cluster.nodes[replacement.node])
         return not (taints if move.reason == _SOFT else _any_hard(taints))
 

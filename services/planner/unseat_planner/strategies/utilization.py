@@ -13,23 +13,23 @@ from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
 from unseat.utilization import Amounts, Meter, Percents, add
 from unseat_planner.strategies.base import Strategy, Violation
-from unseat_planner.strategies.loads import Loads
+from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
 U = TypeVar("U", bound=Utilization)
 
 
-class ByUtilization(Strategy[U]):
+class UtilizationStrategy(Strategy[U]):
     predictive = True
-    searches = True
+    searches_nodes = True
     # A node's objections help only if all of them are met.
-    empties: ClassVar[bool] = False
+    empties_nodes: ClassVar[bool] = False
 
-    def __init__(self, rule: Rule, enabled: Sequence[Strategy[Any]]) -> None:
-        super().__init__(rule, enabled)
+    def __init__(self, rule: Rule, all_strategies: Sequence[Strategy[Any]]) -> None:
+        super().__init__(rule, all_strategies)
         self.meter = Meter.of(self.args)
-        self._loads: Loads | None = None
+        self._usage: NodeUsage | None = None
 
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
         return ()  # it is woken by changes in room, together
@@ -37,30 +37,30 @@ class ByUtilization(Strategy[U]):
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {ALL_NODES}
 
-    def sources(self, view: View) -> list[str]:
+    def source_nodes(self, view: View) -> list[str]:
         """The nodes to take pods from, in order."""
         raise NotImplementedError
 
-    def objections_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
+    def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         raise NotImplementedError
 
-    def doubts(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
+    def missing_samples(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
         """Why nodes cannot be judged now."""
         return iter(())
 
-    def new_loads(self, cluster: Cluster) -> Loads:
+    def new_usage(self, cluster: Cluster) -> NodeUsage:
         raise NotImplementedError
 
     def ordered(self, percents: dict[str, float]) -> Percents:
         return tuple(percents[name] for name in self.meter.resources)
 
-    def loads(self, view: View) -> Loads:
-        view.note(dependencies.ROOM)
-        self._loads = self._loads or self.new_loads(view.cluster)
-        self._loads.refresh()
-        return self._loads
+    def usage(self, view: View) -> NodeUsage:
+        view.depend_on(dependencies.POD_PLACEMENT)
+        self._usage = self._usage or self.new_usage(view.cluster)
+        self._usage.refresh()
+        return self._usage
 
-    def moved(self, layout: Layout) -> dict[str, Amounts]:
+    def planned_changes(self, layout: Layout) -> dict[str, Amounts]:
         """What the layout's moves add to, or take from, each node that they touch."""
 
         def tally() -> dict[str, Amounts]:
@@ -76,7 +76,7 @@ class ByUtilization(Strategy[U]):
 
     def used(self, view: View, layout: Layout, node: str) -> Amounts | None:
         """None for a node that is not judged."""
-        used, change = self.loads(view).used.get(node), self.moved(layout).get(node)
+        used, change = self.usage(view).used.get(node), self.planned_changes(layout).get(node)
         return add(used, [change]) if used and change else used
 
     def percents(self, view: View, layout: Layout, node: str) -> Percents | None:
@@ -85,7 +85,7 @@ class ByUtilization(Strategy[U]):
 
     def is_under(self, view: View, layout: Layout, node: str) -> bool:
         percents = self.percents(view, layout, node)
-        return percents is not None and self.loads(view).is_under(percents)
+        return percents is not None and self.usage(view).is_under(percents)
 
     def describe(self, percents: Percents, bounds: Percents, places: Iterable[int], relation: str) -> str:
         return " and ".join(

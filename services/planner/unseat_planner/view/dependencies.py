@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from unseat.model import Node, NodeRules
 from unseat.selectors import Value
 
-ROOM = "room"  # where pods are, and so where another one would go
+POD_PLACEMENT = "pod placement"  # where pods are, and so where another one would go
 ANY_NODE = "any node"
 PROTECTIONS = "protections"  # the cluster-wide ones: priority classes, and whether there is a second node
 
@@ -20,7 +20,7 @@ class Replicas(Value, frozen=True):
     uid: str
 
 
-class Host(Value, frozen=True):
+class NodeObject(Value, frozen=True):
     node: str
 
 
@@ -28,26 +28,26 @@ class Budgets(Value, frozen=True):
     namespace: str
 
 
-class Surroundings(Value, frozen=True):
+class NamespaceObjects(Value, frozen=True):
     """A namespace's labels and claims."""
 
     namespace: str
 
 
-class NodeAspect(Protocol):
+class NodeProperty(Protocol):
     def value(self, node: Node) -> Hashable | None: ...
 
     def __hash__(self) -> int: ...
 
 
-class Nodes(NamedTuple):
+class NodeValues(NamedTuple):
     """With `each`, the aspect's value for every node. Without, only which values there are."""
 
-    aspect: NodeAspect
-    each: bool
+    node_property: NodeProperty
+    per_node: bool
 
 
-class Selected(Value, frozen=True):
+class SelectedNodes(Value, frozen=True):
     """Everything about the nodes that a pod's selector and required affinity allow."""
 
     rules: NodeRules

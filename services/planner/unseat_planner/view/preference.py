@@ -22,5 +22,5 @@ def upstream_order(pod: Pod) -> tuple[object, ...]:
     return (*importance(pod), pod.path, pod.uid)
 
 
-def is_sole_ready(view: View, pod: Pod) -> bool:
+def is_only_ready_pod(view: View, pod: Pod) -> bool:
     return pod.ready and view.health(pod).ready == 1

@@ -31,11 +31,11 @@ _MOST_WAITING_PODS = 50
 
 
 @dataclass(slots=True)
-class Trace:
+class EvaluationRecord:
     dependencies: set[Hashable] = field(default_factory=set)
     deadline: float = math.inf
-    clocks: dict[Hashable, float] = field(default_factory=dict)  # since when each violation has lasted
-    held_up: bool = False  # it has intents, and expects the evictor to serve none of them yet
+    first_seen: dict[Hashable, float] = field(default_factory=dict)  # since when each violation has lasted
+    blocked: bool = False  # it has intents, and expects the evictor to serve none of them yet
 
 
 class View:
@@ -52,86 +52,86 @@ class View:
         self._recent = recent
         self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
         self.explain = explain  # a person asks: settling is over, and every landing is predicted
-        self.trace = Trace()
+        self.record = EvaluationRecord()
         self.forecasts = 0  # the measure of work done
-        self._clocks: Mapping[Hashable, float] = {}
-        self._shared: dict[Hashable, tuple[Any, Trace]] = {}
+        self._first_seen: Mapping[Hashable, float] = {}
+        self._cache: dict[Hashable, tuple[Any, EvaluationRecord]] = {}
 
     @cached_property
     def layout(self) -> Layout:
         return Layout.with_moves(self.cluster, self.moves.values())
 
-    def begin(self, clocks: Mapping[Hashable, float]) -> Trace:
-        self.trace, self._clocks = Trace(), clocks
-        return self.trace
+    def begin(self, first_seen: Mapping[Hashable, float]) -> EvaluationRecord:
+        self.record, self._first_seen = EvaluationRecord(), first_seen
+        return self.record
 
-    def note(self, *read: Hashable) -> None:
-        self.trace.dependencies.update(read)
+    def depend_on(self, *read: Hashable) -> None:
+        self.record.dependencies.update(read)
 
-    def reached(self, moment: float) -> bool:
+    def has_reached(self, moment: float) -> bool:
         if self.now < moment:
-            self.trace.deadline = min(self.trace.deadline, moment)
+            self.record.deadline = min(self.record.deadline, moment)
         return self.now >= moment
 
     def settles_at(self, violation: Hashable, settle: float) -> float:
         """A clock runs for as long as each evaluation asks for it."""
-        since = self.trace.clocks[violation] = self._clocks.get(violation, self.now)
+        since = self.record.first_seen[violation] = self._first_seen.get(violation, self.now)
         return -math.inf if self.explain else since + settle
 
     def carry(self, key: Hashable) -> float:
         """A number that lasts like a clock, and is 0 at first."""
-        return self.trace.clocks.setdefault(key, self._clocks.get(key, 0))
+        return self.record.first_seen.setdefault(key, self._first_seen.get(key, 0))
 
     def moves_of(self, cause: Cause) -> list[tuple[Move, float]]:
         """Its open and recent moves, each with when it ended."""
-        self.note(dependencies.ROOM)
+        self.depend_on(dependencies.POD_PLACEMENT)
         recent = [
-            each for each in self._recent if each[0].cause == cause and not self.reached(each[1] + RECENT_SECONDS)
+            each for each in self._recent if each[0].cause == cause and not self.has_reached(each[1] + RECENT_SECONDS)
         ]
         return recent + [(move, math.inf) for move in self.moves.values() if move.cause == cause and move.displaces]
 
-    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Computes once for all the scopes of this moment, and leaves the trace with each."""
-        if key not in self._shared:
-            outer, self.trace = self.trace, Trace()
-            self._shared[key] = compute(), self.trace
-            self.trace = outer
+        if key not in self._cache:
+            outer, self.record = self.record, EvaluationRecord()
+            self._cache[key] = compute(), self.record
+            self.record = outer
         result: T
-        result, trace = self._shared[key]
-        self.note(*trace.dependencies)
-        self.trace.deadline = min(self.trace.deadline, trace.deadline)
+        result, record = self._cache[key]
+        self.depend_on(*record.dependencies)
+        self.record.deadline = min(self.record.deadline, record.deadline)
         return result
 
-    def nodes_by(self, aspect: dependencies.NodeAspect, each: bool) -> NodeIndex:
-        self.note(dependencies.Nodes(aspect, each))
-        return self.cluster.node_indexes.get(aspect, aspect.value)
+    def nodes_by(self, node_property: dependencies.NodeProperty, per_node: bool) -> NodeIndex:
+        self.depend_on(dependencies.NodeValues(node_property, per_node))
+        return self.cluster.node_indexes.get(node_property, node_property.value)
 
-    def note_replicas(self, pod: Pod) -> None:
-        self.note(dependencies.Replicas(pod.owner_uid), dependencies.Replicas(workload_of(self.cluster, pod).uid))
+    def depend_on_replicas(self, pod: Pod) -> None:
+        self.depend_on(dependencies.Replicas(pod.owner_uid), dependencies.Replicas(workload_of(self.cluster, pod).uid))
 
     def health(self, pod: Pod) -> Health:
-        self.note_replicas(pod)
+        self.depend_on_replicas(pod)
         return self.layout.remember(("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving))
 
-    def is_short(self, pod: Pod) -> bool:
+    def at_max_unavailable(self, pod: Pod) -> bool:
         """Whether its workload has as many replicas unavailable as it may."""
         state = self.health(pod)
         return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
 
     def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
-        self.note(dependencies.PROTECTIONS, dependencies.Host(pod.node))
+        self.depend_on(dependencies.PROTECTIONS, dependencies.NodeObject(pod.node))
         if rule.namespace_labels.requirements or (pod.claims and "PodsWithPVC" in rule.protections):
-            self.note(dependencies.Surroundings(pod.namespace))
+            self.depend_on(dependencies.NamespaceObjects(pod.namespace))
         if "PodsWithoutPDB" in rule.protections:
-            self.note(dependencies.Budgets(pod.namespace))
+            self.depend_on(dependencies.Budgets(pod.namespace))
 
         def replicas() -> int:
-            self.note_replicas(pod)
+            self.depend_on_replicas(pod)
             return self.layout.remember(("replicas", pod.owner_uid), lambda: self._replicas(pod.owner_uid))
 
         refusal = protection(self.cluster, rule, pod, self.now, replicas)
         if refusal:
-            self.reached(refusal.until)
+            self.has_reached(refusal.until)
         return refusal
 
     def _replicas(self, owner: str) -> int:
@@ -144,15 +144,19 @@ class View:
 
     def has_budget(self, pod: Pod, layout: Layout) -> bool:
         """After the open moves, and the further ones in `layout`."""
-        self.note(dependencies.Budgets(pod.namespace))
+        self.depend_on(dependencies.Budgets(pod.namespace))
         if self.cluster.budgets_of(pod):
-            self.note(dependencies.ROOM)
+            self.depend_on(dependencies.POD_PLACEMENT)
         return not budget_refusal(self.cluster, pod, layout.leaving, layout.leaving - self.layout.leaving)
 
     def forecast(self, layout: Layout, pod: Pod) -> Forecast:
-        self.note(dependencies.ROOM, dependencies.Nodes(dependencies.Selected(pod.template.rules), True))
-        self.note(*(dependencies.Nodes(rule.domains, True) for rule in spread_rules(pod.namespace, pod.template)))
-        self.note_replicas(pod)
+        self.depend_on(
+            dependencies.POD_PLACEMENT, dependencies.NodeValues(dependencies.SelectedNodes(pod.template.rules), True)
+        )
+        self.depend_on(
+            *(dependencies.NodeValues(rule.domains, True) for rule in spread_rules(pod.namespace, pod.template))
+        )
+        self.depend_on_replicas(pod)
         self.forecasts += 1
         scoring, grace = self.policy.settings.scheduler_scoring, self.policy.document.grace_period_seconds
         return layout.remember(("forecast", pod.uid), lambda: forecast_replacement(layout, pod, scoring, grace))
@@ -168,13 +172,13 @@ class View:
         names = (name for site in forecast.sites if site.welcoming for name in site.names if name != pod.node)
         return list(islice((name for name in names if selector.matches(self.cluster.nodes[name].labels)), NODES_NAMED))
 
-    def queued(self) -> Layout:
+    def layout_with_pending(self) -> Layout:
         """The layout once the pods that are ahead of any new replacement have been placed."""
-        self.note(dependencies.ROOM)
-        return self._queued
+        self.depend_on(dependencies.POD_PLACEMENT)
+        return self._layout_with_pending
 
     @cached_property
-    def _queued(self) -> Layout:
+    def _layout_with_pending(self) -> Layout:
         layout, scoring = self.layout, self.policy.settings.scheduler_scoring
         unplaceable = set()
         for pod in waiting_pods(self.cluster, self.moves):

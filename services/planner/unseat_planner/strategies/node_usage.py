@@ -10,25 +10,25 @@ from unseat.utilization import Amounts, Meter, Percents
 _PRECISION = 10**9  # percentages are summed as whole numbers, so that the mean does not depend on history
 
 
-class Loads:
+class NodeUsage:
     def __init__(
         self, cluster: Cluster, meter: Meter, nodes: Selector, low: Percents, high: Percents, deviation: bool
     ) -> None:
         """With `deviation`, the thresholds are distances from the mean."""
         self.cluster, self.meter, self._nodes = cluster, meter, nodes
-        self._stated, self._deviation = (low, high), deviation
+        self._configured, self._deviation = (low, high), deviation
         self.measured = 0  # nodes looked at, which is the measure of work done
         self._reset()
 
     def _reset(self) -> None:
-        self.low, self.high = self._stated
+        self.low, self.high = self._configured
         self.used: dict[str, Amounts] = {}
         self.under: set[str] = set()
         self.over: set[str] = set()
         self.sampled_at: dict[str, float] = {}  # 0 for a node without a sample
         self._percents: dict[str, Percents] = {}
-        self._means: dict[str, tuple[int, ...]] = {}  # the places of the resources that a node has
-        self._ranked: list[list[tuple[float, str]]] = [[] for _ in self.meter.resources]
+        self._averaged: dict[str, tuple[int, ...]] = {}  # the places of the resources that a node has
+        self._sorted: list[list[tuple[float, str]]] = [[] for _ in self.meter.resources]
         self._sums, self._counts = [0] * len(self.low), [0] * len(self.low)
         self._tick = -1
 
@@ -56,8 +56,8 @@ class Loads:
         return any(each > bound for each, bound in zip(percents, self.high, strict=True))
 
     def _measure(self, name: str) -> None:
-        self._tally(name, -1)
-        for table in (self.used, self._percents, self._means, self.sampled_at):
+        self._update_mean(name, -1)
+        for table in (self.used, self._percents, self._averaged, self.sampled_at):
             table.pop(name, None)
         node = self.cluster.nodes.get(name)
         if node and node.ready and self._nodes.matches(node.labels):
@@ -71,19 +71,19 @@ class Loads:
         if (used := meter.node(self.cluster, name)) is not None:
             self.used[name], self._percents[name] = used, meter.percents(node, used)
             if self._deviation:
-                self._means[name] = tuple(place for place, total in enumerate(meter.capacity(node)) if total)
-                self._tally(name, 1)
+                self._averaged[name] = tuple(place for place, total in enumerate(meter.capacity(node)) if total)
+                self._update_mean(name, 1)
 
-    def _tally(self, name: str, sign: int) -> None:
-        if name not in self._means:
+    def _update_mean(self, name: str, sign: int) -> None:
+        if name not in self._averaged:
             return
         for place, percent in enumerate(self._percents[name]):
-            ranked = self._ranked[place]
+            ranked = self._sorted[place]
             if sign > 0:
                 insort(ranked, (percent, name))
             else:
                 del ranked[bisect_left(ranked, (percent, name))]
-            if place in self._means[name]:
+            if place in self._averaged[name]:
                 self._sums[place] += sign * round(percent * _PRECISION)
                 self._counts[place] += sign
 
@@ -97,11 +97,11 @@ class Loads:
             tuple(
                 round(min(100, max(0, mean + sign * distance)), 7) for mean, distance in zip(means, side, strict=True)
             )
-            for sign, side in zip((-1, 1), self._stated, strict=True)
+            for sign, side in zip((-1, 1), self._configured, strict=True)
         )
         passed = []
         for before, after in zip(earlier, (self.low, self.high), strict=True):
-            for ranked, *bounds in zip(self._ranked, before, after, strict=True):
+            for ranked, *bounds in zip(self._sorted, before, after, strict=True):
                 # A node that is exactly on a threshold is below it, and every name sorts before this one.
                 first, last = (bisect_left(ranked, (bound, "\U0010ffff")) for bound in sorted(bounds))
                 passed += [name for _, name in ranked[first:last]]

@@ -17,7 +17,7 @@ from unseat_planner.engine.shard_worker import ShardWorker
 
 class Team:
     def __init__(self, world, policy, size):
-        self.world, self.policy, self.members = world, policy, {}
+        self.world, self.policy, self.workers = world, policy, {}
         self.reader, self.evaluations = Planners("epoch", policy), Counter()
         world.listeners.append(self._observe)
         for index in range(size):
@@ -25,23 +25,23 @@ class Team:
         self.run(3)
 
     def _observe(self, old, new):
-        for member in self.members.values():
-            member.take(Event("epoch", 1, self.world.now, "changed" if new else "removed", new or old), old, 0)
+        for worker in self.workers.values():
+            worker.take(Event("epoch", 1, self.world.now, "changed" if new else "removed", new or old), old, 0)
 
     def join(self, name):
-        self.members[name] = ShardWorker(name, "epoch", Engine(self.policy, self.world.cluster))
+        self.workers[name] = ShardWorker(name, "epoch", Engine(self.policy, self.world.cluster))
 
     def publish(self, message):
         self.reader.take(message, self.world.now)
-        for member in self.members.values():
-            member.take(message, None, self.world.now)
+        for worker in self.workers.values():
+            worker.take(message, None, self.world.now)
 
     def run(self, seconds):
         for _ in range(round(seconds * 10)):
             self.world.now += 0.1
-            for name, member in self.members.items():
-                messages = member.reconcile(self.world.now, 1)
-                self.evaluations[name] += len(member.engine.evaluated)
+            for name, worker in self.workers.items():
+                messages = worker.reconcile(self.world.now, 1)
+                self.evaluations[name] += len(worker.engine.evaluated)
                 for message in messages:
                     self.publish(message)
 
@@ -108,9 +108,9 @@ def test_a_new_planner_takes_its_share_from_the_others_and_nothing_else_moves():
 @pytest.mark.parametrize(("clean", "seconds"), [(True, 0.3), (False, 7)])
 def test_a_lost_planners_scopes_get_a_new_owner(clean, seconds):
     team = tainted_team(3)
-    before, lost = team.planners(), team.members.pop("p0")
+    before, lost = team.planners(), team.workers.pop("p0")
     if clean:
-        team.publish(lost.farewell())
+        team.publish(lost.leaving_heartbeat())
     team.run(seconds)
     after = team.planners()
     assert (len(after), set(after.values())) == (200, {"p1", "p2"})
@@ -146,12 +146,12 @@ def test_a_finding_names_the_event_that_first_caused_it():
 def test_with_no_intents_only_a_change_to_the_moves_is_answered_at_once():
     world = World("a1", "a2")
     world.deploy("web", "a1 a2")
-    member = Team(world, build.policy({TAINTS: {}}), 1).members["p0"]
-    member.reconcile(world.now + 2, 1)
+    worker = Team(world, build.policy({TAINTS: {}}), 1).workers["p0"]
+    worker.reconcile(world.now + 2, 1)
     world.change(world.pod("web-0"), ready=False)
-    assert member.reconcile(world.now + 2.1, 2) == []
-    member.take(MovesChanged("token", (), (), True), None, world.now)
-    (answer,) = member.reconcile(world.now + 2.2, 3)
+    assert worker.reconcile(world.now + 2.1, 2) == []
+    worker.take(MovesChanged("token", (), (), True), None, world.now)
+    (answer,) = worker.reconcile(world.now + 2.2, 3)
     assert (type(answer), answer.sequence) == (PlannerHeartbeat, 3)
 
 
@@ -166,10 +166,10 @@ def test_a_taint_does_not_wait_for_the_rest_of_a_new_share(inherited):
     team = Team(world, build.policy({TAINTS: {}, DUPLICATES: {}}), 2 if inherited else 0)
     if inherited:
         team.run(10)
-        team.publish(team.members.pop("p1").farewell())
+        team.publish(team.workers.pop("p1").leaving_heartbeat())
     else:
         team.join("p0")
     team.run(0.1)
     tainted = {cause: planner for cause, planner in team.planners().items() if cause.strategy == TAINTS}
-    assert team.members["p0"].engine.adopting
+    assert team.workers["p0"].engine.adopting
     assert (len(tainted), set(tainted.values()), team.reader.shared_out) == (10, {"p0"}, False)
