@@ -8,11 +8,11 @@ from tests.support import build
 from tests.support.build import DUPLICATES, TAINTS
 from tests.support.random_worlds import placement_plugins, random_world, utilization_plugins
 from tests.support.world import World
-from unseat.messages import Event, MovesChanged, PlannerHeartbeat
+from unseat.messages import Event, Finding, MovesChanged, PlannerHeartbeat
 from unseat.sharding import owner_of
 from unseat_evictor.state.intents import Planners
 from unseat_planner.engine.engine import Engine
-from unseat_planner.engine.shard_worker import ShardWorker
+from unseat_planner.engine.shard_worker import ShardWorker, truncate
 
 
 class Team:
@@ -173,3 +173,13 @@ def test_a_taint_does_not_wait_for_the_rest_of_a_new_share(inherited):
     tainted = {cause: planner for cause, planner in team.planners().items() if cause.strategy == TAINTS}
     assert team.workers["p0"].engine.adopting
     assert (len(tainted), set(tainted.values()), team.reader.shared_out) == (10, {"p0"}, False)
+
+
+def test_a_long_plan_is_cut_between_groups_and_keeps_its_intents():
+    def findings(node, count, verdict="evict", whole=True):
+        return tuple(Finding(f"{node}-{i}", "", node, "", verdict, "", "", whole=whole) for i in range(count))
+
+    spared, first, second = findings("a0", 2, "spare", whole=False), findings("a1", 3), findings("a2", 3)
+    plan = spared + first + second
+    assert truncate(plan, 7) == first + second + spared[:1]
+    assert truncate(plan, 5) == truncate(plan, 2) == first

@@ -20,13 +20,9 @@ from unseat.sharding import owner_of
 from unseat_planner.engine.invalidator import Invalidator
 from unseat_planner.engine.triggers import Triggers
 from unseat_planner.engine.work_queue import Key, WorkQueue
-from unseat_planner.solvers.node_plans import UtilizationPlanning
-from unseat_planner.solvers.room_plans import RoomPlanning
-from unseat_planner.solvers.victims import Planning
+from unseat_planner.solvers import findings_for
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Strategy
-from unseat_planner.strategies.make_room import MakeRoom
-from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import RECENT_SECONDS, View
 
@@ -53,12 +49,6 @@ class Shard(NamedTuple):
 
     def has(self, key: Key) -> bool:
         return len(self.peers) == 1 or owner_of(str(key[1]), self.peers) == self.planner
-
-
-def _planning(view: View, strategy: Strategy[Any], scope: Hashable) -> Planning:
-    if isinstance(strategy, UtilizationStrategy):
-        return UtilizationPlanning(view, strategy, scope)
-    return RoomPlanning(view, strategy, scope) if isinstance(strategy, MakeRoom) else Planning(view, strategy, scope)
 
 
 def _caused(strategy: Strategy[Any], move: Move) -> bool:
@@ -240,7 +230,7 @@ class Engine:
         findings: tuple[Finding, ...] = ()
         if self.shard.has(key):
             self.evaluated.append(cause)
-            findings = _planning(view, strategy, scope).findings()
+            findings = findings_for(view, strategy, scope)
         if isinstance(scope, str) and (findings or record.first_seen):
             view.depend_on(dependencies.Replicas(scope))
         self.triggers.assign(key, cause, findings, view.now, first=key in self._unevaluated)

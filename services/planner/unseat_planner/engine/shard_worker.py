@@ -1,11 +1,13 @@
 """One planner's side of the protocol, with no I/O: what it makes of the log, and what it has to publish."""
 
 import math
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from unseat.messages import (
     Event,
+    Finding,
     LogMessage,
     MovesChanged,
     Plan,
@@ -100,7 +102,21 @@ class ShardWorker:
         return PlannerHeartbeat(self.name, self._epoch, self._reported_position, leaving=True)
 
     def _to_publish(self, plan: Plan) -> Plan:
-        findings = self.engine.triggers.attach(plan)
-        if len(findings) > _MOST_FINDINGS:
-            findings = tuple(sorted(findings, key=lambda finding: finding.verdict != "evict")[:_MOST_FINDINGS])
-        return replace(plan, planner=self.name, findings=findings)
+        return replace(plan, planner=self.name, findings=truncate(self.engine.triggers.attach(plan), _MOST_FINDINGS))
+
+
+def truncate(findings: tuple[Finding, ...], limit: int) -> tuple[Finding, ...]:
+    """Keeps up to `limit` findings, intents first, and never part of an atomic group.
+
+    The first group is kept even if it is longer than that, or it could never start.
+    """
+    if len(findings) <= limit:
+        return findings
+    kept: list[Finding] = []
+    intents_first = sorted(findings, key=lambda finding: finding.verdict != "evict")
+    for _, run in groupby(intents_first, lambda each: (each.node, each.seats) if each.whole else each.uid):
+        group = list(run)
+        if kept and len(kept) + len(group) > limit:
+            break
+        kept += group
+    return tuple(kept)

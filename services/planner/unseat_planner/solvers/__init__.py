@@ -1,1 +1,31 @@
 """Chooses which pods to evict for a strategy's violations."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from unseat.messages import Finding
+from unseat.policy import plugins
+from unseat_planner.solvers import greedy, node, per_pod, preemption
+from unseat_planner.solvers.base import Solver
+from unseat_planner.solvers.findings import to_findings
+from unseat_planner.strategies.base import Strategy
+from unseat_planner.view.view import View
+
+_SOLVERS: dict[type, Solver] = {
+    plugins.RemovePodsViolatingNodeTaints: per_pod.solve,
+    plugins.PodLifeTime: per_pod.solve,
+    plugins.RemoveFailedPods: per_pod.solve,
+    plugins.RemovePodsHavingTooManyRestarts: per_pod.solve,
+    plugins.RemovePodsViolatingNodeAffinity: per_pod.solve,
+    plugins.RemovePodsViolatingInterPodAntiAffinity: per_pod.solve,
+    plugins.RemoveDuplicates: greedy.solve,
+    plugins.RemovePodsViolatingTopologySpreadConstraint: greedy.solve,
+    plugins.LowNodeUtilization: node.solve,
+    plugins.HighNodeUtilization: node.solve,
+    plugins.MakeRoomForPendingPods: preemption.solve,
+}
+
+
+def findings_for(view: View, strategy: Strategy[Any], scope: Hashable) -> tuple[Finding, ...]:
+    """Evaluates one scope with its strategy's solver."""
+    return to_findings(view, _SOLVERS[type(strategy.args)](view, strategy, scope))

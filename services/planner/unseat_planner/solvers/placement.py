@@ -14,6 +14,7 @@ from unseat.reasons import Reason, Refusal
 from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
+from unseat_planner.solvers.base import Group, Step
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view.view import NODES_NAMED, View
 
@@ -62,6 +63,14 @@ class PlacementEvaluator:
             return None
         names = [name for name, _, _ in helpful[:NODES_NAMED]]
         return _placement(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
+
+    def single_move(self, violation: Violation, placement: Placement | None, settles_at: float) -> Group:
+        """A group of one eviction. The evictor may skip earlier groups, so it is queued unless it also helps alone."""
+        step = Step(violation, placement.target if placement else None)
+        if not (placement and self.needs_forecast(violation) and self.view.has_reached(settles_at)):
+            return Group((step,), settles_at)
+        alone = self.evaluate(self.view.layout_with_pending().holding(placement.layout.held_nodes), violation)
+        return Group((step._replace(room=alone.room if alone else ()),), settles_at, queued=not alone)
 
     def _gain(self, layout: Layout, violation: Violation, forecast: Forecast, node: Node) -> int | str:
         """How much excess this landing removes, or else why it does not help."""

@@ -1,98 +1,117 @@
-"""Which of a node's pods have to leave to seat a pending one, chosen as kube-scheduler's preemption chooses."""
+"""The solver for MakeRoomForPendingPods: it moves pods off one node so that a Pending pod fits there."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import heapq
+from collections.abc import Hashable, Iterator
 
-from unseat.cluster.state import Usage
-from unseat.model import Node, Pod
-from unseat.scheduling.fit import Habitat, is_welcoming, shortage, volumes_of
+from msgspec.structs import replace
+
+from unseat.cluster.workloads import needs_a_node
+from unseat.messages import Cause
+from unseat.model import Pod
+from unseat.policy.rules import Rule
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.topology import Topology
-from unseat_planner.view.preference import importance, is_only_ready_pod
+from unseat_planner.solvers.atomic import exceeds_limits, is_blocked, move_all
+from unseat_planner.solvers.balancing import balancing_refusal, keep_settling, nodes_in_progress
+from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
+from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.solvers.search import NodeSearch
+from unseat_planner.solvers.victim_selection import VictimSelector, VictimSet, priority
+from unseat_planner.strategies.base import Violation
+from unseat_planner.strategies.make_room import MakeRoom
+from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
-
-def priority(pod: Pod) -> int:
-    return pod.template.priority or 0
+_FORECASTS, _FORECASTS_WHEN_EXPLAINING = 200, 3000
 
 
-@dataclass(frozen=True, order=True)
-class Choice:
-    """The better choice is the smaller."""
+def solve(view: View, strategy: MakeRoom, scope: Hashable) -> Iterator[Group | Skipped]:
+    """An atomic group for each of the owner's Pending pods that needs one. All but the first are queued."""
+    if not (pending := strategy.pending(view, scope)):
+        return
+    cause = strategy.cause(scope)
+    view.depend_on(dependencies.ANY_NODE)
+    keep_settling(view, cause)
+    layout, first = view.layout_with_pending(), True
+    placed = {pod.uid: pod.node for pod in layout.booked}
+    unplaceable, tries = set[object](), lookahead(view, strategy)
+    for pod in pending:
+        if pod.uid in placed:
+            yield from _report_terminating(view, cause, pod, placed[pod.uid])
+            continue
+        if (pod.template, pod.claims) in unplaceable or (tries := tries - 1) < 0:
+            continue
+        vacated = layout.vacated()
+        if node := view.forecast_pending(vacated, pod).likeliest:
+            layout = layout.book(replace(pod, node=node))
+            yield from _report_terminating(view, cause, pod, node)
+        elif (attempt := _make_room(view, strategy, scope, layout, vacated, pod)).layout:
+            (group,) = attempt.groups
+            yield group._replace(settles_at=view.balance_settles_at(), queued=not first)
+            view.record.blocked |= first and is_blocked(view, group)
+            layout, first = attempt.layout.book(replace(pod, node=group.steps[0].violation.pod.node)), False
+        else:
+            unplaceable.add((pod.template, pod.claims))
+            yield from attempt.skipped
 
-    budget_violations: int  # victims beyond their budgets
-    unavailable: int  # victims whose workloads cannot spare them now
-    top_priority: int
-    summed_priority: int
-    count: int
-    negated_start: float
-    node: str
-    uids: tuple[str, ...]
+
+def _report_terminating(view: View, cause: Cause, pending: Pod, node: str) -> Iterator[Skipped]:
+    """For a pod that needs no move, names the terminating pods that it waits for, since one of them may be stuck."""
+    ours = {*view.moves, *(move.pod.uid for move, _ in view.moves_of(cause))}
+    going = sorted(pod.path for pod in view.cluster.on_node[node] if pod.terminating and pod.uid not in ours)
+    if going and not view.forecast_pending(view.layout, pending).sites:
+        yield _still_pending(pending, f"node {node} will take it after the termination of {', '.join(going)}")
 
 
-class Preemption:
-    def __init__(self, view: View, layout: Layout, pending: Pod) -> None:
-        self._view, self._layout, self._pending = view, layout, pending
-        template = pending.template
-        self._topological = bool(template.terms or template.spread or any(layout.bearers_selecting(pending)))
+def _still_pending(pending: Pod, why: str) -> Skipped:
+    violation = Violation(pending, Reason.MAKE_ROOM, "the scheduler has found no node for it")
+    return Skipped(violation, Refusal(Reason.NO_ROOM, why))
 
-    def nodes(self) -> list[str]:
-        """Those that could take the pod if they were empty; the ones that lack the least come first."""
-        cluster, template = self._layout.cluster, self._pending.template
-        habitat = Habitat(template.rules, (), volumes_of(cluster, self._pending), ())
-        ranked = []
-        for state, names in cluster.node_indexes.get(habitat, habitat.value).groups.items():
-            for node in () if isinstance(state, str) else map(cluster.nodes.__getitem__, names):
-                if is_welcoming(node) and not shortage(template.demand, (), node, Usage()):
-                    ranked.append((self._shortfall(node), node.name))
-        return [name for _, name in sorted(ranked)]
 
-    def _shortfall(self, node: Node) -> float:
-        taken = self._layout.usage(node.name).requests
-        requests = self._pending.template.demand.requests
-        return sum(max(0, (taken.get(name, 0) + amount) / node.allocatable[name] - 1) for name, amount in requests)
+def _make_room(
+    view: View, strategy: MakeRoom, scope: Hashable, layout: Layout, vacated: Layout, pending: Pod
+) -> Attempt:
+    """The best set of victims on one node that all have somewhere else to go."""
+    begun, evaluator = (
+        nodes_in_progress(view, strategy.cause(scope)),
+        PlacementEvaluator(view, strategy, scope, pending),
+    )
+    selector, immovable = VictimSelector(view, vacated, pending), set[str]()
 
-    def choose(self, name: str, candidates: list[Pod]) -> Choice | None:
-        """Removes all candidates, then puts back those that a budget protects, then the most important."""
-        view, node = self._view, self._layout.cluster.nodes[name]
-        victims = {pod.uid: pod for pod in candidates}
-        if not victims or not self._fits(node, victims):
-            return None
-        ranked = sorted(candidates, key=self._importance, reverse=True)
-        protected = self._beyond_budget(ranked)
-        for pod in sorted(ranked, key=lambda pod: pod.uid not in protected):
-            if self._fits(node, victims.keys() - {pod.uid}):
-                del victims[pod.uid]
-        if not (pods := list(victims.values())):
-            return None
-        top = max(map(priority, pods))
-        return Choice(
-            len(self._beyond_budget(pods)),
-            sum(map(view.at_max_unavailable, pods)),
-            top,
-            sum(priority(pod) + 2**31 for pod in pods),  # so that one more victim never lowers the sum
-            len(pods),
-            -min(pod.started or pod.created for pod in pods if priority(pod) == top),
-            name,
-            tuple(sorted(victims)),
+    def choose(node: str) -> list[tuple[tuple[bool, ...], VictimSet]]:
+        pods = (pod for pod in vacated.staying_on(node) if pod.uid not in immovable)
+        choice = selector.choose(node, [pod for pod in pods if _may_go(view, strategy.rule, pod, pending)])
+        if choice is None:
+            return []
+        victims = [view.cluster.pods[uid] for uid in choice.uids]
+        return [((exceeds_limits(view, victims), node not in begun or choice.budget_violations > 0), choice)]
+
+    names = [] if pending.template.resource_claims else selector.nodes()
+    search = NodeSearch(view, sorted(names, key=lambda name: name not in begun))
+    choices = sorted(choice for name in search for choice in choose(name))
+    enough, first_failure = view.forecasts + (_FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS), None
+    # Predicting is the costly part, so it is done only for the best choice, and then for the next best.
+    while choices and view.forecasts < enough:
+        best = heapq.heappop(choices)[1]
+        attempt = move_all(
+            evaluator, layout, strategy.violations_for(pending, map(view.cluster.pods.__getitem__, best.uids))
         )
+        if attempt.layout:
+            return attempt
+        first_failure = first_failure or attempt
+        immovable.add(attempt.skipped[0].violation.pod.uid)
+        for choice in choose(best.node):
+            heapq.heappush(choices, choice)
+    search.save_cursor()
+    why = "no node would take it, whichever of the pods that may be moved left"
+    return first_failure or Attempt(skipped=(_still_pending(pending, why),))
 
-    def _importance(self, pod: Pod) -> tuple[object, ...]:
-        age = -(pod.started or pod.created)
-        return priority(pod), is_only_ready_pod(self._view, pod), importance(pod), age, pod.path
 
-    def _beyond_budget(self, pods: list[Pod]) -> set[str]:
-        """Each pod spends its budget in turn."""
-        layout, beyond = self._view.layout, set()
-        for pod in pods:
-            if not self._view.has_budget(pod, layout):
-                beyond.add(pod.uid)
-            elif layout.cluster.budgets_of(pod):
-                layout = layout.leave(pod)
-        return beyond
-
-    def _fits(self, node: Node, gone: Iterable[str]) -> bool:
-        layout, template = self._layout.without(gone), self._pending.template
-        if shortage(template.demand, template.ports, node, layout.usage(node.name)):
-            return False
-        return not (self._topological and Topology(layout, self._pending).refusal(node))
+def _may_go(view: View, rule: Rule, pod: Pod, pending: Pod) -> bool:
+    """Whether the pod may be a victim: it is movable, of no higher priority, and not needed by the other's affinity."""
+    cluster = view.cluster
+    only_booked = cluster.pods.get(pod.uid) is not pod
+    if only_booked or not needs_a_node(pod) or priority(pod) > priority(pending):
+        return False
+    needed = any(term.role == "attract" and cluster.term_selects(term, pod) for term in pending.template.terms)
+    return not (needed or balancing_refusal(view, rule, pod))

@@ -93,7 +93,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
                     yield violation, Refusal(Reason.NO_SAMPLE, f"node {name} {why}, so no node is judged")
                     return
         elif awaiting := self._nodes_awaiting_sample(view):
-            view.settles_at("improvable", 0)  # waiting for a sample is no fresh start
+            view.balance_settles_at()  # keeps the timer running until the sample comes
             for node in sorted(awaiting & usage.over):
                 for violation in sorted(self.violations_on(view, view.layout, node), key=lambda e: e.pod.path)[:1]:
                     yield violation, Refusal(Reason.NO_SAMPLE, "its node has not been sampled since the last move")

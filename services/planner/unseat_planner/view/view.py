@@ -78,6 +78,10 @@ class View:
         since = self.record.first_seen[violation] = self._first_seen.get(violation, self.now)
         return -math.inf if self.explain else since + settle
 
+    def balance_settles_at(self) -> float:
+        """When balancing may start. Ask only while a move is possible, so that a new node is not filled at once."""
+        return self.settles_at("improvable", self.policy.settings.balance_settle)
+
     def carry(self, key: Hashable) -> float:
         """A number that lasts like a clock, and is 0 at first."""
         return self.record.first_seen.setdefault(key, self._first_seen.get(key, 0))
@@ -117,6 +121,10 @@ class View:
         """Whether its workload has as many replicas unavailable as it may."""
         state = self.health(pod)
         return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
+
+    def must_wait(self, pod: Pod) -> bool:
+        """Whether the evictor would hold the pod back now, for its PodDisruptionBudget or its workload's health."""
+        return not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
 
     def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
         self.depend_on(dependencies.PROTECTIONS, dependencies.NodeObject(pod.node))
@@ -161,6 +169,10 @@ class View:
         scoring, grace = self.policy.settings.scheduler_scoring, self.policy.document.grace_period_seconds
         return layout.remember(("forecast", pod.uid), lambda: forecast_replacement(layout, pod, scoring, grace))
 
+    def forecast_pending(self, layout: Layout, pod: Pod) -> Forecast:
+        """Where the scheduler would put a pod that has no node."""
+        return forecast(layout, pod, self.policy.settings.scheduler_scoring)
+
     def could_return(self, layout: Layout, pod: Pod) -> bool:
         """Whether its own node would take its replacement, once it has gone."""
         vacated = forecast_replacement(layout, pod, self.policy.settings.scheduler_scoring, grace_seconds=0)
@@ -179,14 +191,14 @@ class View:
 
     @cached_property
     def _layout_with_pending(self) -> Layout:
-        layout, scoring = self.layout, self.policy.settings.scheduler_scoring
+        layout = self.layout
         unplaceable = set()
         for pod in waiting_pods(self.cluster, self.moves):
             kind = (pod.owner_uid, pod.template, pod.claims)
             if kind not in unplaceable:
-                node = pod.nominated or forecast(layout, pod, scoring).likeliest
+                node = pod.nominated or self.forecast_pending(layout, pod).likeliest
                 if not node and (later := layout.vacated()) is not layout:  # no replacement may take that room
-                    node = forecast(later, pod, scoring).likeliest
+                    node = self.forecast_pending(later, pod).likeliest
                 if node:
                     layout = layout.book(replace(pod, node=node))
                 else:

@@ -1,0 +1,58 @@
+"""Groups of one node's pods that help only if all of them go, and whether the evictor could start such a group."""
+
+from collections import Counter
+
+from unseat.model import Pod
+from unseat.reasons import Refusal
+from unseat.scheduling.layout import Layout
+from unseat_planner.solvers.balancing import balancing_refusal
+from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
+from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.strategies.base import Violation
+from unseat_planner.view.preference import upstream_order
+from unseat_planner.view.view import View
+
+
+def move_all(evaluator: PlacementEvaluator, layout: Layout, violations: list[Violation]) -> Attempt:
+    """One atomic group that moves all these pods, the largest first. If one cannot go, only that pod is reported."""
+    view, violations = evaluator.view, sorted(violations, key=_largest_first)
+
+    def blocked_by(violation: Violation, refusal: Refusal) -> Attempt:
+        rest = f", so none of the {len(violations)} pods that would have to go is moved" if violations[1:] else ""
+        return Attempt(skipped=(Skipped(violation, Refusal(refusal.reason, refusal.detail + rest)),))
+
+    for violation in violations:
+        if refusal := balancing_refusal(view, evaluator.strategy.rule, violation.pod):
+            return blocked_by(violation, refusal)
+    # Other nodes' holds are left out, since they may be lifted at any moment.
+    held, steps = layout.holding([violations[0].pod.node] if view.policy.settings.hold_nodes else []), []
+    for violation in violations:
+        if not (placement := evaluator.evaluate(held, violation)):
+            return blocked_by(violation, evaluator.explain(held, violation))
+        steps.append(Step(violation, placement.target, placement.room))
+        held = placement.layout.leave(violation.pod, at_once=True)
+    group = Group(tuple(steps), atomic=True, hold=True, pending_uid=evaluator.pending.uid if evaluator.pending else "")
+    return Attempt((group,), layout=held.holding(layout.held_nodes))
+
+
+def is_blocked(view: View, group: Group) -> bool:
+    """Whether the evictor would have to wait for a PodDisruptionBudget, a workload or a higher limit."""
+    pods = [step.violation.pod for step in group.steps]
+    return any(map(view.must_wait, pods)) or (group.atomic and exceeds_limits(view, pods))
+
+
+def exceeds_limits(view: View, pods: list[Pod]) -> bool:
+    """Whether these pods of one node are more than the policy's `maxNoOfPodsToEvict*` ever let go together."""
+    document = view.policy.document
+    needs = (
+        (len(pods), document.max_no_of_pods_to_evict_total),
+        (len(pods), document.max_no_of_pods_to_evict_per_node),
+        (max(Counter(pod.namespace for pod in pods).values()), document.max_no_of_pods_to_evict_per_namespace),
+    )
+    return any(limit is not None and needed > limit for needed, limit in needs)
+
+
+def _largest_first(violation: Violation) -> tuple[object, ...]:
+    demand = violation.pod.template.demand
+    extended = sum(amount for name, amount in demand.requests if "/" in name)
+    return -extended, -demand.scored_cpu, -demand.scored_memory, upstream_order(violation.pod)

@@ -1,0 +1,38 @@
+"""What the solvers that balance, pack or make room have in common: the pods they leave alone, and when they start."""
+
+from unseat.cluster.workloads import in_rollout, workload_pods
+from unseat.messages import Cause
+from unseat.model import Pod
+from unseat.policy.rules import Rule
+from unseat.reasons import Reason, Refusal
+from unseat_planner.view.view import View
+
+
+def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
+    """Why the pod may not be moved merely to improve placement: it is protected, or its workload is busy."""
+
+    def of_workload() -> Refusal | None:
+        if pod.owner_kind == "Job":
+            return Refusal(Reason.RUNNING_JOB, "balancing leaves running Jobs alone")
+        if in_rollout(view.cluster, pod):
+            return Refusal(Reason.ROLLOUT, "its workload is in a rollout, and is judged when that ends")
+        nodes = (view.cluster.nodes.get(each.node) for each in workload_pods(view.cluster, pod) if not each.finished)
+        if draining := min((node.name for node in nodes if node and node.draining), default=None):
+            detail = f"another controller is draining its workload from node {draining}"
+            return Refusal(Reason.WORKLOAD_DRAINING, detail)
+        return None
+
+    view.depend_on_replicas(pod)
+    protected = view.cached((rule, pod.uid), lambda: view.protection(rule, pod))
+    return protected or view.cached(("balancing", pod.owner_uid), of_workload)
+
+
+def keep_settling(view: View, cause: Cause) -> None:
+    """Keeps the `balanceSettle` timer running while a victim is still there, so that paced moves settle only once."""
+    if any(move.pod.uid in view.moves or move.pod.uid in view.cluster.pods for move, _ in view.moves_of(cause)):
+        view.balance_settles_at()
+
+
+def nodes_in_progress(view: View, cause: Cause) -> set[str]:
+    """The nodes that the cause has open or recent moves from."""
+    return {move.pod.node for move, _ in view.moves_of(cause)}

@@ -1,0 +1,59 @@
+"""Turns a solver's results into the findings of a plan."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from unseat.cluster.workloads import workload_name
+from unseat.messages import Finding, Verdict
+from unseat.reasons import Reason, Refusal
+from unseat.units import format_time
+from unseat_planner.solvers.base import QUEUED, Group, Skipped
+from unseat_planner.strategies.base import Violation
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
+
+
+def to_findings(view: View, results: Iterable[Group | Skipped]) -> tuple[Finding, ...]:
+    """One finding for each pod. A pod that one group evicts is not also reported as spared."""
+    findings: list[Finding] = []
+    for result in results:
+        if isinstance(result, Skipped):
+            findings.append(_finding(view, result.violation, result.verdict, result.refusal))
+        else:
+            findings += _of_group(view, result)
+    wanted = {each.uid for each in findings if each.verdict != "spare"}
+    return tuple({each.uid: each for each in findings if each.verdict != "spare" or each.uid not in wanted}.values())
+
+
+def _of_group(view: View, group: Group) -> Iterator[Finding]:
+    """A group's steps are intents once it has settled and is not queued. Until then they wait."""
+    refusal = QUEUED if group.queued else None
+    if not view.has_reached(group.settles_at):
+        refusal = Refusal(Reason.SETTLING, f"it has to last until {format_time(group.settles_at)}")
+    for step in group.steps:
+        yield replace(
+            _finding(view, step.violation, "wait" if refusal else "evict", refusal),
+            target=step.target,
+            room=() if refusal else step.room,
+            hold=group.hold and view.policy.settings.hold_nodes and not refusal,
+            whole=group.atomic,
+            seats=group.pending_uid,
+        )
+
+
+def _finding(view: View, violation: Violation, verdict: Verdict, refusal: Refusal | None) -> Finding:
+    pod = violation.pod
+    if pod.owner_kind == "ReplicaSet":  # its workload's name comes from a ReplicaSet
+        view.depend_on(dependencies.Replicas(pod.owner_uid))
+    return Finding(
+        pod.uid,
+        pod.path,
+        pod.node,
+        workload_name(view.cluster, pod),
+        verdict,
+        refusal.reason if refusal else violation.reason,
+        f"{violation.detail}, but {refusal.detail}" if refusal else violation.detail,
+        cordon=violation.cordon,
+        rank=violation.order,
+    )

@@ -1,0 +1,92 @@
+"""The solver for strategies under which any of several pods would do: duplicates and topology spread."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+from unseat.scheduling.fit import volumes_of
+from unseat.scheduling.layout import Layout
+from unseat_planner.solvers.balancing import balancing_refusal
+from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
+from unseat_planner.solvers.placement import Placement, PlacementEvaluator
+from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.view.preference import importance, is_only_ready_pod, upstream_order
+from unseat_planner.view.view import View
+
+_TRIES_PER_KIND = 8
+
+
+def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Group | Skipped]:
+    """Evicts only as many pods as lower the scope's excess."""
+    if any(move.cause == strategy.cause(scope) for move in view.moves.values()):
+        view.balance_settles_at()  # keeps the timer running between paced moves
+    if not next(strategy.violations(view, view.layout, scope), None):
+        return ()
+    evaluator, start, steps = (
+        PlacementEvaluator(view, strategy, scope),
+        view.layout_with_pending(),
+        lookahead(view, strategy),
+    )
+    return pick_victims(evaluator, start, lambda layout: strategy.violations(view, layout, scope), steps).results
+
+
+def pick_victims(
+    evaluator: PlacementEvaluator, layout: Layout, violations_in: Callable[[Layout], Iterable[Violation]], steps: int
+) -> Attempt:
+    """Picks up to `steps` victims greedily, booking each move before the next. If stuck, reports one blocked pod."""
+    view, groups, after = evaluator.view, list[Group](), None
+    for _ in range(steps):
+        if not (violations := sorted(violations_in(layout), key=lambda each: upstream_order(each.pod))):
+            break
+        refusals = [balancing_refusal(view, evaluator.strategy.rule, each.pod) for each in violations]
+        evictable = [each for each, refusal in zip(violations, refusals, strict=True) if not refusal]
+        if not (best := _best(evaluator, layout, evictable)):
+            blocked = (evictable or violations)[0]
+            refusal = refusals[violations.index(blocked)] or evaluator.explain(layout, blocked)
+            return Attempt(tuple(groups), (Skipped(blocked, refusal),), after)
+        violation, placement = best
+        groups.append(evaluator.single_move(violation, placement, view.balance_settles_at()))
+        layout = after = placement.layout
+        if placement.target is None:
+            break
+    return Attempt(tuple(groups), (), after)
+
+
+def _best(
+    evaluator: PlacementEvaluator, layout: Layout, violations: list[Violation]
+) -> tuple[Violation, Placement] | None:
+    """Of the pods whose eviction is least disruptive, the one whose move helps most."""
+    view = evaluator.view
+    candidates = [
+        (
+            (not view.has_budget(each.pod, layout), is_only_ready_pod(view, each.pod)),
+            sum(strategy.max_gain(view, layout, each.pod) for strategy in evaluator.strategy.all_strategies),
+            each,
+        )
+        for each in violations
+    ]
+    candidates.sort(key=lambda each: (each[0], -each[1], importance(each[2].pod), *_fit_order(layout, each[2])))
+    best, best_cost = None, None
+    tried: set[Hashable] = set()
+    tries: Counter[Hashable] = Counter()
+    for cost, max_gain, violation in candidates:
+        if best and (cost != best_cost or max_gain <= best[1].gain):
+            break
+        pod = violation.pod
+        # Like pods on one node have the same forecast, and a few nodes are a fair sample of the rest.
+        kind = (pod.owner_uid, pod.template, volumes_of(view.cluster, pod), _fit_order(layout, violation), max_gain)
+        if (kind, pod.node) in tried or tries[kind] == _TRIES_PER_KIND:
+            continue
+        tried.add((kind, pod.node))
+        tries[kind] += 1
+        placement = evaluator.evaluate(layout, violation)
+        if placement and (not best or placement.gain > best[1].gain):
+            best, best_cost = (violation, placement), cost
+    return best
+
+
+def _fit_order(layout: Layout, violation: Violation) -> tuple[float, ...]:
+    """Pods of the most crowded domain and node first, then the smallest, which leaves the most room for the next."""
+    pod, demand = violation.pod, violation.pod.template.demand
+    siblings = layout.remember(("per node", pod.owner_uid), lambda: Counter(each.node for each in layout.siblings(pod)))
+    return violation.order, -siblings[pod.node], demand.scored_cpu, demand.scored_memory

@@ -1,0 +1,96 @@
+"""The solver that goes node by node: it relieves overloaded nodes for Low, and empties underused ones for High."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from unseat.scheduling.layout import Layout
+from unseat_planner.solvers.atomic import is_blocked, move_all
+from unseat_planner.solvers.balancing import keep_settling, nodes_in_progress
+from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
+from unseat_planner.solvers.greedy import pick_victims
+from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.solvers.search import NodeSearch
+from unseat_planner.strategies.utilization import UtilizationStrategy
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
+
+_NODES_AT_ONCE, _NODES_WHEN_EXPLAINING = 4, 200
+
+
+def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> Iterator[Group | Skipped]:
+    """Plans a few of the strategy's source nodes. Those that the evictor can start on now get the free room first."""
+    view.depend_on(dependencies.POD_PLACEMENT)
+    for violation, refusal in strategy.missing_samples(view):
+        yield Skipped(violation, refusal, "wait")
+    keep_settling(view, strategy.cause(scope))
+    if not (names := strategy.source_nodes(view)):
+        return
+    for name in names if strategy.empties_nodes else ():
+        view.settles_at(name, 0)  # a node must also have been underused for long enough
+    begun, layout = nodes_in_progress(view, strategy.cause(scope)), view.layout_with_pending()
+    # What was begun is finished first, unless the strategy's limit for each node makes the nodes alternate.
+    alternate = strategy.rule.limit_per_node is not None
+    names.sort(key=lambda name: (name not in layout.held_nodes, (name in begun) == alternate))
+    committed = view.cluster.held | (begun if strategy.empties_nodes else set())
+    planner = _NodePlanner(view, strategy, PlacementEvaluator(view, strategy, scope))
+    search, postponed = NodeSearch(view, names), list[str]()
+    nodes_left = most = _NODES_WHEN_EXPLAINING if view.explain else _NODES_AT_ONCE
+    for name in search:
+        if len(postponed) >= nodes_left and name not in committed and planner.must_wait(layout, name):
+            continue
+        attempt = planner.attempt(layout, name)
+        if attempt.layout is None:
+            yield from attempt.skipped if search.in_head else ()
+        elif (waits := all(is_blocked(view, group) for group in attempt.groups)) and name not in committed:
+            postponed.append(name)
+        else:
+            yield from planner.accept(attempt, layout, name)
+            layout, nodes_left = attempt.layout, nodes_left - (not waits)
+            if not nodes_left:
+                return
+    if nodes_left == most:
+        search.save_cursor()
+        view.record.blocked = True
+    for name in postponed[:nodes_left]:
+        attempt = planner.attempt(layout, name)
+        yield from planner.accept(attempt, layout, name) if attempt.layout else attempt.skipped
+        layout = attempt.layout or layout
+
+
+@dataclass(frozen=True)
+class _NodePlanner:
+    """Plans the moves from one node."""
+
+    view: View
+    strategy: UtilizationStrategy[Any]
+    evaluator: PlacementEvaluator
+
+    def must_wait(self, layout: Layout, node: str) -> bool:
+        """Whether the evictor could not start on the node now. It takes no forecast to tell."""
+        waits = (self.view.must_wait(each.pod) for each in self.strategy.violations_on(self.view, layout, node))
+        return any(waits) if self.strategy.empties_nodes else all(waits)
+
+    def attempt(self, layout: Layout, node: str) -> Attempt:
+        """The moves that empty the node, or that bring it towards its target."""
+        view, strategy = self.view, self.strategy
+        if strategy.empties_nodes:
+            violations = strategy.violations_on(view, layout, node)
+            return move_all(self.evaluator, layout, violations) if violations else Attempt()
+        # Other nodes' holds stay, since each of these moves is judged again just before it is made.
+        held = layout.holding(layout.held_nodes | {node} if view.policy.settings.hold_nodes else layout.held_nodes)
+        most = lookahead(view, strategy)
+        steps = min(most, max(1, strategy.rule.limit_per_node or most))
+        attempt = pick_victims(self.evaluator, held, lambda each: strategy.violations_on(view, each, node), steps)
+        groups = tuple(group._replace(hold=True) for group in attempt.groups)
+        return Attempt(groups, attempt.skipped, attempt.layout and attempt.layout.holding(layout.held_nodes))
+
+    def accept(self, attempt: Attempt, layout: Layout, node: str) -> tuple[Group | Skipped, ...]:
+        """The attempt's final results. A node is queued if it can be emptied only after earlier ones."""
+        if not self.strategy.empties_nodes:
+            return attempt.results
+        view, start = self.view, self.view.layout_with_pending()
+        alone = attempt if layout is start else self.attempt(start, node)
+        settles_at = max(view.balance_settles_at(), view.settles_at(node, view.policy.settings.balance_settle))
+        (group,) = alone.groups or attempt.groups
+        return (group._replace(settles_at=settles_at, queued=not alone.groups),)

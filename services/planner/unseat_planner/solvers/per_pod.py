@@ -1,0 +1,44 @@
+"""The solver for strategies under which every violating pod has to go, such as taints and lifetime."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from unseat_planner.solvers.base import QUEUED, Group, Skipped, lookahead
+from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.strategies.base import Precondition, Strategy, Violation
+from unseat_planner.view.preference import is_only_ready_pod, upstream_order
+from unseat_planner.view.view import View
+
+
+def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Group | Skipped]:
+    """A group for each unprotected pod. Each books its replacement's room before the next is placed."""
+    evictable = []
+    for violation in sorted(strategy.violations(view, view.layout, scope), key=lambda each: upstream_order(each.pod)):
+        if refusal := view.protection(strategy.rule, violation.pod):
+            yield Skipped(violation, refusal)
+        else:
+            evictable.append(violation)
+    if len(evictable) > 1:
+        evictable.sort(key=lambda each: _eviction_order(view, each))
+    evaluator, layout, moves_left = PlacementEvaluator(view, strategy, scope), None, lookahead(view, strategy)
+    for violation in evictable:
+        settles_at = violation.settles_at
+        if settles_at is None:
+            settles_at = view.settles_at(violation.pod.uid, view.policy.settings.settle)
+        if not evaluator.needs_forecast(violation) and not (view.explain and moves_left):
+            yield evaluator.single_move(violation, None, settles_at)
+            continue
+        layout = layout or view.layout_with_pending()
+        if not moves_left:
+            yield Skipped(violation, QUEUED, "wait")
+        elif placement := evaluator.evaluate(layout, violation):
+            yield evaluator.single_move(violation, placement, settles_at)
+            layout, moves_left = placement.layout, moves_left - 1
+        else:
+            waits = violation.precondition in (Precondition.FITS_ELSEWHERE, Precondition.LIKELY_FIXED)
+            yield Skipped(violation, evaluator.explain(layout, violation), "wait" if waits else "spare")
+
+
+def _eviction_order(view: View, violation: Violation) -> tuple[float, ...]:
+    pod = violation.pod
+    return not view.has_budget(pod, view.layout), is_only_ready_pod(view, pod), violation.order

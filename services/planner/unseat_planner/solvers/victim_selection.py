@@ -1,0 +1,98 @@
+"""Which of a node's pods have to leave to seat a pending one, chosen as kube-scheduler's preemption chooses."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from unseat.cluster.state import Usage
+from unseat.model import Node, Pod
+from unseat.scheduling.fit import Habitat, is_welcoming, shortage, volumes_of
+from unseat.scheduling.layout import Layout
+from unseat.scheduling.topology import Topology
+from unseat_planner.view.preference import importance, is_only_ready_pod
+from unseat_planner.view.view import View
+
+
+def priority(pod: Pod) -> int:
+    return pod.template.priority or 0
+
+
+@dataclass(frozen=True, order=True)
+class VictimSet:
+    """The better choice is the smaller."""
+
+    budget_violations: int  # victims beyond their budgets
+    unavailable: int  # victims whose workloads cannot spare them now
+    top_priority: int
+    summed_priority: int
+    count: int
+    negated_start: float
+    node: str
+    uids: tuple[str, ...]
+
+
+class VictimSelector:
+    def __init__(self, view: View, layout: Layout, pending: Pod) -> None:
+        self._view, self._layout, self._pending = view, layout, pending
+        template = pending.template
+        self._topological = bool(template.terms or template.spread or any(layout.bearers_selecting(pending)))
+
+    def nodes(self) -> list[str]:
+        """Those that could take the pod if they were empty; the ones that lack the least come first."""
+        cluster, template = self._layout.cluster, self._pending.template
+        habitat = Habitat(template.rules, (), volumes_of(cluster, self._pending), ())
+        ranked = []
+        for state, names in cluster.node_indexes.get(habitat, habitat.value).groups.items():
+            for node in () if isinstance(state, str) else map(cluster.nodes.__getitem__, names):
+                if is_welcoming(node) and not shortage(template.demand, (), node, Usage()):
+                    ranked.append((self._shortfall(node), node.name))
+        return [name for _, name in sorted(ranked)]
+
+    def _shortfall(self, node: Node) -> float:
+        taken = self._layout.usage(node.name).requests
+        requests = self._pending.template.demand.requests
+        return sum(max(0, (taken.get(name, 0) + amount) / node.allocatable[name] - 1) for name, amount in requests)
+
+    def choose(self, name: str, candidates: list[Pod]) -> VictimSet | None:
+        """Removes all candidates, then puts back those that a budget protects, then the most important."""
+        view, node = self._view, self._layout.cluster.nodes[name]
+        victims = {pod.uid: pod for pod in candidates}
+        if not victims or not self._fits(node, victims):
+            return None
+        ranked = sorted(candidates, key=self._importance, reverse=True)
+        protected = self._beyond_budget(ranked)
+        for pod in sorted(ranked, key=lambda pod: pod.uid not in protected):
+            if self._fits(node, victims.keys() - {pod.uid}):
+                del victims[pod.uid]
+        if not (pods := list(victims.values())):
+            return None
+        top = max(map(priority, pods))
+        return VictimSet(
+            len(self._beyond_budget(pods)),
+            sum(map(view.at_max_unavailable, pods)),
+            top,
+            sum(priority(pod) + 2**31 for pod in pods),  # so that one more victim never lowers the sum
+            len(pods),
+            -min(pod.started or pod.created for pod in pods if priority(pod) == top),
+            name,
+            tuple(sorted(victims)),
+        )
+
+    def _importance(self, pod: Pod) -> tuple[object, ...]:
+        age = -(pod.started or pod.created)
+        return priority(pod), is_only_ready_pod(self._view, pod), importance(pod), age, pod.path
+
+    def _beyond_budget(self, pods: list[Pod]) -> set[str]:
+        """Each pod spends its budget in turn."""
+        layout, beyond = self._view.layout, set()
+        for pod in pods:
+            if not self._view.has_budget(pod, layout):
+                beyond.add(pod.uid)
+            elif layout.cluster.budgets_of(pod):
+                layout = layout.leave(pod)
+        return beyond
+
+    def _fits(self, node: Node, gone: Iterable[str]) -> bool:
+        layout, template = self._layout.without(gone), self._pending.template
+        if shortage(template.demand, template.ports, node, layout.usage(node.name)):
+            return False
+        return not (self._topological and Topology(layout, self._pending).refusal(node))
