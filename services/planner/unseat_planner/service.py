@@ -1,4 +1,4 @@
-"""The planner process."""
+"""The planner process: connects the engine to the bus and the clock."""
 
 import logging
 import secrets
@@ -26,14 +26,19 @@ _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100)
 _EVALUATED = Counter("unseat_scopes_evaluated", "Evaluations of a scope")
 _DRIFT = Counter("unseat_plan_drift", "Plans that the hourly sweep found to be out of date")
 _SECONDS = Histogram("unseat_planning_seconds", "Time to evaluate one batch of changes")
-_LOOP = Histogram("descheduler_loop_duration_seconds", "Time of one turn", buckets=(*_BUCKETS, 250, 500))
+_LOOP = Histogram("descheduler_loop_duration_seconds", "Time of one reconcile", buckets=(*_BUCKETS, 250, 500))
 _STRATEGY = Histogram(
-    "descheduler_strategy_duration_seconds", "A strategy's time in one turn", ["strategy", "profile"], buckets=_BUCKETS
+    "descheduler_strategy_duration_seconds",
+    "A strategy's time in one reconcile",
+    ["strategy", "profile"],
+    buckets=_BUCKETS,
 )
 log = logging.getLogger(__name__)
 
 
 class Planner:
+    """Follows the log and publishes plans, and starts over from a snapshot whenever the connection ends."""
+
     def __init__(self, policy: Policy, connect: Connect, installation: str = "default") -> None:
         self._policy, self._connect, self._installation = policy, connect, installation
         self._name = _new_name()
@@ -49,6 +54,7 @@ class Planner:
         await retry_forever(self._session, self._readiness)
 
     async def _session(self) -> None:
+        """Serves one connection: loads the cluster and the open moves, catches up with the log, then plans."""
         async with self._connect() as bus, self._following.follow(bus) as follower:
             if self._unacknowledged:
                 # Those plans may yet arrive, after newer ones. Under a name that has left they replace nothing.
@@ -73,6 +79,7 @@ class Planner:
                 raise
 
     async def _plan(self, bus: Bus, follower: Follower, worker: ShardWorker) -> None:
+        """Reconciles, publishes, and waits for the next log entry or deadline, for ever."""
         engine, stopwatch = worker.engine, _Stopwatch()
         engine.after_strategy = stopwatch.lap
         while True:
@@ -101,12 +108,15 @@ def _new_name() -> str:
 
 
 def _feed(worker: ShardWorker, follower: Follower, entries: list[Entry]) -> None:
+    """Applies log entries to the cluster, and passes them on to the worker."""
     now = time.time()
     for update in follower.apply(entries, _OTHER_PLANNERS):
         worker.take(update.message, update.old, now, update.live)
 
 
 class _Stopwatch:
+    """Times each strategy's part of a reconcile, for the metrics."""
+
     def start(self) -> float:
         self._since = time.perf_counter()
         return self._since

@@ -1,7 +1,8 @@
-"""The incremental engine.
+"""The incremental engine: keeps every scope's plan up to date as the cluster changes.
 
-Given the same moves and clocks, its plans equal those of a new engine once its agenda is empty. It works in short
-turns. After each, every intent that rests on no prediction is up to date, and `behind` says whether the others are.
+Once its work queue is empty, its plans equal those of a new engine with the same moves and settling times. Each
+`reconcile` does a bounded amount of work. After it, every intent that needs no forecast is up to date, and `behind`
+says whether the others are.
 """
 
 import math
@@ -27,7 +28,7 @@ from unseat_planner.view import dependencies
 from unseat_planner.view.view import RECENT_SECONDS, View
 
 SWEEP_SECONDS = 3600
-# One turn's work for each strategy.
+# The most work that one reconcile does for each strategy.
 _SCOPES_PER_RECONCILE, _FORECASTS_PER_RECONCILE = 100, 12
 _FEW_INTENTS = 50
 # A search that finds nothing to do now pauses, so that it takes a few percent of a core.
@@ -36,14 +37,19 @@ _LONG_SEARCH, _PAUSE_PER_FORECAST = 50, 0.04
 
 @dataclass(frozen=True, slots=True)
 class _ScopeState:
+    """What a scope's last evaluation read, and when it first saw each violation."""
+
     dependencies: frozenset[Hashable]
     first_seen: dict[Hashable, float]
+    cursor: int = 0
 
 
 _NO_STATE = _ScopeState(frozenset(), {})
 
 
 class Shard(NamedTuple):
+    """The scopes that one planner evaluates, when they are divided among `peers`."""
+
     planner: str = ""
     peers: tuple[str, ...] = ("",)  # itself included
 
@@ -52,26 +58,30 @@ class Shard(NamedTuple):
 
 
 def _caused(strategy: Strategy[Any], move: Move) -> bool:
+    """Whether the move was made for this strategy."""
     return strategy.cause(move.cause.scope) == move.cause
 
 
 class Engine:
+    """Holds the plans for one shard. Report changes with `observe` and `set_move`, then call `reconcile`."""
+
     def __init__(self, policy: Policy, cluster: Cluster, moves: Iterable[Move] = (), explain: bool = False) -> None:
+        """`explain` is for one-off commands: it skips settling, searches further, and predicts every target."""
         self.shard = Shard()
         self.policy, self.cluster, self.explain = policy, cluster, explain
         self.moves = {move.pod.uid: move for move in moves}
         self.plans: dict[Cause, Plan] = {}
-        self.futile: set[str] = set()
-        self.evaluated: list[Cause] = []  # in the latest turn
-        self.drift = 0
+        self.futile: set[str] = set()  # the UIDs of pods whose open move turned out not to help
+        self.evaluated: list[Cause] = []  # in the latest reconcile
+        self.drift = 0  # plans that the sweep had to correct
         self.after_strategy: Callable[[Rule], None] = lambda _: None  # for timing
         self._strategies = strategies_for(policy)
         self._invalidator = Invalidator(cluster, self.moves, self._strategies)
         self._queue = WorkQueue(self._strategies)
-        self._unevaluated = self._all_scopes()  # of its share, those that it has yet to evaluate for the first time
+        self._unevaluated = self._all_scopes()  # scopes of its shard that it has never evaluated
         self._queue.add_last(self._unevaluated)
         self.triggers = Triggers()
-        self._recent: dict[str, tuple[Move, float | None]] = {}  # with when each ended, once a turn has told the time
+        self._recent: dict[str, tuple[Move, float | None]] = {}  # closed moves, and when a reconcile first saw that
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
         self._moves_changed = False
@@ -81,6 +91,7 @@ class Engine:
         self._checked_replacements: dict[str, str] = {}
 
     def _all_scopes(self) -> set[Key]:
+        """Every scope of this shard that may have a violation."""
         keys = {(each, scope) for each in self._strategies for scope in each.all_scopes(self.cluster)}
         # Room that a move has booked counts too.
         booked = (successor(self.cluster, move.pod) for move in self.moves.values())
@@ -90,7 +101,7 @@ class Engine:
         return set(filter(self.shard.has, keys))
 
     def set_shard(self, shard: Shard) -> None:
-        """The scopes that it loses are withdrawn in the next turn. `adopting` tells when it has evaluated its gains."""
+        """Changes the shard. Plans of scopes that it loses are withdrawn at the next reconcile."""
         before, self.shard = self.shard, shard
         self._unevaluated = set(filter(shard.has, self._unevaluated))
         if len(before.peers) > 1:  # or it had them all
@@ -100,24 +111,26 @@ class Engine:
 
     @property
     def adopting(self) -> bool:
+        """Whether some scopes of its shard have yet to be evaluated for the first time."""
         return bool(self._unevaluated)
 
     def inherit_state(self, earlier: "Engine") -> None:
-        """Violations that the earlier engine saw have lasted since then."""
+        """Takes over settling times and recent moves from an earlier engine, so that a reconnect resets neither."""
         strategies = dict(zip(earlier._strategies, self._strategies, strict=True))
         for (strategy, scope), state in earlier._states.items():
-            if state.first_seen:
-                self._states[strategies[strategy], scope] = _ScopeState(frozenset(), state.first_seen)
+            if state.first_seen or state.cursor:
+                self._states[strategies[strategy], scope] = _ScopeState(frozenset(), state.first_seen, state.cursor)
                 self._queue.add_last([(strategies[strategy], scope)])
         self._recent, self.triggers = dict(earlier._recent), copy(earlier.triggers)
 
     def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
-        """The cluster has just taken this change."""
+        """Invalidates the scopes that a change affects. The cluster must already have the change."""
         if old != new:
             self._invalidator.trigger = trigger
             self._invalidator.changed(old, new)
 
     def set_move(self, uid: str, move: Move | None) -> None:
+        """Opens or updates the pod's move, or closes it if `move` is None."""
         old = self.moves.pop(uid, None)
         if move:
             self.moves[uid] = move
@@ -138,20 +151,23 @@ class Engine:
 
     @property
     def busy(self) -> bool:
+        """Whether any scope is in the work queue."""
         return self._queue.busy
 
     @property
     def behind(self) -> bool:
+        """Whether any plan with intents is out of date."""
         return any(key in self._queue for key in self._with_intents)
 
     def current_causes(self) -> tuple[Cause, ...]:
-        """While it is behind: plans with intents that are up to date. Of very many, only those of the latest turn."""
+        """The plans with intents that are up to date. If there are very many, only those of the latest reconcile."""
         if len(self._with_intents) > _FEW_INTENTS:
             return tuple(cause for cause in self.evaluated if cause in self.plans)
         return tuple(sorted(key[0].cause(key[1]) for key in self._with_intents if key not in self._queue))
 
     @property
     def next_deadline(self) -> float:
+        """When to reconcile again if nothing changes."""
         return (
             -math.inf
             if self._queue.busy or self._sweep or self._handed_over
@@ -162,14 +178,17 @@ class Engine:
         return self._invalidator.pending or self._next_sweep == math.inf or self.next_deadline <= now
 
     def finish(self, now: float) -> list[Plan]:
-        """Takes turns until nothing is due, and returns the plans that changed."""
+        """Reconciles until nothing is due, and returns the plans that changed."""
         changed = self.reconcile(now)
         while self.next_deadline <= now:
             changed += self.reconcile(now)
         return changed
 
     def reconcile(self, now: float) -> list[Plan]:
-        """Returns the plans that changed. An empty one is a withdrawal."""
+        """Evaluates some queued scopes of each strategy, and returns the plans that changed.
+
+        An empty one is a withdrawal.
+        """
         self.evaluated = []
         if not self._has_work(now):
             return []
@@ -190,7 +209,10 @@ class Engine:
         return [*filter(None, changed), *self._sweep_some(view)]
 
     def _enqueue_changes(self, view: View) -> list[Key]:
-        """Returns the scopes that cannot wait."""
+        """Queues the invalidated scopes.
+
+        Returns those that must be evaluated now, because their intents may be wrong.
+        """
         self._queue.advance(view.now)
         invalidated = {key: trigger for key, trigger in self._invalidator.drain(view).items() if self.shard.has(key)}
         self.triggers.note_changes(invalidated)
@@ -212,6 +234,10 @@ class Engine:
         ]
 
     def _sweep_some(self, view: View) -> list[Plan]:
+        """Continues the hourly evaluation of all scopes.
+
+        A plan that it changes is a missed invalidation, counted as `drift`.
+        """
         if not view.now < self._next_sweep < math.inf:
             self._sweep = self._all_scopes() | self._states.keys() if self._next_sweep < math.inf else set()
             self._next_sweep = view.now + SWEEP_SECONDS
@@ -224,9 +250,10 @@ class Engine:
         return repaired
 
     def _evaluate(self, view: View, key: Key) -> Plan | None:
+        """Evaluates one scope and subscribes it to what it read. Returns its plan if that changed."""
         strategy, scope = key
         cause, before = strategy.cause(scope), self._states.pop(key, _NO_STATE)
-        record, began = view.begin(before.first_seen), view.forecasts
+        record, began = view.begin(before.first_seen, before.cursor), view.forecasts
         findings: tuple[Finding, ...] = ()
         if self.shard.has(key):
             self.evaluated.append(cause)
@@ -242,7 +269,7 @@ class Engine:
         throttle = strategy.searches_nodes and (work > _LONG_SEARCH if no_intents else record.blocked)
         self._queue.done(key, record.deadline, work * _PAUSE_PER_FORECAST if throttle else 0)
         if read or record.first_seen:
-            self._states[key] = _ScopeState(read, record.first_seen)
+            self._states[key] = _ScopeState(read, record.first_seen, record.cursor)
         self._with_intents.discard(key)
         if not no_intents:
             self._with_intents.add(key)
@@ -256,6 +283,7 @@ class Engine:
         return plan if self.plans.get(cause) != earlier else None
 
     def _find_futile_moves(self, view: View) -> None:
+        """Adds to `futile` each move whose replacement was bound to a node where it does not help."""
         for uid, move in self.moves.items():
             pod = self.cluster.pods.get(move.replacement)
             if move.landed and pod and view.layout.stays(pod) and self._checked_replacements.get(uid) != pod.uid:

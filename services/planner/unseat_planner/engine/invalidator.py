@@ -29,12 +29,19 @@ from unseat_planner.view.view import View, waiting_pods
 
 
 class Invalidator:
+    """Collects the scopes that changes have put out of date.
+
+    A scope is invalidated if its last evaluation depended on what changed, or if a changed pod of its own may violate
+    the strategy. Changes in where pods are only set `placement_changed`, since they are frequent and affect many
+    scopes.
+    """
+
     def __init__(self, cluster: Cluster, moves: Mapping[str, Move], strategies: Sequence[Strategy[Any]]) -> None:
         self._cluster, self._moves, self._strategies = cluster, moves, strategies
         self._readers: dict[Hashable, set[Key]] = {}
         self._node_dependencies: set[dependencies.NodeValues] = set()
         self._watched_owners: set[str] = set()  # the UIDs of the Replicas dependencies that are read
-        self._relocated: dict[str, Trigger | None] = {}  # their new neighbours are looked up after the batch
+        self._relocated: dict[str, Trigger | None] = {}  # pods to check for new conflicts in `drain`
         self._counting_strategies = [each for each in strategies if each.counts_pods]
         self._per_pod_strategies = [
             each for each in strategies if not (each.counts_pods or isinstance(each, UtilizationStrategy))
@@ -46,6 +53,7 @@ class Invalidator:
         self.placement_trigger: Trigger | None = None
 
     def subscribe(self, key: Key, before: frozenset[Hashable], after: frozenset[Hashable]) -> None:
+        """Replaces the scope's dependencies."""
         for dependency in before - after:
             self._readers[dependency].remove(key)
             if not self._readers[dependency]:
@@ -61,6 +69,7 @@ class Invalidator:
                 self._watched_owners.add(dependency.uid)
 
     def readers(self, dependency: Hashable) -> Iterable[Key]:
+        """The scopes whose last evaluation read the dependency."""
         return self._readers.get(dependency, ())
 
     def _invalidate_readers(self, *touched: Hashable) -> None:
@@ -76,6 +85,7 @@ class Invalidator:
         self.placement_changed, self.placement_trigger = True, self.trigger
 
     def drain(self, view: View) -> dict[Key, Trigger | None]:
+        """Returns and forgets the invalidated scopes, each with the first change that affected it."""
         for uid, trigger in self._relocated.items():
             if pod := self._cluster.pods.get(uid):
                 for key in (
@@ -89,12 +99,12 @@ class Invalidator:
         return scopes
 
     def changed(self, old: AnyObject | None, new: AnyObject | None) -> None:
-        """Called after the cluster has taken the change."""
+        """Invalidates for any object that was added, changed or removed. The cluster already has the change."""
         item = new or old
         if isinstance(old, Pod) and isinstance(new, Pod) and not self._affects_others(old, new):
             self._pod_changed(new, False)
         elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
-            if old and new and old.owner == new.owner:  # only a count cares where it was
+            if old and new and old.owner == new.owner:  # its old place matters only to strategies that count pods
                 self._invalidate_scopes(old, self._counting_strategies)
             elif old:
                 self._pod_changed(old, True)
@@ -119,7 +129,7 @@ class Invalidator:
             self._mark_placement_changed()
 
     def _affects_others(self, old: Pod, new: Pod) -> bool:
-        """Whether any other pod, or any count, can tell the difference."""
+        """Whether the pod's change matters to other pods' placement or counts, unlike a change of status."""
         if not (new.node and new.stands_like(old)):
             return True
         before, after = old.labels, new.labels
@@ -128,6 +138,7 @@ class Invalidator:
         )
 
     def move_changed(self, move: Move) -> None:
+        """Invalidates for the move's pod, for the room booked for its replacement, and for the replacement."""
         for pod in (
             move.pod,
             successor(self._cluster, move.pod, move.target or ""),
@@ -140,6 +151,7 @@ class Invalidator:
             self._pod_changed(waiting, True)
 
     def _pod_changed(self, pod: Pod, moved: bool) -> None:
+        """Invalidates the pod's scopes and, if it `moved`, those that count it or predict placements."""
         self._invalidate_replicas(pod)
         self._invalidate_scopes(pod, self._per_pod_strategies)
         if moved:
@@ -151,18 +163,20 @@ class Invalidator:
             self._mark_placement_changed()
 
     def _invalidate_replicas(self, pod: Pod) -> None:
-        """A scope with anything to say reads this topic, so only new suspects have to be looked for."""
+        """Invalidates the scopes that read the pod's workload, which include its own scopes with findings."""
         if self._watched_owners:
             uids = (pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid)
             self._invalidate_readers(*map(dependencies.Replicas, self._watched_owners.intersection(uids)))
 
     def _invalidate_scopes(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:
+        """Invalidates the pod's scopes, under each of these strategies that it may violate."""
         for strategy in strategies:
             if strategy.may_violate(self._cluster, pod):
                 for scope in strategy.scopes(self._cluster, pod):
                     self.scopes.setdefault((strategy, scope), self.trigger)
 
     def _owner_changed(self, uid: str, versions: list[Owner]) -> None:
+        """Invalidates for a ReplicaSet or StatefulSet. `versions` are its old and new value."""
         self._invalidate_readers(
             dependencies.Replicas(uid),
             *(dependencies.Replicas(each.controller.uid) for each in versions if each.controller),
@@ -173,6 +187,7 @@ class Invalidator:
                     self._pod_changed(replace(move.pod, labels=labels, node=move.target or "", terminating=False), True)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        """Invalidates the scopes of the node's pods, and those that read a property of it that changed."""
         node = new or old
         assert node
         relabelled = old is None or new is None or old.labels != new.labels
@@ -209,5 +224,6 @@ class Invalidator:
                 self._invalidate_readers(dependencies.PROTECTIONS)
 
     def _values_changed(self, node_property: dependencies.NodeProperty, before: Hashable, after: Hashable) -> bool:
+        """Whether one node's change made a value of the property appear in the cluster, or disappear."""
         groups = self._cluster.node_indexes.get(node_property, node_property.value).groups
         return (before is not None and before not in groups) or (after is not None and len(groups[after]) == 1)

@@ -7,7 +7,10 @@ SILENCE_SECONDS = 6
 
 
 class Peers:
-    """Only planners of the same epoch and policy share scopes, so each policy is planned in full."""
+    """Tracks the live planners.
+
+    Only those of the same epoch and policy divide the scopes, so each policy is planned in full.
+    """
 
     def __init__(self, name: str, epoch: str, policy_hash: str) -> None:
         self._name, self._epoch_and_policy = name, (epoch, policy_hash)
@@ -24,5 +27,6 @@ class Peers:
         return min(self._last_seen.values(), default=float("inf")) + SILENCE_SECONDS
 
     def shard(self, now: float) -> Shard:
+        """This planner's shard, after dropping peers that have been silent too long."""
         self._last_seen = {name: when for name, when in self._last_seen.items() if now < when + SILENCE_SECONDS}
         return Shard(self._name, tuple(sorted({self._name, *self._last_seen})))

@@ -1,4 +1,4 @@
-"""One planner's side of the protocol, with no I/O: what it makes of the log, and what it has to publish."""
+"""One planner's side of the log protocol, without I/O."""
 
 import math
 from itertools import groupby
@@ -25,17 +25,22 @@ _MOST_FINDINGS = 500  # in one message; the rest follow as these go
 
 
 class ShardWorker:
+    """Feeds log messages to an engine, and says which plans and heartbeats to publish."""
+
     def __init__(self, name: str, epoch: str, engine: Engine) -> None:
         self.name, self.engine, self._epoch = name, engine, epoch
         self._peers = Peers(name, epoch, engine.policy.hash)
-        self._claimed: tuple[str, ...] = ()  # a share is claimed only once all of it has been evaluated
+        self._claimed: tuple[str, ...] = ()  # the peers of the last shard that it evaluated in full
         self._send_all, self._was_behind, self._was_busy = True, False, False
         self._reported_position, self._heartbeat_due = 0, -math.inf
         self._moves_changed = False
         self._reported_futile: set[str] = set()
 
     def take(self, message: LogMessage, old: AnyObject | None, now: float, live: bool = True) -> None:
-        """The cluster has already taken an event, and `old` is what it replaced."""
+        """Takes one log message. The cluster already has an event's object, and `old` is what that replaced.
+
+        `live` is false while catching up with the log.
+        """
         if isinstance(message, Event):
             item = message.object
             trigger = Trigger(message.what, message.time, type(item).__name__, item.path, message.epoch, message.serial)
@@ -47,13 +52,14 @@ class ShardWorker:
             for move in message.open:
                 self.engine.set_move(move.pod.uid, move)
         elif isinstance(message, PlannerHeartbeat):
-            # Another's clock dates only a heartbeat from the past. If it is wrong, shares settle a little later.
+            # The sender's clock is trusted only for old heartbeats. If it is wrong, sharding takes a little longer.
             self._peers.observe(message, now if live else min(now, message.time))
         elif isinstance(message, PlansWanted):
             self._send_all = True
 
     @property
     def ready(self) -> bool:
+        """Whether it has evaluated a whole shard."""
         return bool(self._claimed)
 
     @property
@@ -61,7 +67,10 @@ class ShardWorker:
         return min(self.engine.next_deadline, self._heartbeat_due, self._peers.next_expiry)
 
     def reconcile(self, now: float, position: int) -> list[LogMessage]:
-        """`position` is that of the last event or move that it has taken."""
+        """Reconciles the engine, and returns the messages to publish.
+
+        `position` is that of the last event or move taken.
+        """
         engine = self.engine
         if (shard := self._peers.shard(now)) != engine.shard:
             engine.set_shard(shard)
@@ -80,6 +89,7 @@ class ShardWorker:
         return messages
 
     def _heartbeat(self, now: float, position: int) -> PlannerHeartbeat:
+        """Tells the evictor how far the plans are up to date, and other planners that this one is alive."""
         engine = self.engine
         self._reported_position, self._heartbeat_due = position, now + HEARTBEAT_SECONDS
         self._was_behind, self._was_busy = engine.behind, engine.busy
@@ -99,6 +109,7 @@ class ShardWorker:
         )
 
     def leaving_heartbeat(self) -> PlannerHeartbeat:
+        """Lets the other planners take over its shard at once."""
         return PlannerHeartbeat(self.name, self._epoch, self._reported_position, leaving=True)
 
     def _to_publish(self, plan: Plan) -> Plan:

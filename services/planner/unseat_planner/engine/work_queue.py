@@ -1,4 +1,4 @@
-"""Which scopes are evaluated next."""
+"""The order in which invalidated scopes are evaluated."""
 
 import heapq
 import math
@@ -15,7 +15,10 @@ _BATCH_SECONDS_PER_SCOPE = 0.02
 
 
 class WorkQueue:
-    """Each strategy has a queue of its own, so that a new zone's thousand spread groups do not delay a cordon."""
+    """Scopes to evaluate now, in the next batch, or at a deadline.
+
+    Each strategy has a queue of its own, so that a new zone's thousand spread groups do not delay a cordon.
+    """
 
     def __init__(self, strategies: Sequence[Strategy[Any]]) -> None:
         self._queues: dict[Strategy[Any], OrderedDict[Hashable, None]] = {each: OrderedDict() for each in strategies}
@@ -25,7 +28,7 @@ class WorkQueue:
         self._heap: list[tuple[float, int, Key]] = []
         self._tiebreak = count()
         self._throttled_until: dict[Key, float] = {}
-        self._deferred: set[Key] = set()  # woken while cooling
+        self._deferred: set[Key] = set()  # invalidated while throttled
         self._now = -math.inf
 
     def __contains__(self, key: Key) -> bool:
@@ -45,6 +48,7 @@ class WorkQueue:
             self._queues[strategy].setdefault(scope)
 
     def _unthrottled(self, keys: Iterable[Key]) -> Iterator[Key]:
+        """Yields the keys that may be queued now, and defers the others until their pause ends."""
         for key in keys:
             if (until := self._throttled_until.get(key, -math.inf)) > self._now:
                 self._deferred.add(key)
@@ -53,11 +57,14 @@ class WorkQueue:
                 yield key
 
     def add_batched(self, keys: Iterable[Key]) -> None:
-        """With a rest after each round, which is longer the more scopes it had."""
+        """Queues the keys with the next batch. Batches are at least a second apart, and further after a large one."""
         self._batch.update(keys)
 
     def done(self, key: Key, deadline: float, pause: float = 0) -> None:
-        """Whatever happens, it is not taken again before the pause is over."""
+        """Marks the scope as evaluated.
+
+        It is queued again at `deadline`, and for no reason before `pause` seconds pass.
+        """
         self._queues[key[0]].pop(key[1], None)
         self._batch.discard(key)
         self._throttled_until.pop(key, None)
@@ -80,6 +87,7 @@ class WorkQueue:
         return min(self._heap[0][0] if self._heap else math.inf, self._next_batch_at if self._batch else math.inf)
 
     def advance(self, now: float) -> None:
+        """Queues the batch and the deadlines that are due."""
         self._now = now
         if self._batch and now >= self._next_batch_at:
             self._next_batch_at = now + _BATCH_SECONDS + _BATCH_SECONDS_PER_SCOPE * len(self._batch)
@@ -92,6 +100,6 @@ class WorkQueue:
                 self.add_first([key])
 
     def queued(self, strategy: Strategy[Any]) -> Iterator[Key]:
-        """Each must be `done` before the next is taken."""
+        """Yields the strategy's queued scopes. Each must be `done` before the next is taken."""
         while queue := self._queues[strategy]:
             yield strategy, next(iter(queue))

@@ -24,25 +24,30 @@ _SINGULAR = {"are": "is", "do": "does", "have": "has", "lack": "lacks"}
 
 @dataclass(frozen=True, slots=True)
 class Placement:
+    """Where an evicted pod's replacement is expected to land."""
+
     layout: Layout  # after the move
     target: str | None = None
-    room: tuple[str, ...] = ()
+    room: tuple[str, ...] = ()  # a few nodes that would do
     gain: float = 0  # the excess it is expected to remove, over all strategies
 
 
 @dataclass(frozen=True)
 class PlacementEvaluator:
+    """Checks a violation's precondition against the forecast for the pod's replacement."""
+
     view: View
     strategy: Strategy[Any]
     scope: Hashable
-    pending: Pod | None = None  # the pending pod that takes the room which is made
+    pending: Pod | None = None  # the Pending pod that the eviction makes room for
 
     def needs_forecast(self, violation: Violation) -> bool:
-        """Whether the landing matters to the verdict."""
+        """Whether the verdict depends on where the replacement lands."""
         wants_room = violation.precondition is not Precondition.NONE or self.strategy.rule.evictor.node_fit
         return violation.precondition is Precondition.LOWERS_EXCESS or (wants_room and needs_a_node(violation.pod))
 
     def evaluate(self, layout: Layout, violation: Violation) -> Placement | None:
+        """The expected placement, or None if the eviction is not worth making."""
         pod = violation.pod
         if not needs_a_node(pod):
             return None if violation.precondition is Precondition.LOWERS_EXCESS else Placement(layout.leave(pod))
@@ -73,7 +78,7 @@ class PlacementEvaluator:
         return Group((step._replace(room=alone.room if alone else ()),), settles_at, queued=not alone)
 
     def _gain(self, layout: Layout, violation: Violation, forecast: Forecast, node: Node) -> int | str:
-        """How much excess this landing removes, or else why it does not help."""
+        """How much excess a landing on this node removes, or else why it does not help, as the end of "3 nodes ..."."""
         view, pod = self.view, violation.pod
         if node.name == pod.node:
             return "are where it runs now"
@@ -83,7 +88,7 @@ class PlacementEvaluator:
             return refusal
         if self.pending:
             layout = layout.remember(
-                ("seated", self.pending.uid, pod.node), partial(layout.book, replace(self.pending, node=pod.node))
+                ("with pending", self.pending.uid, pod.node), partial(layout.book, replace(self.pending, node=pod.node))
             )
         if self.strategy.excess_change(view, layout, pod, forecast, node, self.scope) >= 0:
             return "would be no better"
@@ -98,7 +103,7 @@ class PlacementEvaluator:
         return gain
 
     def _unschedulable_sibling(self, pod: Pod) -> Pod | None:
-        """If the scheduler has refused a pod just like the replacement, its word counts for more than our model's."""
+        """A pod just like the replacement that the scheduler could not place. That outweighs our forecast."""
         stuck = (
             other
             for other in self.view.cluster.on_node[""]
@@ -108,7 +113,7 @@ class PlacementEvaluator:
         return min(stuck, key=lambda other: other.name, default=None)
 
     def explain(self, layout: Layout, violation: Violation) -> Refusal:
-        """Why `assess` found no prospect, in the scheduler's manner."""
+        """Why `evaluate` found no placement, with nodes counted by reason as in a FailedScheduling event."""
         pod = violation.pod
         if not needs_a_node(pod):
             return Refusal(Reason.NO_GAIN, "it would not be replaced on another node")

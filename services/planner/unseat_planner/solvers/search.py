@@ -1,22 +1,24 @@
-"""A walk over more nodes than one evaluation can afford to predict for.
-
-The most promising are looked at every time. The rest take turns, an evaluation at a time, until a move is found.
-"""
+"""Bounds how many nodes one evaluation makes forecasts for."""
 
 from collections.abc import Iterator, Sequence
 
 from unseat_planner.view.view import View
 
 _FORECASTS, _FORECASTS_WHEN_EXPLAINING = 60, 3000
-_PLACE = "search"
 
 
 class NodeSearch:
+    """Iterates over nodes until a budget of forecasts is spent.
+
+    The first nodes, which are the most promising, are visited every time. A second budget goes to the rest, from where
+    the previous evaluation stopped.
+    """
+
     def __init__(self, view: View, names: Sequence[str]) -> None:
         self._view, self._names = view, names
         self._budget = _FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS
         self._stopped_at = 0
-        self.in_head = True  # what is found beyond the head comes and goes, and is not worth reporting
+        self.in_head = True  # among the nodes visited every time; reports about the others would come and go
 
     def __iter__(self) -> Iterator[str]:
         head = 0
@@ -25,7 +27,8 @@ class NodeSearch:
             yield name
         if (tail := self._names[head:]) and not self._view.explain:
             self.in_head = False
-            self._stopped_at = start = int(self._view.carry(_PLACE)) % len(tail)
+            self._view.record.cursor = self._view.previous_cursor
+            self._stopped_at = start = self._view.previous_cursor % len(tail)
             for name in self._within_budget(tail[start:]):
                 self._stopped_at = (self._stopped_at + 1) % len(tail)
                 yield name
@@ -39,8 +42,8 @@ class NodeSearch:
             yield name
 
     def save_cursor(self) -> None:
-        """Nothing was found, so the next evaluation begins where this one stopped."""
+        """Call if no move was found, so that the next evaluation comes soon and continues where this one stopped."""
         if not self.in_head:
-            self._view.record.first_seen[_PLACE] = self._stopped_at
+            self._view.record.cursor = self._stopped_at
             if self._stopped_at:
                 self._view.has_reached(self._view.now + 1)

@@ -1,4 +1,4 @@
-"""Which of a node's pods have to leave to seat a pending one, chosen as kube-scheduler's preemption chooses."""
+"""Which of a node's pods have to leave for a Pending one, chosen as kube-scheduler's preemption chooses."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,26 +18,28 @@ def priority(pod: Pod) -> int:
 
 @dataclass(frozen=True, order=True)
 class VictimSet:
-    """The better choice is the smaller."""
+    """The pods to evict from one node. The better set sorts first."""
 
     budget_violations: int  # victims beyond their budgets
     unavailable: int  # victims whose workloads cannot spare them now
     top_priority: int
     summed_priority: int
     count: int
-    negated_start: float
+    negated_start: float  # younger victims sort first
     node: str
     uids: tuple[str, ...]
 
 
 class VictimSelector:
+    """Finds candidate nodes for one Pending pod, and the victims on each."""
+
     def __init__(self, view: View, layout: Layout, pending: Pod) -> None:
         self._view, self._layout, self._pending = view, layout, pending
         template = pending.template
         self._topological = bool(template.terms or template.spread or any(layout.bearers_selecting(pending)))
 
     def nodes(self) -> list[str]:
-        """Those that could take the pod if they were empty; the ones that lack the least come first."""
+        """The nodes that could take the pod if they were empty. Those that lack the least come first."""
         cluster, template = self._layout.cluster, self._pending.template
         habitat = Habitat(template.rules, (), volumes_of(cluster, self._pending), ())
         ranked = []
@@ -48,12 +50,17 @@ class VictimSelector:
         return [name for _, name in sorted(ranked)]
 
     def _shortfall(self, node: Node) -> float:
+        """What the node lacks for the pod, as fractions of its allocatable resources, summed."""
         taken = self._layout.usage(node.name).requests
         requests = self._pending.template.demand.requests
         return sum(max(0, (taken.get(name, 0) + amount) / node.allocatable[name] - 1) for name, amount in requests)
 
     def choose(self, name: str, candidates: list[Pod]) -> VictimSet | None:
-        """Removes all candidates, then puts back those that a budget protects, then the most important."""
+        """The candidates that must go for the pod to fit on the node, or None if none must or all are too few.
+
+        It removes them all, then puts back those that a budget protects, then the most important, while the pod still
+        fits.
+        """
         view, node = self._view, self._layout.cluster.nodes[name]
         victims = {pod.uid: pod for pod in candidates}
         if not victims or not self._fits(node, victims):
@@ -82,7 +89,7 @@ class VictimSelector:
         return priority(pod), is_only_ready_pod(self._view, pod), importance(pod), age, pod.path
 
     def _beyond_budget(self, pods: list[Pod]) -> set[str]:
-        """Each pod spends its budget in turn."""
+        """The UIDs of the pods that a PodDisruptionBudget would stop, if these were evicted in order."""
         layout, beyond = self._view.layout, set()
         for pod in pods:
             if not self._view.has_budget(pod, layout):
@@ -92,6 +99,7 @@ class VictimSelector:
         return beyond
 
     def _fits(self, node: Node, gone: Iterable[str]) -> bool:
+        """Whether the Pending pod fits on the node without the pods in `gone`."""
         layout, template = self._layout.without(gone), self._pending.template
         if shortage(template.demand, template.ports, node, layout.usage(node.name)):
             return False

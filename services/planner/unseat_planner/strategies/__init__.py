@@ -33,6 +33,7 @@ _BY_ARGS: dict[type, type[Strategy[Any]]] = {
 
 
 def strategies_for(policy: Policy) -> list[Strategy[Any]]:
+    """One strategy for each plugin that each profile enables."""
     strategies: list[Strategy[Any]] = []
     for rule in policy.rules:
         strategies.append(_BY_ARGS[type(rule.args)](rule, strategies))

@@ -19,11 +19,14 @@ from unseat_planner.strategies.vertex_cover import Graph
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
-_Conflict = tuple[Pod, str]  # the opponent, and the topology key
+_Conflict = tuple[Pod, str]  # the other pod, and the topology key
 
 
 def conflicts_of(layout: Layout, pod: Pod) -> list[_Conflict]:
-    """In both directions. Pods that are terminating or moving are nobody's opponent."""
+    """The pods in the same domain that this one's required anti-affinity forbids, or whose own forbids this one.
+
+    Pods that are terminating or being moved conflict with none.
+    """
     if not layout.stays(pod):
         return []
     cluster = layout.cluster
@@ -58,8 +61,10 @@ def conflicts_of(layout: Layout, pod: Pod) -> list[_Conflict]:
 
 
 class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
+    """Evicts the fewest pods that end every breach of required pod anti-affinity."""
+
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
-        return False  # a conflict takes two, so `upset` finds them
+        return False  # a conflict takes two, so `conflicting_scopes` finds them
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         layout = Layout(cluster)
@@ -71,9 +76,10 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
         }
 
     def conflicting_scopes(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
-        return {owner_scope(candidate) for other, _ in conflicts_of(layout, pod) for candidate in (pod, other)}
+        return {owner_scope(side) for other, _ in conflicts_of(layout, pod) for side in (pod, other)}
 
     def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
+        """The scope's pods that the ConflictResolver chose."""
         own = {
             pod.uid: conflicts for pod in pods_in_scope(view.cluster, scope) if (conflicts := conflicts_of(layout, pod))
         }
@@ -85,7 +91,7 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
         reported = view.cached((AntiAffinity, min(graph)), lambda: resolver.resolve(graph))
         for uid, conflicts in own.items():
             pod = view.cluster.pods[uid]
-            # Every party's clock runs, so that a change of victim does not start settling anew.
+            # Both pods' timers run, so that a change of victim does not start settling anew.
             settles_at = view.settles_at(uid, view.policy.settings.settle)
             if uid in reported and self.applies(pod, view.cluster.nodes[pod.node]):
                 other, key = min(conflicts, key=lambda each: (each[0].uid in reported, each[0].path, each[1]))
@@ -93,6 +99,7 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
                 yield Violation(pod, Reason.ANTI_AFFINITY, detail, order=reported.index(uid), settles_at=settles_at)
 
     def _connected(self, layout: Layout, scope: Hashable) -> Graph:
+        """The graph of conflicts among all the owners that are linked to this one by conflicts."""
         graph: Graph = {}
         seen, frontier = {scope}, [scope]
         while frontier:

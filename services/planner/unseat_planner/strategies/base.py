@@ -1,4 +1,4 @@
-"""What a strategy is: it measures excess and names candidates. Choosing among them happens elsewhere."""
+"""The interface of a strategy, which finds violations and measures them. Solvers choose the pods to evict."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,27 +23,30 @@ class Precondition(Enum):
 
     NONE = auto()  # beyond nodeFit, if that is set
     FITS_ELSEWHERE = auto()  # another node takes it
-    LIKELY_FIXED = auto()  # it will probably not meet the same objection again
+    LIKELY_FIXED = auto()  # it will probably not have the same violation
     LOWERS_EXCESS = auto()  # almost surely it lowers this excess, and raises no other
 
 
 @dataclass(frozen=True, slots=True)
 class Violation:
+    """A pod that is at odds with a strategy, and why."""
+
     pod: Pod
     reason: Reason
     detail: str
     precondition: Precondition = Precondition.NONE
     cordon: bool = False
-    order: float = 0
-    settles_at: float | None = None  # by default, once the pod has been objected to for `settle`
+    order: float = 0  # among one strategy's violations, the lowest is evicted first
+    settles_at: float | None = None  # by default, once the violation has lasted for `settle`
 
 
 def owner_scope(pod: Pod) -> str:
-    """An owner's pods are judged together. A DaemonSet's have nothing to do with each other, and are many."""
+    """The UID of the pod's owner. A DaemonSet's pod is a scope by itself, since those are many and independent."""
     return pod.uid if pod.owner_kind == "DaemonSet" else pod.owner_uid
 
 
 def pods_in_scope(cluster: Cluster, scope: Hashable) -> list[Pod]:
+    """The pods whose `owner_scope` this is."""
     uid = cast(str, scope)
     if pods := list(cluster.owned_by[uid]):
         return pods if owner_scope(pods[0]) == uid else []
@@ -52,12 +55,16 @@ def pods_in_scope(cluster: Cluster, scope: Hashable) -> list[Pod]:
 
 
 class Strategy(Generic[A]):
-    # Any one of several pods would do, so victims are chosen one by one and the rest are left in peace. Such a
-    # strategy counts pods, so only a change in where they are can give it something to object to.
+    """One plugin of one profile. A scope's *excess* is how far it is from satisfying the strategy.
+
+    The defaults suit a strategy that judges each pod by itself, which only has to implement `violation`.
+    """
+
+    # It judges how many pods are in each place, so only a change in where they are can cause a violation.
     counts_pods: ClassVar[bool] = False
     # Moves are made for a predicted gain, so the evictor lets each land before the next.
     predictive: ClassVar[bool] = False
-    # More than the labels of a pod's node can make it object.
+    # It reads more of a pod's node than its labels, such as its taints.
     reads_node_state: ClassVar[bool] = False
     # It searches the nodes for a move. That is costly, and depends on what it moved lately.
     searches_nodes: ClassVar[bool] = False
@@ -75,15 +82,15 @@ class Strategy(Generic[A]):
         return (owner_scope(pod),)
 
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
-        """A quick test of whether the pod could be objected to. A scope with no suspect is not evaluated."""
+        """A quick test of whether the pod could be in violation. A scope without such a pod is not evaluated."""
         return True
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
-        """Those that may have an objection."""
+        """Every scope that may have a violation."""
         return {owner_scope(pod) for pod in cluster.pods.values() if self.may_violate(cluster, pod)}
 
     def conflicting_scopes(self, layout: Layout, pod: Pod) -> Iterable[Hashable]:
-        """The scopes that the pod upsets where it is now, whoever's they are."""
+        """The scopes, of any owner, in which the pod causes a violation by being where it is."""
         return ()
 
     def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
@@ -95,9 +102,11 @@ class Strategy(Generic[A]):
                 yield violation
 
     def applies(self, pod: Pod, node: Node) -> bool:
+        """Whether the policy's selectors and namespaces include the pod and its node."""
         return self.rule.covers(pod) and self.rule.nodes.matches(node.labels)
 
     def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
+        """What is wrong with this one pod, if anything."""
         raise NotImplementedError
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
@@ -112,12 +121,13 @@ class Strategy(Generic[A]):
         return -self.max_gain(view, layout, pod)
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
-        """Why the strategy's own moves may not land on the node, as the rest of a sentence about several nodes."""
+        """Why the strategy's own moves may not land on the node, as the end of "3 nodes ...". None if they may."""
         return None
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
-        """Whether a replacement that has been bound did any good."""
+        """Whether the replacement was bound where it does any good. If not, the move is futile."""
         return True
 
     def may_leave_pending(self, view: View, pod: Pod, forecast: Forecast) -> bool:
+        """Whether the pod may be evicted although no node would take its replacement."""
         return False

@@ -1,4 +1,4 @@
-"""Which parties leave, so that a set of anti-affinity conflicts ends."""
+"""Chooses which pods leave, so that a set of anti-affinity conflicts ends."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from unseat_planner.strategies.vertex_cover import Graph, cheapest_cover, compon
 from unseat_planner.view.preference import is_only_ready_pod, upstream_order
 from unseat_planner.view.view import View
 
-_MOST_FORECASTS = 100  # further parties are presumed to have somewhere to go, until their turn comes
+_MOST_FORECASTS = 100  # further pods are presumed to have somewhere to go, until they are chosen
 _COVERS_TRIED = 4
 
 
@@ -23,27 +23,31 @@ class _Candidate:
 
     pod: Pod
     rule: Rule
-    nodes: int | None  # how many other nodes would take it, up to a few; None if that is not asked
+    other_nodes: int | None  # how many other nodes would take it, up to a few; None if that is not asked
     excess_change: int  # in the excess of all strategies, at the likeliest landing
     has_budget: bool  # now, after the victims chosen so far
     budget_will_return: bool
 
 
 class ConflictResolver:
+    """Gives each evictable pod a cost, and finds the cheapest set of pods that includes one side of every conflict."""
+
     def __init__(self, view: View, strategies: Sequence[Strategy[Any]]) -> None:
         """`strategies` are anti-affinity's, one for each profile. They share one answer."""
         self._view, self._strategies = view, strategies
         self._forecasts = 0
 
     def resolve(self, graph: Graph) -> list[str]:
-        """The victims in the order in which they should go, and one party of each conflict that cannot be ended."""
+        """The UIDs of the victims in the order in which they should go, and of one pod of each conflict that cannot be
+        ended.
+        """
         reported: list[str] = []
         layout = self._view.layout_with_pending()
         for part in components(graph):
             pods = [self._view.cluster.pods[uid] for uid in sorted(part)]
-            candidates = {pod.uid: candidate for pod in pods if (candidate := self._party(layout, pod))}
+            candidates = {pod.uid: candidate for pod in pods if (candidate := self._candidate(layout, pod))}
             victims, layout = self._choose(layout, part, candidates)
-            # A party that every profile's arguments leave out is never reported, so prefer the other.
+            # A pod that every profile's arguments leave out is never reported, so prefer the other.
             report_cost = {pod.uid: 1 if self._is_reportable(pod) else len(part) for pod in pods}
             reported += [*victims, *sorted(cheapest_cover(_within(part, part.keys() - candidates.keys()), report_cost))]
         return reported
@@ -51,7 +55,8 @@ class ConflictResolver:
     def _is_reportable(self, pod: Pod) -> bool:
         return any(each.applies(pod, self._view.cluster.nodes[pod.node]) for each in self._strategies)
 
-    def _party(self, layout: Layout, pod: Pod) -> _Candidate | None:
+    def _candidate(self, layout: Layout, pod: Pod) -> _Candidate | None:
+        """What evicting the pod would involve, or None if no profile may evict it."""
         view, queued = self._view, self._view.layout_with_pending()
         view.depend_on_replicas(pod)
         rule = next((each.rule for each in self._strategies if not view.protection(each.rule, pod)), None)
@@ -76,23 +81,30 @@ class ConflictResolver:
         )
 
     def _choose(self, layout: Layout, graph: Graph, candidates: dict[str, _Candidate]) -> tuple[list[str], Layout]:
-        """Victims that each fit alone may not fit together. Then those left over are priced as having no node."""
+        """The victims for one connected graph, and the layout after their moves.
+
+        Victims that each fit alone may not fit together. Then it tries again, with those left over counted as having no
+        node.
+        """
         forced = {uid for uid in candidates if not graph[uid] <= candidates.keys()}
         choices, tries, adjusted = _within(graph, candidates.keys() - forced), [], candidates
         for _ in range(_COVERS_TRIED):
             cover = forced | cheapest_cover(choices, self._costs(adjusted))
-            victims = sorted(cover, key=lambda uid: (candidates[uid].nodes or 0, upstream_order(candidates[uid].pod)))
+            victims = sorted(
+                cover, key=lambda uid: (candidates[uid].other_nodes or 0, upstream_order(candidates[uid].pod))
+            )
             after, stranded = self._place(layout, [candidates[uid] for uid in victims])
             tries.append((len(stranded), victims, after))
-            if all(adjusted[uid].nodes == 0 for uid in stranded):
+            if all(adjusted[uid].other_nodes == 0 for uid in stranded):
                 break
-            adjusted = adjusted | {uid: replace(candidates[uid], nodes=0) for uid in stranded}
+            adjusted = adjusted | {uid: replace(candidates[uid], other_nodes=0) for uid in stranded}
         return min(tries, key=lambda each: each[0])[1:]
 
     def _place(self, layout: Layout, victims: list[_Candidate]) -> tuple[Layout, list[str]]:
+        """Books each victim's replacement. Returns the layout after that, and the victims that found no other node."""
         stranded = []
         for candidate in victims:
-            if candidate.nodes is None:
+            if candidate.other_nodes is None:
                 layout = layout.leave(candidate.pod)
                 continue
             forecast = self._view.forecast(layout, candidate.pod)
@@ -102,13 +114,13 @@ class ConflictResolver:
         return layout, stranded
 
     def _costs(self, candidates: dict[str, _Candidate]) -> dict[str, int]:
-        """Each concern outweighs all that follow it, summed over all pods."""
+        """Each candidate's cost. Each concern outweighs all that follow it, summed over all pods."""
         shifts = sorted({each.excess_change for each in candidates.values()})
         base = (len(candidates) + 1) ** 2
         costs = {}
         for place, each in enumerate(sorted(candidates.values(), key=lambda each: upstream_order(each.pod))):
             concerns = (
-                each.nodes == 0,
+                each.other_nodes == 0,
                 not each.budget_will_return,
                 1,
                 is_only_ready_pod(self._view, each.pod),
@@ -121,4 +133,5 @@ class ConflictResolver:
 
 
 def _within(graph: Graph, vertices: set[str]) -> Graph:
+    """The subgraph of these vertices."""
     return {vertex: graph[vertex] & vertices for vertex in vertices}

@@ -18,6 +18,8 @@ from unseat_planner.view.view import View
 
 
 class AdmittingNodes(Value, frozen=True):
+    """A NodeProperty: true for a healthy node that a pod's selector, affinity and tolerations allow."""
+
     rules: NodeRules
 
     def value(self, node: Node) -> bool | None:
@@ -33,6 +35,8 @@ def even_share(pods: int, open_nodes: int, closed: Collection[int]) -> int:
 
 
 class Duplicates(Strategy[RemoveDuplicates]):
+    """Spreads an owner's pods so that no node runs more than the even share of them."""
+
     counts_pods = True
     predictive = True
 
@@ -62,11 +66,13 @@ class Duplicates(Strategy[RemoveDuplicates]):
                 yield Violation(pod, Reason.DUPLICATE, detail, Precondition.LOWERS_EXCESS, order=-here)
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
-        """Judged against every node that admits the pod, full or not, so that no prediction is needed."""
+        """1 if the pod's node is above the even share. Full nodes count as open here, so that no forecast is needed."""
         counts = _per_node(layout, pod)
         if counts[pod.node] < 2 or not self._is_counted(pod):
             return 0
-        view.depend_on(dependencies.Replicas(pod.owner_uid))  # the share depends on siblings that are no suspects
+        view.depend_on(
+            dependencies.Replicas(pod.owner_uid)
+        )  # the share depends on siblings that are alone on their nodes too
         admitting = view.nodes_by(AdmittingNodes(pod.template.rules), per_node=True).values
 
         def share() -> int:
@@ -79,6 +85,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> int:
+        """Uses the even share over the nodes that can really take a replacement."""
         if not self._is_counted(pod) or node.name == pod.node:
             return 0
         counts = _per_node(layout, pod)
@@ -94,6 +101,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
         return (counts[node.name] >= share) - (counts[pod.node] > share)
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        """It did unless the new node now runs more of the owner's pods than the old one."""
         # Siblings that are leaving too have not made this landing any worse.
         left_behind = sum(
             other.pod.node == move.pod.node and other.cause == move.cause and other.opened > move.opened
@@ -108,7 +116,7 @@ def _share_a_node(pods: Collection[Pod]) -> bool:
 
 
 def _per_node(layout: Layout, pod: Pod) -> Counter[str]:
-    """Pods of one owner are of a kind if they run the same images."""
+    """Counts, for each node, the owner's pods that run the same images as this one."""
 
     def count() -> defaultdict[tuple[str, ...], Counter[str]]:
         kinds: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)

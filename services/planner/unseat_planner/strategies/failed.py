@@ -10,6 +10,8 @@ from unseat_planner.view.view import View
 
 
 class Failed(Strategy[RemoveFailedPods]):
+    """Evicts pods in the Failed phase."""
+
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return pod.phase == "Failed"
 

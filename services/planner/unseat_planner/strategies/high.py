@@ -17,6 +17,8 @@ from unseat_planner.view.view import View
 
 
 class High(UtilizationStrategy[HighNodeUtilization]):
+    """Empties underused nodes, so that an autoscaler can remove them."""
+
     empties_nodes = True
 
     def new_usage(self, cluster: Cluster) -> NodeUsage:
@@ -24,7 +26,7 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         return NodeUsage(cluster, self.meter, self.rule.nodes, thresholds, thresholds, deviation=False)
 
     def _has_to_go(self, pod: Pod) -> bool:
-        """A node that has only its own DaemonSet and static pods is empty."""
+        """Whether the pod must leave for its node to count as empty. DaemonSet and static pods need not."""
         if pod.owner_kind in ("DaemonSet", "Node") or pod.mirrored:
             return False
         requested = (name for name, _ in pod.template.demand.requests)
@@ -34,6 +36,7 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         return layout.remember((self, node), lambda: list(filter(self._has_to_go, layout.staying_on(node))))
 
     def source_nodes(self, view: View) -> list[str]:
+        """The underused nodes that still have pods to move, the emptiest first."""
         layout = view.layout
         under = [
             name
@@ -90,6 +93,7 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         return (change > 0) - (change < 0)
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        """It did unless the replacement is back on its node, or alone on an underused one."""
         layout, node = view.layout, replacement.node
         return node != move.pod.node and (
             len(self._pods_to_move(layout, node)) > 1 or not self.is_under(view, layout, node)

@@ -10,6 +10,8 @@ from unseat_planner.view.view import View
 
 
 class Lifetime(Strategy[PodLifeTime]):
+    """Evicts pods that match all of the configured age, states, exit codes and conditions."""
+
     def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         args, facts = self.args, []
         if not args.owner_kinds.allows(*pod.owner_kinds):
@@ -37,6 +39,7 @@ class Lifetime(Strategy[PodLifeTime]):
 
 
 def _meets(view: View, condition: Condition, wanted: ConditionFilter) -> bool:
+    """Whether a pod's condition matches the filter, and has done for long enough."""
     if not (
         wanted.type in ("", condition.type)
         and wanted.status in ("", condition.status)

@@ -21,12 +21,15 @@ _REASON = Reason.OVERLOADED
 
 
 class Low(UtilizationStrategy[LowNodeUtilization]):
+    """Moves pods from nodes that are over a target to underused ones."""
+
     def new_usage(self, cluster: Cluster) -> NodeUsage:
         args = self.args
         low, high = self.ordered(args.thresholds), self.ordered(args.target_thresholds)
         return NodeUsage(cluster, self.meter, self.rule.nodes, low, high, args.use_deviation_thresholds)
 
     def source_nodes(self, view: View) -> list[str]:
+        """The overloaded nodes, the worst first. None while samples are missing or too few nodes are underused."""
         usage = self.usage(view)
         if not usage.over or self._node_without_sample(view) is not None or not self._has_destinations(view):
             return []
@@ -34,10 +37,12 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         return [name for overshoot, name in sorted(ranked) if overshoot < 0]
 
     def _overshoot(self, view: View, node: str) -> float:
+        """The percentage points by which the node is over its targets, summed."""
         percents = self.percents(view, view.layout, node) or ()
         return sum(max(0, each - bound) for each, bound in zip(percents, self.usage(view).high, strict=True))
 
     def _has_destinations(self, view: View) -> bool:
+        """Whether more than `numberOfNodes` nodes may take pods."""
         found, wanted = 0, max(0, self.args.number_of_nodes)
         for names in (self.usage(view).under, self._recent_targets(view) - self.usage(view).under):
             for name in names:
@@ -47,7 +52,10 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         return False
 
     def _recent_targets(self, view: View) -> set[str]:
-        """Upstream fills a receiver in one go. Paced moves would stop as soon as it is no longer under."""
+        """The nodes that our recent moves went to. They take pods up to the target, as in upstream's single pass.
+
+        Otherwise paced moves would stop as soon as such a node is no longer underused.
+        """
 
         def find() -> set[str]:
             return {
@@ -100,7 +108,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
     def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         percents, high = self.percents(view, layout, node), self.usage(view).high
-        if not percents or not (over := [place for place, each in enumerate(percents) if each > high[place]]):
+        if not percents or not (over := [index for index, each in enumerate(percents) if each > high[index]]):
             return []
         detail = f"node {node} uses {self.describe(percents, high, over, 'above the target of')}"
         violations = []
@@ -108,7 +116,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
             size = self.meter.pod(view.cluster, pod) if layout.stays(pod) and needs_a_node(pod) else None
             parts = self.meter.percents(view.cluster.nodes[node], size) if size else None
             # Among equals the one that relieves the most goes first, so that fewer have to.
-            if parts and (relief := sum(min(parts[place], percents[place] - high[place]) for place in over)):
+            if parts and (relief := sum(min(parts[index], percents[index] - high[index]) for index in over)):
                 violations.append(Violation(pod, _REASON, detail, Precondition.LOWERS_EXCESS, order=-round(relief, 6)))
         return violations
 
@@ -122,6 +130,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         return None
 
     def _excess(self, view: View, layout: Layout, name: str, more: Amounts | None = None, sign: int = 1) -> list[float]:
+        """How far the node is over its target for each resource, with `more` added, or taken away if `sign` is -1."""
         used = self.used(view, layout, name)
         if used is None:
             return [0] * len(self.meter.resources)

@@ -14,6 +14,8 @@ from unseat_planner.view.view import View
 
 
 class MakeRoom(Strategy[MakeRoomForPendingPods]):
+    """Moves running pods so that an unschedulable pod fits."""
+
     predictive = True
     searches_nodes = True
 
@@ -24,7 +26,10 @@ class MakeRoom(Strategy[MakeRoomForPendingPods]):
         return {owner_scope(pod) for pod in cluster.on_node[""] if pod.unschedulable}
 
     def pending(self, view: View, scope: Hashable) -> list[Pod]:
-        """Oldest first. A replacement that we caused gets no room made, or one eviction would lead to the next."""
+        """The scope's unschedulable pods, oldest first.
+
+        Our own replacements are left out, or evictions would cascade.
+        """
         ours = {move.replacement for move in view.moves.values()}
         pods = (
             pod for pod in pods_in_scope(view.cluster, scope) if pod.unschedulable and not (pod.gated or pod.nominated)

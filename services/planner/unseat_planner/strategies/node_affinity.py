@@ -16,6 +16,8 @@ from unseat_planner.view.view import View
 
 
 class Preferences(Value, frozen=True):
+    """A NodeProperty: the weight of a pod's preferred terms that a node meets, if the pod may run there."""
+
     rules: NodeRules
     terms: tuple[NodeTerm, ...]
 
@@ -24,6 +26,8 @@ class Preferences(Value, frozen=True):
 
 
 class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
+    """Moves pods off nodes that break their required node affinity, or to nodes that they prefer."""
+
     predictive = True
 
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
@@ -60,6 +64,7 @@ class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
         return source is None or self._match(replacement, landed) > self._match(move.pod, source)
 
     def _match(self, pod: Pod, node: Node) -> tuple[bool, int]:
+        """Whether the node meets the pod's requirements, and the weight of the preferences that it meets."""
         types, template = self.args.node_affinity_type, pod.template
         return (
             REQUIRED_AFFINITY not in types or template.rules.selects(node),

@@ -11,6 +11,8 @@ _PRECISION = 10**9  # percentages are summed as whole numbers, so that the mean 
 
 
 class NodeUsage:
+    """Each node's usage, and the sets of nodes that are `under` the low thresholds and `over` a high one."""
+
     def __init__(
         self, cluster: Cluster, meter: Meter, nodes: Selector, low: Percents, high: Percents, deviation: bool
     ) -> None:
@@ -27,12 +29,13 @@ class NodeUsage:
         self.over: set[str] = set()
         self.sampled_at: dict[str, float] = {}  # 0 for a node without a sample
         self._percents: dict[str, Percents] = {}
-        self._averaged: dict[str, tuple[int, ...]] = {}  # the places of the resources that a node has
+        self._averaged: dict[str, tuple[int, ...]] = {}  # the indexes of the resources that a node has
         self._sorted: list[list[tuple[float, str]]] = [[] for _ in self.meter.resources]
         self._sums, self._counts = [0] * len(self.low), [0] * len(self.low)
         self._tick = -1
 
     def refresh(self) -> None:
+        """Measures the nodes that changed since the last call."""
         changes = self.cluster.node_indexes.changes
         if self._tick == changes.tick:
             return
@@ -71,21 +74,22 @@ class NodeUsage:
         if (used := meter.node(self.cluster, name)) is not None:
             self.used[name], self._percents[name] = used, meter.percents(node, used)
             if self._deviation:
-                self._averaged[name] = tuple(place for place, total in enumerate(meter.capacity(node)) if total)
+                self._averaged[name] = tuple(index for index, total in enumerate(meter.capacity(node)) if total)
                 self._update_mean(name, 1)
 
     def _update_mean(self, name: str, sign: int) -> None:
+        """Adds the node to the mean and the sorted percentages, or with a negative sign takes it out."""
         if name not in self._averaged:
             return
-        for place, percent in enumerate(self._percents[name]):
-            ranked = self._sorted[place]
+        for index, percent in enumerate(self._percents[name]):
+            ranked = self._sorted[index]
             if sign > 0:
                 insort(ranked, (percent, name))
             else:
                 del ranked[bisect_left(ranked, (percent, name))]
-            if place in self._averaged[name]:
-                self._sums[place] += sign * round(percent * _PRECISION)
-                self._counts[place] += sign
+            if index in self._averaged[name]:
+                self._sums[index] += sign * round(percent * _PRECISION)
+                self._counts[index] += sign
 
     def _follow_mean(self) -> list[str]:
         """Moves the thresholds, and returns the nodes that one of them has passed."""

@@ -10,6 +10,8 @@ from unseat_planner.view.view import View
 
 
 class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
+    """Evicts pods whose containers have restarted too often in total."""
+
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return bool(pod.containers)
 

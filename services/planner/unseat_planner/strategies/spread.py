@@ -25,6 +25,8 @@ from unseat_planner.view.view import View
 
 
 class SpreadGroup(Value, frozen=True):
+    """A scope: the pods that one selector matches in one namespace."""
+
     namespace: str
     selector: Selector | None
 
@@ -33,7 +35,10 @@ class SpreadGroup(Value, frozen=True):
 
 
 def fewest_moves(sizes: Mapping[int, int], max_skew: int, floor_is_zero: bool) -> int:
-    """`sizes` tells how many domains hold each number of pods."""
+    """How many pods must move to bring all domains within `max_skew`.
+
+    `sizes` tells how many domains hold each number of pods. `floor_is_zero` is for fewer domains than `minDomains`.
+    """
     domains, pods = sum(sizes.values()), sum(size * times for size, times in sizes.items())
 
     def moves(floor: int) -> int:
@@ -48,7 +53,7 @@ def fewest_moves(sizes: Mapping[int, int], max_skew: int, floor_is_zero: bool) -
 
 @dataclass(frozen=True)
 class Skew:
-    """One constraint's pods over its domains."""
+    """How the pods that one constraint counts lie over its domains."""
 
     rule: SpreadRule
     domain_of: Mapping[str, str]
@@ -68,7 +73,7 @@ class Skew:
         return fewest_moves(sizes, rule.max_skew, sizes.total() < rule.min_domains)
 
     def change_by_size(self, source: int | None, target: int | None) -> int:
-        """If a pod leaves a domain of one size and joins another of the other. None is no domain."""
+        """The change in excess if a pod leaves a domain with `source` pods for one with `target`. None is no domain."""
         sizes = self.sizes.copy()
         for size, step in ((source, -1), (target, 1)):
             if size is not None:
@@ -77,6 +82,7 @@ class Skew:
         return self._excess(self.rule, sizes) - self.excess
 
     def excess_change(self, source: str | None, target: str | None) -> int:
+        """The change in excess if a pod moves between these domains."""
         if source == target:
             return 0
         change = self.change_by_size(*(None if domain is None else self.counts[domain] for domain in (source, target)))
@@ -84,10 +90,11 @@ class Skew:
 
     @property
     def emptiest(self) -> int:
-        """With fewer domains than minDomains, the scheduler takes the missing ones for empty."""
+        """The fewest pods in any domain. With fewer domains than `minDomains`, the scheduler takes that to be 0."""
         return 0 if self.sizes.total() < self.rule.min_domains else min(self.sizes)
 
     def is_crowded(self, node: str) -> bool:
+        """Whether moving a pod from the node's domain to the emptiest one would lower the excess."""
         domain = self.domain_of.get(node)
         if not self.excess or domain is None or self.counts[domain] == self.emptiest:
             return False
@@ -97,10 +104,13 @@ class Skew:
 
 
 class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
+    """Moves pods out of topology domains that hold more than `maxSkew` allows."""
+
     counts_pods = True
     predictive = True
 
     def _enabled(self, rule: SpreadRule) -> bool:
+        """Whether the policy acts on the constraint."""
         kind = "DoNotSchedule" if rule.hard else "ScheduleAnyway"
         counts_any = bool(rule.selector and rule.selector.requirements)
         return (
@@ -110,6 +120,8 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         )
 
     def _rules_counting(self, layout: Layout, *pods: Pod) -> list[SpreadRule]:
+        """The enabled constraints that count any of these pods, whichever pods declare them."""
+
         def find() -> list[SpreadRule]:
             rules = layout.cluster.spread_rules_in(pods[0].namespace)
             return [rule for rule in rules if any(map(rule.counts, pods)) and self._enabled(rule)]
@@ -177,7 +189,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         )
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
-        """It did if taking it back would make some constraint worse."""
+        """It did if moving the pod back would make some constraint worse."""
         skews = [self._skew(view, view.layout, rule) for rule in self._rules_counting(view.layout, replacement)]
         if replacement.node == move.pod.node:
             return False
@@ -187,7 +199,10 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         )
 
     def may_leave_pending(self, view: View, pod: Pod, forecast: Forecast) -> bool:
-        """So that an autoscaler adds a node: one pod of the group at a time, and none that its volume holds back."""
+        """Allowed by `topologyBalanceNodeFit: false`, so that an autoscaler adds a node.
+
+        Only one pod of a group is left Pending at a time, and none that a volume ties to its place.
+        """
         if self.args.topology_balance_node_fit or self.rule.evictor.node_fit or pod.template.resource_claims:
             return False
         if forecast.sites or forecast.refusals.keys() & {OUTSIDE_VOLUME, UNBOUND_VOLUME}:

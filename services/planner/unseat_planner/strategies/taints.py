@@ -30,9 +30,12 @@ def _any_hard(taints: list[Taint]) -> bool:
 
 
 class Taints(Strategy[RemovePodsViolatingNodeTaints]):
+    """Evicts pods that do not tolerate a taint of their node."""
+
     reads_node_state = True
 
     def violated(self, pod: Pod, node: Node) -> list[Taint]:
+        """The node's taints that the policy acts on and the pod does not tolerate."""
         if not node.taints or pod.finished:
             return []
         args = self.args
@@ -70,6 +73,7 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         return Violation(pod, reason, detail, precondition, settles_at=settles_at)
 
     def _settles_at(self, view: View, pod: Pod, node: Node, taint: Taint) -> float:
+        """When the taint has lasted long enough. One that usually clears by itself is given longer."""
         # The cordon's taint outlasts an uncordon by a moment, in which no pod may go.
         lingering = taint.key == CORDON and not node.cordoned
         settings = view.policy.settings

@@ -21,9 +21,11 @@ U = TypeVar("U", bound=Utilization)
 
 
 class UtilizationStrategy(Strategy[U]):
+    """A strategy that compares each node's usage with thresholds."""
+
     predictive = True
     searches_nodes = True
-    # A node's objections help only if all of them are met.
+    # Moving a node's pods helps only if all of them go.
     empties_nodes: ClassVar[bool] = False
 
     def __init__(self, rule: Rule, all_strategies: Sequence[Strategy[Any]]) -> None:
@@ -32,7 +34,7 @@ class UtilizationStrategy(Strategy[U]):
         self._usage: NodeUsage | None = None
 
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
-        return ()  # it is woken by changes in room, together
+        return ()  # its one scope depends on POD_PLACEMENT instead
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {ALL_NODES}
@@ -42,19 +44,23 @@ class UtilizationStrategy(Strategy[U]):
         raise NotImplementedError
 
     def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
+        """The node's pods whose leaving would lower the excess."""
         raise NotImplementedError
 
     def missing_samples(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
-        """Why nodes cannot be judged now."""
+        """A pod and a reason to report for each case in which usage samples are missing or out of date."""
         return iter(())
 
     def new_usage(self, cluster: Cluster) -> NodeUsage:
+        """A NodeUsage with this strategy's thresholds."""
         raise NotImplementedError
 
     def ordered(self, percents: dict[str, float]) -> Percents:
+        """The policy's percentages, in the order of the meter's resources."""
         return tuple(percents[name] for name in self.meter.resources)
 
     def usage(self, view: View) -> NodeUsage:
+        """The nodes' current usage, without any move."""
         view.depend_on(dependencies.POD_PLACEMENT)
         self._usage = self._usage or self.new_usage(view.cluster)
         self._usage.refresh()
@@ -75,7 +81,7 @@ class UtilizationStrategy(Strategy[U]):
         return layout.remember(("moved", self.meter), tally)
 
     def used(self, view: View, layout: Layout, node: str) -> Amounts | None:
-        """None for a node that is not judged."""
+        """The node's usage after the layout's moves. None if it is not ready, not selected or not sampled."""
         used, change = self.usage(view).used.get(node), self.planned_changes(layout).get(node)
         return add(used, [change]) if used and change else used
 
@@ -87,8 +93,9 @@ class UtilizationStrategy(Strategy[U]):
         percents = self.percents(view, layout, node)
         return percents is not None and self.usage(view).is_under(percents)
 
-    def describe(self, percents: Percents, bounds: Percents, places: Iterable[int], relation: str) -> str:
+    def describe(self, percents: Percents, bounds: Percents, indexes: Iterable[int], relation: str) -> str:
+        """Words such as "80% of its cpu, above the target of 50%", for the resources at these indexes."""
         return " and ".join(
-            f"{percents[place]:.3g}% of its {self.meter.resources[place]}, {relation} {bounds[place]:.3g}%"
-            for place in places
+            f"{percents[index]:.3g}% of its {self.meter.resources[index]}, {relation} {bounds[index]:.3g}%"
+            for index in indexes
         )

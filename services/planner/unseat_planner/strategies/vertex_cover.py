@@ -7,6 +7,7 @@ _SEARCH_STEPS = 20_000
 
 
 def components(graph: Graph) -> Iterator[Graph]:
+    """The graph's connected components."""
     seen: set[str] = set()
     for start in sorted(graph):
         if start not in seen:
@@ -20,7 +21,7 @@ def components(graph: Graph) -> Iterator[Graph]:
 
 
 def cheapest_cover(graph: Graph, cost: Mapping[str, int]) -> set[str]:
-    """Exact, unless the search runs out of steps. Even then, no vertex of the answer can be spared."""
+    """The vertex cover of least total cost. If the search runs out of steps, a cover without a needless vertex."""
     # What stays is a set with no edge inside, so search for the dearest such set, the most promising vertex first.
     order = sorted(graph, key=lambda vertex: (-cost[vertex] // (len(graph[vertex]) + 1), vertex))
     best: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """What an evaluation may depend on, beyond the pods of its own scope.
 
-An evaluation notes the dependencies that it reads, and a change wakes the scopes that noted a topic it touches.
+An evaluation records the dependencies that it reads. A change invalidates the scopes that read one that it touches.
 """
 
 from collections.abc import Hashable
@@ -21,34 +21,40 @@ class Replicas(Value, frozen=True):
 
 
 class NodeObject(Value, frozen=True):
+    """One Node object."""
+
     node: str
 
 
 class Budgets(Value, frozen=True):
+    """The PodDisruptionBudgets of a namespace."""
+
     namespace: str
 
 
 class NamespaceObjects(Value, frozen=True):
-    """A namespace's labels and claims."""
+    """A Namespace object, and its PersistentVolumeClaims."""
 
     namespace: str
 
 
 class NodeProperty(Protocol):
+    """A value computed from a node, such as its zone. None leaves the node out."""
+
     def value(self, node: Node) -> Hashable | None: ...
 
     def __hash__(self) -> int: ...
 
 
 class NodeValues(NamedTuple):
-    """With `each`, the aspect's value for every node. Without, only which values there are."""
+    """A property's value on every node if `per_node`, and otherwise only the set of values that occur."""
 
     node_property: NodeProperty
     per_node: bool
 
 
 class SelectedNodes(Value, frozen=True):
-    """Everything about the nodes that a pod's selector and required affinity allow."""
+    """A NodeProperty: all that scheduling reads of a node, if a pod's selector and required affinity allow it."""
 
     rules: NodeRules
 

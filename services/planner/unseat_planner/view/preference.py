@@ -1,4 +1,4 @@
-"""Which of two pods had better go, other things being equal."""
+"""Which of two pods should be evicted first, other things being equal."""
 
 from unseat.model import Pod
 from unseat.wellknown import PREFER_NO_EVICTION
@@ -8,7 +8,7 @@ _QOS = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
 
 
 def importance(pod: Pod) -> tuple[float, int, bool, bool]:
-    """Upstream's order, and then a pod that is not ready, whose leaving costs nothing."""
+    """Sorts the least important pod first: by priority, QoS class, `prefer-no-eviction`, then readiness."""
     priority = pod.template.priority
     return (
         float("-inf") if priority is None else priority,
@@ -19,8 +19,10 @@ def importance(pod: Pod) -> tuple[float, int, bool, bool]:
 
 
 def upstream_order(pod: Pod) -> tuple[object, ...]:
+    """`importance`, with ties broken by name."""
     return (*importance(pod), pod.path, pod.uid)
 
 
 def is_only_ready_pod(view: View, pod: Pod) -> bool:
+    """Whether evicting the pod would leave its workload with no ready pod."""
     return pod.ready and view.health(pod).ready == 1

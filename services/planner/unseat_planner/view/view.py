@@ -1,4 +1,4 @@
-"""What strategies see of the cluster at one moment. Every read through it leaves a trace of what to wake them for."""
+"""What strategies and solvers see of the cluster at one moment."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -32,13 +32,21 @@ _MOST_WAITING_PODS = 50
 
 @dataclass(slots=True)
 class EvaluationRecord:
+    """What one evaluation of a scope read, and when time alone may change its result."""
+
     dependencies: set[Hashable] = field(default_factory=set)
     deadline: float = math.inf
-    first_seen: dict[Hashable, float] = field(default_factory=dict)  # since when each violation has lasted
+    first_seen: dict[Hashable, float] = field(default_factory=dict)  # when each violation began
+    cursor: int = 0  # where its search of nodes stopped
     blocked: bool = False  # it has intents, and expects the evictor to serve none of them yet
 
 
 class View:
+    """The cluster, the open moves and the time, for one reconcile.
+
+    Its methods add what they read to `record`, so that the scope is evaluated again when that changes.
+    """
+
     def __init__(
         self,
         policy: Policy,
@@ -51,30 +59,37 @@ class View:
         """`recent` are moves that have ended, each with the time."""
         self._recent = recent
         self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
-        self.explain = explain  # a person asks: settling is over, and every landing is predicted
+        self.explain = explain  # see Engine
         self.record = EvaluationRecord()
-        self.forecasts = 0  # the measure of work done
+        self.forecasts = 0  # how many were made, which is the measure of work
         self._first_seen: Mapping[Hashable, float] = {}
+        self.previous_cursor = 0  # where the scope's previous evaluation stopped its search of nodes
         self._cache: dict[Hashable, tuple[Any, EvaluationRecord]] = {}
 
     @cached_property
     def layout(self) -> Layout:
+        """The cluster as it will be once the open moves are done."""
         return Layout.with_moves(self.cluster, self.moves.values())
 
-    def begin(self, first_seen: Mapping[Hashable, float]) -> EvaluationRecord:
-        self.record, self._first_seen = EvaluationRecord(), first_seen
+    def begin(self, first_seen: Mapping[Hashable, float], cursor: int) -> EvaluationRecord:
+        """Starts the record of a scope's evaluation. `first_seen` comes from its previous one."""
+        self.record, self._first_seen, self.previous_cursor = EvaluationRecord(), first_seen, cursor
         return self.record
 
     def depend_on(self, *read: Hashable) -> None:
         self.record.dependencies.update(read)
 
     def has_reached(self, moment: float) -> bool:
+        """Whether that time has come. If not, the scope is evaluated again then."""
         if self.now < moment:
             self.record.deadline = min(self.record.deadline, moment)
         return self.now >= moment
 
     def settles_at(self, violation: Hashable, settle: float) -> float:
-        """A clock runs for as long as each evaluation asks for it."""
+        """When the violation will have lasted `settle` seconds.
+
+        Its timer resets if an evaluation does not ask for it.
+        """
         since = self.record.first_seen[violation] = self._first_seen.get(violation, self.now)
         return -math.inf if self.explain else since + settle
 
@@ -82,12 +97,8 @@ class View:
         """When balancing may start. Ask only while a move is possible, so that a new node is not filled at once."""
         return self.settles_at("improvable", self.policy.settings.balance_settle)
 
-    def carry(self, key: Hashable) -> float:
-        """A number that lasts like a clock, and is 0 at first."""
-        return self.record.first_seen.setdefault(key, self._first_seen.get(key, 0))
-
     def moves_of(self, cause: Cause) -> list[tuple[Move, float]]:
-        """Its open and recent moves, each with when it ended."""
+        """The cause's open and recent moves, each with when it ended, which is infinity for an open one."""
         self.depend_on(dependencies.POD_PLACEMENT)
         recent = [
             each for each in self._recent if each[0].cause == cause and not self.has_reached(each[1] + RECENT_SECONDS)
@@ -95,7 +106,7 @@ class View:
         return recent + [(move, math.inf) for move in self.moves.values() if move.cause == cause and move.displaces]
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Computes once for all the scopes of this moment, and leaves the trace with each."""
+        """Computes a value once for all the scopes of this reconcile. Each of them depends on what that read."""
         if key not in self._cache:
             outer, self.record = self.record, EvaluationRecord()
             self._cache[key] = compute(), self.record
@@ -107,6 +118,7 @@ class View:
         return result
 
     def nodes_by(self, node_property: dependencies.NodeProperty, per_node: bool) -> NodeIndex:
+        """The nodes, grouped by a property. See NodeValues for `per_node`."""
         self.depend_on(dependencies.NodeValues(node_property, per_node))
         return self.cluster.node_indexes.get(node_property, node_property.value)
 
@@ -114,11 +126,12 @@ class View:
         self.depend_on(dependencies.Replicas(pod.owner_uid), dependencies.Replicas(workload_of(self.cluster, pod).uid))
 
     def health(self, pod: Pod) -> Health:
+        """The replica counts of the pod's workload, without the pods that are being moved."""
         self.depend_on_replicas(pod)
         return self.layout.remember(("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving))
 
     def at_max_unavailable(self, pod: Pod) -> bool:
-        """Whether its workload has as many replicas unavailable as it may."""
+        """Whether evicting the pod would exceed `maxUnavailablePerWorkload`."""
         state = self.health(pod)
         return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
 
@@ -127,6 +140,7 @@ class View:
         return not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
 
     def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
+        """Why the rule may never evict the pod as it is now, or None."""
         self.depend_on(dependencies.PROTECTIONS, dependencies.NodeObject(pod.node))
         if rule.namespace_labels.requirements or (pod.claims and "PodsWithPVC" in rule.protections):
             self.depend_on(dependencies.NamespaceObjects(pod.namespace))
@@ -143,7 +157,7 @@ class View:
         return refusal
 
     def _replicas(self, owner: str) -> int:
-        """A move's dip is the evictor's to wait out. It does not make the workload too small."""
+        """Counts the owner's pods for `minReplicas`, including replacements still to be created for our moves."""
         leaving = self.layout.leaving
         coming = sum(
             move.pod.owner_uid == owner and move.needs_room and not move.replacement for move in self.moves.values()
@@ -151,13 +165,16 @@ class View:
         return coming + sum(pod.active and pod.uid not in leaving for pod in self.cluster.owned_by[owner])
 
     def has_budget(self, pod: Pod, layout: Layout) -> bool:
-        """After the open moves, and the further ones in `layout`."""
+        """Whether the pod's PodDisruptionBudget allows its eviction, after the open moves and the further ones in
+        `layout`.
+        """
         self.depend_on(dependencies.Budgets(pod.namespace))
         if self.cluster.budgets_of(pod):
             self.depend_on(dependencies.POD_PLACEMENT)
         return not budget_refusal(self.cluster, pod, layout.leaving, layout.leaving - self.layout.leaving)
 
     def forecast(self, layout: Layout, pod: Pod) -> Forecast:
+        """Where the scheduler would put the pod's replacement."""
         self.depend_on(
             dependencies.POD_PLACEMENT, dependencies.NodeValues(dependencies.SelectedNodes(pod.template.rules), True)
         )
@@ -185,7 +202,7 @@ class View:
         return list(islice((name for name in names if selector.matches(self.cluster.nodes[name].labels)), NODES_NAMED))
 
     def layout_with_pending(self) -> Layout:
-        """The layout once the pods that are ahead of any new replacement have been placed."""
+        """`layout` with room booked for unscheduled pods, which the scheduler places before any new replacement."""
         self.depend_on(dependencies.POD_PLACEMENT)
         return self._layout_with_pending
 
