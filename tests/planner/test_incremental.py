@@ -96,12 +96,24 @@ def change_move(world, engine, random):
     if engine.moves and random.random() < 0.5:
         uid = random.choice(sorted(engine.moves))
         landed = replace(engine.moves[uid], landed="a0")
-        engine.set_move(uid, random.choice((None, None, landed, replace(engine.moves[uid], state="retry"))))
+        engine.set_move(
+            uid,
+            random.choice((None, None, landed, replace(engine.moves[uid], state=random.choice(("retry", "denied"))))),
+        )
     else:
         pod = random.choice(list(world.cluster.pods.values()))
         cause = random.choice([*sorted(engine.plans), Cause("", "", "")])
         target = random.choice([None, *world.cluster.nodes])
         engine.set_move(pod.uid, Move(pod, "", cause, "", "", world.now, "evicted", target))
+
+
+def change_refusal(world, engine, random):
+    wanted = sorted(each.uid for plan in engine.plans.values() for each in plan.findings if each.verdict == "evict")
+    uid = random.choice(wanted or sorted(world.cluster.pods))
+    if engine.refused and random.random() < 0.2:
+        engine.set_refused(random.choice(sorted(engine.refused)), None)
+    else:
+        engine.set_refused(uid, world.now + random.choice((12, 50, 300)))
 
 
 def change_other(world, engine, random):
@@ -130,6 +142,9 @@ def grow(world, engine, random):
     return world.deploy(f"{app}{random.randint(0, 999)}", homes, kind, namespace, workload=app, **pod_spec(random, app))
 
 
+CHANGES = (change_pod, change_pod, change_node, change_node, change_move, change_refusal, change_other, grow)
+
+
 def check_history(seed, steps=40):
     world = random_world(seed)
     random = world.random
@@ -145,9 +160,7 @@ def check_history(seed, steps=40):
     world.listeners.append(engine.observe)
     for step in range(steps):
         for _ in range(random.choice((0, 1, 1, 1, 3))):
-            random.choice((change_pod, change_pod, change_node, change_node, change_move, change_other, grow))(
-                world, engine, random
-            )
+            random.choice(CHANGES)(world, engine, random)
         world.now += 20 if seed % 2 else 5  # past the pause after a search
         published |= {plan.cause: plan for plan in engine.finish(world.now)}
         objects = list(world.cluster.objects())

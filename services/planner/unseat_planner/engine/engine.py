@@ -70,6 +70,7 @@ class Engine:
         self.shard = Shard()
         self.policy, self.cluster, self.explain = policy, cluster, explain
         self.moves = {move.pod.uid: move for move in moves}
+        self.refused: dict[str, float] = {}  # by UID, until when each pod is passed over; see `set_refused`
         self.plans: dict[Cause, Plan] = {}
         self.futile: set[str] = set()  # the UIDs of pods whose open move turned out not to help
         self.evaluated: list[Cause] = []  # in the latest reconcile
@@ -115,13 +116,14 @@ class Engine:
         return bool(self._unevaluated)
 
     def inherit_state(self, earlier: "Engine") -> None:
-        """Takes over settling times and recent moves from an earlier engine, so that a reconnect resets neither."""
+        """Takes over an earlier engine's settling times, recent moves and refusals, which must outlast a reconnect."""
         strategies = dict(zip(earlier._strategies, self._strategies, strict=True))
         for (strategy, scope), state in earlier._states.items():
             if state.first_seen or state.cursor:
                 self._states[strategies[strategy], scope] = _ScopeState(frozenset(), state.first_seen, state.cursor)
                 self._queue.add_last([(strategies[strategy], scope)])
         self._recent, self.triggers = dict(earlier._recent), copy(earlier.triggers)
+        self.refused = dict(earlier.refused)
 
     def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
         """Invalidates the scopes that a change affects. The cluster must already have the change."""
@@ -144,6 +146,16 @@ class Engine:
         self._invalidator.trigger = Trigger("move", 0)
         for each in filter(None, (old, move)):
             self._invalidator.move_changed(each)
+
+    def set_refused(self, uid: str, until: float | None) -> None:
+        """The pod's eviction was refused or denied, so other pods go first until then. None forgets the refusal."""
+        old = self.refused.pop(uid, None)
+        if until is not None:
+            self.refused[uid] = until
+        if old != until and (pod := self.cluster.pods.get(uid)):
+            self._moves_changed = True
+            self._invalidator.trigger = Trigger("move", 0)
+            self._invalidator.pod_changed(pod, moved=True)
 
     @property
     def has_intents(self) -> bool:
@@ -195,7 +207,9 @@ class Engine:
         stamped = ((move, now if ended is None else ended) for move, ended in self._recent.values())
         recent = [(move, ended) for move, ended in stamped if now < ended + RECENT_SECONDS]
         self._recent = {move.pod.uid: (move, ended) for move, ended in recent}
-        view = View(self.policy, self.cluster, self.moves, now, self.explain, recent)
+        # A lapsed refusal is kept while its pod exists, since that pod is the first to try in an atomic group.
+        self.refused = {uid: until for uid, until in self.refused.items() if now < until or uid in self.cluster.pods}
+        view = View(self.policy, self.cluster, self.moves, self.refused, now, self.explain, recent)
         self._find_futile_moves(view)
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self._strategies:

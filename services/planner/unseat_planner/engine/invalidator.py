@@ -102,14 +102,14 @@ class Invalidator:
         """Invalidates for any object that was added, changed or removed. The cluster already has the change."""
         item = new or old
         if isinstance(old, Pod) and isinstance(new, Pod) and not self._affects_others(old, new):
-            self._pod_changed(new, False)
+            self.pod_changed(new, False)
         elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
             if old and new and old.owner == new.owner:  # its old place matters only to strategies that count pods
                 self._invalidate_scopes(old, self._counting_strategies)
             elif old:
-                self._pod_changed(old, True)
+                self.pod_changed(old, True)
             if new:
-                self._pod_changed(new, True)
+                self.pod_changed(new, True)
         elif isinstance(old, Node | None) and isinstance(new, Node | None):
             self._node_changed(old, new)
         elif isinstance(item, Owner):
@@ -145,12 +145,12 @@ class Invalidator:
             self._cluster.pods.get(move.pod.uid),
         ):
             if pod:
-                self._pod_changed(pod, True)
+                self.pod_changed(pod, True)
         # No room is made for a replacement while its move is open.
         if (waiting := self._cluster.pods.get(move.replacement)) and waiting.unschedulable:
-            self._pod_changed(waiting, True)
+            self.pod_changed(waiting, True)
 
-    def _pod_changed(self, pod: Pod, moved: bool) -> None:
+    def pod_changed(self, pod: Pod, moved: bool) -> None:
         """Invalidates the pod's scopes and, if it `moved`, those that count it or predict placements."""
         self._invalidate_replicas(pod)
         self._invalidate_scopes(pod, self._per_pod_strategies)
@@ -184,7 +184,7 @@ class Invalidator:
         for move in self._moves.values():
             if move.pod.owner_uid == uid:  # its replacement's labels come from the owner
                 for labels in (move.pod.labels, *(each.pod_labels for each in versions)):
-                    self._pod_changed(replace(move.pod, labels=labels, node=move.target or "", terminating=False), True)
+                    self.pod_changed(replace(move.pod, labels=labels, node=move.target or "", terminating=False), True)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         """Invalidates the scopes of the node's pods, and those that read a property of it that changed."""

@@ -14,8 +14,12 @@ from unseat_planner.view.view import View
 
 
 def move_all(evaluator: PlacementEvaluator, layout: Layout, violations: list[Violation]) -> Attempt:
-    """One atomic group that moves all these pods, the largest first. If one cannot go, only that pod is reported."""
-    view, violations = evaluator.view, sorted(violations, key=_largest_first)
+    """One atomic group that moves all these pods. If one cannot go, only that pod is reported.
+
+    A pod that was refused before goes first, so that no other is evicted in vain. Then the largest go first.
+    """
+    view = evaluator.view
+    violations = sorted(violations, key=lambda each: (-view.refused.get(each.pod.uid, 0), _largest_first(each)))
 
     def blocked_by(violation: Violation, refusal: Refusal) -> Attempt:
         rest = f", so none of the {len(violations)} pods that would have to go is moved" if violations[1:] else ""
@@ -36,7 +40,7 @@ def move_all(evaluator: PlacementEvaluator, layout: Layout, violations: list[Vio
 
 
 def is_blocked(view: View, group: Group) -> bool:
-    """Whether the evictor would have to wait for a PodDisruptionBudget, a workload or a higher limit."""
+    """Whether the group is unlikely to start now: one of its pods must wait, or it needs a higher limit."""
     pods = [step.violation.pod for step in group.steps]
     return any(map(view.must_wait, pods)) or (group.atomic and exceeds_limits(view, pods))
 

@@ -56,4 +56,5 @@ def _finding(view: View, violation: Violation, verdict: Verdict, refusal: Refusa
         f"{violation.detail}, but {refusal.detail}" if refusal else violation.detail,
         cordon=violation.cordon,
         rank=violation.order,
+        soft_spread=violation.soft_spread,
     )

@@ -10,7 +10,7 @@ from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.placement import Placement, PlacementEvaluator
 from unseat_planner.strategies.base import Strategy, Violation
-from unseat_planner.view.preference import importance, is_only_ready_pod, upstream_order
+from unseat_planner.view.preference import importance, is_only_ready_pod, obstacles, upstream_order
 from unseat_planner.view.view import View
 
 _TRIES_PER_KIND = 8
@@ -45,6 +45,8 @@ def pick_victims(
             refusal = refusals[violations.index(blocked)] or evaluator.explain(layout, blocked)
             return Attempt(tuple(groups), (Skipped(blocked, refusal),), after)
         violation, placement = best
+        if groups and view.is_stuck(violation.pod):
+            break  # it books no room until it is the only choice
         groups.append(evaluator.single_move(violation, placement, view.balance_settles_at()))
         layout = after = placement.layout
         if placement.target is None:
@@ -59,7 +61,7 @@ def _best(
     view = evaluator.view
     candidates = [
         (
-            (not view.has_budget(each.pod, layout), is_only_ready_pod(view, each.pod)),
+            (obstacles(view, layout, each.pod), is_only_ready_pod(view, each.pod)),
             sum(strategy.max_gain(view, layout, each.pod) for strategy in evaluator.strategy.all_strategies),
             each,
         )

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.atomic import is_blocked, move_all
 from unseat_planner.solvers.balancing import keep_settling, nodes_in_progress
@@ -34,7 +35,8 @@ def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> It
     names.sort(key=lambda name: (name not in layout.held_nodes, (name in begun) == alternate))
     committed = view.cluster.held | (begun if strategy.empties_nodes else set())
     planner = _NodePlanner(view, strategy, PlacementEvaluator(view, strategy, scope))
-    search, postponed = NodeSearch(view, names), list[str]()
+    refused = {name: until for name in names if (until := planner.refused_until(name))}
+    search, postponed = NodeSearch(view, [name for name in names if name not in refused]), list[str]()
     nodes_left = most = _NODES_WHEN_EXPLAINING if view.explain else _NODES_AT_ONCE
     for name in search:
         if len(postponed) >= nodes_left and name not in committed and planner.must_wait(layout, name):
@@ -42,7 +44,9 @@ def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> It
         attempt = planner.attempt(layout, name)
         if attempt.layout is None:
             yield from attempt.skipped if search.in_head else ()
-        elif (waits := all(is_blocked(view, group) for group in attempt.groups)) and name not in committed:
+            continue
+        waits = all(is_blocked(view, group) for group in attempt.groups)
+        if waits and (name not in committed or view.is_stuck(attempt.groups[0].steps[0].violation.pod)):
             postponed.append(name)
         else:
             yield from planner.accept(attempt, layout, name)
@@ -52,6 +56,7 @@ def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> It
     if nodes_left == most:
         search.save_cursor()
         view.record.blocked = True
+        postponed += sorted(refused, key=refused.__getitem__)  # only while no other node can be emptied
     for name in postponed[:nodes_left]:
         attempt = planner.attempt(layout, name)
         yield from planner.accept(attempt, layout, name) if attempt.layout else attempt.skipped
@@ -66,6 +71,13 @@ class _NodePlanner:
     strategy: UtilizationStrategy[Any]
     evaluator: PlacementEvaluator
 
+    def refused_until(self, node: str) -> float:
+        """Until when the node is not worth emptying, because the eviction of one of its pods failed. Otherwise 0."""
+        view = self.view
+        if not (self.strategy.empties_nodes and view.refused):
+            return 0
+        return max(map(view.refused_until, view.layout.staying_on(node)), default=0)
+
     def must_wait(self, layout: Layout, node: str) -> bool:
         """Whether the evictor could not start on the node now. It takes no forecast to tell."""
         waits = (self.view.must_wait(each.pod) for each in self.strategy.violations_on(self.view, layout, node))
@@ -76,6 +88,9 @@ class _NodePlanner:
         view, strategy = self.view, self.strategy
         if strategy.empties_nodes:
             violations = strategy.violations_on(view, layout, node)
+            if violations and (denied := [pod.path for pod in view.cluster.on_node[node] if pod.uid in view.denied]):
+                why = Refusal(Reason.WHOLE_PLAN, f"it cannot be emptied while the eviction of {min(denied)} is denied")
+                return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), why),))
             return move_all(self.evaluator, layout, violations) if violations else Attempt()
         # Other nodes' holds stay, since each of these moves is judged again just before it is made.
         held = layout.holding(layout.held_nodes | {node} if view.policy.settings.hold_nodes else layout.held_nodes)

@@ -6,7 +6,7 @@ from typing import Any
 from unseat_planner.solvers.base import QUEUED, Group, Skipped, lookahead
 from unseat_planner.solvers.placement import PlacementEvaluator
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
-from unseat_planner.view.preference import is_only_ready_pod, upstream_order
+from unseat_planner.view.preference import is_only_ready_pod, obstacles, upstream_order
 from unseat_planner.view.view import View
 
 
@@ -41,4 +41,4 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
 
 def _eviction_order(view: View, violation: Violation) -> tuple[float, ...]:
     pod = violation.pod
-    return not view.has_budget(pod, view.layout), is_only_ready_pod(view, pod), violation.order
+    return *obstacles(view, view.layout, pod), is_only_ready_pod(view, pod), violation.order

@@ -41,7 +41,7 @@ def solve(view: View, strategy: MakeRoom, scope: Hashable) -> Iterator[Group | S
             continue
         if (pod.template, pod.claims) in unplaceable or (tries := tries - 1) < 0:
             continue
-        vacated = layout.vacated()
+        vacated = view.vacated(layout)
         if node := view.forecast_pending(vacated, pod).likeliest:
             layout = layout.book(replace(pod, node=node))
             yield from _report_terminating(view, cause, pod, node)
@@ -78,13 +78,24 @@ def _make_room(
     )
     selector, immovable = VictimSelector(view, vacated, pending), set[str]()
 
-    def choose(node: str) -> list[tuple[tuple[bool, ...], VictimSet]]:
+    def choose(node: str) -> list[tuple[tuple[float, ...], VictimSet]]:
         pods = (pod for pod in vacated.staying_on(node) if pod.uid not in immovable)
-        choice = selector.choose(node, [pod for pod in pods if _may_go(view, strategy.rule, pod, pending)])
+        candidates = [pod for pod in pods if _may_go(view, strategy.rule, pod, pending)]
+        free = [pod for pod in candidates if not view.is_stuck(pod)]
+        choice = selector.choose(node, free)
+        needs_stuck_pod = choice is None and len(free) < len(candidates)
+        if needs_stuck_pod:
+            choice = selector.choose(node, candidates)
         if choice is None:
             return []
         victims = [view.cluster.pods[uid] for uid in choice.uids]
-        return [((exceeds_limits(view, victims), node not in begun or choice.budget_violations > 0), choice)]
+        continues = node in begun and not choice.budget_violations
+        return [
+            (
+                (exceeds_limits(view, victims), max(map(view.refused_until, victims)), needs_stuck_pod, not continues),
+                choice,
+            )
+        ]
 
     names = [] if pending.template.resource_claims else selector.nodes()
     search = NodeSearch(view, sorted(names, key=lambda name: name not in begun))
@@ -97,6 +108,8 @@ def _make_room(
             evaluator, layout, strategy.violations_for(pending, map(view.cluster.pods.__getitem__, best.uids))
         )
         if attempt.layout:
+            if any(view.is_stuck(step.violation.pod) for step in attempt.groups[0].steps):
+                search.save_cursor()  # a node that was not searched this time may do better
             return attempt
         first_failure = first_failure or attempt
         immovable.add(attempt.skipped[0].violation.pod.uid)

@@ -38,6 +38,7 @@ class Violation:
     cordon: bool = False
     order: float = 0  # among one strategy's violations, the lowest is evicted first
     settles_at: float | None = None  # by default, once the violation has lasted for `settle`
+    soft_spread: bool = False  # the violated constraint is ScheduleAnyway
 
 
 def owner_scope(pod: Pod) -> str:

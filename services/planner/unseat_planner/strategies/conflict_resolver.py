@@ -26,7 +26,7 @@ class _Candidate:
     other_nodes: int | None  # how many other nodes would take it, up to a few; None if that is not asked
     excess_change: int  # in the excess of all strategies, at the likeliest landing
     has_budget: bool  # now, after the victims chosen so far
-    budget_will_return: bool
+    blocked: bool  # by a budget or an unavailable replica, and not just until our own moves are done
 
 
 class ConflictResolver:
@@ -76,9 +76,8 @@ class ConflictResolver:
             return None
         has_budget, budgets = view.has_budget(pod, layout), view.cluster.budgets_of(pod)
         spent_by_us = any(each in view.cluster.budgets_of(move.pod) for each in budgets for move in view.moves.values())
-        return _Candidate(
-            pod, rule, nodes, excess_change, has_budget, has_budget or spent_by_us or view.has_budget(pod, queued)
-        )
+        budget_will_return = has_budget or spent_by_us or view.has_budget(pod, queued)
+        return _Candidate(pod, rule, nodes, excess_change, has_budget, not budget_will_return or view.is_degraded(pod))
 
     def _choose(self, layout: Layout, graph: Graph, candidates: dict[str, _Candidate]) -> tuple[list[str], Layout]:
         """The victims for one connected graph, and the layout after their moves.
@@ -121,7 +120,8 @@ class ConflictResolver:
         for place, each in enumerate(sorted(candidates.values(), key=lambda each: upstream_order(each.pod))):
             concerns = (
                 each.other_nodes == 0,
-                not each.budget_will_return,
+                bool(self._view.refused_until(each.pod)),
+                each.blocked,
                 1,
                 is_only_ready_pod(self._view, each.pod),
                 not each.has_budget,

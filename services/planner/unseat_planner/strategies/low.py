@@ -83,7 +83,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
         def find() -> set[str]:
             sampled_at = self.usage(view).sampled_at
-            moves = view.moves_of(self.cause(ALL_NODES))
+            moves = (each for each in view.moves_of(self.cause(ALL_NODES)) if each[0].pod.uid not in view.denied)
             ends = ((name, ended) for move, ended in moves for name in (move.pod.node, move.landed or move.target))
             return {name for name, ended in ends if name in sampled_at and sampled_at[name] < ended}
 

@@ -163,7 +163,12 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
                         f"and the emptiest domain {skew.emptiest}, against a maxSkew of {rule.max_skew}"
                     )
                     found[pod.uid] = Violation(
-                        pod, Reason.SPREAD, detail, Precondition.LOWERS_EXCESS, order=-skew.counts[domain]
+                        pod,
+                        Reason.SPREAD,
+                        detail,
+                        Precondition.LOWERS_EXCESS,
+                        order=-skew.counts[domain],
+                        soft_spread=not rule.hard,
                     )
         yield from found.values()
 

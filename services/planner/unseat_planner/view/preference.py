@@ -1,6 +1,7 @@
 """Which of two pods should be evicted first, other things being equal."""
 
 from unseat.model import Pod
+from unseat.scheduling.layout import Layout
 from unseat.wellknown import PREFER_NO_EVICTION
 from unseat_planner.view.view import View
 
@@ -21,6 +22,11 @@ def importance(pod: Pod) -> tuple[float, int, bool, bool]:
 def upstream_order(pod: Pod) -> tuple[object, ...]:
     """`importance`, with ties broken by name."""
     return (*importance(pod), pod.path, pod.uid)
+
+
+def obstacles(view: View, layout: Layout, pod: Pod) -> tuple[float, ...]:
+    """Sorts the pods that can go now before those that cannot, which must not use up a plan's look-ahead or room."""
+    return view.refused_until(pod), view.is_degraded(pod), not view.has_budget(pod, layout)
 
 
 def is_only_ready_pod(view: View, pod: Pod) -> bool:

@@ -52,12 +52,13 @@ class View:
         policy: Policy,
         cluster: Cluster,
         moves: Mapping[str, Move],
+        refused: Mapping[str, float],
         now: float,
         explain: bool,
         recent: Sequence[tuple[Move, float]] = (),
     ) -> None:
-        """`recent` are moves that have ended, each with the time."""
-        self._recent = recent
+        """`refused` is the engine's, lapsed entries included. `recent` are closed moves, with when they ended."""
+        self._recent, self.refused = recent, refused
         self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
         self.explain = explain  # see Engine
         self.record = EvaluationRecord()
@@ -135,9 +136,38 @@ class View:
         state = self.health(pod)
         return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
 
+    def refused_until(self, pod: Pod) -> float:
+        """Until when the pod is passed over because its eviction failed, or 0. Sorts the latest failure last."""
+        until = self.refused.get(pod.uid, 0)
+        return 0 if not until or self.has_reached(until) else until
+
+    @cached_property
+    def denied(self) -> frozenset[str]:
+        """The UIDs of pods that count as gone for their open move, but may stay, since a webhook denied it."""
+        moves = (move for move in self.moves.values() if move.state == "denied" and not move.background)
+        pods = (self.cluster.pods.get(move.pod.uid) for move in moves)
+        return frozenset(pod.uid for pod in pods if pod and pod.active)
+
+    def is_degraded(self, pod: Pod) -> bool:
+        """Whether the pod is held back by unavailable replicas that no move of ours is about to restore."""
+        return self.at_max_unavailable(pod) and not any(
+            move.pod.owner_uid == pod.owner_uid and uid not in self.denied for uid, move in self.moves.items()
+        )
+
+    def is_stuck(self, pod: Pod) -> bool:
+        """Whether the pod may be unable to go for a long time, so that any other victim is better."""
+        return bool(self.refused_until(pod)) or self.is_degraded(pod)
+
     def must_wait(self, pod: Pod) -> bool:
-        """Whether the evictor would hold the pod back now, for its PodDisruptionBudget or its workload's health."""
-        return not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
+        """Whether the pod is unlikely to go now, for a refusal, its PodDisruptionBudget or its workload's health."""
+        return bool(self.refused_until(pod)) or not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
+
+    def vacated(self, layout: Layout) -> Layout:
+        """What a Pending pod meets once the pods that are on their way out have gone. Denied ones keep their room."""
+        later = layout.vacated()
+        if not self.denied:
+            return later
+        return Layout(self.cluster, later.leaving, later.gone - self.denied, later.booked, later.held)
 
     def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
         """Why the rule may never evict the pod as it is now, or None."""
@@ -214,7 +244,7 @@ class View:
             kind = (pod.owner_uid, pod.template, pod.claims)
             if kind not in unplaceable:
                 node = pod.nominated or self.forecast_pending(layout, pod).likeliest
-                if not node and (later := layout.vacated()) is not layout:  # no replacement may take that room
+                if not node and (later := self.vacated(layout)) is not layout:  # no replacement may take that room
                     node = self.forecast_pending(later, pod).likeliest
                 if node:
                     layout = layout.book(replace(pod, node=node))
