@@ -9,7 +9,7 @@ from tests.support.world import World
 from unseat.model import Taint
 from unseat.wellknown import HOSTNAME, PREFER_NO_EVICTION, REVISION, SCALE_DOWN_CANDIDATE, ZONE
 from unseat_planner.strategies.duplicates import even_share
-from unseat_planner.strategies.spread import fewest_moves
+from unseat_planner.strategies.skew import fewest_moves
 
 
 def victims(world, plugins):

@@ -139,11 +139,11 @@ def test_sources_that_wait_for_a_budget_leave_the_room_to_one_that_does_not():
     assert run(world) == ["web-0"]
 
 
-def test_another_strategy_does_not_push_a_node_over_its_target():
+def test_a_workloads_wish_may_push_a_node_over_its_target():
     world = World("a1", "a2")
     world.deploy("web", "a1 a1", cpu="500m")
     world.deploy("filler", "a2", cpu="2")
-    assert "would upset LowNodeUtilization" in world.plan(policy({DUPLICATES: {}, LOW: LOW_CPU}))["web-0"].detail
+    assert world.plan(policy({DUPLICATES: {}, LOW: LOW_CPU}))["web-0"].verdict == "evict"
 
 
 def test_a_scheduler_that_packs_unannounced_costs_one_eviction():

@@ -61,7 +61,7 @@ def _best(
     view = evaluator.view
     candidates = [
         (
-            (obstacles(view, layout, each.pod), is_only_ready_pod(view, each.pod)),
+            (obstacles(view, layout, each.pod), each.rank, is_only_ready_pod(view, each.pod)),
             sum(strategy.max_gain(view, layout, each.pod) for strategy in evaluator.strategy.all_strategies),
             each,
         )
@@ -76,7 +76,8 @@ def _best(
             break
         pod = violation.pod
         # Like pods on one node have the same forecast, and a few nodes are a fair sample of the rest.
-        kind = (pod.owner_uid, pod.template, volumes_of(view.cluster, pod), _fit_order(layout, violation), max_gain)
+        volumes, order = volumes_of(view.cluster, pod), _fit_order(layout, violation)
+        kind = (pod.owner_uid, pod.template, volumes, order, violation.rank, max_gain)
         if (kind, pod.node) in tried or tries[kind] == _TRIES_PER_KIND:
             continue
         tried.add((kind, pod.node))

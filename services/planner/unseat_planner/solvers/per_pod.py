@@ -41,4 +41,4 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
 
 def _eviction_order(view: View, violation: Violation) -> tuple[float, ...]:
     pod = violation.pod
-    return *obstacles(view, view.layout, pod), is_only_ready_pod(view, pod), violation.order
+    return *obstacles(view, view.layout, pod), violation.rank, is_only_ready_pod(view, pod), violation.order

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, Pod
-from unseat.reasons import Reason, Refusal
+from unseat.reasons import Rank, Reason, Refusal
 from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
@@ -19,6 +19,13 @@ from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view.view import NODES_NAMED, View
 
 _CONFIDENCE = {Precondition.LIKELY_FIXED: 0.5, Precondition.LOWERS_EXCESS: 0.9}
+_RANK_NAMES = {
+    Rank.MUST_LEAVE: "must leave",
+    Rank.MUST_RUN: "must run",
+    Rank.HARD_SPREAD: "hard spread",
+    Rank.WORKLOAD_WISH: "wishes of the workload",
+    Rank.CLUSTER_WISH: "wishes of the cluster",
+}
 _SINGULAR = {"are": "is", "do": "does", "have": "has", "lack": "lacks"}
 
 
@@ -90,17 +97,18 @@ class PlacementEvaluator:
             layout = layout.remember(
                 ("with pending", self.pending.uid, pod.node), partial(layout.book, replace(self.pending, node=pod.node))
             )
-        if self.strategy.excess_change(view, layout, pod, forecast, node, self.scope) >= 0:
+        if self.strategy.excess_change(view, layout, pod, forecast, node, self.scope).get(violation.rank, 0) >= 0:
             return "would be no better"
-        if violation.precondition is not Precondition.LOWERS_EXCESS:
-            return 1
-        gain = 0
-        for strategy in self.strategy.all_strategies:
-            excess_change = strategy.excess_change(view, layout, pod, forecast, node)
-            if excess_change > 0:
-                return f"would upset {strategy.rule.strategy}"
-            gain -= excess_change
-        return gain
+        changes = [
+            (rank, strategy.rule.strategy, change)
+            for strategy in self.strategy.all_strategies
+            for rank, change in strategy.excess_change(view, layout, pod, forecast, node).items()
+        ]
+        # A move may raise only a lower rank's excess, so no two strategies can undo each other for ever.
+        if worsened := [(rank, name) for rank, name, change in changes if change > 0 and rank <= violation.rank]:
+            rank, name = min(worsened)
+            return f"would upset {name} (rank {rank}: {_RANK_NAMES[rank]})"
+        return -sum(change for _, _, change in changes)
 
     def _unschedulable_sibling(self, pod: Pod) -> Pod | None:
         """A pod just like the replacement that the scheduler could not place. That outweighs our forecast."""

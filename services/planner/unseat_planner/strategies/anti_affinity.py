@@ -9,9 +9,10 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from unseat.cluster.state import Cluster
 from unseat.messages import Move
-from unseat.model import Pod, PodTerm
+from unseat.model import Node, Pod, PodTerm
 from unseat.policy.plugins import RemovePodsViolatingInterPodAntiAffinity
-from unseat.reasons import Reason
+from unseat.reasons import Rank, Reason
+from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Strategy, Violation, owner_scope, pods_in_scope
 from unseat_planner.strategies.conflict_resolver import ConflictResolver
@@ -113,6 +114,11 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         return int(self.rule.covers(pod) and bool(conflicts_of(layout, pod)))
+
+    def excess_change(
+        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+    ) -> dict[Rank, int]:
+        return {Rank.MUST_LEAVE: -self.max_gain(view, layout, pod)}  # the scheduler makes no new conflict
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         return not conflicts_of(view.layout, replacement)

@@ -10,7 +10,7 @@ from unseat.messages import Cause, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import Args
 from unseat.policy.rules import Rule
-from unseat.reasons import Reason
+from unseat.reasons import Rank, Reason, rank_of
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.view.view import View
@@ -24,7 +24,7 @@ class Precondition(Enum):
     NONE = auto()  # beyond nodeFit, if that is set
     FITS_ELSEWHERE = auto()  # another node takes it
     LIKELY_FIXED = auto()  # it will probably not have the same violation
-    LOWERS_EXCESS = auto()  # almost surely it lowers this excess, and raises no other
+    LOWERS_EXCESS = auto()  # almost surely it lowers this excess, and raises none of the same or a higher rank
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +39,10 @@ class Violation:
     order: float = 0  # among one strategy's violations, the lowest is evicted first
     settles_at: float | None = None  # by default, once the violation has lasted for `settle`
     soft_spread: bool = False  # the violated constraint is ScheduleAnyway
+
+    @property
+    def rank(self) -> Rank:
+        return rank_of(self.reason, self.soft_spread)
 
 
 def owner_scope(pod: Pod) -> str:
@@ -58,7 +62,7 @@ def pods_in_scope(cluster: Cluster, scope: Hashable) -> list[Pod]:
 class Strategy(Generic[A]):
     """One plugin of one profile. A scope's *excess* is how far it is from satisfying the strategy.
 
-    The defaults suit a strategy that judges each pod by itself, which only has to implement `violation`.
+    The defaults suit housekeeping that judges each pod by itself, which only has to implement `violation`.
     """
 
     # It judges how many pods are in each place, so only a change in where they are can cause a violation.
@@ -112,14 +116,16 @@ class Strategy(Generic[A]):
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         """The most that moving the pod could lower this strategy's excess."""
-        node = view.cluster.nodes[pod.node]
-        return int(self.applies(pod, node) and self.violation(view, pod, node) is not None)
+        return 0
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
-    ) -> int:
-        """The change in excess if the pod's replacement lands on the node: within `scope`, or else anywhere."""
-        return -self.max_gain(view, layout, pod)
+    ) -> dict[Rank, int]:
+        """The change in each rank's excess if the replacement lands on the node: within `scope`, or else anywhere.
+
+        Housekeeping strategies have none, so they neither hold back nor favour another strategy's move.
+        """
+        return {}
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         """Why the strategy's own moves may not land on the node, as the end of "3 nodes ...". None if they may."""

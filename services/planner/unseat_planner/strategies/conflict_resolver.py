@@ -24,7 +24,7 @@ class _Candidate:
     pod: Pod
     rule: Rule
     other_nodes: int | None  # how many other nodes would take it, up to a few; None if that is not asked
-    excess_change: int  # in the excess of all strategies, at the likeliest landing
+    excess_change: int  # over all strategies, at the likeliest landing
     has_budget: bool  # now, after the victims chosen so far
     blocked: bool  # by a budget or an unavailable replica, and not just until our own moves are done
 
@@ -68,10 +68,11 @@ class ConflictResolver:
             forecast = view.forecast(queued, pod)
             nodes = len(view.other_nodes(rule, pod, forecast))
             for site in forecast.sites[:1]:
-                excess_change = sum(
+                changes = (
                     each.excess_change(view, queued, pod, forecast, site.node)
                     for each in self._strategies[0].all_strategies
                 )
+                excess_change = sum(sum(each.values()) for each in changes)
         if rule.evictor.node_fit and nodes == 0:
             return None
         has_budget, budgets = view.has_budget(pod, layout), view.cluster.budgets_of(pod)
@@ -114,7 +115,7 @@ class ConflictResolver:
 
     def _costs(self, candidates: dict[str, _Candidate]) -> dict[str, int]:
         """Each candidate's cost. Each concern outweighs all that follow it, summed over all pods."""
-        shifts = sorted({each.excess_change for each in candidates.values()})
+        excess_changes = sorted({each.excess_change for each in candidates.values()})
         base = (len(candidates) + 1) ** 2
         costs = {}
         for place, each in enumerate(sorted(candidates.values(), key=lambda each: upstream_order(each.pod))):
@@ -125,7 +126,7 @@ class ConflictResolver:
                 1,
                 is_only_ready_pod(self._view, each.pod),
                 not each.has_budget,
-                shifts.index(each.excess_change),
+                excess_changes.index(each.excess_change),
                 place,
             )
             costs[each.pod.uid] = sum(concern * base**power for power, concern in enumerate(reversed(concerns)))

@@ -7,7 +7,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemoveDuplicates
-from unseat.reasons import Reason
+from unseat.reasons import Rank, Reason
 from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
@@ -84,10 +84,10 @@ class Duplicates(Strategy[RemoveDuplicates]):
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
-    ) -> int:
+    ) -> dict[Rank, int]:
         """Uses the even share over the nodes that can really take a replacement."""
         if not self._is_counted(pod) or node.name == pod.node:
-            return 0
+            return {}
         counts = _per_node(layout, pod)
 
         def real_share() -> int:
@@ -98,7 +98,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
             return even_share(counts.total(), len(feasible), closed.values())
 
         share = forecast.layout.remember("real share", real_share)
-        return (counts[node.name] >= share) - (counts[pod.node] > share)
+        return {Rank.WORKLOAD_WISH: (counts[node.name] >= share) - (counts[pod.node] > share)}
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         """It did unless the new node now runs more of the owner's pods than the old one."""

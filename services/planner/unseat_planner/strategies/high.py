@@ -6,7 +6,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import ALL_NODES, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
-from unseat.reasons import Reason
+from unseat.reasons import Rank, Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.utilization import add
@@ -81,16 +81,16 @@ class High(UtilizationStrategy[HighNodeUtilization]):
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
-    ) -> int:
+    ) -> dict[Rank, int]:
         if scope is not None:  # merging two underused nodes frees one, even if it leaves as many pods on such nodes
-            return -1
+            return {Rank.CLUSTER_WISH: -1}
         if node.name == pod.node:
-            return 0
+            return {}
         change = sum(
             self._excess_with(view, layout, name, pod, sign) - self._excess_with(view, layout, name, pod, 0)
             for name, sign in ((pod.node, -1), (node.name, 1))
         )
-        return (change > 0) - (change < 0)
+        return {Rank.CLUSTER_WISH: (change > 0) - (change < 0)}
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         """It did unless the replacement is back on its node, or alone on an underused one."""

@@ -7,7 +7,7 @@ from unseat.cluster.workloads import needs_a_node
 from unseat.messages import ALL_NODES, Move
 from unseat.model import SAMPLE_SECONDS, Node, Pod
 from unseat.policy.plugins import LowNodeUtilization
-from unseat.reasons import Reason, Refusal
+from unseat.reasons import Rank, Reason, Refusal
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
@@ -144,16 +144,16 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
-    ) -> int:
+    ) -> dict[Rank, int]:
         if node.name == pod.node or self._node_without_sample(view) is not None:
-            return 0
+            return {}
         size = self.meter.replacement(view.cluster, pod)
         before = zip(self._excess(view, layout, pod.node), self._excess(view, layout, node.name), strict=True)
         after = zip(
             self._excess(view, layout, pod.node, size, -1), self._excess(view, layout, node.name, size), strict=True
         )
         changes = [round(sum(then) - sum(now), 2) for now, then in zip(before, after, strict=True)]
-        return 1 if max(changes) > 0 else -1 if min(changes) < 0 else 0
+        return {Rank.CLUSTER_WISH: 1 if max(changes) > 0 else -1 if min(changes) < 0 else 0}
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         return replacement.node != move.pod.node and not any(self._excess(view, view.layout, replacement.node))

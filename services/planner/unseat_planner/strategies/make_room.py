@@ -6,7 +6,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import MakeRoomForPendingPods
-from unseat.reasons import Reason
+from unseat.reasons import Rank, Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Precondition, Strategy, Violation, owner_scope, pods_in_scope
@@ -47,13 +47,10 @@ class MakeRoom(Strategy[MakeRoomForPendingPods]):
             for pod in victims
         ]
 
-    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
-        return 0
-
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
-    ) -> int:
-        return 0 if scope is None else -1
+    ) -> dict[Rank, int]:
+        return {} if scope is None else {Rank.MUST_RUN: -1}
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         return replacement.node != move.pod.node

@@ -1,4 +1,4 @@
-"""RemovePodsViolatingNodeAffinity. The excess is the preference that a pod forgoes; a requirement outweighs any."""
+"""RemovePodsViolatingNodeAffinity. Required affinity has the highest rank, and preferred affinity is a wish."""
 
 from collections.abc import Hashable
 
@@ -6,7 +6,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, NodeRules, NodeTerm, Pod
 from unseat.policy.plugins import PREFERRED_AFFINITY, REQUIRED_AFFINITY, RemovePodsViolatingNodeAffinity
-from unseat.reasons import Reason
+from unseat.reasons import Rank, Reason
 from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
@@ -51,13 +51,17 @@ class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
                 return Violation(pod, Reason.NODE_PREFERENCE, detail, Precondition.LOWERS_EXCESS)
         return None
 
+    def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
+        node = view.cluster.nodes[pod.node]
+        return int(self.applies(pod, node) and self.violation(view, pod, node) is not None)
+
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
-    ) -> int:
+    ) -> dict[Rank, int]:
         if not self.rule.covers(pod):
-            return 0
-        before, after = self._match(pod, view.cluster.nodes[pod.node]), self._match(pod, node)
-        return (after < before) - (after > before)
+            return {}
+        (was_allowed, before), (allowed, after) = self._match(pod, view.cluster.nodes[pod.node]), self._match(pod, node)
+        return {Rank.MUST_LEAVE: was_allowed - allowed, Rank.WORKLOAD_WISH: (after < before) - (after > before)}
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         source, landed = view.cluster.nodes.get(move.pod.node), view.cluster.nodes[replacement.node]

@@ -1,26 +1,24 @@
 """RemovePodsViolatingTopologySpreadConstraint.
 
 A scope is a namespace and a selector, with all the constraints over it. A move is judged by every constraint that
-counts the pod, in whatever scope: none may get worse, except that a hard one may be mended at a soft one's cost.
+counts the pod, in whatever scope: none may get worse, except that a hard one outranks a soft one.
 """
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
 from typing import cast
 
-from unseat.cluster.spread import SpreadRule, spread_rules
+from unseat.cluster.spread import Domains, SpreadRule, spread_rules
 from unseat.cluster.state import Cluster
 from unseat.messages import Move
-from unseat.model import Node, Pod
+from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemovePodsViolatingTopologySpreadConstraint
-from unseat.reasons import Reason
-from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME
+from unseat.reasons import Rank, Reason
+from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME, is_welcoming
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector, Value
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
-from unseat_planner.view import dependencies
+from unseat_planner.strategies.skew import Skew
 from unseat_planner.view.view import View
 
 
@@ -34,73 +32,15 @@ class SpreadGroup(Value, frozen=True):
         return f"{self.namespace}/{self.selector}"
 
 
-def fewest_moves(sizes: Mapping[int, int], max_skew: int, floor_is_zero: bool) -> int:
-    """How many pods must move to bring all domains within `max_skew`.
+class UsableDomains(Value, frozen=True):
+    """A NodeProperty: the node's domain, if it is healthy and admits a pod with any of these rules."""
 
-    `sizes` tells how many domains hold each number of pods. `floor_is_zero` is for fewer domains than `minDomains`.
-    """
-    domains, pods = sum(sizes.values()), sum(size * times for size, times in sizes.items())
+    domains: Domains
+    rules: frozenset[NodeRules]
 
-    def moves(floor: int) -> int:
-        above = sum((size - floor - max_skew) * times for size, times in sizes.items() if size > floor + max_skew)
-        below = sum((floor - size) * times for size, times in sizes.items() if size < floor)
-        return max(above, below)
-
-    if floor_is_zero or not domains:
-        return moves(0)
-    return min(map(moves, range(max(0, -(-pods // domains) - max_skew), pods // domains + 1)))
-
-
-@dataclass(frozen=True)
-class Skew:
-    """How the pods that one constraint counts lie over its domains."""
-
-    rule: SpreadRule
-    domain_of: Mapping[str, str]
-    counts: Counter[str]
-    sizes: Counter[int]
-    excess: int
-
-    @classmethod
-    def of(cls, layout: Layout, rule: SpreadRule) -> "Skew":
-        index = layout.domains(rule.domains)
-        counts = layout.per_domain(layout.counted_by(rule), rule.domains)
-        sizes = +Counter({0: len(index.groups) - len(counts)}) + Counter(counts.values())
-        return cls(rule, index.values, counts, sizes, cls._excess(rule, sizes))
-
-    @staticmethod
-    def _excess(rule: SpreadRule, sizes: Counter[int]) -> int:
-        return fewest_moves(sizes, rule.max_skew, sizes.total() < rule.min_domains)
-
-    def change_by_size(self, source: int | None, target: int | None) -> int:
-        """The change in excess if a pod leaves a domain with `source` pods for one with `target`. None is no domain."""
-        sizes = self.sizes.copy()
-        for size, step in ((source, -1), (target, 1)):
-            if size is not None:
-                sizes.update({size: -1})
-                sizes.update({size + step: 1})
-        return self._excess(self.rule, sizes) - self.excess
-
-    def excess_change(self, source: str | None, target: str | None) -> int:
-        """The change in excess if a pod moves between these domains."""
-        if source == target:
-            return 0
-        change = self.change_by_size(*(None if domain is None else self.counts[domain] for domain in (source, target)))
-        return max(change, 0) if target is None else change  # a pod that slips out of the count mends nothing
-
-    @property
-    def emptiest(self) -> int:
-        """The fewest pods in any domain. With fewer domains than `minDomains`, the scheduler takes that to be 0."""
-        return 0 if self.sizes.total() < self.rule.min_domains else min(self.sizes)
-
-    def is_crowded(self, node: str) -> bool:
-        """Whether moving a pod from the node's domain to the emptiest one would lower the excess."""
-        domain = self.domain_of.get(node)
-        if not self.excess or domain is None or self.counts[domain] == self.emptiest:
-            return False
-        if self.emptiest not in self.sizes:
-            return self.counts[domain] > self.rule.max_skew
-        return self.change_by_size(self.counts[domain], self.emptiest) < 0
+    def value(self, node: Node) -> str | None:
+        usable = is_welcoming(node) and any(each.admits(node) for each in self.rules)
+        return self.domains.value(node) if usable else None
 
 
 class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
@@ -144,25 +84,37 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         }
 
     def _skew(self, view: View, layout: Layout, rule: SpreadRule, per_node: bool = True) -> Skew:
-        view.depend_on(dependencies.NodeValues(rule.domains, per_node))
-        return layout.remember(rule, lambda: Skew.of(layout, rule))
+        """A hard constraint is judged over the scheduler's domains, and a soft one over those that its pods can use."""
+        index = judged = view.nodes_by(rule.domains, per_node)
+        if not rule.hard:
+            declaring = view.cluster.spread_rules_in(rule.namespace)[rule].values()
+            rules = layout.remember(
+                ("node rules", rule), lambda: frozenset(pod.template.rules for pod in declaring if pod.node)
+            )
+            judged = view.nodes_by(UsableDomains(rule.domains, rules), per_node=False) if rules else index
+
+        def count() -> Skew:
+            return Skew.of(rule, index.values, judged.groups, layout.per_domain(layout.counted_by(rule), rule.domains))
+
+        return layout.remember(rule, count)
 
     def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         group = cast(SpreadGroup, scope)
-        found: dict[str, Violation] = {}
+        found: dict[tuple[str, bool], Violation] = {}  # if a pod cannot mend a hard one, it may still mend a soft one
         pods_by_rule = view.cluster.spread_rules_in(group.namespace)
         rules = [rule for rule in pods_by_rule if rule.selector == group.selector and self._enabled(rule)]
         for rule in sorted(rules, key=lambda rule: (not rule.hard, rule.domains.key, rule.max_skew)):
             skew = self._skew(view, layout, rule, per_node=False)
             for pod in pods_by_rule[rule].values() if skew.excess else ():
-                if pod.uid not in found and layout.stays(pod) and rule.counts(pod) and skew.is_crowded(pod.node):
+                key = pod.uid, rule.hard
+                if key not in found and layout.stays(pod) and rule.counts(pod) and skew.is_crowded(pod.node):
                     view.depend_on_replicas(pod)
-                    domain = skew.domain_of[pod.node]
+                    domain = skew.node_domains[pod.node]
                     detail = (
                         f"{rule.domains.key}={domain} holds {skew.counts[domain]} pods with {rule.selector} "
                         f"and the emptiest domain {skew.emptiest}, against a maxSkew of {rule.max_skew}"
                     )
-                    found[pod.uid] = Violation(
+                    found[key] = Violation(
                         pod,
                         Reason.SPREAD,
                         detail,
@@ -177,31 +129,35 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
-    ) -> int:
-        changes = {}
-        for rule in self._rules_counting(layout, pod, forecast.pod):
-            skew = self._skew(view, layout, rule)
-            source = skew.domain_of.get(pod.node) if rule.counts(pod) else None
-            changes[rule] = skew.excess_change(
-                source, skew.domain_of.get(node.name) if rule.counts(forecast.pod) else None
+    ) -> dict[Rank, int]:
+        rules = self._rules_counting(layout, pod, forecast.pod)
+        result = {}
+        for rank, hard in ((Rank.HARD_SPREAD, True), (Rank.WORKLOAD_WISH, False)):
+            changes = {
+                rule: _change(self._skew(view, layout, rule), pod, forecast, node)
+                for rule in rules
+                if rule.hard == hard
+            }
+            in_scope = (
+                change
+                for rule, change in changes.items()
+                if scope in (None, SpreadGroup(rule.namespace, rule.selector))
             )
-        if any(rule.hard and change < 0 for rule, change in changes.items()):
-            changes = {rule: change for rule, change in changes.items() if rule.hard or change < 0}
-        if any(change > 0 for change in changes.values()):
-            return 1
-        return sum(
-            change for rule, change in changes.items() if scope in (None, SpreadGroup(rule.namespace, rule.selector))
-        )
+            result[rank] = 1 if any(change > 0 for change in changes.values()) else sum(in_scope)
+        return result
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
-        """It did if moving the pod back would make some constraint worse."""
+        """It did if moving the pod back would make some constraint worse, or a soft one less even."""
+
+        def helped(skew: Skew) -> bool:
+            source, target = skew.domain_of(move.pod.node), skew.domain_of(replacement.node)
+            evened = source and target and source != target and skew.counts[source] >= skew.counts[target]
+            return skew.excess_change(target, source) > 0 or bool(evened and not skew.rule.hard)
+
         skews = [self._skew(view, view.layout, rule) for rule in self._rules_counting(view.layout, replacement)]
         if replacement.node == move.pod.node:
             return False
-        return move.pod.node not in view.cluster.nodes or any(
-            skew.excess_change(skew.domain_of.get(replacement.node), skew.domain_of.get(move.pod.node)) > 0
-            for skew in skews
-        )
+        return move.pod.node not in view.cluster.nodes or any(map(helped, skews))
 
     def may_leave_pending(self, view: View, pod: Pod, forecast: Forecast) -> bool:
         """Allowed by `topologyBalanceNodeFit: false`, so that an autoscaler adds a node.
@@ -215,3 +171,21 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         unplaced = [each for each in view.cluster.on_node[""] if each.active]
         unplaced += [move.pod for move in view.moves.values() if move.needs_room]
         return not any(rule.counts(each) for rule in self._rules_counting(view.layout, pod) for each in unplaced)
+
+
+def _change(skew: Skew, pod: Pod, forecast: Forecast, node: Node) -> int:
+    """The change in one constraint's excess if the pod's replacement lands on the node.
+
+    A soft constraint's gain is judged without the domains that this pod cannot enter now, such as full ones.
+    """
+    rule = skew.rule
+    source = skew.domain_of(pod.node) if rule.counts(pod) else None
+    target = skew.domain_of(node.name) if rule.counts(forecast.pod) else None
+    change = skew.excess_change(source, target)
+    if rule.hard or change > 0 or not skew.excess:
+        return change
+
+    def narrow() -> Skew:
+        return skew.narrowed_to([pod.node, *(name for site in forecast.sites if site.welcoming for name in site.names)])
+
+    return forecast.layout.remember(("narrowed", rule), narrow).excess_change(source, target)

@@ -7,7 +7,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Move
 from unseat.model import Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
-from unseat.reasons import Reason
+from unseat.reasons import Rank, Reason
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.wellknown import CORDON
@@ -83,16 +83,23 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         )
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
-        return self._violates(pod, view.cluster.nodes[pod.node])
+        return len(self._violated_ranks(pod, view.cluster.nodes[pod.node]))
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
-    ) -> int:
-        return self._violates(forecast.pod, node) - self.max_gain(view, layout, pod)
+    ) -> dict[Rank, int]:
+        before, after = (
+            self._violated_ranks(pod, view.cluster.nodes[pod.node]),
+            self._violated_ranks(forecast.pod, node),
+        )
+        return {rank: (rank in after) - (rank in before) for rank in before | after}
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         taints = self.violated(replacement, view.cluster.nodes[replacement.node])
         return not (taints if move.reason == _SOFT else _any_hard(taints))
 
-    def _violates(self, pod: Pod, node: Node) -> int:
-        return int(bool(self.violated(pod, node)) and self.applies(pod, node))
+    def _violated_ranks(self, pod: Pod, node: Node) -> set[Rank]:
+        ranks = {
+            Rank.MUST_LEAVE if each.effect == "NoSchedule" else Rank.WORKLOAD_WISH for each in self.violated(pod, node)
+        }
+        return ranks if ranks and self.applies(pod, node) else set()

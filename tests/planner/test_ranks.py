@@ -1,0 +1,120 @@
+"""A move may raise the excess of a lower rank, and never that of its own or a higher one."""
+
+from collections import Counter
+
+import pytest
+
+from tests.support import build
+from tests.support.build import (
+    DUPLICATES,
+    HIGH,
+    HIGH_CPU,
+    LOW,
+    LOW_CPU,
+    MAKE_ROOM,
+    NODE_AFFINITY,
+    SPREAD,
+    TAINTS,
+    policy,
+)
+from tests.support.random_worlds import PLACEMENT, random_world, utilization_plugins, utilization_settings
+from tests.support.simulation import Simulation
+from tests.support.world import World
+from unseat.reasons import Rank, rank_of
+from unseat.wellknown import HOSTNAME
+from unseat_planner.engine.engine import Engine
+
+SOFT_SPREAD = {SPREAD: build.BOTH_KINDS}
+
+
+def evicted(world, plugins, settings=None):
+    return [name for name, each in world.plan(policy(plugins, settings)).items() if each.verdict == "evict"]
+
+
+def test_hard_spread_refills_a_zone_that_high_would_keep_empty():
+    world = World("a1", "b1")
+    world.deploy("big", "a1", None, cpu="2")
+    world.deploy("web", "a1 a1", topologySpreadConstraints=[build.spread("web")])
+    assert evicted(world, {SPREAD: {}, HIGH: HIGH_CPU}) == ["web-0"]
+
+
+def test_required_affinity_may_overload_a_node_and_make_a_duplicate():
+    world = World("a1")
+    world.node("a2", labels={"pool": "secure"})
+    world.deploy("vault", "a1 a2", cpu="1500m", affinity=build.requires("pool", "secure"))
+    assert evicted(world, {NODE_AFFINITY: build.BOTH_TYPES, DUPLICATES: {}, LOW: LOW_CPU}) == ["vault-0"]
+
+
+def test_low_is_bound_by_a_workloads_wish_and_the_plan_names_its_rank():
+    world = World("a1", "a2")
+    world.deploy("big", "a1", None, cpu="2")
+    world.deploy("web", "a1 a2", cpu="300m")
+    assert evicted(world, {LOW: LOW_CPU}) == ["web-0"]
+    decision = world.plan(policy({LOW: LOW_CPU, SPREAD: {}, DUPLICATES: {}}))["web-0"]
+    assert "1 would upset RemoveDuplicates (rank 4: wishes of the workload)" in decision.detail
+
+
+def test_a_soft_taint_is_not_escaped_at_the_cost_of_another_wish():
+    world = World("a2")
+    world.node("a1", taints=[{"key": "spot", "effect": "PreferNoSchedule"}])
+    world.deploy("web", "a1 a2")
+    taints = {TAINTS: {"includePreferNoSchedule": True}}
+    assert (evicted(world, taints), evicted(world, taints | {DUPLICATES: {}})) == (["web-0"], [])
+
+
+UNUSABLE = {
+    "tainted": lambda world: world.node("a4", taints=build.MAINTENANCE),
+    "cordoned": lambda world: world.node("a4", unschedulable=True),
+    "full": lambda world: (world.node("a4"), world.deploy("big", "a4", None, cpu="4")),
+}
+
+
+@pytest.mark.parametrize("why", UNUSABLE)
+def test_soft_spread_ignores_a_domain_that_the_pod_cannot_use(why):
+    world = World("a1", "a2", "a3")
+    UNUSABLE[why](world)
+    world.deploy("web", "a1 a1 a1 a2 a2 a3", topologySpreadConstraints=[build.spread("web", HOSTNAME, hard=False)])
+    simulation = Simulation(world, policy(SOFT_SPREAD))
+    assert simulation.run() == ["web-0"]
+    assert (world.per_node("web"), simulation.said("futile")) == ({"a1": 2, "a2": 2, "a3": 2}, [])
+
+
+def intents(world, plugins, settings):
+    """The rank of each plan's most important intent."""
+    engine = Engine(policy(plugins, settings), world.cluster, explain=True)
+    engine.finish(world.now)
+    found = (
+        (plan.cause, rank_of(each.reason, each.soft_spread))
+        for plan in engine.plans.values()
+        for each in plan.findings
+        if each.verdict == "evict"
+    )
+    best = {}
+    for cause, rank in found:
+        best[cause] = min(rank, best.get(cause, rank))
+    return best
+
+
+def down_to(rank, plugins):
+    """The policy without anything of a lower rank."""
+    if rank >= Rank.WORKLOAD_WISH:
+        return {name: args for name, args in plugins.items() if name not in (LOW, HIGH)}
+    kept = {TAINTS: {}, NODE_AFFINITY: {"nodeAffinityType": [build.REQUIRED]}, build.ANTI_AFFINITY: {}}
+    kept |= {MAKE_ROOM: {}} if rank >= Rank.MUST_RUN else {}
+    kept |= {SPREAD: {}} if rank >= Rank.HARD_SPREAD else {}
+    return {name: args for name, args in kept.items() if name in plugins}
+
+
+def test_no_lower_rank_ever_blocks_a_higher_one():
+    seen = Counter()
+    for seed in range(150):
+        world = random_world(seed, replicas=(1, 8))
+        plugins, settings = PLACEMENT | utilization_plugins(world), utilization_settings(world)
+        del plugins[build.ANTI_AFFINITY]  # lower ranks may choose which owner's pod ends a conflict
+        together = intents(world, plugins | {"PodLifeTime": {"maxPodLifeTimeSeconds": 1}}, settings)
+        for rank in (Rank.MUST_LEAVE, Rank.MUST_RUN, Rank.HARD_SPREAD, Rank.WORKLOAD_WISH):
+            for cause, found in intents(world, down_to(rank, plugins), settings).items():
+                if found == rank:
+                    assert together.get(cause) == rank, f"seed {seed}, {cause}"
+                    seen[rank] += 1
+    assert len(seen) == 4 and min(seen.values()) > 10, seen
