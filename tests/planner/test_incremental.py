@@ -152,6 +152,9 @@ def check_history(seed, steps=40):
     plugins = placement_plugins(random) | {name: STATUS[name] for name in some(random, STATUS, 0.4)}
     plugins["DefaultEvictor"] = {name: EVICTOR_ARGS[name] for name in some(random, EVICTOR_ARGS, 0.15)}
     settings = random.choice(({}, {"settle": "10s", "balanceSettle": "20s", "transientTaintSettle": "30s"}))
+    if seed % 5 == 0:
+        plugins[build.DUPLICATES] = {"excludeOwnerKinds": ["Deployment"]}
+        plugins["PodLifeTime"] = STATUS["PodLifeTime"] | {"ownerKinds": {"include": ["Deployment"]}}
     if seed % 2:
         plugins |= utilization_plugins(world)
         settings |= utilization_settings(world)

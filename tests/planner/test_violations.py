@@ -209,3 +209,20 @@ def test_on_a_large_cluster_the_scheduler_may_never_look_at_good_nodes_that_lie_
 
     assert world.plan(policy({build.NODE_AFFINITY: build.BOTH_TYPES}))["web-0"].verdict == verdict
     assert len(forecast_replacement(Layout(world.cluster), pod, "LeastAllocated").sites) == 3
+
+
+@pytest.mark.parametrize(
+    ("plugin", "args", "expected"),
+    [
+        ("RemoveDuplicates", {"excludeOwnerKinds": ["Deployment"]}, {"db"}),
+        ("RemoveDuplicates", {"excludeOwnerKinds": ["ReplicaSet"]}, {"db"}),
+        ("RemoveFailedPods", {"excludeOwnerKinds": ["Deployment"], "minPodLifetimeSeconds": 1}, {"db"}),
+        ("PodLifeTime", {"maxPodLifeTimeSeconds": 1, "ownerKinds": {"exclude": ["Deployment"]}}, {"db"}),
+        ("PodLifeTime", {"maxPodLifeTimeSeconds": 1, "ownerKinds": {"include": ["Deployment"]}}, {"web"}),
+    ],
+)
+def test_an_owner_kind_matches_the_controller_of_a_replica_set(plugin, args, expected):
+    world = World("a1", "a2")
+    for pod in (*world.deploy("web", "a1 a1"), *world.deploy("db", "a1 a1", "StatefulSet")):
+        world.change(pod, phase="Failed" if plugin == "RemoveFailedPods" else "Running")
+    assert {name.split("-")[0] for name in world.plan(policy({plugin: args}))} == expected

@@ -40,16 +40,14 @@ class Duplicates(Strategy[RemoveDuplicates]):
     counts_pods = True
     predictive = True
 
-    def _is_counted(self, pod: Pod) -> bool:
-        excluded = any(kind in self.args.exclude_owner_kinds for kind in pod.owner_kinds)
-        return (
-            pod.owner_kind not in ("", "DaemonSet", "Node")
-            and not excluded
-            and self.args.namespaces.allows(pod.namespace)
-        )
+    def _has_replicas(self, pod: Pod) -> bool:
+        return pod.owner_kind not in ("", "DaemonSet", "Node") and self.args.namespaces.allows(pod.namespace)
+
+    def _is_counted(self, view: View, pod: Pod) -> bool:
+        return self._has_replicas(pod) and not view.is_owned_by(pod, self.args.exclude_owner_kinds)
 
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
-        return (pod.owner_uid,) if self._is_counted(pod) else ()
+        return (pod.owner_uid,) if self._has_replicas(pod) else ()
 
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return pod.active and cluster.has_sibling_on_its_node(pod)
@@ -68,7 +66,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         """1 if the pod's node is above the even share. Full nodes count as open here, so that no forecast is needed."""
         counts = _per_node(layout, pod)
-        if counts[pod.node] < 2 or not self._is_counted(pod):
+        if counts[pod.node] < 2 or not self._is_counted(view, pod):
             return 0
         view.depend_on(
             dependencies.Replicas(pod.owner_uid)
@@ -86,7 +84,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         """Uses the even share over the nodes that can really take a replacement."""
-        if not self._is_counted(pod) or node.name == pod.node:
+        if not self._is_counted(view, pod) or node.name == pod.node:
             return {}
         counts = _per_node(layout, pod)
 

@@ -17,7 +17,7 @@ class Failed(Strategy[RemoveFailedPods]):
 
     def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         args = self.args
-        if pod.phase != "Failed" or any(kind in args.exclude_owner_kinds for kind in pod.owner_kinds):
+        if pod.phase != "Failed" or view.is_owned_by(pod, args.exclude_owner_kinds):
             return None
         states = containers(pod, args.including_init_containers)
         found = reasons(pod, states)

@@ -14,7 +14,8 @@ class Lifetime(Strategy[PodLifeTime]):
 
     def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         args, facts = self.args, []
-        if not args.owner_kinds.allows(*pod.owner_kinds):
+        kinds = args.owner_kinds
+        if (kinds.include or kinds.exclude) and not kinds.allows(*view.owner_kinds(pod)):
             return None
         if args.states:
             states = containers(pod, args.including_init_containers, args.including_ephemeral_containers)

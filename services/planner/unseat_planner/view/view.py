@@ -1,7 +1,7 @@
 """What strategies and solvers see of the cluster at one moment."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -125,6 +125,16 @@ class View:
 
     def depend_on_replicas(self, pod: Pod) -> None:
         self.depend_on(dependencies.Replicas(pod.owner_uid), dependencies.Replicas(workload_of(self.cluster, pod).uid))
+
+    def owner_kinds(self, pod: Pod) -> tuple[str, ...]:
+        """The kinds of the pod's owners and, for a ReplicaSet's pod, of its controller, such as Deployment."""
+        if pod.owner_kind != "ReplicaSet":
+            return pod.owner_kinds
+        self.depend_on(dependencies.Replicas(pod.owner_uid))
+        return (*pod.owner_kinds, workload_of(self.cluster, pod).kind)
+
+    def is_owned_by(self, pod: Pod, kinds: Collection[str]) -> bool:
+        return bool(kinds) and any(kind in kinds for kind in self.owner_kinds(pod))
 
     def health(self, pod: Pod) -> Health:
         """The replica counts of the pod's workload, without the pods that are being moved."""
