@@ -12,6 +12,7 @@ from unseat.model import Node, NodeRules, PersistentVolume, Pod, Taint
 from unseat.policy.settings import Brakes
 from unseat.reasons import Reason, Refusal
 from unseat.scheduling.fit import shortage
+from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
 from unseat.scheduling.volumes import bound_volumes, shared_volume
@@ -116,10 +117,18 @@ def _can_return(cluster: Cluster, pod: Pod, node: Node) -> bool:
     )
 
 
-def stranding_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
-    """A volume ties the replacement to the pod's node, and that node would not take it.
+def _may_land_elsewhere(cluster: Cluster, pod: Pod) -> bool:
+    """The scheduler does not know where a volume is attached."""
+    if named_node(cluster, pod):
+        return False
+    sites = forecast(Layout(cluster).leave(pod, at_once=True).holding(()), successor(cluster, pod), None).sites
+    return any(name != pod.node for site in sites for name in site.names)
 
-    Only for a pod with claims does it read anything: its volumes, its node, and where other pods are.
+
+def stranding_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
+    """A volume ties the replacement to the pod's node, and the replacement would not get there.
+
+    Only for a pod with claims does it read anything: its volumes, the nodes, and where other pods are.
     """
     node = cluster.nodes.get(pod.node)
     if not (pod.claims and node and needs_a_node(pod)):
@@ -128,6 +137,8 @@ def stranding_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
         tie = f"the volume of its claim {local.name} exists only on node {node.name}"
     elif shared := shared_volume(Layout(cluster), pod):
         tie = f"{shared[1].name} keeps its claim {shared[0].name} attached to node {node.name}"
+        if _may_land_elsewhere(cluster, pod):
+            return Refusal(Reason.STRANDED, f"{tie}, and the scheduler may put its replacement on another")
     else:
         return None
     if _can_return(cluster, pod, node):

@@ -23,6 +23,8 @@ from unseat_cli.lab.processes import wait_for
 
 APPS = ("red", "green", "blue")
 KEYS = (ZONE, HOSTNAME, "rack")
+IMAGES = {"app": 5, "web:1": 150, "example.test:5000/model": 2500, "tools@sha256:" + "0" * 64: 700}  # MiB
+DRIVER, DISKS = "disk.example.test", ("disk-1", "disk-2", "disk-3")
 PLACEMENTS_PER_CLUSTER = 12
 _SCORED = re.compile(r'final score for pod".* pod="[^"/]*/(\S+)" node="(\S+)" score=(\d+)')
 
@@ -47,10 +49,18 @@ class Trial:
         self.log = (site.plane.kubeconfig.parent / "kube-scheduler.log").open()
         owners = [manifests.manifest("v1", "ReplicationController", app, spec=self._controller(app)) for app in APPS]
         self.owners = {each["metadata"]["name"]: each["metadata"]["uid"] for each in site.create(*owners)}
+        for name in DISKS:
+            volume, claim = build.bound_claim(name, "a", site.name)
+            del volume["spec"]["nfs"], volume["spec"]["nodeAffinity"]
+            volume["spec"]["csi"] = {"driver": DRIVER, "volumeHandle": name}
+            self._bind(volume, claim)
         for name, zone, by_label in (("in-a", "a", False), ("in-b", "b", True), ("last", "z", False)):
             volume, claim = build.bound_claim(name, zone, site.name, by_label)
-            self._create_and_await(volume, "Available")  # a claim that comes before its volume waits for a resync
-            self._create_and_await(claim, "Bound")
+            self._bind(volume, claim)
+
+    def _bind(self, volume, claim):
+        self._create_and_await(volume, "Available")  # a claim that comes before its volume waits for a resync
+        self._create_and_await(claim, "Bound")
 
     def _create_and_await(self, item, phase):
         (created,) = self.site.create(item)
@@ -72,13 +82,14 @@ class Trial:
             for _ in range(PLACEMENTS_PER_CLUSTER):
                 self._place()
         self.log.close()
+        self.site.client.call("DELETE", KINDS["CSINode"].path)
         return self.tally
 
     def _new_cluster(self):
         site, random = self.site, self.random
         site.clear_pods_and_nodes()
         names = [f"n{next(self.serial)}" for _ in range(random.randint(4, 12))]
-        site.client.create(*map(self._node, names))
+        site.client.create(*map(self._attach_limit, names), *map(self._node, names))
         for _ in range(random.randint(0, 2 * len(names))):
             meta = site.create(self._pod(nodeName=random.choice(names)))[0]["metadata"]
             if self.maybe(0.15):
@@ -114,13 +125,29 @@ class Trial:
             "pods": random.choice(("3", "110", "110")),
         }
         node["status"]["allocatable"] |= {"example.com/gpu": "2"} if self.maybe(0.4) else {}
+        node["status"]["images"] = [
+            {"names": [name if ":" in name.rpartition("/")[2] else f"{name}:latest"], "sizeBytes": size << 20}
+            for name, size in IMAGES.items()
+            if self.maybe(0.5)
+        ]
         return node
+
+    def _attach_limit(self, name):
+        limit = {"allocatable": {"count": self.random.randint(1, 2)}} if self.maybe(0.8) else {}
+        drivers = [{"name": DRIVER, "nodeID": name} | limit]
+        return manifests.manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": drivers})
+
+    def _volumes(self):
+        claims = [self.random.choice(("in-a", "in-b"))] if self.maybe(0.15) else []
+        claims += self.random.sample(DISKS, self.random.randint(1, 2)) if self.maybe(0.25) else []
+        return [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims]
 
     def _container(self, name, **more):
         sizes = {"cpu": ("0", "50m", "250m", "0.7"), "memory": ("0", "100Mi", "300M", "1Gi")}
         requests = {resource: self.random.choice(amounts) for resource, amounts in sizes.items() if self.maybe(0.8)}
         limits = {"example.com/gpu": "1"} if self.maybe(0.05) else {}
-        return {"name": name, "image": "app", "resources": {"requests": requests, "limits": limits}} | more
+        image = self.random.choice(list(IMAGES))
+        return {"name": name, "image": image, "resources": {"requests": requests, "limits": limits}} | more
 
     def _node_term(self):
         return self.random.choice(
@@ -191,7 +218,7 @@ class Trial:
                 each for each in ({"key": "gpu", "value": "yes"}, {"operator": "Exists"}) if self.maybe(0.15)
             ],
             "nodeSelector": {"disk": "ssd"} if self.maybe(0.1) else {},
-            "volumes": build.mounts(random.choice(("in-a", "in-b"))) if at_home and self.maybe(0.15) else [],
+            "volumes": self._volumes() if at_home else [],
             "schedulerName": PACKING_SCHEDULER if self.maybe(0.2) else "default-scheduler",
         }
         spec |= {"resources": {"requests": {"cpu": "2200m"}}} if self.maybe(0.08) else {}
@@ -207,7 +234,9 @@ class Trial:
         return manifests.manifest("v1", "Pod", f"p{next(self.serial)}", meta, spec=spec | fixed)
 
     def _cluster(self):
-        kinds = (KINDS[name] for name in ("Namespace", "Node", "Pod", "PersistentVolume", "PersistentVolumeClaim"))
+        kinds = (
+            KINDS[name] for name in ("Namespace", "Node", "CSINode", "Pod", "PersistentVolume", "PersistentVolumeClaim")
+        )
         return Cluster(
             build.decoded(item | {"kind": kind.name}) for kind in kinds for item in self.site.client.items(kind.path)
         )
@@ -216,7 +245,7 @@ class Trial:
         cluster, tally = self._cluster(), self.tally
         (created,) = self.site.create(self._pod())
         pod = build.decoded(created)
-        ours = forecast(Layout(cluster), pod, "LeastAllocated")
+        ours = forecast(Layout(cluster), pod, None)
         predicted = {name: site.score for site in ours.sites for name in site.names}
 
         def verdict():

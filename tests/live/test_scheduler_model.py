@@ -1,7 +1,9 @@
 import os
 
 from tests.live.differential import Trial
-from unseat_cli.lab.manifests import manifest
+from tests.support import build
+from unseat_cli.lab.manifests import manifest, pod_spec
+from unseat_cli.lab.processes import wait_for
 
 EVERY_FILTER = (
     "are cordoned",
@@ -13,6 +15,7 @@ EVERY_FILTER = (
     "no pod slot",
     "host port",
     "volume's zone",
+    "cannot attach",
     "would break its spread",
     "lack the label",
     "its pod affinity",
@@ -39,3 +42,18 @@ def test_the_model_agrees_with_the_real_scheduler(site):
     assert tally.top_choice >= 0.95 * tally.contested
     assert tally.same_scores >= 0.95 * tally.contested
     assert [each for each in EVERY_FILTER if not any(each in refusal for refusal in tally.refusals)] == []
+
+
+def test_managed_fields_tell_who_chose_a_pods_node(site):
+    site.nodes("a1")
+    site.create(
+        manifest("v1", "Pod", "named", spec=pod_spec(nodeName="a1")), manifest("v1", "Pod", "free", spec=pod_spec())
+    )
+
+    def placed():
+        pods = [
+            build.decoded(item | {"kind": "Pod"}) for item in site.client.items(f"/api/v1/namespaces/{site.name}/pods")
+        ]
+        return all(pod.node for pod in pods) and pods
+
+    assert {pod.name: pod.prebound for pod in wait_for("both to have a node", placed)} == {"named": True, "free": False}

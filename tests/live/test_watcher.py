@@ -120,6 +120,21 @@ def test_it_lists_again_when_the_clusters_revision_goes_back(site, nats, proxy):
     assert wait_for("the node", lambda: node_events(site, nats)) == [("added", "a2")]
 
 
+@pytest.mark.parametrize("verb", ["limit=", "watch="])
+def test_it_goes_on_without_the_right_to_a_newer_kind(site, nats, proxy, verb):
+    def forbid(request):
+        path, _, query = request.path.partition("?")
+        return path.endswith(("/csinodes", "/services")) and verb in query and request.answer(403, b"{}")
+
+    proxy.fault = forbid
+    site.start({}, nats, ["watcher"], kubeconfig=proxy.kubeconfig)
+    site.nodes("a1")
+
+    assert wait_for("the node", lambda: node_events(site, nats)) == [("added", "a1")]
+    wait_for("a heartbeat that vouches for the view", lambda: site.tap(nats, "log", inTouch=True))
+    assert site.fleet.processes.log("watcher").count("grant list and watch on csinodes") == 1
+
+
 def test_a_malformed_object_is_counted_and_the_watch_goes_on(site, nats, proxy):
     def inject(request):
         if not request.path.startswith("/api/v1/nodes?watch"):

@@ -8,7 +8,7 @@ from typing import Any
 import urllib3
 
 Json = dict[str, Any]
-_CLUSTER_WIDE = ("Node", "Namespace", "PersistentVolume", "PriorityClass", "ClusterRole", "Validating")
+_CLUSTER_WIDE = ("Node", "CSINode", "Namespace", "PersistentVolume", "PriorityClass", "ClusterRole", "Validating")
 
 
 class Refused(Exception):
