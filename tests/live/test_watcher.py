@@ -31,6 +31,7 @@ def test_all_kinds_are_published_and_changes_that_do_not_matter_are_not(site, na
     site.create(manifests.budget("web", maxUnavailable=1), *build.bound_claim("data", "a", site.name))
     site.client.create(manifests.manifest("scheduling.k8s.io/v1", "PriorityClass", site.name, value=1))
     site.client.create(manifests.manifest("storage.k8s.io/v1", "CSINode", site.name, spec={"drivers": []}))
+    site.create(manifests.manifest("v1", "Service", "web", spec={"clusterIP": "None", "selector": {"app": "web"}}))
     site.deploy("web", 1)
     site.deploy("db", 1, kind="StatefulSet")
     site.client.call("PATCH", "/api/v1/nodes/a1", {"metadata": {"annotations": {"note": "unused"}}})
