@@ -5,7 +5,13 @@ from collections import Counter
 import pytest
 
 from tests.support import build
-from tests.support.random_worlds import placement_plugins, random_world, utilization_plugins, utilization_settings
+from tests.support.random_worlds import (
+    PLACEMENT,
+    placement_plugins,
+    random_world,
+    utilization_plugins,
+    utilization_settings,
+)
 from tests.support.simulation import Simulation
 
 
@@ -51,6 +57,7 @@ def test_moves_made_side_by_side_come_to_rest_too_and_hardly_any_is_futile():
 def balance_and_pack(seed):
     world = random_world(seed, replicas=(1, 8))
     others = placement_plugins(world.random) if world.random.random() < 0.5 else {}
+    others = PLACEMENT if seed % 4 == 0 else others  # every rank at once
     plugins = utilization_plugins(world) | others | {"DefaultEvictor": {"nodeFit": True}}
     simulation = Simulation(world, build.policy(plugins, utilization_settings(world)))
     seen = [placement(world)]

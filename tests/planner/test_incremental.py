@@ -60,6 +60,9 @@ def change_pod(world, engine, random):
             {"containers": (model.ContainerState("main", random.randint(1, 5)),)},
             {"labels": pod.labels | {"unselected": random.choice("12")}},
             {"claims": ("data",)},
+            {"template": replace(pod.template, restart_policy=random.choice(("Always", "Never")))},
+            {"labels": pod.labels | {min(wellknown.GANG_KEYS): "gang"}},
+            {"conditions": (model.Condition("Ready", "True", since=world.now),), "ready": True},
             {"conditions": (model.Condition("PodScheduled", "False", "Unschedulable"),)},
             {"uid": f"extra-{random.random()}", "name": f"extra-{random.random()}", "created": world.now},
             None,
@@ -78,6 +81,9 @@ def change_node(world, engine, random):
             {"taints": ()},
             {"taints": (random.choice(TAINT_CHOICES),)},
             {"ready": not node.ready},
+            {"images": dict.fromkeys(random.choice(list(world.cluster.pods.values())).template.images, 900 * 2**20)},
+            {"minor_version": random.choice((34, 36))},
+            {"annotations": {min(wellknown.NO_SCALE_DOWN): "true"}},
             {"held_by": None if node.held_by else "default"},
             {"labels": node.labels | {"pool": random.choice(POOLS)}},
             {"labels": node.labels | {wellknown.ZONE: random.choice("abcd")}},
@@ -119,18 +125,32 @@ def change_refusal(world, engine, random):
 def change_other(world, engine, random):
     app, cluster = random.choice(APPS), world.cluster
     owner = random.choice([*cluster.owners.values(), model.ReplicaSet("none", "none", "default")])
+    node = random.choice(sorted(cluster.nodes))
     item = random.choice(
         (
             model.PodDisruptionBudget(app, app, "default", Selector.of({"app": app}), allowed=random.randint(0, 2)),
             model.PriorityClass("high", "high", value=random.choice((5, 50))),
             model.Namespace("default", "default", labels={"team": random.choice("xxyz")}),
             model.Namespace("other", "other", labels={"team": random.choice("xz")}),
+            model.Service(app, app, "default", selector=Selector.of({"app": app})),
+            model.CSINode(node, node, limits={"disk": random.randint(0, 1)}),
+            replace(owner, min_ready_seconds=30),
+            replace(owner, demand=model.Demand((("cpu", 900),), 900, 200 * 2**20)),
+            replace(owner, ordered=True) if isinstance(owner, model.StatefulSet) else owner,
             replace(owner, replicas=random.randint(0, 5)),
             replace(owner, pod_labels={"app": app, "tier": "front"}),
             *map(build.decoded, build.bound_claim("data", random.choice("abc"))),
         )
     )
     world.put(item, removed=random.random() < 0.25)
+
+
+def attach_volume(world, engine, random):
+    """A volume that one node can attach at a time, which ties its pods together."""
+    volume, claim = map(build.decoded, build.bound_claim("data", random.choice("abc")))
+    world.change(volume, driver="disk", single_node=True, local=random.random() < 0.5)
+    world.put(claim)
+    world.change(random.choice(list(world.cluster.pods.values())), claims=("data",))
 
 
 def grow(world, engine, random):
@@ -162,6 +182,8 @@ def check_history(seed, steps=40):
     engine, published, findings = Engine(policy, world.cluster), {}, 0
     world.listeners.append(engine.observe)
     for step in range(steps):
+        if random.random() < 0.05:
+            attach_volume(world, engine, random)
         for _ in range(random.choice((0, 1, 1, 1, 3))):
             random.choice(CHANGES)(world, engine, random)
         world.now += 20 if seed % 2 else 5  # past the pause after a search

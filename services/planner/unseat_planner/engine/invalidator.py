@@ -10,6 +10,7 @@ from unseat.cluster.workloads import successor, workload_of
 from unseat.messages import Move, Trigger
 from unseat.model import (
     AnyObject,
+    CSINode,
     Namespace,
     Node,
     Owner,
@@ -19,8 +20,10 @@ from unseat.model import (
     PodDisruptionBudget,
     PriorityClass,
     Sample,
+    Service,
 )
 from unseat.protections import UsableNodes
+from unseat.selectors import EVERYTHING
 from unseat_planner.engine.work_queue import Key
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
@@ -125,7 +128,7 @@ class Invalidator:
         elif isinstance(item, PersistentVolumeClaim | PersistentVolume):
             self._invalidate_readers(dependencies.NamespaceObjects(item.namespace))
             self._mark_placement_changed()
-        elif isinstance(item, Sample):
+        elif isinstance(item, Sample | CSINode | Service):
             self._mark_placement_changed()
 
     def _affects_others(self, old: Pod, new: Pod) -> bool:
@@ -212,12 +215,13 @@ class Invalidator:
         if (
             old is None
             or new is None
-            or old.held_by != new.held_by
+            # Images and versions affect the scores of all nodes, even for pods that cannot use this one.
+            or (old.held_by, old.images, old.minor_version) != (new.held_by, new.images, new.minor_version)
             or self._reads_utilization
             or waiting_pods(self._cluster, self._moves)
         ):
             self._mark_placement_changed()
-        for usable in {UsableNodes(strategy.rule.nodes) for strategy in self._strategies}:
+        for usable in map(UsableNodes, {EVERYTHING, *(strategy.rule.nodes for strategy in self._strategies)}):
             before, after = (bool(each and usable.value(each)) for each in (old, new))
             count = len(self._cluster.node_indexes.get(usable, usable.value).values)
             if before != after and count + before == 2:

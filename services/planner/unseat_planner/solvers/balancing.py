@@ -1,5 +1,6 @@
 """What the solvers that balance, pack or make room have in common: the pods they leave alone, and when they start."""
 
+from unseat import disruption
 from unseat.cluster.workloads import in_rollout, workload_pods
 from unseat.messages import Cause
 from unseat.model import Pod
@@ -9,11 +10,9 @@ from unseat_planner.view.view import View
 
 
 def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
-    """Why the pod may not be moved merely to improve placement: it is protected, or its workload is busy."""
+    """Why the pod is not moved for better placement: it is protected, would lose by it, or its workload is busy."""
 
     def of_workload() -> Refusal | None:
-        if pod.owner_kind == "Job":
-            return Refusal(Reason.RUNNING_JOB, "balancing leaves running Jobs alone")
         if in_rollout(view.cluster, pod):
             return Refusal(Reason.ROLLOUT, "its workload is in a rollout, and is judged when that ends")
         nodes = (view.cluster.nodes.get(each.node) for each in workload_pods(view.cluster, pod) if not each.finished)
@@ -23,8 +22,10 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
         return None
 
     view.depend_on_replicas(pod)
-    protected = view.cached((rule, pod.uid), lambda: view.protection(rule, pod))
-    return protected or view.cached(("balancing", pod.owner_uid), of_workload)
+    refusal = view.cached(
+        (rule, pod.uid), lambda: view.protection(rule, pod) or disruption.balancing_refusal(view.cluster, pod)
+    )
+    return refusal or view.cached(("balancing", pod.owner_uid), of_workload)
 
 
 def keep_settling(view: View, cause: Cause) -> None:

@@ -88,10 +88,11 @@ class _NodePlanner:
         view, strategy = self.view, self.strategy
         if strategy.empties_nodes:
             violations = strategy.violations_on(view, layout, node)
-            if violations and (denied := [pod.path for pod in view.cluster.on_node[node] if pod.uid in view.denied]):
-                why = Refusal(Reason.WHOLE_PLAN, f"it cannot be emptied while the eviction of {min(denied)} is denied")
-                return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), why),))
-            return move_all(self.evaluator, layout, violations) if violations else Attempt()
+            if not violations:
+                return Attempt()
+            if refusal := strategy.node_refusal(view.cluster.nodes[node]) or self._denial(node):
+                return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), refusal),))
+            return move_all(self.evaluator, layout, violations)
         # Other nodes' holds stay, since each of these moves is judged again just before it is made.
         held = layout.holding(layout.held_nodes | {node} if view.policy.settings.hold_nodes else layout.held_nodes)
         most = lookahead(view, strategy)
@@ -99,6 +100,12 @@ class _NodePlanner:
         attempt = pick_victims(self.evaluator, held, lambda each: strategy.violations_on(view, each, node), steps)
         groups = tuple(group._replace(hold=True) for group in attempt.groups)
         return Attempt(groups, attempt.skipped, attempt.layout and attempt.layout.holding(layout.held_nodes))
+
+    def _denial(self, node: str) -> Refusal | None:
+        """A denied pod counts as gone but may well stay, and then its neighbours would be evicted in vain."""
+        if denied := [pod.path for pod in self.view.cluster.on_node[node] if pod.uid in self.view.denied]:
+            return Refusal(Reason.WHOLE_PLAN, f"it cannot be emptied while the eviction of {min(denied)} is denied")
+        return None
 
     def accept(self, attempt: Attempt, layout: Layout, node: str) -> tuple[Group | Skipped, ...]:
         """The attempt's final results. A node is queued if it can be emptied only after earlier ones."""

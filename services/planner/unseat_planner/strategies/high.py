@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 
 from unseat.cluster.state import Cluster
+from unseat.disruption import may_be_removed
 from unseat.messages import ALL_NODES, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
-from unseat.reasons import Rank, Reason
+from unseat.reasons import Rank, Reason, Refusal
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.utilization import add
@@ -34,6 +35,15 @@ class High(UtilizationStrategy[HighNodeUtilization]):
 
     def _pods_to_move(self, layout: Layout, node: str) -> list[Pod]:
         return layout.remember((self, node), lambda: list(filter(self._has_to_go, layout.staying_on(node))))
+
+    def _should_be_empty(self, view: View, layout: Layout, name: str) -> bool:
+        """Whether the node is underused, and an autoscaler could remove it."""
+        return self.is_under(view, layout, name) and may_be_removed(view.cluster.nodes[name])
+
+    def node_refusal(self, node: Node) -> Refusal | None:
+        if may_be_removed(node):
+            return None
+        return Refusal(Reason.SCALE_DOWN_DISABLED, f"the autoscaler has been told to keep node {node.name}")
 
     def source_nodes(self, view: View) -> list[str]:
         """The underused nodes that still have pods to move, the emptiest first."""
@@ -63,13 +73,13 @@ class High(UtilizationStrategy[HighNodeUtilization]):
             return "are outside the policy's nodeSelector"
         if node.held_by is not None:
             return "are held"
-        if self.is_under(view, layout, node.name) and not self._pods_to_move(layout, node.name):
+        if self._should_be_empty(view, layout, node.name) and not self._pods_to_move(layout, node.name):
             return "are empty"
         return None
 
     def _excess_with(self, view: View, layout: Layout, name: str, pod: Pod, sign: int) -> int:
         """The node's excess with the pod added, taken away, or neither."""
-        if (used := self.used(view, layout, name)) is None:
+        if (used := self.used(view, layout, name)) is None or not may_be_removed(view.cluster.nodes[name]):
             return 0
         used = add(used, [self.meter.replacement(view.cluster, pod)], sign)
         if not self.usage(view).is_under(self.meter.percents(view.cluster.nodes[name], used)):
@@ -77,7 +87,7 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         return len(self._pods_to_move(layout, name)) + sign * self._has_to_go(pod)
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
-        return int(self._has_to_go(pod) and self.is_under(view, layout, pod.node))
+        return int(self._has_to_go(pod) and self._should_be_empty(view, layout, pod.node))
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
@@ -96,5 +106,5 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         """It did unless the replacement is back on its node, or alone on an underused one."""
         layout, node = view.layout, replacement.node
         return node != move.pod.node and (
-            len(self._pods_to_move(layout, node)) > 1 or not self.is_under(view, layout, node)
+            len(self._pods_to_move(layout, node)) > 1 or not self._should_be_empty(view, layout, node)
         )

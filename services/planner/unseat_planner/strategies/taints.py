@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 
 from unseat.cluster.state import Cluster
+from unseat.disruption import TaintedInPool, is_widespread
 from unseat.messages import Move
 from unseat.model import Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
@@ -12,6 +13,7 @@ from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat.wellknown import CORDON
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
+from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
 # Node conditions, and what cloud providers, CNI and CSI agents set until they have started.
@@ -70,7 +72,15 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
             (Reason.TAINT, Precondition.NONE) if _any_hard(taints) else (_SOFT, Precondition.LIKELY_FIXED)
         )
         detail = f"it does not tolerate {', '.join(map(str, taints))} on node {node.name}"
+        if any(taint.effect == "NoSchedule" and self._is_widespread(view, pod, taint) for taint in taints):
+            precondition, detail = Precondition.FITS_ELSEWHERE, f"{detail} and much of its pool"
         return Violation(pod, reason, detail, precondition, settles_at=settles_at)
+
+    def _is_widespread(self, view: View, pod: Pod, taint: Taint) -> bool:
+        """Whether so many of the pod's nodes have the taint that it must wait for room, as for a cordon."""
+        pool = TaintedInPool.of(self.rule.nodes, pod, taint)
+        view.depend_on(dependencies.NodeValues(pool, per_node=True))
+        return is_widespread(view.cluster, pool, view.policy.settings.brakes)
 
     def _settles_at(self, view: View, pod: Pod, node: Node, taint: Taint) -> float:
         """When the taint has lasted long enough. One that usually clears by itself is given longer."""

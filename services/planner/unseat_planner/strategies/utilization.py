@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from unseat.cluster.state import Cluster
 from unseat.messages import ALL_NODES
-from unseat.model import Pod
+from unseat.model import Node, Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Rule
 from unseat.reasons import Refusal
@@ -46,6 +46,10 @@ class UtilizationStrategy(Strategy[U]):
     def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         """The node's pods whose leaving would lower the excess."""
         raise NotImplementedError
+
+    def node_refusal(self, node: Node) -> Refusal | None:
+        """Why a node is not emptied, whatever its pods are."""
+        return None
 
     def missing_samples(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
         """A pod and a reason to report for each case in which usage samples are missing or out of date."""

@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from unseat.availability import ordered_refusal
 from unseat.budgets import budget_refusal
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import Health, health, successor, workload_of
+from unseat.disruption import stranding_refusal
 from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
@@ -139,7 +141,11 @@ class View:
     def health(self, pod: Pod) -> Health:
         """The replica counts of the pod's workload, without the pods that are being moved."""
         self.depend_on_replicas(pod)
-        return self.layout.remember(("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving))
+        state = self.layout.remember(
+            ("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving, self.now)
+        )
+        self.has_reached(state.changes_at)
+        return state
 
     def at_max_unavailable(self, pod: Pod) -> bool:
         """Whether evicting the pod would exceed `maxUnavailablePerWorkload`."""
@@ -160,7 +166,10 @@ class View:
 
     def is_degraded(self, pod: Pod) -> bool:
         """Whether the pod is held back by unavailable replicas that no move of ours is about to restore."""
-        return self.at_max_unavailable(pod) and not any(
+        out_of_order = ordered_refusal(self.cluster, pod, {}, self.now)
+        if out_of_order:
+            self.has_reached(out_of_order.until)
+        return bool(self.at_max_unavailable(pod) or out_of_order) and not any(
             move.pod.owner_uid == pod.owner_uid and uid not in self.denied for uid, move in self.moves.items()
         )
 
@@ -170,7 +179,7 @@ class View:
 
     def must_wait(self, pod: Pod) -> bool:
         """Whether the pod is unlikely to go now, for a refusal, its PodDisruptionBudget or its workload's health."""
-        return bool(self.refused_until(pod)) or not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
+        return self.is_stuck(pod) or not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
 
     def vacated(self, layout: Layout) -> Layout:
         """What a Pending pod meets once the pods that are on their way out have gone. Denied ones keep their room."""
@@ -194,7 +203,15 @@ class View:
         refusal = protection(self.cluster, rule, pod, self.now, replicas)
         if refusal:
             self.has_reached(refusal.until)
-        return refusal
+        return refusal or self._stranding(pod)
+
+    def _stranding(self, pod: Pod) -> Refusal | None:
+        """Refuses a pod that a volume ties to a node which would not take its replacement."""
+        if not pod.claims:
+            return None
+        self.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
+        self.depend_on_replicas(pod)
+        return stranding_refusal(self.cluster, pod)
 
     def _replicas(self, owner: str) -> int:
         """Counts the owner's pods for `minReplicas`, including replacements still to be created for our moves."""
