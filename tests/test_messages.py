@@ -44,3 +44,20 @@ def test_nothing_is_lost_in_reading(text):
 
 def test_there_is_a_sample_of_every_type():
     assert {json.loads(text)["type"] for text in SAMPLES} == {each.__struct_config__.tag for each in STORED.__args__}
+
+
+def test_subjects_stay_as_they_were_released():
+    published = (messages.decode(text.encode(), Decoder(STORED)) for text in SAMPLES + DOCUMENTED)
+    subjects = {
+        messages.subject(each) for each in published if isinstance(each, messages.LogMessage | messages.Decision)
+    }
+    assert subjects >= {
+        "event.node.cordoned",
+        "plan.RemovePodsViolatingNodeTaints",
+        "decision.moved.shop",
+        "control.WatcherHeartbeat",
+        "control.PlannerHeartbeat",
+        "control.PlansReset",
+        "control.PlansWanted",
+        "control.MovesChanged",
+    }

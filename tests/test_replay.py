@@ -108,7 +108,7 @@ def replay_a_real_run(seed):
     def catch_up():
         """A real evictor announces a landing at once, and not a step later."""
         before = None
-        while before != (before := simulation.position):
+        while before != (before := world.cluster.edits):
             world.schedule()
             simulation.react()
 

@@ -1,5 +1,6 @@
 """Everything that goes over the bus or is stored on it. docs/messages.md describes the same for other programs."""
 
+from enum import StrEnum
 from typing import Literal, TypeVar
 
 import msgspec
@@ -124,8 +125,19 @@ class PlansWanted(Message, frozen=True):
     """An evictor has started reading, and asks every planner for all its plans."""
 
 
+class MovePhase(StrEnum):
+    """How far a move has got."""
+
+    OPENED = "opened"  # written down; the request is being prepared, or awaits its reply
+    UNSURE = "unsure"  # the request got no clear reply
+    RETRY = "retry"  # after that, the pod was found untouched
+    DENIED = "denied"  # by an admission webhook
+    EVICTED = "evicted"
+    VANISHED = "vanished"  # the pod had gone before the request
+
+
 class Move(Message, frozen=True):
-    """One eviction, until its replacement is ready. docs/evictor.md describes the states."""
+    """One eviction, until its replacement is ready. docs/architecture.md draws its phases."""
 
     pod: Pod
     workload: str
@@ -133,7 +145,7 @@ class Move(Message, frozen=True):
     reason: str
     detail: str
     opened: float
-    state: Literal["opened", "unsure", "retry", "denied", "evicted", "vanished"] = "opened"
+    state: MovePhase = MovePhase.OPENED
     target: str | None = None
     balancing: bool = False
     replaced: bool = True  # a replacement is expected
@@ -151,11 +163,12 @@ class Move(Message, frozen=True):
     @property
     def displaces(self) -> bool:
         """Planners count the pod as gone. One that awaits a retry is theirs to want again."""
-        return self.state != "retry"
+        return self.state != MovePhase.RETRY
 
     @property
     def needs_room(self) -> bool:
-        return self.replaced and not self.landed and self.state not in ("retry", "vanished")
+        """Whether a replacement is expected, and has no node yet."""
+        return self.replaced and not self.landed and self.state not in (MovePhase.RETRY, MovePhase.VANISHED)
 
 
 class MovesChanged(Message, frozen=True):

@@ -12,6 +12,7 @@ from unseat.model import PersistentVolumeClaim, PodDisruptionBudget
 from unseat.selectors import Selector
 from unseat.wellknown import DO_NOT_DISRUPT, EVICT, MIRROR, PREFER_NO_EVICTION
 from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.effects import Evict
 
 WIDE_OPEN = UNPACED | {"maxInFlight": 100, "burst": 100}
 
@@ -236,7 +237,7 @@ def test_the_cordon_brake_does_not_stop_other_evictions():
 
 def test_a_planner_that_settles_for_less_is_not_followed():
     simulation = Simulation(tainted(web=1), policy({TAINTS: {}}))
-    simulation.terms = EvictorConfig(policy({TAINTS: {}}, {"settle": "1h"}), 300)
+    simulation.config = EvictorConfig(policy({TAINTS: {}}, {"settle": "1h"}), 300)
     simulation.restart_evictor()
 
     assert (simulation.run(), simulation.said("wait")) == ([], [("web-0", "policy-differs")])
@@ -252,7 +253,8 @@ def test_a_planner_that_settles_for_less_is_not_followed():
 )
 def test_the_evictor_goes_by_its_own_policy(own, expected):
     simulation = Simulation(tainted(web=1), policy({TAINTS: {}}))
-    simulation.terms = EvictorConfig(policy(own), 300)
+    simulation.config = EvictorConfig(policy(own), 300)
+    simulation.engine.policy.hash = simulation.config.policy.hash  # even if the planner claims to have the same
     simulation.restart_evictor()
 
     assert simulation.run() == []
@@ -261,13 +263,11 @@ def test_the_evictor_goes_by_its_own_policy(own, expected):
 
 def test_a_planner_that_has_not_seen_the_last_eviction_gets_no_other():
     simulation = Simulation(tainted(web=3), policy({TAINTS: {}}, WIDE_OPEN))
-    move = simulation.open_move()
-    simulation.core.conclude(move.pod.uid, "evicted", simulation.world.now)
-    simulation.planning = False
+    simulation.before(Evict, lambda: setattr(simulation, "planning", False))
 
-    assert simulation.run(5) == []
+    assert simulation.run(5) == ["web-0"]
     simulation.planning = True
-    assert simulation.run(1) == ["web-1", "web-2"]
+    assert simulation.run(1) == ["web-0", "web-1", "web-2"]
 
 
 def test_a_planner_must_have_seen_the_change_that_unblocked_its_intent():
@@ -279,7 +279,7 @@ def test_a_planner_must_have_seen_the_change_that_unblocked_its_intent():
     world.change(world.cluster.nodes["a1"], taints=())
     world.put(replace(world.cluster.budgets["default/web"], allowed=1))
 
-    assert simulation.open_move() is None
+    assert simulation.run(1) == []
     simulation.planning = True
     assert (simulation.run(), simulation.said("withdrawn")) == ([], [("web-0", "withdrawn")])
 
@@ -287,22 +287,13 @@ def test_a_planner_must_have_seen_the_change_that_unblocked_its_intent():
 def test_a_planner_must_have_seen_the_last_change_to_the_pods_node():
     world = tainted(web=1)
     simulation = Simulation(world, policy({TAINTS: {}}))
-    simulation.core.paused = True
+    simulation.paused = True
     simulation.react()
-    simulation.core.paused = simulation.planning = False
+    simulation.paused = simulation.planning = False
     world.node("a3")
-    assert simulation.open_move() is None
+    assert simulation.run(1) == []
 
-    simulation.planned_to = simulation.position
+    heartbeat = simulation.heartbeat()  # which vouches for the log so far, and arrives after the next change
     world.change(world.cluster.nodes["a1"], taints=())
-    assert simulation.open_move() is None
-
-
-def test_the_checks_run_again_just_before_the_call():
-    world = tainted(web=2)
-    simulation = Simulation(world, policy({TAINTS: {}}))
-    move = simulation.open_move()
-    assert simulation.core.still_allowed(move, world.now)
-
-    world.change(world.pod("web-1"), ready=False)
-    assert not simulation.core.still_allowed(move, world.now)
+    simulation.publish(heartbeat)
+    assert (simulation.run(1), simulation.stored["move"], simulation.opened) == ([], {}, [])

@@ -32,6 +32,6 @@ def test_intents_that_have_not_had_their_turn_count_as_waiting():
     world.taint("a1")
     simulation = Simulation(world, policy({TAINTS: {}}))
     evicted = simulation.run(0.25, step=0.25)
-    waiting = simulation.core.waiting()
+    waiting = simulation.core.status().waiting
     assert waiting["unchecked"] > 0
-    assert waiting.total() == 300 - len(evicted)
+    assert sum(waiting.values()) == 300 - len(evicted)

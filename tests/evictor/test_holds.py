@@ -10,7 +10,7 @@ from tests.support.world import World
 from unseat.model import HOLD_TAINT
 from unseat_cli.lab import manifests
 from unseat_evictor.checks.checks import MOST_HOLDS
-from unseat_evictor.state.replies import Cooldown
+from unseat_evictor.state.effects import SetHolds
 
 
 def packing(settings=None, **plugins):
@@ -36,7 +36,7 @@ def test_one_hold_lasts_for_the_whole_plan_and_outcomes_follow_its_end():
 
 def test_nothing_is_evicted_unless_the_hold_shows_and_then_the_cause_backs_off():
     _, simulation = packing()
-    simulation.write_holds = lambda: False
+    simulation.lost = SetHolds
     assert simulation.run(60) == []
     assert "node a2 could not be held" in simulation.last_word("small-0").detail
 
@@ -68,7 +68,8 @@ def test_a_toleration_of_the_hold_counts_only_with_this_installations_name(value
 
 def test_a_hold_expires_when_its_plan_makes_no_progress():
     world, simulation = packing({"moveTimeout": "100s"})
-    simulation.replies = ["evicted", Cooldown("refused", "no", 1000)]
+    run_until_first_eviction(simulation)
+    world.budget("small", 0)
     simulation.run(90)
     assert world.cluster.held == {"a2"}
     simulation.run(20)
@@ -78,13 +79,14 @@ def test_a_hold_expires_when_its_plan_makes_no_progress():
 def test_a_hold_expires_even_if_the_evictor_cannot_step():
     world, simulation = packing({"moveTimeout": "100s"})
     run_until_first_eviction(simulation)
-    assert (simulation.core.held_nodes(world.now + 99), simulation.core.held_nodes(world.now + 100)) == ({"a2"}, set())
+    holds = simulation.last[SetHolds]
+    assert (holds.wanted(world.now + 99), holds.wanted(world.now + 100)) == ({"a2"}, set())
 
 
 def test_a_pause_lifts_the_hold_once_the_moving_pod_has_landed():
     world, simulation = packing()
     run_until_first_eviction(simulation)
-    simulation.core.paused = True
+    simulation.paused = True
     assert (len(simulation.run(10)), world.cluster.held, simulation.said("futile")) == (1, set(), [])
 
 

@@ -6,9 +6,10 @@ from unittest.mock import patch
 import pytest
 
 from tests.support.build import DUPLICATES, TAINTS, UNPACED, policy
-from tests.support.simulation import Simulation
+from tests.support.simulation import DENIED, NO_REPLY, Simulation
 from tests.support.world import World
 from unseat_evictor.moves.tracker import Tracker
+from unseat_evictor.state.effects import Evict
 from unseat_evictor.state.replies import interpret
 
 
@@ -54,7 +55,7 @@ def test_throttling_holds_everything_for_as_long_as_it_asks():
 
 def test_a_webhooks_denial_leaves_the_move_open_for_the_operator_to_finish():
     world, simulation = drain(settings={})
-    simulation.replies = ["denied"]
+    simulation.replies = [DENIED]
 
     assert (simulation.run(300), simulation.attempts) == ([], ["web-0"])
     world.evict(world.pod("web-0").uid)
@@ -64,11 +65,11 @@ def test_a_webhooks_denial_leaves_the_move_open_for_the_operator_to_finish():
 
 def test_an_unconfirmed_eviction_that_is_no_longer_wanted_is_dropped_and_is_not_futile():
     world, simulation = drain()
-    simulation.open_move()
-    simulation.announce()
+    simulation.lost = Evict
+    simulation.react()
+    simulation.lost = ()
     world.change(world.cluster.nodes["a1"], taints=())
     simulation.restart_evictor()
-    simulation.core.settle("default/web-0", world.pod("web-0"), world.now)
 
     assert simulation.run(900, step=5) == []
     assert (simulation.core.records.moves.rows, simulation.said("futile")) == ({}, [])
@@ -80,7 +81,7 @@ def test_pods_whose_evictions_keep_failing_give_way_to_others():
         world.deploy(app, "a1")
     world.taint("a1")
     simulation = Simulation(world, policy({TAINTS: {}}))
-    simulation.replies = ["unsure"] * 15
+    simulation.replies = [NO_REPLY] * 15
 
     assert simulation.run(200) == ["f-0"]
     assert simulation.attempts.count("a-0") == 3
@@ -89,19 +90,18 @@ def test_pods_whose_evictions_keep_failing_give_way_to_others():
 
 def test_no_sibling_goes_while_a_lost_request_may_yet_arrive_even_if_its_retry_is_called_off():
     _, simulation = drain()
-    simulation.replies = ["unsure", interpret(422, "", [], "")]
+    simulation.replies = [NO_REPLY, interpret(422, "", [], "")]
 
     assert (list(simulation.run(35)), simulation.run(5)) == ([], ["web-1"])
 
 
 def test_two_unconfirmed_siblings_are_both_tried_again():
     _, simulation = drain()
-    for _ in range(2):
-        simulation.open_move()
-    simulation.announce()
+    simulation.lost = Evict
+    simulation.react()
+    assert len(simulation.stored["move"]) == 2
+    simulation.lost = ()
     simulation.restart_evictor()
-    for move in simulation.core.records.moves:
-        simulation.core.settle(move.pod.uid, move.pod, simulation.world.now)
 
     assert simulation.run(5) == ["web-0", "web-1"]
 
@@ -190,23 +190,27 @@ def test_steps_in_quick_succession_leave_open_moves_alone_until_the_cluster_chan
     simulation.react()
     (move,) = simulation.core.records.moves
     with patch.object(Tracker, "_advance", autospec=True, side_effect=Tracker._advance) as advance:
-        simulation.open_move()
+        simulation.core.step(world.now)
         assert advance.call_count == 0
         world.change(world.cluster.owners[move.pod.owner_uid], replicas=0)
-        simulation.open_move()
+        simulation.core.step(world.now)
         assert advance.call_count == 1
 
 
 def test_only_pods_that_a_move_or_an_intent_may_depend_on_call_for_a_step():
     world = World("a1", "a2")
-    (near,), (far,) = world.deploy("web", "a1"), world.deploy("api", "a2", namespace="other")
+    world.deploy("web", "a1")
+    (near,), (far,) = world.deploy("db", "a2"), world.deploy("api", "a2", namespace="other")
     simulation = Simulation(world, policy({TAINTS: {}}, UNPACED))
-    simulation.react()
-    assert not simulation.core.minds(near)
+
+    def calls_for_a_step(pod):
+        simulation.react()
+        world.put(pod)
+        return simulation.core.next_deadline <= world.now
+
+    assert not calls_for_a_step(near)
     world.taint("a1")
-    simulation.core.paused = True
-    simulation.react()
-    assert simulation.core.minds(far)
-    simulation.core.paused = False
-    simulation.react()
-    assert (simulation.evicted, simulation.core.minds(near), simulation.core.minds(far)) == (["web-0"], True, False)
+    simulation.paused = True
+    assert calls_for_a_step(far)
+    simulation.paused = False
+    assert (calls_for_a_step(near), calls_for_a_step(far), simulation.evicted) == (True, False, ["web-0"])

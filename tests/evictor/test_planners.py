@@ -3,7 +3,7 @@
 from tests.support.build import policy
 from unseat.messages import Cause, Finding, Plan, PlannerHeartbeat, PlansReset
 from unseat.sharding import owner_of
-from unseat_evictor.state.intents import PLANNER_SILENCE_SECONDS, Planners
+from unseat_evictor.state.planners import PLANNER_SILENCE_SECONDS, Planners
 
 POLICY = policy({})
 CAUSE = Cause("main", "PodLifeTime", "web")
@@ -38,9 +38,9 @@ def test_a_plan_counts_only_if_its_planner_claims_the_scope():
     owner = owner_of(CAUSE.scope, peers)
     (other,) = set(peers) - {owner}
     join(planners, other, 9, peers=peers)
-    assert (chosen(planners), planners.shared_out) == (None, False)
+    assert (chosen(planners), planners.cover_all_scopes) == (None, False)
     join(planners, owner, 5, peers=peers)
-    assert (chosen(planners), planners.shared_out) == (owner, True)
+    assert (chosen(planners), planners.cover_all_scopes) == (owner, True)
 
 
 def test_a_predicted_plan_keeps_its_old_position_while_its_planner_is_behind():
@@ -50,7 +50,7 @@ def test_a_predicted_plan_keeps_its_old_position_while_its_planner_is_behind():
     planners.take(PlannerHeartbeat("first", "now", 9, current=(other,)), 0)
     planners.refresh(0)
     plans = (Plan(CAUSE, ()), Plan(CAUSE, (), predicted=True), Plan(other, (), predicted=True))
-    assert [planners.source_for(CAUSE).position_of(plan) for plan in plans] == [9, 5, 9]
+    assert [planners.planner_for(CAUSE).position_of(plan) for plan in plans] == [9, 5, 9]
 
 
 def test_a_planner_with_another_policy_is_heard_only_if_there_is_no_other_and_passes_no_check():
@@ -93,4 +93,4 @@ def test_a_starting_planner_says_nothing_of_a_scope_that_it_has_sent_no_plan_for
     planners = Planners("now", POLICY)
     join(planners, "first", 5)
     planners.take(PlannerHeartbeat("first", "now", 6, policy_hash=POLICY.hash, adopting=("first",)), 0)
-    assert (chosen(planners), planners.source_for(Cause("main", "PodLifeTime", "api"))) == ("first", None)
+    assert (chosen(planners), planners.planner_for(Cause("main", "PodLifeTime", "api"))) == ("first", None)

@@ -28,7 +28,7 @@ RBAC = "rbac.authorization.k8s.io/v1"
 def evict(kubeconfig, pod):
     async def call():
         async with connect(str(kubeconfig)) as api:
-            result, _ = await calls.evict(api, Move(build.decoded(pod), "", Cause("", "", ""), "", "", 0), None)
+            result = (await calls.evict(api, Move(build.decoded(pod), "", Cause("", "", ""), "", "", 0), None)).result
         return result if isinstance(result, str) else (result.verdict, result.reason)
 
     return anyio.run(call)
@@ -55,13 +55,13 @@ def account(site, name, rules=()):
 
 
 def test_evicted_and_then_gone(site, pod):
-    assert evict(site.plane.kubeconfig, pod) == "evicted"
+    assert evict(site.plane.kubeconfig, pod) == "accepted"
     wait_for("the pod to go", lambda: pod["metadata"]["uid"] not in site.kubelet.pods)
-    assert evict(site.plane.kubeconfig, pod) == "vanished"
+    assert evict(site.plane.kubeconfig, pod) == "not_found"
 
 
 def test_a_successor_with_the_same_name_is_left_alone(site, pod):
-    assert evict(site.plane.kubeconfig, pod | {"metadata": pod["metadata"] | {"uid": "earlier"}}) == "unsure"
+    assert evict(site.plane.kubeconfig, pod | {"metadata": pod["metadata"] | {"uid": "earlier"}}) == "no_reply"
     assert site.evicted() == []
 
 
@@ -116,7 +116,7 @@ def test_a_webhook_that_denies(site, pod):
             manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", site.name, webhooks=[hook])
         )
         absent = pod | {"metadata": pod["metadata"] | {"name": "absent"}}
-        wait_for("the webhook to be called", lambda: evict(site.plane.kubeconfig, absent) != "vanished")
+        wait_for("the webhook to be called", lambda: evict(site.plane.kubeconfig, absent) != "not_found")
         assert evict(site.plane.kubeconfig, pod) == "denied"
         server.shutdown()
 

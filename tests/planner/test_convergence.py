@@ -70,7 +70,7 @@ def balance_and_pack(seed):
     simulation.run(120, each=remember)
     evictions = len(simulation.run(3000, step=300, each=remember))  # long enough for back-offs and memories to end
     assert len(simulation.run(7200, step=900)) == evictions, f"seed {seed}"
-    assert not world.cluster.held and not simulation.core.records.clearings.rows, f"seed {seed}"
+    assert not world.cluster.held and not simulation.core.records.groups.rows, f"seed {seed}"
     tally = Counter(each.strategy for each in simulation.decisions if each.verdict == "evict")
     both = evictions if {build.LOW, build.HIGH} <= plugins.keys() else 0
     return tally + Counter(both=both, all=evictions, futile=len(simulation.said("futile")))

@@ -10,7 +10,7 @@ from tests.support.random_worlds import placement_plugins, random_world, utiliza
 from tests.support.world import World
 from unseat.messages import Event, Finding, MovesChanged, PlannerHeartbeat
 from unseat.sharding import owner_of
-from unseat_evictor.state.intents import Planners
+from unseat_evictor.state.planners import Planners
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.shard_worker import ShardWorker, truncate
 
@@ -172,7 +172,7 @@ def test_a_taint_does_not_wait_for_the_rest_of_a_new_share(inherited):
     team.run(0.1)
     tainted = {cause: planner for cause, planner in team.planners().items() if cause.strategy == TAINTS}
     assert team.workers["p0"].engine.adopting
-    assert (len(tainted), set(tainted.values()), team.reader.shared_out) == (10, {"p0"}, False)
+    assert (len(tainted), set(tainted.values()), team.reader.cover_all_scopes) == (10, {"p0"}, False)
 
 
 def test_a_long_plan_is_cut_between_groups_and_keeps_its_intents():

@@ -10,12 +10,12 @@ from unittest.mock import patch
 
 from tests.simulation.stage import play
 from unseat_evictor.checks.checks import Checks
-from unseat_evictor.core.core import Core
+from unseat_evictor.core.journal import Journal
 
 # To show that the checks can fail.
 GUARDS = {
     "floor": lambda: patch.object(Checks, "_min_replicas", lambda *_: None),
-    "planned": lambda: patch.object(Core, "_knows_of_all_moves", lambda *_: True),
+    "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
 
 

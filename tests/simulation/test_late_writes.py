@@ -7,16 +7,13 @@ import pytest
 from msgspec.json import Decoder
 
 from tests.support.build import TAINTS, policy
-from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.bus import send
 from unseat.bus.memory import MemoryBus
 from unseat.errors import Unavailable
-from unseat.messages import Event, LogMessage, SnapshotPointer, encode
+from unseat.messages import Event, LogMessage, SnapshotPointer
 from unseat.runtime import snapshots
-from unseat_evictor.adapters import journal
-from unseat_evictor.adapters.journal import Journal
-from unseat_evictor.state.intents import Planners
+from unseat_evictor.state.planners import Planners
 from unseat_planner.service import Planner
 
 pytestmark = pytest.mark.anyio
@@ -37,14 +34,6 @@ def world():
 
 
 class Bus(MemoryBus):
-    def __init__(self):
-        super().__init__()
-        self.keys = []
-
-    async def set_record(self, key, value):
-        self.keys.append(key.partition(".")[0])
-        await super().set_record(key, value)
-
     def log(self):
         return [Decoder(LogMessage).decode(entry.data) for entry in self._streams["log"]]
 
@@ -61,31 +50,6 @@ async def running(work):
         tasks.start_soon(work)
         yield
         tasks.cancel_scope.cancel()
-
-
-def evicting(world):
-    simulation = Simulation(world, POLICY)
-    simulation.react()
-    return simulation.core
-
-
-async def test_an_eviction_is_counted_on_the_bus_before_its_move_says_that_it_happened(world):
-    bus = Bus()
-    async with running(Journal(bus, evicting(world), lambda: True).run):
-        await until(bus.log)
-    assert bus.keys == ["evictor", "eviction", "move"]
-
-
-async def test_a_closed_move_that_a_late_write_brings_back_is_removed_and_the_planners_are_told(world, monkeypatch):
-    monkeypatch.setattr(journal, "_AUDIT_SECONDS", 0.01)
-    bus, core = Bus(), evicting(world)
-    (move,) = core.records.moves
-    core.records.moves.drop(move.pod.uid)
-    async with running(Journal(bus, core, lambda: True).run):
-        await until(bus.log)
-        await bus.set_record("move.late", encode(move))
-        await until(lambda: len(bus.log()) == 2)
-    assert (await bus.records("move"), bus.log()[1].complete, bus.log()[1].open) == ({}, True, ())
 
 
 async def test_plans_that_arrive_after_newer_ones_replace_nothing(world):

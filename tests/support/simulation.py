@@ -1,93 +1,72 @@
-"""The planner's and the evictor's cores, joined directly and run against a World."""
+"""The product's own driver on a World, with hooks for faults and for assertions."""
 
-from msgspec.structs import replace
-
-from unseat.messages import PlannerHeartbeat, PlansReset, decode, encode
-from unseat_evictor.core.core import Core
+from unseat.messages import decode
+from unseat_cli.offline.driver import Driver
 from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.effects import EvictionReply, ReadLease, Store
 from unseat_evictor.state.records import Records
-from unseat_planner.engine.engine import Engine
+from unseat_evictor.state.replies import EvictionResult
+
+DENIED, NO_REPLY = EvictionResult.DENIED, EvictionResult.NO_REPLY
 
 
-class Simulation:
-    def __init__(self, world, policy, window=300, **terms):
-        self.world, self.terms = world, EvictorConfig(policy, window, **terms)
-        self.engine = Engine(policy, world.cluster)
-        self.position = 0
-        self.evicted, self.attempts, self.times, self.decisions = [], [], [], []
+class Simulation(Driver):
+    def __init__(self, world, policy, window=300, **config):
+        super().__init__(world, EvictorConfig(policy, window, **config))
+        self.world = world
+        self.evicted, self.attempts, self.times = [], [], []
         self.holds = []  # each node that was held or let go
-        self.replies = []  # given instead of carrying out the next evictions
+        self.replies = []  # given instead of carrying out the next evictions; None lets one through
+        self.stuck = {}  # the reply to every eviction of a pod, by its name
         self.note = ""  # the words of those replies
-        self.planning = True  # off, the planner falls behind but stays alive
-        self.planned_to = 0
-        world.listeners.append(self._observe)
-        self._start_evictor(Records())
+        self.planning = True  # off, the planner falls behind
+        self.lost = ()  # the types of effect that are not carried out
+        self.opened = []  # the pod of each move that was begun
+        self.last = {}  # the last effect of each type
+        self.stores = []
+        self._hooks = {}
+        world.listeners.append(self._note_hold)
 
-    def _observe(self, old, new):
-        self.position += 1
-        self.engine.observe(old, new)
-
-    def _start_evictor(self, records):
-        self.core = Core(self.terms)
-        self.core.records = records
-        self.core.attach(self.world.cluster, "epoch")
-        self.core.announced = self.position
-        for message in (PlansReset("p"), *(replace(plan, planner="p") for plan in self.engine.plans.values())):
-            self.core.planners.take(message, self.world.now)
+    def _note_hold(self, old, new):
+        if old and new and getattr(old, "held_by", None) != getattr(new, "held_by", None):
+            self.holds.append((new.name, new.held_by is not None))
 
     def restart_evictor(self):
         """With only what it had stored."""
         records = Records()
-        for old, new in zip(self.core.records.tables, records.tables, strict=True):
-            new.restore(decode(encode(row), new.decoder) for row in old)
-        self._start_evictor(records)
-        self.core.take_over(self.world.now)
+        for table in records.tables:
+            table.restore(decode(data, table.decoder) for data in self.stored[table.group].values())
+        self.start_evictor(records)
 
-    def announce(self):
-        moves = self.core.records.moves
-        if moves.changed:
-            for uid in moves.changed:
-                self.engine.set_move(uid, moves.rows.get(uid))
-            moves.changed.clear()
-            self.position = self.core.announced = self.position + 1
+    def reconcile(self):
+        return super().reconcile() if self.planning else False
 
-    def open_move(self):
-        now, planners = self.world.now, self.core.planners
-        self.announce()
-        if self.planning:
-            self.planned_to = self.position
-            for plan in self.engine.finish(now):
-                planners.take(replace(plan, planner="p"), now)
-        futile, policy = tuple(self.engine.futile), self.terms.policy.hash
-        planners.take(PlannerHeartbeat("p", "epoch", self.planned_to, futile, policy_hash=policy), now)
-        move = self.core.step(now, self.position)
-        self.decisions += self.core.decisions
-        self.core.decisions.clear()
-        return move
+    def heartbeat(self):
+        """The planner's next one, for the test to publish."""
+        return self._planner.reconcile(self.world.now + 2, self._position)[-1]
 
-    def write_holds(self):
-        """Returns whether a node changed."""
-        wanted, cluster = self.core.held_nodes(self.world.now), self.world.cluster
-        changed = sorted((wanted ^ cluster.held) & cluster.nodes.keys())
-        for name in changed:
-            self.holds.append((name, name in wanted))
-            self.world.change(cluster.nodes[name], held_by="default" if name in wanted else None)
-        return bool(changed)
+    def before(self, effect_type, action):
+        """Runs the action once, just before the next such effect is carried out."""
+        self._hooks[effect_type] = action
 
-    def react(self):
-        """Until nothing more happens at this instant."""
-        while (move := self.open_move()) or self.core.records.moves.changed or self.write_holds():
-            if move:
-                assert self.core.still_wanted(move) and self.core.still_allowed(move, self.world.now)
-                self.attempts.append(move.pod.name)
-                result = self.replies.pop(0) if self.replies else "evicted"
-                if result == "evicted":
-                    self.evicted.append(move.pod.name)
-                    self.times.append(self.world.now)
-                    self.world.evict(move.pod.uid)
-                self.core.conclude(move.pod.uid, result, self.world.now, self.note)
-            for each in self.core.records.moves:
-                self.core.settle(each.pod.uid, self.world.cluster.pods.get(each.pod.uid), self.world.now)
+    def carry_out(self, effect):
+        self._hooks.pop(type(effect), lambda: None)()
+        self.last[type(effect)] = effect
+        if isinstance(effect, ReadLease):
+            self.opened.append(effect.uid)
+        elif isinstance(effect, Store):
+            self.stores.append(effect)
+        if not isinstance(effect, self.lost):
+            super().carry_out(effect)
+
+    def evict(self, move):
+        name = move.pod.name
+        self.attempts.append(name)
+        if result := self.stuck.get(name) or (self.replies and self.replies.pop(0)):
+            return EvictionReply(move.pod.uid, result, self.note)
+        self.evicted.append(name)
+        self.times.append(self.world.now)
+        return super().evict(move)
 
     def run(self, seconds=60, step=1, each=lambda: None):
         for _ in range(round(seconds / step)):

@@ -34,8 +34,8 @@ def run(args: Namespace) -> None:
     selection = Selection.of(args)
     memory.prepare()
     with progress("Loading a snapshot") as tell:
-        terms = EvictorConfig(policy, args.descheduling_interval, cluster=args.cluster)
-        replay, recorded = anyio.run(_replay, connector(args), terms, selection, tell)
+        config = EvictorConfig(policy, args.descheduling_interval, cluster=args.cluster)
+        replay, recorded = anyio.run(_replay, connector(args), config, selection, tell)
     pairs = [
         pair
         for pair in compare(replay, recorded)
@@ -58,12 +58,12 @@ async def _starting_points(bus: Archive) -> list[_Point]:
 
 
 async def _replay(
-    connect: Connect, terms: EvictorConfig, selection: Selection, tell: Callable[[str], None]
+    connect: Connect, config: EvictorConfig, selection: Selection, tell: Callable[[str], None]
 ) -> tuple[Replay, list[Decision]]:
     async with connect() as opened:
         bus = archive(opened)
         points = await _starting_points(bus)
-        early = [point for point in points if point.time <= selection.since - longest_settling(terms.policy)]
+        early = [point for point in points if point.time <= selection.since - longest_settling(config.policy)]
         start = early[-1] if early else points[0]
         end = max(await bus.last_written(), points[-1].time)
         if selection.until < start.time or selection.since > end:
@@ -72,7 +72,7 @@ async def _replay(
             warn(f"the recorded history begins at {format_time(start.time)}")
         recorded = await decisions(bus, namespace=selection.namespace)
         end = min(max([end, *(each.time for each in recorded[-1:])]), selection.until)
-        replay = Replay(terms, await snapshots.load(bus, start.pointer), start.time, selection.since)
+        replay = Replay(config, await snapshots.load(bus, start.pointer), start.time, selection.since)
         await _Log(bus, replay, points[points.index(start) :], end).play(tell)
         replay.finish(end)
     return replay, recorded

@@ -7,7 +7,7 @@ from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.engine.engine import Engine
 
 
-def decide(terms: EvictorConfig, cluster: Cluster, now: float) -> list[Decision]:
-    engine = Engine(terms.policy, cluster, explain=True)
+def decide(config: EvictorConfig, cluster: Cluster, now: float) -> list[Decision]:
+    engine = Engine(config.policy, cluster, explain=True)
     engine.finish(now)
-    return preview(terms, cluster, engine.plans.values(), now)
+    return preview(config, cluster, engine.plans.values(), now)

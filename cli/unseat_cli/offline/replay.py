@@ -41,18 +41,18 @@ def _note(furthest: dict[str, Decision], decision: Decision) -> None:
 
 
 class Replay:
-    def __init__(self, terms: EvictorConfig, cluster: Cluster, now: float, since: float) -> None:
+    def __init__(self, config: EvictorConfig, cluster: Cluster, now: float, since: float) -> None:
         """The cluster is as it was at `now`. Verdicts count from `since`."""
         self.cluster, self.now, self.since = cluster, now, max(since, now)
         self.furthest: dict[str, Decision] = {}  # the first verdict on each pod that got as far as any
         self.pods_at_start: set[str] | None = None
-        self._terms, cluster.installation = terms, terms.cluster
+        self._config, cluster.installation = config, config.cluster
         self._engine: Engine | None = None
         self._moves: dict[str, Move] = {}  # until there is an engine
         self._with_intents: dict[Cause, Plan] = {}
         self._undecided: set[str] = set()  # pods with an intent that no preview has let through
         # Settling clocks must be running by `since`. Before that, changes only bring the cluster forward.
-        self._turn_due = max(now, since - longest_settling(terms.policy))
+        self._turn_due = max(now, since - longest_settling(config.policy))
         self._preview_due, self._rested = math.inf, -math.inf
 
     def advance(self, moment: float) -> None:
@@ -106,7 +106,7 @@ class Replay:
                 self._preview()
 
     def _plan(self) -> None:
-        engine = self._engine = self._engine or Engine(self._terms.policy, self.cluster, self._moves.values())
+        engine = self._engine = self._engine or Engine(self._config.policy, self.cluster, self._moves.values())
         self._turn_due = math.inf
         changed = engine.finish(self.now)
         if self.now < self.since:
@@ -130,7 +130,7 @@ class Replay:
 
     def _preview(self) -> None:
         plans = self._with_intents.values()
-        for decision in preview(self._terms, self.cluster, plans, self.now):
+        for decision in preview(self._config, self.cluster, plans, self.now):
             _note(self.furthest, decision)
         wanted = {finding.uid for plan in plans for finding in plan.findings if finding.verdict == "evict"}
         self._undecided = {uid for uid in wanted if not self._let_through(uid)}

@@ -1,213 +1,142 @@
-"""The evictor process."""
+"""The evictor process. It feeds the core, and carries out the core's effects."""
 
-import asyncio
 import time
-from dataclasses import dataclass, field
 
 import anyio
 from anyio.abc import TaskGroup
-from msgspec.structs import replace
 
-from unseat.bus import Bus, Connect
-from unseat.errors import Unavailable
+from unseat.bus import Bus, Connect, send
 from unseat.kube.api import Api
-from unseat.kube.lease import Lease, is_paused
-from unseat.messages import Event, EvictorStatus, LogMessage, Move, MovesChanged
-from unseat.model import Pod
-from unseat.reasons import Reason
+from unseat.kube.lease import Lease
+from unseat.messages import EvictorStatus, PlansWanted
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
+from unseat.updates import Update
 from unseat_evictor.adapters import calls
-from unseat_evictor.adapters.events import post_events
-from unseat_evictor.adapters.holds import NodeTaints
-from unseat_evictor.adapters.journal import Journal, restore
-from unseat_evictor.adapters.plan_requests import PlanRequests
+from unseat_evictor.adapters.events import has_event, post_events
+from unseat_evictor.adapters.holds import HoldTaints
 from unseat_evictor.adapters.reporting import Reporter
-from unseat_evictor.adapters.status import StatusBoard
-from unseat_evictor.checks.brakes import brakes
+from unseat_evictor.adapters.status import StatusPublisher
+from unseat_evictor.adapters.storage import Storage, load_records
 from unseat_evictor.core.core import Core
+from unseat_evictor.state import effects
 from unseat_evictor.state.config import EvictorConfig
-from unseat_evictor.state.replies import Cooldown, Result
+from unseat_evictor.state.effects import Effect, EffectResult
+from unseat_evictor.state.replies import EvictionResult
 
-_FRESH_SECONDS = 5  # a check that is older than this no longer justifies an eviction
 _STATUS_SECONDS = 0.5
-_FAILURES = ("limit", "denied", "forbidden", "refused", "throttled", "pdb-refused")
+_LONGEST_SLEEP = 2.5  # the watcher's heartbeats wake it, and this notices their absence
 
 
 class Evictor:
-    def __init__(self, terms: EvictorConfig, api: Api, connect: Connect, lease: Lease) -> None:
-        self._terms, self._api, self._connect, self._lease = terms, api, connect, lease
-        self._trouble = Readiness("connecting to the bus")
-        self._reporter = Reporter()
-        self._board = StatusBoard(terms, self._reporter)
+    """Competes for the Lease, and evicts while it holds it."""
+
+    def __init__(self, config: EvictorConfig, api: Api, connect: Connect, lease: Lease) -> None:
+        self.config, self.api, self.lease, self._connect = config, api, lease, connect
+        self.readiness = Readiness("connecting to the bus")
+        self.reporter, self.status_publisher = Reporter(), StatusPublisher()
 
     @property
     def status(self) -> EvictorStatus | None:
-        return self._board.latest if self._lease.held else None
+        return self.status_publisher.latest if self.lease.held else None
 
     def not_ready(self) -> str | None:
-        return self._trouble.reason if self._lease.held else self._lease.trouble.reason
+        return self.readiness.reason if self.lease.held else self.lease.trouble.reason
 
     async def run(self) -> None:
-        await self._lease.lead(self._term)
+        await self.lease.lead(self._lead)
 
-    async def _term(self) -> None:
-        core, following = Core(self._terms), Following(self._trouble)
-        self._trouble.reason = "connecting to the bus"
-        taints, restored = NodeTaints(self._api, core, lambda: self._lease.held), False
-        outlets = _Outlets(self._reporter, self._board, taints)
+    async def _lead(self) -> None:
+        """One term as leader. The core and the holds outlast connections to NATS."""
+        self.readiness.reason = "connecting to the bus"
+        following = Following(self.readiness)
+        holds = HoldTaints(self.api, self.config.cluster, lambda: self.lease.held)
+        core: Core | None = None
 
-        async def session() -> None:
-            nonlocal restored
+        async def connection() -> None:
+            nonlocal core
             async with self._connect() as bus:
-                if not restored:
-                    await restore(bus, core.records)
-                    core.take_over(time.time())
-                    restored = True
+                core = core or Core(self.config, await load_records(bus), time.time())
                 async with following.follow(bus) as follower, anyio.create_task_group() as tasks:
-                    core.attach(follower.cluster, follower.epoch)
-                    tasks.start_soon(self._reporter.publish, bus)
-                    tasks.start_soon(self._board.publish, bus)
-                    await _Session(self._api, bus, self._lease, follower, core, tasks, outlets).run(self._trouble)
+                    await _Connection(self, core, holds, bus, follower, tasks).run()
 
         async with anyio.create_task_group() as term:
-            if self._terms.policy.settings.hold_nodes:
-                term.start_soon(taints.run)
-            await retry_forever(session, self._trouble)
+            if self.config.policy.settings.hold_nodes:
+                term.start_soon(holds.run)
+            await retry_forever(connection, self.readiness)
 
 
-@dataclass(frozen=True)
-class _Outlets:
-    reporter: Reporter
-    board: StatusBoard
-    taints: NodeTaints
+class _Connection:
+    """The work on one connection to NATS. Each effect is a task, and all are cancelled when the connection fails."""
 
-
-@dataclass
-class _Confirmation:
-    move: Move
-    done: anyio.Event = field(default_factory=anyio.Event)
-    wanted: bool = False
-
-
-class _Session:
     def __init__(
-        self, api: Api, bus: Bus, lease: Lease, follower: Follower, core: Core, tasks: TaskGroup, outlets: _Outlets
+        self, evictor: Evictor, core: Core, holds: HoldTaints, bus: Bus, follower: Follower, tasks: TaskGroup
     ) -> None:
-        self._api, self._lease, self._follower, self._core = api, lease, follower, core
-        self._tasks, self._outlets = tasks, outlets
+        self._evictor, self._core, self._holds = evictor, core, holds
+        self._bus, self._follower, self._tasks = bus, follower, tasks
+        self._storage = Storage(bus, lambda: evictor.lease.held)
+        self._wakeup = Wakeup()
         self._status_due = 0.0
-        self._journal = Journal(bus, core, lambda: lease.held)
-        self._requests = PlanRequests(bus)
-        self._bell = Wakeup()
-        self._confirmations: dict[str, _Confirmation] = {}
-        self._settling: set[str] = set()
 
-    async def run(self, trouble: Readiness) -> None:
-        core, follower = self._core, self._follower
-        self._tasks.start_soon(self._journal.run)
-        self._tasks.start_soon(self._read)
+    async def run(self) -> None:
+        evictor, core, follower = self._evictor, self._core, self._follower
+        await self._storage.write_marker()
+        core.connect(follower.cluster, follower.epoch, follower.position, self._storage.connection_id)
+        self._tasks.start_soon(self._storage.watch_marker)
+        self._tasks.start_soon(evictor.reporter.run, self._bus)
+        self._tasks.start_soon(evictor.status_publisher.run, self._bus)
+        self._tasks.start_soon(self._read_log)
         while True:
-            core.paused = self._lease.paused
-            if not self._halted():
-                if move := core.step(time.time(), follower.position):
-                    self._confirmations[move.pod.uid] = _Confirmation(move)
-                    self._tasks.start_soon(self._carry_out, move)
-                for unsure in core.records.moves:
-                    if unsure.state == "unsure" and unsure.pod.uid not in self._settling:
-                        self._settling.add(unsure.pod.uid)
-                        self._tasks.start_soon(self._settle, unsure.pod)
-            trouble.reason = self._halted()
-            self._journal.flush()
-            self._outlets.taints.nudge()
-            self._report()
-            self._post_status(trouble.reason)
-            # The watcher's heartbeat wakes it. Without one, the timeout notices the silence.
-            await self._bell.wait(min(max(core.wake_at - time.time(), 0.005), 2.5) if not trouble.reason else 1)
+            halted = evictor.readiness.reason = self._halted()
+            self._start(core.step(time.time(), view_is_current=not halted, paused=evictor.lease.paused))
+            # An eviction that is on its way comes before the status.
+            if time.monotonic() >= self._status_due + (2 if core.evicting else 0):
+                self._status_due = time.monotonic() + _STATUS_SECONDS
+                evictor.status_publisher.update(core.status(), halted)
+            await self._wakeup.wait(min(max(core.next_deadline - time.time(), 0.005), 1 if halted else _LONGEST_SLEEP))
 
     def _halted(self) -> str | None:
-        return self._follower.not_current() if self._lease.held else "the Lease has run out"
+        return self._follower.not_current() if self._evictor.lease.held else "the Lease has run out"
 
-    async def _read(self) -> None:
-        await self._requests.ask()
+    async def _read_log(self) -> None:
         while True:
-            calls_for_step = False
-            for sequence, message, _, live in self._follower.apply(await self._follower.receive_warily()):
-                calls_for_step = calls_for_step or self._calls_for_step(message)
-                if live:
-                    self._requests.feed(self._core.planners, message)
-                    self._outlets.board.see(message)
-                if live and isinstance(message, MovesChanged) and self._journal.read_back(message, sequence):
-                    for move in message.open:
-                        pending = self._confirmations.get(move.pod.uid)
-                        if pending and pending.move.opened == move.opened and not pending.done.is_set():
-                            pending.wanted = self._core.still_wanted(move)
-                            pending.done.set()
-            if calls_for_step:
-                self._bell.ring()
-            await self._requests.ask_if_needed()
+            for update in self._follower.apply(await self._follower.receive_warily()):
+                if update.live:
+                    self._evictor.status_publisher.measure_lag(update.message)
+                self._handle(update)
 
-    def _calls_for_step(self, message: LogMessage) -> bool:
-        if isinstance(message, Event) and isinstance(message.object, Pod):
-            return self._core.minds(message.object)
-        return not isinstance(message, MovesChanged)  # the planners' answer does
+    def _handle(self, event: Update | EffectResult) -> None:
+        now = time.time()
+        self._start(self._core.handle(event, now))
+        if self._core.next_deadline <= now:
+            self._wakeup.ring()
 
-    async def _carry_out(self, move: Move) -> None:
-        result: Result | None
-        try:
-            result, note = await self._check_and_evict(move)
-        except Unavailable as error:
-            result, note = Cooldown(Reason.API_ERROR, str(error), 5, "namespace"), ""
-        del self._confirmations[move.pod.uid]
-        self._core.conclude(move.pod.uid, result, time.time(), note)
-        self._report()
-        self._bell.ring()
+    def _start(self, todo: list[Effect]) -> None:
+        evictor = self._evictor
+        for effect in todo:
+            if isinstance(effect, effects.SetHolds):
+                self._holds.update(effect)
+            elif isinstance(effect, effects.Report):
+                evictor.reporter.report(effect.decisions)
+                if noteworthy := [each for each in effect.decisions if has_event(each, evictor.config.policy)]:
+                    self._tasks.start_soon(post_events, evictor.api, noteworthy)
+            else:
+                self._tasks.start_soon(self._carry_out, effect)
 
-    async def _check_and_evict(self, move: Move) -> tuple[Result | None, str]:
-        began, confirmation = time.monotonic(), self._confirmations[move.pod.uid]
-        # The Lease is read too, so that a pause or a takeover holds from the moment it is written.
-        fresh, lease = await asyncio.gather(calls.read_pod(self._api, move.pod), self._lease.read())
-        await confirmation.done.wait()
-        if fresh is None or fresh.uid != move.pod.uid or fresh.terminating:
-            return "vanished", ""
-        if fresh != move.pod:
-            return Cooldown(Reason.STALE, "the pod has changed since it was judged", 0.5), ""
-        # The late reply to a renewal may since have brought older news.
-        self._core.paused = self._lease.paused or (lease is not None and is_paused(lease))
-        in_time = not self._halted() and time.monotonic() - began < _FRESH_SECONDS
-        if not (in_time and confirmation.wanted and self._core.still_allowed(move, time.time())):
-            return None, ""
-        return await calls.evict(self._api, move, self._core.terms.policy.document.grace_period_seconds)
-
-    async def _settle(self, pod: Pod) -> None:
-        try:
-            self._core.settle(pod.uid, await calls.read_pod(self._api, pod), time.time())
-        except Unavailable:
-            await anyio.sleep(1)
-        self._settling.remove(pod.uid)
-        self._bell.ring()
-
-    def _report(self) -> None:
-        core = self._core
-        decisions, core.decisions = [replace(each, policy=core.terms.policy.hash) for each in core.decisions], []
-        self._outlets.reporter.report(decisions)
-        failures = _FAILURES if core.terms.policy.document.eviction_failure_event_notification else ()
-        if noteworthy := [each for each in decisions if each.verdict == "evict" or each.reason in failures]:
-            self._tasks.start_soon(post_events, self._api, noteworthy)
-
-    def _post_status(self, halted: str | None) -> None:
-        core, board, now = self._core, self._outlets.board, time.time()
-        patience = 2 if self._confirmations else 0  # an eviction that is on its way comes first
-        if time.monotonic() < self._status_due + patience:
-            return
-        self._status_due = time.monotonic() + _STATUS_SECONDS
-        braking = brakes(core.cluster, core.records.stalls.rows.get(None), now)
-        board.post(
-            replace(
-                board.draft(core.planners, core.waiting(), halted, braking, core.paused),
-                planned=core.planned,
-                moves=len(core.records.moves.rows),
-                clearing=tuple(sorted(core.records.clearings.rows)),
-                held=tuple(sorted(core.held_nodes(now))),
-            )
-        )
+    async def _carry_out(self, effect: Effect) -> None:
+        evictor = self._evictor
+        match effect:
+            case effects.Store():
+                self._handle(await self._storage.store(effect))
+            case effects.ReadRecords():
+                self._handle(await self._storage.read(effect))
+            case effects.AskForPlans():
+                await send(self._bus, [PlansWanted()])
+            case effects.ReadPod(pod):
+                self._handle(await calls.read_pod(evictor.api, pod))
+            case effects.ReadLease(uid):
+                self._handle(await calls.read_lease(evictor.lease, uid))
+            case effects.Evict(move, deadline) if self._halted() or time.monotonic() >= deadline:
+                self._handle(effects.EvictionReply(move.pod.uid, EvictionResult.NOT_SENT))
+            case effects.Evict(move):
+                self._handle(await calls.evict(evictor.api, move, evictor.config.policy.document.grace_period_seconds))

@@ -8,28 +8,20 @@ import math
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 import anyio
 
 from unseat.bus import Bus, Entry, Reader
 from unseat.cluster.state import Cluster
 from unseat.errors import Unavailable
-from unseat.messages import Event, LogMessage, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat
-from unseat.model import AnyObject
+from unseat.messages import Event, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat
 from unseat.runtime import snapshots
 from unseat.runtime.reading import read_log_entry
 from unseat.runtime.supervision import Readiness, skip
+from unseat.updates import Update
 
 WATCHER_SILENCE_SECONDS = 5
 _STALL_SECONDS = 3  # longer than between heartbeats
-
-
-class Update(NamedTuple):
-    sequence: int
-    message: LogMessage
-    old: AnyObject | None  # what an event replaced
-    live: bool  # published after this reader started, so not a replay
 
 
 class Follower:

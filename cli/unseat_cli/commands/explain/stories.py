@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
-from unseat.messages import Decision, EvictorStatus, Move, Trigger
+from unseat.messages import Decision, EvictorStatus, Move, MovePhase, Trigger
 from unseat.model import Pod
 from unseat.policy.rules import Policy
 from unseat.protections import protection
@@ -65,7 +65,7 @@ def recorded(
     real = [each for each in story.decisions if not each.dry_run]
     if eviction := next((each for each in real if each.verdict == "evict" and each.reason != "background"), None):
         _add_eviction(story, eviction, [each for each in real if each.verdict in ("moved", "futile")])
-    elif move and move.state in ("opened", "unsure", "evicted"):
+    elif move and move.state in (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.EVICTED):
         story.state, story.reason, story.time = "evicting", move.reason, move.opened
         story.sentences.append(f"unseat is evicting it, for {move.cause.strategy}: {move.detail}.")
     elif pod is None or is_leaving(pod):

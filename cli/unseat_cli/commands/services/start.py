@@ -103,7 +103,7 @@ class _Process:
         args = self._args
         once = args.command == "run" and (args.once or not args.descheduling_interval)
         window = args.descheduling_interval or DEFAULT_INTERVAL
-        terms = partial(
+        config = partial(
             EvictorConfig,
             window=max(window, args.once_timeout) if once else window,  # the policy's limits hold for the whole run
             background=upstream.in_background(args),
@@ -116,10 +116,10 @@ class _Process:
             if api and lease:
                 from unseat_evictor.service import Evictor
 
-                return Evictor(terms(policy), api, self._connect, lease)
+                return Evictor(config(policy), api, self._connect, lease)
             from unseat_evictor.dry_run import DryRun
 
-            return DryRun(terms(policy), self._connect)
+            return DryRun(config(policy), self._connect)
 
         def not_ready() -> str | None:
             if lease and not lease.held:

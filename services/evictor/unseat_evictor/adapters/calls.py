@@ -1,34 +1,46 @@
 """The evictor's requests to the API server."""
 
+import time
+
 from unseat.decode import KINDS, Malformed
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
+from unseat.kube.lease import Lease, is_paused
 from unseat.messages import Move
 from unseat.model import Pod
-from unseat_evictor.state.replies import Result, interpret
+from unseat_evictor.state.effects import EvictionReply, LeaseRead, PodRead
+from unseat_evictor.state.replies import EvictionResult, interpret
 
 
 def _path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
-async def read_pod(api: Api, pod: Pod) -> Pod | None:
-    """Whatever bears the pod's name now."""
-    reply = await api.call("GET", _path(pod), seconds=5)
-    if reply.code == 404:
-        return None
-    if reply.code != 200:
-        raise api.refusal(reply, "get", "pods")
+async def read_pod(api: Api, pod: Pod) -> PodRead:
+    """Gets whichever pod has this one's name now."""
+    asked_at = time.monotonic()
     try:
-        fresh = KINDS["Pod"].decode(reply.body)
-    except Malformed as error:
-        raise Unavailable(str(error)) from error
-    assert isinstance(fresh, Pod)
-    return fresh
+        reply = await api.call("GET", _path(pod), seconds=5)
+        if reply.code not in (200, 404):
+            raise api.refusal(reply, "get", "pods")
+        fresh = KINDS["Pod"].decode(reply.body) if reply.code == 200 else None
+    except (Unavailable, Malformed) as error:
+        return PodRead(pod.uid, None, asked_at, str(error))
+    assert isinstance(fresh, Pod | None)
+    return PodRead(pod.uid, fresh, asked_at)
 
 
-async def evict(api: Api, move: Move, grace_seconds: int | None) -> tuple[Result, str]:
-    """The result, and the API server's own words."""
+async def read_lease(lease: Lease, uid: str) -> LeaseRead:
+    """Gets the Lease. `lease.paused` would not do, since the late reply to a renewal can overwrite it."""
+    try:
+        found = await lease.read()
+    except Unavailable as error:
+        return LeaseRead(uid, False, str(error))
+    return LeaseRead(uid, found is not None and is_paused(found))
+
+
+async def evict(api: Api, move: Move, grace_seconds: int | None) -> EvictionReply:
+    """Calls the Eviction API, with the pod's UID as a precondition."""
     pod = move.pod
     options: dict[str, object] = {"preconditions": {"uid": pod.uid}}
     if grace_seconds is not None:
@@ -44,7 +56,7 @@ async def evict(api: Api, move: Move, grace_seconds: int | None) -> tuple[Result
         # New credentials may take so long that the checks no longer hold.
         reply = await api.call("POST", f"{_path(pod)}/eviction", body, resend=False)
     except Unavailable as error:
-        return "unsure", str(error)
+        return EvictionReply(pod.uid, EvictionResult.NO_REPLY, str(error))
     status = reply.status
     causes = [cause.reason for cause in status.details.causes]
-    return interpret(reply.code, status.message, causes, reply.retry_after), status.message
+    return EvictionReply(pod.uid, interpret(reply.code, status.message, causes, reply.retry_after), status.message)

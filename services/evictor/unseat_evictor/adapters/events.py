@@ -8,15 +8,22 @@ from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.messages import Decision
 from unseat.model import OwnerRef
-from unseat.reasons import Reason
+from unseat.policy.rules import Policy
+from unseat.reasons import API_REFUSALS, Reason
 from unseat.text import plain
 
 _NOTE_BYTES = 1024  # the API server's limit
 log = logging.getLogger(__name__)
 
 
+def has_event(decision: Decision, policy: Policy) -> bool:
+    """Whether the decision is an eviction, or a failure to evict that the policy wants an Event for."""
+    failed = decision.reason in API_REFUSALS or decision.reason == Reason.LIMIT
+    return decision.verdict == "evict" or (failed and policy.document.eviction_failure_event_notification)
+
+
 async def post_events(api: Api, decisions: list[Decision]) -> None:
-    """Each decision is an eviction, or a failure to evict that the policy wants told."""
+    """Creates the decisions' Events. A failure is only logged."""
     for decision in decisions:
         path = f"/apis/events.k8s.io/v1/namespaces/{decision.pod.partition('/')[0]}/events"
         try:

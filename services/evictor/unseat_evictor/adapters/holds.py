@@ -13,7 +13,7 @@ from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.model import HOLD_TAINT
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
-from unseat_evictor.core.core import Core
+from unseat_evictor.state.effects import SetHolds
 
 _NODES = KINDS["Node"].path
 _CONFLICTS = 10
@@ -44,7 +44,7 @@ def _is_ours(taint: dict[str, Any], cluster: str) -> bool:
 
 
 async def set_hold(api: Api, name: str, cluster: str, held: bool) -> None:
-    """A patch replaces the whole list, so it names the version that it was made from."""
+    """Adds or removes our taint. A patch replaces the whole list, so it names the version that it was made from."""
     for _ in range(_CONFLICTS):
         reply = await api.call("GET", f"{_NODES}/{name}", seconds=5)
         if reply.code == 404:
@@ -67,7 +67,7 @@ async def set_hold(api: Api, name: str, cluster: str, held: bool) -> None:
 
 
 async def lift_all(api: Api, cluster: str) -> list[str]:
-    """Returns the nodes that this installation held."""
+    """Removes this installation's hold from every node, and returns those that had it."""
     reply = await api.call("GET", _NODES)
     if reply.code != 200:
         raise api.refusal(reply, "list", "nodes")
@@ -78,52 +78,56 @@ async def lift_all(api: Api, cluster: str) -> list[str]:
     return held
 
 
-class NodeTaints:
-    """Lasts for one term of the Lease. It needs no bus, so holds expire during an outage too."""
+class HoldTaints:
+    """Writes the holds that the core asks for, during one term as leader.
 
-    def __init__(self, api: Api, core: Core, leading: Callable[[], bool]) -> None:
-        self._api, self._core, self._leading = api, core, leading
-        self._bell = Wakeup()
-        self._placed: set[str] = set()
-        self._written: dict[tuple[str, bool], float] = {}
+    It needs neither NATS nor the core to lift a hold that has expired, so holds end during an outage too.
+    """
 
-    def nudge(self) -> None:
-        if self._due():
-            self._bell.ring()
+    def __init__(self, api: Api, cluster: str, leading: Callable[[], bool]) -> None:
+        self._api, self._cluster, self._leading = api, cluster, leading
+        self._holds = SetHolds({}, frozenset())
+        self._wakeup = Wakeup()
+        self._maybe_held: set[str] = set()  # a write whose reply was lost may still have happened
+        self._written_at: dict[tuple[str, bool], float] = {}
+
+    def update(self, holds: SetHolds) -> None:
+        self._holds = holds
+        self._wakeup.ring()
 
     async def run(self) -> None:
         try:
-            await retry_forever(self._keep, Readiness(""))
+            await retry_forever(self._reconcile, Readiness(""))
         finally:
             with anyio.move_on_after(10, shield=True):
-                await self._lift_placed()
+                await self._lift_own()
 
-    async def _keep(self) -> None:
-        if not self._written:  # whatever an earlier leader left
-            await lift_all(self._api, self._core.terms.cluster)
+    async def _reconcile(self) -> None:
+        if not self._written_at:  # whatever a former leader left
+            await lift_all(self._api, self._cluster)
         while True:
-            for name, held in self._due():
-                self._written[name, held] = time.monotonic()
+            for name, held in self._writes_due():
+                self._written_at[name, held] = time.monotonic()
                 await self._write(name, held)
-            await self._bell.wait(1)
+            await self._wakeup.wait(1)
 
-    def _due(self) -> list[tuple[str, bool]]:
-        core, now = self._core, time.monotonic()
-        wanted = core.held_nodes(time.time())
-        shown = {name for name in core.cluster.held if core.cluster.nodes[name].held_by == core.terms.cluster}
-        writes = [(name, False) for name in (shown | self._placed) - wanted] + [(name, True) for name in wanted - shown]
-        self._written = {write: when for write, when in self._written.items() if now - when < _REPEAT_SECONDS}
-        return [write for write in writes if write not in self._written] if self._leading() else []
+    def _writes_due(self) -> list[tuple[str, bool]]:
+        """Each is a node, and whether it is to be held."""
+        wanted, tainted, now = self._holds.wanted(time.time()), self._holds.tainted, time.monotonic()
+        writes = [(name, False) for name in (tainted | self._maybe_held) - wanted]
+        writes += [(name, True) for name in wanted - tainted]
+        self._written_at = {write: when for write, when in self._written_at.items() if now - when < _REPEAT_SECONDS}
+        return [write for write in writes if write not in self._written_at] if self._leading() else []
 
     async def _write(self, name: str, held: bool) -> None:
-        self._placed.add(name)  # a write whose reply is lost may still have happened
-        await set_hold(self._api, name, self._core.terms.cluster, held)
+        self._maybe_held.add(name)
+        await set_hold(self._api, name, self._cluster, held)
         if not held:
-            self._placed.discard(name)
+            self._maybe_held.discard(name)
 
-    async def _lift_placed(self) -> None:
-        """Without the Lease they are the next leader's to lift, which may be holding the same nodes by now."""
-        for name in sorted(self._placed) if self._leading() else ():
+    async def _lift_own(self) -> None:
+        """At shutdown. Without the Lease the holds are left to the next leader, which may want the same nodes held."""
+        for name in sorted(self._maybe_held) if self._leading() else ():
             try:
                 await self._write(name, False)
             except Unavailable as error:

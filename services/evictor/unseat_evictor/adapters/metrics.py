@@ -17,11 +17,14 @@ _STATUS_SECONDS = 15
 _LIMITS = {"Total": "a descheduling cycle", "PerNode": "node", "PerNamespace": "namespace"}
 
 
-class _Tally(Collector):
-    """A counter whose labels name nodes or workloads, which come and go. The series longest unchanged make way."""
+class _BoundedCounter(Collector):
+    """A counter whose labels name nodes or workloads, which come and go.
 
-    def __init__(self, name: str, purpose: str, labels: tuple[str, ...], bare_too: bool = False) -> None:
-        self._name, self._purpose, self._labels, self._bare_too = name, purpose, labels, bare_too
+    Beyond MOST_SERIES the oldest are dropped. `without_total` also exports it without that suffix, as upstream does.
+    """
+
+    def __init__(self, name: str, purpose: str, labels: tuple[str, ...], without_total: bool = False) -> None:
+        self._name, self._purpose, self._labels, self._without_total = name, purpose, labels, without_total
         self._counts: OrderedDict[tuple[str, ...], int] = OrderedDict()
         REGISTRY.register(self)
 
@@ -32,7 +35,9 @@ class _Tally(Collector):
             self._counts.popitem(last=False)
 
     def collect(self) -> Iterator[Metric]:
-        for kind in (CounterMetricFamily, UnknownMetricFamily)[: 1 + self._bare_too]:  # only a counter gets `_total`
+        for kind in (CounterMetricFamily, UnknownMetricFamily)[
+            : 1 + self._without_total
+        ]:  # only a counter gets `_total`
             family = kind(self._name, self._purpose, labels=self._labels)
             for key, count in self._counts.items():
                 family.add_metric(key, count)
@@ -40,7 +45,7 @@ class _Tally(Collector):
 
 
 class _Status(Collector):
-    """A deposed leader must not go on reporting what it last knew."""
+    """Gauges from the latest status. They lapse, so that a former leader does not go on reporting them."""
 
     def __init__(self) -> None:
         self.latest: EvictorStatus | None = None
@@ -66,14 +71,14 @@ class _Status(Collector):
         yield waiting
 
 
-_EVICTED = _Tally(
+_EVICTED = _BoundedCounter(
     "descheduler_pods_evicted",
     "Evictions and failures to evict",
     ("result", "strategy", "profile", "namespace", "node"),
-    bare_too=True,
+    without_total=True,
 )
-_OUTCOMES = _Tally("unseat_outcomes", "Finished moves", ("namespace", "workload", "outcome"))
-_DECISIONS = _Tally(
+_OUTCOMES = _BoundedCounter("unseat_outcomes", "Finished moves", ("namespace", "workload", "outcome"))
+_DECISIONS = _BoundedCounter(
     "unseat_decisions",
     "Changed verdicts, evictions and outcomes",
     ("verdict", "reason", "profile", "strategy", "dry_run"),
@@ -90,6 +95,7 @@ _STATUS = _Status()
 
 
 def count(decision: Decision) -> None:
+    """Adds a decision to the counters and histograms."""
     namespace, dry_run = decision.pod.partition("/")[0], str(decision.dry_run).lower()
     _DECISIONS.add(decision.verdict, decision.reason, decision.profile, decision.strategy, dry_run)
     if decision.dry_run:
@@ -105,6 +111,7 @@ def count(decision: Decision) -> None:
 
 
 def _result(decision: Decision) -> str | None:
+    """Upstream's `result` label, or None for a decision that upstream would not count."""
     if decision.verdict not in ("evict", "wait"):
         return None
     if decision.reason == Reason.BACKGROUND:

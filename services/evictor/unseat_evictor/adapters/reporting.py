@@ -1,4 +1,4 @@
-"""Decisions on their way out: to the log, to the metrics, and to the bus."""
+"""Sends decisions to the process's log, the metrics and NATS."""
 
 import logging
 from collections import deque
@@ -9,27 +9,22 @@ import anyio
 
 from unseat.bus import Bus, send
 from unseat.errors import Unavailable
-from unseat.messages import Decision, EvictorStatus
+from unseat.messages import Decision
 from unseat.reasons import Reason
 from unseat.runtime.supervision import Wakeup
 from unseat_evictor.adapters import metrics
 
 _LOGGED = ("pod", "uid", "node", "workload", "profile", "strategy", "reason", "target", "landed", "policy", "detail")
-_DEBUGGED = ("halted", "lag", "planned", "waiting", "moves", "held")
 _MOST_UNSENT = 100_000
 log = logging.getLogger(__name__)
 
 
 class Reporter:
-    """Outlasts connections, so that an outage of the bus delays decisions and does not lose them."""
+    """Queues decisions across connections, so that an outage of NATS delays them and does not lose them."""
 
     def __init__(self) -> None:
         self._unsent: deque[Decision] = deque(maxlen=_MOST_UNSENT)
-        self._bell = Wakeup()
-
-    def observe(self, status: EvictorStatus) -> None:
-        metrics.observe(status)
-        log.debug("status", extra={"fields": {name: getattr(status, name) for name in _DEBUGGED}})
+        self._wakeup = Wakeup()
 
     def report(self, decisions: Iterable[Decision]) -> None:
         for each in decisions:
@@ -38,13 +33,13 @@ class Reporter:
             level = logging.WARNING if each.verdict == "futile" or each.reason == Reason.FORBIDDEN else logging.INFO
             log.log(level, "%s%s", "dry run: " if each.dry_run else "", each.verdict, extra={"fields": fields})
             self._unsent.append(each)
-            self._bell.ring()
+            self._wakeup.ring()
 
-    async def publish(self, bus: Bus) -> None:
+    async def run(self, bus: Bus) -> None:
         try:
             while True:
                 await self._flush(bus)
-                await self._bell.wait()
+                await self._wakeup.wait()
         finally:  # the last eviction before a stop, or before a new policy, must be on record too
             with anyio.move_on_after(1, shield=True), suppress(Unavailable):
                 await self._flush(bus)

@@ -1,71 +1,51 @@
-"""What the evictor tells of itself: to the metrics, and in a record for `unseat status`."""
+"""Publishes the evictor's status: to the metrics, and as a record for `unseat status`."""
 
+import logging
 import socket
 import time
-from collections import Counter
-from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from unseat.bus import Bus
 from unseat.messages import STATUS_RECORDS, Event, EvictorStatus, LogMessage, encode
-from unseat.reasons import Refusal
 from unseat.runtime.supervision import Wakeup
-from unseat_evictor.adapters.reporting import Reporter
-from unseat_evictor.state.config import EvictorConfig
-from unseat_evictor.state.intents import Planners
+from unseat_evictor.adapters import metrics
 
 _RECORD_SECONDS = 5
+_LOGGED = ("halted", "lag", "planned", "waiting", "moves", "held")
+log = logging.getLogger(__name__)
 
 
-class StatusBoard:
-    def __init__(self, terms: EvictorConfig, reporter: Reporter, dry_run: bool = False) -> None:
-        self._reporter = reporter
-        self._blank = EvictorStatus(0, socket.gethostname(), terms.policy.hash, dry_run)
-        self._paused_by_policy = terms.policy.settings.paused
-        self._lag = self._recorded = 0.0
-        self._bell = Wakeup()
+class StatusPublisher:
+    """Publishes the status when it changes, and every few seconds to show that the evictor is alive."""
+
+    def __init__(self, dry_run: bool = False) -> None:
+        self._name, self._dry_run = socket.gethostname(), dry_run
+        self._lag = self._recorded_at = 0.0
+        self._wakeup = Wakeup()
         self.latest: EvictorStatus | None = None
 
-    def see(self, message: LogMessage) -> None:
+    def measure_lag(self, message: LogMessage) -> None:
         if isinstance(message, Event):
             self._lag = max(0, time.time() - message.time)
 
-    def draft(
-        self,
-        planners: Planners,
-        waiting: Counter[str],
-        halted: str | None,
-        braking: Iterable[Refusal],
-        paused: bool = False,
-    ) -> EvictorStatus:
-        now = time.time()
-        return replace(
-            self._blank,
-            time=now,
-            halted=halted,
-            lag=self._lag,
-            planners=planners.describe(now),
-            waiting=dict(waiting),
-            paused=paused or self._paused_by_policy,
-            brakes=tuple(each.reason for each in braking),
-        )
-
-    def post(self, status: EvictorStatus) -> None:
-        news = self.latest is None or _gist(self.latest) != _gist(status)
+    def update(self, status: EvictorStatus, halted: str | None) -> None:
+        status = replace(status, evictor=self._name, dry_run=self._dry_run, lag=self._lag, halted=halted)
+        changed = self.latest is None or _without_times(self.latest) != _without_times(status)
         self.latest = status
-        if news or status.time >= self._recorded + _RECORD_SECONDS:
-            self._recorded = status.time
-            self._reporter.observe(status)
-            self._bell.ring()
+        if changed or status.time >= self._recorded_at + _RECORD_SECONDS:
+            self._recorded_at = status.time
+            metrics.observe(status)
+            log.debug("status", extra={"fields": {name: getattr(status, name) for name in _LOGGED}})
+            self._wakeup.ring()
 
-    async def publish(self, bus: Bus) -> None:
-        key = f"{STATUS_RECORDS}.{'dry-run' if self._blank.dry_run else 'evictor'}"
+    async def run(self, bus: Bus) -> None:
+        key = f"{STATUS_RECORDS}.{'dry-run' if self._dry_run else 'evictor'}"
         while True:
-            await self._bell.wait()
+            await self._wakeup.wait()
             if self.latest:
                 await bus.set_record(key, encode(self.latest))
 
 
-def _gist(status: EvictorStatus) -> EvictorStatus:
+def _without_times(status: EvictorStatus) -> EvictorStatus:
     return replace(status, time=0, lag=0, planners=tuple(replace(each, silent=0) for each in status.planners))

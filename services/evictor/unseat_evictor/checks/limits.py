@@ -6,59 +6,61 @@ from functools import cached_property
 
 from unseat.messages import Cause, Move
 from unseat.model import Pod
-from unseat.policy.document import Document
 from unseat.reasons import Reason, Refusal
 from unseat.units import format_duration
+from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
-from unseat_evictor.state.records import Eviction
 
 _TOTAL, _PER_NODE = "maxNoOfPodsToEvictTotal", "maxNoOfPodsToEvictPerNode"
-_PER_NAMESPACE, _OWN_PER_NODE = "maxNoOfPodsToEvictPerNamespace", "evictionLimits.node"
-_Place = tuple[str, str, Cause | None]
+_PER_NAMESPACE, _STRATEGY_PER_NODE = "maxNoOfPodsToEvictPerNamespace", "evictionLimits.node"
+_Place = tuple[str, str, Cause | None]  # an eviction's node, namespace and cause
 
 
-def _tally(places: Iterable[_Place]) -> Counter[tuple[str, Hashable]]:
+def _count(places: Iterable[_Place]) -> Counter[tuple[str, Hashable]]:
+    """Counts evictions by the name of a limit, and the node or namespace that it applies to."""
     return Counter(
         key
         for node, namespace, cause in places
-        for key in ((_TOTAL, ""), (_PER_NODE, node), (_PER_NAMESPACE, namespace), (_OWN_PER_NODE, (node, cause)))
+        for key in ((_TOTAL, ""), (_PER_NODE, node), (_PER_NAMESPACE, namespace), (_STRATEGY_PER_NODE, (node, cause)))
     )
 
 
 class Limits:
-    def __init__(
-        self,
-        document: Document,
-        window: float,
-        made: Iterable[Eviction],
-        pending: Iterable[Move],
-        others: Iterable[Pod],
-    ) -> None:
-        """`pending` may yet become evictions, and `others` are being moved by their controllers."""
-        self._document, self._window = document, window
-        self._made, self._pending, self._others = made, pending, others
+    """What is left of the limits at one moment. The `unconfirmed` moves count, since they may yet be evictions."""
+
+    def __init__(self, context: Context, unconfirmed: Iterable[Move]) -> None:
+        self._context, self._unconfirmed = context, unconfirmed
 
     @cached_property
-    def _spent(self) -> Counter[tuple[str, Hashable]]:
-        places: dict[str, _Place] = {pod.uid: (pod.node, pod.namespace, None) for pod in self._others}
-        places |= {each.uid: (each.node, each.namespace, each.cause) for each in self._made}
-        places |= {move.pod.uid: (move.pod.node, move.pod.namespace, move.cause) for move in self._pending}
-        return _tally(places.values())
+    def _used(self) -> Counter[tuple[str, Hashable]]:
+        context = self._context
+        migrating = context.cluster.evacuating.values() if context.config.background else ()
+        places: dict[str, _Place] = {pod.uid: (pod.node, pod.namespace, None) for pod in migrating}
+        places |= {each.uid: (each.node, each.namespace, each.cause) for each in context.records.evictions}
+        places |= {move.pod.uid: (move.pod.node, move.pod.namespace, move.cause) for move in self._unconfirmed}
+        return _count(places.values())
 
-    def refusal(self, intent: Intent, pods: Sequence[Pod], promised: Sequence[Pod] = ()) -> Refusal | None:
-        """`promised` are those that plans under way have yet to move."""
+    @cached_property
+    def _next_expiry(self) -> float:
+        evictions, window = self._context.records.evictions, self._context.config.window
+        return min((each.time for each in evictions), default=float("inf")) + window
+
+    def refusal(self, intent: Intent, pods: Sequence[Pod], reserved: Sequence[Pod] = ()) -> Refusal | None:
+        """None if all of `pods` may go, after the `reserved` ones, which open groups have yet to move."""
+        config = self._context.config
         limits = {
-            _TOTAL: self._document.max_no_of_pods_to_evict_total,
-            _PER_NODE: self._document.max_no_of_pods_to_evict_per_node,
-            _PER_NAMESPACE: self._document.max_no_of_pods_to_evict_per_namespace,
-            _OWN_PER_NODE: intent.rule.limit_per_node if intent.rule else None,
+            _TOTAL: config.policy.document.max_no_of_pods_to_evict_total,
+            _PER_NODE: config.policy.document.max_no_of_pods_to_evict_per_node,
+            _PER_NAMESPACE: config.policy.document.max_no_of_pods_to_evict_per_namespace,
+            _STRATEGY_PER_NODE: intent.rule.limit_per_node if intent.rule else None,
         }
         if all(limit is None for limit in limits.values()):
             return None
         cause = intent.plan.cause
-        needed, reserved = (_tally((pod.node, pod.namespace, cause) for pod in each) for each in (pods, promised))
+        needed, taken = (_count((pod.node, pod.namespace, cause) for pod in each) for each in (pods, reserved))
         for key, count in needed.items():
-            if (limit := limits[key[0]]) is not None and self._spent[key] + reserved[key] + count > limit:
+            if (limit := limits[key[0]]) is not None and self._used[key] + taken[key] + count > limit:
                 how = "is used up" if count == 1 else f"does not leave the {count} that have to go together"
-                return Refusal(Reason.LIMIT, f"{key[0]}, {limit} in {format_duration(self._window)}, {how}")
+                detail = f"{key[0]}, {limit} in {format_duration(config.window)}, {how}"
+                return Refusal(Reason.LIMIT, detail, self._next_expiry)
         return None

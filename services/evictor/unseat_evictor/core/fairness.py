@@ -1,46 +1,48 @@
-"""PlannerFairness among planners.
-
-An intent is served only when its planner knows of every move. One that lags would never get there while another's moves
-keep changing, so a planner whose intents have been overtaken for a while gets the next move to itself.
-"""
+"""Keeps a slow planner from starving."""
 
 import math
 from collections.abc import Iterable
 
 from unseat.messages import Cause, Plan
 from unseat.reasons import Reason, Refusal
-from unseat_evictor.checks.checks import Blocked
 
-_PATIENCE_SECONDS = 2
-_TURN_SECONDS = 2  # it may be dead, and the others must go on
+_OVERTAKEN_SECONDS = 2
+_RESERVED_SECONDS = 2  # the planner may be dead, and the others must go on
 
 
 class PlannerFairness:
+    """Reserves the next move for a planner whose intents have been overtaken for a while.
+
+    An intent is served only when its planner knows of every move. A planner that lags would never get there while
+    another's moves keep changing.
+    """
+
     def __init__(self) -> None:
         self._overtaken_since: dict[str, float] = {}
-        self._plan: Plan | None = None
-        self._began = -math.inf
+        self._reserved_for: Plan | None = None
+        self._reserved_at = -math.inf
 
-    def _holder(self, now: float) -> Plan | None:
-        return self._plan if 0 <= now - self._began < _TURN_SECONDS else None
+    def _reservation(self, now: float) -> Plan | None:
+        return self._reserved_for if 0 <= now - self._reserved_at < _RESERVED_SECONDS else None
 
-    def favoured(self, now: float) -> tuple[Cause, ...]:
-        return (plan.cause,) if (plan := self._holder(now)) else ()
+    def urgent_causes(self, now: float) -> tuple[Cause, ...]:
+        return (plan.cause,) if (plan := self._reservation(now)) else ()
 
-    def refusal(self, plan: Plan, now: float) -> Blocked | None:
-        if (holder := self._holder(now)) and holder.planner != plan.planner:
-            return "wait", Refusal(Reason.RATE, "another planner's move has its turn", self._began + _TURN_SECONDS)
+    def refusal(self, plan: Plan, now: float) -> Refusal | None:
+        if (reserved := self._reservation(now)) and reserved.planner != plan.planner:
+            return Refusal(Reason.RATE, "another planner's move has its turn", self._reserved_at + _RESERVED_SECONDS)
         return None
 
-    def serve(self, served: Plan, overtaken: Iterable[Plan], now: float) -> None:
-        """`overtaken` have intents that come earlier, and wait only for their planners."""
-        self._plan, since = None, self._overtaken_since
+    def note_served(self, served: Plan, overtaken: Iterable[Plan], now: float) -> None:
+        """`overtaken` have intents that come before the served one, and wait only for their planners."""
+        self._reserved_for, since = None, self._overtaken_since
         since.pop(served.planner, None)
         for plan in (each for each in overtaken if each.planner != served.planner):
-            if now - since.setdefault(plan.planner, now) > _PATIENCE_SECONDS:
-                self._plan, self._began = plan, now
+            if now - since.setdefault(plan.planner, now) > _OVERTAKEN_SECONDS:
+                self._reserved_for, self._reserved_at = plan, now
                 del since[plan.planner]
                 return
 
     def keep(self, planners: set[str]) -> None:
+        """Forgets all planners but these."""
         self._overtaken_since = {name: since for name, since in self._overtaken_since.items() if name in planners}

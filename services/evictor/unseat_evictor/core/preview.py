@@ -1,4 +1,4 @@
-"""What the evictor would do with some plans, starting from rest. It serves `unseat plan` and dry runs."""
+"""What the evictor would do now with some plans, if it had no open move or record. For `plan` and dry runs."""
 
 import math
 from collections.abc import Collection
@@ -6,39 +6,45 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision, Move, Plan
-from unseat_evictor.checks.checks import Checks, Rate
+from unseat.messages import Decision, Plan
+from unseat_evictor.checks.checks import Checks
+from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.moves.decisions import about_finding
-from unseat_evictor.moves.groups import new_clearing
-from unseat_evictor.moves.tracker import new_move
+from unseat_evictor.moves.groups import open_group
+from unseat_evictor.moves.ledger import open_move
 from unseat_evictor.state.config import EvictorConfig
-from unseat_evictor.state.intents import intents_of
-from unseat_evictor.state.records import Records
+from unseat_evictor.state.context import Context
+from unseat_evictor.state.intents import Intent, intents_of
 
-_STRENGTH = {"evict": 0, "wait": 1, "spare": 2}
+_VERDICT_ORDER = {"evict": 0, "wait": 1, "spare": 2}
 
 
-def preview(terms: EvictorConfig, cluster: Cluster, plans: Collection[Plan], now: float) -> list[Decision]:
-    """One decision for each pod. Where several strategies object to it, the one that gets furthest speaks."""
-    records, rate = Records(), Rate(terms.policy)
-    moves: dict[str, Move] = {}
-    gate = Checks(terms, cluster, records, moves, now)
-    decisions = []
-    for intent in intents_of(plans, terms.policy):
-        if intent.finding.uid not in moves:
-            blocked = gate.check(intent) or rate.refusal(now)
-            decision = about_finding(intent.plan.cause, intent.finding, now, blocked)
-            if not blocked:  # the moment that others give it to bind is not worth reporting as a wait
-                move = moves[intent.finding.uid] = replace(new_move(gate, intent), opened=-math.inf)
-                decision = replace(decision, target=move.target if move.replaced else None)
-                if (intent.finding.hold or intent.finding.whole) and move.pod.node not in records.clearings.rows:
-                    records.clearings.put(replace(new_clearing(gate, intent), victims=(move.pod.uid,)))
-                gate = Checks(terms, cluster, records, moves, now)
-                rate.spend(now)
-            decisions.append(decision)
+def preview(config: EvictorConfig, cluster: Cluster, plans: Collection[Plan], now: float) -> list[Decision]:
+    """One decision for each pod. Where several strategies want it gone, the one that gets furthest is shown."""
+    context, tokens = Context(config, cluster, now), TokenBucket(config.policy.settings)
+    checks, decisions = Checks(context), []
+    for intent in intents_of(plans, config.policy):
+        if intent.finding.uid in checks.moves:
+            continue
+        blocked = checks.check(intent) or (("wait", refusal) if (refusal := tokens.refusal(now)) else None)
+        decision = about_finding(intent.plan.cause, intent.finding, now, blocked)
+        if not blocked:
+            decision = replace(decision, target=_assume_begun(context, intent))
+            checks = Checks(context)
+            tokens.take(now)
+        decisions.append(decision)
     for plan in sorted(plans, key=lambda plan: plan.cause):
         decisions += (about_finding(plan.cause, each, now) for each in plan.findings if each.verdict != "evict")
     by_pod: dict[str, Decision] = {}
-    for decision in sorted(decisions, key=lambda each: _STRENGTH[each.verdict]):
-        by_pod.setdefault(decision.uid, replace(decision, policy=terms.policy.hash))
-    return sorted(by_pod.values(), key=lambda each: (_STRENGTH[each.verdict], each.pod))
+    for decision in sorted(decisions, key=lambda each: _VERDICT_ORDER[each.verdict]):
+        by_pod.setdefault(decision.uid, replace(decision, policy=config.policy.hash))
+    return sorted(by_pod.values(), key=lambda each: (_VERDICT_ORDER[each.verdict], each.pod))
+
+
+def _assume_begun(context: Context, intent: Intent) -> str | None:
+    """Opens the move, and returns its target. Waits of under a second, for a hold or a binding, are skipped."""
+    move = open_move(context, intent)
+    context.records.moves.put(replace(move, opened=-math.inf))
+    if group := open_group(context, intent):
+        context.records.groups.put(replace(group, victims=(move.pod.uid,)))
+    return move.target if move.replaced else None

@@ -1,14 +1,16 @@
-"""Verdicts as decisions, each published only when it changes."""
+"""Builds decisions, and remembers which verdicts have been reported so that only changes are."""
 
 from collections.abc import Container, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from unseat.messages import Cause, Decision, Finding, Move, Outcome, Verdict
-from unseat_evictor.checks.checks import PACING, Blocked
+from unseat.reasons import PACING, Reason
+from unseat_evictor.checks.checks import Blocked
 
 
 def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked | None = None) -> Decision:
+    """The planner's verdict on a pod, or the evictor's own if it is `blocked`."""
     decision = Decision(
         now,
         finding.verdict,
@@ -30,6 +32,7 @@ def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked |
 
 
 def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, detail: str) -> Decision:
+    """An eviction, a denial or an outcome."""
     pod, cause = move.pod, move.cause
     return Decision(
         now,
@@ -49,32 +52,36 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
     )
 
 
-def _gist(decision: Decision) -> tuple[str, str]:
-    """The pacing limits take turns all through a drain, which is no news."""
-    return decision.verdict, PACING[0] if decision.reason in PACING else decision.reason
+def _comparable(decision: Decision) -> tuple[str, str]:
+    """The verdict and reason, with all pacing reasons as one, since they alternate all through a drain."""
+    return decision.verdict, Reason.RATE if decision.reason in PACING else decision.reason
 
 
-class Published:
-    """The last verdict on each pod, for each cause."""
+class ReportedVerdicts:
+    """The last verdict that was reported for each pod, under each cause. A dry run uses the one cause None."""
 
     def __init__(self) -> None:
         self.by_cause: dict[Cause | None, dict[str, Decision]] = {}
 
     def update(
-        self, cause: Cause | None, current: Iterable[Decision], now: float, quiet: Container[str] = ()
+        self, cause: Cause | None, current: Iterable[Decision], now: float, going: Container[str] = ()
     ) -> Iterator[Decision]:
-        """Yields what is news. Pods in `quiet` are about to go, or going, and their move tells the rest."""
+        """Yields the new, changed and withdrawn verdicts. `going` pods are left to their moves."""
         before = self.by_cause.pop(cause, {})
         after = {decision.uid: decision for decision in current}
         for uid, decision in after.items():
-            if uid not in before or _gist(before[uid]) != _gist(decision):
+            if uid not in before or _comparable(before[uid]) != _comparable(decision):
                 yield decision
         for uid in sorted(before.keys() - after.keys()):
-            if uid in quiet:
+            if uid in going:
                 after[uid] = before[uid]
             else:
                 yield replace(
-                    before[uid], time=now, verdict="withdrawn", reason="withdrawn", detail="the objection has ended"
+                    before[uid],
+                    time=now,
+                    verdict="withdrawn",
+                    reason=Reason.WITHDRAWN,
+                    detail="the violation has ended",
                 )
         if after:
             self.by_cause[cause] = after
@@ -83,5 +90,6 @@ class Published:
         return (decision for decisions in self.by_cause.values() for decision in decisions.values())
 
     def forget(self, uid: str) -> None:
+        """So that the pod's next verdict is reported, and no withdrawal is."""
         for decisions in self.by_cause.values():
             decisions.pop(uid, None)

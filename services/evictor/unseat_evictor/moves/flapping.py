@@ -1,23 +1,23 @@
-"""A balancing cause that keeps coming back is fighting something else, and backs off."""
+"""Backs off a balancing cause whose violation keeps coming back, since something else is undoing its moves."""
 
 from msgspec.structs import replace
 
 from unseat.messages import Plan
 from unseat_evictor.state.records import Backoff, Records
 
-_RELAPSES, _SECONDS = 3, 3600
+_MOST_RETURNS, _WINDOW_SECONDS = 3, 3600
 
 
-def note_relapse(records: Records, history: Backoff, plan: Plan | None, now: float) -> None:
-    """For a cause with nothing under way, whose plan takes every move into account."""
+def detect_flapping(records: Records, backoff: Backoff, plan: Plan | None, now: float) -> None:
+    """Notes that the violation has ended or returned. The cause must have no open move, and an up-to-date plan."""
     findings = plan.findings if plan else ()
-    if history.nodes:  # in a scope of all nodes, trouble in a new place is not the old trouble back
-        findings = tuple(each for each in findings if each.node in history.nodes and each.verdict != "spare")
-    back = any(each.verdict == "evict" and not each.seats for each in findings)  # each pending pod is a new matter
+    if backoff.nodes:  # in a scope of all nodes, a violation on another node is a new one
+        findings = tuple(each for each in findings if each.node in backoff.nodes and each.verdict != "spare")
+    returned = any(each.verdict == "evict" and not each.seats for each in findings)  # so is each pending pod
     if not findings:
-        records.histories.put(replace(history, cured=True))
-    elif back and history.cured and plan and plan.balancing:
-        relapses = (*(time for time in history.relapses if time > now - _SECONDS), now)
-        records.histories.put(replace(history, cured=False, relapses=relapses, updated=now))
-        if len(relapses) >= _RELAPSES:
-            records.back_off(history.cause, now, f"it was cured and came back {_RELAPSES} times in an hour")
+        records.backoffs.put(replace(backoff, cured=True))
+    elif returned and backoff.cured and plan and plan.balancing:
+        returns = (*(time for time in backoff.relapses if time > now - _WINDOW_SECONDS), now)
+        records.backoffs.put(replace(backoff, cured=False, relapses=returns, updated=now))
+        if len(returns) >= _MOST_RETURNS:
+            records.back_off(backoff.cause, now, f"it was cured and came back {_MOST_RETURNS} times in an hour")

@@ -1,128 +1,151 @@
-"""A clearing's life: from the first intent on a node, through the hold, to the outcome after it has lifted."""
+"""The life of a group of moves off one node.
 
-from dataclasses import dataclass
+A group is opened before its first move, and holds its node if the plan asks for that. It *ends* when no more of its
+pods are to go, which lifts the hold. It is then *judged* a success or a failure, and at last its moves' outcomes are
+reported.
+"""
 
 from msgspec.structs import replace
 
-from unseat.messages import Decision, Move, Plan
+from unseat.messages import Move, Plan
+from unseat.reasons import PACING, Reason
 from unseat.units import format_duration
-from unseat_evictor.checks.brakes import CORDONS
-from unseat_evictor.checks.checks import PACING, Checks
+from unseat_evictor.checks.checks import Checks
+from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent, intents_of
 from unseat_evictor.state.records import MoveGroup
 
 _FIRST_MOVE_SECONDS = 30
-_MOST_WAITING = 200
+_MOST_PENDING_PODS = 200
 _SCHEDULER_SECONDS = 30  # it retries a pod within 10 s of a change that could help it
 
 
-def new_clearing(gate: Checks, intent: Intent) -> MoveGroup:
+def open_group(context: Context, intent: Intent) -> MoveGroup | None:
+    """Opens the group that the intent belongs to. Returns None if it needs none, or that is open already."""
     finding = intent.finding
-    waiting = sorted(pod.uid for pod in gate.cluster.on_node[""] if finding.seats and pod.unschedulable)
-    return MoveGroup(
+    if not (finding.hold or finding.whole) or finding.node in context.records.groups.rows:
+        return None
+    pending = sorted(pod.uid for pod in context.cluster.on_node[""] if finding.seats and pod.unschedulable)
+    planned = tuple(each.uid for each in intent.plan.findings if each.whole and each.node == finding.node)
+    group = MoveGroup(
         finding.node,
         intent.plan.cause,
-        gate.now,
+        context.now,
         finding.hold,
         finding.whole,
         finding.seats,
-        tuple(waiting[:_MOST_WAITING]),
-        tuple(each.uid for each in intent.plan.findings if each.whole and each.node == finding.node),
+        tuple(pending[:_MOST_PENDING_PODS]),
+        planned,
     )
+    context.records.groups.put(group)
+    return group
 
 
-def expires(clearing: MoveGroup, move_timeout: float) -> float:
-    return clearing.progress + (move_timeout if clearing.victims else min(move_timeout, _FIRST_MOVE_SECONDS))
+def hold_expiries(context: Context) -> dict[str, float]:
+    """The nodes to hold, each with the time at which its hold lapses unless its group makes progress."""
+    groups = (group for group in context.records.groups if group.hold and not group.ended)
+    return {group.node: _expires_at(group, context.settings.move_timeout) for group in groups}
 
 
-@dataclass
-class Clearings:
-    gate: Checks
-    decisions: list[Decision]
+def _expires_at(group: MoveGroup, move_timeout: float) -> float:
+    """When the group ends, unless it evicts another pod first."""
+    return group.progress + (move_timeout if group.victims else min(move_timeout, _FIRST_MOVE_SECONDS))
 
-    def advance(self, clearing: MoveGroup, plan: Plan | None, known: bool | None) -> None:
-        """`known` says that `plan` takes every move into account. It is None if the scope has no planner."""
-        moves = [move for move in self.gate.moves.values() if clearing.covers(move)]
-        if not clearing.ended:
-            self._follow(clearing, moves, plan, known)
-        elif not clearing.judged:
-            self._judge(clearing)
-        elif not moves:
-            self._publish(clearing)
 
-    def _follow(self, clearing: MoveGroup, moves: list[Move], plan: Plan | None, known: bool | None) -> None:
-        gate, cluster = self.gate, self.gate.cluster
-        findings = [each for each in (plan.findings if plan else ()) if each.node == clearing.node]
-        wanted = not known or any(each.verdict != "spare" for each in findings)
-        unplaced = [move for move in moves if move.needs_room]
-        # The room is not free, nor the next landing certain, until the old pods have gone.
-        lingering = bool(clearing.seats or (clearing.whole and findings)) and any(
-            uid in cluster.pods for uid in clearing.victims
-        )
-        if stranded := next((move for move in unplaced if self._is_stranded(move)), None):
-            self._end(clearing, f"the replacement of {stranded.pod.name} found no other node")
-        elif gate.now >= expires(clearing, timeout := gate.terms.policy.settings.move_timeout):
-            in_vain = unplaced or (wanted and (clearing.whole or not clearing.victims))
-            self._end(clearing, self._why_expired(clearing, timeout) if in_vain else "")
-        elif unplaced:
-            return
-        elif any(each.reason != CORDONS for each in gate.halts) or self._is_stopped(clearing, plan, known, moves):
-            self._end(replace(clearing, seats=""))
-        elif not wanted and not lingering:
-            unfinished = clearing.whole and not clearing.seats and clearing.victims and findings
-            self._end(clearing, f"node {clearing.node} was only partly cleared" if unfinished else "")
+def advance_group(context: Context, group: MoveGroup, plan: Plan | None, up_to_date: bool | None) -> None:
+    """`up_to_date` says whether the cause's `plan` takes every move into account. It is None without a planner."""
+    moves = [move for move in context.records.moves if group.covers(move)]
+    if not group.ended:
+        _end_if_done(context, group, moves, plan, up_to_date)
+    elif not group.judged:
+        _judge(context, group)
+    elif not moves:
+        _report_outcomes(context, group)
 
-    def _why_expired(self, clearing: MoveGroup, timeout: float) -> str:
-        node = self.gate.cluster.nodes.get(clearing.node)
-        if clearing.hold and node and node.held_by is None:
-            return f"node {clearing.node} could not be held"
-        waited = format_duration(expires(clearing, timeout) - clearing.progress)
-        return f"the plan for node {clearing.node} made no progress for {waited}"
 
-    def _is_stranded(self, move: Move) -> bool:
-        """Then our hold may be all that keeps it from running."""
-        pods = self.gate.cluster.pods
-        stuck = move.replacement in pods and pods[move.replacement].unschedulable
-        return stuck and move.pod.uid not in pods and self.gate.now > move.opened + _SCHEDULER_SECONDS / 2
+def _end_if_done(
+    context: Context, group: MoveGroup, moves: list[Move], plan: Plan | None, up_to_date: bool | None
+) -> None:
+    def end(failure: str = "", seats: str = group.seats) -> None:
+        context.records.groups.put(replace(group, ended=context.now, failure=failure, seats=seats))
 
-    def _is_stopped(self, clearing: MoveGroup, plan: Plan | None, known: bool | None, moves: list[Move]) -> bool:
-        """By something that may last minutes, which is too long to keep a node from the scheduler."""
-        gate = self.gate
-        idle = not moves and gate.now > clearing.progress + _FIRST_MOVE_SECONDS
-        if not (known and plan):
-            return known is None and idle
-        intents = (each for each in intents_of([plan], gate.terms.policy) if each.finding.node == clearing.node)
-        if (first := next((each for each in intents if each.finding.uid not in gate.moves), None)) is None:
-            return False
-        # Moves that each help alone lose nothing by a new hold later.
-        blocked = idle and not clearing.whole and gate.check(first)
-        return gate.is_stopped(first) or bool(blocked and blocked[1].reason not in PACING)
+    findings = [each for each in (plan.findings if plan else ()) if each.node == group.node]
+    more_to_move = not up_to_date or any(each.verdict != "spare" for each in findings)
+    unbound = [move for move in moves if move.needs_room]
+    # The room is not free, nor the next landing certain, until the old pods have gone.
+    needs_room_freed = group.seats or (group.whole and findings)
+    terminating = needs_room_freed and any(uid in context.cluster.pods for uid in group.victims)
+    if stranded := next((move for move in unbound if _is_stranded(context, move)), None):
+        end(f"the replacement of {stranded.pod.name} found no other node")
+    elif context.now >= _expires_at(group, context.settings.move_timeout):
+        failed = unbound or (more_to_move and (group.whole or not group.victims))
+        end(_why_expired(context, group) if failed else "")
+    elif unbound:
+        return
+    elif _is_blocked(context, group, moves, plan, up_to_date):
+        end(seats="")  # no failure, although the pending pod gets no room
+    elif not more_to_move and not terminating:
+        unfinished = group.whole and not group.seats and group.victims and findings
+        end(f"node {group.node} was only partly cleared" if unfinished else "")
 
-    def _end(self, clearing: MoveGroup, failure: str = "") -> None:
-        self.gate.records.clearings.put(replace(clearing, ended=self.gate.now, failure=failure))
 
-    def _judge(self, clearing: MoveGroup) -> None:
-        gate, failure = self.gate, clearing.failure
-        node, patient = gate.cluster.nodes.get(clearing.node), gate.now < clearing.ended + _SCHEDULER_SECONDS
-        unseated = clearing.seats and clearing.victims and not failure and not self._is_seated(clearing)
-        if patient and (unseated or (clearing.hold and node and node.held_by is not None)):
-            return
-        if unseated:
-            failure = f"the room on node {clearing.node} was made, but the pending pod was not placed"
-        if failure:
-            gate.records.back_off(clearing.cause, gate.now, failure)
-        gate.records.clearings.put(replace(clearing, judged=True, failure=failure))
+def _why_expired(context: Context, group: MoveGroup) -> str:
+    node = context.cluster.nodes.get(group.node)
+    if group.hold and node and node.held_by is None:
+        return f"node {group.node} could not be held"
+    waited = format_duration(_expires_at(group, context.settings.move_timeout) - group.progress)
+    return f"the plan for node {group.node} made no progress for {waited}"
 
-    def _is_seated(self, clearing: MoveGroup) -> bool:
-        """The scheduler may give the room to another pod that was waiting, which is as good."""
-        cluster = self.gate.cluster
-        pending = cluster.pods.get(clearing.seats)
-        if pending is None or not pending.unschedulable:
-            return True
-        return any(pod.uid in clearing.waiting for pod in cluster.on_node[clearing.node])
 
-    def _publish(self, clearing: MoveGroup) -> None:
-        self.gate.records.clearings.drop(clearing.node)
-        for outcome in clearing.outcomes:
-            failed = replace(outcome, verdict="futile", reason="no-gain", detail=clearing.failure)
-            self.decisions.append(replace(failed if clearing.failure else outcome, time=self.gate.now))
+def _is_stranded(context: Context, move: Move) -> bool:
+    """Whether the replacement stays unschedulable after the old pod has gone. Our hold may be the reason."""
+    pods = context.cluster.pods
+    unschedulable = move.replacement in pods and pods[move.replacement].unschedulable
+    return unschedulable and move.pod.uid not in pods and context.now > move.opened + _SCHEDULER_SECONDS / 2
+
+
+def _is_blocked(
+    context: Context, group: MoveGroup, moves: list[Move], plan: Plan | None, up_to_date: bool | None
+) -> bool:
+    """Whether the next move waits for something that may last minutes, which is too long to hold a node."""
+    checks = Checks(context)
+    if any(each.reason != Reason.BRAKE_CORDONS for each in checks.cluster_wide):
+        return True
+    idle = not moves and context.now > group.progress + _FIRST_MOVE_SECONDS
+    if not (up_to_date and plan):
+        return up_to_date is None and idle
+    intents = (each for each in intents_of([plan], context.config.policy) if each.finding.node == group.node)
+    if (first := next((each for each in intents if each.finding.uid not in checks.moves), None)) is None:
+        return False
+    # Moves that each help alone lose nothing by a new hold later.
+    blocked = idle and not group.whole and checks.check(first)
+    return checks.is_backed_off_or_over_limit(first) or bool(blocked and blocked[1].reason not in PACING)
+
+
+def _judge(context: Context, group: MoveGroup) -> None:
+    """Waits a while for the hold to lift and the pending pod to be scheduled, and then settles `failure`."""
+    failure, node = group.failure, context.cluster.nodes.get(group.node)
+    still_pending = group.seats and group.victims and not failure and not _is_room_used(context, group)
+    still_held = group.hold and node and node.held_by is not None
+    if (still_pending or still_held) and context.now < group.ended + _SCHEDULER_SECONDS:
+        return
+    if still_pending:
+        failure = f"the room on node {group.node} was made, but the pending pod was not placed"
+    if failure:
+        context.records.back_off(group.cause, context.now, failure)
+    context.records.groups.put(replace(group, judged=True, failure=failure))
+
+
+def _is_room_used(context: Context, group: MoveGroup) -> bool:
+    """Whether the pending pod got a node, or another pending pod got the room, which is as good."""
+    pending = context.cluster.pods.get(group.seats)
+    if pending is None or not pending.unschedulable:
+        return True
+    return any(pod.uid in group.waiting for pod in context.cluster.on_node[group.node])
+
+
+def _report_outcomes(context: Context, group: MoveGroup) -> None:
+    context.records.groups.drop(group.node)
+    for outcome in group.outcomes:
+        failed = replace(outcome, verdict="futile", reason=Reason.NO_GAIN, detail=group.failure)
+        context.decisions.append(replace(failed if group.failure else outcome, time=context.now))

@@ -1,4 +1,7 @@
-"""What the evictor must not forget. Each change is noted, so that the service can write it to the bus."""
+"""What a new leader needs to know. Each change is noted, so that the journal can write it to NATS.
+
+The tags, group names and field names are the stored format, so they differ from the class names in places.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
@@ -13,7 +16,7 @@ R = TypeVar("R", bound=Message)
 
 
 class Eviction(Message, frozen=True):
-    """Counts against the policy's limits for as long as it is in their window."""
+    """An accepted eviction. It counts against the policy's limits for as long as it is in their window."""
 
     uid: str
     node: str
@@ -23,20 +26,20 @@ class Eviction(Message, frozen=True):
 
 
 class Backoff(Message, tag="History", frozen=True):
-    """How a cause's moves have gone."""
+    """A cause's back-off after futile moves, and the signs that it is flapping."""
 
     cause: Cause
     updated: float
-    backoff: float = 0
+    backoff: float = 0  # the length of the last one, which the next doubles
     until: float = 0
     why: str = ""
-    cured: bool = False
-    relapses: tuple[float, ...] = ()
+    cured: bool = False  # its violation has ended since its last move
+    relapses: tuple[float, ...] = ()  # when the violation came back
     nodes: tuple[str, ...] = ()  # for a cause that spans all nodes, those that it lately moved pods from
 
 
 class ReadyDeficit(Message, tag="Debt", frozen=True):
-    """An inferred workload that has not got its ready count back."""
+    """An owner of unknown size that has fewer ready pods than the `ready` that it had before a move."""
 
     owner: str
     ready: int
@@ -44,26 +47,26 @@ class ReadyDeficit(Message, tag="Debt", frozen=True):
 
 
 class Timeouts(Message, tag="Stalls", frozen=True):
-    """The replacements that have timed out in a row; one that never appeared is an empty string."""
+    """The replacements that were not ready in time, in a row. One that never appeared is an empty string."""
 
     replacements: tuple[str, ...]
     last: float
 
 
 class MoveGroup(Message, tag="Clearing", frozen=True):
-    """A plan under way on one node, which needs a hold or helps only as a whole."""
+    """One cause's moves off one node, which need a hold or help only if all of them are made."""
 
     node: str
     cause: Cause
     progress: float  # when it began, or last evicted
     hold: bool = False
-    whole: bool = False
-    seats: str = ""
+    whole: bool = False  # all of its pods have to go
+    seats: str = ""  # the UID of the pending pod that it makes room for
     waiting: tuple[str, ...] = ()  # with `seats`, the pods that were pending when it began
     planned: tuple[str, ...] = ()  # with `whole`, the pods that were to go when it began
-    victims: tuple[str, ...] = ()
-    ended: float = 0  # and the hold is lifted
-    judged: bool = False
+    victims: tuple[str, ...] = ()  # the pods that it has evicted
+    ended: float = 0  # from then on it evicts no more, and its hold is lifted
+    judged: bool = False  # `failure` is final
     failure: str = ""
     outcomes: tuple[Decision, ...] = ()  # of its moves, kept back until it is judged
 
@@ -72,64 +75,72 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
 
 
 class Table(Generic[R]):
-    def __init__(self, group: str, shape: type[R], identify: Callable[[R], Any]) -> None:
-        self.group, self.decoder, self._identify = group, Decoder(shape), identify
+    """The records of one type, by key. `changed` holds the keys that have yet to be stored."""
+
+    def __init__(self, group: str, shape: type[R], key_of: Callable[[R], Any]) -> None:
+        self.group, self.decoder, self._key_of = group, Decoder(shape), key_of
         self.rows: dict[Any, R] = {}
         self.changed: set[Any] = set()
 
     def __iter__(self) -> Iterator[R]:
+        """Over a copy, so that the table may change meanwhile."""
         return iter(list(self.rows.values()))
 
     def put(self, row: R) -> None:
-        identity = self._identify(row)
-        if self.rows.get(identity) != row:
-            self.rows[identity] = row
-            self.changed.add(identity)
+        key = self._key_of(row)
+        if self.rows.get(key) != row:
+            self.rows[key] = row
+            self.changed.add(key)
 
-    def drop(self, identity: Any) -> None:
-        if self.rows.pop(identity, None):
-            self.changed.add(identity)
+    def drop(self, key: Any) -> None:
+        if self.rows.pop(key, None):
+            self.changed.add(key)
 
     def restore(self, rows: Iterable[R]) -> None:
-        self.rows.update((self._identify(row), row) for row in rows)
+        """Takes rows that are stored already."""
+        self.rows.update((self._key_of(row), row) for row in rows)
 
 
 class Records:
+    """All of the evictor's tables."""
+
     def __init__(self) -> None:
         self.moves = Table(MOVE_RECORDS, Move, lambda move: move.pod.uid)
         self.evictions = Table("eviction", Eviction, lambda eviction: eviction.uid)
-        self.histories = Table("history", Backoff, lambda history: history.cause)
-        self.debts = Table("debt", ReadyDeficit, lambda debt: debt.owner)
-        self.stalls = Table("stalls", Timeouts, lambda _: None)
-        self.clearings = Table("clearing", MoveGroup, lambda clearing: clearing.node)
+        self.backoffs = Table("history", Backoff, lambda backoff: backoff.cause)
+        self.deficits = Table("debt", ReadyDeficit, lambda deficit: deficit.owner)
+        self.timeouts = Table("stalls", Timeouts, lambda _: None)  # at most one row
+        self.groups = Table("clearing", MoveGroup, lambda group: group.node)
+        # In the order in which they are stored. A new leader repeats a step that a move does not show yet, but never
+        # one that it does, so whatever came of that step must be stored before the move.
         self.tables: tuple[Table[Any], ...] = (
-            self.moves,
             self.evictions,
-            self.histories,
-            self.debts,
-            self.stalls,
-            self.clearings,
+            self.backoffs,
+            self.deficits,
+            self.timeouts,
+            self.groups,
+            self.moves,
         )
 
-    def history(self, cause: Cause, now: float) -> Backoff:
-        return self.histories.rows.get(cause) or Backoff(cause, now)
+    def backoff_of(self, cause: Cause, now: float) -> Backoff:
+        return self.backoffs.rows.get(cause) or Backoff(cause, now)
 
-    def clearing_of(self, move: Move) -> MoveGroup | None:
-        clearing = self.clearings.rows.get(move.pod.node)
-        return clearing if clearing and clearing.covers(move) else None
+    def group_of(self, move: Move) -> MoveGroup | None:
+        group = self.groups.rows.get(move.pod.node)
+        return group if group and group.covers(move) else None
 
     def back_off(self, cause: Cause, now: float, why: str) -> None:
-        history = self.history(cause, now)
-        if now >= history.until:  # moves that were made together fail together, and count once
-            backoff = min(max(FIRST_BACKOFF, 2 * history.backoff), LONGEST_BACKOFF)
-            self.histories.put(
-                replace(history, updated=now, backoff=backoff, until=now + backoff, why=why, relapses=())
-            )
+        """Stops the cause's moves, for twice as long as the last time."""
+        record = self.backoff_of(cause, now)
+        if now >= record.until:  # moves that were made together fail together, and count once
+            seconds = min(max(FIRST_BACKOFF, 2 * record.backoff), LONGEST_BACKOFF)
+            self.backoffs.put(replace(record, updated=now, backoff=seconds, until=now + seconds, why=why, relapses=()))
 
     def expire(self, now: float, window: float) -> None:
+        """Drops the evictions that have left the limits' window, and back-offs that are long over."""
         for eviction in self.evictions:
             if eviction.time <= now - window:
                 self.evictions.drop(eviction.uid)
-        for history in self.histories:
-            if now > max(history.until, history.updated) + (LONGEST_BACKOFF if history.backoff else 3600):
-                self.histories.drop(history.cause)
+        for record in self.backoffs:
+            if now > max(record.until, record.updated) + (LONGEST_BACKOFF if record.backoff else 3600):
+                self.backoffs.drop(record.cause)

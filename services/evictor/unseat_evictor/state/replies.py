@@ -1,59 +1,63 @@
 """What a reply of the Eviction API means."""
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Literal
 
 from unseat.messages import Verdict
 from unseat.reasons import Reason
 
-_LONG = 300
+LONG_COOLDOWN = 300
 EVACUATION = "Eviction triggered evacuation"  # KubeVirt's answer when it moves the pod itself
+
+
+class EvictionResult(StrEnum):
+    """How a request to evict ended, unless the API server refused it."""
+
+    ACCEPTED = auto()
+    NOT_FOUND = auto()
+    NO_REPLY = auto()  # the request may or may not have taken effect
+    DENIED = auto()  # by an admission webhook, whose operator may then restart the pod itself
+    NOT_SENT = auto()
 
 
 @dataclass(frozen=True)
 class Cooldown:
-    """The pod stays. Nothing within `extent` is tried for `seconds`, or until the pod's budgets change."""
+    """A refusal. No pod within `extent` is tried for `seconds`; for a budget, only until that budget changes."""
 
     reason: Reason
     detail: str
-    seconds: float
+    seconds: float = LONG_COOLDOWN
     extent: Literal["pod", "budget", "namespace", "all"] = "pod"
     verdict: Verdict = "wait"
 
 
-Result = Literal["evicted", "vanished", "unsure", "denied"] | Cooldown
-
-
-def interpret(code: int, message: str, causes: list[str], retry_after: str) -> Result:
+def interpret(code: int, message: str, causes: list[str], retry_after: str) -> EvictionResult | Cooldown:
+    """`message` and `causes` come from the Status in the reply's body."""
     if code in (200, 201):
-        return "evicted"
+        return EvictionResult.ACCEPTED
     if code == 429 and EVACUATION in message:
-        return "denied"
+        return EvictionResult.DENIED
     if "admission webhook" in message and "denied the request" in message:  # it may choose any code
-        return "denied"
+        return EvictionResult.DENIED
     if code == 404:
-        return "vanished"
+        return EvictionResult.NOT_FOUND
     if code == 429 and "DisruptionBudget" in causes:
-        return Cooldown(Reason.PDB_REFUSED, "the API server found its PodDisruptionBudget used up", _LONG, "budget")
+        return Cooldown(Reason.PDB_REFUSED, "the API server found its PodDisruptionBudget used up", extent="budget")
     if code == 429:
-        return Cooldown(
-            Reason.THROTTLED,
-            "the API server asks us to slow down",
-            int(retry_after) if retry_after.isdigit() else 1,
-            "all",
-        )
+        seconds = int(retry_after) if retry_after.isdigit() else 1
+        return Cooldown(Reason.THROTTLED, "the API server asks us to slow down", seconds, "all")
     if code == 500 and "more than one PodDisruptionBudget" in message:
-        return Cooldown(Reason.SEVERAL_PDBS, "more than one PodDisruptionBudget covers it", _LONG, verdict="spare")
+        return Cooldown(Reason.SEVERAL_PDBS, "more than one PodDisruptionBudget covers it", verdict="spare")
     if code == 403 and "NamespaceTerminating" in causes:
-        return Cooldown(Reason.NAMESPACE_TERMINATING, "its namespace is being deleted", _LONG, "namespace", "spare")
+        detail = "its namespace is being deleted"
+        return Cooldown(Reason.NAMESPACE_TERMINATING, detail, extent="namespace", verdict="spare")
     if code == 403 and "DisruptedPods" in message:
-        return Cooldown(
-            Reason.PDB_REFUSED, "its PodDisruptionBudget lists too many unconfirmed evictions", _LONG, "budget"
-        )
+        detail = "its PodDisruptionBudget lists too many unconfirmed evictions"
+        return Cooldown(Reason.PDB_REFUSED, detail, extent="budget")
     if code == 401 or (code == 403 and "cannot create" in message):
         return Cooldown(Reason.FORBIDDEN, f"RBAC must allow create on pods/eviction: {message}", 10, "namespace")
-    if code == 409 or (
-        code >= 500 and "failed calling webhook" not in message
-    ):  # a changed UID, or a failure halfway: only the pod can tell
-        return "unsure"
-    return Cooldown(Reason.REFUSED, f"the API server refused ({code}): {message}", _LONG)
+    # After a conflict, or a failure half-way, only reading the pod can tell what happened.
+    if code == 409 or (code >= 500 and "failed calling webhook" not in message):
+        return EvictionResult.NO_REPLY
+    return Cooldown(Reason.REFUSED, f"the API server refused ({code}): {message}")

@@ -1,0 +1,153 @@
+"""Runs the real planner and evictor against a model of Kubernetes, in virtual time.
+
+It stands where the services, NATS and the API server do: it passes messages along one log, and carries out the
+evictor's effects. No time passes while it does so.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from unseat.cluster.state import Cluster
+from unseat.messages import Decision, Event, LogMessage, Move, MovesChanged, PlansWanted
+from unseat.model import AnyObject
+from unseat.updates import Update
+from unseat_evictor.core.core import Core
+from unseat_evictor.state import effects
+from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.effects import Effect, EffectResult
+from unseat_evictor.state.records import Records
+from unseat_evictor.state.replies import EvictionResult
+from unseat_planner.engine.engine import Engine
+from unseat_planner.engine.shard_worker import ShardWorker
+
+_EPOCH = "simulation"
+
+
+class Kubernetes(Protocol):
+    """What the driver needs of the model. Planner and evictor read its `cluster` directly."""
+
+    cluster: Cluster
+    now: float
+    listeners: list[Callable[[Any, Any], None]]  # called with the old and the new object after each change
+
+    def change(self, item: Any, **fields: Any) -> object: ...
+
+    def evict(self, uid: str) -> object: ...
+
+
+class Driver:
+    """One planner and one evictor, joined by a log in memory."""
+
+    def __init__(self, kubernetes: Kubernetes, config: EvictorConfig) -> None:
+        self.kubernetes, self.config = kubernetes, config
+        self.decisions: list[Decision] = []
+        self.paused = False  # as by the annotation on the Lease
+        self.stored: defaultdict[str, dict[str, bytes]] = defaultdict(dict)  # the evictor's records, by group
+        self._sequence = self._position = 0  # of the last entry of the log, and of its last event or move
+        self._planner_has_news = True
+        kubernetes.cluster.installation = config.cluster
+        self.engine = Engine(config.policy, kubernetes.cluster)
+        self._planner = ShardWorker("planner", _EPOCH, self.engine)
+        self.start_evictor(Records())
+        kubernetes.listeners.append(self._observe)
+
+    def start_evictor(self, records: Records) -> None:
+        """Makes a new evictor the leader."""
+        self._effects: deque[Effect] = deque()
+        self.core = Core(self.config, records, self.kubernetes.now)
+        self.core.connect(self.kubernetes.cluster, _EPOCH, self._position, f"evictor-{self._sequence}")
+
+    @property
+    def next_deadline(self) -> float:
+        """When to call `react` again, if the cluster does not change before."""
+        return min(self.engine.next_deadline, self.core.next_deadline)
+
+    def react(self) -> None:
+        """Runs the planner and the evictor until nothing more happens at this moment."""
+        self._plan()  # its heartbeat tells the evictor that it has outlived a jump in time
+        self._step()
+        while True:
+            if self._effects:
+                self.carry_out(self._effects.popleft())
+            elif self._planner_has_news:
+                self._plan()
+            elif self.core.next_deadline <= self.kubernetes.now:
+                self._step()
+            else:
+                return
+
+    def _plan(self) -> None:
+        """Lets the planner evaluate all that is due."""
+        while self.reconcile():
+            pass
+        self._planner_has_news = False
+
+    def reconcile(self) -> bool:
+        """Runs one of the planner's short passes. Returns whether another is due."""
+        for message in self._planner.reconcile(self.kubernetes.now, self._position):
+            self.publish(message)
+        return self.engine.next_deadline <= self.kubernetes.now
+
+    def _step(self) -> None:
+        self._effects += self.core.step(self.kubernetes.now, paused=self.paused)
+
+    def _handle(self, event: Update | EffectResult) -> None:
+        self._effects += self.core.handle(event, self.kubernetes.now)
+
+    def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
+        item = new or old
+        assert item
+        event = Event(_EPOCH, self._sequence, self.kubernetes.now, "changed" if new else "removed", item)
+        self.publish(event, old)
+
+    def publish(self, message: LogMessage, old: AnyObject | None = None) -> None:
+        """Appends to the log, which both services read at once."""
+        self._sequence += 1
+        if isinstance(message, Event | MovesChanged):
+            self._position = self._sequence
+        if isinstance(message, Event | MovesChanged | PlansWanted):
+            self._planner.take(message, old, self.kubernetes.now)
+            self._planner_has_news = True
+        self._handle(Update(self._sequence, message, old, live=True))
+
+    def carry_out(self, effect: Effect) -> None:
+        """Does what the evictor asks for, and hands it the result."""
+        kubernetes = self.kubernetes
+        match effect:
+            case effects.Store():
+                self._store(effect)
+            case effects.ReadRecords(groups):
+                self._handle(effects.RecordsRead({group: self.stored[group] for group in groups}))
+            case effects.AskForPlans():
+                self.publish(PlansWanted())
+            case effects.ReadPod(pod):
+                self._handle(effects.PodRead(pod.uid, kubernetes.cluster.pods.get(pod.uid), kubernetes.now))
+            case effects.ReadLease(uid):
+                self._handle(effects.LeaseRead(uid, self.paused))
+            case effects.Evict(move):
+                self._handle(self.evict(move))
+            case effects.SetHolds():
+                self._set_holds(effect)
+            case effects.Report(decisions):
+                self.decisions += decisions
+
+    def _store(self, effect: effects.Store) -> None:
+        for key, value in effect.records:
+            group, _, name = key.partition(".")
+            if value is None:
+                self.stored[group].pop(name, None)
+            else:
+                self.stored[group][name] = value
+        for announcement in effect.announcements:
+            self.publish(announcement)
+        self._handle(effects.Stored())
+
+    def evict(self, move: Move) -> effects.EvictionReply:
+        self.kubernetes.evict(move.pod.uid)
+        return effects.EvictionReply(move.pod.uid, EvictionResult.ACCEPTED)
+
+    def _set_holds(self, effect: effects.SetHolds) -> None:
+        nodes, wanted = self.kubernetes.cluster.nodes, effect.wanted(self.kubernetes.now)
+        for name in sorted((wanted ^ effect.tainted) & nodes.keys()):
+            self.kubernetes.change(nodes[name], held_by=self.config.cluster if name in wanted else None)

@@ -1,0 +1,177 @@
+"""The sequence from an opened move to the Eviction API's reply. All that keeps an eviction safe happens here, in order.
+
+1. The move is opened. The journal stores it, and then announces it on the log.
+2. Meanwhile the pod and the Lease are read from the API server.
+3. The announcement is read back from the log. Planners drop an intent once they see its move, so exactly at that
+   position the plan must still want the pod gone.
+4. With all three at hand, every check runs again.
+5. The eviction is sent, within five seconds of the reads.
+6. The reply becomes an event of the move. If there was none, the pod is read to find out what happened.
+"""
+
+from dataclasses import dataclass
+
+from unseat.messages import Move, MovePhase
+from unseat.model import Node
+from unseat.reasons import Reason
+from unseat.wellknown import REQUEST_EVICT_ONLY
+from unseat_evictor.checks.checks import Checks
+from unseat_evictor.checks.cooldowns import Budgets, Cooldowns
+from unseat_evictor.moves.decisions import ReportedVerdicts
+from unseat_evictor.moves.groups import hold_expiries
+from unseat_evictor.moves.ledger import apply, open_move
+from unseat_evictor.moves.tracker import LOST_REPLY
+from unseat_evictor.moves.transitions import MoveEvent
+from unseat_evictor.state.context import Context
+from unseat_evictor.state.effects import Effect, Evict, EvictionReply, LeaseRead, PodRead, ReadLease, ReadPod
+from unseat_evictor.state.intents import Intent
+from unseat_evictor.state.planners import Planners
+from unseat_evictor.state.replies import EVACUATION, Cooldown, EvictionResult
+
+_FRESH_SECONDS = 5  # an older reading no longer justifies an eviction
+_READ_AGAIN_SECONDS = 1
+_MOST_ATTEMPTS = 3
+_POD_CHANGED = Cooldown(Reason.STALE, "the pod has changed since it was judged", 0.5)
+_TRY_AGAIN = Cooldown(Reason.UNCONFIRMED, "the last eviction did not take effect, and is tried again", 2)
+_KEEPS_FAILING = Cooldown(Reason.API_ERROR, f"{_MOST_ATTEMPTS} evictions in a row had no effect")
+_EVENTS = {
+    EvictionResult.ACCEPTED: MoveEvent.ACCEPTED,
+    EvictionResult.NOT_FOUND: MoveEvent.NOT_FOUND,
+    EvictionResult.NO_REPLY: MoveEvent.NO_REPLY,
+}
+
+
+@dataclass
+class _Request:
+    """An eviction that is being prepared or awaits its reply, with what it was decided on."""
+
+    move: Move
+    intent: Intent
+    node: Node
+    budgets: Budgets
+    earlier_attempt: Move | None
+    pod_read: PodRead | None = None
+    lease_read: LeaseRead | None = None
+    still_wanted: bool | None = None  # None until the announcement has been read back
+    sent: bool = False
+
+
+class Evictions:
+    """The eviction requests that are under way. It lasts for one connection to NATS."""
+
+    def __init__(self, context: Context, cooldowns: Cooldowns, reported: ReportedVerdicts) -> None:
+        self._context, self._cooldowns, self._reported = context, cooldowns, reported
+        self._requests: dict[str, _Request] = {}
+        self._read_after: dict[str, float] = {}  # for unsure moves; infinite while their pod is being read
+        for move in context.records.moves:
+            if move.state is MovePhase.OPENED:  # its request may have been sent on an earlier connection
+                apply(context, move, MoveEvent.NO_REPLY)
+
+    @property
+    def under_way(self) -> bool:
+        return bool(self._requests)
+
+    def begin(self, intent: Intent) -> list[Effect]:
+        """Steps 1 and 2. The Lease is read so that a pause or a takeover holds from the moment that it is written."""
+        cluster, uid = self._context.cluster, intent.finding.uid
+        earlier = self._context.records.moves.rows.get(uid)
+        move = open_move(self._context, intent)
+        self._requests[uid] = _Request(
+            move, intent, cluster.nodes[move.pod.node], cluster.budgets_of(move.pod), earlier
+        )
+        return [ReadPod(move.pod), ReadLease(uid)]
+
+    def take_pod(self, read: PodRead) -> None:
+        if read.uid in self._requests:
+            self._requests[read.uid].pod_read = read
+        else:
+            self._resolve_unsure(read)
+
+    def take_lease(self, read: LeaseRead) -> None:
+        self._requests[read.uid].lease_read = read
+
+    def take_announcement(self, move: Move, planners: Planners) -> None:
+        """Step 3."""
+        request = self._requests.get(move.pod.uid)
+        if request and request.move.opened == move.opened and request.still_wanted is None:
+            plan = planners.plan_for(move.cause)
+            findings = plan.findings if plan else ()
+            request.still_wanted = any((each.uid, each.verdict) == (move.pod.uid, "evict") for each in findings)
+
+    def prepared(self) -> list[_Request]:
+        """The requests that have all that step 4 needs."""
+        requests = self._requests.values()
+        return [e for e in requests if e.pod_read and e.lease_read and e.still_wanted is not None and not e.sent]
+
+    def send(self, view_is_current: bool) -> list[Effect]:
+        """Steps 4 and 5, for each request that is prepared."""
+        effects: list[Effect] = []
+        for request in self.prepared():
+            assert request.pod_read and request.lease_read
+            if obstacle := self._recheck(request, request.pod_read, request.lease_read, view_is_current):
+                self.take_reply(EvictionReply(request.move.pod.uid, obstacle))
+            else:
+                request.sent = True
+                effects.append(Evict(request.move, request.pod_read.asked_at + _FRESH_SECONDS))
+        return effects
+
+    def _recheck(
+        self, request: _Request, read: PodRead, lease: LeaseRead, view_is_current: bool
+    ) -> EvictionResult | Cooldown | None:
+        """Why the eviction is not sent after all, in the form of a reply."""
+        context, pod = self._context, request.move.pod
+        if error := read.error or lease.error:
+            return Cooldown(Reason.API_ERROR, error, 5, "namespace")
+        if read.pod is None or read.pod.uid != pod.uid or read.pod.terminating:
+            return EvictionResult.NOT_FOUND
+        if read.pod != pod:
+            return _POD_CHANGED
+        allowed = (
+            view_is_current
+            and request.still_wanted
+            and not lease.paused
+            and context.cluster.nodes.get(pod.node) == request.node
+            and (not request.intent.finding.hold or context.now < hold_expiries(context).get(pod.node, 0))
+            and not Checks(context, without=pod.uid).check(request.intent)
+        )
+        return None if allowed else EvictionResult.NOT_SENT
+
+    def take_reply(self, reply: EvictionReply) -> None:
+        """Step 6."""
+        context, result = self._context, reply.result
+        request, move = self._requests.pop(reply.uid), context.records.moves.rows[reply.uid]
+        if isinstance(result, Cooldown):
+            self._cooldowns.start(result, move.pod, request.budgets, context.now)
+        if isinstance(result, Cooldown) or result is EvictionResult.NOT_SENT:
+            earlier = request.earlier_attempt or move  # a retry that was not made does not count as an attempt
+            apply(context, move, MoveEvent.CALLED_OFF, opened=earlier.opened, attempt=earlier.attempt)
+            return
+        self._reported.forget(reply.uid)
+        if result is not EvictionResult.DENIED:
+            apply(context, move, _EVENTS[result])
+        elif context.config.background and EVACUATION in reply.message and REQUEST_EVICT_ONLY in move.pod.annotations:
+            note = "and its controller is moving it in the background"
+            apply(context, move, MoveEvent.DENIED, note, background="requested")
+        else:
+            apply(context, move, MoveEvent.DENIED, f"but {reply.message}")
+
+    def read_unsure_pods(self) -> list[Effect]:
+        """Asks for the pods whose eviction may or may not have happened."""
+        now = self._context.now
+        self._read_after = {uid: after for uid, after in self._read_after.items() if now < after}
+        unsure = (move.pod for move in self._context.records.moves if move.state is MovePhase.UNSURE)
+        pods = [pod for pod in unsure if pod.uid not in self._read_after]
+        self._read_after |= {pod.uid: float("inf") for pod in pods}
+        return [ReadPod(pod) for pod in pods]
+
+    def _resolve_unsure(self, read: PodRead) -> None:
+        context, move = self._context, self._context.records.moves.rows.get(read.uid)
+        self._read_after[read.uid] = context.now + (_READ_AGAIN_SECONDS if read.error else 0)
+        if read.error or move is None or move.state is not MovePhase.UNSURE:
+            return
+        if read.pod and read.pod.uid == read.uid and not read.pod.terminating:
+            apply(context, move, MoveEvent.POD_UNTOUCHED, opened=context.now)
+            cooldown = _TRY_AGAIN if move.attempt < _MOST_ATTEMPTS else _KEEPS_FAILING
+            self._cooldowns.start(cooldown, move.pod, [], context.now)
+        else:
+            apply(context, move, MoveEvent.POD_GONE, LOST_REPLY)

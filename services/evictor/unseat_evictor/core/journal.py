@@ -1,0 +1,110 @@
+"""Gets changed records stored in NATS, and changed moves announced to the planners after that."""
+
+import math
+from hashlib import sha256
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from unseat.messages import MovesChanged, encode
+from unseat_evictor.state.effects import Effect, ReadRecords, RecordsRead, Store
+from unseat_evictor.state.records import Records, Table
+
+_MOVES_PER_MESSAGE = 100
+_REPAIR_SECONDS = 30
+
+
+class Journal:
+    """Lasts for one connection to NATS, and has one Store or ReadRecords under way at a time.
+
+    The records in memory are the truth. So it begins by repairing the stored ones, and does so again now and then,
+    since a write from a lost connection or a former leader may arrive after a newer one.
+    """
+
+    def __init__(self, records: Records, connection_id: str) -> None:
+        self._records = records
+        self._tokens = (f"{connection_id}-{number}" for number in count())
+        self._busy = False
+        self._repaired_at: float | None = None
+        self._repairs: dict[str, dict[str, bytes | None]] = {}
+        self._announce_all = True
+        self._unread: set[str] = set()  # the tokens of our announcements that the log has yet to show
+        self._announced_at = math.inf  # the position of the last announcement; infinite while one is on its way
+
+    def covers_all_moves(self, position: int) -> bool:
+        """Whether a reader of the log that has reached `position` knows of every move as it is now."""
+        return not self._records.moves.changed and position >= self._announced_at
+
+    def flush(self, now: float) -> list[Effect]:
+        """The next read or write, if one is due and none is under way."""
+        if self._busy:
+            return []
+        records = self._records
+        if self._repaired_at is None or abs(now - self._repaired_at) >= _REPAIR_SECONDS:
+            # Evictions are many, and a late write does no harm to them, so they are repaired only at the start.
+            tables = [each for each in records.tables if self._repaired_at is None or each is not records.evictions]
+            self._busy, self._repaired_at = True, now
+            return [ReadRecords([table.group for table in tables])]
+        if not (self._announce_all or self._repairs or any(table.changed for table in records.tables)):
+            return []
+        announcements = self._announcements()
+        writes = [
+            (f"{table.group}.{name}", value)
+            for table in records.tables
+            for name, value in (self._repairs.pop(table.group, {}) | _pop_changes(table)).items()
+        ]
+        self._busy = True
+        return [Store(writes, announcements)]
+
+    def stored(self) -> None:
+        self._busy = False
+
+    def compare(self, read: RecordsRead) -> None:
+        """Notes what NATS has wrong, for the next Store."""
+        self._busy = False
+        for table in self._records.tables:
+            if table.group in read.records and (repairs := _repairs(table, read.records[table.group])):
+                self._repairs[table.group] = repairs
+                self._announce_all |= table is self._records.moves  # a planner that started may have read them
+
+    def read_back(self, message: MovesChanged, sequence: int) -> bool:
+        """Whether the announcement is ours. Another evictor's may have misled the planners, so all are sent again."""
+        ours = message.token in self._unread
+        self._unread.discard(message.token)
+        self._announce_all |= not ours
+        self._announced_at = math.inf if self._unread or self._announce_all else sequence
+        return ours
+
+    def _announcements(self) -> list[MovesChanged]:
+        moves = self._records.moves
+        complete, self._announce_all = self._announce_all, False
+        if not (complete or moves.changed):
+            return []
+        changed = [move for uid, move in moves.rows.items() if complete or uid in moves.changed]
+        closed = tuple(sorted(moves.changed - moves.rows.keys()))
+        messages = [
+            MovesChanged(
+                next(self._tokens), tuple(changed[start : start + _MOVES_PER_MESSAGE]), closed, complete and not start
+            )
+            for start in range(0, len(changed) or 1, _MOVES_PER_MESSAGE)
+        ]
+        self._unread.update(message.token for message in messages)
+        self._announced_at = math.inf
+        return messages
+
+
+def _record_name(key: object) -> str:
+    """A hash, since NATS allows few characters in a key."""
+    return sha256(msgspec.json.encode(key)).hexdigest()[:24]
+
+
+def _pop_changes(table: Table[Any]) -> dict[str, bytes | None]:
+    changed, table.changed = table.changed, set()
+    return {_record_name(key): encode(table.rows[key]) if key in table.rows else None for key in changed}
+
+
+def _repairs(table: Table[Any], stored: dict[str, bytes]) -> dict[str, bytes | None]:
+    right = {_record_name(key): encode(row) for key, row in table.rows.items()}
+    names = (right.keys() | stored.keys()) - set(map(_record_name, table.changed))
+    return {name: right.get(name) for name in names if right.get(name) != stored.get(name)}

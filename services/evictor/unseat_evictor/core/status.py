@@ -1,0 +1,26 @@
+"""The part of an evictor's status that follows from its state."""
+
+from collections import Counter
+
+from unseat.messages import EvictorStatus
+from unseat_evictor.checks.brakes import brakes
+from unseat_evictor.moves.groups import hold_expiries
+from unseat_evictor.state.context import Context
+from unseat_evictor.state.planners import Planners
+
+
+def status_of(context: Context, planners: Planners, waiting: Counter[str], planned: bool) -> EvictorStatus:
+    """`waiting` counts pods by reason, and `planned` says that nothing more happens without a change."""
+    return EvictorStatus(
+        time=context.now,
+        evictor="",
+        policy=context.config.policy.hash,
+        paused=context.paused or context.settings.paused,
+        brakes=tuple(each.reason for each in brakes(context)),
+        planners=planners.describe(context.now),
+        planned=planned,
+        waiting=dict(waiting),
+        moves=len(context.records.moves.rows),
+        clearing=tuple(sorted(context.records.groups.rows)),
+        held=tuple(sorted(name for name, until in hold_expiries(context).items() if context.now < until)),
+    )

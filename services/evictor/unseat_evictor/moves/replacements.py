@@ -1,0 +1,53 @@
+"""An evicted pod's replacement: whether there will be one, where it will go, and which pod it is."""
+
+from collections.abc import Iterable
+
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import health, is_replaced, needs_a_node
+from unseat.messages import Move
+from unseat.model import Pod
+from unseat.policy.rules import Policy
+from unseat.scheduling.forecast import forecast_replacement
+from unseat.scheduling.layout import Layout
+from unseat_evictor.state.context import Context
+
+
+def likeliest_node(policy: Policy, cluster: Cluster, pod: Pod, moves: Iterable[Move] = ()) -> str | None:
+    """Where the scheduler would put the pod's replacement, once the other open `moves` have taken their room."""
+    if not needs_a_node(pod):
+        return None
+    layout, grace = Layout.with_moves(cluster, moves), policy.document.grace_period_seconds
+    return forecast_replacement(layout, pod, policy.settings.scheduler_scoring, grace).likeliest
+
+
+def find_replacement(context: Context, move: Move) -> Pod | None:
+    """The pod that the move has been following, or if that has failed, the oldest new pod of the same owner."""
+    pod = context.cluster.pods.get(move.replacement)
+    if pod and not _has_failed(pod):
+        return pod
+    new = (each for each in context.cluster.owned_by[move.pod.owner_uid] if _could_replace(move, each))
+    return min(new, key=lambda each: (each.created, each.name), default=None)
+
+
+def _has_failed(pod: Pod) -> bool:
+    return pod.terminating or pod.phase == "Failed"
+
+
+def _could_replace(move: Move, pod: Pod) -> bool:
+    if _has_failed(pod) or pod.uid in move.known or pod.created < move.newest_sibling:
+        return False
+    if pod.owner_kind == "StatefulSet":
+        return pod.name == move.pod.name
+    return pod.owner_kind != "DaemonSet" or pod.node == move.pod.node
+
+
+def expects_replacement(context: Context, move: Move) -> bool:
+    """False once the workload has been scaled down, or it or its namespace is being deleted."""
+    cluster = context.cluster
+    namespace = cluster.namespaces.get(move.pod.namespace)
+    if not move.replaced or namespace is None or namespace.deleting:
+        return False
+    if move.ready_before is not None:  # its owner is not watched
+        return move.pod.owner_kind != "DaemonSet" or is_replaced(cluster, move.pod)
+    state = health(cluster, move.pod, context.records.moves.rows)
+    return state.desired is not None and state.ready < state.desired

@@ -1,0 +1,86 @@
+"""A move's state machine. docs/architecture.md draws it."""
+
+from enum import Enum, auto
+from typing import Any
+
+from msgspec.structs import replace
+
+from unseat.messages import Move, MovePhase
+
+
+class MoveEvent(Enum):
+    """Something that happens to a move."""
+
+    # From the request to the Eviction API.
+    ACCEPTED = auto()
+    NOT_FOUND = auto()
+    NO_REPLY = auto()  # also after a reconnect or a change of leader, which lose the reply
+    DENIED = auto()
+    CALLED_OFF = auto()  # the last checks failed, or the API server refused
+    WANTED_AGAIN = auto()
+    # From the watch, or from reading the pod.
+    POD_GONE = auto()
+    POD_UNTOUCHED = auto()
+    MIGRATION_BEGAN = auto()  # the pod's own controller is moving it
+    MIGRATION_ABANDONED = auto()
+    REPLACEMENT_CHANGED = auto()  # it appeared, was bound or failed
+    REPLACEMENT_READY = auto()
+    NOT_REPLACED = auto()
+    # From a planner, and from the clock.
+    LANDED_WITHOUT_GAIN = auto()
+    TIMED_OUT = auto()
+
+
+CLOSED = None
+TRANSITIONS: dict[MovePhase, dict[MoveEvent, MovePhase | None]] = {
+    MovePhase.OPENED: {
+        MoveEvent.ACCEPTED: MovePhase.EVICTED,
+        MoveEvent.NOT_FOUND: MovePhase.VANISHED,
+        MoveEvent.NO_REPLY: MovePhase.UNSURE,
+        MoveEvent.DENIED: MovePhase.DENIED,
+        MoveEvent.CALLED_OFF: CLOSED,
+        MoveEvent.REPLACEMENT_CHANGED: MovePhase.OPENED,  # the watch can be faster than the reply
+    },
+    MovePhase.UNSURE: {
+        MoveEvent.POD_GONE: MovePhase.EVICTED,
+        MoveEvent.POD_UNTOUCHED: MovePhase.RETRY,
+    },
+    MovePhase.RETRY: {
+        MoveEvent.POD_GONE: MovePhase.EVICTED,
+        MoveEvent.WANTED_AGAIN: MovePhase.OPENED,
+        MoveEvent.TIMED_OUT: CLOSED,
+    },
+    MovePhase.VANISHED: {
+        MoveEvent.POD_GONE: CLOSED,
+        MoveEvent.TIMED_OUT: CLOSED,
+    },
+    MovePhase.DENIED: {
+        MoveEvent.POD_GONE: MovePhase.EVICTED,
+        MoveEvent.MIGRATION_BEGAN: MovePhase.DENIED,
+        MoveEvent.MIGRATION_ABANDONED: CLOSED,
+        MoveEvent.TIMED_OUT: CLOSED,
+    },
+    MovePhase.EVICTED: {
+        MoveEvent.REPLACEMENT_CHANGED: MovePhase.EVICTED,
+        MoveEvent.LANDED_WITHOUT_GAIN: MovePhase.EVICTED,
+        MoveEvent.REPLACEMENT_READY: CLOSED,
+        MoveEvent.NOT_REPLACED: CLOSED,
+        MoveEvent.TIMED_OUT: CLOSED,
+    },
+}
+# These rows come first for a move that is opened for a second attempt, since the first request may still take effect.
+WHEN_RETRYING: dict[MoveEvent, MovePhase] = {
+    MoveEvent.NOT_FOUND: MovePhase.UNSURE,
+    MoveEvent.CALLED_OFF: MovePhase.RETRY,
+}
+
+
+def transition(move: Move, event: MoveEvent, **changes: Any) -> Move | None:
+    """The move after the event, with `changes` to its fields, or None if the event closes it.
+
+    An event that the table does not list for the move's phase is a bug, and raises KeyError.
+    """
+    phase = TRANSITIONS[move.state][event]
+    if move.state is MovePhase.OPENED and move.attempt > 1:
+        phase = WHEN_RETRYING.get(event, phase)
+    return None if phase is CLOSED else replace(move, state=phase, **changes)

@@ -1,0 +1,25 @@
+"""The state that all parts of the evictor's core work on."""
+
+from dataclasses import dataclass, field
+
+from unseat.cluster.state import Cluster
+from unseat.messages import Decision
+from unseat.policy.settings import Settings
+from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.records import Records
+
+
+@dataclass
+class Context:
+    """The core sets `now` and `paused` each time that it is called."""
+
+    config: EvictorConfig
+    cluster: Cluster
+    now: float
+    records: Records = field(default_factory=Records)
+    paused: bool = False  # by the annotation on the Lease
+    decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.policy.settings

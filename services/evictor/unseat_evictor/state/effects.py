@@ -1,0 +1,114 @@
+"""What the core asks its caller to do, and the results that the caller hands back.
+
+The caller decides nothing. It may carry effects out concurrently, and passes each result to `Core.handle`.
+"""
+
+from dataclasses import dataclass
+
+from unseat.messages import Decision, Move, MovesChanged
+from unseat.model import Pod
+from unseat_evictor.state.replies import Cooldown, EvictionResult
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """Write the records to NATS in order, and only then publish the announcements. None deletes a record."""
+
+    records: list[tuple[str, bytes | None]]
+    announcements: list[MovesChanged]
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """The result of Store."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReadRecords:
+    """Read these groups of records from NATS."""
+
+    groups: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class RecordsRead:
+    """The result of ReadRecords, by group and name."""
+
+    records: dict[str, dict[str, bytes]]
+
+
+@dataclass(frozen=True, slots=True)
+class AskForPlans:
+    """Publish PlansWanted."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReadPod:
+    """Get the pod of this name from the API server."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class PodRead:
+    """The result of ReadPod."""
+
+    uid: str  # of the pod that was asked for
+    pod: Pod | None  # whichever pod has its name now
+    asked_at: float  # on the caller's monotonic clock
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ReadLease:
+    """Get the evictor's Lease from the API server, before evicting the pod with this UID."""
+
+    uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class LeaseRead:
+    """The result of ReadLease."""
+
+    uid: str
+    paused: bool
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """Call the Eviction API, unless the Lease is lost or the caller's monotonic clock has reached the deadline."""
+
+    move: Move
+    deadline: float
+
+
+@dataclass(frozen=True, slots=True)
+class EvictionReply:
+    """The result of Evict."""
+
+    uid: str
+    result: EvictionResult | Cooldown
+    message: str = ""  # the API server's own words
+
+
+@dataclass(frozen=True, slots=True)
+class SetHolds:
+    """Keep the hold taint on these nodes until these times, and off all others, even if the core falls silent."""
+
+    until: dict[str, float]
+    tainted: frozenset[str]  # the nodes on which the watch shows our hold
+
+    def wanted(self, now: float) -> set[str]:
+        return {name for name, until in self.until.items() if now < until}
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """Log, count and publish the decisions."""
+
+    decisions: list[Decision]
+
+
+Effect = Store | ReadRecords | AskForPlans | ReadPod | ReadLease | Evict | SetHolds | Report
+EffectResult = Stored | RecordsRead | PodRead | LeaseRead | EvictionReply

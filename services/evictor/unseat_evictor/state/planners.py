@@ -1,0 +1,167 @@
+"""The planners and their plans, as far as the log has been read.
+
+A scope's plan is taken from the planner whose shard holds the scope. While shards change two may claim it, and the one
+that has read further counts. Planners with another policy than the evictor's count only if there is no other, and are
+never obeyed.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from unseat.messages import Cause, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
+from unseat.policy.rules import Policy
+from unseat.sharding import owner_of
+
+PLANNER_SILENCE_SECONDS = 10
+_ASK_AGAIN_SECONDS = 3
+_OTHER_POLICY = -1  # no rule has this digest
+
+
+@dataclass(eq=False)
+class Planner:
+    """One planner's current plans, and how far along the log it has evaluated them."""
+
+    last_heard: float
+    plans: dict[Cause, Plan] = field(default_factory=dict)
+    with_intents: dict[Cause, Plan] = field(default_factory=dict)
+    heartbeat: PlannerHeartbeat | None = None  # None while its plans are still arriving
+    _all_evaluated_to: int = -1
+    _evaluated_to: dict[Cause, int] = field(default_factory=dict)  # predicted plans that have got further than that
+
+    @property
+    def position(self) -> int:
+        """The sequence of the last log entry that it has read."""
+        return self.heartbeat.sequence if self.heartbeat else -1
+
+    def position_of(self, plan: Plan) -> int:
+        """The last log entry that the plan takes into account. One that rests on a forecast may lag behind."""
+        return self._evaluated_to.get(plan.cause, self._all_evaluated_to) if plan.predicted else self.position
+
+    def claims(self, cause: Cause) -> bool:
+        """Whether the scope is in its shard. Of a shard that it is still evaluating, only sent plans count."""
+        beat = self.heartbeat
+        if beat is None:
+            return False
+        if beat.adopting and cause in self.plans and owner_of(cause.scope, beat.adopting) == beat.planner:
+            return True
+        return owner_of(cause.scope, beat.peers) == beat.planner if beat.peers else not beat.starting
+
+    def take_heartbeat(self, heartbeat: PlannerHeartbeat) -> None:
+        self.heartbeat = heartbeat
+        if heartbeat.current is None:
+            self._all_evaluated_to, self._evaluated_to = heartbeat.sequence, {}
+        else:
+            self._evaluated_to.update(dict.fromkeys(heartbeat.current, heartbeat.sequence))
+
+    def take_plan(self, plan: Plan) -> None:
+        for table in (self.plans, self.with_intents, self._evaluated_to):
+            table.pop(plan.cause, None)
+        if plan.findings:
+            self.plans[plan.cause] = plan
+        if any(finding.verdict == "evict" for finding in plan.findings):
+            self.with_intents[plan.cause] = plan
+
+
+class Planners:
+    """All planners that follow the same watcher epoch as the evictor."""
+
+    def __init__(self, epoch: str, policy: Policy) -> None:
+        self._epoch, self._policy = epoch, policy
+        self._by_name: dict[str, Planner] = {}
+        self._plans_missing, self._asked_at = True, -math.inf
+        self._changed: set[Cause] | None = None
+        self.live: list[Planner] = []  # as of the last `refresh`
+
+    def take(self, message: LogMessage, now: float) -> None:
+        """Takes any message of the log, and ignores those that are not from a planner."""
+        if isinstance(message, PlansReset):
+            self._forget(message.planner)
+            self._by_name[message.planner] = Planner(now)
+        elif isinstance(message, PlannerHeartbeat) and message.leaving:
+            self._forget(message.planner)
+        elif isinstance(message, PlannerHeartbeat) and (planner := self._by_name.get(message.planner)):
+            planner.last_heard = now
+            if message.epoch == self._epoch:
+                planner.take_heartbeat(message)
+        elif isinstance(message, PlannerHeartbeat):
+            self._plans_missing |= abs(now - self._asked_at) > _ASK_AGAIN_SECONDS
+        elif isinstance(message, Plan) and (planner := self._by_name.get(message.planner)):
+            planner.take_plan(message)
+            if self._changed is not None:
+                self._changed.add(message.cause)
+
+    def should_ask_for_plans(self, now: float) -> bool:
+        """True once at the start, and after hearing an unknown planner, since planners publish only changes."""
+        missing, self._plans_missing = self._plans_missing, False
+        if missing:
+            self._asked_at = now
+        return missing
+
+    def pop_changed(self) -> set[Cause] | None:
+        """The causes whose plans changed since the last call. None stands for all."""
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def _forget(self, name: str) -> None:
+        if (planner := self._by_name.pop(name, None)) in self.live:
+            self.live, self._changed = [each for each in self.live if each is not planner], None
+
+    def refresh(self, now: float) -> None:
+        """Drops silent planners, and brings `live` up to date."""
+        self._by_name = {
+            name: each for name, each in self._by_name.items() if now - each.last_heard < PLANNER_SILENCE_SECONDS
+        }
+        live = [planner for planner in self._by_name.values() if planner.heartbeat]
+        live = list(filter(self._has_our_policy, live)) or live
+        if live != self.live:
+            self.live, self._changed = live, None
+
+    def _has_our_policy(self, planner: Planner) -> bool:
+        return planner.heartbeat is not None and planner.heartbeat.policy_hash == self._policy.hash
+
+    @property
+    def heartbeats(self) -> list[PlannerHeartbeat]:
+        return [planner.heartbeat for planner in self.live if planner.heartbeat]
+
+    def planner_for(self, cause: Cause) -> Planner | None:
+        claiming = (planner for planner in self.live if planner.claims(cause))
+        return max(claiming, key=lambda planner: (planner.position, planner.last_heard), default=None)
+
+    def plan_for(self, cause: Cause) -> Plan | None:
+        """The plan that counts. One made under another policy gets a digest that fails the checks."""
+        planner = self.planner_for(cause)
+        if planner is None or (plan := planner.plans.get(cause)) is None:
+            return None
+        return plan if self._has_our_policy(planner) else replace(plan, digest=_OTHER_POLICY)
+
+    def causes(self, with_intents: bool = False) -> set[Cause]:
+        return set().union(*(planner.with_intents if with_intents else planner.plans for planner in self.live))
+
+    @property
+    def cover_all_scopes(self) -> bool:
+        """Whether the planners agree on their shards, so that every scope has one."""
+        beats = {beat.planner: beat for beat in self.heartbeats}
+        return any(
+            not beat.starting and all(name in beats and beats[name].peers == beat.peers for name in beat.peers)
+            for beat in beats.values()
+        )
+
+    @property
+    def idle(self) -> bool:
+        """Whether they cover all scopes, and have none left to evaluate."""
+        return self.cover_all_scopes and not any(beat.busy for beat in self.heartbeats)
+
+    def describe(self, now: float) -> tuple[PlannerStatus, ...]:
+        return tuple(
+            PlannerStatus(
+                name,
+                0 if beat.starting else 1 / (len(beat.peers) or 1),
+                len(planner.plans),
+                beat.policy_hash,
+                now - planner.last_heard,
+            )
+            for name, planner in sorted(self._by_name.items())
+            if (beat := planner.heartbeat)
+        )
