@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import core, evictions, live, planning, reaction, startup, stream
+from benchmarks import core, evictions, live, planning, reaction, simulate, startup, stream
 from benchmarks.population import Population
 
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
     "planning": "the cost of single changes and forecasts, in memory",
     "reaction": "the reaction on a small cluster with controllers and a scheduler",
     "evictions": "evictions against the fewest possible",
+    "simulate": "`unseat simulate` on 96 nodes, and on ten times as many",
     "startup": "the offline commands' start-up",
 }
 USUAL = ("services", "zone", "tenth", "stream", "core", "memory")
@@ -84,6 +85,8 @@ def main():
         reaction.main()
     if "evictions" in parts:
         evictions.main()
+    if "simulate" in parts:
+        simulate.main()
     if "startup" in parts:
         startup.main(Path(sys.executable).with_name("unseat"))
     print(f"\nin all {time.monotonic() - began:.0f} s")

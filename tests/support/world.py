@@ -21,7 +21,6 @@ class World(Kubernetes):
     def __init__(self, *nodes, seed=0):
         """A node's name starts with its zone."""
         super().__init__(Cluster(), START, seed)
-        self.controllers.ordered = False
         self.put(Namespace("default", "default"))
         for name in nodes:
             self.node(name)

@@ -7,6 +7,7 @@ from unseat_cli.flags.common import add_cluster_source, add_output, add_policy
 from unseat_cli.flags.history import add_history
 from unseat_cli.flags.operating import add_operating
 from unseat_cli.flags.services import add_services
+from unseat_cli.flags.simulate import add_simulate
 
 
 def build_parser() -> ArgumentParser:
@@ -23,6 +24,7 @@ def build_parser() -> ArgumentParser:
     add_policy(plan)
     add_cluster_source(plan)
     add_output(plan)
+    add_simulate(command)
     validate = command("validate", "validate", "Check a policy, without a cluster.")
     validate.add_argument(
         "file", metavar="FILE", type=values.file, help="a policy, or its ConfigMap; - is standard input"

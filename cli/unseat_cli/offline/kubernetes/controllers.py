@@ -4,8 +4,8 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from unseat.cluster.workloads import is_replaced
-from unseat.model import AnyObject, Pod
+from unseat.cluster.workloads import is_replaced, named_node, successor
+from unseat.model import AnyObject, Pod, StatefulSet
 from unseat.wellknown import EVICTION_IN_PROGRESS
 from unseat_cli.offline.kubernetes.store import Store
 
@@ -23,7 +23,6 @@ class Controllers:
 
     def __init__(self, store: Store) -> None:
         self._store, self._serial = store, count()
-        self.ordered = True  # a StatefulSet creates a pod only while those before it are ready
         self.pinned: dict[str, str] = {}  # new pods that can go to one node only, by UID
         self.on_replace: list[Callable[[Pod, Pod], None]] = []  # told of each pod and its replacement
         self._going: set[str] = set()  # replaced once they have gone
@@ -72,7 +71,9 @@ class Controllers:
             del self._due[owner]
 
     def _is_its_turn(self, pod: Pod) -> bool:
-        if pod.owner_kind != "StatefulSet" or not self.ordered:
+        """Under OrderedReady, a StatefulSet creates a pod only while those before it are ready."""
+        owner = self._store.cluster.owners.get(pod.owner_uid)
+        if not (isinstance(owner, StatefulSet) and owner.ordered):
             return True
         siblings = self._store.cluster.owned_by[pod.owner_uid]
         return all(each.serving for each in siblings if ordinal(each) < ordinal(pod))
@@ -93,26 +94,21 @@ class Controllers:
     def create_like(self, pod: Pod, name: str = "", **fields: Any) -> Pod:
         """A new, unscheduled pod of the same owner."""
         store = self._store
-        owner = store.cluster.owners.get(pod.owner_uid)
         name = name or f"{pod.owner.name if pod.owner else pod.name}-new{next(self._serial)}"
         fresh = {
             "uid": f"{next(self._serial):05}",
             "name": name,
-            "labels": (owner and owner.pod_labels) or pod.labels,
             "annotations": {key: value for key, value in pod.annotations.items() if key != EVICTION_IN_PROGRESS},
-            "node": "",
             "nominated": "",
             "phase": "Pending",
             "reason": "",
-            "ready": False,
-            "terminating": False,
             "created": store.now,
             "started": None,
-            "resized": None,
+            "resized_by_hand": False,
             "conditions": (),
             "containers": (),
         }
-        created = store.change(pod, **fresh | fields)
-        if owner and owner.pinned_to:
-            self.pinned[created.uid] = owner.pinned_to
+        created = store.change(successor(store.cluster, pod), **fresh | fields)
+        if node := named_node(store.cluster, pod):
+            self.pinned[created.uid] = node
         return created

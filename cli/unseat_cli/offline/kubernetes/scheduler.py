@@ -111,7 +111,7 @@ class Scheduler:
             return pod.nominated
         if result.sites:
             return self._draw(result)
-        if not any(each.terminating for each in cluster.on_node[pod.nominated] if each.node):
+        if pod.template.preempts and not any(each.terminating for each in cluster.on_node[pod.nominated] if each.node):
             self._preempt_for(pod, layout)
         return None
 

@@ -1,0 +1,93 @@
+"""`unseat simulate`."""
+
+import json
+import sys
+import time
+from argparse import Namespace
+
+import msgspec
+
+from unseat.cluster.state import Cluster
+from unseat.policy.plugins import HighNodeUtilization
+from unseat.policy.rules import Policy
+from unseat_cli.commands.explain.remedies import OBSTACLES
+from unseat_cli.commands.simulate import inputs
+from unseat_cli.commands.simulate.summary import summary
+from unseat_cli.commands.simulate.wording import Run, duration, number
+from unseat_cli.offline.simulation.outcome import Outcome
+from unseat_cli.offline.simulation.run import Assumptions, Simulation
+from unseat_cli.output.terminal import plain, progress
+from unseat_evictor.state.config import EvictorConfig
+
+FAILED_CHECK = 3  # the exit code for --fail-on
+
+
+def run(args: Namespace) -> None:
+    policies = inputs.policies(args)
+    cluster = inputs.cluster(args, policies)
+    now = int(time.time()) if args.now is None else args.now
+    size = f"{number(len(cluster.pods), 'pod')} on {number(len(cluster.nodes), 'node')}"
+    clusters = [cluster, *(Cluster(cluster.objects()) for _ in policies[1:])]
+    runs = [_simulate(args, policy, each, now) for policy, each in zip(policies, clusters, strict=True)]
+    what_ifs = inputs.what_ifs_as_typed(args)
+    if args.output == "json":
+        against = {"against": _as_json(runs[1])} if args.against else {}
+        print(json.dumps({"whatIf": what_ifs} | _as_json(runs[0]) | against, indent=2))
+    elif args.output == "html":
+        from unseat_cli.commands.simulate.page import page
+
+        print(page(runs, what_ifs, size, now))
+    else:
+        print(summary(runs, what_ifs))
+    if failures := _failures(runs[0].outcome, args.fail_on):
+        sys.stdout.flush()
+        print("\n".join(f"failed: {plain(each)}" for each in failures), file=sys.stderr)
+        sys.exit(FAILED_CHECK)
+
+
+def _simulate(args: Namespace, policy: Policy, cluster: Cluster, now: float) -> Run:
+    packs = any(isinstance(rule.args, HighNodeUtilization) for rule in policy.rules)
+    assumptions = Assumptions(
+        seed=args.seed,
+        start_seconds=args.start_time,
+        stop_seconds=args.stop_time,
+        remove_empty_nodes=packs if args.remove_empty_nodes is None else args.remove_empty_nodes,
+        scale_down_seconds=args.scale_down_time,
+        horizon_seconds=args.horizon,
+    )
+    config = EvictorConfig(policy, args.descheduling_interval)
+    with progress(f"Simulating {policy.origin}") as tell:
+
+        def report(seconds: float, evictions: int) -> None:
+            tell(f"Simulating: {number(evictions, 'eviction')} in {duration(seconds)} of the cluster's time")
+
+        simulation = Simulation(cluster, now, config, assumptions, inputs.what_if(args))
+        outcome = simulation.run(history=args.output == "html", progress=report)
+    for obstacle in outcome.stays:
+        obstacle.remedy = OBSTACLES.get(obstacle.reason, "")
+    return Run(policy.origin, assumptions, outcome)
+
+
+def _as_json(run: Run) -> dict[str, object]:
+    return {
+        "policy": run.policy,
+        "assumptions": msgspec.to_builtins(run.assumptions),
+        **msgspec.to_builtins(run.outcome),
+    }
+
+
+def _failures(outcome: Outcome, checks: list[str]) -> list[str]:
+    found = {
+        "outage": (
+            "workload",
+            "without a ready pod",
+            [f"{each.namespace}/{each.workload}" for each in outcome.outages],
+        ),
+        "pending": ("pod", "left Pending", [each.pod for each in outcome.pending]),
+        "new-pending": ("pod", "newly left Pending", [each.pod for each in outcome.pending if each.new]),
+    }
+    return [
+        f"--fail-on {check}: {number(len(names), noun)} {state}, such as {names[0]}"
+        for check, (noun, state, names) in found.items()
+        if check in checks and names
+    ]

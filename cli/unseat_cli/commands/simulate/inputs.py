@@ -1,0 +1,112 @@
+"""Turns the flags of `simulate` into policies, a cluster and what-ifs."""
+
+import re
+from argparse import Namespace
+
+from msgspec.structs import fields, replace
+
+from unseat.cluster.state import Cluster
+from unseat.errors import InputError
+from unseat.policy.document import API_VERSION, KIND
+from unseat.policy.load import load_document, parse_document
+from unseat.policy.plugins import RemovePodsViolatingNodeTaints, Utilization
+from unseat.policy.rules import Policy
+from unseat.policy.settings import Settings
+from unseat.policy_warnings import policy_warnings
+from unseat.protections import priority_threshold
+from unseat.utilization import Meter
+from unseat_cli.offline.simulation.what_if import Scaling, WhatIf
+from unseat_cli.output.terminal import count, warn
+from unseat_cli.readers.cluster import load_cluster
+from unseat_cli.readers.subjects import parse_subject
+
+
+def policies(args: Namespace) -> list[Policy]:
+    """The policy, and that of `--against`. Both get the overrides."""
+    overrides = dict(_override(key, value) for key, value in args.set)
+    documents = [(path, load_document(path, warn)) for path in (args.policy_config_file, args.against) if path]
+    return [Policy(replace(each, unseat=replace(each.unseat, **overrides)), path) for path, each in documents]
+
+
+def _override(key: str, value: str) -> tuple[str, object]:
+    """The value is read as if it stood in a policy file. An unknown key is an error here, since it changes nothing."""
+    origin, remarks = f"--set {key}={value}", list[str]()
+    text = f"apiVersion: {API_VERSION}\nkind: {KIND}\nunseat:\n  {key}:\n    " + value.replace("\n", "\n    ")
+
+    def without_line(message: str) -> str:
+        return re.sub(rf"(?m)^{re.escape(origin)}(:\d+|: line \d+(, column \d+)?)", lambda _: origin, message)
+
+    try:
+        settings = parse_document(text, origin, remarks.append).unseat
+    except InputError as error:
+        raise InputError(without_line(str(error))) from error
+    remarks = [without_line(each) for each in remarks if ": unseat." in each]
+    name = next((each.name for each in fields(Settings) if each.encode_name == key), None)
+    if name is None:
+        raise InputError("\n".join(remarks).replace(", which is ignored", "") or f"{origin}: unknown key")
+    for remark in remarks:
+        warn(remark)
+    return name, getattr(settings, name)
+
+
+def cluster(args: Namespace, policies: list[Policy]) -> Cluster:
+    first, *others = sorted(policies, key=_reads_usage, reverse=True)  # a live cluster is sampled for the first
+    loaded = load_cluster(args, first)
+    for policy in others:
+        _check_other(policy, loaded)
+    if args.snapshot:
+        _warn_of_gaps(loaded)
+    for policy in policies if args.cordon else ():
+        if not any(isinstance(rule.args, RemovePodsViolatingNodeTaints) for rule in policy.rules):
+            warn(f"{policy.origin} does not enable RemovePodsViolatingNodeTaints, so --cordon moves no pod off a node")
+    return loaded
+
+
+def _check_other(policy: Policy, cluster: Cluster) -> None:
+    for rule in policy.rules:
+        if priority_threshold(cluster, rule) is None:
+            name = rule.evictor.priority_threshold.name
+            raise InputError(f"{policy.origin}: priorityThreshold.name: the cluster has no PriorityClass {name!r}")
+    for warning in policy_warnings(policy, cluster):
+        warn(f"{policy.origin}: {warning}")
+
+
+def _reads_usage(policy: Policy) -> bool:
+    return any(isinstance(rule.args, Utilization) and Meter.of(rule.args).source for rule in policy.rules)
+
+
+def _warn_of_gaps(cluster: Cluster) -> None:
+    if not cluster.budgets:
+        warn(
+            "the snapshot has no PodDisruptionBudgets; if the cluster has some, "
+            "the forecast misses the evictions that they would delay or forbid"
+        )
+    for kind, missed in (
+        ("ReplicaSet", "their Deployments, rollouts and missing replicas"),
+        ("StatefulSet", "their rollouts, missing replicas and the order in which pods come back"),
+    ):
+        if orphans := sum(
+            pod.owner_kind == kind and pod.owner_uid not in cluster.owners for pod in cluster.pods.values()
+        ):
+            warn(f"the snapshot lacks the {kind}s of {count(orphans, 'pod')}, so the forecast misses {missed}")
+
+
+def what_if(args: Namespace) -> WhatIf:
+    return WhatIf(args.cordon, args.lose_zone, args.add_nodes, [_scaling(*each) for each in args.scale])
+
+
+def _scaling(workload: str, factor: float) -> Scaling:
+    text = f"{workload}={factor:g}".removeprefix("=")
+    if not workload or workload.endswith("/*"):
+        return Scaling(text, lambda namespace, _: workload in ("", f"{namespace}/*"), factor)
+    return Scaling(text, parse_subject([workload], None, any_kind=True).covers_workload, factor)
+
+
+def what_ifs_as_typed(args: Namespace) -> list[str]:
+    return [
+        *(f"--cordon {each}" for each in args.cordon),
+        *(f"--lose-zone {each}" for each in args.lose_zone),
+        *(f"--add-nodes {node}={number}" for node, number in args.add_nodes),
+        *(f"--scale {_scaling(*each).text}" for each in args.scale),
+        *(f"--set {key}={value}" for key, value in args.set),
+    ]

@@ -1,0 +1,96 @@
+"""The outcome on one screen of a terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+from unseat_cli.commands.simulate import wording
+from unseat_cli.commands.simulate.wording import Run, amount, duration, label, number
+from unseat_cli.offline.simulation.outcome import Excess, Obstacle, Outcome
+from unseat_cli.output.terminal import plain, table
+
+_WIDTH, _HEIGHT = 80, 24
+_NAME_WIDTH = 43  # the longest name of a strategy
+_CELL_WIDTH = 16
+
+
+def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
+    opening = (
+        [wording.headline(runs[0])]
+        if len(runs) == 1
+        else [f"{label(run, runs)}: {wording.headline(run)}" for run in runs]
+    )
+    opening += [f"What if: {' '.join(what_ifs)}"] if what_ifs else []
+    lines = [line for each in opening for line in _wrapped(each, 2)]
+    lines += ["", *(_alone(runs[0]) if len(runs) == 1 else _compared(runs)), ""]
+    closing = _wrapped(wording.assumed(runs), 2)
+    return "\n".join([*lines, *_stays(runs, _HEIGHT - len(lines) - len(closing)), *closing])
+
+
+def _cut(text: str, width: int = _WIDTH) -> str:
+    return text if len(text := plain(text)) <= width else f"{text[: width - 3]}..."
+
+
+def _wrapped(text: str, indent: int, first: int = 0) -> list[str]:
+    return textwrap.wrap(
+        plain(text), _WIDTH, break_on_hyphens=False, initial_indent=" " * first, subsequent_indent=" " * indent
+    )
+
+
+def _alone(run: Run) -> list[str]:
+    rows = [
+        [_cut(row.name, _NAME_WIDTH), amount(each.before), amount(each.after), f"{row.unit} {row.what}"]
+        for row in wording.excess_rows([run])
+        for each in filter(None, row.by_run)
+    ]
+    lines = table([["STRATEGY", "BEFORE", "AFTER", "EXCESS"], *rows]).split("\n")
+    return [*map(_cut, lines), "", *(_cut(f"{name:11}{text}") for name, text in _figures(run.outcome))]
+
+
+def _figures(outcome: Outcome) -> list[tuple[str, str]]:
+    freed, taken, pending = outcome.freed, outcome.taken, outcome.pending
+    figures = [
+        ("Freed", f"{number(len(freed.nodes), 'node')}: {wording.resources(freed)}" if freed.nodes else "no node")
+    ]
+    if taken.nodes:
+        figures.append(("Now in use", f"{number(len(taken.nodes), 'empty node')}: {wording.resources(taken)}"))
+    workloads = {(move.pod.partition("/")[0], move.workload) for move in outcome.moves if move.strategy}
+    evictions = f"{outcome.evictions:,} in {duration(outcome.seconds)}, from {number(len(workloads), 'workload')}"
+    outages = f"{number(len(outcome.outages), 'workload')}: {', '.join(map(wording.outage, outcome.outages[:5]))}"
+    new = sum(each.new for each in pending)
+    left = f"{number(len(pending), 'pod')} ({new:,} new): {', '.join(each.pod for each in pending[:10])}"
+    return [
+        *figures,
+        ("Evictions", evictions if outcome.evictions else "none"),
+        ("Outages", outages if outcome.outages else "none: no workload loses its last ready pod"),
+        ("Pending", left if pending else "none"),
+    ]
+
+
+def _compared(runs: Sequence[Run]) -> list[str]:
+    def change(excess: Excess | None, unit: str) -> str:
+        if excess is None:
+            return "not enabled"
+        figures = f"{amount(excess.before)} -> {amount(excess.after)}"
+        return _cut(figures if unit == "pods" and len(figures) > _CELL_WIDTH - 5 else f"{figures} {unit}", _CELL_WIDTH)
+
+    excess = [
+        [_cut(row.name, _NAME_WIDTH), *(change(each, row.unit) for each in row.by_run)]
+        for row in wording.excess_rows(runs)
+    ]
+    return table([["OUTCOME", *(label(run, runs) for run in runs)], *excess, *wording.side_by_side(runs)]).split("\n")
+
+
+def _stays(runs: Sequence[Run], room: int) -> list[str]:
+    """As many reasons as fit in `room` lines, and at least the largest."""
+    groups: dict[str, Obstacle] = {}
+    for each in sorted((each for run in runs for each in run.outcome.stays), key=lambda each: -len(each.pods)):
+        groups.setdefault(each.reason, each)
+    lines = ["What stays"] if groups else []
+    for shown, (reason, group) in enumerate(groups.items()):
+        counts = [sum(len(each.pods) for each in run.outcome.stays if each.reason == reason) for run in runs]
+        pods = " against ".join(number(each, "pod") for each in counts)
+        entry = [_cut(f"  {pods}: {reason}, such as {group.pods[0]}"), *_wrapped(group.remedy, 4, 4)]
+        if shown and len(lines) + len(entry) + (shown < len(groups) - 1) > room:
+            return [*lines, _cut(f"  And, in -o html or -o json: {', '.join(list(groups)[shown:])}")]
+        lines += entry
+    return lines

@@ -1,0 +1,115 @@
+"""The words that the terminal's summary and the page have in common."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from unseat.units import format_duration
+from unseat_cli.offline.simulation.outcome import Capacity, Excess, Outage, Outcome
+from unseat_cli.offline.simulation.run import Assumptions
+
+_LABEL_WIDTH = 16
+
+
+class Run(NamedTuple):
+    policy: str  # its file
+    assumptions: Assumptions
+    outcome: Outcome
+
+
+class ExcessRow(NamedTuple):
+    name: str  # the strategy, with its profile if that tells two apart
+    unit: str
+    what: str
+    by_run: list[Excess | None]  # None where a policy does not enable it
+
+
+def label(run: Run, runs: Sequence[Run]) -> str:
+    """The file's name, unless it is long or the two have the same."""
+    names = [os.path.basename(each.policy) for each in runs]
+    telling = len(set(names)) == len(names) and max(map(len, names)) <= _LABEL_WIDTH
+    return (names if telling else ["policy", "against"])[run is not runs[0]]
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def number(value: float, noun: str) -> str:
+    return f"{amount(value)} {noun}{'' if value == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    return format_duration(round(seconds) if seconds < 3600 else round(seconds / 60) * 60)
+
+
+def resources(capacity: Capacity) -> str:
+    gpus = [number(capacity.gpus, "GPU")] if capacity.gpus else []
+    return ", ".join([number(capacity.cores, "core"), f"{amount(capacity.memory_bytes / 2**30)} GiB of memory", *gpus])
+
+
+def outage(each: Outage) -> str:
+    return f"{each.namespace}/{each.workload} ({'to the end' if each.seconds is None else duration(each.seconds)})"
+
+
+def headline(run: Run) -> str:
+    """The answer, and then any harm."""
+    outages, pending = len(run.outcome.outages), sum(each.new for each in run.outcome.pending)
+    harm = [f"{number(outages, 'workload')} would have an outage."] if outages else []
+    harm += [f"{number(pending, 'more pod')} would be left Pending."] if pending else []
+    return " ".join([_answer(run), *harm])
+
+
+def _answer(run: Run) -> str:
+    outcome = run.outcome
+    evictions = number(outcome.evictions, "eviction")
+    if not outcome.at_rest:
+        return f"Not at rest: stopped at the horizon of {duration(run.assumptions.horizon_seconds)}, after {evictions}."
+    if not outcome.evictions:
+        return "No pod would be evicted."
+    freed = len(outcome.freed.nodes) - len(outcome.taken.nodes)
+    effect = f"free {freed:,} of {number(len(outcome.nodes), 'node')}" if freed > 0 else "bring the cluster to rest"
+    return f"{evictions} in {duration(outcome.seconds)} would {effect}."
+
+
+def assumed(runs: Sequence[Run]) -> str:
+    first = runs[0].assumptions
+    removing = [run.policy for run in runs if run.assumptions.remove_empty_nodes]
+    nodes = f"go after {format_duration(first.scale_down_seconds)}" if removing else "stay"
+    nodes += f" under {removing[0]}" if 0 < len(removing) < len(runs) else ""
+    times = f"start in {format_duration(first.start_seconds)} and stop in {format_duration(first.stop_seconds)}"
+    return f"Assumed: pods {times}, empty nodes {nodes}, seed {first.seed}."
+
+
+def excess_rows(runs: Sequence[Run]) -> list[ExcessRow]:
+    """The same strategy of two policies shares a row, even if their profiles are named differently."""
+    rows: dict[tuple[str, str], ExcessRow] = {}
+    for place, run in enumerate(runs):
+        for each in run.outcome.excess:
+            shared = any(
+                other.strategy == each.strategy and other.profile != each.profile for other in run.outcome.excess
+            )
+            name = f"{each.strategy} ({each.profile})" if shared else each.strategy
+            row = rows.setdefault((name, each.unit), ExcessRow(name, each.unit, each.what, [None] * len(runs)))
+            row.by_run[place] = each
+    return list(rows.values())
+
+
+def side_by_side(runs: Sequence[Run]) -> list[list[str]]:
+    """Each row has a label, and a cell for each run."""
+    columns = [
+        {
+            "Nodes freed": amount(len(each.freed.nodes)),
+            "Cores freed": amount(each.freed.cores),
+            "Memory freed": f"{amount(each.freed.memory_bytes / 2**30)} GiB",
+            "GPUs freed": amount(each.freed.gpus),
+            "Empty nodes taken into use": amount(len(each.taken.nodes)),
+            "Evictions": amount(each.evictions),
+            "Time until at rest": duration(each.seconds) if each.at_rest else "not at rest",
+            "Workloads with an outage": amount(len(each.outages)),
+            "Pods left Pending": amount(len(each.pending)),
+        }
+        for each in (run.outcome for run in runs)
+    ]
+    rows = ([label, *(column[label] for column in columns)] for label in columns[0])
+    return [row for row in rows if row[0] not in ("GPUs freed", "Empty nodes taken into use") or set(row[1:]) != {"0"}]

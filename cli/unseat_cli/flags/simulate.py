@@ -1,0 +1,89 @@
+"""The flags of `simulate`."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+
+from unseat_cli.flags import values
+from unseat_cli.flags.common import AddCommand, add_cluster_source, add_policy, add_switch
+
+FAILURES = ("outage", "pending", "new-pending")
+_MOST_NODES = 10_000
+
+
+def add_simulate(command: AddCommand) -> None:
+    parser = command("simulate", "simulate", "Run a policy to its end on a model of the cluster, changing nothing.")
+    add_policy(parser)
+    add_cluster_source(parser)
+    parser.add_argument("-o", "--output", choices=("table", "json", "html"), default="table", help="default: table")
+    purpose = "a second policy, whose outcome is shown beside the first"
+    parser.add_argument("--against", metavar="FILE", type=values.file, help=purpose)
+    purpose = f"exit with 3 on any of these, separated by commas: {', '.join(FAILURES)}"
+    parser.add_argument("--fail-on", metavar="WHAT", type=_failures, action="extend", default=[], help=purpose)
+    _add_what_ifs(parser)
+    _add_assumptions(parser)
+
+
+def _add_what_ifs(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("what if (each may be repeated, and they combine)")
+    for flag, metavar, parse, purpose in (
+        ("--cordon", "NODES", _text, "cordon nodes: names with commas, or a label selector"),
+        ("--lose-zone", "ZONE", _text, "remove a zone's nodes at once, with their pods"),
+        ("--add-nodes", "NODE=COUNT", _more_nodes, "add that many nodes like an existing one"),
+        ("--scale", "[WORKLOAD=]FACTOR", _scaling, "scale one workload, those of NAMESPACE/*, or all"),
+        ("--set", "KEY=VALUE", _setting, "override a setting of the policy's `unseat:` block"),
+    ):
+        group.add_argument(flag, metavar=metavar, type=parse, action="append", default=[], help=purpose)
+
+
+def _add_assumptions(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("assumptions")
+    group.add_argument("--seed", metavar="N", type=int, default=0, help="for the scheduler's draws (default: 0)")
+    purpose = "whether an autoscaler removes empty nodes (default: if the policy enables HighNodeUtilization)"
+    add_switch(group, "--remove-empty-nodes", purpose, default=None)
+    for flag, parse, default, purpose in (
+        ("--scale-down-time", values.duration, "1m", "how long a node is empty before it is removed"),
+        ("--start-time", values.duration, "10s", "from a pod's binding until it is ready"),
+        ("--stop-time", values.duration, "2s", "from its eviction until it has gone, within its grace period"),
+        ("--horizon", values.positive_duration, "24h", "stop after this much simulated time"),
+    ):
+        group.add_argument(
+            flag, metavar="DURATION", type=parse, default=default, help=f"{purpose} (default: {default})"
+        )
+
+
+def _text(text: str) -> str:
+    if not text.strip():  # as from an unset shell variable; an empty selector would match every node
+        raise ArgumentTypeError("it is empty")
+    return text.strip()
+
+
+def _failures(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    for name in names:
+        if name not in FAILURES:
+            raise ArgumentTypeError(f"{name!r} is not one of {', '.join(FAILURES)}")
+    return names
+
+
+def _more_nodes(text: str) -> tuple[str, int]:
+    parts = re.fullmatch(r"(?:node/)?([^=]+)=([0-9]{1,9})", text.strip())
+    if not parts or not 1 <= int(parts[2]) <= _MOST_NODES:
+        raise ArgumentTypeError(
+            f"{text!r} is not NODE=COUNT, with a count from 1 to {_MOST_NODES}; write one like node-1=3"
+        )
+    return parts[1], int(parts[2])
+
+
+def _scaling(text: str) -> tuple[str, float]:
+    """The workload is empty for all of them."""
+    parts = re.fullmatch(r"(?:([^=]+)=)?([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)", text.strip())
+    if not parts:
+        raise ArgumentTypeError(f"{text!r} is not [WORKLOAD=]FACTOR; write one like 0.5, shop/web=2 or 'shop/*=1.5'")
+    return parts[1] or "", float(parts[2])
+
+
+def _setting(text: str) -> tuple[str, str]:
+    parts = re.fullmatch(r"\s*(?:unseat\.)?([^=\s]+)\s*=\s*(\S.*)", text, re.DOTALL)
+    if not parts:
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE; write one like holdNodes=true")
+    return parts[1], parts[2]

@@ -1,0 +1,59 @@
+"""The figures of a simulation that are read off the cluster, at its start and at its end."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
+
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import workload_name
+from unseat.messages import Decision
+from unseat.model import Node
+from unseat_cli.offline.kubernetes.autoscaler import is_empty
+from unseat_cli.offline.kubernetes.model import Kubernetes
+from unseat_cli.offline.simulation.outcome import Capacity, Obstacle, PendingPod
+
+
+def _amounts(resources: Mapping[str, int]) -> dict[str, int]:
+    """Vendors name their GPUs nvidia.com/gpu, amd.com/gpu or gpu.intel.com/i915."""
+    gpus = sum(amount for name, amount in resources.items() if name.endswith(("/gpu", "/i915")))
+    return {"cpu": resources.get("cpu", 0), "memory": resources.get("memory", 0), "gpus": gpus}
+
+
+def loads(cluster: Cluster) -> dict[str, dict[str, float]]:
+    """Each node's requests, in percent of what it has."""
+    found = {}
+    for name, node in cluster.nodes.items():
+        used, totals = _amounts(cluster.usage(name).requests), _amounts(node.allocatable)
+        found[name] = {resource: round(100 * used[resource] / total, 1) for resource, total in totals.items() if total}
+    return found
+
+
+def nodes_in_use(cluster: Cluster) -> dict[str, Node]:
+    return {name: node for name, node in cluster.nodes.items() if not is_empty(cluster, name)}
+
+
+def capacity(nodes: Mapping[str, Node], without: Container[str]) -> Capacity:
+    names = sorted(name for name in nodes if name not in without)
+    amounts = [_amounts(nodes[name].allocatable) for name in names]
+    cpu, memory, gpus = (sum(each[resource] for each in amounts) for resource in ("cpu", "memory", "gpus"))
+    return Capacity(names, cpu / 1000, memory, gpus)
+
+
+def pending(kubernetes: Kubernetes, in_snapshot: Container[str]) -> list[PendingPod]:
+    """Those that the scheduler found no node for, and those that their StatefulSet cannot create yet."""
+    cluster = kubernetes.cluster
+    pods = [*(pod for pod in cluster.on_node[""] if pod.unschedulable), *kubernetes.controllers.uncreated()]
+    found = (PendingPod(pod.path, workload_name(cluster, pod), pod.uid not in in_snapshot) for pod in pods)
+    return sorted(found, key=lambda each: (not each.new, each.pod))
+
+
+def obstacles(cluster: Cluster, standing: Iterable[Decision]) -> list[Obstacle]:
+    """The largest first. Where several strategies object to a pod, the one that got furthest speaks."""
+    by_pod: dict[str, Decision] = {}
+    for each in sorted(standing, key=lambda each: (each.verdict != "wait", each.pod, each.profile, each.strategy)):
+        if (pod := cluster.pods.get(each.uid)) and not pod.terminating:
+            by_pod.setdefault(each.uid, each)
+    by_reason = defaultdict(list)
+    for each in by_pod.values():
+        by_reason[str(each.reason)].append(each)
+    found = (Obstacle(reason, [each.pod for each in group], group[0].detail) for reason, group in by_reason.items())
+    return sorted(found, key=lambda each: (-len(each.pods), each.reason))

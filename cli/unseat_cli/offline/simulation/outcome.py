@@ -1,0 +1,85 @@
+"""What a simulation found. `-o json` prints these as they are, and docs/simulate.md describes each field.
+
+Times are seconds from the start of the run.
+"""
+
+from msgspec import Struct, field
+
+
+class _Record(Struct, rename="camel"):
+    pass
+
+
+class PodMove(_Record):
+    pod: str
+    workload: str
+    strategy: str | None  # None for what Kubernetes does by itself
+    source: str | None = field(name="from")  # None for a Pending pod that gets a node
+    target: str | None = field(name="to")  # None if the replacement is left Pending, or none is made
+    at: float
+    reason: str
+
+
+class Excess(_Record, omit_defaults=True):
+    """How far one strategy is from satisfied."""
+
+    profile: str
+    strategy: str
+    unit: str
+    what: str  # follows the unit, as in "pods" "above the even share"
+    before: float
+    after: float
+    history: list[tuple[float, float]] = []  # time and amount, if that was asked for
+
+
+class Capacity(_Record):
+    nodes: list[str]
+    cores: float
+    memory_bytes: int
+    gpus: int
+
+
+class Outage(_Record):
+    """A workload that had a ready pod, and then had none."""
+
+    namespace: str
+    workload: str
+    at: float
+    seconds: float | None  # in all; None if it has not recovered by the end
+
+
+class PendingPod(_Record):
+    pod: str
+    workload: str
+    new: bool  # it was not Pending in the snapshot
+
+
+class Obstacle(_Record):
+    """The pods that a strategy still objects to at the end, and that stay for one reason."""
+
+    reason: str
+    pods: list[str]
+    detail: str  # about the first pod
+    remedy: str = ""
+
+
+class NodeLoad(_Record):
+    """Requests as percentages of what the node can allocate, by `cpu`, `memory` and, if it has any, `gpus`."""
+
+    name: str
+    before: dict[str, float]
+    after: dict[str, float]
+
+
+class Outcome(_Record):
+    at_rest: bool  # or else the run stopped at its horizon
+    seconds: float  # until the last move has ended
+    evictions: int
+    excess: list[Excess]
+    freed: Capacity  # nodes that were in use, and are empty or removed
+    taken: Capacity  # nodes that were empty, and are in use
+    outages: list[Outage]
+    pending: list[PendingPod]
+    stays: list[Obstacle]
+    nodes: list[NodeLoad]
+    moves: list[PodMove]

@@ -1,0 +1,110 @@
+"""Follows the model's changes, and writes down the moves and the outages."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from unseat.cluster.workloads import workload_name
+from unseat.messages import Decision
+from unseat.model import AnyObject, Pod, Sample
+from unseat_cli.offline.kubernetes.autoscaler import belongs_to_node
+from unseat_cli.offline.kubernetes.model import Kubernetes
+from unseat_cli.offline.simulation.outcome import Outage, PodMove
+
+Workload = tuple[str, str]  # its namespace, and its kind and name
+
+
+class Recorder:
+    def __init__(self, kubernetes: Kubernetes) -> None:
+        self._kubernetes, self._began = kubernetes, kubernetes.now
+        self.moves: list[PodMove] = []
+        self.evictions = 0
+        self.last_change = self.last_pod_change = kubernetes.now
+        self.standing: dict[tuple[str, str, str], Decision] = {}  # why pods stay, by UID, profile and strategy
+        self._by_victim: dict[str, int] = {}  # places in `moves`, by the UID of the pod that left
+        self._by_replacement: dict[str, int] = {}
+        self._last_departure: dict[str, int] = {}  # by node
+        self._ready = Counter(self._workload(pod) for pod in kubernetes.cluster.pods.values() if pod.serving)
+        self._down_since: dict[Workload, float] = {}
+        self._outages: dict[Workload, Outage] = {}
+        kubernetes.listeners.append(self._observe)
+        kubernetes.on_evict.append(self._evicted)
+        kubernetes.on_preempt.append(lambda pod: self._depart(pod, "preempted"))
+        kubernetes.controllers.on_replace.append(self._replaced)
+
+    @property
+    def elapsed(self) -> float:
+        return round(self._kubernetes.now - self._began, 3)
+
+    def _workload(self, pod: Pod) -> Workload:
+        return pod.namespace, workload_name(self._kubernetes.cluster, pod)
+
+    def _evicted(self, pod: Pod) -> None:
+        self.evictions += 1
+        self._depart(pod, "evicted")
+
+    def _depart(self, pod: Pod, reason: str) -> None:
+        self._by_victim[pod.uid] = self._last_departure[pod.node] = len(self.moves)
+        self.moves.append(PodMove(pod.path, self._workload(pod)[1], None, pod.node, None, self.elapsed, reason))
+
+    def _replaced(self, pod: Pod, replacement: Pod) -> None:
+        if pod.uid in self._by_victim:
+            self._by_replacement[replacement.uid] = self._by_victim[pod.uid]
+
+    def take(self, decisions: Iterable[Decision]) -> None:
+        for each in decisions:
+            key = each.uid, each.profile, each.strategy
+            self.standing.pop(key, None)
+            if each.verdict in ("wait", "spare"):
+                self.standing[key] = each
+            elif each.verdict == "evict" and each.uid in self._by_victim:
+                move = self.moves[self._by_victim[each.uid]]
+                move.strategy, move.reason = each.strategy, str(each.reason)
+
+    def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
+        pod, now = new or old, self._kubernetes.now
+        if not isinstance(pod, Sample):
+            self.last_change = now
+        if not isinstance(pod, Pod):
+            return
+        if not belongs_to_node(pod) or pod.node in self._kubernetes.cluster.nodes:
+            self.last_pod_change = now
+        if isinstance(old, Pod) and new and pod.node and not old.node:
+            self._bound(pod, waited=old.unschedulable)
+        if change := (new is not None and pod.serving) - (isinstance(old, Pod) and old.serving):
+            self._count_ready(pod, change)
+
+    def _bound(self, pod: Pod, waited: bool) -> None:
+        """A replacement that waited for a later move's room gets its own entry, so that none overfills a node."""
+        place = self._by_replacement.pop(pod.uid, None)
+        if place is not None and not (waited and self._last_departure.get(pod.node, -1) > place):
+            self.moves[place].target = pod.node
+        elif not belongs_to_node(pod):
+            self.moves.append(
+                PodMove(pod.path, self._workload(pod)[1], None, None, pod.node, self.elapsed, "scheduled")
+            )
+
+    def _count_ready(self, pod: Pod, change: int) -> None:
+        cluster, workload = self._kubernetes.cluster, self._workload(pod)
+        self._ready[workload] += change
+        if self._ready[workload]:
+            if (since := self._down_since.pop(workload, None)) is not None:
+                outage = self._outages[workload]
+                outage.seconds = round((outage.seconds or 0) + self.elapsed - since, 3)
+            return
+        # Nobody misses a node's own pod once the node has gone, a workload that was scaled to zero, or a placeholder.
+        left_with_node = belongs_to_node(pod) and pod.node not in cluster.nodes
+        scaled_away = pod.uid not in cluster.pods
+        if not (left_with_node or scaled_away or (pod.template.priority or 0) < 0):
+            self._down_since[workload] = self.elapsed
+            self._outages.setdefault(workload, Outage(*workload, self.elapsed, 0))
+
+    def outages(self) -> list[Outage]:
+        """The longest first."""
+        found = (
+            replace(each, seconds=None) if key in self._down_since else each for key, each in self._outages.items()
+        )
+        return sorted(
+            found, key=lambda each: (each.seconds is not None, -(each.seconds or 0), each.namespace, each.workload)
+        )

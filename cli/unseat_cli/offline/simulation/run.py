@@ -1,0 +1,138 @@
+"""Runs the planner and the evictor against the model, from one deadline to the next, until nothing more would move."""
+
+import math
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from unseat.cluster.state import Cluster
+from unseat.reasons import PACING, Reason
+from unseat_cli.offline.driver import Driver
+from unseat_cli.offline.kubernetes.model import Kubernetes
+from unseat_cli.offline.replay import longest_settling
+from unseat_cli.offline.simulation import figures
+from unseat_cli.offline.simulation.excess import Gauge, Measure
+from unseat_cli.offline.simulation.outcome import Excess, NodeLoad, Outcome
+from unseat_cli.offline.simulation.recorder import Recorder
+from unseat_cli.offline.simulation.what_if import WhatIf
+from unseat_evictor.state.config import EvictorConfig
+
+_MARGIN_SECONDS = 60  # for searches that go on in turns, and for the next sample of usage
+_SMALLEST_STEP = 0.01
+_ENDED_BY_TIME = (Reason.BACKOFF, Reason.WINDOW, Reason.MIN_POD_AGE, Reason.BRAKE_STALLED)
+_HISTORY_STEP = 1.04  # the excess is read again when the evictions have grown by this factor
+
+
+class Assumptions(Struct, frozen=True, rename="camel"):
+    seed: int
+    start_seconds: float
+    stop_seconds: float
+    remove_empty_nodes: bool
+    scale_down_seconds: float
+    horizon_seconds: float
+
+
+class Simulation:
+    def __init__(
+        self, cluster: Cluster, now: float, config: EvictorConfig, assumptions: Assumptions, what_if: WhatIf
+    ) -> None:
+        """It changes `cluster`. Kubernetes answers the what-ifs first, and what it leaves is the state "before"."""
+        self._config, self._assumptions, self._began = config, assumptions, now
+        self._pending_in_snapshot = {pod.uid for pod in cluster.on_node[""]}
+        model = Kubernetes(cluster, now, assumptions.seed, assumptions.start_seconds, assumptions.stop_seconds)
+        model.scoring = config.policy.settings.scheduler_scoring
+        model.grace_seconds = config.policy.document.grace_period_seconds
+        self.kubernetes, self.recorder = model, Recorder(model)
+        warm_ups = (owner.min_ready_seconds for owner in cluster.owners.values())
+        self._longest_wait = max([longest_settling(config.policy), *warm_ups])
+        self._gauge = Gauge(config.policy, cluster)
+        self._history: list[tuple[float, dict[Measure, float]]] = []
+        self._ageing: tuple[float, bool] | None = None  # with the change after which it was worked out
+        what_if.apply(model)
+        model.reconcile()
+        while model.next_timer <= now + assumptions.horizon_seconds:
+            model.now = model.next_timer
+            model.reconcile()
+
+    def run(self, history: bool = False, progress: Callable[[float, int], None] = lambda *_: None) -> Outcome:
+        """`history` also reads the excess along the way. `progress` is told the seconds and evictions so far."""
+        model, recorder, cluster = self.kubernetes, self.recorder, self.kubernetes.cluster
+        loads, in_use = figures.loads(cluster), figures.nodes_in_use(cluster)
+        self._read_excess()
+        if self._assumptions.remove_empty_nodes:
+            model.remove_empty_nodes(self._assumptions.scale_down_seconds)
+        at_rest = self._run_to_rest(history, progress)
+        self._read_excess()
+        last = recorder.last_pod_change if at_rest else model.now
+        seconds = round(last - self._began, 3) if recorder.moves or not at_rest else 0
+        loads_after, in_use_after = figures.loads(cluster), figures.nodes_in_use(cluster)
+        return Outcome(
+            at_rest=at_rest,
+            seconds=seconds,
+            evictions=recorder.evictions,
+            excess=self._excess(seconds if history else None),
+            freed=figures.capacity(in_use, without=in_use_after),
+            taken=figures.capacity(in_use_after, without=in_use),
+            outages=recorder.outages(),
+            pending=figures.pending(model, self._pending_in_snapshot),
+            stays=figures.obstacles(cluster, recorder.standing.values()),
+            nodes=[NodeLoad(name, loads[name], loads_after.get(name, {})) for name in sorted(loads)],
+            moves=recorder.moves,
+        )
+
+    def _run_to_rest(self, history: bool, progress: Callable[[float, int], None]) -> bool:
+        """Returns False if the horizon came first."""
+        model, recorder = self.kubernetes, self.recorder
+        driver, horizon = Driver(model, self._config), self._began + self._assumptions.horizon_seconds
+        taken = read_at = 0
+        while True:
+            model.reconcile()
+            driver.react()
+            while model.reconcile():
+                driver.react()
+            recorder.take(driver.decisions[taken:])
+            taken = len(driver.decisions)
+            progress(recorder.elapsed, recorder.evictions)
+            if history and recorder.evictions > read_at * _HISTORY_STEP:
+                read_at = recorder.evictions
+                self._read_excess()
+            following = max(min(driver.next_deadline, model.next_deadline), model.now + _SMALLEST_STEP)
+            if self._rests_until(driver, following):
+                return True
+            if following > horizon:
+                model.now = max(model.now, horizon)
+                return False
+            model.now = following
+
+    def _rests_until(self, driver: Driver, moment: float) -> bool:
+        """Whether the cluster will by then have been still for longer than anything that is waiting can wait."""
+        model, settings = self.kubernetes, self._config.policy.settings
+        still = moment - self.recorder.last_change - _MARGIN_SECONDS
+        if still < self._longest_wait or model.next_timer < math.inf:
+            return False
+        pods = model.cluster.pods
+        waits = {each.reason for each in self.recorder.standing.values() if each.uid in pods}
+        return not (
+            driver.core.records.moves.rows
+            or model.cluster.held
+            or not waits.isdisjoint(_ENDED_BY_TIME)
+            or (Reason.LIMIT in waits and still < self._config.window)
+            or (not waits.isdisjoint(PACING) and still < 1 / settings.evictions_per_second)
+            or self._grows_with_age()
+        )
+
+    def _grows_with_age(self) -> bool:
+        if self._ageing is None or self._ageing[0] != self.recorder.last_change:
+            self._ageing = self.recorder.last_change, self._gauge.grows_with_age(self.kubernetes.now)
+        return self._ageing[1]
+
+    def _read_excess(self) -> None:
+        self._history.append((self.recorder.elapsed, self._gauge.read(self.kubernetes.now)))
+
+    def _excess(self, history_until: float | None) -> list[Excess]:
+        before, after = self._history[0][1], self._history[-1][1]
+        found = [Excess(*measure, before[measure], after[measure]) for measure in before]
+        if history_until is not None:
+            for excess, measure in zip(found, before, strict=True):
+                excess.history = [(min(at, history_until), read[measure]) for at, read in self._history]
+        return found

@@ -1,0 +1,54 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+
+from tests.support import build
+from unseat_cli.main import main
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def unseat(capsys):
+    def run(*flags):
+        try:
+            code = main(["simulate", *map(str, flags)])
+        except SystemExit as stop:
+            code = stop.code
+        return Result(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def policy(tmp_path):
+    def write(plugins, settings=None, name="policy.json", **top_level):
+        (tmp_path / name).write_text(json.dumps(build.policy_file(plugins, settings, **top_level)))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def simulate(unseat, policy, tmp_path):
+    """Runs the command on manifests. The output is JSON unless the flags say otherwise."""
+
+    def run(items, plugins, *flags, settings=None, **top_level):
+        snapshot = tmp_path / "cluster.json"
+        snapshot.write_text(json.dumps({"kind": "List", "items": items}))
+        file = policy(plugins, settings, **top_level)
+        return unseat(
+            "--snapshot", snapshot, "--policy-config-file", file, "--now=2026-06-01T12:00:00Z", "-o=json", *flags
+        )
+
+    return run
