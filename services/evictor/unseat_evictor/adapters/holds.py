@@ -88,6 +88,7 @@ class HoldTaints:
         self._api, self._cluster, self._leading = api, cluster, leading
         self._holds = SetHolds({}, frozenset())
         self._wakeup = Wakeup()
+        self._former_holds_lifted = False  # those that a former leader left
         self._maybe_held: set[str] = set()  # a write whose reply was lost may still have happened
         self._written_at: dict[tuple[str, bool], float] = {}
 
@@ -103,8 +104,9 @@ class HoldTaints:
                 await self._lift_own()
 
     async def _reconcile(self) -> None:
-        if not self._written_at:  # whatever a former leader left
+        if not self._former_holds_lifted:
             await lift_all(self._api, self._cluster)
+            self._former_holds_lifted = True
         while True:
             for name, held in self._writes_due():
                 self._written_at[name, held] = time.monotonic()
