@@ -214,3 +214,19 @@ def test_only_pods_that_a_move_or_an_intent_may_depend_on_call_for_a_step():
     assert calls_for_a_step(far)
     simulation.paused = False
     assert (calls_for_a_step(near), calls_for_a_step(far), simulation.evicted) == (True, False, ["web-0"])
+
+
+@pytest.mark.parametrize(
+    ("message", "credited"),
+    [
+        ("Precondition failed: UID in precondition: a, UID in object meta: b", []),
+        ("the UID in the precondition (a) does not match the UID in record (b)", []),
+        ('Operation cannot be fulfilled on poddisruptionbudgets "web": please try again', [("web-0", "taint")]),
+    ],
+)
+def test_a_conflict_over_the_uid_is_somebody_elses_deletion_and_any_other_may_be_ours(message, credited):
+    world, simulation = drain(replicas=1)
+    simulation.replies = [interpret(409, message, [], "")]
+    simulation.before(Evict, lambda: world.evict("default/web-0"))
+    simulation.run()
+    assert (simulation.said("evict"), len(simulation.stored["eviction"])) == (credited, len(credited))

@@ -61,7 +61,7 @@ def test_evicted_and_then_gone(site, pod):
 
 
 def test_a_successor_with_the_same_name_is_left_alone(site, pod):
-    assert evict(site.plane.kubeconfig, pod | {"metadata": pod["metadata"] | {"uid": "earlier"}}) == "no_reply"
+    assert evict(site.plane.kubeconfig, pod | {"metadata": pod["metadata"] | {"uid": "earlier"}}) == "not_found"
     assert site.evicted() == []
 
 

@@ -58,7 +58,7 @@ class Server:
         if pod is None:
             return _reply(404)
         if body["deleteOptions"].get("preconditions", {}).get("uid", pod.uid) != pod.uid:
-            return _reply(409)
+            return _reply(409, {"message": "Precondition failed: UID in precondition: old, UID in object meta: new"})
         if not pod.terminating:
             strategy = body["metadata"]["annotations"]["reason"].partition(":")[0].partition("/")[2]
             self.oracle.check_eviction(process, pod, strategy, sent)

@@ -40,7 +40,7 @@ def interpret(code: int, message: str, causes: list[str], retry_after: str) -> E
         return EvictionResult.DENIED
     if "admission webhook" in message and "denied the request" in message:  # it may choose any code
         return EvictionResult.DENIED
-    if code == 404:
+    if code == 404 or (code == 409 and "UID in" in message):  # the precondition failed: another pod has its name
         return EvictionResult.NOT_FOUND
     if code == 429 and "DisruptionBudget" in causes:
         return Cooldown(Reason.PDB_REFUSED, "the API server found its PodDisruptionBudget used up", extent="budget")
@@ -57,7 +57,7 @@ def interpret(code: int, message: str, causes: list[str], retry_after: str) -> E
         return Cooldown(Reason.PDB_REFUSED, detail, extent="budget")
     if code == 401 or (code == 403 and "cannot create" in message):
         return Cooldown(Reason.FORBIDDEN, f"RBAC must allow create on pods/eviction: {message}", 10, "namespace")
-    # After a conflict, or a failure half-way, only reading the pod can tell what happened.
+    # After any other conflict, or a failure half-way, only reading the pod can tell what happened.
     if code == 409 or (code >= 500 and "failed calling webhook" not in message):
         return EvictionResult.NO_REPLY
     return Cooldown(Reason.REFUSED, f"the API server refused ({code}): {message}")
