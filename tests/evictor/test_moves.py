@@ -230,3 +230,16 @@ def test_a_conflict_over_the_uid_is_somebody_elses_deletion_and_any_other_may_be
     simulation.before(Evict, lambda: world.evict("default/web-0"))
     simulation.run()
     assert (simulation.said("evict"), len(simulation.stored["eviction"])) == (credited, len(credited))
+
+
+def test_a_move_does_not_take_the_replacement_of_one_that_has_closed_even_under_a_new_leader():
+    world, simulation = drain()
+    world.start_seconds = 10**6
+    simulation.run(400, step=100)  # longer than the limits remember an eviction
+    first, second = sorted(world.pods("web"), key=lambda pod: pod.name)
+    world.start(first.uid)
+    simulation.run(1)
+    simulation.restart_evictor()
+    world.put(second, removed=True)
+    simulation.run(5)
+    assert (len(simulation.said("moved")), len(simulation.stored["move"])) == (1, 1)

@@ -10,6 +10,7 @@ from unseat.reasons import Reason, Refusal
 from unseat.units import format_duration
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
+from unseat_evictor.state.records import Eviction
 
 _TOTAL, _PER_NODE = "maxNoOfPodsToEvictTotal", "maxNoOfPodsToEvictPerNode"
 _PER_NAMESPACE, _STRATEGY_PER_NODE = "maxNoOfPodsToEvictPerNamespace", "evictionLimits.node"
@@ -32,18 +33,22 @@ class Limits:
         self._context, self._unconfirmed = context, unconfirmed
 
     @cached_property
+    def _in_window(self) -> list[Eviction]:
+        context = self._context
+        return [each for each in context.records.evictions if each.time > context.now - context.config.window]
+
+    @cached_property
     def _used(self) -> Counter[tuple[str, Hashable]]:
         context = self._context
         migrating = context.cluster.evacuating.values() if context.config.background else ()
         places: dict[str, _Place] = {pod.uid: (pod.node, pod.namespace, None) for pod in migrating}
-        places |= {each.uid: (each.node, each.namespace, each.cause) for each in context.records.evictions}
+        places |= {each.uid: (each.node, each.namespace, each.cause) for each in self._in_window}
         places |= {move.pod.uid: (move.pod.node, move.pod.namespace, move.cause) for move in self._unconfirmed}
         return _count(places.values())
 
     @cached_property
     def _next_expiry(self) -> float:
-        evictions, window = self._context.records.evictions, self._context.config.window
-        return min((each.time for each in evictions), default=float("inf")) + window
+        return min((each.time for each in self._in_window), default=float("inf")) + self._context.config.window
 
     def refusal(self, intent: Intent, pods: Sequence[Pod], reserved: Sequence[Pod] = ()) -> Refusal | None:
         """None if all of `pods` may go, after the `reserved` ones, which open groups have yet to move."""

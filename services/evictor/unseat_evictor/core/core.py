@@ -135,7 +135,7 @@ class Core:
         no_gain = {uid for heartbeat in planners.heartbeats for uid in heartbeat.futile}
         judged = not planners.live or any(journal.covers_all_moves(planner.position) for planner in planners.live)
         self._tracker.advance(no_gain, judged)
-        records.expire(context.now, context.config.window)
+        records.expire(context.now, context.config.window, context.cluster.pods)
         groups = list(records.groups)
         for group in groups:
             planner, plan = planners.planner_for(group.cause), planners.plan_for(group.cause)

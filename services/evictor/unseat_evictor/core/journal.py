@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from unseat.messages import MovesChanged, encode
+from unseat.messages import Move, MovesChanged, encode
 from unseat_evictor.state.effects import Effect, ReadRecords, RecordsRead, Store
 from unseat_evictor.state.records import Records, Table
 
-_MOVES_PER_MESSAGE = 100
+_MESSAGE_BYTES = 2**18  # a quarter of what NATS takes by default
 _REPAIR_SECONDS = 30
 
 
@@ -83,15 +83,26 @@ class Journal:
             return []
         changed = [move for uid, move in moves.rows.items() if complete or uid in moves.changed]
         closed = tuple(sorted(moves.changed - moves.rows.keys()))
-        messages = [
-            MovesChanged(
-                next(self._tokens), tuple(changed[start : start + _MOVES_PER_MESSAGE]), closed, complete and not start
-            )
-            for start in range(0, len(changed) or 1, _MOVES_PER_MESSAGE)
-        ]
+        first, *rest = _batches(changed)
+        messages = [MovesChanged(next(self._tokens), first, closed, complete)]
+        messages += (MovesChanged(next(self._tokens), batch) for batch in rest)
         self._unread.update(message.token for message in messages)
         self._announced_at = math.inf
         return messages
+
+
+def _batches(moves: list[Move]) -> list[tuple[Move, ...]]:
+    """The moves, split into at least one part that each fit a message."""
+    batches: list[list[Move]] = [[]]
+    size = 0
+    for move in moves:
+        length = len(encode(move))
+        if size and size + length > _MESSAGE_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(move)
+        size += length
+    return list(map(tuple, batches))
 
 
 def _record_name(key: object) -> str:

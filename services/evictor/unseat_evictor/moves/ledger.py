@@ -92,7 +92,10 @@ def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -
     """For a move that has just closed. One that neither evicted nor was denied has no outcome."""
     if move.state not in (MovePhase.EVICTED, MovePhase.DENIED):
         return
-    records = context.records
+    records, pod = context.records, move.pod
+    if move.replacement and any(other.pod.owner_uid == pod.owner_uid for other in records.moves):
+        eviction = records.evictions.rows.get(pod.uid) or Eviction(pod.uid, pod.node, pod.namespace, move.opened)
+        records.evictions.put(replace(eviction, replacement=move.replacement))
     if move.ready_before and event is not MoveEvent.NOT_REPLACED:
         records.deficits.put(ReadyDeficit(move.pod.owner_uid, move.ready_before, context.now + _DEFICIT_SECONDS))
     if move.state is MovePhase.DENIED:

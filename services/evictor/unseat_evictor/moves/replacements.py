@@ -21,12 +21,15 @@ def likeliest_node(policy: Policy, cluster: Cluster, pod: Pod, moves: Iterable[M
 
 
 def find_replacement(context: Context, move: Move) -> Pod | None:
-    """The pod that the move has been following, or if that has failed, the oldest new pod of the same owner."""
+    """The pod that the move has been following, or else the oldest new sibling that no move claims."""
     pod = context.cluster.pods.get(move.replacement)
     if pod and not _has_failed(pod):
         return pod
-    new = (each for each in context.cluster.owned_by[move.pod.owner_uid] if _could_replace(move, each))
-    return min(new, key=lambda each: (each.created, each.name), default=None)
+    if not (new := [each for each in context.cluster.owned_by[move.pod.owner_uid] if _could_replace(move, each)]):
+        return None
+    records = context.records
+    claimed = {each.replacement for each in records.moves} | {each.replacement for each in records.evictions}
+    return min((each for each in new if each.uid not in claimed), key=lambda e: (e.created, e.name), default=None)
 
 
 def _has_failed(pod: Pod) -> bool:

@@ -2,8 +2,6 @@
 
 from collections.abc import Container
 
-from msgspec.structs import replace
-
 from unseat.messages import Move, MovePhase
 from unseat.model import Pod
 from unseat.units import format_duration
@@ -93,12 +91,7 @@ class Tracker:
     def _follow_replacement(self, move: Move) -> None:
         pod = find_replacement(self._context, move)
         replacement, landed = (pod.uid, pod.node) if pod else ("", "")
-        if pod and replacement != move.replacement:
-            for other in self._context.records.moves:
-                if other.pod.owner_uid == pod.owner_uid:
-                    self._context.records.moves.put(replace(other, known=(*other.known, pod.uid)))
         if (move.replacement, move.landed) != (replacement, landed):
-            move = self._moves[move.pod.uid]
             apply(self._context, move, MoveEvent.REPLACEMENT_CHANGED, replacement=replacement, landed=landed)
 
     def _ready_replacement(self, move: Move) -> Pod | None:

@@ -3,13 +3,14 @@
 The tags, group names and field names are the stored format, so they differ from the class names in places.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from unseat.messages import MOVE_RECORDS, Cause, Decision, Message, Move
+from unseat.model import Pod
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 300, 6 * 3600
 R = TypeVar("R", bound=Message)
@@ -23,6 +24,8 @@ class Eviction(Message, frozen=True):
     namespace: str
     time: float
     cause: Cause | None = None
+    # Set when its move closes while others of the same owner are open, so that they do not take its replacement.
+    replacement: str = ""
 
 
 class Backoff(Message, tag="History", frozen=True):
@@ -136,10 +139,11 @@ class Records:
             seconds = min(max(FIRST_BACKOFF, 2 * record.backoff), LONGEST_BACKOFF)
             self.backoffs.put(replace(record, updated=now, backoff=seconds, until=now + seconds, why=why, relapses=()))
 
-    def expire(self, now: float, window: float) -> None:
-        """Drops the evictions that have left the limits' window, and back-offs that are long over."""
-        for eviction in self.evictions:
-            if eviction.time <= now - window:
+    def expire(self, now: float, window: float, pods: Mapping[str, Pod]) -> None:
+        """Drops back-offs that are long over, and evictions that neither the limits nor an open move need."""
+        moving = {move.pod.owner_uid for move in self.moves.rows.values()}
+        for eviction in [each for each in self.evictions.rows.values() if each.time <= now - window]:
+            if (replacement := pods.get(eviction.replacement)) is None or replacement.owner_uid not in moving:
                 self.evictions.drop(eviction.uid)
         for record in self.backoffs:
             if now > max(record.until, record.updated) + (LONGEST_BACKOFF if record.backoff else 3600):
