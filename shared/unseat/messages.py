@@ -168,7 +168,13 @@ class Move(Message, frozen=True):
     @property
     def needs_room(self) -> bool:
         """Whether a replacement is expected, and has no node yet."""
-        return self.replaced and not self.landed and self.state not in (MovePhase.RETRY, MovePhase.VANISHED)
+        staying = self.state in (MovePhase.RETRY, MovePhase.VANISHED) or self.is_denied
+        return self.replaced and not self.landed and not staying
+
+    @property
+    def is_denied(self) -> bool:
+        """A webhook denied the eviction, and no controller has said that it will move the pod itself."""
+        return self.state == MovePhase.DENIED and not self.background
 
 
 class MovesChanged(Message, frozen=True):

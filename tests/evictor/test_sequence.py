@@ -11,6 +11,7 @@ from unseat.messages import Cause, Move, MovePhase
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.moves.transitions import TRANSITIONS, MoveEvent, transition
 from unseat_evictor.state import records
+from unseat_evictor.state.cooldowns import Cooldowns
 from unseat_evictor.state.effects import Evict, ReadLease, ReadPod, RecordsRead, Store
 
 
@@ -78,7 +79,7 @@ def test_records_keep_the_keys_and_tags_that_were_released():
     tables.timeouts.put(records.Timeouts((), 0))
     tables.groups.put(records.MoveGroup("a1", cause, 0))
     tables.moves.put(Move(World().deploy("web", "a1")[0], "", cause, "", "", 0))
-    journal = Journal(tables, "connection")
+    journal = Journal(tables, Cooldowns(), "connection")
     journal.flush(0)
     journal.compare(RecordsRead({}))
     (store,) = journal.flush(0)

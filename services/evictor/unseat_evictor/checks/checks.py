@@ -5,16 +5,17 @@ from functools import cached_property
 
 from unseat.budgets import budget_refusal
 from unseat.cluster.workloads import Health, health
-from unseat.messages import Finding, MovePhase, Verdict
+from unseat.messages import Finding, Move, MovePhase, Verdict
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.protections import forces_eviction, protection
-from unseat.reasons import Reason, Refusal
+from unseat.reasons import Rank, Reason, Refusal
 from unseat.scheduling.fit import shortage
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
 from unseat_evictor.checks.brakes import brakes
 from unseat_evictor.checks.limits import Limits
+from unseat_evictor.checks.slots import Slots
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 
@@ -39,7 +40,7 @@ class Checks:
         if blocked := self._check_pod(intent):
             return blocked
         finding, pod = intent.finding, self._cluster.pods[intent.finding.uid]
-        if refusal := self._group(intent) or self._other_moves(intent, pod) or self._in_flight():
+        if refusal := self._group(intent) or self._other_moves(intent, pod) or self._slots.refusal(intent, pod):
             return "spare" if refusal.reason == Reason.NO_ROOM and not finding.cordon else "wait", refusal
         return None
 
@@ -65,7 +66,9 @@ class Checks:
             or next((each for each in self.cluster_wide if finding.cordon or each.reason != Reason.BRAKE_CORDONS), None)
             or self._limits.refusal(intent, [pod])
         )
-        return ("spare" if refusal.reason == Reason.SEVERAL_PDBS else "wait", refusal) if refusal else None
+        if refusal:
+            return "spare" if refusal.reason == Reason.SEVERAL_PDBS else "wait", refusal
+        return self._context.cooldowns.check(pod, self._cluster.budgets_of(pod), self._context.now)
 
     def is_backed_off_or_over_limit(self, intent: Intent) -> bool:
         pod = self._cluster.pods.get(intent.finding.uid)
@@ -118,11 +121,19 @@ class Checks:
         return None
 
     def _backoff(self, intent: Intent) -> Refusal | None:
+        """Refuses while the cause backs off, or would only restart a broken pod once more."""
         backoff = self._records.backoffs.rows.get(intent.plan.cause)
         if backoff and self._context.now < backoff.until:
             detail = f"{backoff.why}, so it backs off until {format_time(backoff.until)}"
             return Refusal(Reason.BACKOFF, detail, backoff.until)
+        earlier = self._by_replacement.get(intent.finding.uid)
+        if earlier and earlier.cause == intent.plan.cause and intent.rank is Rank.HOUSEKEEPING:
+            return Refusal(Reason.BACKOFF, f"it replaces {earlier.pod.name}, whose eviction has not helped so far")
         return None
+
+    @cached_property
+    def _by_replacement(self) -> dict[str, Move]:
+        return {move.replacement: move for move in self.moves.values()}
 
     @cached_property
     def cluster_wide(self) -> list[Refusal]:
@@ -139,8 +150,9 @@ class Checks:
 
     @cached_property
     def _limits(self) -> Limits:
-        counted = (*_UNCONFIRMED, MovePhase.DENIED)
-        return Limits(self._context, [move for move in self.moves.values() if move.state in counted])
+        return Limits(
+            self._context, [move for uid, move in self.moves.items() if uid in self._unconfirmed or move.background]
+        )
 
     def _group(self, intent: Intent) -> Refusal | None:
         """For a move that belongs to a group: refuses unless the group can begin, and it is this pod's turn."""
@@ -213,8 +225,6 @@ class Checks:
                 return name
         return None
 
-    def _in_flight(self) -> Refusal | None:
-        most = self._context.settings.max_in_flight or min(max(len(self._cluster.nodes) // 10, 5), 100)
-        if len(self.moves) >= most:
-            return Refusal(Reason.IN_FLIGHT, f"maxInFlight allows {most} open moves")
-        return None
+    @cached_property
+    def _slots(self) -> Slots:
+        return Slots(self._context, self.moves.values())

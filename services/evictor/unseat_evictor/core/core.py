@@ -9,10 +9,9 @@ import math
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Event, EvictorStatus, MovesChanged
+from unseat.messages import Event, EvictorStatus, MovesChanged, PlansReset
 from unseat.model import Pod
 from unseat.updates import Update
-from unseat_evictor.checks.cooldowns import Cooldowns
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.evictions import Evictions
 from unseat_evictor.core.journal import Journal
@@ -38,8 +37,7 @@ class Core:
     def __init__(self, config: EvictorConfig, records: Records, now: float) -> None:
         """`records` are the former leader's. Its groups are ended, which lifts their holds."""
         self.records, self._context = records, Context(config, Cluster(), now, records)
-        self._tokens, self._cooldowns = TokenBucket(config.policy.settings), Cooldowns()
-        self._reported = ReportedVerdicts()
+        self._tokens, self._reported = TokenBucket(config.policy.settings), ReportedVerdicts()
         self._holds: effects.SetHolds | None = None
         self.next_deadline = -math.inf
         for group in records.groups:
@@ -51,11 +49,9 @@ class Core:
         context = self._context
         context.cluster, self._position, self.next_deadline = cluster, position, -math.inf
         self._planners = Planners(epoch, context.config.policy)
-        self._journal, self._tracker = Journal(self.records, connection_id), Tracker(context)
-        self._evictions = Evictions(context, self._cooldowns, self._reported)
-        self._selector = IntentSelector(
-            context, self._planners, self._journal, self._tokens, self._cooldowns, self._reported
-        )
+        self._journal, self._tracker = Journal(self.records, context.cooldowns, connection_id), Tracker(context)
+        self._evictions = Evictions(context, self._reported)
+        self._selector = IntentSelector(context, self._planners, self._journal, self._tokens, self._reported)
 
     def handle(self, event: Update | EffectResult, now: float) -> list[Effect]:
         """Takes a log entry or a result. Whatever more it calls for is left to `step`, which is then due at once."""
@@ -92,6 +88,8 @@ class Core:
             return not isinstance(message.object, Pod) or self._depends_on(message.object)
         if update.live:
             self._planners.take(message, self._context.now)
+            if isinstance(message, PlansReset):  # the planner may be new, and refused pods are not stored
+                self._context.cooldowns.unannounced.update(self._context.cooldowns.refused)
         return True
 
     def _depends_on(self, pod: Pod) -> bool:
@@ -136,6 +134,7 @@ class Core:
         judged = not planners.live or any(journal.covers_all_moves(planner.position) for planner in planners.live)
         self._tracker.advance(no_gain, judged)
         records.expire(context.now, context.config.window, context.cluster.pods)
+        context.cooldowns.expire(context.now, context.cluster.pods)
         groups = list(records.groups)
         for group in groups:
             planner, plan = planners.planner_for(group.cause), planners.plan_for(group.cause)

@@ -16,13 +16,13 @@ from unseat.model import Node
 from unseat.reasons import Reason
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_evictor.checks.checks import Checks
-from unseat_evictor.checks.cooldowns import Budgets, Cooldowns
 from unseat_evictor.moves.decisions import ReportedVerdicts
 from unseat_evictor.moves.groups import hold_expiries
 from unseat_evictor.moves.ledger import apply, open_move
 from unseat_evictor.moves.tracker import LOST_REPLY
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
+from unseat_evictor.state.cooldowns import Budgets
 from unseat_evictor.state.effects import Effect, Evict, EvictionReply, LeaseRead, PodRead, ReadLease, ReadPod
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.planners import Planners
@@ -33,7 +33,7 @@ _READ_AGAIN_SECONDS = 1
 _MOST_ATTEMPTS = 3
 _POD_CHANGED = Cooldown(Reason.STALE, "the pod has changed since it was judged", 0.5)
 _TRY_AGAIN = Cooldown(Reason.UNCONFIRMED, "the last eviction did not take effect, and is tried again", 2)
-_KEEPS_FAILING = Cooldown(Reason.API_ERROR, f"{_MOST_ATTEMPTS} evictions in a row had no effect")
+_KEEPS_FAILING = Cooldown(Reason.API_ERROR, f"{_MOST_ATTEMPTS} evictions in a row had no effect", pass_over=True)
 _EVENTS = {
     EvictionResult.ACCEPTED: MoveEvent.ACCEPTED,
     EvictionResult.NOT_FOUND: MoveEvent.NOT_FOUND,
@@ -59,8 +59,8 @@ class _Request:
 class Evictions:
     """The eviction requests that are under way. It lasts for one connection to NATS."""
 
-    def __init__(self, context: Context, cooldowns: Cooldowns, reported: ReportedVerdicts) -> None:
-        self._context, self._cooldowns, self._reported = context, cooldowns, reported
+    def __init__(self, context: Context, reported: ReportedVerdicts) -> None:
+        self._context, self._reported = context, reported
         self._requests: dict[str, _Request] = {}
         self._read_after: dict[str, float] = {}  # for unsure moves; infinite while their pod is being read
         for move in context.records.moves:
@@ -141,7 +141,7 @@ class Evictions:
         context, result = self._context, reply.result
         request, move = self._requests.pop(reply.uid), context.records.moves.rows[reply.uid]
         if isinstance(result, Cooldown):
-            self._cooldowns.start(result, move.pod, request.budgets, context.now)
+            context.cooldowns.start(result, move.pod, request.budgets, context.now)
         if isinstance(result, Cooldown) or result is EvictionResult.NOT_SENT:
             earlier = request.earlier_attempt or move  # a retry that was not made does not count as an attempt
             apply(context, move, MoveEvent.CALLED_OFF, opened=earlier.opened, attempt=earlier.attempt)
@@ -153,6 +153,7 @@ class Evictions:
             note = "and its controller is moving it in the background"
             apply(context, move, MoveEvent.DENIED, note, background="requested")
         else:
+            context.cooldowns.pass_over(move.pod, context.now, context.settings.move_timeout)
             apply(context, move, MoveEvent.DENIED, f"but {reply.message}")
 
     def read_unsure_pods(self) -> list[Effect]:
@@ -172,6 +173,6 @@ class Evictions:
         if read.pod and read.pod.uid == read.uid and not read.pod.terminating:
             apply(context, move, MoveEvent.POD_UNTOUCHED, opened=context.now)
             cooldown = _TRY_AGAIN if move.attempt < _MOST_ATTEMPTS else _KEEPS_FAILING
-            self._cooldowns.start(cooldown, move.pod, [], context.now)
+            context.cooldowns.start(cooldown, move.pod, [], context.now)
         else:
             apply(context, move, MoveEvent.POD_GONE, LOST_REPLY)

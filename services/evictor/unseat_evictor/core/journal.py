@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 
 from unseat.messages import Move, MovesChanged, encode
+from unseat_evictor.state.cooldowns import Cooldowns
 from unseat_evictor.state.effects import Effect, ReadRecords, RecordsRead, Store
 from unseat_evictor.state.records import Records, Table
 
 _MESSAGE_BYTES = 2**18  # a quarter of what NATS takes by default
+_MOST_REFUSED = 5000  # in one message, which takes about as many bytes again
 _REPAIR_SECONDS = 30
 
 
@@ -22,8 +24,8 @@ class Journal:
     since a write from a lost connection or a former leader may arrive after a newer one.
     """
 
-    def __init__(self, records: Records, connection_id: str) -> None:
-        self._records = records
+    def __init__(self, records: Records, cooldowns: Cooldowns, connection_id: str) -> None:
+        self._records, self._cooldowns = records, cooldowns
         self._tokens = (f"{connection_id}-{number}" for number in count())
         self._busy = False
         self._repaired_at: float | None = None
@@ -46,9 +48,9 @@ class Journal:
             tables = [each for each in records.tables if self._repaired_at is None or each is not records.evictions]
             self._busy, self._repaired_at = True, now
             return [ReadRecords([table.group for table in tables])]
-        if not (self._announce_all or self._repairs or any(table.changed for table in records.tables)):
-            return []
         announcements = self._announcements()
+        if not (announcements or self._repairs or any(table.changed for table in records.tables)):
+            return []
         writes = [
             (f"{table.group}.{name}", value)
             for table in records.tables
@@ -77,14 +79,16 @@ class Journal:
         return ours
 
     def _announcements(self) -> list[MovesChanged]:
-        moves = self._records.moves
+        moves, cooldowns = self._records.moves, self._cooldowns
         complete, self._announce_all = self._announce_all, False
-        if not (complete or moves.changed):
+        if not (complete or moves.changed or cooldowns.unannounced):
             return []
         changed = [move for uid, move in moves.rows.items() if complete or uid in moves.changed]
         closed = tuple(sorted(moves.changed - moves.rows.keys()))
+        refused = [(uid, e.until) for uid, e in cooldowns.refused.items() if complete or uid in cooldowns.unannounced]
+        cooldowns.unannounced.clear()
         first, *rest = _batches(changed)
-        messages = [MovesChanged(next(self._tokens), first, closed, complete)]
+        messages = [MovesChanged(next(self._tokens), first, closed, complete, dict(refused[-_MOST_REFUSED:]))]
         messages += (MovesChanged(next(self._tokens), batch) for batch in rest)
         self._unread.update(message.token for message in messages)
         self._announced_at = math.inf

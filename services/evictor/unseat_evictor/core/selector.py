@@ -12,7 +12,6 @@ from unseat.messages import Cause, Decision, MovePhase, Plan
 from unseat.model import Node, Pod
 from unseat.reasons import PACING, Reason, Refusal
 from unseat_evictor.checks.checks import Blocked, Checks
-from unseat_evictor.checks.cooldowns import Cooldowns
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.fairness import PlannerFairness
 from unseat_evictor.core.journal import Journal
@@ -43,11 +42,10 @@ class IntentSelector:
         planners: Planners,
         journal: Journal,
         tokens: TokenBucket,
-        cooldowns: Cooldowns,
         reported: ReportedVerdicts,
     ) -> None:
         self._context, self._planners, self._journal = context, planners, journal
-        self._tokens, self._cooldowns, self._reported = tokens, cooldowns, reported
+        self._tokens, self._reported = tokens, reported
         self._queue, self._fairness = PlanQueue(), PlannerFairness()
         self._passed: dict[tuple[Cause, str], _Passed] = {}
         self._paced: list[Cause] = []  # with an intent that waits only for its turn
@@ -113,15 +111,13 @@ class IntentSelector:
         return list(filter(None, map(planners.plan_for, picked)))
 
     def _delay(self, intent: Intent, ahead: int) -> Blocked | None:
-        """What keeps back an intent that has passed the checks: its hold, a cooldown, another planner or the rate."""
+        """What keeps back an intent that has passed the checks: its hold, another planner or the rate."""
         cluster, now = self._context.cluster, self._context.now
         pod = cluster.pods[intent.finding.uid]
         if intent.finding.hold and pod.node in self._context.records.groups.rows:
             until = self._held_since.get(pod.node, math.inf) + _SCHEDULER_LAG
             if now < until:
                 return "wait", Refusal(Reason.HOLDING, f"the hold on node {pod.node} has to take effect first", until)
-        if blocked := self._cooldowns.check(pod, cluster.budgets_of(pod), now):
-            return blocked
         refusal = self._fairness.refusal(intent.plan, now) or self._tokens.refusal(now, ahead)
         return ("wait", refusal) if refusal else None
 

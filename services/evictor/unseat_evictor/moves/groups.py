@@ -54,7 +54,7 @@ def _expires_at(group: MoveGroup, move_timeout: float) -> float:
 
 def advance_group(context: Context, group: MoveGroup, plan: Plan | None, up_to_date: bool | None) -> None:
     """`up_to_date` says whether the cause's `plan` takes every move into account. It is None without a planner."""
-    moves = [move for move in context.records.moves if group.covers(move)]
+    moves = [move for move in context.records.moves if group.covers(move) and not move.is_denied]
     if not group.ended:
         _end_if_done(context, group, moves, plan, up_to_date)
     elif not group.judged:
@@ -82,11 +82,19 @@ def _end_if_done(
         end(_why_expired(context, group) if failed else "")
     elif unbound:
         return
+    elif refused := _refused_pod(context, group):
+        end(f"{refused} could not be evicted" if group.whole else "", seats="")
     elif _is_blocked(context, group, moves, plan, up_to_date):
         end(seats="")  # no failure, although the pending pod gets no room
     elif not more_to_move and not terminating:
         unfinished = group.whole and not group.seats and group.victims and findings
         end(f"node {group.node} was only partly cleared" if unfinished else "")
+
+
+def _refused_pod(context: Context, group: MoveGroup) -> str | None:
+    """The name of a pod on the group's node whose eviction has been refused since the group last made progress."""
+    refused = context.cooldowns.refused.values()
+    return next((e.pod.name for e in refused if e.pod.node == group.node and e.since >= group.progress), None)
 
 
 def _why_expired(context: Context, group: MoveGroup) -> str:
@@ -131,7 +139,7 @@ def _judge(context: Context, group: MoveGroup) -> None:
         return
     if still_pending:
         failure = f"the room on node {group.node} was made, but the pending pod was not placed"
-    if failure:
+    if failure and not _refused_pod(context, group):  # then only that pod backs off, and other nodes can go on
         context.records.back_off(group.cause, context.now, failure)
     context.records.groups.put(replace(group, judged=True, failure=failure))
 

@@ -15,6 +15,7 @@ from unseat_evictor.moves.transitions import MoveEvent, transition
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.records import Eviction, ReadyDeficit, Timeouts
+from unseat_evictor.state.replies import Cooldown
 
 _NODES_REMEMBERED = 50
 _DEFICIT_SECONDS = 86400
@@ -99,7 +100,9 @@ def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -
     if move.ready_before and event is not MoveEvent.NOT_REPLACED:
         records.deficits.put(ReadyDeficit(move.pod.owner_uid, move.ready_before, context.now + _DEFICIT_SECONDS))
     if move.state is MovePhase.DENIED:
-        _record_futile(context, move, Reason.DENIED, note)
+        # Only the pod backs off, so that its cause can go on with a sibling.
+        context.cooldowns.start(Cooldown(Reason.DENIED, note, pass_over=True), pod, [], context.now)
+        context.decisions.append(about_move(move, context.now, "futile", Reason.DENIED, note))
     elif event is MoveEvent.TIMED_OUT:
         _record_timeout(context, move)
         _record_futile(context, move, Reason.TIMEOUT, note)

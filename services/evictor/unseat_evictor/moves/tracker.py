@@ -14,6 +14,8 @@ from unseat_evictor.state.context import Context
 # How long the API server may still act on a request whose sender has died. Until then no sibling goes instead.
 RETRY_SECONDS = 35
 LOST_REPLY = "the reply was lost, but the pod has gone"
+_STAYED = "a webhook denied the eviction, and the pod stayed"
+MOST_DENIED = 100  # beyond that many, the oldest denied moves are closed early
 _MIGRATION_START_SECONDS = 600
 
 
@@ -38,6 +40,10 @@ class Tracker:
                 self._advance(move, uid in no_gain, landings_judged)
             if self._moves.get(uid) is move and move.state is MovePhase.EVICTED and not self._ready_replacement(move):
                 self._idle[uid] = move
+        for move in sorted((each for each in self._moves.values() if each.is_denied), key=lambda e: e.opened)[
+            :-MOST_DENIED
+        ]:
+            apply(self._context, move, MoveEvent.TIMED_OUT, _STAYED)
         self._drop_recovered()
 
     def _advance(self, move: Move, no_gain: bool, landings_judged: bool) -> None:
@@ -61,12 +67,12 @@ class Tracker:
     def _note_gone(self, move: Move) -> None:
         """The pod has gone although no eviction of it was seen to be accepted."""
         context = self._context
-        if move.background:  # the time for its replacement starts now
-            apply(context, move, MoveEvent.POD_GONE, "its controller moved it in the background", opened=context.now)
-        elif move.state is MovePhase.DENIED:
-            apply(context, move, MoveEvent.POD_GONE, "a webhook denied the eviction, but the pod has gone")
-        else:
+        if move.state is not MovePhase.DENIED:
             apply(context, move, MoveEvent.POD_GONE, LOST_REPLY)
+            return
+        denied = "a webhook denied the eviction, but the pod has gone"
+        note = "its controller moved it in the background" if move.background else denied
+        apply(context, move, MoveEvent.POD_GONE, note, opened=context.now)  # the time for its replacement starts now
 
     def _check_remaining_pod(self, move: Move, pod: Pod) -> None:
         """Gives up on a move whose pod stays."""
@@ -76,7 +82,7 @@ class Tracker:
         elif move.state is MovePhase.DENIED and move.background:
             self._follow_migration(move, pod)
         elif move.state is MovePhase.DENIED and age > context.settings.move_timeout:
-            apply(context, move, MoveEvent.TIMED_OUT, "a webhook denied the eviction, and the pod stayed")
+            apply(context, move, MoveEvent.TIMED_OUT, _STAYED)
 
     def _follow_migration(self, move: Move, pod: Pod) -> None:
         """A migration has no time limit, once the pod's controller has said that it is under way."""

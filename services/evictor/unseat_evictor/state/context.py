@@ -6,6 +6,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Decision
 from unseat.policy.settings import Settings
 from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.cooldowns import Cooldowns
 from unseat_evictor.state.records import Records
 
 
@@ -17,6 +18,7 @@ class Context:
     cluster: Cluster
     now: float
     records: Records = field(default_factory=Records)
+    cooldowns: Cooldowns = field(default_factory=Cooldowns)
     paused: bool = False  # by the annotation on the Lease
     decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from unseat.messages import Finding, Plan
 from unseat.policy.rules import Policy, Rule
+from unseat.reasons import Rank, rank_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,9 +17,13 @@ class Intent:
     finding: Finding
     rule: Rule | None  # the plan's strategy in the evictor's own policy, if that enables it
 
+    @property
+    def rank(self) -> Rank:
+        return rank_of(self.finding.reason, self.finding.soft_spread)
+
 
 def intents_of(plans: Iterable[Plan], policy: Policy) -> list[Intent]:
-    """The plans' intents in the order in which they are served: the policy's, then each strategy's own."""
+    """The intents in the order of service: by rank, cordons first, then the policy's, then each plan's."""
     rules = {(rule.profile, rule.strategy): (place, rule) for place, rule in enumerate(policy.rules)}
     keyed = []
     for plan in plans:
@@ -27,5 +32,6 @@ def intents_of(plans: Iterable[Plan], policy: Policy) -> list[Intent]:
         for step, finding in enumerate(plan.findings):
             if finding.verdict == "evict":
                 order = max(order, finding.rank)  # so that a plan's own order stands
-                keyed.append(((place, order, plan.cause, step), Intent(plan, finding, rule)))
+                intent = Intent(plan, finding, rule)
+                keyed.append(((intent.rank, not finding.cordon, place, order, plan.cause, step), intent))
     return [intent for _, intent in sorted(keyed, key=lambda each: each[0])]

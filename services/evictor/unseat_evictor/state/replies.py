@@ -30,6 +30,7 @@ class Cooldown:
     seconds: float = LONG_COOLDOWN
     extent: Literal["pod", "budget", "namespace", "all"] = "pod"
     verdict: Verdict = "wait"
+    pass_over: bool = False  # the refusal is likely to last, so another victim should go instead
 
 
 def interpret(code: int, message: str, causes: list[str], retry_after: str) -> EvictionResult | Cooldown:
@@ -48,16 +49,18 @@ def interpret(code: int, message: str, causes: list[str], retry_after: str) -> E
         seconds = int(retry_after) if retry_after.isdigit() else 1
         return Cooldown(Reason.THROTTLED, "the API server asks us to slow down", seconds, "all")
     if code == 500 and "more than one PodDisruptionBudget" in message:
-        return Cooldown(Reason.SEVERAL_PDBS, "more than one PodDisruptionBudget covers it", verdict="spare")
+        detail = "more than one PodDisruptionBudget covers it"
+        return Cooldown(Reason.SEVERAL_PDBS, detail, verdict="spare", pass_over=True)
     if code == 403 and "NamespaceTerminating" in causes:
         detail = "its namespace is being deleted"
-        return Cooldown(Reason.NAMESPACE_TERMINATING, detail, extent="namespace", verdict="spare")
+        return Cooldown(Reason.NAMESPACE_TERMINATING, detail, extent="namespace", verdict="spare", pass_over=True)
     if code == 403 and "DisruptedPods" in message:
         detail = "its PodDisruptionBudget lists too many unconfirmed evictions"
         return Cooldown(Reason.PDB_REFUSED, detail, extent="budget")
     if code == 401 or (code == 403 and "cannot create" in message):
-        return Cooldown(Reason.FORBIDDEN, f"RBAC must allow create on pods/eviction: {message}", 10, "namespace")
+        detail = f"RBAC must allow create on pods/eviction: {message}"
+        return Cooldown(Reason.FORBIDDEN, detail, 10, "namespace", pass_over=True)
     # After any other conflict, or a failure half-way, only reading the pod can tell what happened.
     if code == 409 or (code >= 500 and "failed calling webhook" not in message):
         return EvictionResult.NO_REPLY
-    return Cooldown(Reason.REFUSED, f"the API server refused ({code}): {message}")
+    return Cooldown(Reason.REFUSED, f"the API server refused ({code}): {message}", pass_over=True)
