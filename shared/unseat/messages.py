@@ -159,6 +159,7 @@ class Move(Message, frozen=True):
     background: Literal["", "requested", "in-progress"] = ""  # another controller moves the pod, as KubeVirt does
     owner: OwnerRef | None = None  # the workload
     trigger: Trigger | None = None
+    unreplaced_since: float = 0  # for an owner that is not watched: since when the pod has gone, with no replacement
 
     @property
     def displaces(self) -> bool:
@@ -169,7 +170,7 @@ class Move(Message, frozen=True):
     def needs_room(self) -> bool:
         """Whether a replacement is expected, and has no node yet."""
         staying = self.state in (MovePhase.RETRY, MovePhase.VANISHED) or self.is_denied
-        return self.replaced and not self.landed and not staying
+        return self.replaced and not (self.landed or staying or self.unreplaced_since)
 
     @property
     def is_denied(self) -> bool:

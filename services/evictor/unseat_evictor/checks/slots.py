@@ -16,6 +16,7 @@ from unseat_evictor.state.intents import Intent
 _NOT_READY_SECONDS = (
     60  # the replacement of a broken pod is often broken too, and would keep its slot until it times out
 )
+_OWNER_SECONDS = 2  # an owner that means to replace a pod has usually done so by then
 
 
 class _Kind(Enum):
@@ -41,6 +42,8 @@ def _slot_of(move: Move, now: float) -> _Slot | None:
     if move.is_denied:
         return _Kind.DENIED, None
     if move.state is MovePhase.VANISHED or (not move.pod.serving and now >= move.opened + _NOT_READY_SECONDS):
+        return None
+    if move.unreplaced_since and now >= move.unreplaced_since + _OWNER_SECONDS:
         return None
     return _slot_for(move.pod, rank_of(move.reason))
 

@@ -10,7 +10,7 @@ from unseat.reasons import Reason
 from unseat_evictor.checks.brakes import TIMEOUTS_IN_A_ROW
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.moves.decisions import about_move
-from unseat_evictor.moves.replacements import likeliest_node
+from unseat_evictor.moves.replacements import likeliest_node, may_stay_away
 from unseat_evictor.moves.transitions import MoveEvent, transition
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
@@ -97,7 +97,9 @@ def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -
     if move.replacement and any(other.pod.owner_uid == pod.owner_uid for other in records.moves):
         eviction = records.evictions.rows.get(pod.uid) or Eviction(pod.uid, pod.node, pod.namespace, move.opened)
         records.evictions.put(replace(eviction, replacement=move.replacement))
-    if move.ready_before and event is not MoveEvent.NOT_REPLACED:
+    # An operator that is slow or down must not lose its long-running pods one after another.
+    missed = may_stay_away(move) and move.replaced and pod.template.restart_policy == "Always"
+    if move.ready_before and (event is not MoveEvent.NOT_REPLACED or missed):
         records.deficits.put(ReadyDeficit(move.pod.owner_uid, move.ready_before, context.now + _DEFICIT_SECONDS))
     if move.state is MovePhase.DENIED:
         # Only the pod backs off, so that its cause can go on with a sibling.

@@ -54,3 +54,8 @@ def expects_replacement(context: Context, move: Move) -> bool:
         return move.pod.owner_kind != "DaemonSet" or is_replaced(cluster, move.pod)
     state = health(cluster, move.pod, context.records.moves.rows)
     return state.desired is not None and state.ready < state.desired
+
+
+def may_stay_away(move: Move) -> bool:
+    """Whether nothing says that the pod is meant to be replaced, since its owner is not watched."""
+    return move.ready_before is not None and move.pod.owner_kind != "DaemonSet"

@@ -7,7 +7,7 @@ from unseat.model import Pod
 from unseat.units import format_duration
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_evictor.moves.ledger import apply
-from unseat_evictor.moves.replacements import expects_replacement, find_replacement
+from unseat_evictor.moves.replacements import expects_replacement, find_replacement, may_stay_away
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
 
@@ -17,6 +17,7 @@ LOST_REPLY = "the reply was lost, but the pod has gone"
 _STAYED = "a webhook denied the eviction, and the pod stayed"
 MOST_DENIED = 100  # beyond that many, the oldest denied moves are closed early
 _MIGRATION_START_SECONDS = 600
+_UNREPLACED_SECONDS = 30  # the Job controller waits 10 s after a first failure, and 20 s after a second
 
 
 class Tracker:
@@ -98,7 +99,8 @@ class Tracker:
         pod = find_replacement(self._context, move)
         replacement, landed = (pod.uid, pod.node) if pod else ("", "")
         if (move.replacement, move.landed) != (replacement, landed):
-            apply(self._context, move, MoveEvent.REPLACEMENT_CHANGED, replacement=replacement, landed=landed)
+            changes = {"replacement": replacement, "landed": landed, "unreplaced_since": 0}
+            apply(self._context, move, MoveEvent.REPLACEMENT_CHANGED, "", **changes)
 
     def _ready_replacement(self, move: Move) -> Pod | None:
         pod = self._context.cluster.pods.get(move.replacement)
@@ -111,8 +113,20 @@ class Tracker:
                 apply(context, move, MoveEvent.REPLACEMENT_READY, f"its replacement {pod.name} is ready on {pod.node}")
         elif gone and not move.replacement and not expects_replacement(context, move):
             apply(context, move, MoveEvent.NOT_REPLACED, "no replacement is expected")
+        elif not move.replacement and may_stay_away(move):
+            self._wait_for_unwatched_owner(move)
         elif context.now - move.opened > timeout:
             apply(context, move, MoveEvent.TIMED_OUT, f"a replacement was not ready within {format_duration(timeout)}")
+
+    def _wait_for_unwatched_owner(self, move: Move) -> None:
+        """Some owners replace a pod only once it has terminated, and some never: a Job out of retries, a CI runner."""
+        context, pod = self._context, self._context.cluster.pods.get(move.pod.uid)
+        age = context.now - move.opened
+        waited = move.unreplaced_since and context.now - move.unreplaced_since > _UNREPLACED_SECONDS
+        if waited or age > context.settings.move_timeout:
+            apply(context, move, MoveEvent.NOT_REPLACED, "its owner has not replaced it")
+        elif not move.unreplaced_since and (pod is None or pod.finished or age > pod.template.grace_seconds):
+            apply(context, move, MoveEvent.POD_GONE, unreplaced_since=context.now)
 
     def _drop_recovered(self) -> None:
         """Forgets the ready deficits and the timeouts whose pods have become ready after all."""

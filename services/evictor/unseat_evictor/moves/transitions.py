@@ -61,6 +61,7 @@ TRANSITIONS: dict[MovePhase, dict[MoveEvent, MovePhase | None]] = {
         MoveEvent.TIMED_OUT: CLOSED,
     },
     MovePhase.EVICTED: {
+        MoveEvent.POD_GONE: MovePhase.EVICTED,  # for good, and with no replacement so far
         MoveEvent.REPLACEMENT_CHANGED: MovePhase.EVICTED,
         MoveEvent.LANDED_WITHOUT_GAIN: MovePhase.EVICTED,
         MoveEvent.REPLACEMENT_READY: CLOSED,
