@@ -1,11 +1,12 @@
-"""Keeps a slow planner from starving."""
+"""Keeps a slow planner, and a low rank, from starving."""
 
 import math
 from collections.abc import Iterable
 
 from unseat.messages import Cause, Plan
-from unseat.reasons import Reason, Refusal
+from unseat.reasons import Rank, Reason, Refusal
 
+_MOST_OVERTAKES = 10
 _OVERTAKEN_SECONDS = 2
 _RESERVED_SECONDS = 2  # the planner may be dead, and the others must go on
 
@@ -46,3 +47,19 @@ class PlannerFairness:
     def keep(self, planners: set[str]) -> None:
         """Forgets all planners but these."""
         self._overtaken_since = {name: since for name, since in self._overtaken_since.items() if name in planners}
+
+
+class RankFairness:
+    """Lets a rank go first for one move, once higher ranks have overtaken it several times in a row."""
+
+    def __init__(self) -> None:
+        self._overtaken: dict[Rank, int] = {}
+
+    def precedence(self, rank: Rank) -> int:
+        """The rank's place in the order of service. The smallest goes first."""
+        overtaken = self._overtaken.get(rank, 0)
+        return -overtaken if overtaken >= _MOST_OVERTAKES else rank
+
+    def note_served(self, served: Rank, waiting: set[Rank]) -> None:
+        """`waiting` have an intent that lacks only its turn."""
+        self._overtaken = {rank: self._overtaken.get(rank, 0) + (served < rank) for rank in waiting - {served}}

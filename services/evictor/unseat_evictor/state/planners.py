@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from unseat.messages import Cause, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
 from unseat.policy.rules import Policy
+from unseat.reasons import Rank, rank_of
 from unseat.sharding import owner_of
 
 PLANNER_SILENCE_SECONDS = 10
@@ -26,6 +27,7 @@ class Planner:
     last_heard: float
     plans: dict[Cause, Plan] = field(default_factory=dict)
     with_intents: dict[Cause, Plan] = field(default_factory=dict)
+    by_rank: dict[Rank, set[Cause]] = field(default_factory=lambda: {rank: set() for rank in Rank})  # of those
     heartbeat: PlannerHeartbeat | None = None  # None while its plans are still arriving
     _all_evaluated_to: int = -1
     _evaluated_to: dict[Cause, int] = field(default_factory=dict)  # predicted plans that have got further than that
@@ -60,8 +62,11 @@ class Planner:
             table.pop(plan.cause, None)
         if plan.findings:
             self.plans[plan.cause] = plan
-        if any(finding.verdict == "evict" for finding in plan.findings):
+        for causes in self.by_rank.values():
+            causes.discard(plan.cause)
+        if ranks := [rank_of(each.reason, each.soft_spread) for each in plan.findings if each.verdict == "evict"]:
             self.with_intents[plan.cause] = plan
+            self.by_rank[min(ranks)].add(plan.cause)
 
 
 class Planners:
@@ -136,8 +141,12 @@ class Planners:
             return None
         return plan if self._has_our_policy(planner) else replace(plan, digest=_OTHER_POLICY)
 
-    def causes(self, with_intents: bool = False) -> set[Cause]:
-        return set().union(*(planner.with_intents if with_intents else planner.plans for planner in self.live))
+    def causes(self) -> set[Cause]:
+        return set().union(*(planner.plans for planner in self.live))
+
+    def causes_of_rank(self, rank: Rank) -> set[Cause]:
+        """Those whose plan's most important intent has this rank."""
+        return set().union(*(planner.by_rank[rank] for planner in self.live))
 
     @property
     def cover_all_scopes(self) -> bool:
