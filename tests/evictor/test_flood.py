@@ -8,6 +8,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.messages import encode
 from unseat_evictor.checks.checks import Checks
+from unseat_evictor.state.effects import Evict
 
 
 def test_an_eviction_in_a_flood_takes_few_checks_and_every_waiting_pod_is_still_reported():
@@ -57,6 +58,7 @@ def test_each_move_is_written_a_few_times_however_many_siblings_move_with_it():
 
 def test_a_new_leader_announces_many_large_moves_in_messages_that_nats_takes():
     simulation = large_drain(400, 100)
+    simulation.lost = Evict
     simulation.react()
     simulation.stores.clear()
     simulation.restart_evictor()

@@ -17,7 +17,7 @@ from unseat.reasons import Reason
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.moves.decisions import ReportedVerdicts
-from unseat_evictor.moves.groups import hold_expiries
+from unseat_evictor.moves.groups import hold_expiries, note_refusal
 from unseat_evictor.moves.ledger import apply, open_move
 from unseat_evictor.moves.tracker import LOST_REPLY
 from unseat_evictor.moves.transitions import MoveEvent
@@ -141,7 +141,7 @@ class Evictions:
         context, result = self._context, reply.result
         request, move = self._requests.pop(reply.uid), context.records.moves.rows[reply.uid]
         if isinstance(result, Cooldown):
-            context.cooldowns.start(result, move.pod, request.budgets, context.now)
+            self._cool_down(result, move, request.budgets)
         if isinstance(result, Cooldown) or result is EvictionResult.NOT_SENT:
             earlier = request.earlier_attempt or move  # a retry that was not made does not count as an attempt
             apply(context, move, MoveEvent.CALLED_OFF, opened=earlier.opened, attempt=earlier.attempt)
@@ -154,7 +154,13 @@ class Evictions:
             apply(context, move, MoveEvent.DENIED, note, background="requested")
         else:
             context.cooldowns.pass_over(move.pod, context.now, context.settings.move_timeout)
+            note_refusal(context, move)
             apply(context, move, MoveEvent.DENIED, f"but {reply.message}")
+
+    def _cool_down(self, cooldown: Cooldown, move: Move, budgets: Budgets) -> None:
+        self._context.cooldowns.start(cooldown, move.pod, budgets, self._context.now)
+        if cooldown.pass_over:
+            note_refusal(self._context, move)
 
     def read_unsure_pods(self) -> list[Effect]:
         """Asks for the pods whose eviction may or may not have happened."""
@@ -172,7 +178,6 @@ class Evictions:
             return
         if read.pod and read.pod.uid == read.uid and not read.pod.terminating:
             apply(context, move, MoveEvent.POD_UNTOUCHED, opened=context.now)
-            cooldown = _TRY_AGAIN if move.attempt < _MOST_ATTEMPTS else _KEEPS_FAILING
-            context.cooldowns.start(cooldown, move.pod, [], context.now)
+            self._cool_down(_TRY_AGAIN if move.attempt < _MOST_ATTEMPTS else _KEEPS_FAILING, move, [])
         else:
             apply(context, move, MoveEvent.POD_GONE, LOST_REPLY)

@@ -24,6 +24,7 @@ from unseat_evictor.state.planners import Planners
 
 _SCHEDULER_LAG = 0.25  # the scheduler learns of a hold by a watch of its own
 _CONFIRMATION_SECONDS = 1
+_SHORTEST_WAIT = 1e-4  # rounding can put the end of a wait at this very moment
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class IntentSelector:
             if blocked := own_checks.check(intent) or self._delay(intent, ahead=bool(chosen)):
                 waiting[cause].append(about_finding(cause, intent.finding, now, blocked))
                 paced += [intent] if blocked[1].reason in PACING else []
-                self.next_deadline = min(self.next_deadline, blocked[1].until)
+                self.next_deadline = min(self.next_deadline, max(blocked[1].until, now + _SHORTEST_WAIT))
                 continue
             self._passed[key] = self._note_passed(uid, earlier.get(key), position)
             if chosen is None and self._is_confirmed(intent) and not self._yields_to(passed, intent):

@@ -41,6 +41,12 @@ def open_group(context: Context, intent: Intent) -> MoveGroup | None:
     return group
 
 
+def note_refusal(context: Context, move: Move) -> None:
+    """The move's pod cannot be evicted, so its group ends once the other replacements are bound."""
+    if group := context.records.group_of(move):
+        context.records.groups.put(replace(group, refused=move.pod.name))
+
+
 def hold_expiries(context: Context) -> dict[str, float]:
     """The nodes to hold, each with the time at which its hold lapses unless its group makes progress."""
     groups = (group for group in context.records.groups if group.hold and not group.ended)
@@ -82,19 +88,13 @@ def _end_if_done(
         end(_why_expired(context, group) if failed else "")
     elif unbound:
         return
-    elif refused := _refused_pod(context, group):
-        end(f"{refused} could not be evicted" if group.whole else "", seats="")
+    elif group.refused:
+        end(f"{group.refused} could not be evicted" if group.whole else "", seats="")
     elif _is_blocked(context, group, moves, plan, up_to_date):
         end(seats="")  # no failure, although the pending pod gets no room
     elif not more_to_move and not terminating:
         unfinished = group.whole and not group.seats and group.victims and findings
         end(f"node {group.node} was only partly cleared" if unfinished else "")
-
-
-def _refused_pod(context: Context, group: MoveGroup) -> str | None:
-    """The name of a pod on the group's node whose eviction has been refused since the group last made progress."""
-    refused = context.cooldowns.refused.values()
-    return next((e.pod.name for e in refused if e.pod.node == group.node and e.since >= group.progress), None)
 
 
 def _why_expired(context: Context, group: MoveGroup) -> str:
@@ -139,7 +139,7 @@ def _judge(context: Context, group: MoveGroup) -> None:
         return
     if still_pending:
         failure = f"the room on node {group.node} was made, but the pending pod was not placed"
-    if failure and not _refused_pod(context, group):  # then only that pod backs off, and other nodes can go on
+    if failure and not group.refused:  # then only that pod backs off, and other nodes can go on
         context.records.back_off(group.cause, context.now, failure)
     context.records.groups.put(replace(group, judged=True, failure=failure))
 

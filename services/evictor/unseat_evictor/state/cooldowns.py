@@ -25,7 +25,6 @@ class RefusedPod:
     """A pod that could not be evicted. Until `until`, planners and the evictor prefer any other."""
 
     pod: Pod
-    since: float  # its last refusal
     until: float
     cooldowns: int = 0  # how many its refusals have started
 
@@ -57,7 +56,7 @@ class Cooldowns:
     def pass_over(self, pod: Pod, now: float, blocked_for: float, cooldowns: int = 0) -> None:
         """Marks the pod as refused, for well beyond the `blocked_for` seconds in which it is not asked for again."""
         cooldowns = max(cooldowns, self.refused[pod.uid].cooldowns if pod.uid in self.refused else 0)
-        self.refused[pod.uid] = RefusedPod(pod, now, now + blocked_for + _PASS_OVER_SECONDS, cooldowns)
+        self.refused[pod.uid] = RefusedPod(pod, now + blocked_for + _PASS_OVER_SECONDS, cooldowns)
         self.unannounced.add(pod.uid)
 
     def check(self, pod: Pod, budgets: Budgets, now: float) -> tuple[Verdict, Refusal] | None:
