@@ -33,10 +33,11 @@ def drains_within(seconds, simulation):
     return "a1" not in world.per_node("web") and all(pod.ready for pod in world.pods("web"))
 
 
-def without_replacements(simulation):
-    world = simulation.world
-    evict = world.evict
-    world.evict = lambda uid: evict(uid) if "web" in uid else world.put(world.cluster.pods[uid], removed=True)
+def without_replacements(world):
+    """For all but `web`."""
+    world.controllers.pod_deleted = lambda pod, replace=world.controllers.pod_deleted: (
+        "web" in pod.name and replace(pod)
+    )
 
 
 @pytest.mark.parametrize("reply", [DENIED, REFUSED])
@@ -86,9 +87,8 @@ def test_a_pod_that_stays_stuck_is_asked_for_ever_less_often(reply, minutes):
 
 def test_broken_pods_have_an_allowance_of_their_own_and_are_not_restarted_over_and_over():
     world = cluster(7, fields=BROKEN)
-    start = world.start
-    world.start = lambda uid: (
-        start(uid) if "web" in world.cluster.pods[uid].name else world.change(world.cluster.pods[uid], **BROKEN)
+    world.kubelet.start_later = lambda pod, start=world.kubelet.start_later: (
+        start(pod) if "web" in pod.name else world.after(1, lambda: world.change(pod, **BROKEN))
     )
     simulation = Simulation(world, policy({TAINTS: {}} | CLEAN_UP))
     assert len(simulation.run(20)) == 5
@@ -103,7 +103,7 @@ def test_broken_pods_have_an_allowance_of_their_own_and_are_not_restarted_over_a
 def test_pods_that_nobody_replaces_free_their_slots_and_set_no_brake(timeout):
     world = cluster(6, kind="Job", restartPolicy="Never")
     simulation = Simulation(world, policy({TAINTS: {}}, {"moveTimeout": timeout}))
-    without_replacements(simulation)
+    without_replacements(world)
     world.taint("a3")
     assert len(simulation.run(5)) == 6
     assert drains_within(5, simulation)
@@ -117,7 +117,7 @@ def test_an_operator_that_replaces_nothing_loses_only_one_long_running_pod(resta
     world = cluster()
     world.deploy("db", "a3 a3 a3", "Operator", restartPolicy=restart_policy)
     simulation = Simulation(world, policy({TAINTS: {}}))
-    without_replacements(simulation)
+    without_replacements(world)
     world.taint("a3")
     assert len(simulation.run(1000, step=10)) == evicted
 

@@ -9,11 +9,13 @@ from collections import Counter
 from unittest.mock import patch
 
 from tests.simulation.stage import play
+from unseat_evictor.checks import slots
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.core.journal import Journal
 
 # To show that the checks can fail.
 GUARDS = {
+    "allowances": lambda: patch.object(slots, "_slot_of", lambda *_: (slots._Kind.DISRUPTION, None)),
     "floor": lambda: patch.object(Checks, "_min_replicas", lambda *_: None),
     "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
@@ -37,7 +39,12 @@ def main():
     for seed in range(args.first, args.first + args.seeds):
         story = play(seed)
         seen += story.faults + story.weather.struck + Counter(each.strategy for each in story.oracle.evictions)
-        seen.update(seeds=1, evictions=len(story.oracle.evictions), seconds=round(story.loop.now))
+        seen.update(
+            seeds=1,
+            stuck=len(story.stuck.owners) + story.stuck.among_the_others,
+            evictions=len(story.oracle.evictions),
+            seconds=round(story.loop.now),
+        )
         if story.oracle.breaches:
             breaches[seed] = story.oracle.breaches[0]
             print(f"seed {seed}: {breaches[seed]}", file=sys.stderr)

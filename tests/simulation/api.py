@@ -16,7 +16,8 @@ def _reply(code, body=None, retry_after=""):
 
 
 class Server:
-    def __init__(self, world, weather, oracle):
+    def __init__(self, world, weather, oracle, stuck):
+        self._stuck = stuck
         self.world, self.loop, self.weather, self.oracle = world, world.loop, weather, oracle
         self.leases, self.down_until = {}, 0
         self._versions = Counter()
@@ -59,6 +60,9 @@ class Server:
             return _reply(404)
         if body["deleteOptions"].get("preconditions", {}).get("uid", pod.uid) != pod.uid:
             return _reply(409, {"message": "Precondition failed: UID in precondition: old, UID in object meta: new"})
+        if pod.uid in self._stuck.replies:
+            code, message = self._stuck.replies[pod.uid]
+            return _reply(code, {"code": code, "message": message})
         if not pod.terminating:
             strategy = body["metadata"]["annotations"]["reason"].partition(":")[0].partition("/")[2]
             self.oracle.check_eviction(process, pod, strategy, sent)

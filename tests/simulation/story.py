@@ -10,6 +10,7 @@ from tests.simulation import api, bus
 from tests.simulation.clock import Process
 from tests.simulation.cluster import RunningWorld, populate
 from tests.simulation.oracle import WINDOW_SECONDS, Oracle
+from tests.simulation.stuck import Stuck
 from tests.simulation.watcher import Watcher
 from tests.simulation.weather import POINTS, Weather
 from tests.support.build import policy
@@ -20,7 +21,8 @@ from unseat_planner.service import Planner
 
 STORM_SECONDS = 10  # faults begin within this time, and some last much longer
 RECOVERY_SECONDS = 150  # a Lease, a request that may still arrive, and a replacement that times out
-REBUFF_SECONDS = 300  # after refusals that the evictor is documented to sit out
+STUCK_SECONDS = 60  # for each stuck pod in a workload with other work: a denied move stays open for moveTimeout
+COOLDOWN_SECONDS = 300  # after refusals that the evictor is documented to sit out
 
 
 class _Lease(Lease):
@@ -37,14 +39,20 @@ class _Lease(Lease):
 
 
 class Story:
-    def __init__(self, loop, seed, tell, populate=populate):
+    def __init__(self, loop, seed, tell, populate=populate, stuck=True):
         self.loop, self.random, self.tell = loop, Random(f"story {seed}"), tell
         self.world, self.weather = RunningWorld(loop, seed), Weather(seed, tell)
         plugins, settings, limits = populate(self.world)
-        tell(plugins, settings, limits, self.world.floors)
+        self.stuck = Stuck()
+        if stuck:
+            self.stuck.add(self.world, plugins, seed)
+        tell(plugins, self.stuck.replies, settings, limits, self.world.floors)
         self.policy, self.limited = policy(plugins, settings, **limits), bool(limits)
         self.oracle = Oracle(self.world, plugins, settings, limits)
-        self.nats, self.api = bus.Server(loop, self.weather), api.Server(self.world, self.weather, self.oracle)
+        self.nats, self.api = (
+            bus.Server(loop, self.weather),
+            api.Server(self.world, self.weather, self.oracle, self.stuck),
+        )
         self.oracle.leader = lambda: self.api.holder("evictor")
         self.nats.on_stored = self._on_stored
         self.processes, self._numbers = [], count(1)
@@ -60,7 +68,7 @@ class Story:
                 if f'"state":"{state}"'.encode() in data:
                     self.weather.reach(f"{state} move {'written' if name[0] == 'm' else 'announced'}", process)
         elif name.startswith("decision.wait") and (b"in a row had no effect" in data or b'"pdb-refused"' in data):
-            self._patience = REBUFF_SECONDS
+            self._patience = COOLDOWN_SECONDS
 
     def start(self, role):
         if self.over:
@@ -163,22 +171,26 @@ class Story:
             self.loop.after(random.uniform(0, within), strike)
 
     def _unfinished(self):
-        world, records = self.world, self.nats.records
+        world, records, stuck = self.world, self.nats.records, self.stuck
         if world.cluster.held:
             return f"{sorted(world.cluster.held)} are still held"
         if "evictor" not in records:
             return "no evictor keeps the records"
-        if open_records := [key for key in records if key.startswith(("move.", "clearing."))]:
-            return f"{open_records} are still open"
-        if world.cluster.terminating or any(pod.node and not pod.ready for pod in world.cluster.pods.values()):
+        moving = (json.loads(data)["pod"] for key, data in records.items() if key.startswith("move."))
+        still_open = [pod["name"] for pod in moving if not stuck.covers(pod["uid"], pod["owner"]["uid"])]
+        if still_open := still_open + [key for key in records if key.startswith("clearing.")]:
+            return f"{still_open} are still open"
+        pods = (pod for pod in world.cluster.pods.values() if pod.owner_uid not in stuck.owners)
+        if any(pod.terminating or (pod.node and not pod.ready) for pod in pods):
             return "pods are still starting or stopping"
         histories = (json.loads(data) for key, data in records.items() if key.startswith("history."))
-        resting = {each["cause"]["strategy"] for each in histories if each["until"] > world.now}
+        causes = (each["cause"] for each in histories if each["until"] > world.now)
+        resting = {cause["strategy"] for cause in causes if cause["scope"] not in stuck.owners}
         if self.limited and self.oracle.evictions:
             return None  # the rest may have to wait for the next window
         wanted = [
             name
-            for name, each in world.plan(self.policy).items()
+            for name, each in stuck.other_work(world, self.policy).items()
             if each.verdict == "evict" and each.strategy not in resting
         ]
         return f"{wanted} should still go" if wanted else None
@@ -190,9 +202,8 @@ class Story:
             if self.loop.now > self.calm_at:
                 if not (unfinished := self._unfinished()):
                     return
-                self.oracle.expect(
-                    self.loop.now < self.calm_at + RECOVERY_SECONDS + self._patience, "recovery", unfinished
-                )
+                allowed = RECOVERY_SECONDS + self._patience + STUCK_SECONDS * self.stuck.among_the_others
+                self.oracle.expect(self.loop.now < self.calm_at + allowed, "progress", unfinished)
             await asyncio.sleep(1)
 
     async def run(self):

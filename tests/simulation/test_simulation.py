@@ -32,6 +32,7 @@ def test_every_promise_is_kept_and_work_resumes():
     assert seen["evictions"] > seen["seeds"] == SEEDS
 
 
-def test_the_checks_fail_without_a_guard():
-    (breach,) = simulate(500, "--without", "floor")["breaches"].values()
-    assert breach.startswith("minReplicas: ")
+@pytest.mark.parametrize(("guard", "check"), [("floor", "minReplicas"), ("allowances", "progress")])
+def test_the_checks_fail_without_a_guard(guard, check):
+    (breach,) = simulate(500, "--without", guard)["breaches"].values()
+    assert breach.startswith(f"{check}: ")

@@ -11,13 +11,14 @@ from typing import Any, Protocol
 from unseat.cluster.state import Cluster
 from unseat.messages import Decision, Event, LogMessage, Move, MovesChanged, PlansWanted
 from unseat.model import AnyObject
+from unseat.reasons import Refusal
 from unseat.updates import Update
 from unseat_evictor.core.core import Core
 from unseat_evictor.state import effects
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.effects import Effect, EffectResult
 from unseat_evictor.state.records import Records
-from unseat_evictor.state.replies import EvictionResult
+from unseat_evictor.state.replies import EvictionResult, interpret
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.shard_worker import ShardWorker
 
@@ -33,7 +34,7 @@ class Kubernetes(Protocol):
 
     def change(self, item: Any, **fields: Any) -> object: ...
 
-    def evict(self, uid: str) -> object: ...
+    def evict(self, uid: str) -> Refusal | None: ...
 
 
 class Driver:
@@ -144,7 +145,8 @@ class Driver:
         self._handle(effects.Stored())
 
     def evict(self, move: Move) -> effects.EvictionReply:
-        self.kubernetes.evict(move.pod.uid)
+        if refusal := self.kubernetes.evict(move.pod.uid):  # only a PodDisruptionBudget refuses
+            return effects.EvictionReply(move.pod.uid, interpret(429, refusal.detail, ["DisruptionBudget"], ""))
         return effects.EvictionReply(move.pod.uid, EvictionResult.ACCEPTED)
 
     def _set_holds(self, effect: effects.SetHolds) -> None:
