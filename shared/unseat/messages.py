@@ -230,6 +230,7 @@ class EvictorStatus(Message, frozen=True):
     moves: int = 0
     clearing: tuple[str, ...] = ()  # nodes on which a plan is under way, or awaits its outcome
     held: tuple[str, ...] = ()
+    brake_details: dict[str, str] = {}  # for each of `brakes`, why it is on and how to lift it
 
 
 LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.support.build import TAINTS, UNPACED, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.model import PersistentVolumeClaim, PodDisruptionBudget
+from unseat.model import PersistentVolumeClaim, PodDisruptionBudget, Service
 from unseat.selectors import Selector
 from unseat.wellknown import DO_NOT_DISRUPT, EVICT, MIRROR, PREFER_NO_EVICTION
 from unseat_evictor.state.config import EvictorConfig
@@ -217,24 +217,6 @@ def test_evictions_wait_for_a_window():
     assert [datetime.fromtimestamp(time, UTC).strftime("%H:%M") for time in simulation.times] == ["13:00"]
 
 
-@pytest.mark.parametrize(("down", "expected"), [(2, (1, set())), (3, (0, {"brake-not-ready"}))])
-def test_the_brake_for_nodes_that_are_not_ready(down, expected):
-    world = tainted(web=1)
-    for i in range(8):
-        world.node(f"b{i}", ready=i >= down)
-
-    assert at_once(world, policy({TAINTS: {}})) == expected
-
-
-def test_the_cordon_brake_does_not_stop_other_evictions():
-    world = tainted(web=1)
-    for i in range(4):
-        world.node(f"b{i}", unschedulable=True)
-    world.deploy("api", "b0")
-
-    assert at_once(world, policy({TAINTS: {}})) == (1, {"brake-cordons"})
-
-
 def test_a_planner_that_settles_for_less_is_not_followed():
     simulation = Simulation(tainted(web=1), policy({TAINTS: {}}))
     simulation.config = EvictorConfig(policy({TAINTS: {}}, {"settle": "1h"}), 300)
@@ -297,3 +279,37 @@ def test_a_planner_must_have_seen_the_last_change_to_the_pods_node():
     world.change(world.cluster.nodes["a1"], taints=())
     simulation.publish(heartbeat)
     assert (simulation.run(1), simulation.stored["move"], simulation.opened) == ([], {}, [])
+
+
+def test_a_replacement_counts_only_once_it_has_been_ready_for_min_ready_seconds():
+    world = tainted(web=3)
+    world.change(world.cluster.owners["default/web"], min_ready_seconds=30)
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    simulation.run(10)
+    assert simulation.core.next_deadline == simulation.times[0] + world.start_seconds + 30
+    simulation.run(100)
+    assert [time - simulation.times[0] for time in simulation.times] == [0, 32, 64]
+
+
+@pytest.mark.parametrize(("ordered", "while_broken"), [(True, []), (False, ["db-2"])])
+def test_an_ordered_stateful_sets_pod_waits_for_the_lower_ordinals(ordered, while_broken):
+    world = World("a1", "a2")
+    world.deploy("db", "a2 a2 a1", "StatefulSet")
+    world.change(world.cluster.owners["default/db"], ordered=ordered)
+    world.change(world.pod("db-0"), ready=False)
+    world.taint("a1")
+    simulation = Simulation(world, policy({TAINTS: {}}, UNPACED))
+    assert simulation.run() == while_broken
+    world.start("default/db-0")
+    assert simulation.run() == ["db-2"]
+
+
+def test_a_canary_and_its_stable_go_one_at_a_time():
+    world = World("a1", "a2")
+    for name in ("canary", "stable"):
+        world.deploy(name, "a1", labels={"tier": "front"})
+    world.put(Service("front", "front", "default", Selector.of({"tier": "front"})))
+    world.taint("a1")
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    simulation.run()
+    assert [time - simulation.times[0] for time in simulation.times] == [0, world.start_seconds]

@@ -10,13 +10,13 @@ from unittest.mock import patch
 
 from tests.simulation.stage import play
 from unseat_evictor.checks import slots
-from unseat_evictor.checks.checks import Checks
+from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.core.journal import Journal
 
 # To show that the checks can fail.
 GUARDS = {
     "allowances": lambda: patch.object(slots, "_slot_of", lambda *_: (slots._Kind.DISRUPTION, None)),
-    "floor": lambda: patch.object(Checks, "_min_replicas", lambda *_: None),
+    "floor": lambda: patch.object(WorkloadChecks, "_min_replicas", lambda *_: None),
     "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
 

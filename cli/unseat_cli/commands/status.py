@@ -138,6 +138,7 @@ def _from_the_bus(report: Report) -> Iterator[str]:
     lines += [] if report.evictors else ["Evictor: none has written its status"]
     if not (active and active.planners):
         lines.append(f"Planners: {', '.join(sorted(report.planners)) or 'none is heard'}")
+    lines += [f"{name}: {why}" for name, why in active.brake_details.items()] if active else []
     if active and active.held:
         lines.append(f"Held nodes: {', '.join(active.held)}")
     yield "\n".join(map(plain, lines))

@@ -13,6 +13,7 @@ from unseat.runtime.follower import Following
 from unseat.runtime.supervision import Readiness, retry_forever
 from unseat_evictor.adapters.reporting import Reporter
 from unseat_evictor.adapters.status import StatusPublisher
+from unseat_evictor.adapters.warnings import Warnings
 from unseat_evictor.core.preview import preview
 from unseat_evictor.core.status import status_of
 from unseat_evictor.moves.decisions import ReportedVerdicts
@@ -31,6 +32,7 @@ class DryRun:
         self._following = Following(self._readiness)
         self._reported, self._reporter = ReportedVerdicts(), Reporter()
         self._status_publisher = StatusPublisher(dry_run=True)
+        self._warnings = Warnings(config.policy)
 
     @property
     def status(self) -> EvictorStatus | None:
@@ -73,6 +75,8 @@ class DryRun:
         waiting = Counter(each.reason for each in self._reported if each.verdict == "wait")
         status = status_of(Context(self._config, cluster, now), planners, waiting, complete and planners.idle)
         self._status_publisher.update(status, self._readiness.reason)
+        if not self._readiness.reason:
+            self._warnings.check(status, cluster)
 
     def _with_target(self, cluster: Cluster, decision: Decision) -> Decision:
         if decision.verdict != "evict" or decision.target:

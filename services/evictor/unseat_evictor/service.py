@@ -13,11 +13,12 @@ from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
 from unseat.updates import Update
 from unseat_evictor.adapters import calls
-from unseat_evictor.adapters.events import has_event, post_events
+from unseat_evictor.adapters.events import has_event, post_brake_event, post_events
 from unseat_evictor.adapters.holds import HoldTaints
 from unseat_evictor.adapters.reporting import Reporter
 from unseat_evictor.adapters.status import StatusPublisher
 from unseat_evictor.adapters.storage import Storage, load_records
+from unseat_evictor.adapters.warnings import Warnings
 from unseat_evictor.core.core import Core
 from unseat_evictor.state import effects
 from unseat_evictor.state.config import EvictorConfig
@@ -35,6 +36,7 @@ class Evictor:
         self.config, self.api, self.lease, self._connect = config, api, lease, connect
         self.readiness = Readiness("connecting to the bus")
         self.reporter, self.status_publisher = Reporter(), StatusPublisher()
+        self.warnings = Warnings(config.policy)
 
     @property
     def status(self) -> EvictorStatus | None:
@@ -92,8 +94,14 @@ class _Connection:
             # An eviction that is on its way comes before the status.
             if time.monotonic() >= self._status_due + (2 if core.evicting else 0):
                 self._status_due = time.monotonic() + _STATUS_SECONDS
-                evictor.status_publisher.update(core.status(), halted)
+                self._publish_status(halted)
             await self._wakeup.wait(min(max(core.next_deadline - time.time(), 0.005), 1 if halted else _LONGEST_SLEEP))
+
+    def _publish_status(self, halted: str | None) -> None:
+        evictor, status = self._evictor, self._core.status()
+        evictor.status_publisher.update(status, halted)
+        for sentence in () if halted else evictor.warnings.check(status, self._follower.cluster):
+            self._tasks.start_soon(post_brake_event, evictor.api, evictor.lease, sentence, status.time)
 
     def _halted(self) -> str | None:
         return self._follower.not_current() if self._evictor.lease.held else "the Lease has run out"

@@ -49,8 +49,9 @@ class Lease:
     def __init__(
         self, api: Api, name: str, seconds: int = 15, namespace: str | None = None, labels: dict[str, str] | None = None
     ) -> None:
-        self._api, self._name, self._seconds, self._labels = api, name, seconds, labels or {}
-        self._collection = leases_path(namespace or default_namespace())
+        self._api, self.name, self._seconds, self._labels = api, name, seconds, labels or {}
+        self.namespace = namespace or default_namespace()
+        self._collection = leases_path(self.namespace)
         self.identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._valid_until = -math.inf
         self._renewal = ("", "")  # the holder and the time that the Lease last showed
@@ -64,6 +65,10 @@ class Lease:
         return time.monotonic() < self._valid_until
 
     @property
+    def uid(self) -> str:
+        return str(self._written.get("metadata", {}).get("uid", ""))
+
+    @property
     def holder(self) -> str:
         """As last seen."""
         return self._renewal[0]
@@ -74,14 +79,14 @@ class Lease:
             while True:
                 await self._contend()
                 if self.held:
-                    log.info("holding the Lease %s", self._name)
+                    log.info("holding the Lease %s", self.name)
                     async with anyio.create_task_group() as tasks:
                         tasks.start_soon(work)
                         while self.held:
                             await anyio.sleep(min(self._seconds / 7.5, _LONGEST_SLEEP))
                             await self._contend(renewing=True)
                         tasks.cancel_scope.cancel()
-                    log.warning("lost the Lease %s", self._name)
+                    log.warning("lost the Lease %s", self.name)
                 await anyio.sleep(min(self._seconds / 15, _LONGEST_SLEEP))
         finally:
             with anyio.move_on_after(2, shield=True), suppress(Unavailable):
@@ -89,7 +94,7 @@ class Lease:
 
     async def read(self) -> dict[str, Any] | None:
         """Also brings `held` and `paused` up to date."""
-        reply = await self._api.call("GET", f"{self._collection}/{self._name}", seconds=self._seconds / 3)
+        reply = await self._api.call("GET", f"{self._collection}/{self.name}", seconds=self._seconds / 3)
         if reply.code not in (200, 404):
             raise self._api.refusal(reply, "get", "leases.coordination.k8s.io")
         if reply.code == 404:
@@ -132,9 +137,9 @@ class Lease:
         if spec.get("holderIdentity") != holder:
             spec = spec | {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec = spec | {"holderIdentity": holder, "renewTime": stamp, "leaseDurationSeconds": self._seconds}
-        metadata: dict[str, Any] = lease["metadata"] if lease else {"name": self._name}
+        metadata: dict[str, Any] = lease["metadata"] if lease else {"name": self.name}
         body = {"metadata": metadata | {"labels": metadata.get("labels", {}) | self._labels}, "spec": spec}
-        method, path = ("PUT", f"{self._collection}/{self._name}") if lease else ("POST", self._collection)
+        method, path = ("PUT", f"{self._collection}/{self.name}") if lease else ("POST", self._collection)
         reply = await self._api.call(method, path, body, seconds=self._seconds / 3)
         if reply.code in (200, 201):
             self._valid_until = sent + self._seconds * 2 / 3 if holder else -math.inf

@@ -1,11 +1,12 @@
 """Kubernetes Events, so that `kubectl describe` and `kubectl events` tell a pod's owners what happened."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
+from unseat.kube.lease import Lease
 from unseat.messages import Decision
 from unseat.model import OwnerRef
 from unseat.policy.rules import Policy
@@ -23,16 +24,28 @@ def has_event(decision: Decision, policy: Policy) -> bool:
 
 
 async def post_events(api: Api, decisions: list[Decision]) -> None:
-    """Creates the decisions' Events. A failure is only logged."""
+    """Creates the decisions' Events."""
     for decision in decisions:
-        path = f"/apis/events.k8s.io/v1/namespaces/{decision.pod.partition('/')[0]}/events"
-        try:
-            for event in events_for(decision):
-                reply = await api.call("POST", path, event)
-                if reply.code != 201:
-                    raise api.refusal(reply, "create", "events.events.k8s.io")
-        except Unavailable as error:
-            log.warning("no Event for %s: %s", decision.pod, error)
+        await _post(api, decision.pod, events_for(decision))
+
+
+async def post_brake_event(api: Api, lease: Lease, sentence: str, time: float) -> None:
+    """Creates a Warning on the evictor's Lease, since a brake concerns no one pod."""
+    regarding = _reference(OwnerRef("Lease", lease.name, lease.uid, "coordination.k8s.io/v1"), lease.namespace)
+    event = _event(regarding, time, "Warning", "BrakeOn", "StopEvicting", sentence)
+    await _post(api, f"{lease.namespace}/{lease.name}", [event])
+
+
+async def _post(api: Api, subject: str, events: Iterable[dict[str, object]]) -> None:
+    """`subject` is namespace/name. A failure is only logged."""
+    path = f"/apis/events.k8s.io/v1/namespaces/{subject.partition('/')[0]}/events"
+    try:
+        for event in events:
+            reply = await api.call("POST", path, event)
+            if reply.code != 201:
+                raise api.refusal(reply, "create", "events.events.k8s.io")
+    except Unavailable as error:
+        log.warning("no Event for %s: %s", subject, error)
 
 
 def events_for(decision: Decision) -> Iterator[dict[str, object]]:
@@ -40,26 +53,31 @@ def events_for(decision: Decision) -> Iterator[dict[str, object]]:
     if decision.reason == Reason.BACKGROUND or decision.dry_run:
         return
     namespace, _, name = decision.pod.partition("/")
-    evicted = decision.verdict == "evict"
+    evicted, pod = decision.verdict == "evict", _reference(OwnerRef("Pod", name, decision.uid, "v1"), namespace)
+    kind, reason = ("Normal", decision.strategy) if evicted else ("Warning", "EvictionFailed")
 
-    def reference(to: OwnerRef) -> dict[str, str]:
-        return {"apiVersion": to.api_version, "kind": to.kind, "namespace": namespace, "name": to.name, "uid": to.uid}
+    def event(regarding: dict[str, str], what: str) -> dict[str, object]:
+        note = f"{what} from {decision.node}: {decision.detail}"
+        return _event(regarding, decision.time, kind, reason, "Descheduled", note)
 
-    def event(regarding: OwnerRef, what: str) -> dict[str, object]:
-        note = plain(f"{what} from {decision.node}: {decision.detail}")
-        return {
-            "metadata": {"generateName": "unseat-"},
-            "eventTime": datetime.fromtimestamp(decision.time, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-            "type": "Normal" if evicted else "Warning",
-            "reason": decision.strategy if evicted else "EvictionFailed",
-            "action": "Descheduled",
-            "note": note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
-            "regarding": reference(regarding),
-            "reportingController": "unseat",
-            "reportingInstance": "evictor",
-        }
-
-    pod = OwnerRef("Pod", name, decision.uid, "v1")
     yield event(pod, "Evicted" if evicted else "Not evicted")
     if evicted and decision.owner:
-        yield event(decision.owner, f"Evicted pod {name}") | {"related": reference(pod)}
+        yield event(_reference(decision.owner, namespace), f"Evicted pod {name}") | {"related": pod}
+
+
+def _reference(to: OwnerRef, namespace: str) -> dict[str, str]:
+    return {"apiVersion": to.api_version, "kind": to.kind, "namespace": namespace, "name": to.name, "uid": to.uid}
+
+
+def _event(regarding: dict[str, str], time: float, kind: str, reason: str, action: str, note: str) -> dict[str, object]:
+    return {
+        "metadata": {"generateName": "unseat-"},
+        "eventTime": datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "type": kind,
+        "reason": reason,
+        "action": action,
+        "note": plain(note).encode()[:_NOTE_BYTES].decode(errors="ignore"),
+        "regarding": regarding,
+        "reportingController": "unseat",
+        "reportingInstance": "evictor",
+    }

@@ -13,6 +13,7 @@ from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.model import HOLD_TAINT
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
+from unseat.wellknown import HOLD_KEYS
 from unseat_evictor.state.effects import SetHolds
 
 _NODES = KINDS["Node"].path
@@ -40,7 +41,7 @@ class _NodeList(msgspec.Struct):
 
 
 def _is_ours(taint: dict[str, Any], cluster: str) -> bool:
-    return (taint["key"], taint.get("value")) == (HOLD_TAINT.key, cluster)
+    return taint["key"] in HOLD_KEYS and taint.get("value") == cluster
 
 
 async def set_hold(api: Api, name: str, cluster: str, held: bool) -> None:

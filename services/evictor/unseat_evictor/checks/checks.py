@@ -4,18 +4,17 @@ import math
 from functools import cached_property
 
 from unseat.budgets import budget_refusal
-from unseat.cluster.workloads import Health, health
 from unseat.messages import Finding, Move, MovePhase, Verdict
 from unseat.model import Pod
-from unseat.policy.rules import Rule
-from unseat.protections import forces_eviction, protection
+from unseat.protections import protection
 from unseat.reasons import Rank, Reason, Refusal
-from unseat.scheduling.fit import shortage
+from unseat.scheduling.forecast import has_room
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
-from unseat_evictor.checks.brakes import brakes
+from unseat_evictor.checks.brakes import applies_to, brakes
 from unseat_evictor.checks.limits import Limits
 from unseat_evictor.checks.slots import Slots
+from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 
@@ -32,8 +31,7 @@ class Checks:
         """`without` is the UID of a pod whose own open move is left out, so that it can be checked again."""
         self._context, self._cluster, self._records = context, context.cluster, context.records
         self.moves = {uid: move for uid, move in context.records.moves.rows.items() if uid != without}
-        self._health: dict[str, Health] = {}
-        self._replicas: dict[str, tuple[int, int]] = {}
+        self.workloads = WorkloadChecks(context, self.moves)
 
     def check(self, intent: Intent) -> Blocked | None:
         """None if the pod may go now. Its own reasons come first, so that a verdict does not change with each move."""
@@ -60,10 +58,9 @@ class Checks:
             return "wait", Refusal(Reason.BACKGROUND, "its controller is moving it in the background")
         refusal = (
             budget_refusal(self._cluster, pod, self.moves, self._unconfirmed)
-            or self._min_replicas(rule, pod)
-            or self._availability(pod)
+            or self.workloads.refusal(rule, pod)
             or self._backoff(intent)
-            or next((each for each in self.cluster_wide if finding.cordon or each.reason != Reason.BRAKE_CORDONS), None)
+            or next((each for each in self.cluster_wide if applies_to(each, finding, pod)), None)
             or self._limits.refusal(intent, [pod])
         )
         if refusal:
@@ -78,47 +75,6 @@ class Checks:
     def _unconfirmed(self) -> set[str]:
         """The moves whose eviction the API server has not been seen to accept."""
         return {uid for uid, move in self.moves.items() if move.state in _UNCONFIRMED}
-
-    def health(self, pod: Pod) -> Health:
-        """How many pods its workload should have, has, and has ready."""
-        if pod.owner_uid not in self._health:
-            self._health[pod.owner_uid] = health(self._cluster, pod, self.moves)
-        return self._health[pod.owner_uid]
-
-    def _min_replicas(self, rule: Rule, pod: Pod) -> Refusal | None:
-        floor, uid = rule.evictor.min_replicas, pod.owner_uid
-        if floor < 2 or pod.owner is None:
-            return None
-        if uid not in self._replicas:
-            pods = [each for each in self._cluster.owned_by[uid] if each.active and each.uid not in self.moves]
-            self._replicas[uid] = len(pods), sum(each.ready for each in pods)
-        active, ready = self._replicas[uid]
-        if forces_eviction(pod):  # the annotation lets a small workload move, but still one pod at a time
-            owner = self._cluster.owners.get(uid)
-            floor = min(floor, owner.replicas if owner else active)
-        if active < floor or (pod.serving and ready < floor):
-            detail = f"its controller has {ready} of {active} pods ready, and minReplicas is {floor}"
-            return Refusal(Reason.MIN_REPLICAS, detail)
-        return None
-
-    def _availability(self, pod: Pod) -> Refusal | None:
-        """Enforces maxUnavailablePerWorkload. An owner of unknown size moves one pod at a time."""
-        if pod.finished:
-            return None
-        state = self.health(pod)
-        if state.desired is None:
-            if any(move.pod.owner_uid == pod.owner_uid and not move.pod.finished for move in self.moves.values()):
-                return Refusal(Reason.UNAVAILABLE, "its owner is not watched, so its pods move one at a time")
-            if pod.ready and (deficit := self._records.deficits.rows.get(pod.owner_uid)):
-                detail = f"its workload is not yet back to {deficit.ready} ready pods"
-                return Refusal(Reason.UNAVAILABLE, detail, deficit.until)
-        allowed = self._context.settings.max_unavailable_per_workload.of(state.size)
-        if pod.ready and state.unavailable >= allowed:
-            counted = f"{state.unavailable} of {state.size}"
-            return Refusal(
-                Reason.UNAVAILABLE, f"its workload has {counted} replicas unavailable, and may have {allowed}"
-            )
-        return None
 
     def _backoff(self, intent: Intent) -> Refusal | None:
         """Refuses while the cause backs off, or would only restart a broken pod once more."""
@@ -220,8 +176,7 @@ class Checks:
         if not finding.room or finding.target == pod.node:
             return finding.target
         for name in sorted(finding.room, key=lambda name: name != finding.target):
-            node = self._cluster.nodes.get(name)
-            if node and not shortage(pod.template.demand, pod.template.ports, node, self._layout.usage(name)):
+            if has_room(self._layout, pod, name):
                 return name
         return None
 

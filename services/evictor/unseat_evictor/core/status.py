@@ -11,12 +11,14 @@ from unseat_evictor.state.planners import Planners
 
 def status_of(context: Context, planners: Planners, waiting: Counter[str], planned: bool) -> EvictorStatus:
     """`waiting` counts pods by reason, and `planned` says that nothing more happens without a change."""
+    details: dict[str, str] = {each.reason: each.detail for each in brakes(context)}
     return EvictorStatus(
         time=context.now,
         evictor="",
         policy=context.config.policy.hash,
         paused=context.paused or context.settings.paused,
-        brakes=tuple(each.reason for each in brakes(context)),
+        brakes=tuple(details),
+        brake_details=details,
         planners=planners.describe(context.now),
         planned=planned,
         waiting=dict(waiting),

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from unseat.cluster.workloads import is_replaced, workload_of
 from unseat.messages import ALL_NODES, Move, MovePhase
 from unseat.reasons import Reason
-from unseat_evictor.checks.brakes import TIMEOUTS_IN_A_ROW
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.moves.decisions import about_move
 from unseat_evictor.moves.replacements import likeliest_node, may_stay_away
@@ -25,7 +24,7 @@ def open_move(context: Context, intent: Intent) -> Move:
     """Opens a move for an intent that has passed the checks, or reopens the one that awaits a retry."""
     cluster, finding = context.cluster, intent.finding
     pod, checks = cluster.pods[finding.uid], Checks(context, without=finding.uid)
-    siblings, health = cluster.owned_by[pod.owner_uid], checks.health(pod)
+    siblings, health = cluster.owned_by[pod.owner_uid], checks.workloads.health(pod)
     newest = max(each.created for each in siblings)
     fields: dict[str, Any] = {
         "pod": pod,
@@ -119,7 +118,9 @@ def _record_timeout(context: Context, move: Move) -> None:
     """Counts it towards the brake. A pod that was broken before says nothing about the cluster."""
     if move.pod.ready:
         earlier = context.records.timeouts.rows.get(None)
-        replacements = (*(earlier.replacements if earlier else ()), move.replacement)[-TIMEOUTS_IN_A_ROW:]
+        replacements = (*(earlier.replacements if earlier else ()), move.replacement)[
+            -context.settings.brakes.timeouts :
+        ]
         context.records.timeouts.put(Timeouts(replacements, context.now))
 
 

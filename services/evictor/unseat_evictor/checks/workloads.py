@@ -1,0 +1,79 @@
+"""The checks that keep a workload up. A pod with an open move counts as gone."""
+
+from collections.abc import Hashable, Mapping
+
+from unseat.availability import joined_refusal, ordered_refusal
+from unseat.cluster.workloads import Health, health
+from unseat.messages import Move
+from unseat.model import Pod
+from unseat.policy.rules import Rule
+from unseat.protections import forces_eviction
+from unseat.reasons import Reason, Refusal
+from unseat_evictor.state.context import Context
+
+
+class WorkloadChecks:
+    """For one moment, since it caches each workload's counts."""
+
+    def __init__(self, context: Context, moves: Mapping[str, Move]) -> None:
+        self._context, self._cluster, self._moves = context, context.cluster, moves
+        self._health: dict[str, Health] = {}
+        self._replicas: dict[str, tuple[int, int]] = {}
+        self._joined: dict[Hashable, Refusal | None] = {}
+
+    def refusal(self, rule: Rule, pod: Pod) -> Refusal | None:
+        """Why the pod's workload cannot spare it now."""
+        return (
+            self._min_replicas(rule, pod)
+            or self._max_unavailable(pod)
+            or ordered_refusal(self._cluster, pod, self._moves, self._context.now)
+            or self._max_unavailable_together(pod)
+        )
+
+    def health(self, pod: Pod) -> Health:
+        """How many pods its workload should have, has, and has available."""
+        if pod.owner_uid not in self._health:
+            self._health[pod.owner_uid] = health(self._cluster, pod, self._moves, self._context.now)
+        return self._health[pod.owner_uid]
+
+    def _min_replicas(self, rule: Rule, pod: Pod) -> Refusal | None:
+        floor, uid = rule.evictor.min_replicas, pod.owner_uid
+        if floor < 2 or pod.owner is None:
+            return None
+        if uid not in self._replicas:
+            pods = [each for each in self._cluster.owned_by[uid] if each.active and each.uid not in self._moves]
+            self._replicas[uid] = len(pods), sum(each.ready for each in pods)
+        active, ready = self._replicas[uid]
+        if forces_eviction(pod):  # the annotation lets a small workload move, but still one pod at a time
+            owner = self._cluster.owners.get(uid)
+            floor = min(floor, owner.replicas if owner else active)
+        if active < floor or (pod.serving and ready < floor):
+            detail = f"its controller has {ready} of {active} pods ready, and minReplicas is {floor}"
+            return Refusal(Reason.MIN_REPLICAS, detail)
+        return None
+
+    def _max_unavailable(self, pod: Pod) -> Refusal | None:
+        """Enforces maxUnavailablePerWorkload. An owner of unknown size moves one pod at a time."""
+        if pod.finished:
+            return None
+        state = self.health(pod)
+        if state.desired is None:
+            if any(move.pod.owner_uid == pod.owner_uid and not move.pod.finished for move in self._moves.values()):
+                return Refusal(Reason.UNAVAILABLE, "its owner is not watched, so its pods move one at a time")
+            if pod.ready and (deficit := self._context.records.deficits.rows.get(pod.owner_uid)):
+                detail = f"its workload is not yet back to {deficit.ready} ready pods"
+                return Refusal(Reason.UNAVAILABLE, detail, deficit.until)
+        allowed = self._context.settings.max_unavailable_per_workload.of(state.size)
+        if pod.ready and state.unavailable >= allowed:
+            detail = (
+                f"its workload has {state.unavailable} of {state.size} replicas unavailable, and may have {allowed}"
+            )
+            return Refusal(Reason.UNAVAILABLE, detail, state.changes_at)
+        return None
+
+    def _max_unavailable_together(self, pod: Pod) -> Refusal | None:
+        """Enforces the same for workloads that one Service or PodDisruptionBudget joins."""
+        context, key = self._context, (pod.owner_uid, id(pod.labels), pod.serving)  # siblings share their labels
+        if key not in self._joined:
+            self._joined[key] = joined_refusal(self._cluster, pod, self._moves, context.settings, context.now)
+        return self._joined[key]
