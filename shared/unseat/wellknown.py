@@ -78,10 +78,8 @@ ANNOTATIONS = frozenset(
 
 # Our own taint, whose value is the installation's --cluster. Cluster Autoscaler leaves a taint with this prefix out
 # when it copies a node as the template of its group.
-STATUS_HOLD = "status-taint.cluster-autoscaler.kubernetes.io/unseat-hold"
-LEGACY_HOLD = "unseat/hold"
-HOLD_KEYS = (STATUS_HOLD, LEGACY_HOLD)  # both are read and lifted
-HOLD = LEGACY_HOLD  # the one that is written
+HOLD = "status-taint.cluster-autoscaler.kubernetes.io/unseat-hold"
+HOLD_KEYS = (HOLD, "unseat/hold")  # version 0.1 wrote the second, which is still read and lifted
 CORDON = "node.kubernetes.io/unschedulable"
 DRAIN_TAINTS = frozenset({"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"})
 SCALE_DOWN_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"

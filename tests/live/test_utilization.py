@@ -7,7 +7,7 @@ from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import wait_for
 
 OTHER = {"key": "example.com/other", "value": "x", "effect": "PreferNoSchedule", "timeAdded": "2026-01-01T00:00:00Z"}
-HELD = {"key": "unseat/hold", "effect": "NoSchedule"}
+HELD = {"key": "status-taint.cluster-autoscaler.kubernetes.io/unseat-hold", "effect": "NoSchedule"}
 
 
 def node(site, name):
