@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.live.shell import unseat
 from tests.support import build
 from tests.support.build import MAINTENANCE, TAINTS, UNPACED
 from unseat.wellknown import ZONE
@@ -179,3 +180,20 @@ def test_a_scheduler_that_surprises_us_costs_one_eviction_even_across_a_restart(
     fleet.start("evictor")
     wait_for("the back-off again", lambda: len(site.tap(nats, "decisions", reason="backoff")) == 6)
     assert site.evicted() == [futile["pod"].split("/")[1]]
+
+
+def test_a_brake_is_logged_gets_an_event_and_shows_in_the_status(site, nats):
+    site.nodes("a1", "a2")
+    site.nodes("b1", "b2", ready=False)
+    site.start({TAINTS: {}}, nats)
+    path = "/api/v1/namespaces/kube-system/events?fieldSelector=reason=BrakeOn"
+    (event,) = wait_for(
+        "the Event", lambda: [e for e in site.client.items(path) if site.name in e["involvedObject"]["name"]]
+    )
+    assert event["message"].endswith(
+        "2 of 4 nodes are not ready; mend or delete them, or raise unseat.brakes.notReadyNodes"
+    )
+    assert event["message"] in site.processes.log("evictor")
+    wait_for(
+        "the status", lambda: event["message"] in unseat("status", "--nats-url", nats.url, "--cluster", site.name).out
+    )
