@@ -75,7 +75,7 @@ def main(population, speed, changes):
     began = time.perf_counter()
     engine = Engine(policy, cluster)
     if engine.finish(time.time()):
-        raise RuntimeError(f"a strategy objects to the healthy cluster: {next(iter(engine.plans))}")
+        raise RuntimeError(f"a strategy finds a violation in the healthy cluster: {next(iter(engine.plans))}")
     if speed:
         figure("evaluation from scratch, s", f"{time.perf_counter() - began:.2f}")
     gc.freeze()

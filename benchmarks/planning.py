@@ -94,7 +94,7 @@ def main(nodes):
         "a node is cordoned (30 forecasts)",
         (action for node in some_nodes for action in changing(node, True, **cordon)),
     )
-    report("one turn, after a new zone skews every group", new_zone())
+    report("one reconcile, after a new zone skews every group", new_zone())
 
 
 if __name__ == "__main__":
