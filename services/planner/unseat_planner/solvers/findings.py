@@ -22,6 +22,8 @@ def to_findings(view: View, results: Iterable[Group | Skipped]) -> tuple[Finding
             findings.append(_finding(view, result.violation, result.verdict, result.refusal))
         else:
             findings += _of_group(view, result)
+    if len(findings) < 2:
+        return tuple(findings)
     wanted = {each.uid for each in findings if each.verdict != "spare"}
     return tuple({each.uid: each for each in findings if each.verdict != "spare" or each.uid not in wanted}.values())
 

@@ -12,8 +12,10 @@ from unseat_planner.view.view import View
 
 def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Group | Skipped]:
     """A group for each unprotected pod. Each books its replacement's room before the next is placed."""
+    if not (violations := list(strategy.violations(view, view.layout, scope))):
+        return
     evictable = []
-    for violation in sorted(strategy.violations(view, view.layout, scope), key=lambda each: upstream_order(each.pod)):
+    for violation in sorted(violations, key=lambda each: upstream_order(each.pod)):
         if refusal := view.protection(strategy.rule, violation.pod):
             yield Skipped(violation, refusal)
         else:
