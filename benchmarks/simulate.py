@@ -1,6 +1,6 @@
 """The CPU time and memory of `unseat simulate`: `python -m benchmarks.simulate [JOB ...] [--times N ...]`.
 
-The cluster is generated. It has 96 nodes and about 3,500 pods of 550 Deployments. Most nodes are nearly full, a dozen
+The cluster is generated. It has 96 nodes and about 3,200 pods of 500 Deployments. Most nodes are nearly full, a dozen
 are nearly idle, and replicas are heaped together.
 """
 

@@ -9,6 +9,7 @@ import pytest
 from tests.simulate.snapshots import EXAMPLE, app, budget, nodes
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
+from unseat.wellknown import HOLD
 
 CORDONED = nodes("a1", unschedulable=True) + nodes("b1 b2")
 DRAIN = {TAINTS: {}}
@@ -42,6 +43,11 @@ def test_a_drain(simulate):
 def test_each_strategy_has_its_own_measure(simulate, plugins, items, unit, before):
     (excess,) = simulate(nodes("a1 b1 b2") + items, plugins, settings=build.HOLDS).json["excess"]
     assert (excess["unit"], excess["before"], excess["after"]) == (unit, before, 0)
+
+
+def test_the_summary_leads_with_the_gain(simulate):
+    result = simulate(nodes("a1 b1") + app("web", "a1 a1"), {DUPLICATES: {}}, "-o=table")
+    assert result.out.startswith("1 eviction in 10s would cut the pods above the even share from 1 to 0.\n")
 
 
 def test_a_pending_pod_that_gets_a_node_is_a_move_from_nowhere(simulate):
@@ -87,6 +93,11 @@ def test_a_lifetime_stops_at_the_horizon_and_says_so(simulate):
     assert simulate(*arguments, "-o=table").out.startswith(
         "Not at rest: stopped at the horizon of 2h30m, after 3 evictions."
     )
+
+
+def test_another_installations_hold_does_not_keep_a_run_from_resting(simulate):
+    held = nodes("c1", taints=[{"key": HOLD, "value": "other", "effect": "NoSchedule"}])
+    assert simulate(CORDONED + held + app("web", "a1"), DRAIN).json["atRest"]
 
 
 def test_what_stays_is_grouped_by_reason_with_the_largest_first(simulate):

@@ -67,7 +67,7 @@ def test_the_moves_filter_by_namespace_workload_and_node(simulate, show):
         for name in ("namespace", "workload", "node"):
             page.select_option(f"[name={name}]", choice.get(name, ""))
         assert sorted(visible_pods(page)) == pods
-        assert page.inner_text("output") == f"{len(pods)} of 4"
+        assert page.inner_text("output") == f"{len(pods)} of 4 match"
 
 
 def test_a_long_table_is_shown_in_parts(simulate, show):
@@ -76,6 +76,14 @@ def test_a_long_table_is_shown_in_parts(simulate, show):
     assert len(visible_pods(page)) == 25
     page.click("text=Show more")
     assert len(visible_pods(page)) == 30
+
+
+def test_among_a_thousand_nodes_the_freed_ones_stand_together(simulate, show):
+    names = [f"a{index}" for index in range(1000)]
+    items = nodes(" ".join(names)) + [each for name in names[::2] for each in app(f"on-{name}", name)]
+    page = show(simulate(items, {TAINTS: {}}, "--cordon=a0,a500,a998", "-o=html"))
+    bars = page.locator("details[open] .after title").all_text_contents()
+    assert (len(bars), bars[-3:]) == (1000, ["a0: freed", "a500: freed", "a998: freed"])
 
 
 def test_names_stay_text(simulate, show):

@@ -12,12 +12,15 @@ from unseat_cli.commands.simulate import wording
 from unseat_cli.offline.simulation.outcome import Excess, NodeLoad, Outcome
 
 _RESOURCES = {"cpu": "CPU", "memory": "Memory", "gpus": "GPUs"}
+_MOST_WIDE_BARS = 150
 
 
 class LoadChart(NamedTuple):
     resource: str
     title: str
-    nodes: list[NodeLoad]  # those that have the resource, the fullest first
+    before: list[NodeLoad]  # those that have the resource, the fullest first
+    after: list[NodeLoad]
+    thin: bool  # single nodes cannot be followed, so `after` is sorted by itself
 
 
 def page(runs: Sequence[wording.Run], what_ifs: Sequence[str], size: str, now: float) -> str:
@@ -38,11 +41,15 @@ def page(runs: Sequence[wording.Run], what_ifs: Sequence[str], size: str, now: f
 
 
 def _load_charts(outcome: Outcome) -> list[LoadChart]:
+    freed = set(outcome.freed.nodes)
+
     def chart(resource: str) -> LoadChart:
         nodes = (node for node in outcome.nodes if resource in node.before)
-        return LoadChart(resource, _RESOURCES[resource], sorted(nodes, key=lambda node: -node.before[resource]))
+        after = sorted(nodes, key=lambda node: (node.name in freed, -node.after.get(resource, 0)))
+        before, thin = sorted(after, key=lambda node: -node.before[resource]), len(outcome.nodes) > _MOST_WIDE_BARS
+        return LoadChart(resource, _RESOURCES[resource], before, after if thin else before, thin)
 
-    return [each for each in map(chart, _RESOURCES) if each.nodes]
+    return [each for each in map(chart, _RESOURCES) if each.before]
 
 
 def _steps(excess: Excess, seconds: float) -> str:

@@ -67,9 +67,17 @@ def _answer(run: Run) -> str:
         return f"Not at rest: stopped at the horizon of {duration(run.assumptions.horizon_seconds)}, after {evictions}."
     if not outcome.evictions:
         return "No pod would be evicted."
-    freed = len(outcome.freed.nodes) - len(outcome.taken.nodes)
-    effect = f"free {freed:,} of {number(len(outcome.nodes), 'node')}" if freed > 0 else "bring the cluster to rest"
-    return f"{evictions} in {duration(outcome.seconds)} would {effect}."
+    return f"{evictions} in {duration(outcome.seconds)} would {_gain(outcome)}."
+
+
+def _gain(outcome: Outcome) -> str:
+    """Freed nodes, or else the excess that shrinks by the largest share."""
+    if (freed := len(outcome.freed.nodes) - len(outcome.taken.nodes)) > 0:
+        return f"free {freed:,} of {number(len(outcome.nodes), 'node')}"
+    lowered = (each for each in outcome.excess if each.after < each.before)
+    if best := min(lowered, key=lambda each: (each.after / each.before, -each.before), default=None):
+        return f"cut the {best.unit} {best.what} from {amount(best.before)} to {amount(best.after)}"
+    return "lower no strategy's excess"
 
 
 def assumed(runs: Sequence[Run]) -> str:

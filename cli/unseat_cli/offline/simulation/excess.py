@@ -25,7 +25,7 @@ _PODS_THAT_ARE = {
     "RemovePodsViolatingTopologySpreadConstraint": "beyond maxSkew",
     "RemovePodsHavingTooManyRestarts": "restarting often",
     "RemoveDuplicates": "above the even share",
-    "RemoveFailedPods": "failed",
+    "RemoveFailedPods": "that have failed",
     "PodLifeTime": "past their lifetime",
     "HighNodeUtilization": "on underused nodes",
     "MakeRoomForPendingPods": "without a node",

@@ -110,11 +110,11 @@ class Simulation:
         still = moment - self.recorder.last_change - _MARGIN_SECONDS
         if still < self._longest_wait or model.next_timer < math.inf:
             return False
-        pods = model.cluster.pods
+        pods, nodes = model.cluster.pods, model.cluster.nodes
         waits = {each.reason for each in self.recorder.standing.values() if each.uid in pods}
         return not (
             driver.core.records.moves.rows
-            or model.cluster.held
+            or any(nodes[name].held_by == self._config.cluster for name in model.cluster.held)
             or not waits.isdisjoint(_ENDED_BY_TIME)
             or (Reason.LIMIT in waits and still < self._config.window)
             or (not waits.isdisjoint(PACING) and still < 1 / settings.evictions_per_second)

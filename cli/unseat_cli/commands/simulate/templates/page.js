@@ -16,7 +16,7 @@ for (const section of document.querySelectorAll(".moves")) {
       row.hidden = !matches || ++matching > limit;
     }
     more.hidden = matching <= limit;
-    section.querySelector("output").textContent = `${matching} of ${rows.length}`;
+    section.querySelector("output").textContent = `${matching} of ${rows.length} match`;
   };
 
   for (const select of selects) {
