@@ -80,10 +80,17 @@ class Finding(Value, frozen=True):
     cordon: bool = False
     rank: float = 0  # among one strategy's intents, the lowest goes first
     hold: bool = False  # its node must be held first
-    whole: bool = False  # it helps only if all of the plan's intents on its node go, in their order
+    whole: bool = False  # it helps only if all intents of its group go; unless steered, in their order
     seats: str = ""  # the UID of the pending pod that it makes room for
     trigger: Trigger | None = None
     soft_spread: bool = False  # the violated spread constraint is ScheduleAnyway
+    steer: bool = False  # `target` is chosen, not predicted, and the evictor sends the replacement there
+    group: str = ""  # in a chain, the node that its group clears, if that is not the pod's own
+    after: tuple[str, ...] = ()  # the UIDs of pods that must have gone altogether first
+
+    @property
+    def group_node(self) -> str:
+        return self.group or self.node
 
 
 class Plan(Message, frozen=True):
@@ -136,6 +143,17 @@ class MovePhase(StrEnum):
     VANISHED = "vanished"  # the pod had gone before the request
 
 
+class SteeringPhase(StrEnum):
+    """How far the steering of a move's replacement has got."""
+
+    NONE = ""  # the move is not steered
+    EXPECTED = "expected"  # the webhook gates the owner's next pod
+    NOMINATED = "nominated"  # that pod is sent to the target, and its gate removed
+    ON_TARGET = "on-target"
+    MISSED = "missed"  # the pod was not gated, or the scheduler ignored its nomination
+    DROPPED = "dropped"  # the scheduler chooses after all, as when the target no longer fits
+
+
 class Move(Message, frozen=True):
     """One eviction, until its replacement is ready. docs/architecture.md draws its phases."""
 
@@ -160,6 +178,8 @@ class Move(Message, frozen=True):
     owner: OwnerRef | None = None  # the workload
     trigger: Trigger | None = None
     unreplaced_since: float = 0  # for an owner that is not watched: since when the pod has gone, with no replacement
+    steering: SteeringPhase = SteeringPhase.NONE
+    group: str = ""  # as in its finding
 
     @property
     def displaces(self) -> bool:
@@ -184,6 +204,7 @@ class MovesChanged(Message, frozen=True):
     closed: tuple[str, ...] = ()
     complete: bool = False  # no other move is open
     refused: dict[str, float] = {}  # pods that could not be evicted, by UID, and until when planners pass them over
+    unsteered: dict[str, float] = {}  # schedulers, and until when steering is off for them; "" stands for all
 
 
 class Decision(Message, frozen=True):
@@ -203,6 +224,8 @@ class Decision(Message, frozen=True):
     policy: str = ""  # its hash
     trigger: Trigger | None = None
     owner: OwnerRef | None = None  # the workload, for an eviction or an outcome
+    steered: bool = False  # `target` was chosen, not predicted
+    group: str | None = None  # for a move that helps only with others, the node that they clear together
 
 
 class PlannerStatus(Value, frozen=True):
@@ -231,6 +254,9 @@ class EvictorStatus(Message, frozen=True):
     clearing: tuple[str, ...] = ()  # nodes on which a plan is under way, or awaits its outcome
     held: tuple[str, ...] = ()
     brake_details: dict[str, str] = {}  # for each of `brakes`, why it is on and how to lift it
+    steering: str = ""  # whether steering works, as a sentence; empty if the policy has it off
+    steering_failed: bool = False  # for some scheduler, planners have gone back to prediction
+    oldest_gate: float = 0  # the seconds for which a pod has had our scheduling gate
 
 
 LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged

@@ -80,6 +80,8 @@ ANNOTATIONS = frozenset(
 # when it copies a node as the template of its group.
 HOLD = "status-taint.cluster-autoscaler.kubernetes.io/unseat-hold"
 HOLD_KEYS = (HOLD, "unseat/hold")  # version 0.1 wrote the second, which is still read and lifted
+STEERING_GATE = "unseat/steering"  # our scheduling gate
+STEERING_LABEL = "unseat/gated-by"  # on a pod for as long as it has that gate; its value is --cluster
 CORDON = "node.kubernetes.io/unschedulable"
 DRAIN_TAINTS = frozenset({"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"})
 SCALE_DOWN_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"

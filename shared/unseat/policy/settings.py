@@ -99,9 +99,14 @@ class Settings(Section):
     move_timeout: Duration = 600
     scheduler_scoring: Scoring = None
     hold_nodes: bool = False
+    steering: bool = False
+    unsteered_namespaces: list[str] = []  # those that the webhook skips, besides kube-system
     windows: list[Window] = []
     paused: bool = False
     brakes: Brakes = Brakes()
+
+    def steers(self, namespace: str) -> bool:
+        return self.steering and namespace != "kube-system" and namespace not in self.unsteered_namespaces
 
     def errors(self) -> Remarks:
         if not self.evictions_per_second:
