@@ -179,7 +179,7 @@ class Move(Message, frozen=True):
     trigger: Trigger | None = None
     unreplaced_since: float = 0  # for an owner that is not watched: since when the pod has gone, with no replacement
     steering: SteeringPhase = SteeringPhase.NONE
-    group: str = ""  # as in its finding
+    group: str = ""  # the node that its group clears, if it helps only together with other moves
 
     @property
     def displaces(self) -> bool:
@@ -191,6 +191,11 @@ class Move(Message, frozen=True):
         """Whether a replacement is expected, and has no node yet."""
         staying = self.state in (MovePhase.RETRY, MovePhase.VANISHED) or self.is_denied
         return self.replaced and not (self.landed or staying or self.unreplaced_since)
+
+    @property
+    def awaits_gated_pod(self) -> bool:
+        """Whether the webhook should gate the next pod of its owner."""
+        return self.steering == SteeringPhase.EXPECTED and self.needs_room
 
     @property
     def is_denied(self) -> bool:

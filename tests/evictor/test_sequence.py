@@ -11,7 +11,7 @@ from unseat.messages import Cause, Move, MovePhase
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.moves.transitions import TRANSITIONS, MoveEvent, transition
 from unseat_evictor.state import records
-from unseat_evictor.state.cooldowns import Cooldowns
+from unseat_evictor.state.context import Context
 from unseat_evictor.state.effects import Evict, ReadLease, ReadPod, RecordsRead, Store
 
 
@@ -79,10 +79,10 @@ def test_records_keep_the_keys_and_tags_that_were_released():
     tables.timeouts.put(records.Timeouts((), 0))
     tables.groups.put(records.MoveGroup("a1", cause, 0))
     tables.moves.put(Move(World().deploy("web", "a1")[0], "", cause, "", "", 0))
-    journal = Journal(tables, Cooldowns(), "connection")
-    journal.flush(0)
+    journal = Journal(Context(None, None, 0, tables), "connection")
+    journal.flush()
     journal.compare(RecordsRead({}))
-    (store,) = journal.flush(0)
+    (store,) = journal.flush()
     assert {key: json.loads(value)["type"] for key, value in store.records} == {
         "eviction.0c18f38cd7333ebf08984ef6": "Eviction",
         "history.a33ebb8bc205e060b02ac2a1": "History",

@@ -25,6 +25,10 @@ def add_services(command: AddCommand) -> None:
             add_switch(parser, "--dry-run", "publish verdicts, and evict nothing")
             add_interval(parser, zero_is_once=name == "run")
             upstream.add_feature_gates(parser)
+            purpose = "where the webhook for unseat.steering listens"
+            parser.add_argument("--webhook-address", metavar="HOST:PORT", type=values.address, help=purpose)
+            purpose = "holds its tls.crt and tls.key, which are read again when they change"
+            parser.add_argument("--webhook-cert-dir", metavar="DIR", type=values.file, help=purpose)
         if name == "run":
             add_switch(parser, "--once", "do all that can be done now, and exit")
             parser.add_argument(

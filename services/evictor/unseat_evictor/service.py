@@ -14,11 +14,13 @@ from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
 from unseat.updates import Update
 from unseat_evictor.adapters import calls
 from unseat_evictor.adapters.events import has_event, post_brake_event, post_events
+from unseat_evictor.adapters.gates import sweep_gates, ungate
 from unseat_evictor.adapters.holds import HoldTaints
 from unseat_evictor.adapters.reporting import Reporter
 from unseat_evictor.adapters.status import StatusPublisher
 from unseat_evictor.adapters.storage import Storage, load_records
 from unseat_evictor.adapters.warnings import Warnings
+from unseat_evictor.adapters.webhook import Webhook
 from unseat_evictor.core.core import Core
 from unseat_evictor.state import effects
 from unseat_evictor.state.config import EvictorConfig
@@ -32,8 +34,11 @@ _LONGEST_SLEEP = 2.5  # the watcher's heartbeats wake it, and this notices their
 class Evictor:
     """Competes for the Lease, and evicts while it holds it."""
 
-    def __init__(self, config: EvictorConfig, api: Api, connect: Connect, lease: Lease) -> None:
+    def __init__(
+        self, config: EvictorConfig, api: Api, connect: Connect, lease: Lease, webhook: Webhook | None = None
+    ) -> None:
         self.config, self.api, self.lease, self._connect = config, api, lease, connect
+        self.webhook = webhook
         self.readiness = Readiness("connecting to the bus")
         self.reporter, self.status_publisher = Reporter(), StatusPublisher()
         self.warnings = Warnings(config.policy)
@@ -65,6 +70,8 @@ class Evictor:
         async with anyio.create_task_group() as term:
             if self.config.policy.settings.hold_nodes:
                 term.start_soon(holds.run)
+            if self.config.policy.settings.steering or self.webhook:
+                term.start_soon(sweep_gates, self.api, self.config.cluster, lambda: not self.readiness.reason)
             await retry_forever(connection, self.readiness)
 
 
@@ -135,6 +142,8 @@ class _Connection:
         evictor = self._evictor
         match effect:
             case effects.Store():
+                if evictor.webhook:
+                    evictor.webhook.take_own(effect.announcements, self._storage.connection_id)
                 self._handle(await self._storage.store(effect))
             case effects.ReadRecords():
                 self._handle(await self._storage.read(effect))
@@ -144,6 +153,8 @@ class _Connection:
                 self._handle(await calls.read_pod(evictor.api, pod))
             case effects.ReadLease(uid):
                 self._handle(await calls.read_lease(evictor.lease, uid))
+            case effects.Ungate():
+                self._handle(await ungate(evictor.api, effect))
             case effects.Evict(move, deadline) if self._halted() or time.monotonic() >= deadline:
                 self._handle(effects.EvictionReply(move.pod.uid, EvictionResult.NOT_SENT))
             case effects.Evict(move):

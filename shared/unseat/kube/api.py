@@ -153,10 +153,18 @@ async def _lacks_credentials(response: aiohttp.ClientResponse) -> bool:
     return response.status == 401 or (response.status == 403 and _ANONYMOUS in await response.read())
 
 
+class StrategicPatch(dict[str, Any]):
+    """The body of a PATCH that merges lists by their keys. Any other replaces them."""
+
+
+def _patch_type(body: object) -> str:
+    return f"application/{'strategic-' if isinstance(body, StrategicPatch) else ''}merge-patch+json"
+
+
 async def _send(
     api_client: Any, method: str, path: str, body: object, query: Query, timeout: aiohttp.ClientTimeout, gzip: bool
 ) -> aiohttp.ClientResponse:
-    media = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+    media = {"Content-Type": _patch_type(body)} if method == "PATCH" else {}
     media["Accept-Encoding"] = "gzip" if gzip else "identity"
     request = await api_client.param_serialize(
         method,

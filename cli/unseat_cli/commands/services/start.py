@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
@@ -14,9 +15,11 @@ import anyio
 from prometheus_client import Gauge
 
 from unseat.bus import Connect
+from unseat.errors import InputError
 from unseat.policy.load import load_document
 from unseat.policy.rules import Policy
 from unseat.runtime import memory
+from unseat.runtime.endpoints import Https
 from unseat.runtime.logs import start_logging
 from unseat.runtime.process import Service, serve
 from unseat_cli.commands.services.https import https_from
@@ -29,6 +32,7 @@ from unseat_cli.flags.common import DEFAULT_INTERVAL
 if TYPE_CHECKING:
     from unseat.kube.api import Api
     from unseat.kube.lease import Lease
+    from unseat_evictor.adapters.webhook import Webhook
     from unseat_evictor.dry_run import DryRun
     from unseat_evictor.service import Evictor
 
@@ -111,12 +115,13 @@ class _Process:
             created_by=time.time() if once else math.inf,
         )
         lease = self._lease(api, "evictor") if api else None
+        webhook = self._add_webhook(needed=bool(api) and file.policy.settings.steering)
 
         def build(policy: Policy) -> "Evictor | DryRun":
             if api and lease:
                 from unseat_evictor.service import Evictor
 
-                return Evictor(config(policy), api, self._connect, lease)
+                return Evictor(config(policy), api, self._connect, lease, webhook)
             from unseat_evictor.dry_run import DryRun
 
             return DryRun(config(policy), self._connect)
@@ -130,6 +135,20 @@ class _Process:
         self.services.append(evictor)
         if once:
             self.until = partial(until_done, lambda: evictor.service.status, not_ready, args.once_timeout)
+
+    def _add_webhook(self, needed: bool) -> "Webhook | None":
+        args = self._args
+        if not (needed or args.webhook_address or args.webhook_cert_dir):
+            return None
+        if not (args.webhook_address and args.webhook_cert_dir):
+            what = "unseat.steering" if needed else "the webhook"
+            raise InputError(f"{what} needs both --webhook-address and --webhook-cert-dir")
+        from unseat_evictor.adapters.webhook import Webhook
+
+        files = os.path.join(args.webhook_cert_dir, "tls.crt"), os.path.join(args.webhook_cert_dir, "tls.key")
+        webhook = Webhook(Https(args.webhook_address, files), self._connect, args.cluster)
+        self.services.append(webhook)
+        return webhook
 
     def _lease(self, api: "Api", service: str) -> "Lease":
         from unseat.kube.lease import EVICTOR_OF, Lease, lease_name

@@ -65,6 +65,10 @@ class _Status(Collector):
         yield GaugeMetricFamily("unseat_planners", "Planners that are heard", len(status.planners))
         yield GaugeMetricFamily("unseat_held_nodes", "Nodes that bear our hold taint", len(status.held))
         yield GaugeMetricFamily("unseat_paused", "1 while evictions are paused", status.paused)
+        yield GaugeMetricFamily("unseat_steering_failed", "1 while steering does not work", status.steering_failed)
+        yield GaugeMetricFamily(
+            "unseat_oldest_gate_seconds", "The age of our oldest scheduling gate", status.oldest_gate
+        )
         waiting = GaugeMetricFamily("unseat_waiting_intents", "Pods that wait to be evicted", labels=["reason"])
         for reason, pods in status.waiting.items():
             waiting.add_metric([plain(reason)], pods)
@@ -91,6 +95,14 @@ _REACTION = Histogram(
     "From what caused an eviction to the eviction, with any settling and waiting",
     buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 11, 15, 30, 60, 130, 310, 900, 3600),
 )
+_STEERED = Counter("unseat_steered_landings", "Finished steered moves, by whether they landed on target", ["on_target"])
+for _value in ("true", "false"):  # rate() would miss the first count of a new series
+    _STEERED.labels(_value)
+WEBHOOK_SECONDS = Histogram(
+    "unseat_webhook_seconds",
+    "The time in which the steering webhook answers",
+    buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1),
+)
 _STATUS = _Status()
 
 
@@ -107,7 +119,7 @@ def count(decision: Decision) -> None:
     if decision.verdict in ("moved", "futile"):
         _OUTCOMES.add(namespace, decision.workload, decision.verdict)
         if decision.target and decision.landed:
-            _LANDINGS.labels(str(decision.target == decision.landed).lower()).inc()
+            (_STEERED if decision.steered else _LANDINGS).labels(str(decision.target == decision.landed).lower()).inc()
 
 
 def _result(decision: Decision) -> str | None:

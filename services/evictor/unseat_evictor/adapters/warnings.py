@@ -1,4 +1,4 @@
-"""Logs what an operator has to know of, once: a brake that comes on, and settings that can do nothing."""
+"""Logs, once each: a brake that comes on, failed steering, and settings that can do nothing."""
 
 import logging
 import math
@@ -18,6 +18,7 @@ class Warnings:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._brakes: tuple[str, ...] = ()
+        self._steering = ""
         self._about_policy: set[str] = set()
         self._policy_checked_at = -math.inf
 
@@ -33,5 +34,7 @@ class Warnings:
         came_on = [status.brake_details[brake] for brake in status.brakes if brake not in self._brakes]
         for sentence in came_on:
             log.warning("%s", sentence)
-        self._brakes = status.brakes
+        if status.steering_failed and status.steering != self._steering:
+            log.warning("steering %s", status.steering)
+        self._brakes, self._steering = status.brakes, status.steering
         return came_on

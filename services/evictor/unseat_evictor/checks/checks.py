@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 from unseat.budgets import budget_refusal
-from unseat.messages import Finding, Move, MovePhase, Verdict
+from unseat.messages import Finding, Move, MovePhase, SteeringPhase, Verdict
 from unseat.model import Pod
 from unseat.protections import protection
 from unseat.reasons import Rank, Reason, Refusal
@@ -38,7 +38,12 @@ class Checks:
         if blocked := self._check_pod(intent):
             return blocked
         finding, pod = intent.finding, self._cluster.pods[intent.finding.uid]
-        if refusal := self._group(intent) or self._other_moves(intent, pod) or self._slots.refusal(intent, pod):
+        if (
+            refusal := self._group(intent)
+            or self._steering(finding, pod)
+            or self._other_moves(intent, pod)
+            or self._slots.refusal(intent, pod)
+        ):
             return "spare" if refusal.reason == Reason.NO_ROOM and not finding.cordon else "wait", refusal
         return None
 
@@ -115,19 +120,19 @@ class Checks:
         finding, cause = intent.finding, intent.plan.cause
         if not (finding.hold or finding.whole):
             return None
-        group = self._records.groups.rows.get(finding.node)
+        group = self._records.groups.rows.get(finding.group_node)
         if group and (group.ended or group.cause != cause):
-            return Refusal(Reason.HOLDS_BUSY, f"another plan for node {finding.node} has to end first")
+            return Refusal(Reason.HOLDS_BUSY, f"another plan for node {finding.group_node} has to end first")
         if finding.whole:
             left = [
                 each
                 for each in intent.plan.findings
-                if (each.node, each.verdict) == (finding.node, "evict")
+                if (each.group_node, each.verdict) == (finding.group_node, "evict")
                 and not (each.uid in self.moves and self.moves[each.uid].displaces)
             ]
             if not group and (refusal := self._all_can_go(intent, left)):
                 return refusal
-            if left[0] != finding:  # each landing was predicted after the ones before it
+            if left[0] != finding and not finding.steer:  # each landing was predicted after the ones before it
                 return Refusal(Reason.QUEUED, f"{left[0].pod} has to go first")
         return None if group else self._group_can_open(intent)
 
@@ -145,15 +150,32 @@ class Checks:
         finding, running = intent.finding, [each for each in self._records.groups if not each.ended]
         if starting := next((each for each in running if each.cause == intent.plan.cause and not each.victims), None):
             return Refusal(Reason.LANDING, f"the plan for node {starting.node} has to begin first")
-        if finding.hold and self._cluster.nodes[finding.node].held_by is not None:
-            return Refusal(Reason.HOLDS_BUSY, f"node {finding.node} is still held for something else")
+        if finding.hold and self._cluster.nodes[finding.group_node].held_by is not None:
+            return Refusal(Reason.HOLDS_BUSY, f"node {finding.group_node} is still held for something else")
         if finding.hold and sum(each.hold for each in running) >= MOST_HOLDS:
             return Refusal(Reason.HOLDS_BUSY, f"{MOST_HOLDS} nodes are held already")
         return None
 
+    def _steering(self, finding: Finding, pod: Pod) -> Refusal | None:
+        """For a steered move: refuses until its chain has freed the room, and while steering is off or being tried."""
+        if not finding.steer:
+            return None
+        if before := next(filter(None, map(self._cluster.pods.get, finding.after)), None):
+            return Refusal(Reason.QUEUED, f"{before.path} has to go first")
+        health, scheduler = self._context.steering, pod.template.scheduler
+        if health.is_off(scheduler, self._context.now) or not self._context.settings.steers(pod.namespace):
+            return Refusal(Reason.STALE, "it was planned for steering, which is off for it")
+        if scheduler in health.proven:
+            return None
+        unproven = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
+        trials = (e for e in self.moves.values() if e.steering in unproven and e.pod.template.scheduler == scheduler)
+        if trial := next((each for each in trials if each.needs_room), None):
+            return Refusal(Reason.LANDING, f"the replacement of {trial.pod.name} has to show that steering works")
+        return None
+
     def _other_moves(self, intent: Intent, pod: Pod) -> Refusal | None:
         """Refuses if another move has reserved the room, is unconfirmed, or must see its replacement bound first."""
-        if intent.finding.room and not self.target(intent.finding, pod):
+        if (intent.finding.room or intent.finding.steer) and not self.target(intent.finding, pod):
             return Refusal(Reason.NO_ROOM, "other moves have claimed the room for its replacement")
         own = self._records.moves.rows.get(pod.uid)
         retrying = own is not None and (own.state is MovePhase.RETRY or own.attempt > 1)
@@ -163,7 +185,8 @@ class Checks:
                 return Refusal(Reason.UNCONFIRMED, f"the eviction of {move.pod.name} has to be settled first")
             # A forecast is surest when no other replacement is on its way to the scheduler.
             until = math.inf if related else move.opened + _BINDING_SECONDS
-            if intent.plan.balancing and move.needs_room and self._context.now < until:
+            both_chosen = intent.finding.steer and move.steering in (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
+            if intent.plan.balancing and not both_chosen and move.needs_room and self._context.now < until:
                 return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to land first", until)
         return None
 
@@ -172,7 +195,9 @@ class Checks:
         return Layout.with_moves(self._cluster, self.moves.values())
 
     def target(self, finding: Finding, pod: Pod) -> str | None:
-        """The node on which to reserve room for the replacement: the predicted one, or else another that was named."""
+        """Where to reserve the replacement's room: at the target, or if not steered, at any node that was named."""
+        if finding.steer:
+            return finding.target if finding.target and has_room(self._layout, pod, finding.target) else None
         if not finding.room or finding.target == pod.node:
             return finding.target
         for name in sorted(finding.room, key=lambda name: name != finding.target):

@@ -14,6 +14,7 @@ from unseat.model import Pod
 from unseat.updates import Update
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.evictions import Evictions
+from unseat_evictor.core.gates import Gates
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.core.selector import IntentSelector
 from unseat_evictor.core.status import status_of
@@ -49,7 +50,8 @@ class Core:
         context = self._context
         context.cluster, self._position, self.next_deadline = cluster, position, -math.inf
         self._planners = Planners(epoch, context.config.policy)
-        self._journal, self._tracker = Journal(self.records, context.cooldowns, connection_id), Tracker(context)
+        self._journal, self._tracker = Journal(context, connection_id), Tracker(context)
+        self._gates = Gates(context)
         self._evictions = Evictions(context, self._reported)
         self._selector = IntentSelector(context, self._planners, self._journal, self._tokens, self._reported)
 
@@ -67,6 +69,9 @@ class Core:
                 self._evictions.take_pod(event)
             case effects.LeaseRead():
                 self._evictions.take_lease(event)
+            case effects.Ungated():
+                self._gates.take_result(event)
+                step_due = True
             case effects.EvictionReply():
                 self._evictions.take_reply(event)
                 step_due = True
@@ -85,11 +90,16 @@ class Core:
                     self._evictions.take_announcement(move, self._planners)
             return False  # the planners' answer to it does
         if isinstance(message, Event):
-            return not isinstance(message.object, Pod) or self._depends_on(message.object)
+            return (
+                not isinstance(message.object, Pod)
+                or self._gates.observe(message.object)
+                or self._depends_on(message.object)
+            )
         if update.live:
             self._planners.take(message, self._context.now)
-            if isinstance(message, PlansReset):  # the planner may be new, and refused pods are not stored
+            if isinstance(message, PlansReset):  # the planner may be new, and neither of these is stored
                 self._context.cooldowns.unannounced.update(self._context.cooldowns.refused)
+                self._context.steering.unannounced = self._context.steering.failed
         return True
 
     def _depends_on(self, pod: Pod) -> bool:
@@ -111,11 +121,17 @@ class Core:
         elif view_is_current:
             self._planners.refresh(now)
             group_changed = self._follow_moves()
-            todo = self._begin_move() + self._evictions.read_unsure_pods()
+            todo = self._gates.reconcile()
+            self._journal.repeat_expected()
+            todo += self._begin_move() + self._evictions.read_unsure_pods()
             timeouts_at = (
                 now + _TIMEOUT_CHECK_SECONDS if self.records.moves.rows or self.records.groups.rows else math.inf
             )
-            self.next_deadline = -math.inf if group_changed else min(self._selector.next_deadline, timeouts_at)
+            self.next_deadline = (
+                -math.inf
+                if group_changed
+                else min(self._selector.next_deadline, self._gates.next_deadline, timeouts_at)
+            )
         else:
             self.next_deadline = math.inf
         if (holds := effects.SetHolds(hold_expiries(self._context), self._held_by_us())) != self._holds:
@@ -157,7 +173,7 @@ class Core:
     def _outputs(self) -> list[Effect]:
         """Whatever has to be stored, published or reported."""
         context = self._context
-        todo = self._journal.flush(context.now)
+        todo = self._journal.flush()
         if self._planners.should_ask_for_plans(context.now):
             todo.append(effects.AskForPlans())
         if context.decisions:
@@ -177,4 +193,5 @@ class Core:
         planners = self._planners
         up_to_date = all(self._journal.covers_all_moves(planner.position) for planner in planners.live)
         planned = planners.idle and up_to_date and not self._selector.awaits_planner
-        return status_of(self._context, planners, self._selector.waiting(), planned)
+        status = status_of(self._context, planners, self._selector.waiting(), planned)
+        return replace(status, oldest_gate=self._gates.oldest)

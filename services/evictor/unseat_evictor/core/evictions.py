@@ -119,7 +119,7 @@ class Evictions:
         self, request: _Request, read: PodRead, lease: LeaseRead, view_is_current: bool
     ) -> EvictionResult | Cooldown | None:
         """Why the eviction is not sent after all, in the form of a reply."""
-        context, pod = self._context, request.move.pod
+        context, pod, finding = self._context, request.move.pod, request.intent.finding
         if error := read.error or lease.error:
             return Cooldown(Reason.API_ERROR, error, 5, "namespace")
         if read.pod is None or read.pod.uid != pod.uid or read.pod.terminating:
@@ -131,7 +131,7 @@ class Evictions:
             and request.still_wanted
             and not lease.paused
             and context.cluster.nodes.get(pod.node) == request.node
-            and (not request.intent.finding.hold or context.now < hold_expiries(context).get(pod.node, 0))
+            and (not finding.hold or context.now < hold_expiries(context).get(finding.group_node, 0))
             and not Checks(context, without=pod.uid).check(request.intent)
         )
         return None if allowed else EvictionResult.NOT_SENT

@@ -8,13 +8,14 @@ from typing import Any
 import msgspec
 
 from unseat.messages import Move, MovesChanged, encode
-from unseat_evictor.state.cooldowns import Cooldowns
+from unseat_evictor.state.context import Context
 from unseat_evictor.state.effects import Effect, ReadRecords, RecordsRead, Store
-from unseat_evictor.state.records import Records, Table
+from unseat_evictor.state.records import Table
 
 _MESSAGE_BYTES = 2**18  # a quarter of what NATS takes by default
 _MOST_REFUSED = 5000  # in one message, which takes about as many bytes again
 _REPAIR_SECONDS = 30
+_REPEAT_SECONDS = 1
 
 
 class Journal:
@@ -24,13 +25,15 @@ class Journal:
     since a write from a lost connection or a former leader may arrive after a newer one.
     """
 
-    def __init__(self, records: Records, cooldowns: Cooldowns, connection_id: str) -> None:
-        self._records, self._cooldowns = records, cooldowns
+    def __init__(self, context: Context, connection_id: str) -> None:
+        self._context, self._records = context, context.records
         self._tokens = (f"{connection_id}-{number}" for number in count())
         self._busy = False
         self._repaired_at: float | None = None
         self._repairs: dict[str, dict[str, bytes | None]] = {}
         self._announce_all = True
+        self._to_repeat: set[str] = set()
+        self._repeated_at = -math.inf
         self._unread: set[str] = set()  # the tokens of our announcements that the log has yet to show
         self._announced_at = math.inf  # the position of the last announcement; infinite while one is on its way
 
@@ -38,11 +41,11 @@ class Journal:
         """Whether a reader of the log that has reached `position` knows of every move as it is now."""
         return not self._records.moves.changed and position >= self._announced_at
 
-    def flush(self, now: float) -> list[Effect]:
+    def flush(self) -> list[Effect]:
         """The next read or write, if one is due and none is under way."""
         if self._busy:
             return []
-        records = self._records
+        records, now = self._records, self._context.now
         if self._repaired_at is None or abs(now - self._repaired_at) >= _REPAIR_SECONDS:
             # Evictions are many, and a late write does no harm to them, so they are repaired only at the start.
             tables = [each for each in records.tables if self._repaired_at is None or each is not records.evictions]
@@ -58,6 +61,14 @@ class Journal:
         ]
         self._busy = True
         return [Store(writes, announcements)]
+
+    def repeat_expected(self) -> None:
+        """Announces anew the moves that await a gated pod. A webhook that hears no more of them stops gating."""
+        now = self._context.now
+        if abs(now - self._repeated_at) >= _REPEAT_SECONDS:
+            moves = (move for move in self._records.moves if move.awaits_gated_pod)
+            self._repeated_at = now
+            self._to_repeat = {move.pod.uid for move in moves if now - move.opened >= _REPEAT_SECONDS}
 
     def stored(self) -> None:
         self._busy = False
@@ -79,16 +90,22 @@ class Journal:
         return ours
 
     def _announcements(self) -> list[MovesChanged]:
-        moves, cooldowns = self._records.moves, self._cooldowns
+        moves, cooldowns, steering = self._records.moves, self._context.cooldowns, self._context.steering
         complete, self._announce_all = self._announce_all, False
-        if not (complete or moves.changed or cooldowns.unannounced):
+        if not (complete or moves.changed or cooldowns.unannounced or steering.unannounced or self._to_repeat):
             return []
-        changed = [move for uid, move in moves.rows.items() if complete or uid in moves.changed]
+        changed = [
+            move for uid, move in moves.rows.items() if complete or uid in moves.changed or uid in self._to_repeat
+        ]
         closed = tuple(sorted(moves.changed - moves.rows.keys()))
         refused = [(uid, e.until) for uid, e in cooldowns.refused.items() if complete or uid in cooldowns.unannounced]
-        cooldowns.unannounced.clear()
+        cooldowns.unannounced, steering.unannounced, self._to_repeat = set(), False, set()
         first, *rest = _batches(changed)
-        messages = [MovesChanged(next(self._tokens), first, closed, complete, dict(refused[-_MOST_REFUSED:]))]
+        messages = [
+            MovesChanged(
+                next(self._tokens), first, closed, complete, dict(refused[-_MOST_REFUSED:]), steering.off_until()
+            )
+        ]
         messages += (MovesChanged(next(self._tokens), batch) for batch in rest)
         self._unread.update(message.token for message in messages)
         self._announced_at = math.inf

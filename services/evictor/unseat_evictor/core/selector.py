@@ -133,12 +133,11 @@ class IntentSelector:
 
     def _delay(self, intent: Intent, ahead: int) -> Blocked | None:
         """What keeps back an intent that has passed the checks: its hold, another planner or the rate."""
-        cluster, now = self._context.cluster, self._context.now
-        pod = cluster.pods[intent.finding.uid]
-        if intent.finding.hold and pod.node in self._context.records.groups.rows:
-            until = self._held_since.get(pod.node, math.inf) + _SCHEDULER_LAG
+        now, node = self._context.now, intent.finding.group_node
+        if intent.finding.hold and node in self._context.records.groups.rows:
+            until = self._held_since.get(node, math.inf) + _SCHEDULER_LAG
             if now < until:
-                return "wait", Refusal(Reason.HOLDING, f"the hold on node {pod.node} has to take effect first", until)
+                return "wait", Refusal(Reason.HOLDING, f"the hold on node {node} has to take effect first", until)
         refusal = self._planner_fairness.refusal(intent.plan, now) or self._tokens.refusal(now, ahead)
         return ("wait", refusal) if refusal else None
 

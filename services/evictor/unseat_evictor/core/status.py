@@ -19,6 +19,8 @@ def status_of(context: Context, planners: Planners, waiting: Counter[str], plann
         paused=context.paused or context.settings.paused,
         brakes=tuple(details),
         brake_details=details,
+        steering=context.steering.describe() if context.settings.steering else "",
+        steering_failed=context.steering.failed,
         planners=planners.describe(context.now),
         planned=planned,
         waiting=dict(waiting),

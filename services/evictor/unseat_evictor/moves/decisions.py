@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from unseat.messages import Cause, Decision, Finding, Move, Outcome, Verdict
+from unseat.messages import Cause, Decision, Finding, Move, Outcome, SteeringPhase, Verdict
 from unseat.reasons import PACING, Reason
 from unseat_evictor.checks.checks import Blocked
 
@@ -24,6 +24,8 @@ def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked |
         finding.detail,
         finding.target,
         trigger=finding.trigger,
+        steered=finding.steer,
+        group=finding.group_node if finding.whole else None,
     )
     if blocked is None:
         return decision
@@ -49,6 +51,8 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
         move.landed or None,
         trigger=move.trigger,
         owner=move.owner,
+        steered=move.steering not in (SteeringPhase.NONE, SteeringPhase.DROPPED),
+        group=move.group or None,
     )
 
 

@@ -23,12 +23,12 @@ _SCHEDULER_SECONDS = 30  # it retries a pod within 10 s of a change that could h
 def open_group(context: Context, intent: Intent) -> MoveGroup | None:
     """Opens the group that the intent belongs to. Returns None if it needs none, or that is open already."""
     finding = intent.finding
-    if not (finding.hold or finding.whole) or finding.node in context.records.groups.rows:
+    if not (finding.hold or finding.whole) or finding.group_node in context.records.groups.rows:
         return None
     pending = sorted(pod.uid for pod in context.cluster.on_node[""] if finding.seats and pod.unschedulable)
-    planned = tuple(each.uid for each in intent.plan.findings if each.whole and each.node == finding.node)
+    planned = tuple(each.uid for each in intent.plan.findings if each.whole and each.group_node == finding.group_node)
     group = MoveGroup(
-        finding.node,
+        finding.group_node,
         intent.plan.cause,
         context.now,
         finding.hold,
@@ -75,7 +75,7 @@ def _end_if_done(
     def end(failure: str = "", seats: str = group.seats) -> None:
         context.records.groups.put(replace(group, ended=context.now, failure=failure, seats=seats))
 
-    findings = [each for each in (plan.findings if plan else ()) if each.node == group.node]
+    findings = [each for each in (plan.findings if plan else ()) if each.group_node == group.node]
     more_to_move = not up_to_date or any(each.verdict != "spare" for each in findings)
     unbound = [move for move in moves if move.needs_room]
     # The room is not free, nor the next landing certain, until the old pods have gone.
@@ -93,7 +93,8 @@ def _end_if_done(
     elif _is_blocked(context, group, moves, plan, up_to_date):
         end(seats="")  # no failure, although the pending pod gets no room
     elif not more_to_move and not terminating:
-        unfinished = group.whole and not group.seats and group.victims and findings
+        # A steered plan is revised as the cluster changes. That is no sign of a wrong prediction, and no failure.
+        unfinished = group.whole and not group.seats and group.victims and findings and not context.settings.steering
         end(f"node {group.node} was only partly cleared" if unfinished else "")
 
 
@@ -122,7 +123,7 @@ def _is_blocked(
     idle = not moves and context.now > group.progress + _FIRST_MOVE_SECONDS
     if not (up_to_date and plan):
         return up_to_date is None and idle
-    intents = (each for each in intents_of([plan], context.config.policy) if each.finding.node == group.node)
+    intents = (each for each in intents_of([plan], context.config.policy) if each.finding.group_node == group.node)
     if (first := next((each for each in intents if each.finding.uid not in checks.moves), None)) is None:
         return False
     # Moves that each help alone lose nothing by a new hold later.

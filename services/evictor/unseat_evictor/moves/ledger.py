@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from unseat.cluster.workloads import is_replaced, workload_of
-from unseat.messages import ALL_NODES, Move, MovePhase
+from unseat.messages import ALL_NODES, Move, MovePhase, SteeringPhase
 from unseat.reasons import Reason
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.moves.decisions import about_move
@@ -41,6 +41,8 @@ def open_move(context: Context, intent: Intent) -> Move:
         "known": tuple(sorted(each.uid for each in siblings if each.created == newest)),
         "owner": workload_of(cluster, pod),
         "trigger": finding.trigger,
+        "steering": SteeringPhase.EXPECTED if finding.steer else SteeringPhase.NONE,
+        "group": finding.group_node if finding.whole else "",
     }
     if earlier := context.records.moves.rows.get(pod.uid):
         apply(context, earlier, MoveEvent.WANTED_AGAIN, attempt=earlier.attempt + 1, **fields)

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import health, is_replaced, needs_a_node
-from unseat.messages import Move
-from unseat.model import Pod
+from unseat.messages import Move, SteeringPhase
+from unseat.model import Pod, ReplicaSet
 from unseat.policy.rules import Policy
 from unseat.scheduling.forecast import forecast_replacement
 from unseat.scheduling.layout import Layout
+from unseat.wellknown import STEERING_LABEL
 from unseat_evictor.state.context import Context
 
 
@@ -29,7 +30,22 @@ def find_replacement(context: Context, move: Move) -> Pod | None:
         return None
     records = context.records
     claimed = {each.replacement for each in records.moves} | {each.replacement for each in records.evictions}
-    return min((each for each in new if each.uid not in claimed), key=lambda e: (e.created, e.name), default=None)
+    free = [each for each in new if each.uid not in claimed and each.uid not in context.surplus_pods]
+    if move.steering is SteeringPhase.EXPECTED:
+        # A pod from a scale-up may be older. One without our gate is the replacement only if no other is to come.
+        gated = [each for each in free if has_our_gate(context, each)]
+        free = gated or ([] if _is_short_of_pods(context, move) else free)
+    return min(free, key=lambda each: (each.created, each.name), default=None)
+
+
+def has_our_gate(context: Context, pod: Pod) -> bool:
+    return pod.labels.get(STEERING_LABEL) == context.config.cluster
+
+
+def _is_short_of_pods(context: Context, move: Move) -> bool:
+    """Whether the pod's controller has yet to create some."""
+    owner, pods = context.cluster.owners.get(move.pod.owner_uid), context.cluster.owned_by[move.pod.owner_uid]
+    return isinstance(owner, ReplicaSet) and sum(each.active for each in pods) < owner.replicas
 
 
 def _has_failed(pod: Pod) -> bool:

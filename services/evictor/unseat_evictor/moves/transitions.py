@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from unseat.messages import Move, MovePhase
+from unseat.messages import Move, MovePhase, SteeringPhase
 
 
 class MoveEvent(Enum):
@@ -26,6 +26,7 @@ class MoveEvent(Enum):
     REPLACEMENT_CHANGED = auto()  # it appeared, was bound or failed
     REPLACEMENT_READY = auto()
     NOT_REPLACED = auto()
+    STEERING_ADVANCED = auto()
     # From a planner, and from the clock.
     LANDED_WITHOUT_GAIN = auto()
     TIMED_OUT = auto()
@@ -40,6 +41,7 @@ TRANSITIONS: dict[MovePhase, dict[MoveEvent, MovePhase | None]] = {
         MoveEvent.DENIED: MovePhase.DENIED,
         MoveEvent.CALLED_OFF: CLOSED,
         MoveEvent.REPLACEMENT_CHANGED: MovePhase.OPENED,  # the watch can be faster than the reply
+        MoveEvent.STEERING_ADVANCED: MovePhase.OPENED,
     },
     MovePhase.UNSURE: {
         MoveEvent.POD_GONE: MovePhase.EVICTED,
@@ -63,6 +65,7 @@ TRANSITIONS: dict[MovePhase, dict[MoveEvent, MovePhase | None]] = {
     MovePhase.EVICTED: {
         MoveEvent.POD_GONE: MovePhase.EVICTED,  # for good, and with no replacement so far
         MoveEvent.REPLACEMENT_CHANGED: MovePhase.EVICTED,
+        MoveEvent.STEERING_ADVANCED: MovePhase.EVICTED,
         MoveEvent.LANDED_WITHOUT_GAIN: MovePhase.EVICTED,
         MoveEvent.REPLACEMENT_READY: CLOSED,
         MoveEvent.NOT_REPLACED: CLOSED,
@@ -74,6 +77,11 @@ WHEN_RETRYING: dict[MoveEvent, MovePhase] = {
     MoveEvent.NOT_FOUND: MovePhase.UNSURE,
     MoveEvent.CALLED_OFF: MovePhase.RETRY,
 }
+# Steering is a field of its own, since the replacement can appear before the eviction's reply.
+STEERING_TRANSITIONS: dict[SteeringPhase, tuple[SteeringPhase, ...]] = {
+    SteeringPhase.EXPECTED: (SteeringPhase.NOMINATED, SteeringPhase.MISSED, SteeringPhase.DROPPED),
+    SteeringPhase.NOMINATED: (SteeringPhase.ON_TARGET, SteeringPhase.MISSED, SteeringPhase.DROPPED),
+}
 
 
 def transition(move: Move, event: MoveEvent, **changes: Any) -> Move | None:
@@ -84,4 +92,8 @@ def transition(move: Move, event: MoveEvent, **changes: Any) -> Move | None:
     phase = TRANSITIONS[move.state][event]
     if move.state is MovePhase.OPENED and move.attempt > 1:
         phase = WHEN_RETRYING.get(event, phase)
+    if event is MoveEvent.STEERING_ADVANCED and changes["steering"] not in STEERING_TRANSITIONS[move.steering]:
+        raise KeyError(changes["steering"])
+    if event is MoveEvent.DENIED and move.steering is SteeringPhase.EXPECTED:  # no new pod is due at a known time
+        changes["steering"] = SteeringPhase.DROPPED
     return None if phase is CLOSED else replace(move, state=phase, **changes)

@@ -8,6 +8,7 @@ from unseat.policy.settings import Settings
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.cooldowns import Cooldowns
 from unseat_evictor.state.records import Records
+from unseat_evictor.state.steering import SteeringHealth
 
 
 @dataclass
@@ -19,6 +20,8 @@ class Context:
     now: float
     records: Records = field(default_factory=Records)
     cooldowns: Cooldowns = field(default_factory=Cooldowns)
+    steering: SteeringHealth = field(default_factory=SteeringHealth)
+    surplus_pods: set[str] = field(default_factory=set)  # gated while no move awaited them, as in a scale-up
     paused: bool = False  # by the annotation on the Lease
     decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported
 

@@ -104,11 +104,27 @@ class SetHolds:
 
 
 @dataclass(frozen=True, slots=True)
+class Ungate:
+    """Nominate the node for the pod, if one is given. Then remove our scheduling gate and label in any case."""
+
+    pod: Pod
+    node: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Ungated:
+    """The result of Ungate."""
+
+    uid: str
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """Log, count and publish the decisions."""
 
     decisions: list[Decision]
 
 
-Effect = Store | ReadRecords | AskForPlans | ReadPod | ReadLease | Evict | SetHolds | Report
-EffectResult = Stored | RecordsRead | PodRead | LeaseRead | EvictionReply
+Effect = Store | ReadRecords | AskForPlans | ReadPod | ReadLease | Evict | SetHolds | Ungate | Report
+EffectResult = Stored | RecordsRead | PodRead | LeaseRead | EvictionReply | Ungated

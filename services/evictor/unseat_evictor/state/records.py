@@ -57,7 +57,7 @@ class Timeouts(Message, tag="Stalls", frozen=True):
 
 
 class MoveGroup(Message, tag="Clearing", frozen=True):
-    """One cause's moves off one node, which need a hold or help only if all of them are made."""
+    """One cause's moves that clear one node, which need a hold or help only if all of them are made."""
 
     node: str
     cause: Cause
@@ -75,7 +75,7 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
     refused: str = ""  # the name of a pod of its that could not be evicted
 
     def covers(self, move: Move) -> bool:
-        return (move.pod.node, move.cause) == (self.node, self.cause)
+        return (move.group or move.pod.node, move.cause) == (self.node, self.cause)
 
 
 class Table(Generic[R]):
@@ -130,7 +130,7 @@ class Records:
         return self.backoffs.rows.get(cause) or Backoff(cause, now)
 
     def group_of(self, move: Move) -> MoveGroup | None:
-        group = self.groups.rows.get(move.pod.node)
+        group = self.groups.rows.get(move.group or move.pod.node)
         return group if group and group.covers(move) else None
 
     def back_off(self, cause: Cause, now: float, why: str) -> None:

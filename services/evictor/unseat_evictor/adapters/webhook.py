@@ -1,0 +1,102 @@
+"""The mutating admission webhook for steering. Every replica of the evictor serves it, and it never denies a pod."""
+
+import base64
+import time
+
+import anyio
+import msgspec
+from aiohttp import web
+
+from unseat.bus import Connect
+from unseat.errors import InputError
+from unseat.messages import MovesChanged, UnknownVersion
+from unseat.runtime.endpoints import Https
+from unseat.runtime.reading import read
+from unseat.runtime.supervision import Readiness, retry_forever, skip
+from unseat_evictor.adapters import metrics
+from unseat_evictor.state.admission import ExpectedPods, NewPod
+
+_MOST_BYTES = 4 * 2**20  # the API server takes no object above 3 MiB
+_MOVES = msgspec.json.Decoder(MovesChanged)
+
+
+class _Request(msgspec.Struct):
+    uid: str
+    operation: str = ""
+    object: NewPod | None = None
+
+
+class _Review(msgspec.Struct):
+    request: _Request
+
+
+_REVIEW = msgspec.json.Decoder(_Review)
+
+
+class Webhook:
+    """A service that answers at /steer. It outlasts terms as leader, and edits of the policy."""
+
+    def __init__(self, https: Https, connect: Connect, cluster: str) -> None:
+        self._https, self._connect, self._cluster = https, connect, cluster
+        self._expected = ExpectedPods()
+        self._own_token = ""  # the start of the tokens of this process's announcements
+        self._readiness = Readiness("the webhook is connecting to the bus")
+
+    def not_ready(self) -> str | None:
+        return self._readiness.reason
+
+    def take_own(self, announcements: list[MovesChanged], connection_id: str) -> None:
+        """The leader tells its own webhook directly, so that it knows before the eviction is sent."""
+        self._own_token = connection_id
+        for announcement in announcements:
+            self._expected.take(announcement, time.monotonic())
+
+    async def run(self) -> None:
+        app = web.Application(client_max_size=_MOST_BYTES)
+        app.add_routes([web.post("/steer", self._steer)])
+        runner, (host, port) = web.AppRunner(app, access_log=None, shutdown_timeout=1), self._https.address
+        await runner.setup()
+        try:
+            try:
+                await web.TCPSite(runner, host or None, port, ssl_context=self._https.context).start()
+            except (OSError, UnicodeError) as error:
+                why = getattr(error, "strerror", None) or error
+                raise InputError(f"--webhook-address {host}:{port}: {why}") from error
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._https.follow_files)
+                await retry_forever(self._follow_log, self._readiness)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await runner.cleanup()
+
+    async def _follow_log(self) -> None:
+        """From the log's end, since only moves that were announced a moment ago count."""
+        async with self._connect() as bus, bus.read((await bus.bounds())[1]) as reader:
+            self._readiness.clear()
+            while True:
+                for entry in await reader.receive():
+                    if entry.subject == "control.MovesChanged":
+                        self._take(entry.data)
+
+    def _take(self, data: bytes) -> None:
+        try:
+            message = read(data, _MOVES)
+        except (ValueError, UnknownVersion) as error:
+            skip("message", error)
+            return
+        if not (self._own_token and message.token.startswith(self._own_token)):
+            self._expected.take(message, time.monotonic())
+
+    async def _steer(self, request: web.Request) -> web.Response:
+        began = time.perf_counter()
+        try:
+            asked = _REVIEW.decode(await request.read()).request
+        except (ValueError, RecursionError) as error:
+            raise web.HTTPBadRequest(text=f"not an AdmissionReview of a pod: {error}\n") from error
+        response: dict[str, object] = {"uid": asked.uid, "allowed": True}
+        pod = asked.object if asked.operation == "CREATE" else None
+        if pod and (patch := self._expected.patch_for(pod, self._cluster, time.monotonic())):
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        metrics.WEBHOOK_SECONDS.observe(time.perf_counter() - began)
+        return web.Response(body=msgspec.json.encode(review), content_type="application/json")
