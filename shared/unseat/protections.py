@@ -21,8 +21,8 @@ class UsableNodes(Value, frozen=True):
         return (node.ready and self.selector.matches(node.labels)) or None
 
 
-def has_second_node(cluster: Cluster, selector: Selector = EVERYTHING) -> bool:
-    usable = UsableNodes(selector)
+def has_second_node(cluster: Cluster) -> bool:
+    usable = UsableNodes(EVERYTHING)
     return len(cluster.node_indexes.get(usable, usable.value).values) > 1
 
 
@@ -53,8 +53,8 @@ def _of_node(cluster: Cluster, rule: Rule, pod: Pod, node: Node) -> Refusal | No
         return Refusal(Reason.NODE_DRAINING, f"node {node.name} {how}, so it is another controller's to drain")
     if not node.ready:
         return Refusal(Reason.NODE_NOT_READY, f"node {node.name} is not ready")
-    if (pod.serving or not rule.cleans_up) and not has_second_node(cluster, rule.nodes):
-        return Refusal(Reason.SINGLE_NODE, "the policy selects only one ready node")
+    if (pod.serving or not rule.cleans_up) and not has_second_node(cluster):
+        return Refusal(Reason.SINGLE_NODE, "the cluster has only one ready node")
     return None if rule.cleans_up else own_node_refusal(node)
 
 

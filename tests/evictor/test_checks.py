@@ -105,7 +105,6 @@ def test_protections(evictor, spec, fields, reason):
         ({"deleting": True}, {}, "node-draining"),
         ({"ready": False}, {}, "node-not-ready"),
         ({"annotations": {DO_NOT_DISRUPT: "true"}}, {}, "opted-out"),
-        ({}, {"nodeSelector": "kubernetes.io/hostname=a1"}, "single-node"),
     ],
 )
 def test_protections_that_come_from_the_node(node, top_level, reason):

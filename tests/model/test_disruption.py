@@ -95,6 +95,14 @@ def test_a_single_node_is_cleaned_of_pods_that_do_not_serve():
     assert protected(world, web, LIFETIME) == protected(world, broken, {TAINTS: {}}) == "single-node"
 
 
+def test_a_policy_for_one_node_of_many_moves_pods_off_it():
+    world = World("a1", "a2")
+    world.deploy("web", "a1")
+    world.taint("a1")
+
+    assert world.plan(policy({TAINTS: {}}, nodeSelector=f"{HOSTNAME}=a1"))["web-0"].verdict == "evict"
+
+
 def test_a_pod_that_migrates_is_asked_whatever_its_budget():
     world = World("a1", "a2")
     (vm,) = world.deploy("vm", "a1")

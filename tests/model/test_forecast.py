@@ -167,6 +167,7 @@ def test_no_placeholder_is_preempted_while_a_node_has_room():
     [
         (None, "second", ["a2", "a3"]),
         ("MostAllocated", "second", ["a2"]),
+        ("LeastAllocated", "second", ["a3"]),
         ({"second": "MostAllocated"}, "second", ["a2"]),
         ({"second": "LeastAllocated"}, "second", ["a3"]),
         ({"second": "MostAllocated"}, "default-scheduler", ["a3"]),

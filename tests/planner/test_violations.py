@@ -186,7 +186,7 @@ def test_whether_the_replacement_meets_the_old_pod(kind, spec, nodes):
     world.deploy("other", "a2", cpu="500m")
     (pod,) = world.deploy("web", "a1", kind, cpu="1", **spec)
 
-    landings = forecast_replacement(Layout(world.cluster), pod, "LeastAllocated").landings()
+    landings = forecast_replacement(Layout(world.cluster), pod, None).landings()
     assert [node.name for node, _ in landings] == nodes
 
 

@@ -73,8 +73,8 @@ def scoring_of(scoring: Scoring, scheduler: str) -> ScoringType | None:
         return scoring[scheduler]
     if scheduler == _PACKING_SCHEDULER:
         return "MostAllocated"
-    if scoring == "MostAllocated":
-        return "MostAllocated"
+    if isinstance(scoring, str):
+        return scoring
     return "LeastAllocated" if scheduler == "default-scheduler" else None
 
 
