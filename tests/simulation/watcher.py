@@ -27,11 +27,11 @@ class Watcher:
     async def _watch(self):
         mirror = Mirror(self._world.cluster.objects())
         # Each kind has a watch of its own, so their changes overtake each other.
-        watches, bell = {kind: deque() for kind in mirror.tables}, Wakeup()
+        watches, wakeup = {kind: deque() for kind in mirror.tables}, Wakeup()
 
         def arrive(old, new):
             watches[type(old or new).__name__].append((old, new))
-            bell.ring()
+            wakeup.set()
 
         async def publish():
             async with self._connect() as bus:
@@ -42,7 +42,7 @@ class Watcher:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(retry_forever, publish, Readiness(""))
                 while True:
-                    await bell.wait()
+                    await wakeup.wait()
                     await self._drain(watches, mirror)
         finally:
             self._world.listeners.remove(arrive)

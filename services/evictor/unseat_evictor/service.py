@@ -48,7 +48,7 @@ class Evictor:
         return self.status_publisher.latest if self.lease.held else None
 
     def not_ready(self) -> str | None:
-        return self.readiness.reason if self.lease.held else self.lease.trouble.reason
+        return self.readiness.reason if self.lease.held else self.lease.readiness.reason
 
     async def run(self) -> None:
         await self.lease.lead(self._lead)
@@ -124,7 +124,7 @@ class _Connection:
         now = time.time()
         self._start(self._core.handle(event, now))
         if self._core.next_deadline <= now:
-            self._wakeup.ring()
+            self._wakeup.set()
 
     def _start(self, todo: list[Effect]) -> None:
         evictor = self._evictor

@@ -38,7 +38,7 @@ class Publisher:
         self._bus, self._mirror, self._in_touch, self._leading = bus, mirror, in_touch, leading
         self._epoch, self._serial = secrets.token_hex(6), 0
         self._outbox: deque[tuple[float, Change]] = deque()
-        self._bell = Wakeup()
+        self._wakeup = Wakeup()
         self._storing = False
         self._pointer: SnapshotPointer | None = None
         self._snapshot_due = self._stored = 0.0
@@ -73,14 +73,14 @@ class Publisher:
                     if self._wants_snapshot():
                         tasks.start_soon(await self._cut())
                     if not self._outbox:
-                        await self._bell.wait(beat_due - time.monotonic())
+                        await self._wakeup.wait(beat_due - time.monotonic())
         finally:
             self._mirror.listener = None
             self._outbox.clear()
 
     def _queue(self, change: Change) -> None:
         self._outbox.append((time.time(), change))
-        self._bell.ring()
+        self._wakeup.set()
 
     def _events(self, most: int) -> list[Message]:
         events: list[Message] = []

@@ -56,16 +56,16 @@ class Reflector:
         self._version = ""
         self._warned = False
         self._attempt = anyio.CancelScope()
-        self.trouble = Readiness(f"listing {kind.resource}")
+        self.readiness = Readiness(f"listing {kind.resource}")
 
     async def run(self) -> None:
         while True:
             with anyio.CancelScope() as self._attempt:
-                await retry_forever(self._keep_up, self.trouble)
+                await retry_forever(self._keep_up, self.readiness)
 
     def start_over(self) -> None:
         self._version = ""
-        self.trouble.reason = f"listing {self._kind.resource}"
+        self.readiness.reason = f"listing {self._kind.resource}"
         self._attempt.cancel()
 
     async def _keep_up(self) -> None:
@@ -77,7 +77,7 @@ class Reflector:
                 with anyio.move_on_after(_ANSWER_SECONDS) as patience:
                     await self._watch(patience)
             if self._kind.optional_for and not self._version:
-                self.trouble.clear()
+                self.readiness.clear()
                 await anyio.sleep(_MISSING_RIGHT_SECONDS)
             elif anyio.current_time() - began < 1:
                 raise Unavailable(f"the API server at {self._api.address} ended the watch of {self._kind.resource}")
@@ -111,7 +111,7 @@ class Reflector:
         }
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=seconds + 5)
         silence = f"the API server at {self._api.address} has not answered the watch of {self._kind.resource}"
-        doubt = asyncio.get_running_loop().call_later(_DOUBT_SECONDS, self.trouble.report, silence)
+        doubt = asyncio.get_running_loop().call_later(_DOUBT_SECONDS, self.readiness.report, silence)
         try:
             async with self._api.stream("GET", self._kind.path, None, query, timeout) as response:
                 if response.status == 403 and self._kind.optional_for:
@@ -122,7 +122,7 @@ class Reflector:
                     raise self._failure(Reply(response.status, await response.read()))
                 doubt.cancel()
                 patience.deadline = math.inf
-                self.trouble.clear()
+                self.readiness.clear()
                 await self._read(response)
         finally:
             doubt.cancel()

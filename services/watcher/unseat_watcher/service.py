@@ -29,17 +29,17 @@ class Watcher:
         self._first_view = False  # nothing has been published that a list could fall behind
         self._reflectors: list[Reflector] = []
         self._revision = 0
-        self._api_trouble = Readiness("connecting to the API server")
-        self._bus_trouble = Readiness("starting")
+        self._api_readiness = Readiness("connecting to the API server")
+        self._bus_readiness = Readiness("starting")
 
     def not_ready(self) -> str | None:
         if self._lease and not self._lease.held:
-            return self._lease.trouble.reason
-        return self._out_of_touch() or self._bus_trouble.reason
+            return self._lease.readiness.reason
+        return self._out_of_touch() or self._bus_readiness.reason
 
     def _out_of_touch(self) -> str | None:
-        troubles = (*(reflector.trouble for reflector in self._reflectors), self._api_trouble)
-        return next((trouble.reason for trouble in troubles if trouble.reason), None)
+        parts = (*(reflector.readiness for reflector in self._reflectors), self._api_readiness)
+        return next((each.reason for each in parts if each.reason), None)
 
     async def run(self) -> None:
         await (self._lease.lead(self._watch) if self._lease else self._watch())
@@ -50,7 +50,7 @@ class Watcher:
             Reflector(self._api, kind, mirror, lambda: self._first_view, self._room) for kind in KINDS.values()
         ]
         poller = Poller(self._api, mirror, lambda: self.policy)
-        self._bus_trouble.reason = "connecting to the bus"
+        self._bus_readiness.reason = "connecting to the bus"
 
         async def poll() -> None:
             await self._in_touch_again()
@@ -66,15 +66,15 @@ class Watcher:
                     await poller.tried.wait()
                 leading = lambda: not self._lease or self._lease.held  # noqa: E731
                 self._publisher = Publisher(bus, mirror, lambda: not self._out_of_touch(), leading)
-                await self._publisher.run(self._bus_trouble.clear)
+                await self._publisher.run(self._bus_readiness.clear)
 
         try:
             async with anyio.create_task_group() as tasks:
                 for reflector in self._reflectors:
                     tasks.start_soon(reflector.run)
-                tasks.start_soon(retry_forever, self._probe, self._api_trouble)
+                tasks.start_soon(retry_forever, self._probe, self._api_readiness)
                 tasks.start_soon(poll)
-                await retry_forever(publish, self._bus_trouble)
+                await retry_forever(publish, self._bus_readiness)
         finally:
             self._reflectors, self._publisher = [], None  # a standby keeps no copy of the cluster
 
@@ -92,5 +92,5 @@ class Watcher:
             before, self._revision = self._revision, await revision(self._api, _PROBE_PATIENCE)
             for reflector in self._reflectors if self._revision < before else ():
                 reflector.start_over()
-            self._api_trouble.clear()
+            self._api_readiness.clear()
             await anyio.sleep(_PROBE_SECONDS)

@@ -57,7 +57,7 @@ class Lease:
         self._renewal = ("", "")  # the holder and the time that the Lease last showed
         self._renewal_seen = 0.0
         self._written: dict[str, Any] = {}
-        self.trouble = Readiness("the Lease has not been read yet")
+        self.readiness = Readiness("the Lease has not been read yet")
         self.paused = False
 
     @property
@@ -111,14 +111,14 @@ class Lease:
         try:
             # The API server refuses the write if the Lease has changed at all, so only then is it read.
             if renewing and self.held and await self._write(self._written, self.identity):
-                return self.trouble.clear()
+                return self.readiness.clear()
             lease = await self.read()
             ours = lease is not None and lease["spec"].get("holderIdentity") == self.identity
             if self._is_free(lease) and (ours or not renewing):
                 await self._write(lease, self.identity)
-            self.trouble.clear()
+            self.readiness.clear()
         except Unavailable as error:
-            self.trouble.report(error)
+            self.readiness.report(error)
 
     def _is_free(self, lease: dict[str, Any] | None) -> bool:
         spec = lease["spec"] if lease else {}

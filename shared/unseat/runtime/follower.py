@@ -119,15 +119,15 @@ async def follow_from(bus: Bus, pointer: SnapshotPointer) -> AsyncIterator[Follo
 class Following:
     """Outlasts connections, to remember a snapshot that leads nowhere."""
 
-    def __init__(self, trouble: Readiness) -> None:
-        self._trouble = trouble
+    def __init__(self, readiness: Readiness) -> None:
+        self._readiness = readiness
         self._dead_end = ""
 
     @asynccontextmanager
     async def follow(self, bus: Bus) -> AsyncIterator[Follower]:
         while not (pointer := await snapshots.latest(bus)) or pointer.name == self._dead_end:
             if not pointer:
-                self._trouble.reason = "waiting for the watcher's first snapshot"
+                self._readiness.reason = "waiting for the watcher's first snapshot"
             await anyio.sleep(0.2)
         async with follow_from(bus, pointer) as follower:
             try:

@@ -39,7 +39,7 @@ def first_leaf(error: BaseException) -> BaseException:
     return first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-async def retry_forever(work: Callable[[], Awaitable[None]], trouble: Readiness) -> None:
+async def retry_forever(work: Callable[[], Awaitable[None]], readiness: Readiness) -> None:
     """Runs `work` again whenever it ends or a server fails it. Any other exception is a bug, and ends the process."""
     pause = _FIRST_PAUSE
     while True:
@@ -47,26 +47,26 @@ async def retry_forever(work: Callable[[], Awaitable[None]], trouble: Readiness)
         try:
             await work()
         except* Unavailable as errors:
-            trouble.report(first_leaf(errors))
+            readiness.report(first_leaf(errors))
         pause = _FIRST_PAUSE if anyio.current_time() - began > 2 * _LONGEST_PAUSE else min(pause * 1.5, _LONGEST_PAUSE)
         await anyio.sleep(pause)
 
 
 class Wakeup:
-    """Invalidator one task. A ring is not lost if that task is busy."""
+    """Wakes one task. If that task is busy, its next wait returns at once."""
 
     def __init__(self) -> None:
-        self._rung = asyncio.Event()
+        self._event = asyncio.Event()
 
-    def ring(self) -> None:
-        self._rung.set()
+    def set(self) -> None:
+        self._event.set()
 
     async def wait(self, seconds: float | None = None) -> None:
-        """A plain timer, since a cancel scope would cost more than most of what follows a ring."""
-        timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds + _TICK, self.ring)
+        """A plain timer, since a cancel scope would cost more than most of what follows a wake-up."""
+        timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds + _TICK, self.set)
         try:
-            await (asyncio.sleep(0) if self._rung.is_set() else self._rung.wait())
+            await (asyncio.sleep(0) if self._event.is_set() else self._event.wait())
         finally:
             if timer:
                 timer.cancel()
-        self._rung.clear()
+        self._event.clear()

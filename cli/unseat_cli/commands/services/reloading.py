@@ -69,7 +69,7 @@ class Rebuilt(Generic[S]):
     def __init__(self, file: PolicyFile, build: Callable[[Policy], S]) -> None:
         self._file, self._build, self._outdated = file, build, Wakeup()
         self.service = build(file.policy)
-        file.listeners.append(lambda _: self._outdated.ring())
+        file.listeners.append(lambda _: self._outdated.set())
 
     def not_ready(self) -> str | None:
         return self.service.not_ready()

@@ -128,7 +128,7 @@ class _Process:
 
         def not_ready() -> str | None:
             if lease and not lease.held:
-                return lease.trouble.reason or f"the evictor's Lease is held by {lease.holder or 'another'}"
+                return lease.readiness.reason or f"the evictor's Lease is held by {lease.holder or 'another'}"
             return next(filter(None, (service.not_ready() for service in self.services)), None)
 
         evictor = Rebuilt(file, build)

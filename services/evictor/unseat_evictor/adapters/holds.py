@@ -95,7 +95,7 @@ class HoldTaints:
 
     def update(self, holds: SetHolds) -> None:
         self._holds = holds
-        self._wakeup.ring()
+        self._wakeup.set()
 
     async def run(self) -> None:
         try:

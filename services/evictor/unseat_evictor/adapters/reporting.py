@@ -33,7 +33,7 @@ class Reporter:
             level = logging.WARNING if each.verdict == "futile" or each.reason == Reason.FORBIDDEN else logging.INFO
             log.log(level, "%s%s", "dry run: " if each.dry_run else "", each.verdict, extra={"fields": fields})
             self._unsent.append(each)
-            self._wakeup.ring()
+            self._wakeup.set()
 
     async def run(self, bus: Bus) -> None:
         try:

@@ -37,7 +37,7 @@ class StatusPublisher:
             self._recorded_at = status.time
             metrics.observe(status)
             log.debug("status", extra={"fields": {name: getattr(status, name) for name in _LOGGED}})
-            self._wakeup.ring()
+            self._wakeup.set()
 
     async def run(self, bus: Bus) -> None:
         key = f"{STATUS_RECORDS}.{'dry-run' if self._dry_run else 'evictor'}"
