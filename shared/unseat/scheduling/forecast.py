@@ -84,18 +84,23 @@ def forecast_replacement(layout: Layout, pod: Pod, scoring: Scoring, grace_secon
     newcomer = successor(cluster, pod)
     if named := named_node(cluster, pod):
         return _bypass(layout.leave(pod), newcomer, named)
-    grace = pod.template.grace_seconds if grace_seconds is None else grace_seconds
-    claims = (cluster.claims.get(f"{pod.namespace}/{name}") for name in pod.claims)
-    waits = pod.owner_kind in ("StatefulSet", "DaemonSet") or any(claim and claim.single_pod for claim in claims)
     result = None
-    if grace and not waits:
-        # The replacement is created at once, and meets the old pod. If nothing fits, it waits for that to go.
+    if meets_its_replacement(cluster, pod, grace_seconds):
+        # If nothing fits, the replacement waits for the old pod to go.
         result = _forecast_with_preemption(layout.leave(pod), newcomer, scoring, pod.node)
     if not (result and result.sites):
         result = _forecast_with_preemption(layout.leave(pod, at_once=True), newcomer, scoring, pod.node)
     if pod.claims and (shared := shared_volume(layout, pod)):
         _keep_home(result, pod.node, f"cannot attach the claim {shared[0].name} while {shared[1].name} uses it")
     return result
+
+
+def meets_its_replacement(cluster: Cluster, pod: Pod, grace_seconds: int | None) -> bool:
+    """Whether the replacement is scheduled while the evicted pod is still terminating."""
+    grace = pod.template.grace_seconds if grace_seconds is None else grace_seconds
+    claims = (cluster.claims.get(f"{pod.namespace}/{name}") for name in pod.claims)
+    waits = pod.owner_kind in ("StatefulSet", "DaemonSet") or any(claim and claim.single_pod for claim in claims)
+    return bool(grace) and not waits
 
 
 def has_room(layout: Layout, pod: Pod, name: str) -> bool:

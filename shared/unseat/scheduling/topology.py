@@ -26,13 +26,18 @@ class _SoftSpread:
     key: str
     counts: Counter[str]  # by node name, for the hostname key
     max_skew: int
+    domains: Domains
+
+    def count_at(self, node: Node) -> int:
+        return self.counts[node.name if self.key == HOSTNAME else node.labels[self.key]]
 
 
 class Topology:
     """The other pods, tallied once for one newcomer."""
 
-    def __init__(self, layout: Layout, pod: Pod) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, pod: Pod, default_spread: bool = True) -> None:
+        """`default_spread` includes the constraints by which the scheduler scores a pod that has none."""
+        self._layout, self._default_spread = layout, default_spread
         self._limits: list[_Limit] = []
         self._soft: list[_SoftSpread] = []
         self._explicit = bool(pod.template.spread)
@@ -59,7 +64,7 @@ class Topology:
             domains = len(index.groups) - sum(held.issuperset(index.groups[domain]) for domain in touched)
             least = min(counts.values()) if len(counts) == domains >= max(rule.min_domains, 1) else 0
             self._limits.append(_Limit(rule.domains.key, counts, least + rule.max_skew - rule.counts(pod)))
-        if not self._explicit and pod.owner_kind in _SPREAD_BY_DEFAULT:
+        if self._default_spread and not self._explicit and pod.owner_kind in _SPREAD_BY_DEFAULT:
             siblings = layout.siblings(pod)
             rules = NodeRules(pod.template.rules.selector, pod.template.rules.terms)
             for key, max_skew in _DEFAULT_SKEWS.items():
@@ -68,7 +73,7 @@ class Topology:
     def _tally_soft(self, pods: list[Pod], domains: Domains, max_skew: int) -> None:
         by_node = domains.key == HOSTNAME
         counts = Counter(pod.node for pod in pods) if by_node else self._layout.per_domain(pods, domains)
-        self._soft.append(_SoftSpread(domains.key, counts, max_skew))
+        self._soft.append(_SoftSpread(domains.key, counts, max_skew, domains))
 
     def _tally_affinity(self, pod: Pod) -> None:
         layout, cluster = self._layout, self._layout.cluster
@@ -122,11 +127,30 @@ class Topology:
             return "are ruled out by pod anti-affinity"
         return None
 
+    @property
+    def has_preferences(self) -> bool:
+        return bool(self._soft or self._credits)
+
+    def lowered_preference(self, home: Node, node: Node) -> str | None:
+        """Which soft rule `node` meets less well than `home`, as the end of "3 nodes ...". None if there is none."""
+        if self._affinity(node) < self._affinity(home):
+            return "suit its preferred pod affinity less"
+        for soft in self._soft:
+            if soft.key not in home.labels:
+                continue
+            if soft.key not in node.labels:
+                return f"lack the label {soft.key}"
+            if (count := soft.count_at(node)) > soft.count_at(home):
+                has_empty_domain = len(soft.counts) < len(self._layout.domains(soft.domains).groups)
+                if count + 1 - (0 if has_empty_domain else min(soft.counts.values())) > soft.max_skew:
+                    return f"would worsen its spread over {soft.key}"
+        return None
+
+    def _affinity(self, node: Node) -> int:
+        return sum(credit[node.labels[key]] for key, credit in self._credits.items() if key in node.labels)
+
     def affinity_scores(self, nodes: Sequence[Node]) -> list[int]:
-        raw = [
-            sum(credit[node.labels[key]] for key, credit in self._credits.items() if key in node.labels)
-            for node in nodes
-        ]
+        raw = [self._affinity(node) for node in nodes]
         low, span = min(raw), max(raw) - min(raw)
         return [int(100 * ((each - low) / span)) if span else 0 for each in raw]
 
@@ -142,8 +166,7 @@ class Topology:
             weight = math.log((hosts if soft.key == HOSTNAME else len(values)) + 2)
             for index, node in enumerate(nodes):
                 if soft.key in node.labels:
-                    count = soft.counts[node.name if soft.key == HOSTNAME else node.labels[soft.key]]
-                    raw[index] += count * weight + (soft.max_skew - 1)
+                    raw[index] += soft.count_at(node) * weight + (soft.max_skew - 1)
         rounded = [int(each + 0.5) for each in raw]
         kept = [each for each, take in zip(rounded, taken, strict=True) if take]
         low, high = min(kept), max(kept)

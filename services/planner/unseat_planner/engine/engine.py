@@ -6,7 +6,7 @@ says whether the others are.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from itertools import islice
@@ -71,6 +71,7 @@ class Engine:
         self.policy, self.cluster, self.explain = policy, cluster, explain
         self.moves = {move.pod.uid: move for move in moves}
         self.refused: dict[str, float] = {}  # by UID, until when each pod is passed over; see `set_refused`
+        self.unsteered: dict[str, float] = {}  # see `set_unsteered`
         self.plans: dict[Cause, Plan] = {}
         self.futile: set[str] = set()  # the UIDs of pods whose open move turned out not to help
         self.evaluated: list[Cause] = []  # in the latest reconcile
@@ -123,7 +124,7 @@ class Engine:
                 self._states[strategies[strategy], scope] = _ScopeState(frozenset(), state.first_seen, state.cursor)
                 self._queue.add_last([(strategies[strategy], scope)])
         self._recent, self.triggers = dict(earlier._recent), copy(earlier.triggers)
-        self.refused = dict(earlier.refused)
+        self.refused, self.unsteered = dict(earlier.refused), earlier.unsteered
 
     def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
         """Invalidates the scopes that a change affects. The cluster must already have the change."""
@@ -156,6 +157,13 @@ class Engine:
             self._moves_changed = True
             self._invalidator.trigger = Trigger("move", 0)
             self._invalidator.pod_changed(pod, moved=True)
+
+    def set_unsteered(self, unsteered: Mapping[str, float]) -> None:
+        """Until when landings are predicted instead of steered, for each scheduler. "" stands for all."""
+        if unsteered != self.unsteered:
+            self.unsteered, self._moves_changed = dict(unsteered), True
+            self._invalidator.trigger = Trigger("move", 0)
+            self._invalidator.steering_changed()
 
     @property
     def has_intents(self) -> bool:
@@ -209,7 +217,7 @@ class Engine:
         self._recent = {move.pod.uid: (move, ended) for move, ended in recent}
         # A lapsed refusal is kept while its pod exists, since that pod is the first to try in an atomic group.
         self.refused = {uid: until for uid, until in self.refused.items() if now < until or uid in self.cluster.pods}
-        view = View(self.policy, self.cluster, self.moves, self.refused, now, self.explain, recent)
+        view = View(self.policy, self.cluster, self.moves, self.refused, now, self.explain, recent, self.unsteered)
         self._find_futile_moves(view)
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self._strategies:

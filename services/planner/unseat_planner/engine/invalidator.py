@@ -140,6 +140,10 @@ class Invalidator:
             key in self._cluster.selector_keys for key, _ in before.items() ^ after.items()
         )
 
+    def steering_changed(self) -> None:
+        """Invalidates the scopes that asked whether a pod can be steered."""
+        self._invalidate_readers(dependencies.STEERING)
+
     def move_changed(self, move: Move) -> None:
         """Invalidates for the move's pod, for the room booked for its replacement, and for the replacement."""
         for pod in (

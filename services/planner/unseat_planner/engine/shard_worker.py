@@ -53,6 +53,7 @@ class ShardWorker:
                 self.engine.set_move(move.pod.uid, move)
             for uid in {*message.refused, *(self.engine.refused if message.complete else ())}:
                 self.engine.set_refused(uid, message.refused.get(uid))
+            self.engine.set_unsteered(message.unsteered)
         elif isinstance(message, PlannerHeartbeat):
             # The sender's clock is trusted only for old heartbeats. If it is wrong, sharding takes a little longer.
             self._peers.observe(message, now if live else min(now, message.time))
@@ -127,7 +128,7 @@ def truncate(findings: tuple[Finding, ...], limit: int) -> tuple[Finding, ...]:
         return findings
     kept: list[Finding] = []
     intents_first = sorted(findings, key=lambda finding: finding.verdict != "evict")
-    for _, run in groupby(intents_first, lambda each: (each.node, each.seats) if each.whole else each.uid):
+    for _, run in groupby(intents_first, lambda each: (each.group_node, each.seats) if each.whole else each.uid):
         group = list(run)
         if kept and len(kept) + len(group) > limit:
             break

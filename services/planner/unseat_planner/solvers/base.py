@@ -20,6 +20,8 @@ class Step(NamedTuple):
     violation: Violation
     target: str | None = None  # the node that the replacement is expected on
     room: tuple[str, ...] = ()  # one of these nodes must still have room when the pod is evicted
+    steer: bool = False  # `target` is chosen, and the evictor sends the replacement there
+    after: tuple[str, ...] = ()  # the UIDs of pods that must have gone altogether first
 
 
 class Group(NamedTuple):
@@ -31,6 +33,7 @@ class Group(NamedTuple):
     atomic: bool = False  # it starts only if no step is blocked
     hold: bool = False  # its node is held first, if the policy allows holds
     pending_uid: str = ""  # the Pending pod that it makes room for
+    node: str = ""  # the node that it clears, if some of its pods are on other nodes
 
 
 class Skipped(NamedTuple):

@@ -41,6 +41,9 @@ def _of_group(view: View, group: Group) -> Iterator[Finding]:
             hold=group.hold and view.policy.settings.hold_nodes and not refusal,
             whole=group.atomic,
             seats=group.pending_uid,
+            steer=step.steer,
+            group="" if group.node == step.violation.pod.node else group.node,
+            after=step.after,
         )
 
 

@@ -12,6 +12,7 @@ from unseat.selectors import Value
 POD_PLACEMENT = "pod placement"  # where pods are, and so where another one would go
 ANY_NODE = "any node"
 PROTECTIONS = "protections"  # the cluster-wide ones: priority classes, and whether there is a second node
+STEERING = "steering"  # the schedulers for which steering has been seen not to work
 
 
 class Replicas(Value, frozen=True):

@@ -14,16 +14,17 @@ from unseat.budgets import budget_refusal
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import Health, health, successor, workload_of
+from unseat.cluster.workloads import Health, health, named_node, needs_a_node, successor, workload_of
 from unseat.disruption import stranding_refusal
 from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
 from unseat.protections import protection
-from unseat.reasons import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement
 from unseat.scheduling.layout import Layout
 from unseat.selectors import EVERYTHING
+from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_planner.view import dependencies
 
 T = TypeVar("T")
@@ -58,9 +59,10 @@ class View:
         now: float,
         explain: bool,
         recent: Sequence[tuple[Move, float]] = (),
+        unsteered: Mapping[str, float] | None = None,
     ) -> None:
         """`refused` is the engine's, lapsed entries included. `recent` are closed moves, with when they ended."""
-        self._recent, self.refused = recent, refused
+        self._recent, self.refused, self._unsteered = recent, refused, unsteered or {}
         self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
         self.explain = explain  # see Engine
         self.record = EvaluationRecord()
@@ -230,8 +232,39 @@ class View:
             self.depend_on(dependencies.POD_PLACEMENT)
         return not budget_refusal(self.cluster, pod, layout.leaving, layout.leaving - self.layout.leaving)
 
-    def forecast(self, layout: Layout, pod: Pod) -> Forecast:
-        """Where the scheduler would put the pod's replacement."""
+    def can_steer(self, pod: Pod) -> bool:
+        """Whether the evictor can send the pod's replacement to a chosen node now."""
+        if not (self.policy.settings.steers(pod.namespace) and self.is_steerable(pod)):
+            return False
+        self.depend_on(dependencies.STEERING)
+        return self.has_reached(max(self._unsteered.get(name, -math.inf) for name in ("", pod.template.scheduler)))
+
+    def is_steerable(self, pod: Pod) -> bool:
+        """Whether the pod's owner makes a replacement and leaves its node to the scheduler."""
+        self.depend_on_replicas(pod)
+        return needs_a_node(pod) and REQUEST_EVICT_ONLY not in pod.annotations and not named_node(self.cluster, pod)
+
+    @cached_property
+    def being_emptied(self) -> frozenset[str]:
+        """The nodes that open moves are clearing."""
+        moves = (move for move in self.moves.values() if move.group or move.reason == Reason.UNDERUSED)
+        return frozenset(move.group or move.pod.node for move in moves)
+
+    def origin(self, pod: Pod) -> str:
+        """The node of the pod that this one replaces, for a booked pod or a recent move. Otherwise its own node."""
+        if pod.uid.endswith("+"):
+            uid = pod.uid.removesuffix("+")
+            return (self.moves[uid].pod if uid in self.moves else self.cluster.pods.get(uid, pod)).node
+        node, ended = self._origins.get(pod.uid, (pod.node, math.inf))
+        return pod.node if self.has_reached(ended + RECENT_SECONDS) else node
+
+    @cached_property
+    def _origins(self) -> dict[str, tuple[str, float]]:
+        moves = [*self._recent, *((move, math.inf) for move in self.moves.values())]
+        return {move.replacement: (move.pod.node, ended) for move, ended in moves}
+
+    def depend_on_landing(self, pod: Pod) -> None:
+        """Depends on all that decides where the pod's replacement can go."""
         self.depend_on(
             dependencies.POD_PLACEMENT, dependencies.NodeValues(dependencies.SelectedNodes(pod.template.rules), True)
         )
@@ -239,6 +272,10 @@ class View:
             *(dependencies.NodeValues(rule.domains, True) for rule in spread_rules(pod.namespace, pod.template))
         )
         self.depend_on_replicas(pod)
+
+    def forecast(self, layout: Layout, pod: Pod) -> Forecast:
+        """Where the scheduler would put the pod's replacement."""
+        self.depend_on_landing(pod)
         self.forecasts += 1
         scoring, grace = self.policy.settings.scheduler_scoring, self.policy.document.grace_period_seconds
         return layout.remember(("forecast", pod.uid), lambda: forecast_replacement(layout, pod, scoring, grace))
