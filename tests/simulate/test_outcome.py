@@ -95,6 +95,18 @@ def test_a_lifetime_stops_at_the_horizon_and_says_so(simulate):
     )
 
 
+def test_it_waits_for_what_becomes_possible_when_a_move_times_out(simulate):
+    items = (
+        nodes("a1", taints=build.MAINTENANCE)
+        + nodes("b1 b2")
+        + app("big", "a1", cpu="3500m")
+        + app("web", "b1 b2", cpu="1")
+    )
+    outcome = simulate(items, DRAIN | {MAKE_ROOM: {}}, settings=build.HOLDS | {"balanceSettle": "2m"}).json
+    assert [move["reason"] for move in outcome["moves"]] == ["taint", "make-room", "scheduled"]
+    assert outcome["pending"] == []
+
+
 def test_another_installations_hold_does_not_keep_a_run_from_resting(simulate):
     held = nodes("c1", taints=[{"key": HOLD, "value": "other", "effect": "NoSchedule"}])
     assert simulate(CORDONED + held + app("web", "a1"), DRAIN).json["atRest"]

@@ -58,6 +58,8 @@ class Recorder:
             self.standing.pop(key, None)
             if each.verdict in ("wait", "spare"):
                 self.standing[key] = each
+            elif each.verdict in ("moved", "futile"):  # a move that times out frees its workload for the next
+                self.last_change = self._kubernetes.now
             elif each.verdict == "evict" and each.uid in self._by_victim:
                 move = self.moves[self._by_victim[each.uid]]
                 move.strategy, move.reason = each.strategy, str(each.reason)

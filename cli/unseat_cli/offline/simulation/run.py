@@ -19,7 +19,7 @@ from unseat_evictor.state.config import EvictorConfig
 
 _MARGIN_SECONDS = 60  # for searches that go on in turns, and for the next sample of usage
 _SMALLEST_STEP = 0.01
-_ENDED_BY_TIME = (Reason.BACKOFF, Reason.WINDOW, Reason.MIN_POD_AGE, Reason.BRAKE_STALLED)
+_ENDED_BY_TIME = (Reason.SETTLING, Reason.BACKOFF, Reason.WINDOW, Reason.MIN_POD_AGE, Reason.BRAKE_STALLED)
 _HISTORY_STEP = 1.04  # the excess is read again when the evictions have grown by this factor
 
 
