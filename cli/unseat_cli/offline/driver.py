@@ -8,13 +8,17 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from unseat.cluster.state import Cluster
 from unseat.messages import Decision, Event, LogMessage, Move, MovesChanged, PlansWanted
-from unseat.model import AnyObject
+from unseat.model import AnyObject, Pod
 from unseat.reasons import Refusal
 from unseat.updates import Update
+from unseat.wellknown import STEERING_LABEL
 from unseat_evictor.core.core import Core
 from unseat_evictor.state import effects
+from unseat_evictor.state.admission import ExpectedPods
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.effects import Effect, EffectResult
 from unseat_evictor.state.records import Records
@@ -31,6 +35,7 @@ class Kubernetes(Protocol):
     cluster: Cluster
     now: float
     listeners: list[Callable[[Any, Any], None]]  # called with the old and the new object after each change
+    admit: Callable[[Pod], Pod]  # the mutating webhook, which each new pod passes through
 
     def change(self, item: Any, **fields: Any) -> object: ...
 
@@ -52,6 +57,7 @@ class Driver:
         self._planner = ShardWorker("planner", _EPOCH, self.engine)
         self.start_evictor(Records())
         kubernetes.listeners.append(self._observe)
+        self._expected, kubernetes.admit = ExpectedPods(), self._admit
 
     def start_evictor(self, records: Records) -> None:
         """Makes a new evictor the leader."""
@@ -96,6 +102,11 @@ class Driver:
     def _handle(self, event: Update | EffectResult) -> None:
         self._effects += self.core.handle(event, self.kubernetes.now)
 
+    def _admit(self, pod: Pod) -> Pod:
+        if not self._expected.expects(pod.owner_uid, pod.name, self.kubernetes.now):
+            return pod
+        return replace(pod, gated=True, labels=pod.labels | {STEERING_LABEL: self.config.cluster})
+
     def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
         item = new or old
         assert item
@@ -130,6 +141,10 @@ class Driver:
                 self._handle(self.evict(move))
             case effects.SetHolds():
                 self._set_holds(effect)
+            case effects.Ungate(pod, node):
+                labels = {key: value for key, value in pod.labels.items() if key != STEERING_LABEL}
+                kubernetes.change(kubernetes.cluster.pods[pod.uid], gated=False, nominated=node or "", labels=labels)
+                self._handle(effects.Ungated(pod.uid))
             case effects.Report(decisions):
                 self.decisions += decisions
 
@@ -141,6 +156,7 @@ class Driver:
             else:
                 self.stored[group][name] = value
         for announcement in effect.announcements:
+            self._expected.take(announcement, self.kubernetes.now)
             self.publish(announcement)
         self._handle(effects.Stored())
 

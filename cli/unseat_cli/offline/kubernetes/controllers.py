@@ -4,6 +4,8 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+from msgspec.structs import replace
+
 from unseat.cluster.workloads import is_replaced, named_node, successor
 from unseat.model import AnyObject, Pod, StatefulSet
 from unseat.wellknown import EVICTION_IN_PROGRESS
@@ -108,7 +110,7 @@ class Controllers:
             "conditions": (),
             "containers": (),
         }
-        created = store.change(successor(store.cluster, pod), **fresh | fields)
+        created = store.put(store.admit(replace(successor(store.cluster, pod), **fresh | fields)))
         if node := named_node(store.cluster, pod):
             self.pinned[created.uid] = node
         return created

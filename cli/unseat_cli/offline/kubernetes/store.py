@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.model import AnyObject
+from unseat.model import AnyObject, Pod
 from unseat.policy.settings import Scoring
 
 T = TypeVar("T", bound=AnyObject)
@@ -26,6 +26,7 @@ class Store:
 
     def __init__(self, cluster: Cluster, now: float, seed: int) -> None:
         self.cluster, self.now, self.random = cluster, now, Random(seed)
+        self.admit: Callable[[Pod], Pod] = lambda pod: pod  # a mutating webhook for new pods
         self.parts: list[Listener] = []  # the model's own, which must not change anything while they are told
         self.listeners: list[Listener] = []  # called after each change; the new object is None for a removal
         self._timers: list[tuple[float, Callable[[], None]]] = []  # by time, and then in the order of their setting
