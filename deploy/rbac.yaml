@@ -1,6 +1,6 @@
 # What the services may do, for an installation in the namespace "unseat". Planners need no account at all.
 # For `unseat run`, bind all three roles to one account.
-# The chart grants the same. The last two roles are bound to nobody: bind them only if the policy needs them.
+# The chart grants the same. The last three roles are bound to nobody: bind them only if the policy needs them.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: watcher, namespace: unseat}
@@ -61,6 +61,14 @@ kind: ClusterRole
 metadata: {name: unseat-holds}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+---
+# For the evictor, with steering.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: unseat-steering}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 ---
 # For the watcher, with the metrics provider KubernetesMetrics.
 apiVersion: rbac.authorization.k8s.io/v1

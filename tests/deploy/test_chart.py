@@ -106,6 +106,7 @@ def test_a_schedule_never_grants_the_limits_more_often_than_it_runs(schedule):
         ({"cmdOptions": {"secure-port": 10258}}, "cmdOptions.secure-port"),
         ({"image": {"repository": "mirror.example/descheduler/descheduler"}}, "image.repository"),
         ({"image": {"tag": "v0.36.0"}}, "image.tag"),
+        ({"image": {"tag": 1.10}}, "put it in quotes"),
         ({"command": ["/bin/sh"]}, "command"),
         ({"deschedulerPolicy": None}, "deschedulerPolicy"),
         ({"deschedulerPolicy": {"strategies": {"RemoveDuplicates": {}}}}, "deschedulerPolicy.strategies"),
@@ -141,6 +142,8 @@ def test_a_values_file_for_upstream_works():
         "command": ["/bin/descheduler"],
         "leaderElection": {"enabled": True},
         "successfulJobsHistoryLimit": 1,
+        "podSecurityPolicy": {"create": False},
+        "annotations": {},
         "livenessProbe": {"httpGet": {"port": 10258, "scheme": "HTTPS"}},
         "imagePullSecrets": None,
         "serviceAccount": {"create": False, "name": "mine"},
@@ -255,6 +258,10 @@ def test_the_options_for_monitoring_and_autoscaling():
     assert chart.one("HorizontalPodAutoscaler", "planner")["spec"]["scaleTargetRef"]["name"] == "unseat-planner"
     assert "replicas" not in chart.one("Deployment", "planner")["spec"]
     assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=values | HOLDS)
+
+
+def test_an_unquoted_date_is_a_tag():
+    assert render({"image": {"tag": 20261226}}).pods()["watcher"]["containers"][0]["image"] == "unseat:20261226"
 
 
 def test_the_chart_names_this_version():

@@ -12,6 +12,12 @@ from unseat_cli.lab import programs
 from unseat_cli.lab.client import Client
 from unseat_cli.lab.processes import free_port, is_listening, wait_for
 
+# No proxy routes a Service's address here. The API server follows an ExternalName, and still checks the Service's name.
+_WEBHOOK_ON_LOOPBACK = """#!/bin/sh
+sed -e 's|path: /steer, port: 443|path: /steer, port: {port}|' \\
+    -e 's|targetPort: webhook}}|&\\n  type: ExternalName\\n  externalName: 127.0.0.1|'
+"""
+
 
 class Release:
     def __init__(self, site):
@@ -21,10 +27,15 @@ class Release:
         self.nats_port = free_port()
         self.nats_url = f"nats://127.0.0.1:{self.nats_port}"
         self.running, self._ports = {}, {}
+        self.webhook_port = free_port()
+        self._post_renderer = self.processes.folder / "post-renderer"
+        self._post_renderer.write_text(_WEBHOOK_ON_LOOPBACK.format(port=self.webhook_port))
+        self._post_renderer.chmod(0o755)
 
     def apply(self, values):
         """Returns the notes."""
-        return helm("upgrade", "--install", self.target[0], CHART, *self.target[1:], values=values)
+        flags = (*self.target[1:], f"--post-renderer={self._post_renderer}")
+        return helm("upgrade", "--install", self.target[0], CHART, *flags, values=values)
 
     def pod(self, component):
         """The newest, once the API server has admitted it."""
@@ -77,6 +88,7 @@ class Release:
         spec, root = self.pod(component)["spec"], self.mount(component)
         self._ports[component] = port = free_port()
         local = {"=/etc/": f"={root}/etc/", "=:8080": f"=127.0.0.1:{port}", "nats://unseat-nats:4222": self.nats_url}
+        local["=:10250"] = f"=127.0.0.1:{self.webhook_port}"
         args = json.dumps(spec["containers"][0]["args"])
         for inside, outside in local.items():
             args = args.replace(inside, outside)
@@ -98,6 +110,10 @@ class Release:
     def wait_for_probes(self, *components):
         for component in components:
             wait_for(f"the {component}'s probes", lambda component=component: self.passes_probes(component))
+
+    def metric(self, component, name):
+        lines = urllib3.request("GET", f"http://127.0.0.1:{self._ports[component]}/metrics").data.decode().splitlines()
+        return next(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
 
     def kill(self, *components):
         for component in components:

@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import nats
+import pytest
 
 from tests.deploy.chart import helm
 from tests.live.release import Release
@@ -15,6 +16,7 @@ from unseat_cli.lab.processes import wait_for
 
 SERVICES = ("watcher", "planner", "evictor")
 HOLD = {"key": "unseat/hold", "value": "lab", "effect": "NoSchedule"}
+WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 OTHER = {"key": "dedicated", "effect": "PreferNoSchedule"}
 
 
@@ -163,3 +165,77 @@ def test_a_single_pod_evicts_and_turning_holds_off_lifts_them(site):
     with_hook(release, lambda: release.apply(values(dry_run=False, mode="single")))
     assert taints(site, "a2") == []
     assert is_forbidden(release.client_of("run"), "PATCH", "/api/v1/nodes/a1", {})
+
+
+@pytest.fixture
+def steered_release(site):
+    yield Release(site)
+    site.client.call("DELETE", WEBHOOKS)
+
+
+def test_steering_gets_a_trusted_webhook_and_its_rights_and_leaves_no_gate(site, steered_release):
+    release, client = steered_release, site.client
+    site.nodes("a1")
+    steering = values(dry_run=False, hold_nodes=True, mode="single", steering={"enabled": True})
+    release.apply(steering)
+    configuration = f"{WEBHOOKS}/unseat-steering.{release.namespace}"
+    release.start("certificate")
+    release.wait_for_probes("certificate")
+    release.start("run")
+    release.wait_for_probes("run")
+    files = release.data("secrets", "unseat-webhook")
+
+    def reaches_webhook(namespace, owned=True, **spec):
+        owners = [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web"}] if owned else []
+        restricted = release.pod("run")["spec"]
+        spec = manifests.pod_spec(securityContext=restricted["securityContext"], **spec)
+        spec["containers"][0]["securityContext"] = restricted["containers"][0]["securityContext"]
+        before = release.metric("run", "unseat_webhook_seconds_count")
+        pod = manifests.manifest("v1", "Pod", "new", {"ownerReferences": owners}, spec=spec)
+        client.call("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
+        return release.metric("run", "unseat_webhook_seconds_count") > before
+
+    def gated_pod(name):
+        """Returns its path."""
+        spec = manifests.pod_spec(schedulingGates=[{"name": "unseat/steering"}, {"name": "other"}])
+        site.create(manifests.manifest("v1", "Pod", name, {"labels": {"unseat/gated-by": "lab"}}, spec=spec))
+        return f"/api/v1/namespaces/{site.name}/pods/{name}"
+
+    def is_released(pod):
+        return client.call("GET", pod)["spec"]["schedulingGates"] == [{"name": "other"}]
+
+    wait_for("the API server to trust the webhook", lambda: reaches_webhook(site.name))
+    assert not reaches_webhook("kube-system") and not reaches_webhook(release.namespace)
+    assert not reaches_webhook(site.name, owned=False) and not reaches_webhook(site.name, nodeName="a1")
+    stray = gated_pod("stray")
+    wait_for("the evictor to remove a gate without a move", lambda: is_released(stray))
+
+    evictor, renewer = release.client_of("run"), release.client_of("certificate")
+    secrets = f"/api/v1/namespaces/{release.namespace}/secrets"
+    evictor.call("PATCH", f"{stray}/status", {"status": {"nominatedNodeName": "a1"}})
+    assert is_forbidden(evictor, "DELETE", stray) and is_forbidden(evictor, "POST", f"{stray}/binding", {})
+    assert is_forbidden(evictor, "PATCH", configuration, {}) and is_forbidden(evictor, "GET", secrets)
+    assert is_forbidden(renewer, "PATCH", f"{WEBHOOKS}/other", {}) and is_forbidden(renewer, "PATCH", stray, {})
+    assert is_forbidden(renewer, "GET", f"{secrets}/other") and is_forbidden(renewer, "POST", secrets, {})
+
+    [webhook] = client.call("GET", configuration)["webhooks"]
+    release.apply(steering)
+    assert client.call("GET", configuration)["webhooks"] == [webhook]
+    reset = webhook | {"clientConfig": {"service": webhook["clientConfig"]["service"]}}
+    client.call("PATCH", configuration, {"webhooks": [reset]})
+    wait_for("the caBundle to be restored", lambda: client.call("GET", configuration)["webhooks"] == [webhook])
+    assert release.data("secrets", "unseat-webhook") == files
+
+    release.kill("run", "certificate")
+    left = gated_pod("left")
+    client.change_node("a1", taints=[HOLD])
+    site.nodes("a2")
+    with_hook(release, lambda: release.apply(values(dry_run=False, hold_nodes=True, mode="single")))
+    assert is_released(left) and client.items(WEBHOOKS) == []
+    assert taints(site, "a1") == [HOLD]  # holds are still on, and so are the evictor's to lift
+    assert is_forbidden(evictor, "PATCH", left, {})
+
+    release.apply(steering)
+    last = gated_pod("last")
+    with_hook(release, lambda: helm("uninstall", *release.target))
+    assert is_released(last) and taints(site, "a1") == []

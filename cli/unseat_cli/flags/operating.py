@@ -1,4 +1,4 @@
-"""The flags of `explain`, `status`, `pause`, `resume` and `lift-holds`."""
+"""The flags of `explain`, `status`, `pause`, `resume`, `lift-holds` and `webhook-certificate`."""
 
 from argparse import ArgumentParser
 
@@ -26,10 +26,27 @@ def add_operating(command: AddCommand) -> None:
         _add_lease_flags(parser)
         add_cluster_flag(parser)
 
-    lift = command("lift-holds", "lift_holds", "Take unseat's hold taints off every node.")
+    lift = command("lift-holds", "lift_holds", "Remove unseat's hold taints and scheduling gates.")
     add_kubeconfig(lift)
     add_cluster_flag(lift)
     add_output(lift)
+
+    _add_webhook_certificate(command)
+
+
+def _add_webhook_certificate(command: AddCommand) -> None:
+    purpose = "Keep the steering webhook's certificate valid and trusted, until stopped."
+    parser = command("webhook-certificate", "webhook_certificate", purpose)
+    add_kubeconfig(parser)
+    parser.add_argument("-n", "--namespace", type=values.namespace, required=True, help="of the Secret and the Service")
+    for flag, purpose in (
+        ("--secret", "an existing Secret, which gets tls.crt, tls.key and ca.crt"),
+        ("--service", "the Service by which the API server calls the webhook"),
+        ("--webhook-configuration", "the MutatingWebhookConfiguration, which gets the caBundle"),
+    ):
+        parser.add_argument(flag, metavar="NAME", type=values.object_name, required=True, help=purpose)
+    parser.add_argument("--http-address", metavar="HOST:PORT", type=values.address, help="serves /healthz and /readyz")
+    parser.add_argument("--logging-format", choices=("text", "json"), default="text", help="default: text")
 
 
 def _add_lease_flags(parser: ArgumentParser) -> None:

@@ -60,6 +60,23 @@ suspend: false
 # v, logging-format, feature-gates, descheduling-interval or dry-run, as flags.
 cmdOptions: {}
 
+# Sends each replacement to a chosen node, through a mutating webhook in the evictor. A dry run plans as if it could,
+# and gets no webhook. To leave namespaces out, list them in deschedulerPolicy.unseat.unsteeredNamespaces.
+steering:
+  enabled: false
+  # The pods' port, which the API server must reach. This is the kubelet's number, which firewalls already let through.
+  port: 10250
+  # How long a new pod waits for a webhook that does not answer, before it is admitted as it is.
+  timeoutSeconds: 2
+  # For the MutatingWebhookConfiguration.
+  annotations: {}
+  # By default a small pod of the release makes and renews the certificate. Or cert-manager does, from an authority of
+  # the release's own unless issuerRef names one:
+  certManager: {enabled: false, issuerRef: {}}
+  # Or you do: a Secret with tls.crt and tls.key, and the PEM text of the authority that signed them.
+  existingSecret: ""
+  caBundle: ""
+
 # Of the watcher and the evictor, or of the single pod. One is active, and the others stand by.
 replicas: 1
 
@@ -107,6 +124,8 @@ networkPolicy:
   natsFrom: []
   # Those that may reach /metrics; anyone if empty.
   metricsFrom: []
+  # Those that may reach the steering webhook; anyone if empty. It must cover the API server's addresses.
+  webhookFrom: []
 
 rbac:
   create: true

@@ -1,7 +1,8 @@
 {{/* Upstream's values that mean nothing here, and do no harm. The notes name those that were given. */}}
 {{- define "unseat.idleKeys" -}}
-activeDeadlineSeconds command cronJobAnnotations cronJobApiVersion cronJobLabels failedJobsHistoryLimit jobAnnotations
-jobLabels leaderElection livenessProbe ports startingDeadlineSeconds successfulJobsHistoryLimit ttlSecondsAfterFinished
+activeDeadlineSeconds annotations command cronJobAnnotations cronJobApiVersion cronJobLabels failedJobsHistoryLimit
+jobAnnotations jobLabels leaderElection livenessProbe podSecurityPolicy ports startingDeadlineSeconds
+successfulJobsHistoryLimit ttlSecondsAfterFinished
 {{- end }}
 
 {{- define "unseat.idleOptions" -}}
@@ -16,6 +17,9 @@ jobLabels leaderElection livenessProbe ports startingDeadlineSeconds successfulJ
 {{- end }}
 {{- if and (eq $values.image.repository "unseat") (regexMatch `^v0\.[23][0-9]\.` (toString $values.image.tag)) }}
   {{- fail "image.tag is a version of upstream; remove it" }}
+{{- end }}
+{{- if and (kindIs "float64" $values.image.tag) (or (ne (floor $values.image.tag) $values.image.tag) (gt $values.image.tag 1e15)) }}
+  {{- fail "image.tag was read as a number, which may have changed it; put it in quotes" }}
 {{- end }}
 {{- if and $values.command (ne (toJson $values.command) `["/bin/descheduler"]`) }}
   {{- fail "command cannot be changed; remove it" }}
@@ -50,6 +54,39 @@ jobLabels leaderElection livenessProbe ports startingDeadlineSeconds successfulJ
     {{- if ge (include "unseat.bytes" .retentionSize | float64) (include "unseat.bytes" .persistence.size | float64) }}
       {{- fail "nats.retentionSize must be below nats.persistence.size, or NATS has no room for the streams; about 60% of it suits" }}
     {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a list: the values under `steering`, then the policy's settings. */}}
+{{- define "unseat.checkSteering" -}}
+{{- $own := last . }}
+{{- with first . }}
+  {{- if eq (toString $own.steering) "false" }}
+    {{- fail "steering.enabled contradicts deschedulerPolicy.unseat.steering; remove the latter" }}
+  {{- else if not (kindIs "slice" ($own.unsteeredNamespaces | default list)) }}
+    {{- fail "deschedulerPolicy.unseat.unsteeredNamespaces must be a list" }}
+  {{- else if eq (int .port) 8080 }}
+    {{- fail "steering.port cannot be 8080, which serves the probes and metrics" }}
+  {{- else if and .existingSecret .certManager.enabled }}
+    {{- fail "steering.existingSecret and steering.certManager both supply the certificate; keep one" }}
+  {{- else if and .certManager.issuerRef (not .certManager.enabled) }}
+    {{- fail "steering.certManager.issuerRef needs steering.certManager.enabled" }}
+  {{- else if and .certManager.issuerRef (not (.certManager.issuerRef).name) }}
+    {{- fail "steering.certManager.issuerRef needs a name" }}
+  {{- else if and .existingSecret (not (or .caBundle .annotations)) }}
+    {{- fail "steering.existingSecret needs steering.caBundle, or steering.annotations for a controller that injects it" }}
+  {{- else if and .caBundle (not .existingSecret) }}
+    {{- fail "steering.caBundle needs steering.existingSecret" }}
+  {{- else if and .caBundle (not (contains "-----BEGIN CERTIFICATE-----" (toString .caBundle))) }}
+    {{- fail "steering.caBundle must be PEM text, not base64 or a file's name; give it with --set-file" }}
+  {{- else if contains "PRIVATE KEY" (toString .caBundle) }}
+    {{- fail "steering.caBundle holds a private key; give only certificates" }}
+  {{- end }}
+{{- end }}
+{{- range $own.unsteeredNamespaces }}
+  {{- if not (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` (toString .)) }}
+    {{- fail (printf "deschedulerPolicy.unseat.unsteeredNamespaces: %q is not a namespace's name" (toString .)) }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -22,9 +22,10 @@ spec:
 {{- define "unseat.container" -}}
 {{- $root := first . }}
 {{- $values := $root.Values }}
+{{- $tag := kindIs "float64" $values.image.tag | ternary (int64 $values.image.tag) $values.image.tag }}
 {{- $own := get $values (index . 1) | default dict -}}
 name: {{ index . 1 }}
-image: {{ printf "%s:%v" $values.image.repository ($values.image.tag | default $root.Chart.AppVersion) | quote }}
+image: {{ printf "%s:%v" $values.image.repository ($tag | default $root.Chart.AppVersion) | quote }}
 imagePullPolicy: {{ $values.image.pullPolicy }}
 securityContext: {{ toJson $values.securityContext }}
 resources: {{ mergeOverwrite (deepCopy ($values.resources | default dict)) ($own.resources | default dict) | toJson }}

@@ -50,8 +50,22 @@ subjects:
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
 {{- end }}
 
+{{- define "unseat.rules.gates" }}
+- {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+{{- end }}
+
+{{- define "unseat.rules.steering" }}
+{{- include "unseat.rules.gates" . }}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- end }}
+
 {{/* Takes the Lease's name, by which RBAC cannot limit `create`. */}}
 {{- define "unseat.rules.lease" }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote . }}], verbs: [get, update]}
+{{- end }}
+
+{{/* Takes a list: an API group, a resource, and the name of the one object. */}}
+{{- define "unseat.rules.edit" }}
+- {apiGroups: [{{ first . | quote }}], resources: [{{ index . 1 }}], resourceNames: [{{ last . | quote }}], verbs: [get, patch]}
 {{- end }}

@@ -1,4 +1,4 @@
-{{/* What follows from the values, as JSON. */}}
+{{/* What follows from the values, as JSON. `webhook` is empty unless steering is on outside a dry run. */}}
 {{- define "unseat.settings" -}}
 {{- include "unseat.check" . }}
 {{- $timing := include "unseat.timing" . | fromJson }}
@@ -10,6 +10,15 @@
   {{- $_ := set $own "windows" (list .) }}
 {{- end }}
 {{- if .Values.suspend }}{{ $_ := set $own "paused" true }}{{ end }}
+{{- /* The defaults are repeated here, since an upgrade with --reuse-values does not read this version's values.yaml. */}}
+{{- $steering := merge (deepCopy (.Values.steering | default dict)) (dict "port" 10250 "timeoutSeconds" 2 "certManager" dict) }}
+{{- $skipped := $own.unsteeredNamespaces | default list }}
+{{- if $steering.enabled }}
+  {{- include "unseat.checkSteering" (list $steering $own) }}
+  {{- $skipped = append $skipped (include "unseat.namespace" .) | toStrings | uniq }}
+  {{- $_ := set $own "steering" true }}
+  {{- $_ := set $own "unsteeredNamespaces" $skipped }}
+{{- end }}
 {{- with $own }}{{ $_ := set $policy "unseat" . }}{{ end }}
 {{- $policy = merge $policy (dict "apiVersion" "descheduler/v1alpha2" "kind" "DeschedulerPolicy") }}
 
@@ -17,12 +26,25 @@
 {{- $flagged := and (hasKey $options "dry-run") (not (has (get $options "dry-run" | toString | lower) (list "false" "f" "0"))) }}
 {{- $dryRun := or (ne .Values.dryRun false) $flagged }}
 {{- $single := eq .Values.mode "single" }}
+{{- if and (eq (toString $own.steering) "true") (not $steering.enabled) (not $dryRun) }}
+  {{- fail "deschedulerPolicy.unseat.steering needs the webhook; set steering.enabled instead" }}
+{{- end }}
+{{- $webhook := dict }}
+{{- if and $steering.enabled (not $dryRun) }}
+  {{- $suffix := $steering.certManager.enabled | default false | ternary "webhook-issued" "webhook" }}
+  {{- $webhook = merge $steering (dict
+    "skipped" (prepend $skipped "kube-system" | uniq)
+    "secret" ($steering.existingSecret | default (printf "%s-%s" (include "unseat.fullname" .) $suffix))
+    "configuration" (printf "%s-steering.%s" (include "unseat.fullname" .) (include "unseat.namespace" .))
+    "ownCertificate" (not (or $steering.existingSecret $steering.certManager.enabled))) }}
+{{- end }}
 {{- dict
   "policy" $policy
   "interval" $timing.interval
   "window" $timing.window
   "dryRun" $dryRun
   "holds" (and (not $dryRun) (eq (toString $own.holdNodes) "true"))
+  "webhook" $webhook
   "services" ($single | ternary (list "run") (list "watcher" "planner" "evictor"))
   "watcher" ($single | ternary "run" "watcher")
   "evictor" ($single | ternary "run" "evictor")

@@ -17,6 +17,12 @@ spec:
       {{- with $.Values.networkPolicy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}
+    {{- with and (eq . $settings.evictor) $settings.webhook }}
+    - ports: [{port: {{ int .port }}}]
+      {{- with $.Values.networkPolicy.webhookFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- end }}
   egress:
     {{- if $confined }}
     - ports: [{port: 4222}]
@@ -28,6 +34,23 @@ spec:
     {{- else }}
     - {}
     {{- end }}
+{{- end }}
+{{- if $settings.webhook.ownCertificate }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "unseat.metadata" (list . "certificate") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{ include "unseat.selector" (list . "certificate") }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: 8080}]
+      {{- with $.Values.networkPolicy.metricsFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+  egress: [{}]
 {{- end }}
 {{- if $settings.ownNats }}
 ---

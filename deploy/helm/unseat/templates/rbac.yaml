@@ -40,5 +40,8 @@ metadata:
   {{- if $settings.holds }}
     {{- include "unseat.grant" (merge (dict "name" "holds" "rules" (include "unseat.rules.holds" .)) $evictor) }}
   {{- end }}
+  {{- if $settings.webhook }}
+    {{- include "unseat.grant" (merge (dict "name" "steering" "rules" (include "unseat.rules.steering" .)) $evictor) }}
+  {{- end }}
 {{- end }}
 {{- end }}

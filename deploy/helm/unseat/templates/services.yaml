@@ -5,6 +5,7 @@
 {{- range $service := $settings.services }}
 {{- $hasAccount := has $service $settings.accounts }}
 {{- $login := and (ne $service "run") (ne $nats.auth "none") }}
+{{- $webhook := and (eq $service $settings.evictor) $settings.webhook }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -56,6 +57,10 @@ spec:
             - {{ printf "--feature-gates=%s" . | quote }}
             {{- end }}
             {{- end }}
+            {{- with $webhook }}
+            - --webhook-address=:{{ int .port }}
+            - --webhook-cert-dir=/etc/unseat/webhook
+            {{- end }}
             {{- range $key, $value := pick $options "v" "logging-format" }}
             {{- if not (kindIs "invalid" $value) }}
             - {{ printf "--%s=%v" $key $value | quote }}
@@ -86,6 +91,9 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+            {{- with $webhook }}
+            - {name: webhook, containerPort: {{ int .port }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -107,6 +115,9 @@ spec:
             {{- if $nats.tls.secretName }}
             - {name: tls, mountPath: /etc/unseat/tls, readOnly: true}
             {{- end }}
+            {{- if $webhook }}
+            - {name: webhook, mountPath: /etc/unseat/webhook, readOnly: true}
+            {{- end }}
             {{- range $hasAccount | ternary $.Values.extraServiceAccountVolumeMounts list }}
             - {{ toJson . }}
             {{- end }}
@@ -120,6 +131,13 @@ spec:
         {{- end }}
         {{- with $nats.tls.secretName }}
         - {name: tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with $webhook }}
+        {{- /* With the keys named, the kubelet starts the pod only once the Secret has them. */}}
+        - name: webhook
+          secret:
+            secretName: {{ quote .secret }}
+            items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
         {{- end }}
         {{- range $hasAccount | ternary $.Values.extraServiceAccountVolumes list }}
         - {{ toJson . }}

@@ -1,0 +1,48 @@
+{{- $settings := include "unseat.settings" . | fromJson }}
+{{- with $settings.webhook }}
+{{- $service := printf "%s-webhook" (include "unseat.fullname" $) }}
+{{- $namespace := include "unseat.namespace" $ }}
+{{- $annotations := .annotations | default dict }}
+{{- if .certManager.enabled }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $namespace $service) }}
+{{- end }}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "unseat.metadata" (list $ "webhook") | nindent 2 }}
+spec:
+  {{- /* A standby replica is ready too. One that is not ready may not know which pods to gate. */}}
+  selector: {{ include "unseat.selector" (list $ $settings.evictor) }}
+  ports:
+    - {name: https, port: 443, targetPort: webhook}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ .configuration }}
+  labels: {{ include "unseat.labels" (list $ "webhook") }}
+  {{- with $annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+webhooks:
+  - name: steering.unseat.internal
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: {{ int .timeoutSeconds }}
+    clientConfig:
+      service: {name: {{ $service }}, namespace: {{ quote $namespace }}, path: /steer, port: 443}
+      {{- /* Otherwise the key is left out, so that a later apply keeps the value that was filled in. */}}
+      {{- with .caBundle }}
+      caBundle: {{ b64enc . }}
+      {{- end }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson .skipped }}}
+    {{- /* Other pods are never steered, so they need not wait for an answer. */}}
+    matchConditions:
+      - {name: has-an-owner, expression: "has(object.metadata.ownerReferences)"}
+      - {name: names-no-node, expression: "!has(object.spec.nodeName)"}
+{{- end }}
