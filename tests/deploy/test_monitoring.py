@@ -21,6 +21,14 @@ from unseat.messages import EvictorStatus
 unseat_evictor.adapters.metrics.observe(EvictorStatus(time.time(), "evictor", "policy"))
 print(json.dumps([(family.name, family.type) for family in REGISTRY.collect()]))
 """
+MISSED, HIT = (f'unseat_steered_landings_total{{on_target="{value}"}}' for value in ("false", "true"))
+
+
+def answers(fast, slow):
+    """The webhook's histogram, with so many answers a minute."""
+    buckets = {"0.005": fast, "0.1": fast, "0.5": fast + slow, "+Inf": fast + slow}
+    return {f'unseat_webhook_seconds_bucket{{le="{bound}"}}': f"0+{count}x70" for bound, count in buckets.items()}
+
 
 # For each alert: series on which it fires by minute 70, and series on which it must not. A value lasts a minute.
 CASES = {
@@ -48,6 +56,10 @@ CASES = {
         {"unseat_usage_failures_total": "0x67 1x3"},
     ),
     "UnseatPlanDrift": ({"unseat_plan_drift_total": "0x30 1x40"}, {"unseat_plan_drift_total": "0x70"}),
+    "UnseatGateStuck": ({"unseat_oldest_gate_seconds": "0x66 60+60x3"}, {"unseat_oldest_gate_seconds": "2x70"}),
+    "UnseatSteeringFailed": ({"unseat_steering_failed": "0x50 1x20"}, {"unseat_steering_failed": "0x60 1x10"}),
+    "UnseatSteeringOffTarget": ({MISSED: "0x60 6x10", HIT: "0x60 9x10"}, {MISSED: "0x60 6x10", HIT: "0+1x70"}),
+    "UnseatWebhookSlow": (answers(fast=90, slow=10), answers(fast=999, slow=1)),
 }
 
 

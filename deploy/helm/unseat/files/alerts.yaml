@@ -78,3 +78,38 @@ groups:
         annotations:
           summary: The hourly sweep had to repair a plan.
           description: The plan is right again, but this is a bug in unseat.
+
+      - alert: UnseatGateStuck
+        expr: max by (job) (unseat_oldest_gate_seconds) > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A pod has had unseat's scheduling gate for over 30 s, and cannot be scheduled.
+          description: The evictor's log says why it cannot remove the gate. `unseat lift-holds` removes all of them.
+
+      - alert: UnseatSteeringFailed
+        expr: max by (job) (unseat_steering_failed) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Steering does not work, so moves rely on prediction.
+          description: See `unseat status`. Check that the API server reaches the webhook and trusts its certificate.
+
+      - alert: UnseatSteeringOffTarget
+        expr: |
+          sum by (job) (increase(unseat_steered_landings_total{on_target="false"}[1h])) >= 5
+          and
+          sum by (job) (increase(unseat_steered_landings_total{on_target="false"}[1h]))
+            > 0.2 * sum by (job) (increase(unseat_steered_landings_total[1h]))
+        labels: {severity: info}
+        annotations:
+          summary: Over a fifth of the steered replacements in an hour missed their targets.
+          description: Other pods took the room first, or the scheduler refused the node. See `unseat audit`.
+
+      - alert: UnseatWebhookSlow
+        expr: histogram_quantile(0.99, sum by (job, le) (rate(unseat_webhook_seconds_bucket[10m]))) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The steering webhook takes over 100 ms at the 99th percentile, which delays the creation of pods.
+          description: Check the CPU of the evictor's pods.
