@@ -4,16 +4,40 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from unseat.cluster.state import Usage
+from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, Pod
+from unseat.policy.rules import Rule
 from unseat.scheduling.fit import Habitat, is_welcoming, shortage, volumes_of
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
+from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.view.preference import importance, is_only_ready_pod
 from unseat_planner.view.view import View
 
 
 def priority(pod: Pod) -> int:
     return pod.template.priority or 0
+
+
+def may_go(view: View, rule: Rule, pod: Pod, pending: Pod) -> bool:
+    """Whether the pod may be a victim: it is movable, of no higher priority, and not needed by the other's affinity."""
+    cluster = view.cluster
+    only_booked = cluster.pods.get(pod.uid) is not pod
+    if only_booked or not needs_a_node(pod) or priority(pod) > priority(pending):
+        return False
+    needed = any(term.role == "attract" and cluster.term_selects(term, pod) for term in pending.template.terms)
+    return not (needed or balancing_refusal(view, rule, pod))
+
+
+def beyond_budget(view: View, pods: list[Pod]) -> set[str]:
+    """The UIDs of the pods that a PodDisruptionBudget would stop, if these were evicted in order."""
+    layout, beyond = view.layout, set()
+    for pod in pods:
+        if not view.has_budget(pod, layout):
+            beyond.add(pod.uid)
+        elif layout.cluster.budgets_of(pod):
+            layout = layout.leave(pod)
+    return beyond
 
 
 @dataclass(frozen=True, order=True)
@@ -66,7 +90,7 @@ class VictimSelector:
         if not victims or not self._fits(node, victims):
             return None
         ranked = sorted(candidates, key=self._importance, reverse=True)
-        protected = self._beyond_budget(ranked)
+        protected = beyond_budget(view, ranked)
         for pod in sorted(ranked, key=lambda pod: pod.uid not in protected):
             if self._fits(node, victims.keys() - {pod.uid}):
                 del victims[pod.uid]
@@ -74,7 +98,7 @@ class VictimSelector:
             return None
         top = max(map(priority, pods))
         return VictimSet(
-            len(self._beyond_budget(pods)),
+            len(beyond_budget(view, pods)),
             sum(map(view.at_max_unavailable, pods)),
             top,
             sum(priority(pod) + 2**31 for pod in pods),  # so that one more victim never lowers the sum
@@ -87,16 +111,6 @@ class VictimSelector:
     def _importance(self, pod: Pod) -> tuple[object, ...]:
         age = -(pod.started or pod.created)
         return priority(pod), is_only_ready_pod(self._view, pod), importance(pod), age, pod.path
-
-    def _beyond_budget(self, pods: list[Pod]) -> set[str]:
-        """The UIDs of the pods that a PodDisruptionBudget would stop, if these were evicted in order."""
-        layout, beyond = self._view.layout, set()
-        for pod in pods:
-            if not self._view.has_budget(pod, layout):
-                beyond.add(pod.uid)
-            elif layout.cluster.budgets_of(pod):
-                layout = layout.leave(pod)
-        return beyond
 
     def _fits(self, node: Node, gone: Iterable[str]) -> bool:
         """Whether the Pending pod fits on the node without the pods in `gone`."""

@@ -1,0 +1,140 @@
+"""A plan in the making, with quick sums of the room that it leaves on each node.
+
+The sums only narrow a search. `Targets` and `Seat` have the last word on whether a pod fits.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from unseat.cluster.node_index import NodeIndex
+from unseat.cluster.state import Cluster
+from unseat.model import Node, Pod
+from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.layout import Layout
+from unseat_planner.view.view import View
+
+Amounts = dict[str, int]  # by resource name, with "pods" for pod slots
+
+
+def requests_of(pod: Pod) -> Amounts:
+    return dict((pod.resized or pod.template.demand).requests, pods=1)
+
+
+def covers(free: Amounts, wanted: Amounts) -> bool:
+    return all(amount <= free.get(name, 0) for name, amount in wanted.items())
+
+
+def plus(amounts: Amounts, pods: Iterable[Pod], sign: int = 1) -> Amounts:
+    """The amounts with the pods' requests added, or subtracted if `sign` is -1."""
+    total = dict(amounts)
+    for pod in pods:
+        total["pods"] = total.get("pods", 0) + sign
+        for name, amount in (pod.resized or pod.template.demand).requests:
+            total[name] = total.get(name, 0) + sign * amount
+    return total
+
+
+def share_of(amounts: Amounts, node: Node) -> float:
+    """The amounts as fractions of what the node has, summed."""
+    return sum(amount / total for name, amount in amounts.items() if (total := node.allocatable.get(name)))
+
+
+def free_now(cluster: Cluster, node: Node) -> Amounts:
+    usage = cluster.usage(node.name)
+    free = {name: total - usage.requests.get(name, 0) for name, total in node.allocatable.items()}
+    free["pods"] = node.allocatable.get("pods", 0) - usage.pods
+    return free
+
+
+class Size(NamedTuple):
+    """The three amounts that rule out most nodes."""
+
+    cpu: int
+    memory: int
+    devices: int  # all extended resources, such as GPUs
+
+    @classmethod
+    def of(cls, amounts: Amounts) -> "Size":
+        devices = sum(amount for name, amount in amounts.items() if "/" in name and amount > 0)
+        return cls(max(0, amounts.get("cpu", 0)), max(0, amounts.get("memory", 0)), devices)
+
+
+Room = tuple[float, int, int, int, str]  # a node's free share, its free Size, and its name
+
+
+def rooms(cluster: Cluster) -> list[Room]:
+    """What is free now on each node that takes pods, the fullest first."""
+    return cluster.node_indexes.get("rooms", partial(_room, cluster), of_pods=True).derived(_fullest_first)
+
+
+def _room(cluster: Cluster, node: Node) -> Room | None:
+    if node.cordoned or not is_welcoming(node):
+        return None
+    free = free_now(cluster, node)
+    return share_of(free, node), *Size.of(free), node.name
+
+
+def _fullest_first(index: NodeIndex) -> list[Room]:
+    return sorted(index.groups)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The cluster with the open moves and the planned ones. Like a Layout, it must not outlive a change."""
+
+    layout: Layout  # in which the pods that are going still hold their room
+    arriving: Mapping[str, tuple[Pod, ...]]  # by node
+    going: Mapping[str, tuple[Pod, ...]]
+    closed: frozenset[str] = frozenset()  # nodes that are being cleared, or are kept for a pod
+    receiving: frozenset[str] = frozenset()  # the targets of planned groups, which no other group may clear
+    _free_now: dict[str, Amounts] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, view: View) -> "Draft":
+        cluster, layout = view.cluster, view.layout
+        # A replacement is bound a moment before its move says so. Counting it twice would upset a tight plan.
+        replacements = (
+            (uid, cluster.pods.get(move.replacement)) for uid, move in view.moves.items() if move.needs_room
+        )
+        if bound := {f"{uid}+" for uid, pod in replacements if pod and pod.node}:
+            layout = replace(layout, booked=tuple(pod for pod in layout.booked if pod.uid not in bound), _memo={})
+        arriving: dict[str, tuple[Pod, ...]] = {}
+        going: dict[str, tuple[Pod, ...]] = {}
+        for pod in layout.booked:
+            arriving[pod.node] = (*arriving.get(pod.node, ()), pod)
+        for uid in (layout.leaving | cluster.terminating.keys()) - view.denied:
+            if (leaver := cluster.pods.get(uid)) and layout.holds_room(leaver):
+                going[leaver.node] = (*going.get(leaver.node, ()), leaver)
+        return cls(layout, arriving, going)
+
+    def free(self, node: str) -> Amounts:
+        """What is left on the node while the pods that are going are still there. Do not modify it."""
+        if node not in self._free_now:
+            cluster = self.layout.cluster
+            self._free_now[node] = free_now(cluster, cluster.nodes[node])
+        free = self._free_now[node]
+        return plus(free, self.arriving[node], -1) if node in self.arriving else free
+
+    def free_later(self, node: str) -> Amounts:
+        """What is left on the node once those pods have gone."""
+        return plus(self.free(node), self.going.get(node, ()))
+
+    def book(self, pod: Pod) -> "Draft":
+        """With room booked for the pod on the node that it names."""
+        arriving = {**self.arriving, pod.node: (*self.arriving.get(pod.node, ()), pod)}
+        return Draft(self.layout.book(pod), arriving, self.going, self.closed, self.receiving, self._free_now)
+
+    def leave(self, pod: Pod) -> "Draft":
+        going = {**self.going, pod.node: (*self.going.get(pod.node, ()), pod)}
+        return Draft(self.layout.leave(pod), self.arriving, going, self.closed, self.receiving, self._free_now)
+
+    def close(self, *nodes: str) -> "Draft":
+        return replace(self, closed=self.closed.union(nodes))
+
+    def expect(self, targets: Iterable[str]) -> "Draft":
+        return replace(self, receiving=self.receiving.union(targets))
+
+    def reopen(self, node: str) -> "Draft":
+        return replace(self, closed=self.closed - {node})

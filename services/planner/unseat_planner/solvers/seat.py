@@ -1,0 +1,129 @@
+"""Whether a pod fits on a node once some pods have left it, and the fewest pods that have to."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from unseat.cluster.node_index import NodeIndex
+from unseat.cluster.state import Cluster
+from unseat.model import Node, Pod
+from unseat.scheduling.fit import Habitat, is_welcoming, shortage, volumes_of
+from unseat.scheduling.layout import Layout
+from unseat.scheduling.topology import Topology
+from unseat.scheduling.volumes import AttachLimits
+from unseat_planner.solvers.draft import Amounts, covers, plus, requests_of, share_of
+
+
+class Shape(NamedTuple):
+    """What a pod asks of one node, leaving other pods' affinity aside."""
+
+    habitat: Habitat
+    requests: tuple[tuple[str, int], ...]
+
+    @classmethod
+    def of(cls, cluster: Cluster, pod: Pod) -> "Shape":
+        return cls(Habitat(pod.template.rules, (), volumes_of(cluster, pod), ()), pod.template.demand.requests)
+
+    def standings(self, cluster: Cluster) -> Mapping[str, Any]:
+        """By node name: a refusal, which is a string, if the pod's selectors, tolerations or volumes rule it out."""
+        return cluster.node_indexes.get(self.habitat, self.habitat.value).values
+
+    def nodes_by_victims(self, cluster: Cluster) -> NodeIndex:
+        """The nodes that could take the pod, by how many of their average pods would have to leave."""
+        return cluster.node_indexes.get(self, partial(self._victims, cluster, self.standings(cluster)), of_pods=True)
+
+    def _victims(self, cluster: Cluster, standings: Mapping[str, Any], node: Node) -> int | None:
+        if isinstance(standings[node.name], str) or not is_welcoming(node):
+            return None
+        usage = cluster.usage(node.name)
+        victims = max(0, usage.pods + 1 - node.allocatable.get("pods", 0))
+        for name, amount in self.requests:
+            total, taken = node.allocatable.get(name, 0), usage.requests.get(name, 0)
+            if amount > total:
+                return None
+            if taken + amount > total:
+                victims = max(victims, math.ceil(usage.pods * (taken + amount - total) / taken))
+        return victims
+
+
+class Seat:
+    """Judges nodes for one pod that is to be placed, among those that its Shape allows."""
+
+    def __init__(self, layout: Layout, pod: Pod, meets: Callable[[Layout], Layout] = lambda layout: layout) -> None:
+        """`meets` takes out of the layout the pods that will have gone before this one arrives."""
+        self._layout, self._pod, self._meets = layout, pod, meets
+        self.wanted, template = requests_of(pod), pod.template
+        cluster = layout.cluster
+        self.needs_only_room = not (
+            template.terms
+            or template.spread
+            or template.ports
+            or pod.claims
+            or cluster.ephemeral_claims[pod.uid.removesuffix("+")]
+            or any(layout.bearers_selecting(pod))
+        )
+        self.checks = 0  # how often the slower filters were run
+
+    @cached_property
+    def _met(self) -> Layout:
+        return self._meets(self._layout)
+
+    @cached_property
+    def _topology(self) -> Topology:
+        return Topology(self._met, self._pod, default_spread=False)
+
+    def fits(self, node: Node, free: Amounts, victims: Collection[Pod] = ()) -> bool:
+        """Whether the pod fits on the node, which has `free` left, once the victims have gone too."""
+        if not covers(plus(free, victims) if victims else free, self.wanted):
+            return False
+        if self.needs_only_room:
+            return True
+        self.checks += bool(victims)
+        layout, template = self._met.without(pod.uid for pod in victims), self._pod.template
+        topology = Topology(layout, self._pod, default_spread=False) if victims else self._topology
+        return not (
+            topology.refusal(node)
+            or shortage(template.demand, template.ports, node, layout.usage(node.name))
+            or AttachLimits(layout, self._pod).refusal(node.name)
+        )
+
+    def fewest_victims(
+        self, node: Node, free: Amounts, candidates: Sequence[Pod], reluctance: Callable[[Pod], tuple[float, ...]]
+    ) -> list[Pod] | None:
+        """Few and small candidates whose leaving makes the pod fit, the largest first. None if all are too few.
+
+        It removes them all, and puts back those that it is most reluctant to move, and among equals the smallest, while
+        the pod still fits. Then each victim gives way to the smallest pod that does as well. Ties go to earlier pods.
+        """
+        if not self.fits(node, free, candidates):
+            return None
+        lacking = {name for name, amount in self.wanted.items() if amount > free.get(name, 0)}
+        ranks = {pod.uid: reluctance(pod) for pod in candidates}
+        sizes = {
+            pod.uid: share_of({name: n for name, n in requests_of(pod).items() if name in lacking}, node)
+            for pod in candidates
+        }
+        victims, room = {pod.uid: pod for pod in candidates}, plus(free, candidates)
+
+        def exchange(stays: Pod, *goes: Pod) -> bool:
+            nonlocal room, victims
+            if not covers(left := plus(plus(room, goes), [stays], -1), self.wanted):
+                return False
+            others = {pod.uid: pod for pod in (*victims.values(), *goes) if pod is not stays}
+            if not (self.needs_only_room or self.fits(node, free, others.values())):
+                return False
+            room, victims = left, others
+            return True
+
+        for pod in sorted(candidates, key=lambda pod: (ranks[pod.uid], -sizes[pod.uid]))[::-1]:
+            exchange(pod)
+        smallest_first = sorted(candidates, key=lambda pod: sizes[pod.uid])
+        for victim in list(victims.values()):
+            for pod in smallest_first:
+                is_better = sizes[pod.uid] < sizes[victim.uid] and ranks[pod.uid] <= ranks[victim.uid]
+                if is_better and pod.uid not in victims and exchange(victim, pod):
+                    break
+        for victim in list(victims.values()):
+            exchange(victim)
+        return sorted(victims.values(), key=lambda pod: (-share_of(requests_of(pod), node), pod.path))

@@ -1,0 +1,302 @@
+"""The solver for MakeRoomForPendingPods with steering: one plan for all the pods that have no room.
+
+Each pod gets an atomic group that clears one node. Groups keep off each other's nodes and room, so they run side by
+side. The plan is evaluated after every change to a move, so it is kept, checked and extended instead of made anew.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from unseat.model import Pod
+from unseat.scheduling.layout import Layout
+from unseat_planner.solvers.atomic import exceeds_limits, is_blocked
+from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
+from unseat_planner.solvers.chains import Chain
+from unseat_planner.solvers.clearing import Clearing, ClearingSearch, OutOfWork
+from unseat_planner.solvers.draft import Draft
+from unseat_planner.solvers.pending import NO_VICTIMS, report_terminating, still_pending, waits_its_turn
+from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.solvers.seating_memory import ROUND_SECONDS, KeptGroup, Memory, Round
+from unseat_planner.strategies.base import owner_scope
+from unseat_planner.strategies.make_room import POOL, MakeRoom, Need
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
+
+# It adds groups until so many moves are ready to go, or so many are planned. `unseat plan` has no such limits.
+_READY_MOVES, _PLANNED_MOVES = 2, 40
+_IDLE_SECONDS = 15  # a move that has been ready for so long is held back by the evictor, and others are planned
+# In the units of ChainSearch.work.
+_WORK_PER_EVALUATION, _WORK_WHEN_EXPLAINING, _WORK_PER_FORECAST = 2000, 3_000_000, 100
+_HEIRS_TRIED = 10
+_PREDICTIONS = 3
+
+Predictor = Callable[[Layout, Pod], Attempt]
+
+
+def solve(view: View, strategy: MakeRoom, predict: Predictor) -> list[Group | Skipped]:
+    """`predict` makes room with victims that cannot be steered."""
+    earlier = strategy.memory if isinstance(strategy.memory, Memory) else Memory(Round(view.now, view.cluster.edits))
+    pending, strategy.memory = strategy.all_pending(view), None
+    if not (pending or strategy.may_have_to_leave(view)):
+        return []
+    view.depend_on(dependencies.ANY_NODE, dependencies.POD_PLACEMENT)
+    planner = _PoolPlanner(view, strategy, pending, earlier, predict)
+    planner.plan()
+    strategy.memory = planner.memory
+    return planner.results
+
+
+class _PoolPlanner:
+    """One evaluation."""
+
+    def __init__(
+        self, view: View, strategy: MakeRoom, pending: list[Need], earlier: Memory, predict: Predictor
+    ) -> None:
+        self._view, self._strategy, self._earlier, self._predict = view, strategy, earlier, predict
+        self._pending = {need.pod.uid: need for need in pending}
+        self.memory = earlier.following(view.now, view.cluster.edits)
+        self.results: list[Group | Skipped] = []
+        self._draft = Draft.of(view)
+        self._waiting_owners = {need.pod.owner_uid for need in pending}
+        self._begun = {move.group or move.pod.node for move in view.moves.values() if move.cause.scope == POOL}
+        self._served: set[str] = set()  # the UIDs of pods that have a group or a seat
+        self._seated: set[str] = set()  # of those, the ones that need no move
+        self._settled_conflicts: set[Hashable] = set()  # owners in conflicts of which one side is getting room
+        self._held_up_kinds: set[Hashable] = set()
+        self._ready_moves = self._planned_moves = self._work = 0
+        self._predictions_left = len(pending) if view.explain else _PREDICTIONS
+        self._most_work = _WORK_WHEN_EXPLAINING if view.explain else _WORK_PER_EVALUATION
+
+    def plan(self) -> None:
+        """Groups that have begun come first, then pods that must leave, then Pending pods in the scheduler's order."""
+        view, memory = self._view, self.memory
+        booked = {move.replacement for move in view.moves.values() if move.target}
+        for pod in view.cluster.on_node[""]:
+            if pod.nominated in view.cluster.nodes and pod.active and pod.uid not in booked:
+                self._draft = self._draft.book(replace(pod, node=pod.nominated))
+        self._finish_begun_groups()
+        self._serve_leavers()
+        for uid, need in self._pending.items():
+            if uid not in self._served and not self._serve(need):
+                self._report_unseated(need)
+        memory.round.work += self._work
+        view.forecasts += self._work // _WORK_PER_FORECAST
+        view.record.blocked = bool(memory.groups) and not memory.is_moving
+        if memory.is_unfinished or memory.checked:
+            view.has_reached(view.now + 0.01)
+        elif (memory.round.hopeless or self._earlier.checked) and memory.round.edits != view.cluster.edits:
+            view.has_reached(max(view.now + 1, memory.round.began + ROUND_SECONDS * memory.is_moving))
+
+    def _search_for(self, need: Need) -> ClearingSearch:
+        return ClearingSearch(self._view, self._strategy.rule, need.newcomer, self._is_steered)
+
+    def _is_steered(self, pod: Pod) -> bool:
+        """While its sibling is unschedulable, a pod's replacement would only compete with that for room."""
+        return pod.owner_uid not in self._waiting_owners and self._view.can_steer(pod)
+
+    def _kind(self, need: Need, search: ClearingSearch) -> Hashable:
+        return search.kind(self._draft), need.violation and need.pod.owner_uid
+
+    def _remaining(self, clearing: Clearing) -> int:
+        pods = (self._view.cluster.pods.get(move.uid) for move in clearing.moves)
+        return sum(pod is not None and self._view.layout.stays(pod) for pod in pods)
+
+    def _finish_begun_groups(self) -> None:
+        """The scheduler gives a node to whichever pod it tries first, so a group may pass to another Pending pod."""
+        orphans, untouched = [], set()
+        for uid, kept in self._earlier.groups.items():
+            if self._remaining(kept.clearing) == len(kept.clearing.moves):
+                untouched.add(uid)
+                continue
+            need = self._pending.get(uid) or self._strategy.departure(self._view, uid)
+            if not (need and self._resume(need, kept)):
+                orphans.append(kept)
+        for kept in orphans:
+            uids = sorted((uid for uid in self._pending if uid not in self._served), key=untouched.__contains__)
+            if not any(self._resume(self._pending[uid], kept) for uid in islice(uids, _HEIRS_TRIED)):
+                self._begun.add(kept.clearing.node)
+                for ranking in self.memory.round.rankings.values():
+                    ranking.pop(kept.clearing.node, None)
+
+    def _serve_leavers(self) -> None:
+        """Looks at the pods that may have to leave. In a large drain that takes several evaluations."""
+        checked, is_complete = set(self._earlier.checked), True
+        for uid in self._strategy.may_have_to_leave(self._view):
+            has_group = uid in self._earlier.groups
+            if uid in self._served or (uid in checked and not has_group):
+                continue
+            if self._work > self._most_work / 2 and not has_group:
+                is_complete = False
+                continue
+            self._work += 10
+            need = self._strategy.departure(self._view, uid)
+            if need and self._settled_conflicts.isdisjoint(need.conflicting_owners):
+                self._serve(need)
+            if not self.memory.is_unfinished:
+                checked.add(uid)
+        self.memory.checked = set() if is_complete else checked
+
+    def _serve(self, need: Need) -> bool:
+        """Gives the pod a seat that is free, or the group that it had, or a new one. False if it gets none."""
+        uid, kept = need.pod.uid, self._earlier.groups.get(need.pod.uid)
+        if not kept:
+            is_full = self._ready_moves >= _READY_MOVES or self._planned_moves >= _PLANNED_MOVES
+            if uid in self.memory.round.hopeless or (is_full and not self._view.explain):
+                return False
+            if self._work > self._most_work:
+                self.memory.is_unfinished = True
+                return False
+        search = self._search_for(need)
+        if search.shape not in self.memory.round.indexed:
+            self.memory.round.indexed.add(search.shape)
+            self._work += len(self._view.cluster.nodes) // 3
+        if node := search.free_node(self._draft):
+            self._take_seat(need, node)
+        elif need.violation and self._is_held_up([need.pod]):
+            pass  # nothing moves for a pod that could not follow
+        elif not (kept and self._remaining(kept.clearing) == len(kept.clearing.moves) and self._resume(need, kept)):
+            self._find_group(need, search)
+        self._work += 5 + search.chains.work
+        return uid in self._served
+
+    def _take_seat(self, need: Need, node: str) -> None:
+        self._served.add(need.pod.uid)
+        self._seated.add(need.pod.uid)
+        self._draft = self._draft.book(replace(need.newcomer, node=node))
+        if not need.violation:
+            self._draft = self._draft.close(node)
+            self.results += report_terminating(self._view, self._strategy.cause(POOL), need.pod, node)
+
+    def _find_group(self, need: Need, search: ClearingSearch) -> None:
+        kind, this_round, clearing = self._kind(need, search), self.memory.round, None
+        if kind in self._held_up_kinds:  # the best choice for a like pod is held up, so the next best would be too
+            self._earlier.unseated.pop(need.pod.uid, None)
+            return
+        if kind not in this_round.hopeless:
+            search.chains.rivals = [each.pod for uid, each in self._pending.items() if uid not in self._seated]
+            try:
+                clearing = search.cheapest(
+                    self._draft,
+                    this_round.rankings.setdefault(kind, {}),
+                    self._begun,
+                    len(self._pending.keys() - self._served - {need.pod.uid}),
+                    self._most_work - self._work,
+                    lambda clearing: self._is_usable(need, search, clearing),
+                )
+            except OutOfWork:
+                self.memory.is_unfinished = True
+                return
+            finally:
+                this_round.unsteered.update([kind] if search.chains.met_unsteered else ())
+        if clearing and (chain := search.check(self._draft, clearing)):
+            group = self._group(need, chain, clearing.node)
+            is_held_up = self._is_held_up([step.violation.pod for step in group.steps])
+            self._add(need, search, chain, group, KeptGroup(clearing, len(group.steps), is_held_up, self._view.now))
+        else:
+            this_round.hopeless.update((kind, need.pod.uid))
+            self.memory.unseated[need.pod.uid] = kind in this_round.unsteered
+
+    def _is_usable(self, need: Need, search: ClearingSearch, clearing: Clearing) -> bool:
+        """For a pod that must leave, its own strategy has to evict it once the chain is done."""
+        chain = search.check(self._draft, clearing)
+        if not (chain and need.violation and need.strategy):
+            return chain is not None
+        if search.chains.is_contested(chain.draft, clearing.node):
+            return False
+        evaluator = PlacementEvaluator(self._view, need.strategy, owner_scope(need.pod))
+        placement = evaluator.evaluate(self._view.vacated(chain.draft.layout), need.violation)
+        return bool(placement and placement.target)
+
+    def _resume(self, need: Need, kept: KeptGroup) -> bool:
+        """Adds an earlier group to the plan, unless it no longer works, or is held up and another may do better."""
+        view, search = self._view, self._search_for(need)
+        if not (chain := search.check(self._draft, kept.clearing)):
+            return False
+        group = self._group(need, chain, kept.clearing.node)
+        is_held_up = self._is_held_up([step.violation.pod for step in group.steps])
+        if is_held_up and (
+            not kept.is_held_up or self._earlier.round.is_cheap or view.has_reached(kept.since + ROUND_SECONDS)
+        ):
+            return False
+        if (len(group.steps), is_held_up) != (kept.remaining, kept.is_held_up):
+            kept = KeptGroup(kept.clearing, len(group.steps), is_held_up, view.now)
+        self._add(need, search, chain, group, kept)
+        return True
+
+    def _is_held_up(self, pods: list[Pod]) -> bool:
+        """Whether one of the pods waits for something other than the moves that are under way."""
+        view, budgets_of = self._view, self._view.cluster.budgets_of
+
+        def lacks_budget(pod: Pod) -> bool:
+            moving = (move.pod for uid, move in view.moves.items() if uid not in view.denied)
+            return not view.has_budget(pod, view.layout) and budgets_of(pod) not in map(budgets_of, moving)
+
+        return bool(pods) and (exceeds_limits(view, pods) or any(view.is_stuck(p) or lacks_budget(p) for p in pods))
+
+    def _group(self, need: Need, chain: Chain, node: str) -> Group:
+        view, steps = self._view, []
+        for index, move in enumerate(chain.moves):
+            if (pod := view.cluster.pods.get(move.uid)) and view.layout.stays(pod):
+                earlier = Chain(chain.draft, chain.moves[:index]).pods_leaving(move.target)
+                violation = self._strategy.violation_for(need, pod, "" if move.source == node else move.beneficiary)
+                steps.append(Step(violation, move.target, steer=True, after=tuple(each.uid for each in earlier)))
+        steps.sort(key=lambda step: -view.refused.get(step.violation.pod.uid, 0))  # so that no other goes in vain
+        settles_at = self._strategy.settles_at(view, need)
+        return Group(
+            tuple(steps),
+            -math.inf if len(steps) < len(chain.moves) else settles_at,
+            atomic=True,
+            hold=not need.violation,
+            pending_uid="" if need.violation else need.pod.uid,
+            node=node,
+        )
+
+    def _add(self, need: Need, search: ClearingSearch, chain: Chain, group: Group, kept: KeptGroup) -> None:
+        view = self._view
+        if kept.is_held_up:
+            self._held_up_kinds.add(self._kind(need, search))
+        else:
+            self.memory.is_moving = True
+            self._planned_moves += len(group.steps)
+            ready = sum(not (step.after or view.must_wait(step.violation.pod)) for step in group.steps)
+            if ready and not view.has_reached(max(kept.since, group.settles_at) + _IDLE_SECONDS):
+                self._ready_moves += ready
+        self._draft = search.commit(chain, group.node)
+        self._served.add(need.pod.uid)
+        self._settled_conflicts |= need.conflicting_owners
+        self.memory.groups[need.pod.uid] = kept
+        self.results += [group] if group.steps else []
+
+    def _report_unseated(self, need: Need) -> None:
+        """Until a search for the pod has ended, the verdict of its last one stands."""
+        uid = need.pod.uid
+        may_predict = self.memory.unseated.get(uid, self._earlier.unseated.get(uid))
+        if may_predict is not None:
+            self.memory.unseated[uid] = may_predict
+        if may_predict is False:
+            self.results.append(still_pending(need.pod, NO_VICTIMS))
+        elif not (may_predict and self._predictions_left and self._add_predicted(need)):
+            self._strategy.settles_at(self._view, need)  # its timer runs while it waits its turn
+            self.results.append(waits_its_turn(need.pod))
+
+    def _add_predicted(self, need: Need) -> bool:
+        """Falls back on victims whose landing is predicted, one group at a time. False if the pod has to wait."""
+        self._predictions_left -= 1
+        attempt = self._predict(self._draft.layout, need.pod)
+        if not attempt.layout:
+            self.results += attempt.skipped
+            return True
+        (group,) = attempt.groups
+        if (node := group.steps[0].violation.pod.node) in self._draft.closed:
+            return False
+        self.results.append(group._replace(settles_at=self._strategy.settles_at(self._view, need)))
+        self._predictions_left = 0
+        self.memory.is_moving |= not is_blocked(self._view, group)
+        chain = Chain(self._draft)
+        for step in group.steps:
+            chain = chain.then(step.violation.pod, step.target or "", need.pod.path)
+        self._draft = self._search_for(need).commit(chain, node)
+        return True
