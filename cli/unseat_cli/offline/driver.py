@@ -24,6 +24,7 @@ from unseat_evictor.state.effects import Effect, EffectResult
 from unseat_evictor.state.records import Records
 from unseat_evictor.state.replies import EvictionResult, interpret
 from unseat_planner.engine.engine import Engine
+from unseat_planner.engine.on_demand import OnDemandEngine
 from unseat_planner.engine.shard_worker import ShardWorker
 
 _EPOCH = "simulation"
@@ -45,7 +46,8 @@ class Kubernetes(Protocol):
 class Driver:
     """One planner and one evictor, joined by a log in memory."""
 
-    def __init__(self, kubernetes: Kubernetes, config: EvictorConfig) -> None:
+    def __init__(self, kubernetes: Kubernetes, config: EvictorConfig, on_demand: bool = False) -> None:
+        """With `on_demand` it is much faster, and the reasons for waiting are up to date only once all is at rest."""
         self.kubernetes, self.config = kubernetes, config
         self.decisions: list[Decision] = []
         self.paused = False  # as by the annotation on the Lease
@@ -53,7 +55,7 @@ class Driver:
         self._sequence = self._position = 0  # of the last entry of the log, and of its last event or move
         self._planner_has_news = True
         kubernetes.cluster.installation = config.cluster
-        self.engine = Engine(config.policy, kubernetes.cluster)
+        self.engine = (OnDemandEngine if on_demand else Engine)(config.policy, kubernetes.cluster)
         self._planner = ShardWorker("planner", _EPOCH, self.engine)
         self.start_evictor(Records())
         kubernetes.listeners.append(self._observe)
@@ -74,6 +76,7 @@ class Driver:
         """Runs the planner and the evictor until nothing more happens at this moment."""
         self._plan()  # its heartbeat tells the evictor that it has outlived a jump in time
         self._step()
+        edits = self.kubernetes.cluster.edits
         while True:
             if self._effects:
                 self.carry_out(self._effects.popleft())
@@ -81,8 +84,16 @@ class Driver:
                 self._plan()
             elif self.core.next_deadline <= self.kubernetes.now:
                 self._step()
+            elif self._request_plans(cluster_answers=self.kubernetes.cluster.edits != edits):
+                self._plan()
             else:
                 return
+
+    def _request_plans(self, cluster_answers: bool) -> bool:
+        """Asks for the plans that the evictor needs next. `cluster_answers` says that the model is about to act."""
+        if not isinstance(self.engine, OnDemandEngine) or cluster_answers:
+            return False
+        return self.engine.request(self.core.awaited_plans())
 
     def _plan(self) -> None:
         """Lets the planner evaluate all that is due."""

@@ -83,12 +83,12 @@ class Simulation:
     def _run_to_rest(self, history: bool, progress: Callable[[float, int], None]) -> bool:
         """Returns False if the horizon came first."""
         model, recorder = self.kubernetes, self.recorder
-        driver, horizon = Driver(model, self._config), self._began + self._assumptions.horizon_seconds
+        driver, horizon = Driver(model, self._config, on_demand=True), self._began + self._assumptions.horizon_seconds
         taken = read_at = 0
         while True:
-            model.reconcile()
-            driver.react()
-            while model.reconcile():
+            edits = -1
+            while model.reconcile() or edits != model.cluster.edits:
+                edits = model.cluster.edits
                 driver.react()
             recorder.take(driver.decisions[taken:])
             taken = len(driver.decisions)

@@ -9,7 +9,7 @@ import math
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Event, EvictorStatus, MovesChanged, PlansReset
+from unseat.messages import Cause, Event, EvictorStatus, MovesChanged, PlansReset
 from unseat.model import Pod
 from unseat.updates import Update
 from unseat_evictor.checks.rate import TokenBucket
@@ -187,6 +187,11 @@ class Core:
     def evicting(self) -> bool:
         """Whether an eviction is being prepared, or awaits its reply."""
         return self._evictions.under_way
+
+    def awaited_plans(self) -> set[Cause] | None:
+        """The causes whose plans it needs up to date to go on. None stands for all, when it has nothing to do."""
+        awaited = self._selector.awaited_plans()
+        return None if awaited is None else awaited | {group.cause for group in self.records.groups if not group.ended}
 
     def status(self) -> EvictorStatus:
         """As of the last call, without what only the caller knows: its name, its lag and why it is halted."""

@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from unseat.messages import Cause, Decision, MovePhase, Plan
 from unseat.model import Node, Pod
@@ -54,6 +55,7 @@ class IntentSelector:
         self._planner_fairness, self._rank_fairness = PlannerFairness(), RankFairness()
         self._passed: dict[tuple[Cause, str], _Passed] = {}
         self._paced: list[Cause] = []  # with an intent that waits only for its turn
+        self._at_capacity = False
         self._unreported: set[Cause] = set()
         self._held_since: dict[str, float] = {}
         self.next_deadline = math.inf  # when time alone may unblock an intent
@@ -62,6 +64,10 @@ class IntentSelector:
     def awaits_planner(self) -> bool:
         """Whether an intent has passed the checks, and goes as soon as its planner confirms it."""
         return bool(self._passed)
+
+    def awaited_plans(self) -> set[Cause] | None:
+        """The cause of the intent that is next; none while it lacks a token or a slot; None if no intent can go."""
+        return {cause for cause, _ in islice(self._passed, 1)} if self._passed or self._at_capacity else None
 
     def is_up_to_date(self, cause: Cause) -> bool:
         """Whether the cause's planner knows of every move. Until then its plan may count a replacement twice."""
@@ -99,6 +105,8 @@ class IntentSelector:
             {e.heartbeat.planner for e in self._planners.live if e.heartbeat and e.with_intents}
         )
         self._paced = [each.plan.cause for each in paced]
+        reasons = (each.reason for decisions in waiting.values() for each in decisions)
+        self._at_capacity = any(reason in (Reason.RATE, Reason.IN_FLIGHT) for reason in reasons)
         self._report(waiting)
         return chosen
 
