@@ -138,7 +138,7 @@ class Checks:
 
     def _all_can_go(self, intent: Intent, findings: list[Finding]) -> Refusal | None:
         for other in findings:
-            if blocked := self._check_pod(Intent(intent.plan, other, intent.rule)):
+            if blocked := self._check_pod(Intent(intent.plan, other, intent.rule, intent.rank)):
                 detail = f"{other.pod} would have to go too, and {blocked[1].detail}"
                 return Refusal(Reason.WHOLE_PLAN, detail, blocked[1].until)
         planned = {uid for each in self._records.groups if not each.ended for uid in each.planned}

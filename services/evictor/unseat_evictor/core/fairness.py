@@ -55,6 +55,10 @@ class RankFairness:
     def __init__(self) -> None:
         self._overtaken: dict[Rank, int] = {}
 
+    @property
+    def has_starved_rank(self) -> bool:
+        return any(times >= _MOST_OVERTAKES for times in self._overtaken.values())
+
     def precedence(self, rank: Rank) -> int:
         """The rank's place in the order of service. The smallest goes first."""
         overtaken = self._overtaken.get(rank, 0)

@@ -16,10 +16,7 @@ class Intent:
     plan: Plan
     finding: Finding
     rule: Rule | None  # the plan's strategy in the evictor's own policy, if that enables it
-
-    @property
-    def rank(self) -> Rank:
-        return rank_of(self.finding.reason, self.finding.soft_spread)
+    rank: Rank
 
 
 def intents_of(plans: Iterable[Plan], policy: Policy) -> list[Intent]:
@@ -32,6 +29,6 @@ def intents_of(plans: Iterable[Plan], policy: Policy) -> list[Intent]:
         for step, finding in enumerate(plan.findings):
             if finding.verdict == "evict":
                 order = max(order, finding.rank)  # so that a plan's own order stands
-                intent = Intent(plan, finding, rule)
+                intent = Intent(plan, finding, rule, rank_of(finding.reason, finding.soft_spread))
                 keyed.append(((intent.rank, not finding.cordon, place, order, plan.cause, step), intent))
     return [intent for _, intent in sorted(keyed, key=lambda each: each[0])]

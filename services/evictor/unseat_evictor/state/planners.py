@@ -131,6 +131,8 @@ class Planners:
         return [planner.heartbeat for planner in self.live if planner.heartbeat]
 
     def planner_for(self, cause: Cause) -> Planner | None:
+        if len(self.live) == 1:
+            return self.live[0] if self.live[0].claims(cause) else None
         claiming = (planner for planner in self.live if planner.claims(cause))
         return max(claiming, key=lambda planner: (planner.position, planner.last_heard), default=None)
 
