@@ -19,6 +19,6 @@ def test_the_published_schema_is_current():
 def test_every_subject_kind_and_record_is_described():
     names = [f"control.{each.__name__}" for each in get_args(LogMessage) if each not in (Event, Plan)]
     names += [each.__name__.lower() for each in get_args(AnyObject)]
-    names += [f"{table.group}.*" for table in Records().tables]
+    names += [f"{table.key_prefix}.*" for table in Records().tables]
     page = (DOCS / "messages.md").read_text()
     assert [name for name in names if f"`{name}`" not in page] == []

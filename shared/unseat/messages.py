@@ -78,7 +78,7 @@ class Finding(Value, frozen=True):
     target: str | None = None
     room: tuple[str, ...] = ()  # if any are named, one of these nodes must still have room
     cordon: bool = False
-    rank: float = 0  # among one strategy's intents, the lowest goes first
+    rank: float = 0  # its order among one strategy's intents, lowest first; not the rank of its reason
     hold: bool = False  # its node must be held first
     whole: bool = False  # it helps only if all intents of its group go; unless steered, in their order
     seats: str = ""  # the UID of the pending pod that it makes room for
@@ -96,8 +96,8 @@ class Finding(Value, frozen=True):
 class Plan(Message, frozen=True):
     cause: Cause
     findings: tuple[Finding, ...]
-    digest: int = 0
-    balancing: bool = False
+    digest: int = 0  # of the policy settings that it was planned under
+    balancing: bool = False  # its moves are made for a predicted gain
     predicted: bool = False  # it depends on where other pods are
     planner: str = ""
 
@@ -167,7 +167,7 @@ class Move(Message, frozen=True):
     target: str | None = None
     balancing: bool = False
     replaced: bool = True  # a replacement is expected
-    ready_before: int | None = None  # only for an inferred workload
+    ready_before: int | None = None  # for an owner that is not watched: its ready pods when the move opened
     newest_sibling: float = 0  # a pod created later, or just then but not in `known`, is new
     known: tuple[str, ...] = ()
     replacement: str = ""

@@ -52,7 +52,7 @@ def test_a_migration_that_is_called_off_frees_the_limit():
 
 
 def test_a_migration_that_another_began_uses_the_limit_only_under_the_feature_gate():
-    for background, attempts in ((True, []), (False, ["one-0", "two-0"])):
+    for background, attempts in ((True, []), (False, ["one-0"])):
         _, simulation = machines(MIGRATING, background)
         simulation.run(5)
         assert simulation.attempts == attempts

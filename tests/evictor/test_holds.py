@@ -150,3 +150,13 @@ def test_low_lets_go_of_a_node_whose_other_pods_wait_for_a_budget():
         set(),
         [("free-0", "ready")],
     )
+
+
+def test_a_plan_that_is_withdrawn_under_its_hold_backs_off_and_does_not_set_the_hold_again():
+    world, simulation = packing()
+    simulation.react()
+    world.change(world.pod("small-0"), node="a1")
+    world.change(world.pod("small-1"), node="a1")
+    simulation.run(5)
+    (backoff,) = simulation.core.records.backoffs
+    assert (simulation.holds, backoff.until > world.now) == ([("a2", True), ("a2", False)], True)

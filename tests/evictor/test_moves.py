@@ -57,7 +57,7 @@ def test_a_webhooks_denial_leaves_the_move_open_for_the_operator_to_finish():
     world, simulation = drain(settings={})
     simulation.replies = [DENIED]
 
-    assert (simulation.run(300), simulation.attempts) == ([], ["web-0"])
+    assert (simulation.run(170), simulation.attempts) == ([], ["web-0"])
     world.evict(world.pod("web-0").uid)
     assert simulation.run() == ["web-1"]
     assert simulation.said("moved") == [("web-0", "ready"), ("web-1", "ready")]

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, HOLDS, LOW, LOW_CPU, MAKE_ROOM, TAINTS, UNPACED, policy
-from tests.support.simulation import DENIED, Simulation
+from tests.support.simulation import DENIED, NO_REPLY, Simulation
 from tests.support.world import World
 from unseat.messages import PlansReset
 from unseat.model import CORDON_TAINT, ContainerState
@@ -41,16 +41,63 @@ def without_replacements(world):
 
 
 @pytest.mark.parametrize("reply", [DENIED, REFUSED])
-@pytest.mark.parametrize("limits", [{}, {"maxNoOfPodsToEvictTotal": 3}])
-def test_pods_that_cannot_be_evicted_use_up_no_slot_token_or_limit(reply, limits):
+def test_pods_that_cannot_be_evicted_use_up_no_slot_or_token(reply):
     world = cluster(60)
-    simulation = Simulation(world, policy({TAINTS: {}}, **limits))
+    simulation = Simulation(world, policy({TAINTS: {}}))
     simulation.stuck = {f"other{index:03}-0": reply for index in range(60)}
     world.taint("a3")
     simulation.run(2)
     assert drains_within(5, simulation)
     simulation.run(200, step=2)
     assert sorted(simulation.attempts) == [*simulation.stuck, "web-0", "web-1"]
+
+
+def test_a_denied_move_counts_against_the_limits_while_its_operator_may_restart_the_pod():
+    world = cluster(3)
+    simulation = Simulation(world, policy({TAINTS: {}}, maxNoOfPodsToEvictTotal=1))
+    simulation.replies = [DENIED]
+    world.taint("a3")
+    assert (list(simulation.run(180, step=10)), simulation.run(10, step=10)) == ([], ["other001-0"])
+
+
+def test_requests_without_a_reply_give_their_slots_to_others():
+    world = cluster(20)
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    simulation.stuck = {pod.name: NO_REPLY for pod in world.cluster.on_node["a3"]}
+    world.taint("a3")
+    simulation.run(3)
+    assert drains_within(5, simulation)
+
+
+def never_stop(world):
+    """All pods but those of `web` stay terminating, as under a finalizer."""
+    world.kubelet.stop_later = lambda pod, stop=world.kubelet.stop_later: "web" in pod.name and stop(pod)
+
+
+@pytest.mark.parametrize(
+    ("spec", "seconds", "evicted"),
+    [
+        ({"kind": "StatefulSet"}, 35, 5),
+        ({"kind": "Runner", "restartPolicy": "Never", "terminationGracePeriodSeconds": 3600}, 5, 7),
+    ],
+)
+def test_pods_that_are_stuck_terminating_free_their_slots_and_set_no_brake(spec, seconds, evicted):
+    world = cluster(7, **spec)
+    never_stop(world)
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    world.taint("a3")
+    assert len(simulation.run(seconds)) == evicted
+    assert drains_within(5, simulation)
+    assert (len(simulation.run(700, step=50)), simulation.core.status().brakes) == (9, ())
+
+
+def test_one_pod_that_is_stuck_terminating_does_not_stop_low_on_other_nodes():
+    world = World("a1", "a2", "a3", "a4")
+    for index in range(3):
+        world.deploy(f"db{index}", "a1", "StatefulSet", cpu="1100m")
+        world.deploy(f"web{index}", "a2", cpu="1")
+    never_stop(world)
+    assert Simulation(world, policy({LOW: LOW_CPU})).run(50)[::2] == ["db0-0", "web0-0"]
 
 
 def test_a_denied_move_reserves_no_room():
@@ -71,11 +118,11 @@ def test_denied_moves_are_bounded_and_few_are_tried_again_at_a_time():
     world.taint("a3")
     simulation.run(2)
     assert (len(simulation.attempts), len(simulation.stored["move"])) == (MOST_DENIED + 8, MOST_DENIED)
-    simulation.run(1000, step=100)
+    simulation.run(400, step=100)
     assert (len(simulation.attempts), len(simulation.stored["move"])) == (MOST_DENIED + 13, 5)
 
 
-@pytest.mark.parametrize(("reply", "minutes"), [(REFUSED, [5, 10, 20, 40]), (DENIED, [16, 21, 31])])
+@pytest.mark.parametrize(("reply", "minutes"), [(REFUSED, [5, 10, 20, 40]), (DENIED, [9, 14, 24])])
 def test_a_pod_that_stays_stuck_is_asked_for_ever_less_often(reply, minutes):
     world, asked = cluster(1), []
     simulation = Simulation(world, policy({TAINTS: {}}))
@@ -143,7 +190,7 @@ def test_a_low_rank_gets_one_move_in_eleven(settings):
     assert [place for place, name in enumerate(evicted) if "twin" in name] == [10, 21]
 
 
-def first_refused(world, rules, reply, seconds=60):
+def first_refused(world, rules, reply, seconds=240):
     """Whichever pod is asked for first is refused for ever."""
     simulation = Simulation(world, rules)
     simulation.replies = [reply]
@@ -157,7 +204,7 @@ class TestARefusedVictimIsPassedOver:
     def test_for_a_duplicate(self, reply):
         world = World("a1", "a2")
         world.deploy("web", "a1 a1")
-        first_refused(world, policy({DUPLICATES: {}}, {"moveTimeout": "10s"}), reply)
+        first_refused(world, policy({DUPLICATES: {}}), reply)
         assert world.per_node("web") == {"a1": 1, "a2": 1}
 
     @pytest.mark.parametrize("holds", [{}, HOLDS])
@@ -165,7 +212,7 @@ class TestARefusedVictimIsPassedOver:
         world = World("a1", "a2")
         for app in "abcd":
             world.deploy(app, "a1", cpu="1")
-        simulation = first_refused(world, policy({LOW: LOW_CPU}, holds | {"moveTimeout": "10s"}), reply)
+        simulation = first_refused(world, policy({LOW: LOW_CPU}, holds), reply)
         assert (len(world.cluster.on_node["a2"]), len(simulation.evicted), world.cluster.held) == (2, 2, set())
 
     def test_by_high_which_leaves_the_rest_of_that_node_alone(self, reply):
@@ -181,7 +228,7 @@ class TestARefusedVictimIsPassedOver:
         for node in ("a1", "a2"):
             world.deploy(f"on-{node}", node, cpu="1500m")
         world.pending("big", cpu="3")
-        first_refused(world, policy({MAKE_ROOM: {}}, HOLDS | {"moveTimeout": "10s"}), reply)
+        first_refused(world, policy({MAKE_ROOM: {}}, HOLDS), reply)
         assert world.pod("big-0").ready
 
 

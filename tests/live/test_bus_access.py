@@ -44,7 +44,7 @@ OWNERS = {
     "unseat.default.decision.evict.shop": "evictor",
     "unseat.default.control.MovesChanged": "evictor",
     "unseat.default.control.PlansWanted": "evictor",
-    **{f"$KV.unseat-default.{table.group}.x": "evictor" for table in Records().tables},
+    **{f"$KV.unseat-default.{table.key_prefix}.x": "evictor" for table in Records().tables},
     "$KV.unseat-default.status.evictor": "evictor",
     "$KV.unseat-default.evictor": "evictor",
     f"$JS.API.STREAM.PURGE.{RECORDS}": "evictor",

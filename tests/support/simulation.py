@@ -35,7 +35,7 @@ class Simulation(Driver):
         """With only what it had stored."""
         records = Records()
         for table in records.tables:
-            table.restore(decode(data, table.decoder) for data in self.stored[table.group].values())
+            table.restore(decode(data, table.decoder) for data in self.stored[table.key_prefix].values())
         self.start_evictor(records)
 
     def reconcile(self):

@@ -1,6 +1,7 @@
 """The evictor's requests to the API server."""
 
 import time
+from collections.abc import Awaitable, Callable, Iterable
 
 from unseat.decode import KINDS, Malformed
 from unseat.errors import Unavailable
@@ -60,3 +61,15 @@ async def evict(api: Api, move: Move, grace_seconds: int | None) -> EvictionRepl
     status = reply.status
     causes = [cause.reason for cause in status.details.causes]
     return EvictionReply(pod.uid, interpret(reply.code, status.message, causes, reply.retry_after), status.message)
+
+
+async def try_each(requests: Iterable[Callable[[], Awaitable[None]]]) -> None:
+    """Makes all the requests even if some fail, and then raises the first failure."""
+    failures = []
+    for request in requests:
+        try:
+            await request()
+        except Unavailable as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]

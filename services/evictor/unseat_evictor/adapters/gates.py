@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import anyio
@@ -12,6 +13,7 @@ from unseat.decode import KINDS
 from unseat.errors import Unavailable
 from unseat.kube.api import Api, StrategicPatch
 from unseat.wellknown import STEERING_GATE, STEERING_LABEL
+from unseat_evictor.adapters.calls import try_each
 from unseat_evictor.state.effects import Ungate, Ungated
 
 _SWEEP_SECONDS = 2
@@ -33,7 +35,7 @@ async def ungate(api: Api, effect: Ungate) -> Ungated:
     except Unavailable as failure:
         error = str(failure)
         log.warning("%s still has our scheduling gate: %s", pod.path, error)
-    return Ungated(pod.uid, error)
+    return Ungated(pod.uid, error, forbidden="RBAC must allow" in error)
 
 
 async def _remove_gate(api: Api, namespace: str, name: str, uid: str) -> None:
@@ -56,8 +58,7 @@ async def remove_all_gates(api: Api, cluster: str) -> list[str]:
     if reply.code != 200:
         raise api.refusal(reply, "list", "pods")
     pods = [item["metadata"] for item in msgspec.json.decode(reply.body)["items"]]
-    for pod in pods:
-        await _remove_gate(api, pod["namespace"], pod["name"], pod["uid"])
+    await try_each(partial(_remove_gate, api, pod["namespace"], pod["name"], pod["uid"]) for pod in pods)
     return [f"{pod['namespace']}/{pod['name']}" for pod in pods]
 
 

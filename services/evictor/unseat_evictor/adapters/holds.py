@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import anyio
@@ -14,6 +15,7 @@ from unseat.kube.api import Api
 from unseat.model import HOLD_TAINT
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
 from unseat.wellknown import HOLD_KEYS
+from unseat_evictor.adapters.calls import try_each
 from unseat_evictor.state.effects import SetHolds
 
 _NODES = KINDS["Node"].path
@@ -74,8 +76,7 @@ async def lift_all(api: Api, cluster: str) -> list[str]:
         raise api.refusal(reply, "list", "nodes")
     nodes = msgspec.json.decode(reply.body, type=_NodeList).items
     held = [node.metadata.name for node in nodes if any(_is_ours(taint, cluster) for taint in node.spec.taints)]
-    for name in held:
-        await set_hold(api, name, cluster, False)
+    await try_each(partial(set_hold, api, name, cluster, False) for name in held)
     return held
 
 

@@ -13,7 +13,7 @@ from unseat.scheduling.layout import Layout
 from unseat.units import format_time
 from unseat_evictor.checks.brakes import applies_to, brakes
 from unseat_evictor.checks.limits import Limits
-from unseat_evictor.checks.slots import Slots
+from unseat_evictor.checks.slots import Slots, is_stuck_terminating
 from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
@@ -21,6 +21,7 @@ from unseat_evictor.state.intents import Intent
 Blocked = tuple[Verdict, Refusal]
 MOST_HOLDS = 3
 _BINDING_SECONDS = 1
+_SAME_CAUSE_SECONDS = 15  # beyond the grace period. One workload's stuck replacement must not stop all of Low or High
 _UNCONFIRMED = (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.RETRY)
 
 
@@ -111,9 +112,9 @@ class Checks:
 
     @cached_property
     def _limits(self) -> Limits:
-        return Limits(
-            self._context, [move for uid, move in self.moves.items() if uid in self._unconfirmed or move.background]
-        )
+        """A denied move counts too, since the operator that denied it may restart the pod."""
+        counted = (*_UNCONFIRMED, MovePhase.DENIED)
+        return Limits(self._context, [move for move in self.moves.values() if move.state in counted])
 
     def _group(self, intent: Intent) -> Refusal | None:
         """For a move that belongs to a group: refuses unless the group can begin, and it is this pod's turn."""
@@ -169,7 +170,9 @@ class Checks:
             return None
         unproven = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
         trials = (e for e in self.moves.values() if e.steering in unproven and e.pod.template.scheduler == scheduler)
-        if trial := next((each for each in trials if each.needs_room), None):
+        if trial := next(
+            (each for each in trials if each.needs_room and not is_stuck_terminating(self._context, each)), None
+        ):
             return Refusal(Reason.LANDING, f"the replacement of {trial.pod.name} has to show that steering works")
         return None
 
@@ -184,7 +187,10 @@ class Checks:
             if related and move.state in (MovePhase.UNSURE, MovePhase.RETRY) and not retrying:
                 return Refusal(Reason.UNCONFIRMED, f"the eviction of {move.pod.name} has to be settled first")
             # A forecast is surest when no other replacement is on its way to the scheduler.
-            until = math.inf if related else move.opened + _BINDING_SECONDS
+            until = move.opened + (
+                move.pod.template.grace_seconds + _SAME_CAUSE_SECONDS if related else _BINDING_SECONDS
+            )
+            until = math.inf if move.pod.owner_uid == pod.owner_uid else until
             both_chosen = intent.finding.steer and move.steering in (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
             if intent.plan.balancing and not both_chosen and move.needs_room and self._context.now < until:
                 return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to land first", until)

@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Iterable
 from enum import Enum
 
+from unseat.disruption import loses_work
 from unseat.messages import Move, MovePhase
 from unseat.model import Pod
 from unseat.reasons import Rank, Reason, Refusal, rank_of
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 
-_NOT_READY_SECONDS = (
-    60  # the replacement of a broken pod is often broken too, and would keep its slot until it times out
-)
+# The replacement of a broken pod is often broken too, and a migration may never begin. Neither keeps its slot longer.
+_START_SECONDS = 60
 _OWNER_SECONDS = 2  # an owner that means to replace a pod has usually done so by then
 
 
@@ -25,10 +25,11 @@ class _Kind(Enum):
     DISRUPTION = "open moves"
     NOT_READY = "open moves of pods that were not ready"
     FINISHED = "open moves of finished pods"
+    TERMINATING = "evicted pods are stuck terminating on its node"
     DENIED = "denied evictions before a refused pod is tried again"
 
 
-_Slot = tuple[_Kind, Rank | None]
+_Slot = tuple[_Kind, Rank | str | None]  # some kinds are counted for each rank or node
 
 
 def _slot_for(pod: Pod, rank: Rank) -> _Slot:
@@ -37,14 +38,26 @@ def _slot_for(pod: Pod, rank: Rank) -> _Slot:
     return (_Kind.FINISHED, None) if pod.finished else (_Kind.NOT_READY, rank)
 
 
-def _slot_of(move: Move, now: float) -> _Slot | None:
+def is_stuck_terminating(context: Context, move: Move) -> bool:
+    """Whether the evicted pod has outlasted its grace period, with no replacement that could go on without it."""
+    grace = context.config.policy.document.grace_period_seconds or move.pod.template.grace_seconds
+    overdue = move.state is MovePhase.EVICTED and context.now >= move.opened + grace + _OWNER_SECONDS
+    return overdue and not move.replacement and move.pod.uid in context.cluster.terminating
+
+
+def _slot_of(context: Context, move: Move) -> _Slot | None:
     """The slot that an open move takes, if any."""
-    if move.is_denied:
+    now, age = context.now, context.now - move.opened
+    if move.is_denied or (move.state is MovePhase.DENIED and move.background == "requested" and age >= _START_SECONDS):
         return _Kind.DENIED, None
-    if move.state is MovePhase.VANISHED or (not move.pod.serving and now >= move.opened + _NOT_READY_SECONDS):
+    if move.state in (MovePhase.VANISHED, MovePhase.RETRY) or (not move.pod.serving and age >= _START_SECONDS):
         return None
-    if move.unreplaced_since and now >= move.unreplaced_since + _OWNER_SECONDS:
-        return None
+    if is_stuck_terminating(context, move):
+        return _Kind.TERMINATING, move.pod.node
+    if move.state is MovePhase.EVICTED and not move.replacement:  # nothing is under way, unless its owner is just slow
+        since = move.opened if loses_work(move.pod) else move.unreplaced_since
+        if since and now >= since + _OWNER_SECONDS:
+            return None
     return _slot_for(move.pod, rank_of(move.reason))
 
 
@@ -53,10 +66,13 @@ class Slots:
 
     def __init__(self, context: Context, moves: Iterable[Move]) -> None:
         self._context = context
-        self._taken = Counter(_slot_of(move, context.now) for move in moves)
+        self._taken = Counter(_slot_of(context, move) for move in moves)
         self._most = context.settings.max_in_flight or min(max(len(context.cluster.nodes) // 10, 5), 100)
 
     def refusal(self, intent: Intent, pod: Pod) -> Refusal | None:
+        if self._taken[_Kind.TERMINATING, pod.node] >= self._most and pod.owner_kind == "StatefulSet":
+            # Its replacement would have to wait for it, and the node's kubelet may be at fault.
+            return Refusal(Reason.QUEUED, f"{self._most} {_Kind.TERMINATING.value}")
         needed = [_slot_for(pod, rank_of(intent.finding.reason))]
         if pod.uid in self._context.cooldowns.refused:
             needed.append((_Kind.DENIED, None))

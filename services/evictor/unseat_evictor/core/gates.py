@@ -12,9 +12,8 @@ from unseat.scheduling.fit import is_welcoming
 from unseat.scheduling.forecast import has_room
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
-from unseat_evictor.moves.ledger import apply
+from unseat_evictor.moves.ledger import advance_steering
 from unseat_evictor.moves.replacements import has_our_gate
-from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.effects import Effect, Ungate, Ungated
 from unseat_evictor.state.steering import ALL_SCHEDULERS
@@ -59,14 +58,16 @@ class Gates:
         self._gated_since = {uid: self._gated_since[uid] for uid in still}
         self._ungate_after = {uid: self._ungate_after[uid] for uid in still if uid in self._ungate_after}
         moving = {move.pod.owner_uid for move in context.records.moves}
-        context.surplus_pods = {uid for uid in context.surplus_pods if uid in pods and pods[uid].owner_uid in moving}
+        context.unmatched_gated_pods = {
+            uid for uid in context.unmatched_gated_pods if uid in pods and pods[uid].owner_uid in moving
+        }
         return [self._ungate(pods[uid]) for uid in still if context.now >= self._ungate_after.get(uid, 0)]
 
     def _ungate(self, pod: Pod) -> Ungate:
         self._ungate_after[pod.uid] = math.inf
         move = next((each for each in self._context.records.moves if each.replacement == pod.uid), None)
         if move is None:
-            self._context.surplus_pods.add(pod.uid)
+            self._context.unmatched_gated_pods.add(pod.uid)
         return Ungate(pod, move.target if move and move.steering is SteeringPhase.NOMINATED else None)
 
     def take_result(self, result: Ungated) -> None:
@@ -74,8 +75,12 @@ class Gates:
         if result.uid in self._ungate_after:
             self._ungate_after[result.uid] = self._context.now + _TRY_AGAIN_SECONDS
         move = next((each for each in self._context.records.moves if each.replacement == result.uid), None)
-        if result.error and move and move.steering is SteeringPhase.NOMINATED:
+        if not (result.error and move and move.steering is SteeringPhase.NOMINATED):
+            return
+        if result.forbidden:
             self._miss(move, ALL_SCHEDULERS, result.error)
+        else:  # one failed request does not show that steering is broken
+            self._set(move, SteeringPhase.DROPPED)
 
     def _advance(self, move: Move, pod: Pod) -> None:
         scheduler = pod.template.scheduler
@@ -101,7 +106,7 @@ class Gates:
             self._set(move, SteeringPhase.MISSED)
 
     def _set(self, move: Move, phase: SteeringPhase) -> None:
-        apply(self._context, move, MoveEvent.STEERING_ADVANCED, steering=phase)
+        advance_steering(self._context, move, phase)
 
     def _target_fits(self, move: Move, pod: Pod) -> bool:
         """Whether the target takes the real replacement, with the room of the other open moves reserved."""

@@ -50,14 +50,14 @@ class Journal:
             # Evictions are many, and a late write does no harm to them, so they are repaired only at the start.
             tables = [each for each in records.tables if self._repaired_at is None or each is not records.evictions]
             self._busy, self._repaired_at = True, now
-            return [ReadRecords([table.group for table in tables])]
+            return [ReadRecords([table.key_prefix for table in tables])]
         announcements = self._announcements()
         if not (announcements or self._repairs or any(table.changed for table in records.tables)):
             return []
         writes = [
-            (f"{table.group}.{name}", value)
+            (f"{table.key_prefix}.{name}", value)
             for table in records.tables
-            for name, value in (self._repairs.pop(table.group, {}) | _pop_changes(table)).items()
+            for name, value in (self._repairs.pop(table.key_prefix, {}) | _pop_changes(table)).items()
         ]
         self._busy = True
         return [Store(writes, announcements)]
@@ -77,8 +77,8 @@ class Journal:
         """Notes what NATS has wrong, for the next Store."""
         self._busy = False
         for table in self._records.tables:
-            if table.group in read.records and (repairs := _repairs(table, read.records[table.group])):
-                self._repairs[table.group] = repairs
+            if table.key_prefix in read.records and (repairs := _repairs(table, read.records[table.key_prefix])):
+                self._repairs[table.key_prefix] = repairs
                 self._announce_all |= table is self._records.moves  # a planner that started may have read them
 
     def read_back(self, message: MovesChanged, sequence: int) -> bool:

@@ -92,6 +92,9 @@ def _end_if_done(
         end(f"{group.refused} could not be evicted" if group.whole else "", seats="")
     elif _is_blocked(context, group, moves, plan, up_to_date):
         end(seats="")  # no failure, although the pending pod gets no room
+    elif not more_to_move and group.hold and not group.victims:
+        # The hold itself may be the reason, and then the plan would return as soon as it is lifted.
+        end(f"the plan for node {group.node} was withdrawn once the node was held")
     elif not more_to_move and not terminating:
         # A steered plan is revised as the cluster changes. That is no sign of a wrong prediction, and no failure.
         unfinished = group.whole and not group.seats and group.victims and findings and not context.settings.steering

@@ -8,9 +8,10 @@ from unseat.cluster.workloads import is_replaced, workload_of
 from unseat.messages import ALL_NODES, Move, MovePhase, SteeringPhase
 from unseat.reasons import Reason
 from unseat_evictor.checks.checks import Checks
+from unseat_evictor.checks.slots import is_stuck_terminating
 from unseat_evictor.moves.decisions import about_move
-from unseat_evictor.moves.replacements import likeliest_node, may_stay_away
-from unseat_evictor.moves.transitions import MoveEvent, transition
+from unseat_evictor.moves.replacements import likeliest_node, replacement_is_uncertain
+from unseat_evictor.moves.transitions import MoveEvent, steering_transition, transition
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.records import Eviction, ReadyDeficit, Timeouts
@@ -69,6 +70,10 @@ def apply(context: Context, move: Move, event: MoveEvent, note: str = "", **chan
     moves.put(after)
 
 
+def advance_steering(context: Context, move: Move, phase: SteeringPhase) -> None:
+    context.records.moves.put(steering_transition(move, phase))
+
+
 def _predict_target(context: Context, move: Move) -> str | None:
     """Planners predict only where the verdict depends on it. This one is for the record, and comes after the call."""
     others = (each for each in context.records.moves if each.pod.uid != move.pod.uid)
@@ -99,13 +104,18 @@ def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -
         eviction = records.evictions.rows.get(pod.uid) or Eviction(pod.uid, pod.node, pod.namespace, move.opened)
         records.evictions.put(replace(eviction, replacement=move.replacement))
     # An operator that is slow or down must not lose its long-running pods one after another.
-    missed = may_stay_away(move) and move.replaced and pod.template.restart_policy == "Always"
+    missed = replacement_is_uncertain(move) and move.replaced and pod.template.restart_policy == "Always"
     if move.ready_before and (event is not MoveEvent.NOT_REPLACED or missed):
         records.deficits.put(ReadyDeficit(move.pod.owner_uid, move.ready_before, context.now + _DEFICIT_SECONDS))
     if move.state is MovePhase.DENIED:
         # Only the pod backs off, so that its cause can go on with a sibling.
         context.cooldowns.start(Cooldown(Reason.DENIED, note, pass_over=True), pod, [], context.now)
         context.decisions.append(about_move(move, context.now, "futile", Reason.DENIED, note))
+    elif event is MoveEvent.TIMED_OUT and is_stuck_terminating(context, move):
+        # That is the pod's own fault. It says nothing about the cluster, or about the cause's other pods.
+        context.decisions.append(
+            about_move(move, context.now, "futile", Reason.TIMEOUT, "the pod is stuck terminating")
+        )
     elif event is MoveEvent.TIMED_OUT:
         _record_timeout(context, move)
         _record_futile(context, move, Reason.TIMEOUT, note)

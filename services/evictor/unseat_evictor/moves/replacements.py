@@ -30,7 +30,7 @@ def find_replacement(context: Context, move: Move) -> Pod | None:
         return None
     records = context.records
     claimed = {each.replacement for each in records.moves} | {each.replacement for each in records.evictions}
-    free = [each for each in new if each.uid not in claimed and each.uid not in context.surplus_pods]
+    free = [each for each in new if each.uid not in claimed and each.uid not in context.unmatched_gated_pods]
     if move.steering is SteeringPhase.EXPECTED:
         # A pod from a scale-up may be older. One without our gate is the replacement only if no other is to come.
         gated = [each for each in free if has_our_gate(context, each)]
@@ -72,6 +72,6 @@ def expects_replacement(context: Context, move: Move) -> bool:
     return state.desired is not None and state.ready < state.desired
 
 
-def may_stay_away(move: Move) -> bool:
+def replacement_is_uncertain(move: Move) -> bool:
     """Whether nothing says that the pod is meant to be replaced, since its owner is not watched."""
     return move.ready_before is not None and move.pod.owner_kind != "DaemonSet"

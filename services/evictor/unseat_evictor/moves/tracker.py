@@ -7,7 +7,7 @@ from unseat.model import Pod
 from unseat.units import format_duration
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_evictor.moves.ledger import apply
-from unseat_evictor.moves.replacements import expects_replacement, find_replacement, may_stay_away
+from unseat_evictor.moves.replacements import expects_replacement, find_replacement, replacement_is_uncertain
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
 
@@ -15,6 +15,9 @@ from unseat_evictor.state.context import Context
 RETRY_SECONDS = 35
 LOST_REPLY = "the reply was lost, but the pod has gone"
 _STAYED = "a webhook denied the eviction, and the pod stayed"
+_DENIED_SECONDS = (
+    180  # an operator that restarts the pod itself does so at its next reconcile; Strimzi's are 2 min apart
+)
 MOST_DENIED = 100  # beyond that many, the oldest denied moves are closed early
 _MIGRATION_START_SECONDS = 600
 _UNREPLACED_SECONDS = 30  # the Job controller waits 10 s after a first failure, and 20 s after a second
@@ -82,7 +85,7 @@ class Tracker:
             apply(context, move, MoveEvent.TIMED_OUT)
         elif move.state is MovePhase.DENIED and move.background:
             self._follow_migration(move, pod)
-        elif move.state is MovePhase.DENIED and age > context.settings.move_timeout:
+        elif move.state is MovePhase.DENIED and age > min(context.settings.move_timeout, _DENIED_SECONDS):
             apply(context, move, MoveEvent.TIMED_OUT, _STAYED)
 
     def _follow_migration(self, move: Move, pod: Pod) -> None:
@@ -113,7 +116,7 @@ class Tracker:
                 apply(context, move, MoveEvent.REPLACEMENT_READY, f"its replacement {pod.name} is ready on {pod.node}")
         elif gone and not move.replacement and not expects_replacement(context, move):
             apply(context, move, MoveEvent.NOT_REPLACED, "no replacement is expected")
-        elif not move.replacement and may_stay_away(move):
+        elif not move.replacement and replacement_is_uncertain(move):
             self._wait_for_unwatched_owner(move)
         elif context.now - move.opened > timeout:
             apply(context, move, MoveEvent.TIMED_OUT, f"a replacement was not ready within {format_duration(timeout)}")

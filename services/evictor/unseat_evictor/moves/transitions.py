@@ -26,7 +26,6 @@ class MoveEvent(Enum):
     REPLACEMENT_CHANGED = auto()  # it appeared, was bound or failed
     REPLACEMENT_READY = auto()
     NOT_REPLACED = auto()
-    STEERING_ADVANCED = auto()
     # From a planner, and from the clock.
     LANDED_WITHOUT_GAIN = auto()
     TIMED_OUT = auto()
@@ -41,7 +40,6 @@ TRANSITIONS: dict[MovePhase, dict[MoveEvent, MovePhase | None]] = {
         MoveEvent.DENIED: MovePhase.DENIED,
         MoveEvent.CALLED_OFF: CLOSED,
         MoveEvent.REPLACEMENT_CHANGED: MovePhase.OPENED,  # the watch can be faster than the reply
-        MoveEvent.STEERING_ADVANCED: MovePhase.OPENED,
     },
     MovePhase.UNSURE: {
         MoveEvent.POD_GONE: MovePhase.EVICTED,
@@ -65,7 +63,6 @@ TRANSITIONS: dict[MovePhase, dict[MoveEvent, MovePhase | None]] = {
     MovePhase.EVICTED: {
         MoveEvent.POD_GONE: MovePhase.EVICTED,  # for good, and with no replacement so far
         MoveEvent.REPLACEMENT_CHANGED: MovePhase.EVICTED,
-        MoveEvent.STEERING_ADVANCED: MovePhase.EVICTED,
         MoveEvent.LANDED_WITHOUT_GAIN: MovePhase.EVICTED,
         MoveEvent.REPLACEMENT_READY: CLOSED,
         MoveEvent.NOT_REPLACED: CLOSED,
@@ -92,8 +89,13 @@ def transition(move: Move, event: MoveEvent, **changes: Any) -> Move | None:
     phase = TRANSITIONS[move.state][event]
     if move.state is MovePhase.OPENED and move.attempt > 1:
         phase = WHEN_RETRYING.get(event, phase)
-    if event is MoveEvent.STEERING_ADVANCED and changes["steering"] not in STEERING_TRANSITIONS[move.steering]:
-        raise KeyError(changes["steering"])
     if event is MoveEvent.DENIED and move.steering is SteeringPhase.EXPECTED:  # no new pod is due at a known time
         changes["steering"] = SteeringPhase.DROPPED
     return None if phase is CLOSED else replace(move, state=phase, **changes)
+
+
+def steering_transition(move: Move, phase: SteeringPhase) -> Move:
+    """The move with its steering in the next phase. One that the table does not list is a bug, and raises KeyError."""
+    if phase not in STEERING_TRANSITIONS[move.steering]:
+        raise KeyError(phase)
+    return replace(move, steering=phase)

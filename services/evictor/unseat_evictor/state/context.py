@@ -21,7 +21,7 @@ class Context:
     records: Records = field(default_factory=Records)
     cooldowns: Cooldowns = field(default_factory=Cooldowns)
     steering: SteeringHealth = field(default_factory=SteeringHealth)
-    surplus_pods: set[str] = field(default_factory=set)  # gated while no move awaited them, as in a scale-up
+    unmatched_gated_pods: set[str] = field(default_factory=set)  # gated while no move awaited them, as in a scale-up
     paused: bool = False  # by the annotation on the Lease
     decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported
 

@@ -14,7 +14,7 @@ _PASS_OVER_SECONDS = 3600  # beyond the cooldown, so that the siblings have thei
 
 
 @dataclass(frozen=True)
-class _Running:
+class _ActiveCooldown:
     cooldown: Cooldown
     until: float
     budgets: Budgets
@@ -38,7 +38,7 @@ class Cooldowns:
     """The running cooldowns and the refused pods. They are not stored, so a new leader asks once more."""
 
     def __init__(self) -> None:
-        self._running: dict[tuple[str, str], _Running] = {}
+        self._running: dict[tuple[str, str], _ActiveCooldown] = {}
         self.refused: dict[str, RefusedPod] = {}
         self.unannounced: set[str] = set()  # of the refused pods, those that the planners have yet to be told of
 
@@ -51,7 +51,7 @@ class Cooldowns:
                 seconds = min(seconds * 2 ** min(earlier, 10), LONGEST_BACKOFF)
             self.pass_over(pod, now, seconds, earlier + 1)
         key = (cooldown.extent, _keys(pod, budgets)[cooldown.extent])
-        self._running[key] = _Running(cooldown, now + seconds, budgets)
+        self._running[key] = _ActiveCooldown(cooldown, now + seconds, budgets)
 
     def pass_over(self, pod: Pod, now: float, blocked_for: float, cooldowns: int = 0) -> None:
         """Marks the pod as refused, for well beyond the `blocked_for` seconds in which it is not asked for again."""

@@ -117,6 +117,7 @@ class Ungated:
 
     uid: str
     error: str = ""
+    forbidden: bool = False  # the error is a missing right
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """What a new leader needs to know. Each change is noted, so that the journal can write it to NATS.
 
-The tags, group names and field names are the stored format, so they differ from the class names in places.
+The tags, key prefixes and field names are the stored format, so they differ from the class names in places.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -81,8 +81,8 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
 class Table(Generic[R]):
     """The records of one type, by key. `changed` holds the keys that have yet to be stored."""
 
-    def __init__(self, group: str, shape: type[R], key_of: Callable[[R], Any]) -> None:
-        self.group, self.decoder, self._key_of = group, Decoder(shape), key_of
+    def __init__(self, key_prefix: str, shape: type[R], key_of: Callable[[R], Any]) -> None:
+        self.key_prefix, self.decoder, self._key_of = key_prefix, Decoder(shape), key_of
         self.rows: dict[Any, R] = {}
         self.changed: set[Any] = set()
 
