@@ -81,10 +81,11 @@ def test_pods_whose_evictions_keep_failing_give_way_to_others():
         world.deploy(app, "a1")
     world.taint("a1")
     simulation = Simulation(world, policy({TAINTS: {}}))
-    simulation.replies = [NO_REPLY] * 15
+    simulation.stuck = {f"{app}-0": NO_REPLY for app in "abcde"}
 
     assert simulation.run(200) == ["f-0"]
     assert simulation.attempts.count("a-0") == 3
+    simulation.stuck = {}
     assert len(simulation.run(200)) == 6
 
 

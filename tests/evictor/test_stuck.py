@@ -92,12 +92,12 @@ def test_pods_that_are_stuck_terminating_free_their_slots_and_set_no_brake(spec,
 
 
 def test_one_pod_that_is_stuck_terminating_does_not_stop_low_on_other_nodes():
-    world = World("a1", "a2", "a3", "a4")
+    world = World("a1", "a2", "a3", "a4", "a5", "a6")
     for index in range(3):
         world.deploy(f"db{index}", "a1", "StatefulSet", cpu="1100m")
         world.deploy(f"web{index}", "a2", cpu="1")
     never_stop(world)
-    assert Simulation(world, policy({LOW: LOW_CPU})).run(50)[::2] == ["db0-0", "web0-0"]
+    assert Simulation(world, policy({LOW: LOW_CPU})).run(100) == ["db0-0", "db1-0", "web0-0"]
 
 
 def test_a_denied_move_reserves_no_room():

@@ -77,6 +77,7 @@ class IntentSelector:
         self._renewed_at, self._renewed_for = -math.inf, (0, False, 0)
         self._at_capacity = False
         self._unreported: set[Cause] = set()  # whose verdicts are due
+        self._unexplained: set[Cause] = set()  # whose intents were about to go, and so got no verdict
         self._held_since: dict[str, float] = {}
         self.next_deadline = math.inf  # when time alone may unblock an intent
 
@@ -108,11 +109,15 @@ class IntentSelector:
         if this.chosen:
             self._rank_fairness.note_served(this.chosen.rank, {each.rank for each in (*this.eligible, *this.next_up)})
         self._planner_fairness.keep({e.heartbeat.planner for e in planners.live if e.heartbeat and e.with_intents})
-        self._next_up, self._at_capacity = [each.plan.cause for each in this.next_up], bool(this.full)
+        self._next_up = [each.plan.cause for each in (*this.eligible, *this.next_up)]
+        self._at_capacity = bool(this.full)
         checked = {plan.cause for plan in plans}
         if not this.skipped:  # then every verdict is known, at no further cost
             self._unreported |= checked
         self._report(checked, this.waiting)
+        self._unexplained |= {each.plan.cause for each in this.eligible}
+        if self._at_capacity and not this.eligible:
+            self._unreported, self._unexplained = self._unreported | self._unexplained, set()
         self._schedule_batches(len(plans))
         return this.chosen
 
