@@ -1,7 +1,7 @@
 """Clears room on one node by steering its victims elsewhere, and makes room for a victim that has none in turn."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,12 +19,13 @@ from unseat_planner.view.preference import is_only_ready_pod, upstream_order
 from unseat_planner.view.view import View
 
 MAX_DEPTH = 3
+_NO_CHAIN = 100  # the length that stands for a chain that was not found
 _TARGETS_COMPARED = 16
 _ROOMIEST_NODES = 300  # among which a chain looks for a node to clear
 _CHAINS_COMPARED = (0, 3, 8)  # by how many more levels of moves may follow
 _VICTIM_SETS_TRIED = 3
 # Work is counted in units of roughly 10 microseconds, so that no result depends on a clock.
-_WORK_PER_NODE_CLEARED = 3000
+_WORK_PER_NODE_CLEARED = 2500
 
 
 class Relocation(NamedTuple):
@@ -65,6 +66,7 @@ class ChainSearch:
         self.work = 0
         self.met_unsteered = False  # some pod could have been a victim, had it been possible to steer it
         self.last_resorts: Collection[str] = ()  # nodes that later groups may want to clear
+        self.chain_lengths: dict[Hashable, int] = {}  # how many further moves each kind of victim needed last time
         self.rivals: Collection[Pod] = ()  # Pending pods, which the scheduler places as soon as they fit
 
     def may_move(self, pod: Pod) -> bool:
@@ -79,6 +81,15 @@ class ChainSearch:
         """The pods that have to leave the node, if those in `kept` stay. Whether they have anywhere to go is open."""
         seat = Seat(draft.layout, self._pod, self._view.vacated)
         return self._choose(draft, seat, node, draft.free_later(node), kept)
+
+    def expected_moves(self, victims: list[Pod]) -> int:
+        """How many moves it takes to move these pods, if each needs as long a chain as the last of its kind."""
+        return sum(1 + self.chain_lengths.get(self._kind(pod), 0) for pod in victims)
+
+    def _kind(self, victim: Pod) -> Hashable:
+        template = victim.template
+        owner = victim.owner_uid if template.terms or template.spread or template.preferences else ""
+        return Shape.of(self._cluster, victim), owner, priority(self._pod)
 
     def clear(self, draft: Draft, node: str) -> Chain | None:
         """The moves that seat the pod on the node. The chain's draft is only good for this search."""
@@ -145,7 +156,10 @@ class ChainSearch:
             done = start
             for index, victim in enumerate(victims):
                 spare = most - (len(done.moves) - len(start.moves)) - (len(victims) - index)
-                if not (longer := self._move(done, victim, beneficiary.path, depth, spare)):
+                longer = self._move(done, victim, beneficiary.path, depth, spare)
+                if depth == MAX_DEPTH and not done.moves:
+                    self.chain_lengths[self._kind(victim)] = len(longer.moves) - 1 if longer else _NO_CHAIN
+                if not longer:
                     kept.add(victim.uid)
                     break
                 done = longer

@@ -11,7 +11,7 @@ from unseat.policy.rules import Rule
 from unseat.scheduling.fit import is_welcoming
 from unseat_planner.solvers.atomic import exceeds_limits
 from unseat_planner.solvers.chains import Chain, ChainSearch, Relocation
-from unseat_planner.solvers.draft import Draft, covers, plus, requests_of, share_of
+from unseat_planner.solvers.draft import Draft, covers, plus, requests_of, rooms, share_of
 from unseat_planner.solvers.seat import Seat, Shape
 from unseat_planner.solvers.victim_selection import beyond_budget, priority
 from unseat_planner.view.view import View
@@ -52,6 +52,10 @@ class OutOfWork(Exception):
     """The search has to go on in a later evaluation. Its Ranking has what it found so far."""
 
 
+def _cheapest(costs: dict[str, Cost]) -> str:
+    return min(zip(costs.values(), costs, strict=True))[1] if costs else ""
+
+
 class ClearingSearch:
     """For one pod that has no node."""
 
@@ -65,6 +69,13 @@ class ClearingSearch:
         pod = self._pod
         own = None if Seat(draft.layout, pod).needs_only_room else (pod.owner_uid, pod.template, pod.claims)
         return self.shape, priority(pod), own
+
+    def roomy_node(self, draft: Draft) -> str | None:
+        """One of the emptiest nodes, if that takes the pod now. It spares most pods of a drain a longer search."""
+        seat, standings = Seat(draft.layout, self._pod), self.shape.standings(self._cluster)
+        names = (room[-1] for room in reversed(rooms(self._cluster)) if not isinstance(standings[room[-1]], str))
+        fitting = (n for n in islice(names, _NODES_COMPARED) if seat.fits(self._cluster.nodes[n], draft.free(n)))
+        return next(fitting, None)
 
     def free_node(self, draft: Draft) -> str | None:
         """A node that takes the pod without further moves, once the pods that are going have gone."""
@@ -103,35 +114,36 @@ class ClearingSearch:
         costs = {name: cost for name, cost in ranking.items() if cost and name in index.values and name not in barred}
         chains.work += len(ranking) // 20
         found: dict[str, Clearing] = {}
-        upcoming, best = next(unexamined, None), min(costs, key=lambda name: (costs[name], name), default=None)
-        while upcoming or best:
-            if chains.work > most_work and best not in found:
+        upcoming, best = next(unexamined, None), _cheapest(costs)
+        while best not in found:
+            if chains.work > most_work:
                 raise OutOfWork
-            cost = None
-            if upcoming and not (best and self._has_seen_enough(costs, best, upcoming[0])) and best not in found:
-                name = upcoming[1]
-                if victims := chains.victims(draft, name):
-                    cost = self._cost(victims, name in begun)
-                ranking[name] = cost
-                upcoming = next(unexamined, None)
-            elif best in found:
-                del ranking[best]
-                return found[best]
+            if upcoming and not (best and self._has_seen_enough(costs, best, upcoming[0])):
+                name, upcoming = upcoming[1], next(unexamined, None)
+                cost = self._least_cost(draft, name, name in begun)
+            elif best:
+                name, ranked = best, costs.pop(best)
+                cost = self._least_cost(draft, name, name in begun)
+                if cost and cost.moves <= ranked.moves:
+                    chain, cost = chains.clear(draft, name), None
+                    if chain and chain.moves and accepts(clearing := Clearing(name, chain.moves)):
+                        found[name] = clearing
+                        cost = self._cost([self._cluster.pods[move.uid] for move in chain.moves], name in begun)
+                best = _cheapest(costs)
+                chains.work += len(costs) // 50
             else:
-                assert best
-                name, chain = best, chains.clear(draft, best)
-                if chain and chain.moves and accepts(clearing := Clearing(name, chain.moves)):
-                    found[name] = clearing
-                    cost = self._cost([self._cluster.pods[move.uid] for move in chain.moves], name in begun)
-                ranking[name] = cost
-                del costs[name]
+                return None
+            ranking[name] = cost
             if cost:
                 costs[name] = cost
-            if name == best:
-                best = min(costs, key=lambda name: (costs[name], name), default=None)
-            elif cost and (best is None or (cost, name) < (costs[best], best)):
-                best = name
-        return None
+                best = name if not best or (cost, name) < (costs[best], best) else best
+        del ranking[best]
+        return found[best]
+
+    def _least_cost(self, draft: Draft, node: str, has_begun: bool) -> Cost | None:
+        """What clearing the node is expected to cost, before any target has been looked for."""
+        victims = self.chains.victims(draft, node)
+        return self._cost(victims, has_begun)._replace(moves=self.chains.expected_moves(victims)) if victims else None
 
     def _has_seen_enough(self, costs: dict[str, Cost], best: str, next_estimate: int) -> bool:
         return len(costs) >= _NODES_COMPARED and costs[best].moves <= next_estimate and not costs[best].is_blocked

@@ -5,6 +5,7 @@ side. The plan is evaluated after every change to a move, so it is kept, checked
 """
 
 import math
+import sys
 from collections.abc import Callable, Hashable
 from itertools import islice
 
@@ -16,7 +17,7 @@ from unseat_planner.solvers.atomic import exceeds_limits, is_blocked
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
 from unseat_planner.solvers.chains import Chain
 from unseat_planner.solvers.clearing import Clearing, ClearingSearch, OutOfWork
-from unseat_planner.solvers.draft import Draft
+from unseat_planner.solvers.draft import Draft, rooms
 from unseat_planner.solvers.pending import NO_VICTIMS, report_terminating, still_pending, waits_its_turn
 from unseat_planner.solvers.placement import PlacementEvaluator
 from unseat_planner.solvers.seating_memory import ROUND_SECONDS, KeptGroup, Memory, Round
@@ -30,6 +31,7 @@ _READY_MOVES, _PLANNED_MOVES = 2, 40
 _IDLE_SECONDS = 15  # a move that has been ready for so long is held back by the evictor, and others are planned
 # In the units of ChainSearch.work.
 _WORK_PER_EVALUATION, _WORK_WHEN_EXPLAINING, _WORK_PER_FORECAST = 2000, 3_000_000, 100
+_NODES_PER_EVALUATION = 1000
 _HEIRS_TRIED = 10
 _PREDICTIONS = 3
 
@@ -64,7 +66,7 @@ class _PoolPlanner:
         self._begun = {move.group or move.pod.node for move in view.moves.values() if move.cause.scope == POOL}
         self._served: set[str] = set()  # the UIDs of pods that have a group or a seat
         self._seated: set[str] = set()  # of those, the ones that need no move
-        self._settled_conflicts: set[Hashable] = set()  # owners in conflicts of which one side is getting room
+        self._owners_served: set[Hashable] = set()  # owners in conflicts of which one side is getting room
         self._held_up_kinds: set[Hashable] = set()
         self._ready_moves = self._planned_moves = self._work = 0
         self._predictions_left = len(pending) if view.explain else _PREDICTIONS
@@ -77,6 +79,7 @@ class _PoolPlanner:
         for pod in view.cluster.on_node[""]:
             if pod.nominated in view.cluster.nodes and pod.active and pod.uid not in booked:
                 self._draft = self._draft.book(replace(pod, node=pod.nominated))
+        self._read_nodes()
         self._finish_begun_groups()
         self._serve_leavers()
         for uid, need in self._pending.items():
@@ -85,10 +88,24 @@ class _PoolPlanner:
         memory.round.work += self._work
         view.forecasts += self._work // _WORK_PER_FORECAST
         view.record.blocked = bool(memory.groups) and not memory.is_moving
-        if memory.is_unfinished or memory.checked:
+        if memory.is_unfinished:
             view.has_reached(view.now + 0.01)
-        elif (memory.round.hopeless or self._earlier.checked) and memory.round.edits != view.cluster.edits:
-            view.has_reached(max(view.now + 1, memory.round.began + ROUND_SECONDS * memory.is_moving))
+        elif memory.round.settled and memory.round.edits != view.cluster.edits:
+            view.has_reached(max(view.now + 1, memory.round_ends_at))  # it has gone by what may be out of date
+
+    def _read_nodes(self) -> None:
+        """Has the cluster add up some more nodes' requests, which takes too long to do at once in a large one."""
+        cluster, memory = self._view.cluster, self.memory
+        if self._view.explain or len(cluster.nodes) <= _NODES_PER_EVALUATION or memory.nodes_read == sys.maxsize:
+            memory.nodes_read = sys.maxsize
+            return
+        names = list(islice(cluster.nodes, memory.nodes_read, memory.nodes_read + _NODES_PER_EVALUATION))
+        for name in names:
+            cluster.usage(name)
+        if not names:
+            rooms(cluster)
+        memory.nodes_read = memory.nodes_read + len(names) if names else sys.maxsize
+        self._work += self._most_work + 1
 
     def _search_for(self, need: Need) -> ClearingSearch:
         return ClearingSearch(self._view, self._strategy.rule, need.newcomer, self._is_steered)
@@ -122,41 +139,42 @@ class _PoolPlanner:
                     ranking.pop(kept.clearing.node, None)
 
     def _serve_leavers(self) -> None:
-        """Looks at the pods that may have to leave. In a large drain that takes several evaluations."""
-        checked, is_complete = set(self._earlier.checked), True
-        for uid in self._strategy.may_have_to_leave(self._view):
-            has_group = uid in self._earlier.groups
-            if uid in self._served or (uid in checked and not has_group):
+        """Makes room for those that have none now. If several count on the same room, the rest get their turn later."""
+        view, settled, seats = self._view, self.memory.round.settled, []
+        for uid in self._strategy.may_have_to_leave(view):
+            if uid in self._served or uid in settled:
                 continue
-            if self._work > self._most_work / 2 and not has_group:
-                is_complete = False
+            if self._work > self._most_work / 2 and uid not in self._earlier.groups:
+                self.memory.is_unfinished = True
                 continue
-            self._work += 10
-            need = self._strategy.departure(self._view, uid)
-            if need and self._settled_conflicts.isdisjoint(need.conflicting_owners):
+            self._work += 15
+            need = self._strategy.departure(view, uid)
+            if need is None or self._is_held_up([need.pod]):  # nothing moves for a pod that could not follow
+                settled.add(uid)
+            elif node := self._search_for(need).roomy_node(self._draft):
+                settled.add(uid)
+                seats.append(replace(need.newcomer, node=node))
+            elif self._owners_served.isdisjoint(need.conflicting_owners):
                 self._serve(need)
-            if not self.memory.is_unfinished:
-                checked.add(uid)
-        self.memory.checked = set() if is_complete else checked
+        for pod in seats:
+            self._draft = self._draft.book(pod)
 
     def _serve(self, need: Need) -> bool:
         """Gives the pod a seat that is free, or the group that it had, or a new one. False if it gets none."""
-        uid, kept = need.pod.uid, self._earlier.groups.get(need.pod.uid)
+        uid, kept, this_round = need.pod.uid, self._earlier.groups.get(need.pod.uid), self.memory.round
         if not kept:
             is_full = self._ready_moves >= _READY_MOVES or self._planned_moves >= _PLANNED_MOVES
-            if uid in self.memory.round.hopeless or (is_full and not self._view.explain):
+            if uid in this_round.settled or (is_full and not self._view.explain):
                 return False
             if self._work > self._most_work:
                 self.memory.is_unfinished = True
                 return False
         search = self._search_for(need)
-        if search.shape not in self.memory.round.indexed:
-            self.memory.round.indexed.add(search.shape)
-            self._work += len(self._view.cluster.nodes) // 3
+        if search.shape not in this_round.indexed:
+            this_round.indexed.add(search.shape)
+            self._work += len(self._view.cluster.nodes) // 2
         if node := search.free_node(self._draft):
             self._take_seat(need, node)
-        elif need.violation and self._is_held_up([need.pod]):
-            pass  # nothing moves for a pod that could not follow
         elif not (kept and self._remaining(kept.clearing) == len(kept.clearing.moves) and self._resume(need, kept)):
             self._find_group(need, search)
         self._work += 5 + search.chains.work
@@ -175,7 +193,8 @@ class _PoolPlanner:
         if kind in self._held_up_kinds:  # the best choice for a like pod is held up, so the next best would be too
             self._earlier.unseated.pop(need.pod.uid, None)
             return
-        if kind not in this_round.hopeless:
+        if kind not in this_round.settled:
+            search.chains.chain_lengths = this_round.chain_lengths
             search.chains.rivals = [each.pod for uid, each in self._pending.items() if uid not in self._seated]
             try:
                 clearing = search.cheapest(
@@ -196,7 +215,7 @@ class _PoolPlanner:
             is_held_up = self._is_held_up([step.violation.pod for step in group.steps])
             self._add(need, search, chain, group, KeptGroup(clearing, len(group.steps), is_held_up, self._view.now))
         else:
-            this_round.hopeless.update((kind, need.pod.uid))
+            this_round.settled.update((kind, need.pod.uid))
             self.memory.unseated[need.pod.uid] = kind in this_round.unsteered
 
     def _is_usable(self, need: Need, search: ClearingSearch, clearing: Clearing) -> bool:
@@ -266,7 +285,7 @@ class _PoolPlanner:
                 self._ready_moves += ready
         self._draft = search.commit(chain, group.node)
         self._served.add(need.pod.uid)
-        self._settled_conflicts |= need.conflicting_owners
+        self._owners_served |= need.conflicting_owners
         self.memory.groups[need.pod.uid] = kept
         self.results += [group] if group.steps else []
 

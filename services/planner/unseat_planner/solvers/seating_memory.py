@@ -1,5 +1,6 @@
 """What one evaluation of the plan for all Pending pods leaves for the next."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +8,9 @@ from typing import NamedTuple
 from unseat_planner.solvers.clearing import Clearing, Ranking
 
 ROUND_SECONDS = 120
-_LITTLE_WORK = 500  # in the units of ChainSearch.work
+# In the units of ChainSearch.work.
+_LITTLE_WORK = 500
+_PAUSE_PER_WORK = 2e-4  # so that searches that find nothing take a few percent of a core
 
 
 class KeptGroup(NamedTuple):
@@ -26,9 +29,10 @@ class Round:
     began: float
     edits: int  # of the cluster, at that time
     rankings: dict[Hashable, Ranking] = field(default_factory=dict)  # by the kind of pod
-    hopeless: set[Hashable] = field(default_factory=set)  # the kinds and UIDs for which no node can be cleared
+    settled: set[Hashable] = field(default_factory=set)  # kinds and UIDs for which no node can or need be cleared
     unsteered: set[Hashable] = field(default_factory=set)  # kinds with possible victims that cannot be steered
     indexed: set[Hashable] = field(default_factory=set)  # the Shapes whose index of nodes has been paid for
+    chain_lengths: dict[Hashable, int] = field(default_factory=dict)  # see ChainSearch
     work: int = 0
 
     @property
@@ -43,13 +47,17 @@ class Memory:
     round: Round
     groups: dict[str, KeptGroup] = field(default_factory=dict)  # by the UID of the pod that each seats
     unseated: dict[str, bool] = field(default_factory=dict)  # by UID: whether a predicted move might still help
-    checked: set[str] = field(default_factory=set)  # pods that may have to leave, until all have been looked at
     is_unfinished: bool = False  # a search ran out of work
     is_moving: bool = False  # some group is under way, or can start
+    nodes_read: int = 0  # the first reading of a large cluster's nodes takes several evaluations
+
+    @property
+    def round_ends_at(self) -> float:
+        if self.round.is_cheap:
+            return self.round.began
+        return self.round.began + min(ROUND_SECONDS, math.inf if self.is_moving else self.round.work * _PAUSE_PER_WORK)
 
     def following(self, now: float, edits: int) -> "Memory":
         """An empty one for the next evaluation, in the same round if that still holds."""
-        is_recent = self.is_moving and now < self.round.began + ROUND_SECONDS and not self.round.is_cheap
-        if not (self.is_unfinished or is_recent):
-            return Memory(Round(now, edits))
-        return Memory(self.round)
+        holds = self.is_unfinished or now < self.round_ends_at
+        return Memory(self.round if holds else Round(now, edits), nodes_read=self.nodes_read)
