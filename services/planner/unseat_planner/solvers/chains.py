@@ -67,12 +67,13 @@ class ChainSearch:
         self.met_unsteered = False  # some pod could have been a victim, had it been possible to steer it
         self.last_resorts: Collection[str] = ()  # nodes that later groups may want to clear
         self.chain_lengths: dict[Hashable, int] = {}  # how many further moves each kind of victim needed last time
+        self.waiting_owners: Collection[str] = ()  # whose replacements would only compete with a Pending sibling
         self.rivals: Collection[Pod] = ()  # Pending pods, which the scheduler places as soon as they fit
 
     def may_move(self, pod: Pod) -> bool:
         if pod.uid not in self._movable:
             self.work += 8
-            allowed = may_go(self._view, self._rule, pod, self._pod)
+            allowed = pod.owner_uid not in self.waiting_owners and may_go(self._view, self._rule, pod, self._pod)
             self._movable[pod.uid] = allowed and self._is_steered(pod)
             self.met_unsteered |= allowed and not self._movable[pod.uid]
         return self._movable[pod.uid]

@@ -3,7 +3,7 @@
 The sums only narrow a search. `Targets` and `Seat` have the last word on whether a pod fits.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -92,14 +92,15 @@ class Draft:
     _free_now: dict[str, Amounts] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, view: View) -> "Draft":
+    def of(cls, view: View, unplaced: Container[str] = ()) -> "Draft":
+        """`unplaced` are the UIDs of pods to find room for. If one is a replacement, its move's booking is void."""
         cluster, layout = view.cluster, view.layout
         # A replacement is bound a moment before its move says so. Counting it twice would upset a tight plan.
         replacements = (
             (uid, cluster.pods.get(move.replacement)) for uid, move in view.moves.items() if move.needs_room
         )
-        if bound := {f"{uid}+" for uid, pod in replacements if pod and pod.node}:
-            layout = replace(layout, booked=tuple(pod for pod in layout.booked if pod.uid not in bound), _memo={})
+        if void := {f"{uid}+" for uid, pod in replacements if pod and (pod.node or pod.uid in unplaced)}:
+            layout = replace(layout, booked=tuple(pod for pod in layout.booked if pod.uid not in void), _memo={})
         arriving: dict[str, tuple[Pod, ...]] = {}
         going: dict[str, tuple[Pod, ...]] = {}
         for pod in layout.booked:

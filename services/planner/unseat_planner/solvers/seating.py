@@ -61,9 +61,10 @@ class _PoolPlanner:
         self._pending = {need.pod.uid: need for need in pending}
         self.memory = earlier.following(view.now, view.cluster.edits)
         self.results: list[Group | Skipped] = []
-        self._draft = Draft.of(view)
+        self._draft = Draft.of(view, self._pending)
         self._waiting_owners = {need.pod.owner_uid for need in pending}
         self._begun = {move.group or move.pod.node for move in view.moves.values() if move.cause.scope == POOL}
+        self._verdicts = dict(earlier.unseated)
         self._served: set[str] = set()  # the UIDs of pods that have a group or a seat
         self._seated: set[str] = set()  # of those, the ones that need no move
         self._owners_served: set[Hashable] = set()  # owners in conflicts of which one side is getting room
@@ -108,11 +109,9 @@ class _PoolPlanner:
         self._work += self._most_work + 1
 
     def _search_for(self, need: Need) -> ClearingSearch:
-        return ClearingSearch(self._view, self._strategy.rule, need.newcomer, self._is_steered)
-
-    def _is_steered(self, pod: Pod) -> bool:
-        """While its sibling is unschedulable, a pod's replacement would only compete with that for room."""
-        return pod.owner_uid not in self._waiting_owners and self._view.can_steer(pod)
+        search = ClearingSearch(self._view, self._strategy.rule, need.newcomer, self._view.can_steer)
+        search.chains.waiting_owners = self._waiting_owners
+        return search
 
     def _kind(self, need: Need, search: ClearingSearch) -> Hashable:
         return search.kind(self._draft), need.violation and need.pod.owner_uid
@@ -191,7 +190,7 @@ class _PoolPlanner:
     def _find_group(self, need: Need, search: ClearingSearch) -> None:
         kind, this_round, clearing = self._kind(need, search), self.memory.round, None
         if kind in self._held_up_kinds:  # the best choice for a like pod is held up, so the next best would be too
-            self._earlier.unseated.pop(need.pod.uid, None)
+            self._verdicts.pop(need.pod.uid, None)
             return
         if kind not in this_round.settled:
             search.chains.chain_lengths = this_round.chain_lengths
@@ -216,7 +215,7 @@ class _PoolPlanner:
             self._add(need, search, chain, group, KeptGroup(clearing, len(group.steps), is_held_up, self._view.now))
         else:
             this_round.settled.update((kind, need.pod.uid))
-            self.memory.unseated[need.pod.uid] = kind in this_round.unsteered
+            self._verdicts[need.pod.uid] = kind in this_round.unsteered
 
     def _is_usable(self, need: Need, search: ClearingSearch, clearing: Clearing) -> bool:
         """For a pod that must leave, its own strategy has to evict it once the chain is done."""
@@ -292,7 +291,7 @@ class _PoolPlanner:
     def _report_unseated(self, need: Need) -> None:
         """Until a search for the pod has ended, the verdict of its last one stands."""
         uid = need.pod.uid
-        may_predict = self.memory.unseated.get(uid, self._earlier.unseated.get(uid))
+        may_predict = self._verdicts.get(uid)
         if may_predict is not None:
             self.memory.unseated[uid] = may_predict
         if may_predict is False:
@@ -306,7 +305,7 @@ class _PoolPlanner:
         self._predictions_left -= 1
         attempt = self._predict(self._draft.layout, need.pod)
         if not attempt.layout:
-            self.results += attempt.skipped
+            self.results += (still_pending(need.pod, NO_VICTIMS), *attempt.skipped)
             return True
         (group,) = attempt.groups
         if (node := group.steps[0].violation.pod.node) in self._draft.closed:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,10 +40,18 @@ class Round:
     def is_cheap(self) -> bool:
         return self.work < _LITTLE_WORK
 
+    def copy(self) -> "Round":
+        twin = Round(**{name: copy(value) for name, value in vars(self).items()})
+        twin.rankings = {kind: dict(ranking) for kind, ranking in self.rankings.items()}
+        return twin
+
 
 @dataclass
 class Memory:
-    """Losing it costs only time, since a node that is partly cleared is the cheapest to clear."""
+    """It is not changed once its evaluation has ended.
+
+    Losing it costs only time, since a node that is partly cleared is the cheapest to clear.
+    """
 
     round: Round
     groups: dict[str, KeptGroup] = field(default_factory=dict)  # by the UID of the pod that each seats
@@ -60,4 +69,4 @@ class Memory:
     def following(self, now: float, edits: int) -> "Memory":
         """An empty one for the next evaluation, in the same round if that still holds."""
         holds = self.is_unfinished or now < self.round_ends_at
-        return Memory(self.round if holds else Round(now, edits), nodes_read=self.nodes_read)
+        return Memory(self.round.copy() if holds else Round(now, edits), nodes_read=self.nodes_read)

@@ -48,7 +48,7 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
 
     def __init__(self, rule: Rule, all_strategies: Sequence[Strategy[Any]]) -> None:
         super().__init__(rule, all_strategies)
-        self.memory: object = None  # the solver's
+        self.memory: object = None  # what the solver keeps between evaluations; it is replaced, never changed
         # The UIDs of all pods that must leave, and of some that no longer must. It saves a scan of the cluster.
         self._leavers: set[str] = set()
         self._owners_in_conflict: set[Hashable] = set()  # whose pods have yet to be added to those
@@ -107,13 +107,13 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
     def all_pending(self, view: View) -> list[Need]:
         """All unschedulable pods, in the scheduler's order.
 
-        Of our own replacements, only those count whose pod had to leave although no node had room.
+        Of our own replacements, only those count whose pod had to leave.
         """
         moves = {move.replacement: move for move in view.moves.values()}
         needs = []
         for pod in filter(_waits_for_room, view.cluster.on_node[""]):
             move = moves.get(pod.uid)
-            if move is None or (rank_of(move.reason) is Rank.MUST_LEAVE and not move.target):
+            if move is None or rank_of(move.reason) is Rank.MUST_LEAVE:
                 needs.append(Need(pod, pod, was_evicted=move is not None))
         return sorted(needs, key=lambda need: (-(need.pod.template.priority or 0), need.pod.created, need.pod.uid))
 
