@@ -1,7 +1,7 @@
 """Whether a pod fits on a node once some pods have left it, and the fewest pods that have to."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -98,13 +98,16 @@ class Seat:
         """
         if not self.fits(node, free, candidates):
             return None
+        room = plus(free, candidates)
+        if not any(covers(plus(room, [pod], -1), self.wanted) for pod in candidates):
+            return _largest_first(candidates, node)  # as for a pod that needs a whole node
         lacking = {name for name, amount in self.wanted.items() if amount > free.get(name, 0)}
         ranks = {pod.uid: reluctance(pod) for pod in candidates}
         sizes = {
             pod.uid: share_of({name: n for name, n in requests_of(pod).items() if name in lacking}, node)
             for pod in candidates
         }
-        victims, room = {pod.uid: pod for pod in candidates}, plus(free, candidates)
+        victims = {pod.uid: pod for pod in candidates}
 
         def exchange(stays: Pod, *goes: Pod) -> bool:
             nonlocal room, victims
@@ -126,4 +129,8 @@ class Seat:
                     break
         for victim in list(victims.values()):
             exchange(victim)
-        return sorted(victims.values(), key=lambda pod: (-share_of(requests_of(pod), node), pod.path))
+        return _largest_first(victims.values(), node)
+
+
+def _largest_first(pods: Iterable[Pod], node: Node) -> list[Pod]:
+    return sorted(pods, key=lambda pod: (-share_of(requests_of(pod), node), pod.path))

@@ -34,6 +34,7 @@ _WORK_PER_EVALUATION, _WORK_WHEN_EXPLAINING, _WORK_PER_FORECAST = 2000, 3_000_00
 _NODES_PER_EVALUATION = 1000
 _HEIRS_TRIED = 10
 _PREDICTIONS = 3
+_MOST_REPORTS = 500  # a published plan has no more findings
 
 Predictor = Callable[[Layout, Pod], Attempt]
 
@@ -294,6 +295,8 @@ class _PoolPlanner:
         may_predict = self._verdicts.get(uid)
         if may_predict is not None:
             self.memory.unseated[uid] = may_predict
+        if len(self.results) >= _MOST_REPORTS and not self._view.explain:
+            return
         if may_predict is False:
             self.results.append(still_pending(need.pod, NO_VICTIMS))
         elif not (may_predict and self._predictions_left and self._add_predicted(need)):
