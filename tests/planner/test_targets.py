@@ -13,7 +13,7 @@ STEERING = {"steering": True}
 
 
 def view_of(world, settings=STEERING, unsteered=None):
-    return View(policy({TAINTS: {}}, settings), world.cluster, {}, {}, world.now, False, (), unsteered)
+    return View(policy({TAINTS: {}}, settings), world.cluster, {}, {}, world.now, False, None, unsteered)
 
 
 def targets(world, pod):

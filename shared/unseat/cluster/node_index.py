@@ -18,6 +18,13 @@ class NodeIndex:
         self.groups: dict[Any, list[str]] = {}  # names are sorted, so that no result depends on history
         self.tick = 0
         self._derived: dict[Hashable, Any] = {}
+        self._ordered: list[tuple[Any, str]] | None = None
+
+    def ordered(self) -> list[tuple[Any, str]]:
+        """Each node's value and name, sorted. From the first call on, the list is kept up to date."""
+        if self._ordered is None:
+            self._ordered = sorted((value, name) for name, value in self.values.items())
+        return self._ordered
 
     def derived(self, compute: Callable[["NodeIndex"], T]) -> T:
         """Kept until a node's value changes."""
@@ -36,9 +43,13 @@ class NodeIndex:
             del names[bisect_left(names, name)], self.values[name]
             if not names:
                 del self.groups[before]
+            if self._ordered is not None:
+                del self._ordered[bisect_left(self._ordered, (before, name))]
         if value is not None:
             self.values[name] = value
             insort(self.groups.setdefault(value, []), name)
+            if self._ordered is not None:
+                insort(self._ordered, (value, name))
 
 
 class _Changes:

@@ -71,6 +71,9 @@ class Usage:
             usage.add(pod, 1)
         return usage
 
+    def copy(self) -> "Usage":
+        return Usage(self.pods, self.scored_cpu, self.scored_memory, dict(self.requests), list(self.ports))
+
     def add(self, pod: Pod, sign: int) -> None:
         if pod.finished:
             return

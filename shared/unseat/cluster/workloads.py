@@ -28,9 +28,13 @@ def _owners(cluster: Cluster, pod: Pod) -> list[Owner]:
     return list(cluster.replica_sets_of[owner.controller.uid]) if owner.controller else [owner]
 
 
+def owner_uids(cluster: Cluster, pod: Pod) -> list[str]:
+    """The owners of all pods of the pod's workload, such as a Deployment's ReplicaSets."""
+    return [owner.uid for owner in _owners(cluster, pod)] or [pod.owner_uid]
+
+
 def workload_pods(cluster: Cluster, pod: Pod) -> list[Pod]:
-    uids = [owner.uid for owner in _owners(cluster, pod)] or [pod.owner_uid]
-    return [each for uid in uids for each in cluster.owned_by[uid]]
+    return [each for uid in owner_uids(cluster, pod) for each in cluster.owned_by[uid]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,6 +36,13 @@ def _share(text: str) -> Share:
 NumberOrPercent = Annotated[Share, Parsed(_share, "a number or a percentage")]
 
 
+def _percent(text: str) -> int:
+    parts = re.fullmatch(r"([0-9]{1,2}) ?%?", text)
+    if not parts:
+        raise ValueError(f"{text!r} is not a whole percentage from 0% to 99%")
+    return int(parts[1])
+
+
 class Brakes(Section, frozen=True):  # type: ignore[misc]  # frozen, so that it can be a default that the hash omits
     """How much trouble stops evictions."""
 
@@ -101,6 +108,7 @@ class Settings(Section):
     hold_nodes: bool = False
     steering: bool = False
     unsteered_namespaces: list[str] = []  # those that the webhook skips, besides kube-system
+    packing_headroom: Annotated[int, Parsed(_percent, "a percentage")] = 0
     windows: list[Window] = []
     paused: bool = False
     brakes: Brakes = Brakes()

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -37,6 +38,19 @@ class Site:
     @property
     def welcoming(self) -> bool:
         return self.fit.standing.welcoming
+
+
+class Arrival(Protocol):
+    """A pod that is about to be placed, the layout that it meets, and the nodes that would take it."""
+
+    @property
+    def pod(self) -> Pod: ...
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def sites(self) -> list[Site]: ...
 
 
 @dataclass(slots=True)

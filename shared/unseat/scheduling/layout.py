@@ -40,6 +40,14 @@ class Layout:
     def book(self, pod: Pod) -> "Layout":
         return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self.held, self._of_cluster)
 
+    def move(self, pod: Pod, replacement: Pod) -> "Layout":
+        """`leave` and `book` in one step, which takes over the usage that is already known."""
+        leaving, booked = self.leaving | {pod.uid}, (*self.booked, replacement)
+        usage = self.usage(replacement.node).copy()
+        usage.add(replacement, 1)
+        memo: dict[Hashable, Any] = {"usage": self.altered_usage() | {replacement.node: usage}}
+        return Layout(self.cluster, leaving, self.gone, booked, self.held, self._of_cluster, memo)
+
     def without(self, uids: Iterable[str]) -> "Layout":
         """Once these pods have gone altogether."""
         gone = self.gone | {uid for uid in uids if uid in self.cluster.pods}
@@ -97,9 +105,17 @@ class Layout:
         return {pod.node for pod in self.booked} | {self.cluster.pods[uid].node for uid in self.gone}
 
     def usage(self, node: str) -> Usage:
-        if node not in self.remember("altered", self.altered_nodes):
-            return self.cluster.usage(node)
-        return Usage.of(self.present_on(node))
+        return self.altered_usage().get(node) or self.cluster.usage(node)
+
+    def altered_usage(self) -> dict[str, Usage]:
+        """The usage of each of the `altered_nodes`."""
+        if "usage" not in self._memo:
+            altered = self._memo["usage"] = {name: self.cluster.usage(name).copy() for name in self.altered_nodes()}
+            for sign, pods in ((-1, map(self.cluster.pods.__getitem__, self.gone)), (1, self.booked)):
+                for pod in pods:
+                    altered[pod.node].add(pod, sign)
+        usage: dict[str, Usage] = self._memo["usage"]
+        return usage
 
     def present_on(self, node: str) -> list[Pod]:
         present = (pod for pod in self.cluster.on_node[node] if pod.uid not in self.gone)

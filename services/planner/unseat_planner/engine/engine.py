@@ -8,7 +8,7 @@ says whether the others are.
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -25,7 +25,8 @@ from unseat_planner.solvers import findings_for
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.view import dependencies
-from unseat_planner.view.view import RECENT_SECONDS, View
+from unseat_planner.view.recent import RecentMoves
+from unseat_planner.view.view import View
 
 SWEEP_SECONDS = 3600
 # The most work that one reconcile does for each strategy.
@@ -41,10 +42,11 @@ class _ScopeState:
 
     dependencies: frozenset[Hashable]
     first_seen: dict[Hashable, float]
-    cursor: int = 0
+    cursor: int
+    targets: dict[str, str]
 
 
-_NO_STATE = _ScopeState(frozenset(), {})
+_NO_STATE = _ScopeState(frozenset(), {}, 0, {})
 
 
 class Shard(NamedTuple):
@@ -83,7 +85,7 @@ class Engine:
         self._unevaluated = self._all_scopes()  # scopes of its shard that it has never evaluated
         self._queue.add_last(self._unevaluated)
         self.triggers = Triggers()
-        self._recent: dict[str, tuple[Move, float | None]] = {}  # closed moves, and when a reconcile first saw that
+        self._recent = RecentMoves()
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
         self._moves_changed = False
@@ -117,13 +119,13 @@ class Engine:
         return bool(self._unevaluated)
 
     def inherit_state(self, earlier: "Engine") -> None:
-        """Takes over an earlier engine's settling times, recent moves and refusals, which must outlast a reconnect."""
+        """Takes over an earlier engine's settling times, targets, recent moves and refusals, for a reconnect."""
         strategies = dict(zip(earlier._strategies, self._strategies, strict=True))
         for (strategy, scope), state in earlier._states.items():
-            if state.first_seen or state.cursor:
-                self._states[strategies[strategy], scope] = _ScopeState(frozenset(), state.first_seen, state.cursor)
+            if state.first_seen or state.cursor or state.targets:
+                self._states[strategies[strategy], scope] = replace(state, dependencies=frozenset())
                 self._queue.add_last([(strategies[strategy], scope)])
-        self._recent, self.triggers = dict(earlier._recent), copy(earlier.triggers)
+        self._recent, self.triggers = earlier._recent.copy(), copy(earlier.triggers)
         self.refused, self.unsteered = dict(earlier.refused), earlier.unsteered
 
     def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
@@ -137,10 +139,10 @@ class Engine:
         old = self.moves.pop(uid, None)
         if move:
             self.moves[uid] = move
-            self._recent.pop(uid, None)
+            self._recent.discard(uid)
         else:
             if old and old.landed and any(each.searches_nodes and _caused(each, old) for each in self._strategies):
-                self._recent[uid] = old, None
+                self._recent.add(old)
             self.futile.discard(uid)
             self._checked_replacements.pop(uid, None)
         self._moves_changed = True
@@ -212,12 +214,12 @@ class Engine:
         self.evaluated = []
         if not self._has_work(now):
             return []
-        stamped = ((move, now if ended is None else ended) for move, ended in self._recent.values())
-        recent = [(move, ended) for move, ended in stamped if now < ended + RECENT_SECONDS]
-        self._recent = {move.pod.uid: (move, ended) for move, ended in recent}
+        self._recent.advance(now)
         # A lapsed refusal is kept while its pod exists, since that pod is the first to try in an atomic group.
         self.refused = {uid: until for uid, until in self.refused.items() if now < until or uid in self.cluster.pods}
-        view = View(self.policy, self.cluster, self.moves, self.refused, now, self.explain, recent, self.unsteered)
+        view = View(
+            self.policy, self.cluster, self.moves, self.refused, now, self.explain, self._recent, self.unsteered
+        )
         self._find_futile_moves(view)
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self._strategies:
@@ -275,7 +277,7 @@ class Engine:
         """Evaluates one scope and subscribes it to what it read. Returns its plan if that changed."""
         strategy, scope = key
         cause, before = strategy.cause(scope), self._states.pop(key, _NO_STATE)
-        record, began = view.begin(before.first_seen, before.cursor), view.forecasts
+        record, began = view.begin(before.first_seen, before.cursor, before.targets), view.forecasts
         findings: tuple[Finding, ...] = ()
         if self.shard.has(key):
             self.evaluated.append(cause)
@@ -291,7 +293,7 @@ class Engine:
         throttle = strategy.searches_nodes and (work > _LONG_SEARCH if no_intents else record.blocked)
         self._queue.done(key, record.deadline, work * _PAUSE_PER_FORECAST if throttle else 0)
         if read or record.first_seen:
-            self._states[key] = _ScopeState(read, record.first_seen, record.cursor)
+            self._states[key] = _ScopeState(read, record.first_seen, record.cursor, record.targets)
         self._with_intents.discard(key)
         if not no_intents:
             self._with_intents.add(key)

@@ -5,7 +5,7 @@ from typing import Any
 
 from unseat.messages import Finding
 from unseat.policy import plugins
-from unseat_planner.solvers import greedy, node, per_pod, preemption
+from unseat_planner.solvers import greedy, node, packing, per_pod, preemption, relief
 from unseat_planner.solvers.base import Solver
 from unseat_planner.solvers.findings import to_findings
 from unseat_planner.strategies.base import Strategy
@@ -24,8 +24,14 @@ _SOLVERS: dict[type, Solver] = {
     plugins.HighNodeUtilization: node.solve,
     plugins.MakeRoomForPendingPods: preemption.solve,
 }
+_POOL_SOLVERS: dict[type, Solver] = {  # these take over while steering works
+    plugins.LowNodeUtilization: relief.solve,
+    plugins.HighNodeUtilization: packing.solve,
+}
 
 
 def findings_for(view: View, strategy: Strategy[Any], scope: Hashable) -> tuple[Finding, ...]:
     """Evaluates one scope with its strategy's solver."""
-    return to_findings(view, _SOLVERS[type(strategy.args)](view, strategy, scope))
+    kind = type(strategy.args)
+    solver = _POOL_SOLVERS[kind] if kind in _POOL_SOLVERS and view.steering_works() else _SOLVERS[kind]
+    return to_findings(view, solver(view, strategy, scope))

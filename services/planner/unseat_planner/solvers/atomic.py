@@ -3,7 +3,7 @@
 from collections import Counter
 
 from unseat.model import Pod
-from unseat.reasons import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
@@ -14,29 +14,40 @@ from unseat_planner.view.view import View
 
 
 def move_all(evaluator: PlacementEvaluator, layout: Layout, violations: list[Violation]) -> Attempt:
-    """One atomic group that moves all these pods. If one cannot go, only that pod is reported.
-
-    A pod that was refused before goes first, so that no other is evicted in vain. Then the largest go first.
-    """
+    """One atomic group that moves all these pods. If one cannot go, only that pod is reported."""
     view = evaluator.view
-    violations = sorted(violations, key=lambda each: (-view.refused.get(each.pod.uid, 0), _largest_first(each)))
-
-    def blocked_by(violation: Violation, refusal: Refusal) -> Attempt:
-        rest = f", so none of the {len(violations)} pods that would have to go is moved" if violations[1:] else ""
-        return Attempt(skipped=(Skipped(violation, Refusal(refusal.reason, refusal.detail + rest)),))
-
+    violations = in_group_order(view, violations)
     for violation in violations:
         if refusal := balancing_refusal(view, evaluator.strategy.rule, violation.pod):
-            return blocked_by(violation, refusal)
+            return blocked_by(violation, refusal, len(violations))
     # Other nodes' holds are left out, since they may be lifted at any moment.
     held, steps = layout.holding([violations[0].pod.node] if view.policy.settings.hold_nodes else []), []
     for violation in violations:
         if not (placement := evaluator.evaluate(held, violation)):
-            return blocked_by(violation, evaluator.explain(held, violation))
-        steps.append(Step(violation, placement.target, placement.room))
+            return blocked_by(violation, evaluator.explain(held, violation), len(violations))
+        steps.append(Step(violation, placement.target, placement.room, placement.steer))
         held = placement.layout.leave(violation.pod, at_once=True)
-    group = Group(tuple(steps), atomic=True, hold=True, pending_uid=evaluator.pending.uid if evaluator.pending else "")
+    hold = bool(evaluator.pending) or not all(step.steer for step in steps)
+    group = Group(tuple(steps), atomic=True, hold=hold, pending_uid=evaluator.pending.uid if evaluator.pending else "")
     return Attempt((group,), layout=held.holding(layout.held_nodes))
+
+
+def in_group_order(view: View, violations: list[Violation]) -> list[Violation]:
+    """A pod that was refused before goes first, so that no other is evicted in vain. Then the largest go first."""
+    return sorted(violations, key=lambda each: (-view.refused.get(each.pod.uid, 0), largest_first(each)))
+
+
+def blocked_by(violation: Violation, refusal: Refusal, size: int) -> Attempt:
+    """Reports the pod that keeps a group of this size from going."""
+    rest = f", so none of the {size} pods that would have to go is moved" if size > 1 else ""
+    return Attempt(skipped=(Skipped(violation, Refusal(refusal.reason, refusal.detail + rest)),))
+
+
+def denial(view: View, node: str) -> Refusal | None:
+    """A denied pod counts as gone but may well stay, and then its neighbours would be evicted in vain."""
+    if view.denied and (denied := [pod.path for pod in view.cluster.on_node[node] if pod.uid in view.denied]):
+        return Refusal(Reason.WHOLE_PLAN, f"it cannot be emptied while the eviction of {min(denied)} is denied")
+    return None
 
 
 def is_blocked(view: View, group: Group) -> bool:
@@ -56,7 +67,7 @@ def exceeds_limits(view: View, pods: list[Pod]) -> bool:
     return any(limit is not None and needed > limit for needed, limit in needs)
 
 
-def _largest_first(violation: Violation) -> tuple[object, ...]:
+def largest_first(violation: Violation) -> tuple[object, ...]:
     demand = violation.pod.template.demand
     extended = sum(amount for name, amount in demand.requests if "/" in name)
     return -extended, -demand.scored_cpu, -demand.scored_memory, upstream_order(violation.pod)

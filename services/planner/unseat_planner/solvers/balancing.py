@@ -30,10 +30,10 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
 
 def keep_settling(view: View, cause: Cause) -> None:
     """Keeps the `balanceSettle` timer running while a victim is still there, so that paced moves settle only once."""
-    if any(move.pod.uid in view.moves or move.pod.uid in view.cluster.pods for move, _ in view.moves_of(cause)):
+    if view.open_moves(cause) or any(move.pod.uid in view.cluster.pods for move, _ in view.moves_of(cause)):
         view.balance_settles_at()
 
 
 def nodes_in_progress(view: View, cause: Cause) -> set[str]:
     """The nodes that the cause has open or recent moves from."""
-    return {move.pod.node for move, _ in view.moves_of(cause)}
+    return view.sources_of(cause)

@@ -22,6 +22,7 @@ class Step(NamedTuple):
     room: tuple[str, ...] = ()  # one of these nodes must still have room when the pod is evicted
     steer: bool = False  # `target` is chosen, and the evictor sends the replacement there
     after: tuple[str, ...] = ()  # the UIDs of pods that must have gone altogether first
+    queued: bool = False  # it is reported, but goes only after other steps
 
 
 class Group(NamedTuple):

@@ -30,10 +30,11 @@ def to_findings(view: View, results: Iterable[Group | Skipped]) -> tuple[Finding
 
 def _of_group(view: View, group: Group) -> Iterator[Finding]:
     """A group's steps are intents once it has settled and is not queued. Until then they wait."""
-    refusal = QUEUED if group.queued else None
+    settling = None
     if not view.has_reached(group.settles_at):
-        refusal = Refusal(Reason.SETTLING, f"it has to last until {format_time(group.settles_at)}")
+        settling = Refusal(Reason.SETTLING, f"it has to last until {format_time(group.settles_at)}")
     for step in group.steps:
+        refusal = settling or (QUEUED if group.queued or step.queued else None)
         yield replace(
             _finding(view, step.violation, "wait" if refusal else "evict", refusal),
             target=step.target,

@@ -49,8 +49,8 @@ def pick_victims(
             break  # it books no room until it is the only choice
         groups.append(evaluator.single_move(violation, placement, view.balance_settles_at()))
         layout = after = placement.layout
-        if placement.target is None:
-            break
+        if placement.target is None or (placement.steer and not (view.explain or view.must_wait(violation.pod))):
+            break  # a steered move needs no landing, so the next is planned as soon as this one is made
     return Attempt(tuple(groups), (), after)
 
 

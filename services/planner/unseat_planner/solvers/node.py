@@ -1,12 +1,11 @@
-"""The solver that goes node by node: it relieves overloaded nodes for Low, and empties underused ones for High."""
+"""The solver for Low and High without steering: it relieves overloaded nodes, or empties underused ones."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from unseat.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
-from unseat_planner.solvers.atomic import is_blocked, move_all
+from unseat_planner.solvers.atomic import denial, is_blocked, move_all
 from unseat_planner.solvers.balancing import keep_settling, nodes_in_progress
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.greedy import pick_victims
@@ -90,7 +89,7 @@ class _NodePlanner:
             violations = strategy.violations_on(view, layout, node)
             if not violations:
                 return Attempt()
-            if refusal := strategy.node_refusal(view.cluster.nodes[node]) or self._denial(node):
+            if refusal := strategy.node_refusal(view.cluster.nodes[node]) or denial(view, node):
                 return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), refusal),))
             return move_all(self.evaluator, layout, violations)
         # Other nodes' holds stay, since each of these moves is judged again just before it is made.
@@ -98,14 +97,8 @@ class _NodePlanner:
         most = lookahead(view, strategy)
         steps = min(most, max(1, strategy.rule.limit_per_node or most))
         attempt = pick_victims(self.evaluator, held, lambda each: strategy.violations_on(view, each, node), steps)
-        groups = tuple(group._replace(hold=True) for group in attempt.groups)
+        groups = tuple(group._replace(hold=not group.steps[0].steer) for group in attempt.groups)
         return Attempt(groups, attempt.skipped, attempt.layout and attempt.layout.holding(layout.held_nodes))
-
-    def _denial(self, node: str) -> Refusal | None:
-        """A denied pod counts as gone but may well stay, and then its neighbours would be evicted in vain."""
-        if denied := [pod.path for pod in self.view.cluster.on_node[node] if pod.uid in self.view.denied]:
-            return Refusal(Reason.WHOLE_PLAN, f"it cannot be emptied while the eviction of {min(denied)} is denied")
-        return None
 
     def accept(self, attempt: Attempt, layout: Layout, node: str) -> tuple[Group | Skipped, ...]:
         """The attempt's final results. A node is queued if it can be emptied only after earlier ones."""

@@ -1,9 +1,10 @@
 """Whether evicting one pod is worth it, given where its replacement would land."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,9 +13,12 @@ from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, Pod
 from unseat.reasons import Rank, Reason, Refusal
 from unseat.scheduling.fit import is_welcoming
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.room import by_room, rooms
 from unseat_planner.solvers.base import Group, Step
+from unseat_planner.solvers.scarcity import is_crowded, is_drain_tight
+from unseat_planner.solvers.targets import Targets
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view.view import NODES_NAMED, View
 
@@ -26,7 +30,8 @@ _RANK_NAMES = {
     Rank.WORKLOAD_WISH: "wishes of the workload",
     Rank.CLUSTER_WISH: "wishes of the cluster",
 }
-_SINGULAR = {"are": "is", "do": "does", "have": "has", "lack": "lacks"}
+_TARGETS_TRIED, _TARGETS_COMPARED = 48, 6
+_SINGULAR = {"are": "is", "do": "does", "have": "has", "lack": "lacks", "suit": "suits"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +42,12 @@ class Placement:
     target: str | None = None
     room: tuple[str, ...] = ()  # a few nodes that would do
     gain: float = 0  # the excess it is expected to remove, over all strategies
+    steer: bool = False  # `target` is chosen
 
 
 @dataclass(frozen=True)
 class PlacementEvaluator:
-    """Checks a violation's precondition against the forecast for the pod's replacement."""
+    """Checks a violation's precondition for a target that it chooses, or else against the scheduler's forecast."""
 
     view: View
     strategy: Strategy[Any]
@@ -58,6 +64,11 @@ class PlacementEvaluator:
         pod = violation.pod
         if not needs_a_node(pod):
             return None if violation.precondition is Precondition.LOWERS_EXCESS else Placement(layout.leave(pod))
+        if self.may_steer(violation) and not self._unschedulable_sibling(pod):
+            steered = self._steer(layout, violation)
+            # Otherwise the scheduler may still do well by itself, as it can wait for the old pod to go.
+            if steered or violation.rank is Rank.CLUSTER_WISH:
+                return steered
         forecast = self.view.forecast(layout, pod)
         if not self.needs_forecast(violation):
             return _placement(forecast, forecast.likeliest)
@@ -76,15 +87,99 @@ class PlacementEvaluator:
         names = [name for name, _, _ in helpful[:NODES_NAMED]]
         return _placement(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
 
+    def may_steer(self, violation: Violation) -> bool:
+        """Whether a target may be chosen for the pod. Housekeeping does not care where pods land."""
+        return violation.rank is not Rank.HOUSEKEEPING and self.view.can_steer(violation.pod)
+
+    def _steer(self, layout: Layout, violation: Violation) -> Placement | None:
+        """The placement on the best target. None if there is none, or if the scheduler's choice is as good."""
+        view, pod = self.view, violation.pod
+        must_leave = violation.precondition not in _CONFIDENCE and not self.pending
+        tight = violation.rank is Rank.MUST_LEAVE and is_drain_tight(view, pod)
+        if must_leave and not (tight or self.other_strategies):
+            return None
+        view.forecasts += 1
+        targets = Targets(view, layout, pod)
+        best_fit = tight or bool(self.pending) or self.strategy.empties_nodes or is_crowded(view)
+        candidates = self._candidates(layout, pod, targets, best_fit)
+        if not must_leave:
+            return self.choose(layout, violation, targets, candidates)
+
+        def harm(node: Node) -> list[int]:
+            changes = self._changes(layout, pod, targets, node, self.other_strategies)
+            return [sum(change for of, _, change in changes if of == rank) for rank in Rank]
+
+        best = min(islice(candidates, None if self.other_strategies else 1), key=harm, default=None)
+        if best and (tight or any(harm(node) > harm(best) for node, _ in view.forecast(layout, pod).landings()[:8])):
+            return Placement(targets.booked_on(best.name), best.name, (best.name,), steer=True)
+        return None
+
+    def _candidates(self, layout: Layout, pod: Pod, targets: Targets, best_fit: bool) -> Iterator[Node]:
+        """The first allowed targets in the order of their room, and then one of every other kind of node."""
+        view, wanted = self.view, self.strategy.target_nodes(self.view)
+        names = by_room(layout, rooms(view.cluster), targets.pod.template.demand, best_fit)
+        nodes = self.allowed(layout, pod, targets, names if wanted is None else filter(wanted.__contains__, names))
+        yield from islice(nodes, _TARGETS_TRIED)
+        for site in targets.sites if next(nodes, None) else ():
+            yield from islice(self.allowed(layout, pod, targets, site.names), 1)
+
+    def allowed(self, layout: Layout, pod: Pod, targets: Targets, names: Iterable[str]) -> Iterator[Node]:
+        """Those of the nodes that the pod, the strategy and DefaultEvictor all accept as a target."""
+        view, evictor = self.view, self.strategy.rule.evictor
+        for node in map(view.cluster.nodes.__getitem__, names):
+            selected = not evictor.node_fit or evictor.node_selector.matches(node.labels)
+            if selected and not (targets.refusal(node) or self.strategy.reject_target(view, layout, pod, node)):
+                yield node
+
+    def choose(self, layout: Layout, violation: Violation, targets: Targets, nodes: Iterable[Node]) -> Placement | None:
+        """The first of the allowed nodes that helps, or one soon after it that helps other strategies too."""
+        needs_gain = violation.precondition in _CONFIDENCE
+        gains = ((self._gain(layout, violation, targets, node) if needs_gain else 0, node.name) for node in nodes)
+        helpful = ((gain, name) for gain, name in gains if isinstance(gain, int))
+        compared = _TARGETS_COMPARED if self.other_strategies and not self.strategy.empties_nodes else 1
+        if not (best := max(islice(helpful, compared), key=lambda each: each[0], default=None)):
+            return None
+        gain, name = best
+        return Placement(targets.booked_on(name), name, (name,), gain, steer=True)
+
+    @cached_property
+    def other_strategies(self) -> list[Strategy[Any]]:
+        """The other strategies that care on which of its allowed nodes a pod lands."""
+        return [each for each in self.strategy.all_strategies if each is not self.strategy and each.predictive]
+
     def single_move(self, violation: Violation, placement: Placement | None, settles_at: float) -> Group:
         """A group of one eviction. The evictor may skip earlier groups, so it is queued unless it also helps alone."""
-        step = Step(violation, placement.target if placement else None)
-        if not (placement and self.needs_forecast(violation) and self.view.has_reached(settles_at)):
+        step = Step(violation, placement.target, steer=placement.steer) if placement else Step(violation)
+        if not (
+            placement and (placement.steer or self.needs_forecast(violation)) and self.view.has_reached(settles_at)
+        ):
             return Group((step,), settles_at)
-        alone = self.evaluate(self.view.layout_with_pending().holding(placement.layout.held_nodes), violation)
+        start = self.view.layout_with_pending().holding(placement.layout.held_nodes)
+        if placement.steer:
+            is_first = len(placement.layout.booked) == len(start.booked) + 1
+            helps = is_first or self.helps_on(start, violation, placement.room[0])
+            return Group((step._replace(room=placement.room),), settles_at, queued=not helps)
+        alone = self.evaluate(start, violation)
+        if alone and alone.steer:
+            step = Step(violation, alone.target, steer=True)
         return Group((step._replace(room=alone.room if alone else ()),), settles_at, queued=not alone)
 
-    def _gain(self, layout: Layout, violation: Violation, forecast: Forecast, node: Node) -> int | str:
+    def helps_on(self, layout: Layout, violation: Violation, node: str) -> bool:
+        """Whether the node is an allowed target on which the move is worth making."""
+        targets = Targets(self.view, layout, violation.pod)
+        return bool(self.choose(layout, violation, targets, self.allowed(layout, violation.pod, targets, [node])))
+
+    def _changes(
+        self, layout: Layout, pod: Pod, arrival: Arrival, node: Node, strategies: Iterable[Strategy[Any]]
+    ) -> list[tuple[Rank, str, int]]:
+        """What a landing on the node does to the excess of each strategy, by rank."""
+        return [
+            (rank, strategy.rule.strategy, change)
+            for strategy in strategies
+            for rank, change in strategy.excess_change(self.view, layout, pod, arrival, node).items()
+        ]
+
+    def _gain(self, layout: Layout, violation: Violation, forecast: Arrival, node: Node) -> int | str:
         """How much excess a landing on this node removes, or else why it does not help, as the end of "3 nodes ..."."""
         view, pod = self.view, violation.pod
         if node.name == pod.node:
@@ -99,11 +194,11 @@ class PlacementEvaluator:
             )
         if self.strategy.excess_change(view, layout, pod, forecast, node, self.scope).get(violation.rank, 0) >= 0:
             return "would be no better"
-        changes = [
-            (rank, strategy.rule.strategy, change)
-            for strategy in self.strategy.all_strategies
-            for rank, change in strategy.excess_change(view, layout, pod, forecast, node).items()
-        ]
+        # Emptying a whole node is a gain, whatever each of its moves does to that strategy's own excess.
+        skipped = self.strategy if self.strategy.empties_nodes and isinstance(forecast, Targets) else None
+        changes = self._changes(
+            layout, pod, forecast, node, (e for e in self.strategy.all_strategies if e is not skipped)
+        )
         # A move may raise only a lower rank's excess, so no two strategies can undo each other for ever.
         if worsened := [(rank, name) for rank, name, change in changes if change > 0 and rank <= violation.rank]:
             rank, name = min(worsened)
@@ -130,11 +225,17 @@ class PlacementEvaluator:
         if others and (sibling := self._unschedulable_sibling(pod)):
             return Refusal(Reason.NO_ROOM, f"the scheduler has found no node for its sibling {sibling.name}")
         tally, helpful = Counter(forecast.refusals), 0
+        steered = self.may_steer(violation)
+        targets = Targets(self.view, layout, pod) if others and self.view.is_steerable(pod) else None
+        has_target = False
         for site in forecast.sites:
             if not others and site.welcoming and site.node.name != pod.node:
                 outcome: int | str = "are outside DefaultEvictor's nodeSelector"
             else:
                 outcome = self._gain(layout, violation, forecast, site.node)
+            if isinstance(outcome, int) and targets and (steered or not has_target):
+                refusal = targets.refusal(site.node)
+                has_target, outcome = not refusal, refusal if refusal and steered else outcome
             if isinstance(outcome, int):
                 helpful += len(site.names)
             else:
@@ -143,7 +244,10 @@ class PlacementEvaluator:
         head = f"{helpful} of {len(self.view.cluster.nodes)} nodes help{'s' if helpful == 1 else ''}"
         if helpful:
             head += ", and the scheduler is too likely to pick another"
-        return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, f"{head}: {counted}" if counted else head)
+        detail = f"{head}: {counted}" if counted else head
+        if has_target and not self.view.policy.settings.steering:
+            detail += "; steering would allow the move"
+        return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, detail)
 
 
 def _placement(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Placement:

@@ -4,12 +4,15 @@ Steering overrules the scheduler's scores, but not the pod's own wishes. A targe
 not being emptied, suits the pod's preferences as well as its present node, and does not gather its workload.
 """
 
-from collections.abc import Collection
+from functools import cached_property
+from itertools import chain
 
-from unseat.cluster.workloads import successor, workload_of, workload_pods
+from msgspec.structs import replace
+
+from unseat.cluster.workloads import owner_uids, successor
 from unseat.model import Node, Pod
 from unseat.scheduling.fit import Habitat, preference, shortage, volumes_of
-from unseat.scheduling.forecast import forecast, meets_its_replacement
+from unseat.scheduling.forecast import Site, forecast, meets_its_replacement
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
 from unseat.scheduling.volumes import AttachLimits, shared_volume
@@ -23,9 +26,7 @@ def allowed_targets(view: View, layout: Layout, pod: Pod) -> list[str]:
     In `layout` the pod has not left yet. Pods that are leaving still hold their room, unless they are `gone`.
     """
     targets, nodes = Targets(view, layout, pod), view.cluster.nodes
-    view.forecasts += 1
-    sites = forecast(targets.layout, targets.replacement, view.policy.settings.scheduler_scoring, pod.node).sites
-    return [name for site in sites for name in site.names if not targets.refusal_of_feasible(nodes[name])]
+    return [name for site in targets.sites for name in site.names if not targets.refusal_of_feasible(nodes[name])]
 
 
 def is_allowed_target(view: View, layout: Layout, pod: Pod, node: str) -> bool:
@@ -34,33 +35,49 @@ def is_allowed_target(view: View, layout: Layout, pod: Pod, node: str) -> bool:
 
 
 class Targets:
-    """Judges nodes as targets for one pod. A refusal is the end of a sentence such as "3 nodes ..."."""
+    """Judges nodes as targets for one pod. A refusal is the end of a sentence such as "3 nodes ...".
+
+    It is an Arrival: `pod` is the replacement, and `layout` is what that meets.
+    """
 
     def __init__(self, view: View, layout: Layout, pod: Pod) -> None:
         view.depend_on_landing(pod)
         cluster, template = view.cluster, pod.template
-        self._view, self._home = view, cluster.nodes[pod.node]
-        self.replacement = successor(cluster, pod)
+        self._view, self._home, self._before, self._victim = view, cluster.nodes[pod.node], layout, pod
+        self.pod = successor(cluster, pod)
         meets = meets_its_replacement(cluster, pod, view.policy.document.grace_period_seconds)
-        self.layout = layout.leave(pod, at_once=not meets)  # what the replacement meets
+        self.layout = layout.leave(pod, at_once=not meets)
+        self._room = layout if meets else self.layout  # the same usage, which `layout` has often added up already
         self._habitat = Habitat(template.rules, template.preferences, volumes_of(cluster, pod), ())
-        self._topology = self._lasting_topology = Topology(self.layout, self.replacement, default_spread=False)
+        self._topology = self._lasting_topology = Topology(self.layout, self.pod, default_spread=False)
         if self._topology.has_preferences:  # these are judged once the pods that are leaving have gone
-            self._lasting_topology = Topology(self.layout.vacated(), self.replacement, default_spread=False)
-        self._attach_limits = AttachLimits(self.layout, self.replacement)
+            self._lasting_topology = Topology(self.layout.vacated(), self.pod, default_spread=False)
+        self._attach_limits = AttachLimits(self.layout, self.pod)
         self._is_tied = bool(template.resource_claims or (pod.claims and shared_volume(layout, pod)))
         self._soft_taints = sum(each.effect == "PreferNoSchedule" for each in template.rules.untolerated(self._home))
         self._preference = preference(template.preferences, self._home)
-        workload = workload_of(cluster, pod).uid
-        booked = (each for each in layout.booked if workload_of(cluster, each).uid == workload)
-        others = [each for each in (*workload_pods(cluster, pod), *booked) if self.layout.stays(each)]
-        self._gathering = Gathering(view, {each.node for each in others}, {pod.node, *map(view.origin, others)})
+        self._gathering = Gathering(view, self.layout, pod)
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        """The nodes that pass the scheduler's filters, its favourites first. This costs a forecast."""
+        self._view.forecasts += 1
+        return forecast(self.layout, self.pod, self._view.policy.settings.scheduler_scoring, self._home.name).sites
+
+    def booked_on(self, node: str) -> Layout:
+        """The layout after a move to the node."""
+        replacement = replace(self.pod, node=node)
+        return (
+            self._before.move(self._victim, replacement)
+            if self._room is self._before
+            else self.layout.book(replacement)
+        )
 
     def refusal(self, node: Node) -> str | None:
         """Why the node is no target, or None."""
-        template = self.replacement.template
+        template = self.pod.template
         return (
-            shortage(template.demand, template.ports, node, self.layout.usage(node.name))
+            shortage(template.demand, template.ports, node, self._room.usage(node.name))
             or self._topology.refusal(node)
             or self._attach_limits.refusal(node.name)
             or self.refusal_of_feasible(node)
@@ -89,16 +106,24 @@ class Targets:
 class Gathering:
     """The node and the zone in which one more replica would put all of a workload, which was apart before."""
 
-    def __init__(self, view: View, others: Collection[str], origins: Collection[str]) -> None:
-        """`others` are the distinct nodes of the other replicas. `origins` are those that all replicas came from."""
-        nodes = view.cluster.nodes
-
-        def zones(names: Collection[str]) -> set[str | None]:
-            return {nodes[name].labels.get(ZONE) for name in names if name in nodes}
-
-        self._node = next(iter(others)) if len(others) == 1 and len(origins) > 1 else None
-        zones_of_others = zones(others)
-        self._zone = zones_of_others.pop() if len(zones_of_others) == 1 and len(zones(origins)) > 1 else None
+    def __init__(self, view: View, layout: Layout, pod: Pod) -> None:
+        """In `layout` the pod has left."""
+        cluster, owners = view.cluster, owner_uids(view.cluster, pod)
+        self._node: str | None = None
+        self._zone: str | None = None
+        booked = (each for each in layout.booked if each.owner_uid in owners)
+        others, nodes, zones = [], set(), set()
+        for other in filter(layout.stays, chain(*map(cluster.owned_by.__getitem__, owners), booked)):
+            others.append(other)
+            nodes.add(other.node)
+            zones.add(cluster.domain(other, ZONE))
+            if len(zones) > 1:
+                return
+        origins = {pod.node, *map(view.origin, others)}
+        if len(nodes) == 1 and len(origins) > 1:
+            self._node = nodes.pop()
+        if zones and len({cluster.nodes[name].labels.get(ZONE) for name in origins if name in cluster.nodes}) > 1:
+            self._zone = zones.pop()
 
     def refusal(self, node: Node) -> str | None:
         if node.name == self._node:

@@ -12,7 +12,7 @@ from unseat.messages import Move
 from unseat.model import Node, Pod, PodTerm
 from unseat.policy.plugins import RemovePodsViolatingInterPodAntiAffinity
 from unseat.reasons import Rank, Reason
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Strategy, Violation, owner_scope, pods_in_scope
 from unseat_planner.strategies.conflict_resolver import ConflictResolver
@@ -116,7 +116,7 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
         return int(self.rule.covers(pod) and bool(conflicts_of(layout, pod)))
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         return {Rank.MUST_LEAVE: -self.max_gain(view, layout, pod)}  # the scheduler makes no new conflict
 

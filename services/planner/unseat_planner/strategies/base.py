@@ -11,7 +11,7 @@ from unseat.model import Node, Pod
 from unseat.policy.plugins import Args
 from unseat.policy.rules import Rule
 from unseat.reasons import Rank, Reason, rank_of
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.view.view import View
 
@@ -73,6 +73,8 @@ class Strategy(Generic[A]):
     reads_node_state: ClassVar[bool] = False
     # It searches the nodes for a move. That is costly, and depends on what it moved lately.
     searches_nodes: ClassVar[bool] = False
+    # It empties nodes, so moving a node's pods helps only if all of them go.
+    empties_nodes: ClassVar[bool] = False
 
     def __init__(self, rule: Rule, all_strategies: Sequence["Strategy[Any]"]) -> None:
         self.rule = rule
@@ -119,13 +121,17 @@ class Strategy(Generic[A]):
         return 0
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         """The change in each rank's excess if the replacement lands on the node: within `scope`, or else anywhere.
 
         Housekeeping strategies have none, so they neither hold back nor favour another strategy's move.
         """
         return {}
+
+    def target_nodes(self, view: View) -> set[str] | None:
+        """A set that includes every node that `reject_target` may accept. None stands for all nodes."""
+        return None
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         """Why the strategy's own moves may not land on the node, as the end of "3 nodes ...". None if they may."""

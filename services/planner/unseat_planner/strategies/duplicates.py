@@ -9,7 +9,7 @@ from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemoveDuplicates
 from unseat.reasons import Rank, Reason
 from unseat.scheduling.fit import is_welcoming
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
 from unseat_planner.strategies.base import Precondition, Strategy, Violation, pods_in_scope
@@ -81,12 +81,14 @@ class Duplicates(Strategy[RemoveDuplicates]):
         return int(counts[pod.node] > layout.remember(key, share))
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         """Uses the even share over the nodes that can really take a replacement."""
         if not self._is_counted(view, pod) or node.name == pod.node:
             return {}
         counts = _per_node(layout, pod)
+        if counts[pod.node] < 2 and not counts[node.name]:
+            return {Rank.WORKLOAD_WISH: 0}
 
         def real_share() -> int:
             feasible = {name for site in forecast.sites if site.welcoming for name in site.names}

@@ -2,14 +2,17 @@
 
 from collections.abc import Hashable
 
+from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import replacement_demand
 from unseat.disruption import may_be_removed
 from unseat.messages import ALL_NODES, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.reasons import Rank, Reason, Refusal
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.room import Room, free_room, room_for
 from unseat.utilization import add
 from unseat_planner.strategies.base import Precondition, Violation
 from unseat_planner.strategies.node_usage import NodeUsage
@@ -54,10 +57,31 @@ class High(UtilizationStrategy[HighNodeUtilization]):
             if self.is_under(view, layout, name)
         ]
         if len(under) <= self.args.number_of_nodes:  # which our own moves may have brought about
-            begun = {move.pod.node for move, _ in view.moves_of(self.cause(ALL_NODES))}
+            begun = view.sources_of(self.cause(ALL_NODES))
             under = [name for name in under if name in begun]
         occupied = (name for name in under if self._pods_to_move(layout, name))
         return sorted(occupied, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
+
+    def cost_of_emptying(self, view: View) -> NodeIndex:
+        """For each underused node with pods to move, how many they are for its size. Open moves are left out."""
+        under, cluster = self.usage(view).under, view.cluster
+
+        def value(node: Node) -> float | None:
+            pods = cluster.on_node[node.name] if node.name in under else ()
+            count = sum(pod.active and self._has_to_go(pod) for pod in pods)
+            return count / max(1, node.allocatable.get("cpu", 0)) if count else None
+
+        return cluster.node_indexes.get((self, "cost"), value, of_pods=True)
+
+    def staying_nodes(self, view: View) -> NodeIndex:
+        """The free room of the nodes that stay in any case, since they are well used or may not be removed."""
+        usage, cluster = self.usage(view), view.cluster
+
+        def value(node: Node) -> Room | None:
+            stays = node.name in usage.used and not (node.name in usage.under and may_be_removed(node))
+            return free_room(node, cluster.usage(node.name)) if stays else None
+
+        return cluster.node_indexes.get((self, "staying"), value, of_pods=True)
 
     def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         percents = self.percents(view, layout, node)
@@ -73,9 +97,21 @@ class High(UtilizationStrategy[HighNodeUtilization]):
             return "are outside the policy's nodeSelector"
         if node.held_by is not None:
             return "are held"
-        if self._should_be_empty(view, layout, node.name) and not self._pods_to_move(layout, node.name):
+        pods = view.cluster.on_node[node.name]
+        occupied = any(layout.stays(each) and self._has_to_go(each) for each in pods)
+        if not (occupied or self._pods_to_move(layout, node.name)) and self._should_be_empty(view, layout, node.name):
             return "are empty"
-        return None
+        return None if self.leaves_headroom(view, layout, pod, node) else "would be left without packingHeadroom"
+
+    def leaves_headroom(self, view: View, layout: Layout, pod: Pod, node: Node) -> bool:
+        """Whether `packingHeadroom` of the node's cpu and memory is still free with the replacement on it."""
+        if not (percent := view.policy.settings.packing_headroom):
+            return True
+        used = layout.usage(node.name).requests
+        return all(
+            100 * (used.get(name, 0) + amount) <= (100 - percent) * node.allocatable.get(name, 0)
+            for name, amount in zip(("cpu", "memory"), room_for(replacement_demand(view.cluster, pod)), strict=True)
+        )
 
     def _excess_with(self, view: View, layout: Layout, name: str, pod: Pod, sign: int) -> int:
         """The node's excess with the pod added, taken away, or neither."""
@@ -90,7 +126,7 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         return int(self._has_to_go(pod) and self._should_be_empty(view, layout, pod.node))
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         if scope is not None:  # merging two underused nodes frees one, even if it leaves as many pods on such nodes
             return {Rank.CLUSTER_WISH: -1}

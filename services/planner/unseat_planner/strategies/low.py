@@ -8,7 +8,7 @@ from unseat.messages import ALL_NODES, Move
 from unseat.model import SAMPLE_SECONDS, Node, Pod
 from unseat.policy.plugins import LowNodeUtilization
 from unseat.reasons import Rank, Reason, Refusal
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
 from unseat.utilization import Amounts, add
@@ -33,13 +33,16 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         usage = self.usage(view)
         if not usage.over or self._node_without_sample(view) is not None or not self._has_destinations(view):
             return []
-        ranked = ((-self._overshoot(view, name), name) for name in usage.over - self._nodes_awaiting_sample(view))
+        changed, overshoots = self.planned_changes(view.layout), usage.overshoots
+        ranked = (
+            (-(self._overshoot(view, name) if name in changed else overshoots[name]), name)
+            for name in usage.over - self._nodes_awaiting_sample(view)
+        )
         return [name for overshoot, name in sorted(ranked) if overshoot < 0]
 
     def _overshoot(self, view: View, node: str) -> float:
-        """The percentage points by which the node is over its targets, summed."""
-        percents = self.percents(view, view.layout, node) or ()
-        return sum(max(0, each - bound) for each, bound in zip(percents, self.usage(view).high, strict=True))
+        """How far the node will be over its targets once the open moves are done."""
+        return self.usage(view).overshoot(self.percents(view, view.layout, node) or ())
 
     def _has_destinations(self, view: View) -> bool:
         """Whether more than `numberOfNodes` nodes may take pods."""
@@ -56,13 +59,13 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
         Otherwise paced moves would stop as soon as such a node is no longer underused.
         """
+        return view.cached((self, "filling"), lambda: view.targets_of(self.cause(ALL_NODES)))
 
-        def find() -> set[str]:
-            return {
-                move.landed or move.target or "" for move, _ in view.moves_of(self.cause(ALL_NODES)) if not move.futile
-            }
+    def target_nodes(self, view: View) -> set[str]:
+        return view.cached((self, "targets"), lambda: self._likely_destinations(view))
 
-        return view.cached((self, "filling"), find)
+    def _likely_destinations(self, view: View) -> set[str]:
+        return self.usage(view).under | self._recent_targets(view) | self.planned_changes(view.layout).keys()
 
     def _is_destination(self, view: View, name: str) -> bool:
         if name not in self.usage(view).used or view.cluster.nodes[name].cordoned:
@@ -143,7 +146,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         return int(any(over and part for over, part in zip(self._excess(view, layout, pod.node), size, strict=False)))
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         if node.name == pod.node or self._node_without_sample(view) is not None:
             return {}

@@ -15,7 +15,7 @@ from unseat.model import Node, Pod
 from unseat.policy import plugins
 from unseat.policy.rules import Rule
 from unseat.reasons import Rank, Reason, rank_of
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Precondition, Strategy, Violation, owner_scope, pods_in_scope
 from unseat_planner.view.view import View
@@ -178,7 +178,7 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
         return Violation(victim, Reason.MAKE_ROOM, detail, Precondition.LOWERS_EXCESS)
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         return {} if scope is None else {Rank.MUST_RUN: -1}
 

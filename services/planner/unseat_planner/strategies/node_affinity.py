@@ -8,7 +8,7 @@ from unseat.model import Node, NodeRules, NodeTerm, Pod
 from unseat.policy.plugins import PREFERRED_AFFINITY, REQUIRED_AFFINITY, RemovePodsViolatingNodeAffinity
 from unseat.reasons import Rank, Reason
 from unseat.scheduling.fit import preference
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
@@ -56,7 +56,7 @@ class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
         return int(self.applies(pod, node) and self.violation(view, pod, node) is not None)
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         if not self.rule.covers(pod):
             return {}

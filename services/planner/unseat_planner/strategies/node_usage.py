@@ -27,6 +27,7 @@ class NodeUsage:
         self.used: dict[str, Amounts] = {}
         self.under: set[str] = set()
         self.over: set[str] = set()
+        self._overshoots: dict[str, float] = {}
         self.sampled_at: dict[str, float] = {}  # 0 for a node without a sample
         self._percents: dict[str, Percents] = {}
         self._averaged: dict[str, tuple[int, ...]] = {}  # the indexes of the resources that a node has
@@ -58,9 +59,20 @@ class NodeUsage:
     def is_over(self, percents: Percents) -> bool:
         return any(each > bound for each, bound in zip(percents, self.high, strict=True))
 
+    def overshoot(self, percents: Percents) -> float:
+        """The percentage points above the high thresholds, summed."""
+        return sum(max(0, each - bound) for each, bound in zip(percents, self.high, strict=True))
+
+    @property
+    def overshoots(self) -> dict[str, float]:
+        """The overshoot of each node that is `over`."""
+        for name in self.over - self._overshoots.keys():
+            self._overshoots[name] = self.overshoot(self._percents[name])
+        return self._overshoots
+
     def _measure(self, name: str) -> None:
         self._update_mean(name, -1)
-        for table in (self.used, self._percents, self._averaged, self.sampled_at):
+        for table in (self.used, self._percents, self._averaged, self.sampled_at, self._overshoots):
             table.pop(name, None)
         node = self.cluster.nodes.get(name)
         if node and node.ready and self._nodes.matches(node.labels):
@@ -103,6 +115,8 @@ class NodeUsage:
             )
             for sign, side in zip((-1, 1), self._configured, strict=True)
         )
+        if self.high != earlier[1]:
+            self._overshoots.clear()
         passed = []
         for before, after in zip(earlier, (self.low, self.high), strict=True):
             for ranked, *bounds in zip(self._sorted, before, after, strict=True):

@@ -14,7 +14,7 @@ from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemovePodsViolatingTopologySpreadConstraint
 from unseat.reasons import Rank, Reason
 from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME, is_welcoming
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector, Value
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
@@ -128,7 +128,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         return sum(self._skew(view, layout, rule).is_crowded(pod.node) for rule in self._rules_counting(layout, pod))
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         rules = self._rules_counting(layout, pod, forecast.pod)
         result = {}
@@ -173,7 +173,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         return not any(rule.counts(each) for rule in self._rules_counting(view.layout, pod) for each in unplaced)
 
 
-def _change(skew: Skew, pod: Pod, forecast: Forecast, node: Node) -> int:
+def _change(skew: Skew, pod: Pod, forecast: Arrival, node: Node) -> int:
     """The change in one constraint's excess if the pod's replacement lands on the node.
 
     A soft constraint's gain is judged without the domains that this pod cannot enter now, such as full ones.

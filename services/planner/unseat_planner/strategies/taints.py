@@ -9,7 +9,7 @@ from unseat.messages import Move
 from unseat.model import Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.reasons import Rank, Reason
-from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.wellknown import CORDON
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
@@ -96,7 +96,7 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         return len(self._violated_ranks(pod, view.cluster.nodes[pod.node]))
 
     def excess_change(
-        self, view: View, layout: Layout, pod: Pod, forecast: Forecast, node: Node, scope: Hashable = None
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         before, after = (
             self._violated_ranks(pod, view.cluster.nodes[pod.node]),

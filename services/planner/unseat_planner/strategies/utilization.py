@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from unseat.cluster.state import Cluster
 from unseat.messages import ALL_NODES
@@ -25,8 +25,6 @@ class UtilizationStrategy(Strategy[U]):
 
     predictive = True
     searches_nodes = True
-    # Moving a node's pods helps only if all of them go.
-    empties_nodes: ClassVar[bool] = False
 
     def __init__(self, rule: Rule, all_strategies: Sequence[Strategy[Any]]) -> None:
         super().__init__(rule, all_strategies)

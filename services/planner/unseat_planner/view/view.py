@@ -1,7 +1,7 @@
 """What strategies and solvers see of the cluster at one moment."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -26,10 +26,10 @@ from unseat.scheduling.layout import Layout
 from unseat.selectors import EVERYTHING
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_planner.view import dependencies
+from unseat_planner.view.recent import RECENT_SECONDS, RecentMoves
 
 T = TypeVar("T")
 NODES_NAMED = 8
-RECENT_SECONDS = 900
 _MOST_WAITING_PODS = 50
 
 
@@ -41,6 +41,7 @@ class EvaluationRecord:
     deadline: float = math.inf
     first_seen: dict[Hashable, float] = field(default_factory=dict)  # when each violation began
     cursor: int = 0  # where its search of nodes stopped
+    targets: dict[str, str] = field(default_factory=dict)  # by UID, where it planned to send each pod
     blocked: bool = False  # it has intents, and expects the evictor to serve none of them yet
 
 
@@ -58,17 +59,18 @@ class View:
         refused: Mapping[str, float],
         now: float,
         explain: bool,
-        recent: Sequence[tuple[Move, float]] = (),
+        recent: RecentMoves | None = None,
         unsteered: Mapping[str, float] | None = None,
     ) -> None:
-        """`refused` is the engine's, lapsed entries included. `recent` are closed moves, with when they ended."""
-        self._recent, self.refused, self._unsteered = recent, refused, unsteered or {}
+        """`refused` is the engine's, lapsed entries included."""
+        self._recent, self.refused, self._unsteered = recent or RecentMoves(), refused, unsteered or {}
         self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
         self.explain = explain  # see Engine
         self.record = EvaluationRecord()
         self.forecasts = 0  # how many were made, which is the measure of work
         self._first_seen: Mapping[Hashable, float] = {}
         self.previous_cursor = 0  # where the scope's previous evaluation stopped its search of nodes
+        self.previous_targets: Mapping[str, str] = {}  # and the targets that it chose
         self._cache: dict[Hashable, tuple[Any, EvaluationRecord]] = {}
 
     @cached_property
@@ -76,8 +78,9 @@ class View:
         """The cluster as it will be once the open moves are done."""
         return Layout.with_moves(self.cluster, self.moves.values())
 
-    def begin(self, first_seen: Mapping[Hashable, float], cursor: int) -> EvaluationRecord:
-        """Starts the record of a scope's evaluation. `first_seen` comes from its previous one."""
+    def begin(self, first_seen: Mapping[Hashable, float], cursor: int, targets: Mapping[str, str]) -> EvaluationRecord:
+        """Starts the record of a scope's evaluation. The arguments come from its previous one."""
+        self.previous_targets = targets
         self.record, self._first_seen, self.previous_cursor = EvaluationRecord(), first_seen, cursor
         return self.record
 
@@ -98,17 +101,39 @@ class View:
         since = self.record.first_seen[violation] = self._first_seen.get(violation, self.now)
         return -math.inf if self.explain else since + settle
 
+    def keep_timers(self, violations: Iterable[Hashable]) -> None:
+        """Starts the timers of these violations, or keeps them running."""
+        earlier, now = self._first_seen.get, self.now
+        self.record.first_seen.update({each: earlier(each, now) for each in violations})
+
     def balance_settles_at(self) -> float:
         """When balancing may start. Ask only while a move is possible, so that a new node is not filled at once."""
         return self.settles_at("improvable", self.policy.settings.balance_settle)
 
     def moves_of(self, cause: Cause) -> list[tuple[Move, float]]:
         """The cause's open and recent moves, each with when it ended, which is infinity for an open one."""
-        self.depend_on(dependencies.POD_PLACEMENT)
         recent = [
             each for each in self._recent if each[0].cause == cause and not self.has_reached(each[1] + RECENT_SECONDS)
         ]
-        return recent + [(move, math.inf) for move in self.moves.values() if move.cause == cause and move.displaces]
+        return recent + [(move, math.inf) for move in self.open_moves(cause)]
+
+    def sources_of(self, cause: Cause) -> set[str]:
+        """The nodes that the cause's open and recent moves have left."""
+        return {*self._recent_nodes(self._recent.sources, cause), *(each.pod.node for each in self.open_moves(cause))}
+
+    def targets_of(self, cause: Cause) -> set[str]:
+        """The nodes that the cause's open and recent moves go to, unless they were futile."""
+        heading = (move.landed or move.target or "" for move in self.open_moves(cause) if not move.futile)
+        return {*self._recent_nodes(self._recent.targets, cause), *heading}
+
+    def open_moves(self, cause: Cause) -> list[Move]:
+        self.depend_on(dependencies.POD_PLACEMENT)
+        return [move for move in self.moves.values() if move.cause == cause and move.displaces]
+
+    def _recent_nodes(self, tallies: Mapping[Cause, Iterable[str]], cause: Cause) -> Iterable[str]:
+        if cause in tallies:
+            self.has_reached(self._recent.next_expiry)
+        return tallies.get(cause, ())
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Computes a value once for all the scopes of this reconcile. Each of them depends on what that read."""
@@ -179,6 +204,15 @@ class View:
         """Whether the pod may be unable to go for a long time, so that any other victim is better."""
         return bool(self.refused_until(pod)) or self.is_degraded(pod)
 
+    def is_held_back(self, pod: Pod) -> bool:
+        """Whether the pod is stuck, or has no disruption budget for some other reason than our open moves."""
+        if self.is_stuck(pod):
+            return True
+        if self.has_budget(pod, self.layout):
+            return False
+        budgets = self.cluster.budgets_of(pod)
+        return not any(each in budgets for move in self.moves.values() for each in self.cluster.budgets_of(move.pod))
+
     def must_wait(self, pod: Pod) -> bool:
         """Whether the pod is unlikely to go now, for a refusal, its PodDisruptionBudget or its workload's health."""
         return self.is_stuck(pod) or not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
@@ -234,10 +268,15 @@ class View:
 
     def can_steer(self, pod: Pod) -> bool:
         """Whether the evictor can send the pod's replacement to a chosen node now."""
-        if not (self.policy.settings.steers(pod.namespace) and self.is_steerable(pod)):
+        steerable = self.policy.settings.steers(pod.namespace) and self.is_steerable(pod)
+        return steerable and self.steering_works(pod.template.scheduler)
+
+    def steering_works(self, scheduler: str = "default-scheduler") -> bool:
+        """Whether steering is on, and has not lately failed for this scheduler."""
+        if not self.policy.settings.steering:
             return False
         self.depend_on(dependencies.STEERING)
-        return self.has_reached(max(self._unsteered.get(name, -math.inf) for name in ("", pod.template.scheduler)))
+        return self.has_reached(max(self._unsteered.get(name, -math.inf) for name in ("", scheduler)))
 
     def is_steerable(self, pod: Pod) -> bool:
         """Whether the pod's owner makes a replacement and leaves its node to the scheduler."""
@@ -255,13 +294,12 @@ class View:
         if pod.uid.endswith("+"):
             uid = pod.uid.removesuffix("+")
             return (self.moves[uid].pod if uid in self.moves else self.cluster.pods.get(uid, pod)).node
-        node, ended = self._origins.get(pod.uid, (pod.node, math.inf))
+        node, ended = self._origins.get(pod.uid) or self._recent.origins.get(pod.uid, (pod.node, math.inf))
         return pod.node if self.has_reached(ended + RECENT_SECONDS) else node
 
     @cached_property
     def _origins(self) -> dict[str, tuple[str, float]]:
-        moves = [*self._recent, *((move, math.inf) for move in self.moves.values())]
-        return {move.replacement: (move.pod.node, ended) for move, ended in moves}
+        return {move.replacement: (move.pod.node, math.inf) for move in self.moves.values()}
 
     def depend_on_landing(self, pod: Pod) -> None:
         """Depends on all that decides where the pod's replacement can go."""

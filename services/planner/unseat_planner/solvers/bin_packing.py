@@ -1,0 +1,154 @@
+"""Finds a target for every pod of a node that High empties: best fit, the largest pod first."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+from unseat.cluster.workloads import successor
+from unseat.reasons import Refusal
+from unseat.scheduling.fit import is_welcoming, shortage
+from unseat.scheduling.layout import Layout
+from unseat.scheduling.room import by_room
+from unseat_planner.solvers.atomic import blocked_by, denial, in_group_order, move_all
+from unseat_planner.solvers.balancing import balancing_refusal
+from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
+from unseat_planner.solvers.placement import Placement, PlacementEvaluator
+from unseat_planner.solvers.targets import Targets
+from unseat_planner.strategies.base import Violation
+from unseat_planner.strategies.high import High
+from unseat_planner.view.view import View
+
+_PODS_PER_FORECAST, _NODES_PER_FORECAST = 4, 200  # placing so many pods, or trying so many nodes, is as much work
+
+
+class Packer:
+    """Plans one node after another, each in the room that the earlier ones have left."""
+
+    def __init__(self, view: View, strategy: High, scope: Hashable) -> None:
+        self._view, self._strategy, self._evaluator = view, strategy, PlacementEvaluator(view, strategy, scope)
+        self._start = self.layout = view.layout_with_pending()
+        self._underused = strategy.cost_of_emptying(view).values.keys()
+        self._violations: dict[str, list[Violation]] = {}
+        self.sources: set[str] = set()  # the nodes that are being emptied
+        self.filled = view.targets_of(strategy.cause(scope)) & self._underused  # underused nodes that stay
+        self.reserve: Sequence[str] = ()  # underused nodes, of which the last take pods if no other node can
+
+    def violations(self, node: str) -> list[Violation]:
+        """One for each pod that has yet to leave the node."""
+        if node not in self._violations:
+            found = self._strategy.violations_on(self._view, self._start, node)
+            self._violations[node] = in_group_order(self._view, found)
+        return self._violations[node]
+
+    def refusal(self, node: str, begun: bool = False) -> Attempt | None:
+        """The report on a node that may not be emptied, wherever its pods would go."""
+        view, rule, violations = self._view, self._strategy.rule, self.violations(node)
+        if refusal := self._strategy.node_refusal(view.cluster.nodes[node]) or denial(view, node):
+            return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), refusal),))
+        for each in violations:
+            if refusal := view.protection(rule, each.pod) if begun else balancing_refusal(view, rule, each.pod):
+                return blocked_by(each, refusal, len(violations))
+        return None
+
+    def empty(self, node: str, begun: bool = False) -> Attempt:
+        """The node's group, whose room is then reserved. If it cannot be emptied, it takes other nodes' pods."""
+        view = self._view
+        if not (violations := self.violations(node)):
+            return Attempt()
+        self.sources.add(node)
+        attempt = self.refusal(node, begun) or self._assign(violations, begun)
+        if attempt.layout is None:
+            self.sources.remove(node)
+            self.filled.add(node)
+            return attempt
+        (group,), self.layout = attempt.groups, attempt.layout
+        targets = {step.violation.pod.uid: step.target for step in group.steps if step.target}
+        view.record.targets.update(targets)
+        self.filled.update(name for name in targets.values() if name in self._underused)
+        settles_at = max(view.balance_settles_at(), view.settles_at(node, view.policy.settings.balance_settle))
+        return attempt._replace(groups=(group._replace(settles_at=settles_at),))
+
+    def _assign(self, violations: list[Violation], begun: bool) -> Attempt:
+        view, layout, steps = self._view, self.layout, []
+        if not all(view.can_steer(each.pod) for each in violations):
+            return self._predict(violations)
+        ready = self._ready(violations, begun)
+        view.forecasts += len(ready) // _PODS_PER_FORECAST
+        filled = set(self.filled)
+        for violation in violations:
+            pod = violation.pod
+            earlier, is_ready = view.previous_targets.get(pod.uid) if begun else None, pod.uid in ready
+            if is_ready and begun and (refusal := balancing_refusal(view, self._strategy.rule, pod)):
+                return blocked_by(violation, refusal, len(violations))
+            placement = self._keep(layout, violation, earlier) if earlier and not is_ready else None
+            if not (placement := placement or self._place(layout, violation, earlier, filled)):
+                return blocked_by(violation, self._explain(layout, violation), len(violations))
+            (target,) = placement.room
+            queued = not (is_ready and self._helps_alone(layout, violation, target))
+            steps.append(Step(violation, target, placement.room, steer=True, queued=queued))
+            layout = placement.layout
+            filled.update(self._underused & {target})
+        return Attempt((Group(tuple(steps), atomic=True),), layout=layout)
+
+    def _ready(self, violations: list[Violation], begun: bool) -> set[str]:
+        """The UIDs of the pods that may go next. A new group needs all, so that the evictor checks them together."""
+        view, pods = self._view, [each.pod for each in violations]
+        if pods[0].uid in view.refused:
+            return {pods[0].uid}
+        if view.explain or not begun:
+            return {pod.uid for pod in pods}
+        # The first is always among them, since the others may depend on it for their spread.
+        return {pods[0].uid, next((pod.uid for pod in pods if not view.must_wait(pod)), pods[0].uid)}
+
+    def _keep(self, layout: Layout, violation: Violation, target: str) -> Placement | None:
+        """The placement on the pod's earlier target, if that still has the room."""
+        view, pod, node = self._view, violation.pod, self._view.cluster.nodes.get(target)
+        if node is None or node.cordoned or not is_welcoming(node) or target in self.sources:
+            return None
+        replacement = successor(view.cluster, pod, target)
+        template = replacement.template
+        if shortage(template.demand, template.ports, node, layout.usage(target)):
+            return None
+        return Placement(layout.move(pod, replacement), target, (target,), steer=True)
+
+    def _place(self, layout: Layout, violation: Violation, earlier: str | None, filled: set[str]) -> Placement | None:
+        """On the earlier target, or the fullest node that stays, or else the node that is least worth emptying."""
+        view, evaluator, sources = self._view, self._evaluator, self.sources
+        targets = Targets(view, layout, violation.pod)
+
+        def candidates() -> Iterator[str]:
+            if earlier and earlier in view.cluster.nodes:
+                yield earlier
+            yield from by_room(layout, self._strategy.staying_nodes(view), targets.pod.template.demand, also=filled)
+            costs = self._strategy.cost_of_emptying(view)
+            yield from reversed(self.reserve) if self.reserve else (name for _, name in reversed(costs.ordered()))
+
+        names = (name for name in self._counted(candidates()) if name not in sources)
+        return evaluator.choose(layout, violation, targets, evaluator.allowed(layout, violation.pod, targets, names))
+
+    def _counted(self, names: Iterator[str]) -> Iterator[str]:
+        """Counts a long search as work, so that the evaluation ends in time."""
+        for count, name in enumerate(names, 1):
+            self._view.forecasts += not count % _NODES_PER_FORECAST
+            yield name
+
+    def _explain(self, layout: Layout, violation: Violation) -> Refusal:
+        return self._evaluator.explain(
+            layout.holding(layout.held_nodes | self.sources - {violation.pod.node}), violation
+        )
+
+    def _helps_alone(self, layout: Layout, violation: Violation, target: str) -> bool:
+        """Whether the move is allowed before those planned ahead of it. They only take room, unless topology counts."""
+        template = violation.pod.template
+        if layout is self._start or not (template.terms or template.spread or self._evaluator.other_strategies):
+            return True
+        return self._evaluator.helps_on(self._start, violation, target)
+
+    def _predict(self, violations: list[Violation]) -> Attempt:
+        """For a node with a pod that cannot be steered. A forecast holds only if no other plan is ahead of it."""
+        attempt = move_all(self._evaluator, self.layout, violations)
+        if not attempt.groups:
+            return attempt
+        (group,) = attempt.groups
+        if self.sources.intersection(step.target for step in group.steps) or self.layout is not self._start:
+            return attempt._replace(groups=(group._replace(queued=True),))
+        steps = tuple(step._replace(queued=step.steer and place > 0) for place, step in enumerate(group.steps))
+        return attempt._replace(groups=(group._replace(steps=steps),))
