@@ -54,12 +54,12 @@ def test_moves_made_side_by_side_come_to_rest_too_and_hardly_any_is_futile():
     assert futile <= evictions / 50
 
 
-def balance_and_pack(seed):
+def balance_and_pack(seed, steering=False):
     world = random_world(seed, replicas=(1, 8))
     others = placement_plugins(world.random) if world.random.random() < 0.5 else {}
     others = PLACEMENT if seed % 4 == 0 else others  # every rank at once
     plugins = utilization_plugins(world) | others | {"DefaultEvictor": {"nodeFit": True}}
-    simulation = Simulation(world, build.policy(plugins, utilization_settings(world)))
+    simulation = Simulation(world, build.policy(plugins, utilization_settings(world) | {"steering": steering}))
     seen = [placement(world)]
 
     def remember():
@@ -76,7 +76,8 @@ def balance_and_pack(seed):
     return tally + Counter(both=both, all=evictions, futile=len(simulation.said("futile")))
 
 
-def test_balancing_packing_and_making_room_come_to_rest_together():
-    tally = sum(map(balance_and_pack, range(150)), Counter())
+@pytest.mark.parametrize("steering", [False, True])
+def test_balancing_packing_and_making_room_come_to_rest_together(steering):
+    tally = sum((balance_and_pack(seed, steering) for seed in range(150)), Counter())
     assert min(tally[name] for name in (build.LOW, build.HIGH, build.MAKE_ROOM, "both")) > 10, tally
     assert tally["futile"] <= tally["all"] / 20, tally

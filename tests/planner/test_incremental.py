@@ -165,7 +165,20 @@ def grow(world, engine, random):
 CHANGES = (change_pod, change_pod, change_node, change_node, change_move, change_refusal, change_other, grow)
 
 
-def check_history(seed, steps=40):
+def change_steering(world, engine, random):
+    engine.set_unsteered(random.choice(({}, {}, {"": world.now + 30}, {"default-scheduler": world.now + 12})))
+
+
+def serve_intent(world, engine, random):
+    """Opens a move as the plan has it, so that groups begin."""
+    plans = (plan for _, plan in sorted(engine.plans.items()))
+    intents = [(plan.cause, each) for plan in plans for each in plan.findings if each.verdict == "evict"]
+    cause, finding = random.choice(intents or [(None, None)])
+    if finding and (pod := world.cluster.pods.get(finding.uid)):
+        engine.set_move(pod.uid, Move(pod, "", cause, finding.reason, "", world.now, "evicted", finding.target))
+
+
+def check_history(seed, steps=40, steering=False):
     world = random_world(seed)
     random = world.random
     world.put(model.PriorityClass("high", "high", value=50))
@@ -178,14 +191,15 @@ def check_history(seed, steps=40):
     if seed % 2:
         plugins |= utilization_plugins(world)
         settings |= utilization_settings(world)
-    policy = build.policy(plugins, settings)
+    policy = build.policy(plugins, settings | {"steering": steering})
+    changes = (*CHANGES, change_steering, serve_intent, serve_intent) if steering else CHANGES
     engine, published, findings = Engine(policy, world.cluster), {}, 0
     world.listeners.append(engine.observe)
     for step in range(steps):
         if random.random() < 0.05:
             attach_volume(world, engine, random)
         for _ in range(random.choice((0, 1, 1, 1, 3))):
-            random.choice(CHANGES)(world, engine, random)
+            random.choice(changes)(world, engine, random)
         world.now += 20 if seed % 2 else 5  # past the pause after a search
         published |= {plan.cause: plan for plan in engine.finish(world.now)}
         objects = list(world.cluster.objects())
@@ -201,3 +215,8 @@ def check_history(seed, steps=40):
 @pytest.mark.parametrize("batch", range(8))
 def test_incremental_plans_equal_plans_from_scratch(batch):
     assert sum(check_history(seed) for seed in range(batch * 20, batch * 20 + 20)) > 700
+
+
+@pytest.mark.parametrize("batch", range(3))
+def test_incremental_plans_equal_plans_from_scratch_with_steering(batch):
+    assert sum(check_history(seed, steering=True) for seed in range(batch * 20, batch * 20 + 20)) > 600
