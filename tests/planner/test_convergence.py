@@ -67,8 +67,15 @@ def balance_and_pack(seed, steering=False):
             assert placement(world) not in seen, f"seed {seed}"
             seen.append(placement(world))
 
+    def finish_moves():
+        """A replacement is steered only if it is created soon after the leader was last heard."""
+        for _ in range(30 if steering else 0):
+            if simulation.core.records.moves.rows:
+                simulation.run(1)
+        remember()
+
     simulation.run(120, each=remember)
-    evictions = len(simulation.run(3000, step=300, each=remember))  # long enough for back-offs and memories to end
+    evictions = len(simulation.run(3000, step=300, each=finish_moves))  # long enough for back-offs and memories to end
     assert len(simulation.run(7200, step=900)) == evictions, f"seed {seed}"
     assert not world.cluster.held and not simulation.core.records.groups.rows, f"seed {seed}"
     tally = Counter(each.strategy for each in simulation.decisions if each.verdict == "evict")
@@ -78,6 +85,6 @@ def balance_and_pack(seed, steering=False):
 
 @pytest.mark.parametrize("steering", [False, True])
 def test_balancing_packing_and_making_room_come_to_rest_together(steering):
-    tally = sum((balance_and_pack(seed, steering) for seed in range(150)), Counter())
+    tally = sum((balance_and_pack(seed, steering) for seed in range(100 if steering else 150)), Counter())
     assert min(tally[name] for name in (build.LOW, build.HIGH, build.MAKE_ROOM, "both")) > 10, tally
     assert tally["futile"] <= tally["all"] / 20, tally

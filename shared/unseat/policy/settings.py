@@ -113,6 +113,10 @@ class Settings(Section):
     paused: bool = False
     brakes: Brakes = Brakes()
 
+    def most_in_flight(self, nodes: int) -> int:
+        """`maxInFlight`, which by default is a tenth of the nodes, from 5 to 100."""
+        return self.max_in_flight or min(max(nodes // 10, 5), 100)
+
     def steers(self, namespace: str) -> bool:
         return self.steering and namespace != "kube-system" and namespace not in self.unsteered_namespaces
 

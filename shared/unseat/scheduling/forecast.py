@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from msgspec.structs import replace
 
@@ -43,6 +43,8 @@ class Site:
 class Arrival(Protocol):
     """A pod that is about to be placed, the layout that it meets, and the nodes that would take it."""
 
+    steered: ClassVar[bool]  # its node is chosen, and `sites` are costly to find
+
     @property
     def pod(self) -> Pod: ...
 
@@ -55,6 +57,7 @@ class Arrival(Protocol):
 
 @dataclass(slots=True)
 class Forecast:
+    steered: ClassVar[bool] = False
     pod: Pod  # the pod to be placed
     layout: Layout  # what it meets
     sites: list[Site] = field(default_factory=list)  # the feasible ones, best first

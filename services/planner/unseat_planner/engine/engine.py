@@ -20,6 +20,7 @@ from unseat.policy.rules import Policy, Rule
 from unseat.sharding import owner_of
 from unseat_planner.engine.invalidator import Invalidator
 from unseat_planner.engine.triggers import Triggers
+from unseat_planner.engine.turns import Turns
 from unseat_planner.engine.work_queue import Key, WorkQueue
 from unseat_planner.solvers import findings_for
 from unseat_planner.strategies import strategies_for
@@ -88,6 +89,8 @@ class Engine:
         self._recent = RecentMoves()
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
+        taking_turns = policy.settings.steering and not explain
+        self._turns = {each: Turns() for each in self._strategies if taking_turns and each.takes_turns}
         self._moves_changed = False
         self._handed_over: set[Key] = set()
         self._sweep: set[Key] = set()
@@ -125,6 +128,9 @@ class Engine:
             if state.first_seen or state.cursor or state.targets:
                 self._states[strategies[strategy], scope] = replace(state, dependencies=frozenset())
                 self._queue.add_last([(strategies[strategy], scope)])
+        self._turns = {strategies[each]: turns.copy() for each, turns in earlier._turns.items()}
+        for strategy, turns in self._turns.items():
+            self._queue.add_last((strategy, scope) for scope in turns.serving | turns.passed_over | turns.parked)
         self._recent, self.triggers = earlier._recent.copy(), copy(earlier.triggers)
         self.refused, self.unsteered = dict(earlier.refused), earlier.unsteered
 
@@ -149,6 +155,9 @@ class Engine:
         self._invalidator.trigger = Trigger("move", 0)
         for each in filter(None, (old, move)):
             self._invalidator.move_changed(each)
+            for strategy, turns in self._turns.items():
+                if _caused(strategy, each):
+                    turns.note_move()
 
     def set_refused(self, uid: str, until: float | None) -> None:
         """The pod's eviction was refused or denied, so other pods go first until then. None forgets the refusal."""
@@ -193,7 +202,9 @@ class Engine:
         return (
             -math.inf
             if self._queue.busy or self._sweep or self._handed_over
-            else min(self._queue.next_deadline, self._next_sweep)
+            else min(
+                self._queue.next_deadline, self._next_sweep, *(each.next_deadline for each in self._turns.values())
+            )
         )
 
     def _has_work(self, now: float) -> bool:
@@ -224,6 +235,8 @@ class Engine:
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self._strategies:
             enough, evaluated = view.forecasts + _FORECASTS_PER_RECONCILE, len(self.evaluated)
+            if strategy in self._turns:
+                self._queue.add_first((strategy, scope) for scope in self._turns[strategy].wake(view))
             for key in islice(self._queue.queued(strategy), _SCOPES_PER_RECONCILE):
                 changed.append(self._evaluate(view, key))
                 if view.forecasts >= enough:
@@ -277,11 +290,10 @@ class Engine:
         """Evaluates one scope and subscribes it to what it read. Returns its plan if that changed."""
         strategy, scope = key
         cause, before = strategy.cause(scope), self._states.pop(key, _NO_STATE)
-        record, began = view.begin(before.first_seen, before.cursor, before.targets), view.forecasts
-        findings: tuple[Finding, ...] = ()
+        began = view.forecasts
+        findings, record = self._solve(view, key, before), view.record
         if self.shard.has(key):
             self.evaluated.append(cause)
-            findings = findings_for(view, strategy, scope)
         if isinstance(scope, str) and (findings or record.first_seen):
             view.depend_on(dependencies.Replicas(scope))
         self.triggers.assign(key, cause, findings, view.now, first=key in self._unevaluated)
@@ -305,6 +317,21 @@ class Engine:
         if findings:
             self.plans[cause] = plan
         return plan if self.plans.get(cause) != earlier else None
+
+    def _solve(self, view: View, key: Key, before: _ScopeState) -> tuple[Finding, ...]:
+        """The scope's findings. It is solved once more if they show that it must wait for its turn, or need not."""
+        (strategy, scope), turns = key, self._turns.get(key[0])
+        view.begin(before.first_seen, before.cursor, before.targets)
+        view.parked = bool(turns and scope in turns.parked)
+        findings = findings_for(view, strategy, scope) if self.shard.has(key) else ()
+        if turns and not turns.accepts(view, scope, findings) and not view.parked:
+            view.begin(before.first_seen, before.cursor, before.targets)
+            view.parked = True
+            findings = findings_for(view, strategy, scope)
+            turns.accepts(view, scope, findings)
+        elif turns and view.parked and scope not in turns.parked:
+            return self._solve(view, key, before)
+        return findings
 
     def _find_futile_moves(self, view: View) -> None:
         """Adds to `futile` each move whose replacement was bound to a node where it does not help."""

@@ -7,7 +7,7 @@ from typing import Any
 from unseat.scheduling.fit import volumes_of
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.balancing import balancing_refusal
-from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
+from unseat_planner.solvers.base import QUEUED, Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.placement import Placement, PlacementEvaluator
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.view.preference import importance, is_only_ready_pod, obstacles, upstream_order
@@ -20,14 +20,50 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Grou
     """Evicts only as many pods as lower the scope's excess."""
     if any(move.cause == strategy.cause(scope) for move in view.moves.values()):
         view.balance_settles_at()  # keeps the timer running between paced moves
-    if not next(strategy.violations(view, view.layout, scope), None):
+    violations = strategy.violations(view, view.layout, scope)
+    if view.parked:
+        first = min(violations, key=lambda each: (each.order, upstream_order(each.pod)), default=None)
+        if first:
+            view.balance_settles_at()
+        return [Skipped(first, QUEUED, "wait")] if first else ()
+    if not (first := next(violations, None)):
         return ()
-    evaluator, start, steps = (
-        PlacementEvaluator(view, strategy, scope),
-        view.layout_with_pending(),
-        lookahead(view, strategy),
-    )
+    evaluator, start = PlacementEvaluator(view, strategy, scope), view.layout_with_pending()
+    if not view.explain and view.steering_works():
+        found = [first, *violations] if start is view.layout else strategy.violations(view, start, scope)
+        ordered = sorted(found, key=lambda each: steering_order(evaluator, start, each))
+        # A steered move needs no landing, so the next is planned as soon as this one is made.
+        if (attempt := first_steered(evaluator, start, ordered)).groups:
+            return attempt.groups
+    steps = lookahead(view, strategy)
     return pick_victims(evaluator, start, lambda layout: strategy.violations(view, layout, scope), steps).results
+
+
+def first_steered(evaluator: PlacementEvaluator, layout: Layout, violations: list[Violation]) -> Attempt:
+    """The move of the first pod that is easy to spare and has a target. It looks at no more pods than it must.
+
+    A pod that waits only for our own moves is waited for, since taking others would cost more evictions.
+    """
+    view, tried = evaluator.view, set[Hashable]()
+    for violation in violations:
+        pod = violation.pod
+        kind = (pod.owner_uid, pod.template, pod.claims, violation.rank)
+        if kind in tried or not view.can_steer(pod) or balancing_refusal(view, evaluator.strategy.rule, pod):
+            continue
+        if not (view.is_held_back(pod) or is_only_ready_pod(view, pod)):
+            if placement := evaluator.evaluate(layout, violation):
+                group = evaluator.single_move(violation, placement, view.balance_settles_at())
+                return Attempt((group,), (), placement.layout)
+            tried.add(kind)
+    return Attempt()
+
+
+def steering_order(evaluator: PlacementEvaluator, layout: Layout, violation: Violation) -> tuple[object, ...]:
+    """Pods that other strategies want moved too come first, then the least important, then those that help most."""
+    pod = violation.pod
+    gain = sum(each.max_gain(evaluator.view, layout, pod) for each in evaluator.other_strategies)
+    size = pod.template.demand.scored_cpu, pod.template.demand.scored_memory
+    return violation.rank, -gain, importance(pod), violation.order, size, pod.name, pod.uid
 
 
 def pick_victims(
@@ -49,8 +85,8 @@ def pick_victims(
             break  # it books no room until it is the only choice
         groups.append(evaluator.single_move(violation, placement, view.balance_settles_at()))
         layout = after = placement.layout
-        if placement.target is None or (placement.steer and not (view.explain or view.must_wait(violation.pod))):
-            break  # a steered move needs no landing, so the next is planned as soon as this one is made
+        if placement.target is None:
+            break
     return Attempt(tuple(groups), (), after)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from unseat.reasons import Rank
 from unseat_planner.solvers.base import QUEUED, Group, Skipped, lookahead
 from unseat_planner.solvers.placement import PlacementEvaluator
-from unseat_planner.solvers.scarcity import is_drain_tight
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view.preference import is_only_ready_pod, obstacles, upstream_order
 from unseat_planner.view.view import View
@@ -24,14 +23,17 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
         else:
             evictable.append(violation)
     evaluator, layout, moves_left = PlacementEvaluator(view, strategy, scope), None, lookahead(view, strategy)
-    if view.policy.settings.steering:
-        evictable = [_ordered_for_tight_room(evaluator, each) for each in evictable]
+    if view.policy.settings.steering and strategy.takes_turns:
+        evictable = list(map(_largest_first, evictable))
     if len(evictable) > 1:
         evictable.sort(key=lambda each: _eviction_order(view, each))
     for violation in evictable:
         settles_at = violation.settles_at
         if settles_at is None:
             settles_at = view.settles_at(violation.pod.uid, view.policy.settings.settle)
+        if view.parked:
+            yield Skipped(violation, QUEUED, "wait")
+            continue
         if not (evaluator.needs_forecast(violation) or evaluator.may_steer(violation) or (view.explain and moves_left)):
             yield evaluator.single_move(violation, None, settles_at)
             continue
@@ -41,18 +43,17 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
         elif placement := evaluator.evaluate(layout, violation):
             yield evaluator.single_move(violation, placement, settles_at)
             layout, moves_left = placement.layout, moves_left - 1
-            if placement.steer and not (view.explain or view.is_stuck(violation.pod)):
+            if evaluator.may_steer(violation) and not (view.explain or view.is_stuck(violation.pod)):
                 moves_left = 0  # the next is planned as soon as this one is made
         else:
             waits = violation.precondition in (Precondition.FITS_ELSEWHERE, Precondition.LIKELY_FIXED)
             yield Skipped(violation, evaluator.explain(layout, violation), "wait" if waits else "spare")
 
 
-def _ordered_for_tight_room(evaluator: PlacementEvaluator, violation: Violation) -> Violation:
-    """In a drain that only just fits, the largest pods of all workloads go first."""
-    pod = violation.pod
-    if violation.rank is Rank.MUST_LEAVE and evaluator.may_steer(violation) and is_drain_tight(evaluator.view, pod):
-        return replace(violation, order=violation.order or -pod.template.demand.scored_cpu)
+def _largest_first(violation: Violation) -> Violation:
+    """Of all workloads' pods that must leave, the largest go first, while there are still gaps for them."""
+    if violation.rank is Rank.MUST_LEAVE and not violation.order:
+        return replace(violation, order=-violation.pod.template.demand.scored_cpu)
     return violation
 
 

@@ -1,7 +1,7 @@
 """Whether evicting one pod is worth it, given where its replacement would land."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -118,6 +118,7 @@ class PlacementEvaluator:
         """The first allowed targets in the order of their room, and then one of every other kind of node."""
         view, wanted = self.view, self.strategy.target_nodes(self.view)
         names = by_room(layout, rooms(view.cluster), targets.pod.template.demand, best_fit)
+        names = _last(names, self.strategy.poor_targets(view, layout, pod))
         nodes = self.allowed(layout, pod, targets, names if wanted is None else filter(wanted.__contains__, names))
         yield from islice(nodes, _TARGETS_TRIED)
         for site in targets.sites if next(nodes, None) else ():
@@ -195,7 +196,7 @@ class PlacementEvaluator:
         if self.strategy.excess_change(view, layout, pod, forecast, node, self.scope).get(violation.rank, 0) >= 0:
             return "would be no better"
         # Emptying a whole node is a gain, whatever each of its moves does to that strategy's own excess.
-        skipped = self.strategy if self.strategy.empties_nodes and isinstance(forecast, Targets) else None
+        skipped = self.strategy if self.strategy.empties_nodes and forecast.steered else None
         changes = self._changes(
             layout, pod, forecast, node, (e for e in self.strategy.all_strategies if e is not skipped)
         )
@@ -248,6 +249,17 @@ class PlacementEvaluator:
         if has_target and not self.view.policy.settings.steering:
             detail += "; steering would allow the move"
         return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, detail)
+
+
+def _last(names: Iterable[str], late: Container[str]) -> Iterator[str]:
+    """The names in their order, but with the `late` ones at the end."""
+    postponed = []
+    for name in names:
+        if name in late:
+            postponed.append(name)
+        else:
+            yield name
+    yield from postponed
 
 
 def _placement(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Placement:

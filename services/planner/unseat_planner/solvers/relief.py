@@ -3,15 +3,13 @@
 from collections.abc import Hashable, Iterator
 
 from unseat.scheduling.layout import Layout
-from unseat_planner.solvers.balancing import balancing_refusal, keep_settling
+from unseat_planner.solvers.balancing import keep_settling
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
-from unseat_planner.solvers.greedy import pick_victims
+from unseat_planner.solvers.greedy import first_steered, pick_victims, steering_order
 from unseat_planner.solvers.placement import PlacementEvaluator
 from unseat_planner.solvers.search import NodeSearch
-from unseat_planner.strategies.base import Violation
 from unseat_planner.strategies.low import Low
 from unseat_planner.view import dependencies
-from unseat_planner.view.preference import importance, is_only_ready_pod
 from unseat_planner.view.view import View
 
 _NODES_AT_ONCE, _NODES_WHEN_EXPLAINING = 2, 200
@@ -66,36 +64,15 @@ def _all_moves(evaluator: PlacementEvaluator, strategy: Low, layout: Layout, nod
 
 
 def _next_move(evaluator: PlacementEvaluator, strategy: Low, layout: Layout, node: str) -> Attempt:
-    """The move of the first pod that has a target.
-
-    A pod that waits only for our own moves is waited for, since taking smaller ones would cost more evictions.
-    """
+    """The move of the pod that relieves the node most. Pods that are harder to move are tried only after all others."""
     view = evaluator.view
-    violations = sorted(strategy.violations_on(view, layout, node), key=lambda each: _order(evaluator, layout, each))
-    tried: set[Hashable] = set()
-    last_resort: list[Violation] = []
-    for violation in violations:
-        pod = violation.pod
-        if (pod.owner_uid, pod.template, pod.claims) in tried or balancing_refusal(view, strategy.rule, pod):
-            continue
-        if not view.can_steer(pod) or view.is_held_back(pod) or is_only_ready_pod(view, pod):
-            last_resort.append(violation)
-        elif placement := evaluator.evaluate(layout, violation):
-            return Attempt(
-                (evaluator.single_move(violation, placement, view.balance_settles_at()),), (), placement.layout
-            )
-        else:
-            tried.add((pod.owner_uid, pod.template, pod.claims))
-    hold = view.policy.settings.hold_nodes and not all(view.can_steer(each.pod) for each in last_resort)
-    held = layout.holding(layout.held_nodes | {node}) if hold else layout
-    reported = [each for each in violations if (each.pod.owner_uid, each.pod.template, each.pod.claims) in tried]
-    attempt = pick_victims(evaluator, held, lambda _: last_resort or reported[:1] or violations, 1)
+    violations = strategy.violations_on(view, layout, node)
+    violations.sort(key=lambda each: steering_order(evaluator, layout, each))
+    if (attempt := first_steered(evaluator, layout, violations)).groups:
+        return attempt
+    hold = view.policy.settings.hold_nodes and not all(view.can_steer(each.pod) for each in violations)
+    attempt = pick_victims(
+        evaluator, layout.holding(layout.held_nodes | {node}) if hold else layout, lambda _: violations, 1
+    )
     groups = tuple(group._replace(hold=not group.steps[0].steer) for group in attempt.groups)
     return Attempt(groups, attempt.skipped, attempt.layout and attempt.layout.holding(layout.held_nodes))
-
-
-def _order(evaluator: PlacementEvaluator, layout: Layout, violation: Violation) -> tuple[object, ...]:
-    """Pods that other strategies want moved too, then the least important, the greatest relief, and the smallest."""
-    pod, demand = violation.pod, violation.pod.template.demand
-    gain = sum(each.max_gain(evaluator.view, layout, pod) for each in evaluator.other_strategies)
-    return -gain, importance(pod), violation.order, demand.scored_cpu, demand.scored_memory, pod.name, pod.uid

@@ -6,6 +6,7 @@ not being emptied, suits the pod's preferences as well as its present node, and 
 
 from functools import cached_property
 from itertools import chain
+from typing import ClassVar
 
 from msgspec.structs import replace
 
@@ -39,6 +40,8 @@ class Targets:
 
     It is an Arrival: `pod` is the replacement, and `layout` is what that meets.
     """
+
+    steered: ClassVar[bool] = True
 
     def __init__(self, view: View, layout: Layout, pod: Pod) -> None:
         view.depend_on_landing(pod)
@@ -112,12 +115,13 @@ class Gathering:
         self._node: str | None = None
         self._zone: str | None = None
         booked = (each for each in layout.booked if each.owner_uid in owners)
+        one_zone = len(cluster.node_indexes.get(("label", ZONE), lambda node: node.labels.get(ZONE)).groups) < 2
         others, nodes, zones = [], set(), set()
         for other in filter(layout.stays, chain(*map(cluster.owned_by.__getitem__, owners), booked)):
             others.append(other)
             nodes.add(other.node)
             zones.add(cluster.domain(other, ZONE))
-            if len(zones) > 1:
+            if len(zones) > 1 or (one_zone and len(nodes) > 1):
                 return
         origins = {pod.node, *map(view.origin, others)}
         if len(nodes) == 1 and len(origins) > 1:

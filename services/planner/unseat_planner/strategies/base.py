@@ -75,6 +75,8 @@ class Strategy(Generic[A]):
     searches_nodes: ClassVar[bool] = False
     # It empties nodes, so moving a node's pods helps only if all of them go.
     empties_nodes: ClassVar[bool] = False
+    # It has many scopes that choose targets. With steering, only a few of them do so at a time.
+    takes_turns: ClassVar[bool] = False
 
     def __init__(self, rule: Rule, all_strategies: Sequence["Strategy[Any]"]) -> None:
         self.rule = rule
@@ -132,6 +134,10 @@ class Strategy(Generic[A]):
     def target_nodes(self, view: View) -> set[str] | None:
         """A set that includes every node that `reject_target` may accept. None stands for all nodes."""
         return None
+
+    def poor_targets(self, view: View, layout: Layout, pod: Pod) -> set[str]:
+        """Nodes to which the pod is steered only if no other will do."""
+        return set()
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         """Why the strategy's own moves may not land on the node, as the end of "3 nodes ...". None if they may."""

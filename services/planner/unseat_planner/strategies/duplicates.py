@@ -1,11 +1,12 @@
 """RemoveDuplicates. The excess is the number of an owner's pods above the even share of their node."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
 from unseat.cluster.state import Cluster
 from unseat.messages import Move
-from unseat.model import Node, NodeRules, Pod
+from unseat.model import Node, NodeRules, Pod, Template
 from unseat.policy.plugins import RemoveDuplicates
 from unseat.reasons import Rank, Reason
 from unseat.scheduling.fit import is_welcoming
@@ -39,6 +40,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
 
     counts_pods = True
     predictive = True
+    takes_turns = True
 
     def _has_replicas(self, pod: Pod) -> bool:
         return pod.owner_kind not in ("", "DaemonSet", "Node") and self.args.namespaces.allows(pod.namespace)
@@ -57,9 +59,13 @@ class Duplicates(Strategy[RemoveDuplicates]):
 
     def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         pods = pods_in_scope(view.cluster, scope)
+        shares: dict[Template, float] = {}  # siblings have the same, and there may be hundreds of them
         for pod in pods if layout.booked or _share_a_node(pods) else ():
-            if layout.stays(pod) and self.max_gain(view, layout, pod):
-                here = _per_node(layout, pod)[pod.node]
+            if not layout.stays(pod) or (here := _per_node(layout, pod)[pod.node]) < 2:
+                continue
+            if pod.template not in shares:
+                shares[pod.template] = self._share(view, layout, pod) if self._is_counted(view, pod) else math.inf
+            if here > shares[pod.template]:
                 detail = f"node {pod.node} runs {here} of its kind, above the even share"
                 yield Violation(pod, Reason.DUPLICATE, detail, Precondition.LOWERS_EXCESS, order=-here)
 
@@ -68,9 +74,16 @@ class Duplicates(Strategy[RemoveDuplicates]):
         counts = _per_node(layout, pod)
         if counts[pod.node] < 2 or not self._is_counted(view, pod):
             return 0
-        view.depend_on(
-            dependencies.Replicas(pod.owner_uid)
-        )  # the share depends on siblings that are alone on their nodes too
+        return int(counts[pod.node] > self._share(view, layout, pod))
+
+    def poor_targets(self, view: View, layout: Layout, pod: Pod) -> set[str]:
+        share = self._share(view, layout, pod)
+        return {name for name, count in _per_node(layout, pod).items() if count >= share}
+
+    def _share(self, view: View, layout: Layout, pod: Pod) -> int:
+        """The even share over the nodes that admit the pod, however full they are."""
+        counts = _per_node(layout, pod)
+        view.depend_on(dependencies.Replicas(pod.owner_uid))  # siblings that are alone on their nodes count too
         admitting = view.nodes_by(AdmittingNodes(pod.template.rules), per_node=True).values
 
         def share() -> int:
@@ -78,7 +91,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
             return even_share(counts.total(), len(admitting), closed)
 
         key = ("share", pod.owner_uid, pod.template.images, pod.template.rules)
-        return int(counts[pod.node] > layout.remember(key, share))
+        return layout.remember(key, share)
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
@@ -89,6 +102,8 @@ class Duplicates(Strategy[RemoveDuplicates]):
         counts = _per_node(layout, pod)
         if counts[pod.node] < 2 and not counts[node.name]:
             return {Rank.WORKLOAD_WISH: 0}
+        if forecast.steered and counts[node.name] < self._share(view, layout, pod) < counts[pod.node]:
+            return {Rank.WORKLOAD_WISH: -1}
 
         def real_share() -> int:
             feasible = {name for site in forecast.sites if site.welcoming for name in site.names}

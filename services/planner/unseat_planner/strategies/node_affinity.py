@@ -29,6 +29,7 @@ class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
     """Moves pods off nodes that break their required node affinity, or to nodes that they prefer."""
 
     predictive = True
+    takes_turns = True
 
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         template = pod.template

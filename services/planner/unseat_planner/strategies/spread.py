@@ -48,6 +48,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
 
     counts_pods = True
     predictive = True
+    takes_turns = True
 
     def _enabled(self, rule: SpreadRule) -> bool:
         """Whether the policy acts on the constraint."""

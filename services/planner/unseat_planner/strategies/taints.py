@@ -35,6 +35,7 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
     """Evicts pods that do not tolerate a taint of their node."""
 
     reads_node_state = True
+    takes_turns = True
 
     def violated(self, pod: Pod, node: Node) -> list[Taint]:
         """The node's taints that the policy acts on and the pod does not tolerate."""

@@ -71,6 +71,7 @@ class View:
         self._first_seen: Mapping[Hashable, float] = {}
         self.previous_cursor = 0  # where the scope's previous evaluation stopped its search of nodes
         self.previous_targets: Mapping[str, str] = {}  # and the targets that it chose
+        self.parked = False  # the scope waits for its turn, so its solver only reports pods as queued; see Turns
         self._cache: dict[Hashable, tuple[Any, EvaluationRecord]] = {}
 
     @cached_property
