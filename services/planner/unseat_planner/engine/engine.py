@@ -319,19 +319,15 @@ class Engine:
         return plan if self.plans.get(cause) != earlier else None
 
     def _solve(self, view: View, key: Key, before: _ScopeState) -> tuple[Finding, ...]:
-        """The scope's findings. It is solved once more if they show that it must wait for its turn, or need not."""
-        (strategy, scope), turns = key, self._turns.get(key[0])
-        view.begin(before.first_seen, before.cursor, before.targets)
-        view.parked = bool(turns and scope in turns.parked)
-        findings = findings_for(view, strategy, scope) if self.shard.has(key) else ()
-        if turns and not turns.accepts(view, scope, findings) and not view.parked:
+        """The scope's findings. The view's record then has what they depend on."""
+        strategy, scope = key
+
+        def solve(parked: bool) -> tuple[Finding, ...]:
             view.begin(before.first_seen, before.cursor, before.targets)
-            view.parked = True
-            findings = findings_for(view, strategy, scope)
-            turns.accepts(view, scope, findings)
-        elif turns and view.parked and scope not in turns.parked:
-            return self._solve(view, key, before)
-        return findings
+            view.parked = parked
+            return findings_for(view, strategy, scope) if self.shard.has(key) else ()
+
+        return self._turns[strategy].solve(view, scope, solve) if strategy in self._turns else solve(False)
 
     def _find_futile_moves(self, view: View) -> None:
         """Adds to `futile` each move whose replacement was bound to a node where it does not help."""

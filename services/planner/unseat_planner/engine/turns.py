@@ -6,13 +6,14 @@ they report their pods as queued, and read nothing about room until their turn c
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
 from unseat.messages import Finding
 from unseat.reasons import Reason
 from unseat_planner.view.view import View
 
+Findings = tuple[Finding, ...]
 _TURNS, _STALL_SECONDS = 2, 3
 
 
@@ -52,35 +53,48 @@ class Turns:
         free = self.most - len(self.serving)
         woken = sorted(self.waiting, key=self.waiting.__getitem__)[:free] if free > 0 else []
         for scope in woken:
-            self.parked.remove(scope)
-            del self.waiting[scope]
+            self._unpark(scope)
         self.serving.update(woken)
         return woken
 
-    def accepts(self, view: View, scope: Hashable, findings: Sequence[Finding]) -> bool:
-        """Takes an evaluation's result. False if that parks or unparks the scope, which must be evaluated again."""
+    def solve(self, view: View, scope: Hashable, solve: Callable[[bool], Findings]) -> Findings:
+        """The scope's findings, and its turn or lack of one. `solve` takes whether the scope is parked."""
         had_turn = scope in self.serving
         self.serving.discard(scope)
-        self.waiting.pop(scope, None)
-        is_parked = scope in self.parked
-        first = next((e for e in findings if (e.reason == Reason.QUEUED if is_parked else e.verdict == "evict")), None)
+        if scope in self.parked and (findings := self._park(view, scope, solve)):
+            return findings
+        findings = solve(False)
+        first = next((view.cluster.pods[each.uid] for each in findings if each.verdict == "evict"), None)
         if first is None:
             self.passed_over.discard(scope)
-            self.parked.discard(scope)
-            return not is_parked
+        if first is None or scope in self.passed_over or view.is_held_back(first):  # the evictor reports why it waits
+            return findings
+        has_turn = had_turn or len(self.serving) < self.most
+        if has_turn and not view.must_wait(first):
+            self.serving.add(scope)
+            return findings
+        if (findings := self._park(view, scope, solve)) and not (has_turn and scope in self.waiting):
+            return findings
+        # Parked, it would not see what it waits for, and would be woken again at once.
+        self._unpark(scope)
+        self.passed_over.add(scope)
+        return solve(False)
+
+    def _park(self, view: View, scope: Hashable, solve: Callable[[bool], Findings]) -> Findings:
+        """The scope's findings while it is parked. Without a queued pod it is not parked, and there are none."""
+        self._unpark(scope)
+        findings = solve(True)
+        if not (first := next((each for each in findings if each.reason == Reason.QUEUED), None)):
+            return ()
+        self.parked.add(scope)
         pod = view.cluster.pods[first.uid]
-        held_back = view.is_held_back(pod)  # the evictor reports why
-        awaits_our_moves = not held_back and view.must_wait(pod)
-        if is_parked:
-            if not awaits_our_moves:
-                self.waiting[scope] = not first.cordon, first.rank, first.pod
-            return True
-        if held_back or (scope in self.passed_over and not awaits_our_moves):
-            return True
-        self.passed_over.discard(scope)
-        has_turn = not awaits_our_moves and (had_turn or len(self.serving) < self.most)
-        (self.serving if has_turn else self.parked).add(scope)
-        return has_turn
+        if not view.must_wait(pod) or view.is_held_back(pod):  # otherwise it waits for our own moves
+            self.waiting[scope] = not first.cordon, first.rank, first.pod
+        return findings
+
+    def _unpark(self, scope: Hashable) -> None:
+        self.parked.discard(scope)
+        self.waiting.pop(scope, None)
 
 
 def _slots_are_full(view: View) -> bool:

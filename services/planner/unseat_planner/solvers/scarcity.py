@@ -26,7 +26,11 @@ def is_drain_tight(view: View, pod: Pod) -> bool:
     """Whether the pods that taints and cordons drive out might not all fit on this pod's nodes, if placed anyhow.
 
     They surely fit if there are as many gaps for the largest of them as there are pods, since each spoils at most one.
+    While a steered replacement is on its way, room counts as tight too, or the scheduler might give its room away.
     """
+    view.depend_on(dependencies.POD_PLACEMENT)
+    if any(move.steering and move.needs_room for move in view.moves.values()):
+        return True
     return view.cached(("tight", pod.template.rules), lambda: _lacks_gaps(view, pod.template.rules))
 
 
