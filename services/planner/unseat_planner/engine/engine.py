@@ -128,6 +128,8 @@ class Engine:
             if state.first_seen or state.cursor or state.targets:
                 self._states[strategies[strategy], scope] = replace(state, dependencies=frozenset())
                 self._queue.add_last([(strategies[strategy], scope)])
+        for before, strategy in strategies.items():
+            strategy.memory = before.memory
         self._turns = {strategies[each]: turns.copy() for each, turns in earlier._turns.items()}
         for strategy, turns in self._turns.items():
             self._queue.add_last((strategy, scope) for scope in turns.serving | turns.passed_over | turns.parked)

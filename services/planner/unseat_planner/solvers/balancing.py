@@ -15,8 +15,9 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
     def of_workload() -> Refusal | None:
         if in_rollout(view.cluster, pod):
             return Refusal(Reason.ROLLOUT, "its workload is in a rollout, and is judged when that ends")
-        nodes = (view.cluster.nodes.get(each.node) for each in workload_pods(view.cluster, pod) if not each.finished)
-        if draining := min((node.name for node in nodes if node and node.draining), default=None):
+        nodes = view.cluster.node_indexes.get("draining", lambda node: node.draining or None).values
+        pods = workload_pods(view.cluster, pod) if nodes else ()
+        if draining := min((each.node for each in pods if each.node in nodes and not each.finished), default=None):
             detail = f"another controller is draining its workload from node {draining}"
             return Refusal(Reason.WORKLOAD_DRAINING, detail)
         return None
@@ -30,7 +31,7 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
 
 def keep_settling(view: View, cause: Cause) -> None:
     """Keeps the `balanceSettle` timer running while a victim is still there, so that paced moves settle only once."""
-    if view.open_moves(cause) or any(move.pod.uid in view.cluster.pods for move, _ in view.moves_of(cause)):
+    if view.open_moves(cause) or view.has_terminating_victim(cause):
         view.balance_settles_at()
 
 

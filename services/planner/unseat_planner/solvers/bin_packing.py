@@ -27,6 +27,7 @@ class Packer:
         self._start = self.layout = view.layout_with_pending()
         self._underused = strategy.cost_of_emptying(view).values.keys()
         self._violations: dict[str, list[Violation]] = {}
+        self._allowed: set[str] = set()  # the nodes for which `refusal` found nothing
         self.sources: set[str] = set()  # the nodes that are being emptied
         self.filled = view.targets_of(strategy.cause(scope)) & self._underused  # underused nodes that stay
         self.reserve: Sequence[str] = ()  # underused nodes, of which the last take pods if no other node can
@@ -46,6 +47,7 @@ class Packer:
         for each in violations:
             if refusal := view.protection(rule, each.pod) if begun else balancing_refusal(view, rule, each.pod):
                 return blocked_by(each, refusal, len(violations))
+        self._allowed.add(node)
         return None
 
     def empty(self, node: str, begun: bool = False) -> Attempt:
@@ -54,7 +56,7 @@ class Packer:
         if not (violations := self.violations(node)):
             return Attempt()
         self.sources.add(node)
-        attempt = self.refusal(node, begun) or self._assign(violations, begun)
+        attempt = (None if node in self._allowed else self.refusal(node, begun)) or self._assign(violations, begun)
         if attempt.layout is None:
             self.sources.remove(node)
             self.filled.add(node)

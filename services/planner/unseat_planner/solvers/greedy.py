@@ -50,7 +50,8 @@ def first_steered(evaluator: PlacementEvaluator, layout: Layout, violations: lis
         kind = (pod.owner_uid, pod.template, pod.claims, violation.rank)
         if kind in tried or not view.can_steer(pod) or balancing_refusal(view, evaluator.strategy.rule, pod):
             continue
-        if not (view.is_held_back(pod) or is_only_ready_pod(view, pod)):
+        is_last = is_only_ready_pod(view, pod) and not view.at_max_unavailable(pod)
+        if not (is_last or view.is_held_back(pod)):
             if placement := evaluator.evaluate(layout, violation):
                 group = evaluator.single_move(violation, placement, view.balance_settles_at())
                 return Attempt((group,), (), placement.layout)

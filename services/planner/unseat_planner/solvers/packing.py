@@ -101,7 +101,7 @@ class _Pool:
         settled = view.settles_at(node, view.policy.settings.balance_settle)
         if not view.has_reached(settled) or exceeds_limits(view, pods):
             return True
-        waiting = [pod for pod in pods if view.must_wait(pod)]
+        waiting = list(filter(view.must_wait, pods))
         self._busy += bool(waiting) and not any(map(view.is_held_back, waiting))
         return bool(waiting)
 

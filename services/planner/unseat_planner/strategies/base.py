@@ -82,6 +82,7 @@ class Strategy(Generic[A]):
         self.rule = rule
         self.all_strategies = all_strategies  # all of the policy's, this one among them
         self.args = cast(A, rule.args)
+        self.memory: object = None  # what its solver keeps between evaluations; it is replaced, never changed
 
     def cause(self, scope: Hashable) -> Cause:
         return Cause(self.rule.profile, self.rule.strategy, str(scope))

@@ -22,6 +22,9 @@ class RecentMoves:
     def __iter__(self) -> Iterator[tuple[Move, float]]:
         return iter(self._moves.values())
 
+    def get(self, uid: str) -> tuple[Move, float] | None:
+        return self._moves.get(uid)
+
     def copy(self) -> "RecentMoves":
         other = RecentMoves()
         other._new = dict(self._new)

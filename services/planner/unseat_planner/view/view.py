@@ -131,6 +131,12 @@ class View:
         self.depend_on(dependencies.POD_PLACEMENT)
         return [move for move in self.moves.values() if move.cause == cause and move.displaces]
 
+    def has_terminating_victim(self, cause: Cause) -> bool:
+        """Whether the pod of one of the cause's recent moves is still there."""
+        self.depend_on(dependencies.POD_PLACEMENT)
+        recent = filter(None, map(self._recent.get, self.cluster.terminating))
+        return any(move.cause == cause and not self.has_reached(ended + RECENT_SECONDS) for move, ended in recent)
+
     def _recent_nodes(self, tallies: Mapping[Cause, Iterable[str]], cause: Cause) -> Iterable[str]:
         if cause in tallies:
             self.has_reached(self._recent.next_expiry)
