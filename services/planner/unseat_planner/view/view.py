@@ -293,7 +293,7 @@ class View:
     @cached_property
     def being_emptied(self) -> frozenset[str]:
         """The nodes that open moves are clearing."""
-        moves = (move for move in self.moves.values() if move.group or move.reason == Reason.UNDERUSED)
+        moves = (move for move in self.moves.values() if move.reason in (Reason.UNDERUSED, Reason.MAKE_ROOM))
         return frozenset(move.group or move.pod.node for move in moves)
 
     def origin(self, pod: Pod) -> str:
