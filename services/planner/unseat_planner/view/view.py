@@ -296,6 +296,11 @@ class View:
         moves = (move for move in self.moves.values() if move.reason in (Reason.UNDERUSED, Reason.MAKE_ROOM))
         return frozenset(move.group or move.pod.node for move in moves)
 
+    @cached_property
+    def steered_replacements(self) -> frozenset[str]:
+        """The UIDs of the replacements of open steered moves."""
+        return frozenset(move.replacement for move in self.moves.values() if move.steering)
+
     def origin(self, pod: Pod) -> str:
         """The node of the pod that this one replaces, for a booked pod or a recent move. Otherwise its own node."""
         if pod.uid.endswith("+"):
