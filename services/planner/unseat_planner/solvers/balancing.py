@@ -23,8 +23,6 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
         return None
 
     view.depend_on_replicas(pod)
-    if pod.uid in view.steered_replacements:  # its move would be left without one
-        return Refusal(Reason.LANDING, "it has just been steered there, and that move has to end first")
     refusal = view.cached(
         (rule, pod.uid), lambda: view.protection(rule, pod) or disruption.balancing_refusal(view.cluster, pod)
     )

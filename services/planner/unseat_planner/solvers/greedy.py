@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
+from unseat.model import Pod
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.fit import volumes_of
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.balancing import balancing_refusal
@@ -48,7 +50,7 @@ def first_steered(evaluator: PlacementEvaluator, layout: Layout, violations: lis
     for violation in violations:
         pod = violation.pod
         kind = (pod.owner_uid, pod.template, pod.claims, violation.rank)
-        if kind in tried or not view.can_steer(pod) or balancing_refusal(view, evaluator.strategy.rule, pod):
+        if kind in tried or not view.can_steer(pod) or _refusal(evaluator, pod):
             continue
         is_last = is_only_ready_pod(view, pod) and not view.at_max_unavailable(pod)
         if not (is_last or view.is_held_back(pod)):
@@ -75,7 +77,7 @@ def pick_victims(
     for _ in range(steps):
         if not (violations := sorted(violations_in(layout), key=lambda each: upstream_order(each.pod))):
             break
-        refusals = [balancing_refusal(view, evaluator.strategy.rule, each.pod) for each in violations]
+        refusals = [_refusal(evaluator, each.pod) for each in violations]
         evictable = [each for each, refusal in zip(violations, refusals, strict=True) if not refusal]
         if not (best := _best(evaluator, layout, evictable)):
             blocked = (evictable or violations)[0]
@@ -89,6 +91,12 @@ def pick_victims(
         if placement.target is None:
             break
     return Attempt(tuple(groups), (), after)
+
+
+def _refusal(evaluator: PlacementEvaluator, pod: Pod) -> Refusal | None:
+    if pod.uid in evaluator.view.steered_replacements:  # its move would be left without one
+        return Refusal(Reason.LANDING, "it has just been steered there, and that move has to end first")
+    return balancing_refusal(evaluator.view, evaluator.strategy.rule, pod)
 
 
 def _best(
