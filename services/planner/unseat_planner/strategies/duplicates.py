@@ -102,8 +102,12 @@ class Duplicates(Strategy[RemoveDuplicates]):
         counts = _per_node(layout, pod)
         if counts[pod.node] < 2 and not counts[node.name]:
             return {Rank.WORKLOAD_WISH: 0}
-        if forecast.steered and counts[node.name] < self._share(view, layout, pod) < counts[pod.node]:
-            return {Rank.WORKLOAD_WISH: -1}
+        if forecast.steered:  # plain cases need no forecast; both are judged alike, so that neither undoes the other
+            even = self._share(view, layout, pod)
+            if counts[node.name] < even < counts[pod.node]:
+                return {Rank.WORKLOAD_WISH: -1}
+            if counts[node.name] >= max(even, counts[pod.node]):
+                return {Rank.WORKLOAD_WISH: 1}
 
         def real_share() -> int:
             feasible = {name for site in forecast.sites if site.welcoming for name in site.names}
