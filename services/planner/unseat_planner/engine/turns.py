@@ -24,7 +24,7 @@ class Turns:
     serving: set[Hashable] = field(default_factory=set)
     passed_over: set[Hashable] = field(default_factory=set)  # the evictor holds them back, so they take no turn
     parked: set[Hashable] = field(default_factory=set)
-    waiting: dict[Hashable, tuple[bool, float, str]] = field(default_factory=dict)  # the parked that could go, in order
+    waiting: dict[Hashable, tuple[bool, float, str]] = field(default_factory=dict)  # cordons, then large pods, go first
     most: int = _TURNS
     progress: float | None = None  # when a move last changed; None stands for the next reconcile
 
@@ -89,7 +89,7 @@ class Turns:
         self.parked.add(scope)
         pod = view.cluster.pods[first.uid]
         if not view.must_wait(pod) or view.is_held_back(pod):  # otherwise it waits for our own moves
-            self.waiting[scope] = not first.cordon, first.rank, first.pod
+            self.waiting[scope] = not first.cordon, -pod.template.demand.scored_cpu, first.pod
         return findings
 
     def _unpark(self, scope: Hashable) -> None:
