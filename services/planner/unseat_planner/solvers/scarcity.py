@@ -37,14 +37,17 @@ def is_drain_tight(view: View, pod: Pod) -> bool:
 def _lacks_gaps(view: View, rules: NodeRules) -> bool:
     view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
     cluster, (wanted, largest) = view.cluster, view.cached("leaving", lambda: _leaving(view))
-    for _, name in reversed(rooms(cluster).ordered()) if wanted > 1 else ():
+    if wanted < 2:
+        return False
+    most_cpu = dict(largest).get("cpu", 0)
+    for (cpu, _), name in reversed(rooms(cluster).ordered()):
+        if wanted <= 0 or cpu < most_cpu:
+            break
         if rules.admits(node := cluster.nodes[name]):
             usage, total = view.layout.usage(name), node.allocatable
             gaps = [(total.get(each, 0) - usage.requests.get(each, 0)) // size for each, size in largest if size]
             wanted -= max(0, min([total.get("pods", 0) - usage.pods, *gaps]))
-            if wanted <= 0:
-                return False
-    return view.cached("leaving", lambda: _leaving(view))[0] > 1
+    return wanted > 0
 
 
 def _leaving(view: View) -> tuple[int, Resources]:
