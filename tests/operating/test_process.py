@@ -85,6 +85,10 @@ async def test_a_certificate_is_made_kept_and_renewed(tmp_path, caplog):
         assert [await run_sync(get, route) for route in ("/healthz", "/readyz", "/metrics")] == [200, 503, 404]
         key.write_bytes(its_key)
         await run_sync(wait_for, "the renewal", lambda: ssl.get_server_certificate(served.address) == second.decode())
+        rsa = ("-newkey", "rsa:2048", "-nodes", "-subj", "/CN=other", "-keyout", key, "-out", certificate)
+        subprocess.run(["openssl", "req", "-x509", *rsa], check=True, capture_output=True)
+        third = certificate.read_text()
+        await run_sync(wait_for, "another type of key", lambda: ssl.get_server_certificate(served.address) == third)
         tasks.cancel_scope.cancel()
 
 

@@ -17,9 +17,7 @@ def load(context: ssl.SSLContext, certificate: str, key: str) -> None:
         if not os.access(path, os.R_OK) or os.path.isdir(path):
             raise InputError(f"{path}: there is no such file, or it cannot be read")
     try:
-        # A pair that fails halfway would spoil the one in use.
-        for each in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), context):
-            each.load_cert_chain(certificate, key, no_password)
+        context.load_cert_chain(certificate, key, no_password)
     except OSError as error:
         raise InputError(f"{certificate} and {key} are not a certificate and its key, in PEM: {error}") from error
 

@@ -20,12 +20,19 @@ class Https:
     def __init__(self, address: tuple[str, int], files: tuple[str, str] | None, tls13_only: bool = False) -> None:
         """`files` are a certificate and its key. Without them it signs one itself."""
         self.address, self._files = address, files
-        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.context.minimum_version = ssl.TLSVersion.TLSv1_3 if tls13_only else ssl.TLSVersion.TLSv1_2
-        if files:
-            certificates.load(self.context, *files)
+        self._minimum_version = ssl.TLSVersion.TLSv1_3 if tls13_only else ssl.TLSVersion.TLSv1_2
+        self.context = self._latest = self._load()
+        # A context keeps one certificate for each type of key, so a renewal gets a new context.
+        self.context.sni_callback = lambda connection, *_: setattr(connection, "context", self._latest)
+
+    def _load(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.minimum_version = self._minimum_version
+        if self._files:
+            certificates.load(context, *self._files)
         else:
-            certificates.load_self_signed(self.context)
+            certificates.load_self_signed(context)
+        return context
 
     async def follow_files(self) -> None:
         """Certificates are renewed in place, long before a service is restarted."""
@@ -33,7 +40,7 @@ class Https:
         while self._files:
             await edits.wait()
             try:
-                certificates.load(self.context, *self._files)
+                self._latest = self._load()
             except InputError as error:
                 log.warning("%s; the earlier certificate stays", error)
 
