@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import core, evictions, live, planning, reaction, simulate, startup, stream
+from benchmarks import core, evictions, live, planning, reaction, simulate, startup, stream, webhook
 from benchmarks.population import Population
 
 PARTS = {
@@ -24,6 +24,7 @@ PARTS = {
     "reaction": "the reaction on a small cluster with controllers and a scheduler",
     "evictions": "evictions against the fewest possible",
     "simulate": "`unseat simulate` on 96 nodes, and on ten times as many",
+    "webhook": "the steering webhook's latency at 200 pods a second",
     "startup": "the offline commands' start-up",
 }
 USUAL = ("services", "zone", "tenth", "stream", "core", "memory")
@@ -87,6 +88,8 @@ def main():
         evictions.main()
     if "simulate" in parts:
         simulate.main()
+    if "webhook" in parts:
+        webhook.main(args.seconds)
     if "startup" in parts:
         startup.main(Path(sys.executable).with_name("unseat"))
     print(f"\nin all {time.monotonic() - began:.0f} s")
