@@ -14,6 +14,7 @@ from unseat.messages import Decision, Trigger
 from unseat.units import format_time
 from unseat_cli.commands import audit_summary
 from unseat_cli.flags.bus import connector
+from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import count, plain, warn
 from unseat_cli.readers.history import DECISION, Selection, archive, readable, start_of
 
@@ -129,7 +130,7 @@ def _row(decision: Decision) -> Sequence[str]:
         decision.pod,
         decision.workload,
         decision.node,
-        decision.target or "",
+        target_cell(decision.target, decision.steered, decision.group),
         decision.strategy,
         _trigger(decision.trigger),
         decision.reason,

@@ -17,12 +17,14 @@ from unseat.messages import (
     EvictorStatus,
     Move,
     PlannerHeartbeat,
+    SteeringPhase,
     UnknownVersion,
     WatcherHeartbeat,
     decode,
 )
 from unseat.units import format_duration, format_time
 from unseat_cli.flags.bus import connector
+from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import plain, table, warn
 from unseat_cli.readers import records
 from unseat_cli.readers.leases import SeenLease, find
@@ -104,7 +106,7 @@ def as_json(report: Report) -> dict[str, object]:
         return fields | {"stale": records.is_stale(status, report.now)}
 
     def move(each: Move) -> dict[str, object]:
-        names = ("workload", "state", "opened", "target", "reason")
+        names = ("workload", "state", "opened", "target", "reason", "steering", "group")
         where = {"pod": each.pod.path, "node": each.pod.node, "landed": each.landed or None}
         return where | {"strategy": each.cause.strategy} | {name: getattr(each, name) for name in names}
 
@@ -139,6 +141,10 @@ def _from_the_bus(report: Report) -> Iterator[str]:
     if not (active and active.planners):
         lines.append(f"Planners: {', '.join(sorted(report.planners)) or 'none is heard'}")
     lines += [f"{name}: {why}" for name, why in active.brake_details.items()] if active else []
+    if active and active.steering:
+        lines.append(f"Steering {active.steering}")
+    if active and active.oldest_gate >= 1:
+        lines.append(f"A pod has had our scheduling gate for {format_duration(round(active.oldest_gate))}")
     if active and active.held:
         lines.append(f"Held nodes: {', '.join(active.held)}")
     yield "\n".join(map(plain, lines))
@@ -152,12 +158,17 @@ def _from_the_bus(report: Report) -> Iterator[str]:
         waiting = sorted(active.waiting.items(), key=lambda pair: (-pair[1], pair[0]))
         yield table([("WAITING FOR", "PODS"), *waiting]) if waiting else "No pod is waiting."
     moves = [
-        (one.pod.path, one.pod.node, one.landed or one.target, one.cause.strategy, one.state, _ago(one.opened, now))
+        (one.pod.path, one.pod.node, _destination(one), one.cause.strategy, one.state, _ago(one.opened, now))
         for one in report.moves
     ]
     yield table([("MOVING", "FROM", "TO", "STRATEGY", "STATE", "AGE"), *moves]) if moves else "No move is open."
     if backoffs := [(one.cause.strategy, one.cause.scope, format_time(one.until), one.why) for one in report.backoffs]:
         yield table([("BACKING OFF", "SCOPE", "UNTIL", "WHY"), *backoffs])
+
+
+def _destination(move: Move) -> str:
+    steered = move.steering in (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED, SteeringPhase.ON_TARGET)
+    return target_cell(move.landed or move.target, steered, move.group)
 
 
 def _watcher(beat: WatcherHeartbeat | None) -> str:

@@ -52,7 +52,7 @@ OBSTACLES = {
     "refused": "It is tried again in five minutes; the API server's words say what to mend.",
     "api-error": "It is tried again by itself once the API server answers properly.",
     "no-room": "It needs another node that fits it: free some room, add a node, or loosen the pod's constraints.",
-    "no-gain": "The scheduler would put its replacement where it does not help; more room, or holdNodes, changes that.",
+    "no-gain": "Its replacement would land where it does not help; more room, steering or holdNodes changes that.",
     "no-sample": "It needs fresh samples of usage: see that the metrics source answers, and read the watcher's log.",
     "new-pod": "`run --once` leaves alone pods that were created after it began; the next run judges it.",
     "bare-pod": "Give it a controller, or annotate it descheduler.alpha.kubernetes.io/evict to let it go for good.",

@@ -108,7 +108,7 @@ def _add_objections(story: Story, objections: list[Decision], would_evict: str, 
     for each in objections:
         since = f" (as of {format_time(each.time)})" if dated else ""
         if each.verdict == "evict" and each.reason != "background":
-            story.sentences += [f"{would_evict}{since}, {_why(each)}", *_predicted(each, "would probably go")]
+            story.sentences += [f"{would_evict}{since}, {_why(each)}", *_destination(each, done=False)]
         else:
             stance = "It is spared" if each.verdict == "spare" else "It is waiting to be evicted"
             story.sentences.append(f"{stance}{' in a dry run' * each.dry_run}{since}, {_why(each)}")
@@ -119,7 +119,7 @@ def _add_eviction(story: Story, eviction: Decision, outcomes: list[Decision]) ->
     story.state, story.reason, story.time = "evicted", eviction.reason, eviction.time
     story.sentences.append(f"unseat evicted it{_at(eviction.time)}, {_why(eviction)}")
     story.sentences += [_set_off_by(eviction.trigger)] if eviction.trigger else []
-    story.sentences += _predicted(eviction, "was expected to go")
+    story.sentences += _destination(eviction, done=True)
     if outcome := next((each for each in reversed(outcomes) if each.time >= eviction.time), None):
         story.outcome = outcome.verdict
         judged = "The move succeeded" if outcome.verdict == "moved" else "The move was futile"
@@ -158,8 +158,15 @@ def _why(decision: Decision) -> str:
     return f"for {decision.strategy} in the profile {decision.profile}: {decision.detail}."
 
 
-def _predicted(decision: Decision, verb: str) -> list[str]:
-    return [f"Its replacement {verb} to {decision.target}."] if decision.target else []
+def _destination(decision: Decision, done: bool) -> list[str]:
+    if decision.steered:
+        verb = "was to be steered" if done else "would be steered"
+    else:
+        verb = "was expected to go" if done else "would probably go"
+    sentences = [f"Its replacement {verb} to {decision.target}."] if decision.target else []
+    if decision.group:
+        sentences.append(f"The move belongs to the group for node {decision.group}, which helps only as a whole.")
+    return sentences
 
 
 def _at(moment: float) -> str:

@@ -55,6 +55,8 @@ def _figures(outcome: Outcome) -> list[tuple[str, str]]:
         figures.append(("Now in use", f"{number(len(taken.nodes), 'empty node')}: {wording.resources(taken)}"))
     workloads = {(move.pod.partition("/")[0], move.workload) for move in outcome.moves if move.strategy}
     evictions = f"{outcome.evictions:,} in {duration(outcome.seconds)}, from {number(len(workloads), 'workload')}"
+    steered = sum(move.steered for move in outcome.moves)
+    evictions += f"; {steered:,} steered" if steered else ""
     outages = f"{number(len(outcome.outages), 'workload')}: {', '.join(map(wording.outage, outcome.outages[:5]))}"
     new = sum(each.new for each in pending)
     left = f"{number(len(pending), 'pod')} ({new:,} new): {', '.join(each.pod for each in pending[:10])}"

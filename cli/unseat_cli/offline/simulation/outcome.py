@@ -18,6 +18,8 @@ class PodMove(_Record):
     target: str | None = field(name="to")  # None if the replacement is left Pending, or none is made
     at: float
     reason: str
+    steered: bool = False
+    group: str | None = None  # the node that it clears together with other moves
 
 
 class Excess(_Record, omit_defaults=True):

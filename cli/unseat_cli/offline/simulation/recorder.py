@@ -63,6 +63,7 @@ class Recorder:
             elif each.verdict == "evict" and each.uid in self._by_victim:
                 move = self.moves[self._by_victim[each.uid]]
                 move.strategy, move.reason = each.strategy, str(each.reason)
+                move.steered, move.group = each.steered, each.group
 
     def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
         pod, now = new or old, self._kubernetes.now
