@@ -9,6 +9,7 @@ from tests.simulation.clock import resolve
 from unseat.errors import Unavailable
 from unseat.kube.api import CALL_SECONDS, Api, Reply
 from unseat.model import HOLD_TAINT
+from unseat.wellknown import STEERING_LABEL
 
 
 def _reply(code, body=None, retry_after=""):
@@ -32,6 +33,11 @@ class Server:
             return self._lease(method, body["metadata"]["name"] if body else name, body)
         if name == "eviction":
             return self._evict(process, body, sent)
+        if name == "pods":
+            gated = (pod for pod in self.world.cluster.on_node[""] if STEERING_LABEL in pod.labels)
+            return _reply(200, {"items": [{"metadata": pod} for pod in gated]})
+        if method == "PATCH" and "/pods/" in path:
+            return self._patch_pod(process, body)
         if collection == "pods":
             pod = self._pod(name)
             self.weather.reach("pod read", process)
@@ -72,6 +78,17 @@ class Server:
             self.world.evict(pod.uid)
             self.weather.reach("pod evicted", process)
         return _reply(201)
+
+    def _patch_pod(self, process, patch):
+        if (pod := self.world.cluster.pods.get(patch["metadata"]["uid"])) is None:
+            return _reply(404)
+        if "status" not in patch:
+            labels = {key: value for key, value in pod.labels.items() if key != STEERING_LABEL}
+            self.world.change(pod, gated=False, labels=labels)
+        elif not pod.node:
+            self.oracle.check_nomination(self.world.change(pod, nominated=patch["status"]["nominatedNodeName"]))
+            self.weather.reach("pod nominated", process)
+        return _reply(200)
 
     def _node(self, name):
         held_by = self.world.cluster.nodes[name].held_by

@@ -8,6 +8,8 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tests.simulation.cluster import HIGH_THRESHOLD, LIMITS, LOW_TARGET
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from unseat.model import Pod
@@ -16,6 +18,7 @@ STALE_SECONDS = 15  # 5 each for the watcher to doubt the API server, the evicto
 WINDOW_SECONDS = 300
 _MOST_HOLDS = 3
 _CHECK_SECONDS = 5
+_GATE_SECONDS = 5
 
 
 class Eviction(NamedTuple):
@@ -56,6 +59,7 @@ class Oracle:
         self._remember()
         world.listeners.append(self._remember)
         self.breaches, self.evictions = [], []
+        self.nominations, self._first_pods = {}, list(world.cluster.pods.values())
         self.leader = lambda: ""
         self._written, self._vouched = {}, -math.inf
         self._storage_lost, self._forgotten = None, -math.inf
@@ -128,6 +132,22 @@ class Oracle:
         on_node = [each for each in counted if each.pod.node == pod.node]
         for name, evictions in zip(LIMITS, (counted, on_node, counted), strict=True):
             self.expect(len(evictions) <= self._limits.get(name, math.inf), "limit", f"{name} is exceeded")
+
+    def check_nomination(self, pod):
+        """No room is booked twice. Of pods that the scheduler placed by itself, the evictor may not know the latest."""
+        self.nominations[pod.uid] = name = pod.nominated
+        then = (pods for began, pods, _ in reversed(self._moments) if began < self._loop.now - STALE_SECONDS)
+        known = {each.uid for each in next(then, self._first_pods) if each.node} | self.nominations.keys()
+        cluster = self._world.cluster
+        there = [each for each in cluster.pods.values() if (each.node or each.nominated) == name and each.active]
+        load = _load([replace(each, node=name) for each in there if each.uid in known], cluster.nodes[name])
+        self.expect(load <= 100, "room", f"{pod.name} is nominated for {name}, which is then {load:.0f}% full")
+
+    def check_gates(self, leader_since):
+        """Once the faults are over, and a leader has had the time to take over."""
+        for pod in self._world.cluster.on_node[""]:
+            age = self._world.now - max(pod.created, leader_since)
+            self.expect(not pod.gated or age < _GATE_SECONDS, "gate", f"{pod.name} is still gated")
 
     def check_holds(self):
         held = self._world.cluster.held

@@ -6,21 +6,29 @@ from collections import Counter
 from itertools import count
 from random import Random
 
+import anyio
+from msgspec.structs import replace
+
 from tests.simulation import api, bus
 from tests.simulation.clock import Process
 from tests.simulation.cluster import RunningWorld, populate
 from tests.simulation.oracle import WINDOW_SECONDS, Oracle
 from tests.simulation.stuck import Stuck
 from tests.simulation.watcher import Watcher
-from tests.simulation.weather import POINTS, Weather
+from tests.simulation.weather import POINTS, STEERING_POINTS, Weather
 from tests.support.build import policy
+from tests.support.world import START
 from unseat.kube.lease import Lease
+from unseat.runtime.supervision import Readiness, retry_forever
+from unseat.wellknown import STEERING_LABEL
+from unseat_evictor.adapters.webhook import Webhook
 from unseat_evictor.service import Evictor
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.service import Planner
 
 STORM_SECONDS = 10  # faults begin within this time, and some last much longer
 RECOVERY_SECONDS = 150  # a Lease, a request that may still arrive, and a replacement that times out
+TAKEOVER_SECONDS = 35  # a request that is still delayed, or a Lease that has to run out
 STUCK_SECONDS = 60  # for each stuck pod in a workload with other work: a denied move stays open for moveTimeout
 COOLDOWN_SECONDS = 300  # after refusals that the evictor is documented to sit out
 
@@ -38,14 +46,23 @@ class _Lease(Lease):
         await super().lead(term)
 
 
+async def _run_evictor(evictor):
+    """With its webhook's reader of the log, and without the HTTP server."""
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(retry_forever, evictor.webhook._follow_log, Readiness(""))
+        await evictor.run()
+
+
 class Story:
-    def __init__(self, loop, seed, tell, populate=populate, stuck=True):
+    def __init__(self, loop, seed, tell, populate=populate, extras=True):
         self.loop, self.random, self.tell = loop, Random(f"story {seed}"), tell
         self.world, self.weather = RunningWorld(loop, seed), Weather(seed, tell)
         plugins, settings, limits = populate(self.world)
         self.stuck = Stuck()
-        if stuck:
+        if extras:
             self.stuck.add(self.world, plugins, seed)
+            settings["steering"] = Random(f"steering {seed}").random() < 0.4
+        self.world.admit = self._admit
         tell(plugins, self.stuck.replies, settings, limits, self.world.floors)
         self.policy, self.limited = policy(plugins, settings, **limits), bool(limits)
         self.oracle = Oracle(self.world, plugins, settings, limits)
@@ -70,6 +87,16 @@ class Story:
         elif name.startswith("decision.wait") and (b"in a row had no effect" in data or b'"pdb-refused"' in data):
             self._patience = COOLDOWN_SECONDS
 
+    def _admit(self, pod):
+        """The API server calls one replica's webhook, and goes on without it if that does not answer."""
+        replicas = [each for each in self.processes if each.role == "evictor" and not each.stopped]
+        if not (self.policy.settings.steering and replicas) or (process := self.random.choice(replicas)).frozen:
+            return pod
+        if not process.service.webhook._expected.expects(pod.owner_uid, pod.name, self.loop.now):
+            return pod
+        self.loop.after(0, self.weather.reach, "pod gated", self._active("evictor"))
+        return replace(pod, gated=True, labels=pod.labels | {STEERING_LABEL: "default"})
+
     def start(self, role):
         if self.over:
             return
@@ -78,13 +105,13 @@ class Story:
         if role == "planner":
             service = Planner(self.policy, connect)
         elif role == "evictor":
-            service = Evictor(
-                EvictorConfig(self.policy, WINDOW_SECONDS), client, connect, _Lease(client, role, process)
-            )
+            webhook = Webhook(None, connect, "default") if self.policy.settings.steering else None
+            config = EvictorConfig(self.policy, WINDOW_SECONDS)
+            service = Evictor(config, client, connect, _Lease(client, role, process), webhook)
         else:
             service = Watcher(self.world, self.api, connect, _Lease(client, role, process))
         process.role, process.service = role, service
-        process.start(service.run())
+        process.start(_run_evictor(service) if role == "evictor" and service.webhook else service.run())
         self.processes.append(process)
 
     def _outage(self, *choices):
@@ -166,6 +193,7 @@ class Story:
 
         if within >= 1 and random.random() < 0.6:
             points = POINTS if self.policy.settings.hold_nodes else POINTS[:-1]
+            points += STEERING_POINTS * 2 if self.policy.settings.steering else ()
             self.weather.traps.append((random.choice(points), strike))
         else:
             self.loop.after(random.uniform(0, within), strike)
@@ -174,6 +202,8 @@ class Story:
         world, records, stuck = self.world, self.nats.records, self.stuck
         if world.cluster.held:
             return f"{sorted(world.cluster.held)} are still held"
+        if any(pod.gated for pod in world.cluster.on_node[""]):
+            return "a pod is still gated"
         if "evictor" not in records:
             return "no evictor keeps the records"
         moving = (json.loads(data)["pod"] for key, data in records.items() if key.startswith("move."))
@@ -200,6 +230,7 @@ class Story:
         self.weather.clear()
         while not self.oracle.breaches:
             if self.loop.now > self.calm_at:
+                self.oracle.check_gates(START + self.calm_at + TAKEOVER_SECONDS)
                 if not (unfinished := self._unfinished()):
                     return
                 allowed = RECOVERY_SECONDS + self._patience + STUCK_SECONDS * self.stuck.among_the_others

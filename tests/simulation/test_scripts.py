@@ -29,7 +29,7 @@ def evictions(script, workloads=1, planners=1):
         await script(story, *story.processes)
         await story.end()
 
-    story = play(0, script=run, populate=populate, stuck=False)
+    story = play(0, script=run, populate=populate, extras=False)
     assert story.oracle.breaches == []
     return story.oracle.evictions
 

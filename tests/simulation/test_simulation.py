@@ -32,7 +32,9 @@ def test_every_promise_is_kept_and_work_resumes():
     assert seen["evictions"] > seen["seeds"] == SEEDS
 
 
-@pytest.mark.parametrize(("guard", "check"), [("floor", "minReplicas"), ("allowances", "progress")])
+@pytest.mark.parametrize(
+    ("guard", "check"), [("floor", "minReplicas"), ("allowances", "progress"), ("ungating", "gate")]
+)
 def test_the_checks_fail_without_a_guard(guard, check):
     (breach,) = simulate(500, "--without", guard)["breaches"].values()
     assert breach.startswith(f"{check}: ")

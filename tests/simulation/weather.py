@@ -20,6 +20,7 @@ POINTS = (
     "evicted move written",
     "hold written",
 )
+STEERING_POINTS = ("pod gated", "pod nominated")
 
 
 class Weather:
