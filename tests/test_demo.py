@@ -34,7 +34,7 @@ def start(code, folder):
 )
 def test_the_demo_moves_the_pods_and_leaves_nothing_behind(prelude, bus, tmp_path):
     demo = start(prelude + DEMO, tmp_path)
-    output, _ = demo.communicate()
+    output, _, night = demo.communicate()[0].partition("\nnode-4 and node-5 were added")
 
     assert demo.returncode == 0
     assert bus in output
@@ -44,6 +44,8 @@ def test_the_demo_moves_the_pods_and_leaves_nothing_behind(prelude, bus, tmp_pat
         sorted(evicted) == sorted(re.findall(r"\d+ ms +planner +intent +(\w+)-", output)) == ["api"] * 2 + ["web"] * 3
     )
     assert output.endswith("cache: 1 on node-1\n")
+    assert len(re.findall(r"evictor +moved +queue-", night)) == 2
+    assert night.endswith("to remove: node-4, node-5. Now:\n  queue: 1 on node-2, 1 on node-3\n")
     assert (survivors(demo.pid), list(tmp_path.glob("unseat-lab-*"))) == ([], [])
 
 

@@ -1,23 +1,18 @@
-"""`unseat demo`: cordon a node of a real control plane, and show what crosses the bus."""
+"""`unseat demo`: drain a node of a real control plane, empty two more, and show what crosses the bus."""
 
 import logging
 import signal
-import time
 from argparse import Namespace
 from collections import Counter
 from contextlib import AsyncExitStack
 from functools import partial
 
 import anyio
-from anyio.abc import TaskStatus
 from anyio.to_thread import run_sync
-from msgspec.json import Decoder
 
-from unseat.bus import Bus, Connect, Stream, jetstream
+from unseat.bus import Connect, jetstream
 from unseat.bus.memory import MemoryBus
 from unseat.errors import Unavailable
-from unseat.messages import Decision, Event, LogMessage, Plan, decode
-from unseat.model import Node, Pod
 from unseat.policy.load import load_document
 from unseat.policy.rules import Policy
 from unseat.runtime.logs import start_logging
@@ -26,16 +21,23 @@ from unseat_cli.flags.commands import build_parser
 from unseat_cli.lab import manifests, programs
 from unseat_cli.lab.control_plane import ControlPlane
 from unseat_cli.lab.fleet import SERVICES, Fleet
+from unseat_cli.lab.narrator import Narrator
 from unseat_cli.lab.nats import NatsServer
 from unseat_cli.lab.processes import Processes, wait_for
+from unseat_cli.lab.webhook import register_webhook
 from unseat_cli.output.terminal import warn
 
 _NODE = "node-1"
 _REPLICAS = {"web": 3, "api": 2, "cache": 1}
 _POLICY = manifests.policy(
-    {"DefaultEvictor": {"minReplicas": 2}, "RemovePodsViolatingNodeTaints": {}},
-    unseat={"settle": "0s", "maxUnavailablePerWorkload": "100%"},
+    {
+        "DefaultEvictor": {"minReplicas": 2},
+        "RemovePodsViolatingNodeTaints": {},
+        "HighNodeUtilization": {"thresholds": {"cpu": 10}},
+    },
+    unseat={"settle": "0s", "balanceSettle": "0s", "maxUnavailablePerWorkload": "100%", "steering": True},
 )
+_DAYTIME_NODES = ("node-4", "node-5")
 
 
 def run(_: Namespace) -> None:
@@ -47,14 +49,17 @@ def run(_: Namespace) -> None:
         _populate(lab)
         url = NatsServer(processes, nats).url if nats else None
         anyio.run(_show, lab, Fleet(processes, lab.kubeconfig, url, _POLICY), url)
-        for app in _REPLICAS:
-            nodes = Counter(pod["spec"]["nodeName"] for pod in lab.kubelet.ready(app))
-            print(f"  {app}: {', '.join(f'{count} on {name}' for name, count in sorted(nodes.items()))}")
+
+
+def _print_pods(lab: ControlPlane, *apps: str) -> None:
+    for app in apps:
+        nodes = Counter(pod["spec"]["nodeName"] for pod in lab.kubelet.ready(app))
+        print(f"  {app}: {', '.join(f'{count} on {name}' for name, count in sorted(nodes.items()))}")
 
 
 def _populate(lab: ControlPlane) -> None:
     lab.client.create(manifests.node(_NODE), manifests.budget("web", maxUnavailable=1))
-    lab.client.create(*(manifests.workload(app, replicas) for app, replicas in _REPLICAS.items()))
+    lab.client.create(*(manifests.workload(app, replicas, cpu="500m") for app, replicas in _REPLICAS.items()))
     wait_for("the pods", lambda: all(len(lab.kubelet.ready(app)) == count for app, count in _REPLICAS.items()))
     lab.client.create(manifests.node("node-2"), manifests.node("node-3"))
     lab.kubelet.start_seconds = 1
@@ -63,75 +68,60 @@ def _populate(lab: ControlPlane) -> None:
 
 async def _show(lab: ControlPlane, fleet: Fleet, nats_url: str | None) -> None:
     connect: Connect = partial(jetstream.connect, nats_url, fleet.cluster) if nats_url else MemoryBus().connect
+    webhook = register_webhook(lab.client, fleet.processes.folder)
     async with AsyncExitStack() as stack, anyio.create_task_group() as tasks:
         if nats_url:
             print("Starting NATS, and the watcher, planner and evictor as three processes.", flush=True)
             for name in SERVICES:
-                fleet.start(name)
+                fleet.start(name, *(webhook if name == "evictor" else ()))
             await run_sync(fleet.wait_until_ready)
         else:
             print(f"Using the in-process bus. For the real one, {programs.NATS_HINT}.", flush=True)
             start_logging(logging.ERROR)
             files = (f"--policy-config-file={fleet.policy_file}", f"--kubeconfig={lab.kubeconfig}")
-            flags = build_parser().parse_args(["run", *files])
+            flags = build_parser().parse_args(["run", *files, *webhook])
             flags.nats_url = None
             services = await assemble(flags, Policy(load_document(str(fleet.policy_file), warn)), connect, stack)
             for service in services:
                 tasks.start_soon(service.run)
             await run_sync(wait_for, "the services", lambda: not any(service.not_ready() for service in services))
-        narrator = _Narrator(await stack.enter_async_context(connect()))
+        narrator = Narrator(await stack.enter_async_context(connect()))
         await tasks.start(narrator.tap, "log")
         await tasks.start(narrator.tap, "decisions")
-        print(f"\nCordoning {_NODE}. Times are counted from here.\n", flush=True)
-        narrator.began = time.time()
-        await run_sync(partial(lab.client.change_node, _NODE, unschedulable=True))
-        with anyio.move_on_after(60) as patience:
-            await narrator.finished.wait()
+        finished = await _drain(lab, narrator) and await _consolidate(lab, narrator)
         tasks.cancel_scope.cancel()
-    if patience.cancelled_caught:
+    if not finished:
         raise Unavailable("the pods did not all move within a minute")
+
+
+async def _drain(lab: ControlPlane, narrator: Narrator) -> bool:
+    print(f"\nCordoning {_NODE}. Times are counted from here.\n", flush=True)
+    cordon = partial(lab.client.change_node, _NODE, unschedulable=True)
+    if not await narrator.follow(cordon, moves=_REPLICAS["web"] + _REPLICAS["api"]):
+        return False
     print(f"\nThe first eviction was accepted {narrator.first_eviction * 1000:.0f} ms after the cordon was sent. Now:")
+    _print_pods(lab, *_REPLICAS)
+    return True
 
 
-class _Narrator:
-    def __init__(self, bus: Bus) -> None:
-        self._bus = bus
-        self._said: set[tuple[str, str]] = set()
-        self._to_move = _REPLICAS["web"] + _REPLICAS["api"]
-        self.began = self.first_eviction = 0.0
-        self.finished = anyio.Event()
+async def _consolidate(lab: ControlPlane, narrator: Narrator) -> bool:
+    await run_sync(_add_daytime_nodes, lab)
+    print(f"\n{' and '.join(_DAYTIME_NODES)} were added for the day's peak, and each also runs a small pod of queue.")
+    print("Scaling peak to zero. The scheduler would put queue back on the emptiest nodes, so it is steered.\n")
+    scale = partial(lab.client.call, "PATCH", "/apis/apps/v1/namespaces/default/deployments/peak")
+    if not await narrator.follow(partial(scale, {"spec": {"replicas": 0}}), moves=len(_DAYTIME_NODES)):
+        return False
+    in_use = {pod["spec"]["nodeName"] for pod in lab.kubelet.ready("queue")}
+    print(f"\nEmpty, for an autoscaler to remove: {', '.join(sorted(set(_DAYTIME_NODES) - in_use))}. Now:")
+    _print_pods(lab, "queue")
+    return True
 
-    async def tap(self, stream: Stream, task_status: TaskStatus[None]) -> None:
-        decoder: Decoder[LogMessage | Decision] = Decoder(LogMessage | Decision)
-        async with self._bus.read((await self._bus.bounds(stream))[1], stream) as reader:
-            task_status.started()
-            while True:
-                for entry in await reader.receive():
-                    self._tell(decode(entry.data, decoder))
 
-    def _tell(self, message: LogMessage | Decision) -> None:
-        match message:
-            case Event(object=Node() as node, what="cordoned"):
-                self._say("watcher", "event", f"{node.name} is cordoned")
-            case Event(object=Pod() as pod):
-                state = (
-                    "terminating" if pod.terminating else "ready" if pod.ready else "bound" if pod.node else "pending"
-                )
-                where = f" on {pod.node}" if pod.node else ""
-                self._say("watcher", "event", f"{pod.name} is {'gone' if message.what == 'removed' else state + where}")
-            case Plan():
-                for finding in message.findings:
-                    if finding.verdict == "evict":
-                        self._say("planner", "intent", f"{finding.pod.partition('/')[2]}: {finding.detail}")
-            case Decision():
-                self._say("evictor", message.verdict, f"{message.pod.partition('/')[2]}: {message.detail}")
-                if message.verdict == "evict":
-                    self.first_eviction = self.first_eviction or message.time - self.began
-                self._to_move -= message.verdict == "moved"
-                if not self._to_move:
-                    self.finished.set()
-
-    def _say(self, service: str, what: str, text: str) -> None:
-        if (what, text) not in self._said:
-            self._said.add((what, text))
-            print(f"{(time.time() - self.began) * 1000:6.0f} ms  {service:7}  {what:6}  {text}", flush=True)
+def _add_daytime_nodes(lab: ControlPlane) -> None:
+    """The scheduler prefers the emptiest nodes, so each gets one pod of `peak`, and then one of `queue`."""
+    count = len(_DAYTIME_NODES)
+    lab.client.create(*map(manifests.node, _DAYTIME_NODES))
+    lab.client.create(manifests.workload("peak", count, cpu="500m"))
+    wait_for("peak", lambda: len(lab.kubelet.ready("peak")) == count)
+    lab.client.create(manifests.workload("queue", count))
+    wait_for("queue", lambda: len(lab.kubelet.ready("queue")) == count)

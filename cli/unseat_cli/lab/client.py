@@ -8,7 +8,8 @@ from typing import Any
 import urllib3
 
 Json = dict[str, Any]
-_CLUSTER_WIDE = ("Node", "CSINode", "Namespace", "PersistentVolume", "PriorityClass", "ClusterRole", "Validating")
+_CLUSTER_WIDE = ("Node", "CSINode", "Namespace", "PersistentVolume", "PriorityClass", "ClusterRole")
+_ADMISSION = "admissionregistration.k8s.io/v1"  # all of its kinds are cluster-wide
 
 
 class Refused(Exception):
@@ -19,7 +20,7 @@ class Refused(Exception):
 
 def collection_of(item: Json) -> str:
     kind, version = item["kind"], item["apiVersion"]
-    cluster_wide = kind.startswith(_CLUSTER_WIDE) and kind != "PersistentVolumeClaim"
+    cluster_wide = version == _ADMISSION or (kind.startswith(_CLUSTER_WIDE) and kind != "PersistentVolumeClaim")
     within = "" if cluster_wide else f"/namespaces/{item['metadata'].get('namespace', 'default')}"
     plural = f"{kind.lower()}es" if kind.endswith("s") else f"{kind.lower()}s"
     return f"/{'apis' if '/' in version else 'api'}/{version}{within}/{plural}"

@@ -1,0 +1,30 @@
+"""The steering webhook's certificate and registration, on loopback."""
+
+from base64 import b64encode
+from pathlib import Path
+
+from unseat.runtime.certificates import self_signed
+from unseat_cli.lab.client import Client
+from unseat_cli.lab.manifests import manifest
+from unseat_cli.lab.processes import free_port
+
+CONFIGURATION = "unseat-lab"
+
+
+def register_webhook(client: Client, folder: Path) -> list[str]:
+    """Has the API server call a webhook for each new pod. Returns the flags with which an evictor serves it."""
+    address, (certificate, key) = f"127.0.0.1:{free_port()}", self_signed()
+    (folder / "tls.crt").write_bytes(certificate)
+    (folder / "tls.key").write_bytes(key)
+    webhook = {
+        "name": "steer.unseat.lab",
+        "clientConfig": {"url": f"https://{address}/steer", "caBundle": b64encode(certificate).decode()},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+        "admissionReviewVersions": ["v1"],
+        "failurePolicy": "Ignore",
+        "sideEffects": "None",
+        "timeoutSeconds": 10,
+    }
+    version = "admissionregistration.k8s.io/v1"
+    client.create(manifest(version, "MutatingWebhookConfiguration", CONFIGURATION, webhooks=[webhook]))
+    return [f"--webhook-address={address}", f"--webhook-cert-dir={folder}"]
