@@ -34,19 +34,20 @@ def load_cluster(args: Namespace, policy: Policy) -> Cluster:
         gc.enable()
     if skipped:
         warn(f"skipped {count(len(skipped), 'malformed object')} in all")
-    _check_complete(policy, cluster, policy.origin)
-    for warning in policy_warnings(policy, cluster):
-        warn(f"{policy.origin}: {warning}")
+    if strays := sum(1 for pod in cluster.pods.values() if pod.node and pod.node not in cluster.nodes):
+        warn(f"not judged: {count(strays, 'pod')} on nodes that were not listed")
+    check_policy(policy, cluster)
     return cluster
 
 
-def _check_complete(policy: Policy, cluster: Cluster, origin: str) -> None:
+def check_policy(policy: Policy, cluster: Cluster) -> None:
+    """Refuses a policy that cannot be applied to this cluster, and warns of settings that miss it."""
     for rule in policy.rules:
         if priority_threshold(cluster, rule) is None:
             name = rule.evictor.priority_threshold.name
-            raise InputError(f"{origin}: priorityThreshold.name: the cluster has no PriorityClass {name!r}")
-    if strays := sum(1 for pod in cluster.pods.values() if pod.node and pod.node not in cluster.nodes):
-        warn(f"not judged: {count(strays, 'pod')} on nodes that were not listed")
+            raise InputError(f"{policy.origin}: priorityThreshold.name: the cluster has no PriorityClass {name!r}")
+    for warning in policy_warnings(policy, cluster):
+        warn(f"{policy.origin}: {warning}")
 
 
 def _read_live(kubeconfig: str | None, policy: Policy, skip: Callable[[str], None]) -> list[AnyObject]:

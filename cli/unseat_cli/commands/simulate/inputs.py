@@ -12,12 +12,10 @@ from unseat.policy.load import load_document, parse_document
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints, Utilization
 from unseat.policy.rules import Policy
 from unseat.policy.settings import Settings
-from unseat.policy_warnings import policy_warnings
-from unseat.protections import priority_threshold
 from unseat.utilization import Meter
 from unseat_cli.offline.simulation.what_if import Scaling, WhatIf
 from unseat_cli.output.terminal import count, warn
-from unseat_cli.readers.cluster import load_cluster
+from unseat_cli.readers.cluster import check_policy, load_cluster
 from unseat_cli.readers.subjects import parse_subject
 
 
@@ -53,22 +51,13 @@ def cluster(args: Namespace, policies: list[Policy]) -> Cluster:
     first, *others = sorted(policies, key=_reads_usage, reverse=True)  # a live cluster is sampled for the first
     loaded = load_cluster(args, first)
     for policy in others:
-        _check_other(policy, loaded)
+        check_policy(policy, loaded)
     if args.snapshot:
         _warn_of_gaps(loaded)
     for policy in policies if args.cordon else ():
         if not any(isinstance(rule.args, RemovePodsViolatingNodeTaints) for rule in policy.rules):
             warn(f"{policy.origin} does not enable RemovePodsViolatingNodeTaints, so --cordon moves no pod off a node")
     return loaded
-
-
-def _check_other(policy: Policy, cluster: Cluster) -> None:
-    for rule in policy.rules:
-        if priority_threshold(cluster, rule) is None:
-            name = rule.evictor.priority_threshold.name
-            raise InputError(f"{policy.origin}: priorityThreshold.name: the cluster has no PriorityClass {name!r}")
-    for warning in policy_warnings(policy, cluster):
-        warn(f"{policy.origin}: {warning}")
 
 
 def _reads_usage(policy: Policy) -> bool:
