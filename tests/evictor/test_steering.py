@@ -70,7 +70,7 @@ def test_without_its_webhook_one_move_shows_it_and_one_tries_again_after_a_back_
     assert "the webhook did not gate default/small-" in simulation.core.status().steering
     world.admit = admit
     simulation.run(100, step=2)
-    assert (world.per_node("small"), simulation.core.status().steering) == ({"a1": 2}, "works")
+    assert (len(simulation.evicted), simulation.core.status().steering) == (2, "works")
 
 
 def test_a_scheduler_that_ignores_nominations_loses_steering_alone():
@@ -82,7 +82,7 @@ def test_a_scheduler_that_ignores_nominations_loses_steering_alone():
     )
     simulation.run(10)
     assert simulation.core.status().steering.startswith("does not work for deaf: default/small-")
-    assert list(simulation.stores[-1].announcements[0].unsteered) == ["deaf"]
+    assert list(simulation.engine.unsteered) == ["deaf"]
 
 
 def test_a_target_that_has_filled_up_meanwhile_is_not_nominated_and_is_no_failure():

@@ -95,8 +95,9 @@ def _end_if_done(
     elif not more_to_move and group.hold and not group.victims:
         # The hold itself may be the reason, and then the plan would return as soon as it is lifted.
         end(f"the plan for node {group.node} was withdrawn once the node was held")
+    elif not more_to_move and context.settings.steering and not set(group.planned) <= set(group.victims):
+        end(seats="")  # a steered plan is revised as the cluster changes, which is no failure
     elif not more_to_move and not terminating:
-        # A steered plan is revised as the cluster changes. That is no sign of a wrong prediction, and no failure.
         unfinished = group.whole and not group.seats and group.victims and findings and not context.settings.steering
         end(f"node {group.node} was only partly cleared" if unfinished else "")
 
