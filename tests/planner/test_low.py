@@ -282,4 +282,4 @@ def test_a_search_whose_intents_all_wait_is_not_repeated_for_every_change():
         world.deploy(f"new{index}", "a19", cpu="1m")
         engine.reconcile(world.now + index / 50)
         evaluations += len(engine.evaluated)
-    assert (engine.has_intents, engine.behind, evaluations) == (True, True, 0)
+    assert (engine.has_intents, engine.has_stale_intents, evaluations) == (True, True, 0)

@@ -151,11 +151,11 @@ def test_a_cordon_is_not_kept_waiting_by_many_balancing_scopes():
     engine = Engine(build.policy({TAINTS: {}, SPREAD: {}}), world.cluster)
     world.listeners.append(engine.observe)
     assert len(engine.finish(world.now)) == 40
-    assert not engine.behind
+    assert not engine.has_stale_intents
 
     world.node("c1")
     world.taint("a2")
     assert TAINTS in {plan.cause.strategy for plan in engine.reconcile(world.now)}
-    assert engine.behind
+    assert engine.has_stale_intents
     engine.finish(world.now)
-    assert not engine.behind
+    assert not engine.has_stale_intents

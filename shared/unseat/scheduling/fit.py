@@ -19,11 +19,11 @@ _NOWHERE = Reach(terms=())
 class Standing(NamedTuple):
     soft_taints: int
     preference: int
-    welcoming: bool
+    accepting: bool
     topology: tuple[str | None, ...]
 
 
-class Habitat(Value, frozen=True):
+class NodeConstraints(Value, frozen=True):
     """What a pod asks of a node itself. Many templates ask the same, and differ only in their demand."""
 
     rules: NodeRules
@@ -42,7 +42,7 @@ class Habitat(Value, frozen=True):
         return Standing(
             len(self.rules.untolerated(node)),
             preference(self.preferences, node),
-            is_welcoming(node),
+            accepts_pods(node),
             tuple(_topology_value(node, key) for key in self.keys),
         )
 
@@ -57,14 +57,14 @@ class Fit(NamedTuple):
 class Needs(Value, frozen=True):
     """All that a pod asks of one node. Pods of one template ask the same, so their nodes are judged once."""
 
-    habitat: Habitat
+    constraints: NodeConstraints
     demand: Demand
     ports: tuple[HostPort, ...]
     packing: bool
     balance_change: bool = False  # BalancedAllocation scores the change in a node's balance, and not the result
 
     def judge(self, cluster: Cluster) -> Callable[[Node, Usage], Fit | str]:
-        standings = cluster.node_indexes.get(self.habitat, self.habitat.value).values
+        standings = cluster.node_indexes.get(self.constraints, self.constraints.value).values
         demand, ports, packing = self.demand, self.ports, self.packing
         balance_change = self.balance_change
         scored_cpu, scored_memory = demand.scored_on_arrival or (demand.scored_cpu, demand.scored_memory)
@@ -122,7 +122,7 @@ def preference(terms: tuple[NodeTerm, ...], node: Node) -> int:
     return sum(term.weight for term in terms if term.matches(node))
 
 
-def is_welcoming(node: Node) -> bool:
+def accepts_pods(node: Node) -> bool:
     """The scheduler may use a node that is down or about to go, but a pod is no better off there."""
     return node.ready and not node.draining and all(taint.key != SCALE_DOWN_CANDIDATE for taint in node.taints)
 

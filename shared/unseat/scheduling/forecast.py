@@ -16,7 +16,7 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import named_node, successor
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring, ScoringType
-from unseat.scheduling.fit import Fit, Habitat, Needs, Standing, scores_balance_change, shortage, volumes_of
+from unseat.scheduling.fit import Fit, Needs, NodeConstraints, Standing, scores_balance_change, shortage, volumes_of
 from unseat.scheduling.images import ImageLocality
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.sampling import chance_of_seeing, sample_size
@@ -36,8 +36,8 @@ class Site:
     chance: float = 0  # that the pod lands on one of its nodes
 
     @property
-    def welcoming(self) -> bool:
-        return self.fit.standing.welcoming
+    def accepting(self) -> bool:
+        return self.fit.standing.accepting
 
 
 class Arrival(Protocol):
@@ -179,9 +179,9 @@ def _feasible(layout: Layout, pod: Pod, topology: Topology, packing: bool, home:
     if template.resource_claims:
         result.refusals["cannot be judged for a pod with resource claims"] = len(nodes)
         return result
-    habitat = Habitat(template.rules, template.preferences, volumes_of(cluster, pod), topology.keys())
-    needs = Needs(habitat, template.demand, template.ports, packing, scores_balance_change(cluster))
-    held, limits = layout.barring(pod), AttachLimits(layout, pod)
+    constraints = NodeConstraints(template.rules, template.preferences, volumes_of(cluster, pod), topology.keys())
+    needs = Needs(constraints, template.demand, template.ports, packing, scores_balance_change(cluster))
+    held, limits = layout.held_against(pod), AttachLimits(layout, pod)
     uncertain = limits.nearly_full() | layout.altered_nodes()
     for fit, names in _groups(layout, needs, topology.hosts() | uncertain | held | {home}):
         if isinstance(fit, str):

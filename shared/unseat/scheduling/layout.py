@@ -73,7 +73,7 @@ class Layout:
     def held_nodes(self) -> frozenset[str]:
         return self.cluster.held if self.held is None else self.held
 
-    def barring(self, pod: Pod) -> frozenset[str]:
+    def held_against(self, pod: Pod) -> frozenset[str]:
         """The held nodes that the pod cannot be placed on."""
         cluster = self.cluster
 
@@ -158,7 +158,7 @@ class Layout:
         pods = self._with_booked(term, lambda: cluster.selected_by(term), lambda pod: cluster.term_selects(term, pod))
         return [pod for pod in pods if self.holds_room(pod)]
 
-    def bearers_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, Pod]]:
+    def pods_whose_terms_select(self, pod: Pod) -> Iterator[tuple[PodTerm, Pod]]:
         """Each placed pod with an affinity term that selects this one, once for each such term that it has."""
         for term, bearers in self.cluster.terms_selecting(pod):
             for bearer in filter(self.holds_room, bearers.values()):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
 from unseat.model import Demand, Node
-from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.fit import accepts_pods
 from unseat.scheduling.layout import Layout
 
 Room = tuple[int, int]  # cpu and memory
@@ -30,7 +30,7 @@ def rooms(cluster: Cluster) -> NodeIndex:
     """The free room of every healthy node."""
 
     def value(node: Node) -> Room | None:
-        return free_room(node, cluster.usage(node.name)) if is_welcoming(node) else None
+        return free_room(node, cluster.usage(node.name)) if accepts_pods(node) else None
 
     return cluster.node_indexes.get("free room", value, of_pods=True)
 

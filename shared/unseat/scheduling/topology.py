@@ -55,7 +55,7 @@ class Topology:
                 self._tally_soft(layout.counted_by(rule), rule.domains, rule.max_skew)
                 continue
             # A hold is a taint like any other here: its node drops out of a constraint that honours taints.
-            held = layout.barring(pod) if rule.domains.honor_taints else frozenset()
+            held = layout.held_against(pod) if rule.domains.honor_taints else frozenset()
             counts = layout.per_domain(
                 (each for each in layout.counted_by(rule) if each.node not in held), rule.domains
             )
@@ -83,7 +83,7 @@ class Topology:
             elif term.role == "prefer":
                 for domain in self._domains(layout.selected_by(term), term.key):
                     self._credits[term.key][domain] += term.weight
-        for term, bearer in layout.bearers_selecting(pod):
+        for term, bearer in layout.pods_whose_terms_select(pod):
             for domain in self._domains([bearer], term.key):
                 if term.role == "repel":
                     self._barred[term.key].add(domain)

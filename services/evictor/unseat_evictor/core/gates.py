@@ -8,7 +8,7 @@ import math
 
 from unseat.messages import Move, MovePhase, SteeringPhase
 from unseat.model import Pod
-from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.fit import accepts_pods
 from unseat.scheduling.forecast import has_room
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
@@ -115,5 +115,5 @@ class Gates:
             return False
         others = (each for each in self._context.records.moves if each.pod.uid != move.pod.uid)
         layout = Layout.with_moves(cluster, others).without([pod.uid])
-        admitted = is_welcoming(node) and pod.template.rules.admits(node) and node.name not in layout.barring(pod)
+        admitted = accepts_pods(node) and pod.template.rules.admits(node) and node.name not in layout.held_against(pod)
         return admitted and has_room(layout, pod, node.name) and not Topology(layout, pod).refusal(node)

@@ -188,7 +188,7 @@ class Engine:
         return self._queue.busy
 
     @property
-    def behind(self) -> bool:
+    def has_stale_intents(self) -> bool:
         """Whether any plan with intents is out of date."""
         return any(key in self._queue for key in self._with_intents)
 

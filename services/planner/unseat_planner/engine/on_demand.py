@@ -34,7 +34,7 @@ class OnDemandEngine(Engine):
         return bool(keys)
 
     @property
-    def behind(self) -> bool:
+    def has_stale_intents(self) -> bool:
         return len(self._up_to_date) < len(self._deferred)
 
     def current_causes(self) -> tuple[Cause, ...]:

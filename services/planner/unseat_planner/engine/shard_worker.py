@@ -95,14 +95,14 @@ class ShardWorker:
         """Tells the evictor how far the plans are up to date, and other planners that this one is alive."""
         engine = self.engine
         self._reported_position, self._heartbeat_due = position, now + HEARTBEAT_SECONDS
-        self._was_behind, self._was_busy = engine.behind, engine.busy
+        self._was_behind, self._was_busy = engine.has_stale_intents, engine.busy
         self._moves_changed, self._reported_futile = False, set(engine.futile)
         return PlannerHeartbeat(
             self.name,
             self._epoch,
             position,
             tuple(sorted(engine.futile)),
-            engine.current_causes() if engine.behind else None,
+            engine.current_causes() if engine.has_stale_intents else None,
             engine.policy.digest,
             engine.policy.hash,
             self._claimed,

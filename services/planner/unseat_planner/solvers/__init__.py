@@ -5,7 +5,7 @@ from typing import Any
 
 from unseat.messages import Finding
 from unseat.policy import plugins
-from unseat_planner.solvers import greedy, node, packing, per_pod, preemption, relief
+from unseat_planner.solvers import greedy, make_room, node, packing, per_pod, relief
 from unseat_planner.solvers.base import Solver
 from unseat_planner.solvers.findings import to_findings
 from unseat_planner.strategies.base import Strategy
@@ -22,7 +22,7 @@ _SOLVERS: dict[type, Solver] = {
     plugins.RemovePodsViolatingTopologySpreadConstraint: greedy.solve,
     plugins.LowNodeUtilization: node.solve,
     plugins.HighNodeUtilization: node.solve,
-    plugins.MakeRoomForPendingPods: preemption.solve,
+    plugins.MakeRoomForPendingPods: make_room.solve,
 }
 _POOL_SOLVERS: dict[type, Solver] = {  # these take over while steering works
     plugins.LowNodeUtilization: relief.solve,

@@ -29,7 +29,7 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
     return refusal or view.cached(("balancing", pod.owner_uid), of_workload)
 
 
-def keep_settling(view: View, cause: Cause) -> None:
+def keep_settle_timer(view: View, cause: Cause) -> None:
     """Keeps the `balanceSettle` timer running while a victim is still there, so that paced moves settle only once."""
     if view.open_moves(cause) or view.has_terminating_victim(cause):
         view.balance_settles_at()

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from unseat.cluster.workloads import successor
 from unseat.reasons import Refusal
-from unseat.scheduling.fit import is_welcoming, shortage
+from unseat.scheduling.fit import accepts_pods, shortage
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room
 from unseat_planner.solvers.atomic import blocked_by, denial, in_group_order, move_all
@@ -103,7 +103,7 @@ class Packer:
     def _keep(self, layout: Layout, violation: Violation, target: str) -> Placement | None:
         """The placement on the pod's earlier target, if that still has the room."""
         view, pod, node = self._view, violation.pod, self._view.cluster.nodes.get(target)
-        if node is None or node.cordoned or not is_welcoming(node) or target in self.sources:
+        if node is None or node.cordoned or not accepts_pods(node) or target in self.sources:
             return None
         replacement = successor(view.cluster, pod, target)
         template = replacement.template

@@ -114,7 +114,7 @@ class ChainSearch:
         self.work += len(self.rivals) // 5
         return any(
             covers(free, requests_of(pod))
-            and not isinstance(Shape.of(self._cluster, pod).habitat.value(node), str)
+            and not isinstance(Shape.of(self._cluster, pod).constraints.value(node), str)
             and Seat(draft.layout, pod, self._view.vacated).fits(node, free)
             for pod in self.rivals
         )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from unseat.model import Pod
 from unseat.policy.rules import Rule
-from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.fit import accepts_pods
 from unseat_planner.solvers.atomic import exceeds_limits
 from unseat_planner.solvers.chains import Chain, ChainSearch, Relocation
 from unseat_planner.solvers.draft import Draft, covers, plus, requests_of, rooms, share_of
@@ -165,7 +165,7 @@ class ClearingSearch:
     def check(self, draft: Draft, clearing: Clearing) -> Chain | None:
         """The clearing's moves laid over the draft, if all that remain can go, are needed, and seat the pod."""
         view, node = self._view, self._cluster.nodes.get(clearing.node)
-        if node is None or not is_welcoming(node) or isinstance(self.shape.habitat.value(node), str):
+        if node is None or not accepts_pods(node) or isinstance(self.shape.constraints.value(node), str):
             return None
         chain, victims = Chain(draft), []
         for move in clearing.moves:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
-from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.fit import accepts_pods
 from unseat.scheduling.layout import Layout
 from unseat_planner.view.view import View
 
@@ -70,7 +70,7 @@ def rooms(cluster: Cluster) -> list[Room]:
 
 
 def _room(cluster: Cluster, node: Node) -> Room | None:
-    if node.cordoned or not is_welcoming(node):
+    if node.cordoned or not accepts_pods(node):
         return None
     free = free_now(cluster, node)
     return share_of(free, node), *Size.of(free), node.name

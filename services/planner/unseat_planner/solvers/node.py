@@ -6,7 +6,7 @@ from typing import Any
 
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.atomic import denial, is_blocked, move_all
-from unseat_planner.solvers.balancing import keep_settling, nodes_in_progress
+from unseat_planner.solvers.balancing import keep_settle_timer, nodes_in_progress
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.greedy import pick_victims
 from unseat_planner.solvers.placement import PlacementEvaluator
@@ -23,7 +23,7 @@ def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> It
     view.depend_on(dependencies.POD_PLACEMENT)
     for violation, refusal in strategy.missing_samples(view):
         yield Skipped(violation, refusal, "wait")
-    keep_settling(view, strategy.cause(scope))
+    keep_settle_timer(view, strategy.cause(scope))
     if not (names := strategy.source_nodes(view)):
         return
     for name in names if strategy.empties_nodes else ():
@@ -42,7 +42,7 @@ def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> It
             continue
         attempt = planner.attempt(layout, name)
         if attempt.layout is None:
-            yield from attempt.skipped if search.in_head else ()
+            yield from attempt.skipped if search.in_first_batch else ()
             continue
         waits = all(is_blocked(view, group) for group in attempt.groups)
         if waits and (name not in committed or view.is_stuck(attempt.groups[0].steps[0].violation.pod)):

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from itertools import combinations
 
 from unseat_planner.solvers.atomic import exceeds_limits
-from unseat_planner.solvers.balancing import keep_settling
+from unseat_planner.solvers.balancing import keep_settle_timer
 from unseat_planner.solvers.base import Group, Skipped
 from unseat_planner.solvers.bin_packing import Packer
 from unseat_planner.solvers.search import NodeSearch
@@ -26,7 +26,7 @@ _UNUSABLE = 0.01  # the share of a packed node that is expected to stay free
 def solve(view: View, strategy: High, scope: Hashable) -> Iterator[Group | Skipped]:
     """The groups that have begun, and new ones until a few can go at once."""
     view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
-    keep_settling(view, cause := strategy.cause(scope))
+    keep_settle_timer(view, cause := strategy.cause(scope))
     costs = strategy.cost_of_emptying(view)
     view.keep_timers(costs.values)  # a node must also have been underused for long enough
     packer, pool = Packer(view, strategy, scope), _Pool(view, strategy)
@@ -84,7 +84,7 @@ class _Pool:
             else:
                 attempt = packer.empty(name)
                 self.ready += len(attempt.groups)
-                self.results += attempt.results if attempt.groups or search.in_head else ()
+                self.results += attempt.results if attempt.groups or search.in_first_batch else ()
             if not self.wants_more:
                 break
         if not self.ready:

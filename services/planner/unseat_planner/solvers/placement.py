@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, Pod
 from unseat.reasons import Rank, Reason, Refusal
-from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.fit import accepts_pods
 from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room, rooms
@@ -185,7 +185,7 @@ class PlacementEvaluator:
         view, pod = self.view, violation.pod
         if node.name == pod.node:
             return "are where it runs now"
-        if not is_welcoming(node):
+        if not accepts_pods(node):
             return "are not ready, or marked for scale-down"
         if refusal := self.strategy.reject_target(view, layout, pod, node):
             return refusal
@@ -230,7 +230,7 @@ class PlacementEvaluator:
         targets = Targets(self.view, layout, pod) if others and self.view.is_steerable(pod) else None
         has_target = False
         for site in forecast.sites:
-            if not others and site.welcoming and site.node.name != pod.node:
+            if not others and site.accepting and site.node.name != pod.node:
                 outcome: int | str = "are outside DefaultEvictor's nodeSelector"
             else:
                 outcome = self._gain(layout, violation, forecast, site.node)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from unseat.scheduling.layout import Layout
-from unseat_planner.solvers.balancing import keep_settling
+from unseat_planner.solvers.balancing import keep_settle_timer
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.greedy import first_steered, pick_victims, steering_order
 from unseat_planner.solvers.placement import PlacementEvaluator
@@ -20,7 +20,7 @@ def solve(view: View, strategy: Low, scope: Hashable) -> Iterator[Group | Skippe
     view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
     for violation, refusal in strategy.missing_samples(view):
         yield Skipped(violation, refusal, "wait")
-    keep_settling(view, cause := strategy.cause(scope))
+    keep_settle_timer(view, cause := strategy.cause(scope))
     if not (names := strategy.source_nodes(view)):
         return
     if strategy.rule.limit_per_node is not None:  # the evictor may be holding back the nodes that were relieved
@@ -35,7 +35,7 @@ def solve(view: View, strategy: Low, scope: Hashable) -> Iterator[Group | Skippe
             else _next_move(evaluator, strategy, layout, name)
         )
         if attempt.layout is None:
-            yield from attempt.skipped if search.in_head else ()
+            yield from attempt.skipped if search.in_first_batch else ()
         elif not view.explain and view.must_wait(attempt.groups[0].steps[0].violation.pod):
             postponed.append(name)
         else:

@@ -18,7 +18,7 @@ class NodeSearch:
         self._view, self._names = view, names
         self._budget = _FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS
         self._stopped_at = 0
-        self.in_head = True  # among the nodes visited every time; reports about the others would come and go
+        self.in_first_batch = True  # among the nodes visited every time; reports about the others would come and go
 
     def __iter__(self) -> Iterator[str]:
         head = 0
@@ -26,7 +26,7 @@ class NodeSearch:
             head += 1
             yield name
         if (tail := self._names[head:]) and not self._view.explain:
-            self.in_head = False
+            self.in_first_batch = False
             self._view.record.cursor = self._view.previous_cursor
             self._stopped_at = start = self._view.previous_cursor % len(tail)
             for name in self._within_budget(tail[start:]):
@@ -43,7 +43,7 @@ class NodeSearch:
 
     def save_cursor(self) -> None:
         """Call if no move was found, so that the next evaluation comes soon and continues where this one stopped."""
-        if not self.in_head:
+        if not self.in_first_batch:
             self._view.record.cursor = self._stopped_at
             if self._stopped_at:
                 self._view.has_reached(self._view.now + 1)

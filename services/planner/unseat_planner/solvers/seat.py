@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
-from unseat.scheduling.fit import Habitat, is_welcoming, shortage, volumes_of
+from unseat.scheduling.fit import NodeConstraints, accepts_pods, shortage, volumes_of
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
 from unseat.scheduling.volumes import AttachLimits
@@ -18,23 +18,23 @@ from unseat_planner.solvers.draft import Amounts, covers, plus, requests_of, sha
 class Shape(NamedTuple):
     """What a pod asks of one node, leaving other pods' affinity aside."""
 
-    habitat: Habitat
+    constraints: NodeConstraints
     requests: tuple[tuple[str, int], ...]
 
     @classmethod
     def of(cls, cluster: Cluster, pod: Pod) -> "Shape":
-        return cls(Habitat(pod.template.rules, (), volumes_of(cluster, pod), ()), pod.template.demand.requests)
+        return cls(NodeConstraints(pod.template.rules, (), volumes_of(cluster, pod), ()), pod.template.demand.requests)
 
     def standings(self, cluster: Cluster) -> Mapping[str, Any]:
         """By node name: a refusal, which is a string, if the pod's selectors, tolerations or volumes rule it out."""
-        return cluster.node_indexes.get(self.habitat, self.habitat.value).values
+        return cluster.node_indexes.get(self.constraints, self.constraints.value).values
 
     def nodes_by_victims(self, cluster: Cluster) -> NodeIndex:
         """The nodes that could take the pod, by how many of their average pods would have to leave."""
         return cluster.node_indexes.get(self, partial(self._victims, cluster, self.standings(cluster)), of_pods=True)
 
     def _victims(self, cluster: Cluster, standings: Mapping[str, Any], node: Node) -> int | None:
-        if isinstance(standings[node.name], str) or not is_welcoming(node):
+        if isinstance(standings[node.name], str) or not accepts_pods(node):
             return None
         usage = cluster.usage(node.name)
         victims = max(0, usage.pods + 1 - node.allocatable.get("pods", 0))
@@ -61,7 +61,7 @@ class Seat:
             or template.ports
             or pod.claims
             or cluster.ephemeral_claims[pod.uid.removesuffix("+")]
-            or any(layout.bearers_selecting(pod))
+            or any(layout.pods_whose_terms_select(pod))
         )
         self.checks = 0  # how often the slower filters were run
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from unseat.cluster.workloads import owner_uids, successor
 from unseat.model import Node, Pod
-from unseat.scheduling.fit import Habitat, preference, shortage, volumes_of
+from unseat.scheduling.fit import NodeConstraints, preference, shortage, volumes_of
 from unseat.scheduling.forecast import Site, forecast, meets_its_replacement
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
@@ -51,7 +51,7 @@ class Targets:
         meets = meets_its_replacement(cluster, pod, view.policy.document.grace_period_seconds)
         self.layout = layout.leave(pod, at_once=not meets)
         self._room = layout if meets else self.layout  # the same usage, which `layout` has often added up already
-        self._habitat = Habitat(template.rules, template.preferences, volumes_of(cluster, pod), ())
+        self._constraints = NodeConstraints(template.rules, template.preferences, volumes_of(cluster, pod), ())
         self._topology = self._lasting_topology = Topology(self.layout, self.pod, default_spread=False)
         if self._topology.has_preferences:  # these are judged once the pods that are leaving have gone
             self._lasting_topology = Topology(self.layout.vacated(), self.pod, default_spread=False)
@@ -92,10 +92,10 @@ class Targets:
             return "are where it runs now"
         if self._is_tied:
             return "cannot take over its claims"
-        standing = self._habitat.value(node)
+        standing = self._constraints.value(node)
         if isinstance(standing, str):
             return standing
-        if not standing.welcoming or node.cordoned:
+        if not standing.accepting or node.cordoned:
             return "are not ready, or marked for scale-down"
         if node.name in self.layout.held_nodes or node.name in self._view.being_emptied:
             return "are being emptied"

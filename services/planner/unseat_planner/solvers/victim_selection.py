@@ -7,7 +7,7 @@ from unseat.cluster.state import Usage
 from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, Pod
 from unseat.policy.rules import Rule
-from unseat.scheduling.fit import Habitat, is_welcoming, shortage, volumes_of
+from unseat.scheduling.fit import NodeConstraints, accepts_pods, shortage, volumes_of
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
 from unseat_planner.solvers.balancing import balancing_refusal
@@ -60,16 +60,16 @@ class VictimSelector:
     def __init__(self, view: View, layout: Layout, pending: Pod) -> None:
         self._view, self._layout, self._pending = view, layout, pending
         template = pending.template
-        self._topological = bool(template.terms or template.spread or any(layout.bearers_selecting(pending)))
+        self._topological = bool(template.terms or template.spread or any(layout.pods_whose_terms_select(pending)))
 
     def nodes(self) -> list[str]:
         """The nodes that could take the pod if they were empty. Those that lack the least come first."""
         cluster, template = self._layout.cluster, self._pending.template
-        habitat = Habitat(template.rules, (), volumes_of(cluster, self._pending), ())
+        constraints = NodeConstraints(template.rules, (), volumes_of(cluster, self._pending), ())
         ranked = []
-        for state, names in cluster.node_indexes.get(habitat, habitat.value).groups.items():
+        for state, names in cluster.node_indexes.get(constraints, constraints.value).groups.items():
             for node in () if isinstance(state, str) else map(cluster.nodes.__getitem__, names):
-                if is_welcoming(node) and not shortage(template.demand, (), node, Usage()):
+                if accepts_pods(node) and not shortage(template.demand, (), node, Usage()):
                     ranked.append((self._shortfall(node), node.name))
         return [name for _, name in sorted(ranked)]
 

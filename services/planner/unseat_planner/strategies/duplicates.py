@@ -9,7 +9,7 @@ from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod, Template
 from unseat.policy.plugins import RemoveDuplicates
 from unseat.reasons import Rank, Reason
-from unseat.scheduling.fit import is_welcoming
+from unseat.scheduling.fit import accepts_pods
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
@@ -24,7 +24,7 @@ class AdmittingNodes(Value, frozen=True):
     rules: NodeRules
 
     def value(self, node: Node) -> bool | None:
-        return (self.rules.admits(node) and is_welcoming(node)) or None
+        return (self.rules.admits(node) and accepts_pods(node)) or None
 
 
 def even_share(pods: int, open_nodes: int, closed: Collection[int]) -> int:
@@ -110,7 +110,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
                 return {Rank.WORKLOAD_WISH: 1}
 
         def real_share() -> int:
-            feasible = {name for site in forecast.sites if site.welcoming for name in site.names}
+            feasible = {name for site in forecast.sites if site.accepting for name in site.names}
             closed = {name: count for name, count in counts.items() if name not in feasible}
             if pod.node in closed and not view.could_return(layout, pod):
                 closed[pod.node] -= 1

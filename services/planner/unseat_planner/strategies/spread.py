@@ -13,7 +13,7 @@ from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemovePodsViolatingTopologySpreadConstraint
 from unseat.reasons import Rank, Reason
-from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME, is_welcoming
+from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME, accepts_pods
 from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector, Value
@@ -39,7 +39,7 @@ class UsableDomains(Value, frozen=True):
     rules: frozenset[NodeRules]
 
     def value(self, node: Node) -> str | None:
-        usable = is_welcoming(node) and any(each.admits(node) for each in self.rules)
+        usable = accepts_pods(node) and any(each.admits(node) for each in self.rules)
         return self.domains.value(node) if usable else None
 
 
@@ -187,6 +187,6 @@ def _change(skew: Skew, pod: Pod, forecast: Arrival, node: Node) -> int:
         return change
 
     def narrow() -> Skew:
-        return skew.narrowed_to([pod.node, *(name for site in forecast.sites if site.welcoming for name in site.names)])
+        return skew.narrowed_to([pod.node, *(name for site in forecast.sites if site.accepting for name in site.names)])
 
     return forecast.layout.remember(("narrowed", rule), narrow).excess_change(source, target)

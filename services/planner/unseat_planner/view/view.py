@@ -342,7 +342,7 @@ class View:
     def other_nodes(self, rule: Rule, pod: Pod, forecast: Forecast) -> list[str]:
         """A few of the nodes, other than its own, that would take the pod's replacement; the best first."""
         selector = rule.evictor.node_selector if rule.evictor.node_fit else EVERYTHING
-        names = (name for site in forecast.sites if site.welcoming for name in site.names if name != pod.node)
+        names = (name for site in forecast.sites if site.accepting for name in site.names if name != pod.node)
         return list(islice((name for name in names if selector.matches(self.cluster.nodes[name].labels)), NODES_NAMED))
 
     def layout_with_pending(self) -> Layout:

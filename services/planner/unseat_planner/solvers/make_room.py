@@ -11,7 +11,7 @@ from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers import seating
 from unseat_planner.solvers.atomic import exceeds_limits, is_blocked, move_all
-from unseat_planner.solvers.balancing import keep_settling, nodes_in_progress
+from unseat_planner.solvers.balancing import keep_settle_timer, nodes_in_progress
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.clearing import ClearingSearch, OutOfWork
 from unseat_planner.solvers.draft import Draft
@@ -44,7 +44,7 @@ def _solve_owner(view: View, strategy: MakeRoom, scope: Hashable) -> Iterator[Gr
         return
     cause = strategy.cause(scope)
     view.depend_on(dependencies.ANY_NODE)
-    keep_settling(view, cause)
+    keep_settle_timer(view, cause)
     layout, first = view.layout_with_pending(), True
     placed = {pod.uid: pod.node for pod in layout.booked}
     unplaceable, tries = set[object](), lookahead(view, strategy)
