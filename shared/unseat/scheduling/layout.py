@@ -30,7 +30,10 @@ class Layout:
     @classmethod
     def with_moves(cls, cluster: Cluster, moves: Iterable[Move]) -> "Layout":
         moves = sorted((move for move in moves if move.displaces), key=lambda move: move.pod.uid)
-        booked = tuple(successor(cluster, move.pod, move.target) for move in moves if move.needs_room and move.target)
+        # A replacement is bound a moment before its move says so, and must not take its room twice.
+        bound = {pod.uid for move in moves if (pod := cluster.pods.get(move.replacement)) and pod.node}
+        awaited = (move for move in moves if move.needs_room and move.replacement not in bound)
+        booked = tuple(successor(cluster, move.pod, move.target) for move in awaited if move.target)
         return cls(cluster, frozenset(move.pod.uid for move in moves), booked=booked)
 
     def leave(self, pod: Pod, at_once: bool = False) -> "Layout":

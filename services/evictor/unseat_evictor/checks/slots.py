@@ -67,7 +67,7 @@ class Slots:
     def __init__(self, context: Context, moves: Iterable[Move]) -> None:
         self._context = context
         self._taken = Counter(_slot_of(context, move) for move in moves)
-        self._most = context.settings.max_in_flight or min(max(len(context.cluster.nodes) // 10, 5), 100)
+        self._most = context.settings.most_in_flight(len(context.cluster.nodes))
 
     def refusal(self, intent: Intent, pod: Pod) -> Refusal | None:
         if self._taken[_Kind.TERMINATING, pod.node] >= self._most and pod.owner_kind == "StatefulSet":

@@ -95,11 +95,7 @@ class Draft:
     def of(cls, view: View, unplaced: Container[str] = ()) -> "Draft":
         """`unplaced` are the UIDs of pods to find room for. If one is a replacement, its move's booking is void."""
         cluster, layout = view.cluster, view.layout
-        # A replacement is bound a moment before its move says so. Counting it twice would upset a tight plan.
-        replacements = (
-            (uid, cluster.pods.get(move.replacement)) for uid, move in view.moves.items() if move.needs_room
-        )
-        if void := {f"{uid}+" for uid, pod in replacements if pod and (pod.node or pod.uid in unplaced)}:
+        if void := {f"{uid}+" for uid, move in view.moves.items() if move.needs_room and move.replacement in unplaced}:
             layout = replace(layout, booked=tuple(pod for pod in layout.booked if pod.uid not in void), _memo={})
         arriving: dict[str, tuple[Pod, ...]] = {}
         going: dict[str, tuple[Pod, ...]] = {}

@@ -111,6 +111,8 @@ class Duplicates(Strategy[RemoveDuplicates]):
 
         def real_share() -> int:
             feasible = {name for site in forecast.sites if site.accepting for name in site.names}
+            if pod.node in layout.held_nodes and view.could_return(layout.holding(()), pod):
+                feasible.add(pod.node)  # the hold will be lifted, and the share is then counted with this node
             closed = {name: count for name, count in counts.items() if name not in feasible}
             if pod.node in closed and not view.could_return(layout, pod):
                 closed[pod.node] -= 1

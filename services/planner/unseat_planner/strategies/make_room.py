@@ -48,7 +48,6 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
 
     def __init__(self, rule: Rule, all_strategies: Sequence[Strategy[Any]]) -> None:
         super().__init__(rule, all_strategies)
-        self.memory: object = None  # what the solver keeps between evaluations; it is replaced, never changed
         # The UIDs of all pods that must leave, and of some that no longer must. It saves a scan of the cluster.
         self._leavers: set[str] = set()
         self._owners_in_conflict: set[Hashable] = set()  # whose pods have yet to be added to those
