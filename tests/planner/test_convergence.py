@@ -13,6 +13,7 @@ from tests.support.random_worlds import (
     utilization_settings,
 )
 from tests.support.simulation import Simulation
+from tests.support.world import World
 
 
 def placement(world):
@@ -88,3 +89,12 @@ def test_balancing_packing_and_making_room_come_to_rest_together(steering):
     tally = sum((balance_and_pack(seed, steering) for seed in range(100 if steering else 150)), Counter())
     assert min(tally[name] for name in (build.LOW, build.HIGH, build.MAKE_ROOM, "both")) > 10, tally
     assert tally["futile"] <= tally["all"] / 20, tally
+
+
+def test_high_does_not_empty_a_node_that_duplicates_would_fill_again():
+    world = World("a1", "a2")
+    world.deploy("web", "a1 a2")
+    world.deploy("big", "a2", cpu="2")
+    plugins = {build.HIGH: {"thresholds": {"cpu": 30}}, build.DUPLICATES: {}}
+    assert Simulation(world, build.policy(plugins, build.HOLDS)).run(60) == []
+    assert Simulation(world, build.policy({build.HIGH: plugins[build.HIGH]}, build.HOLDS)).run(60) == ["web-0"]
