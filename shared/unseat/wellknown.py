@@ -85,3 +85,8 @@ STEERING_LABEL = "unseat/gated-by"  # on a pod for as long as it has that gate; 
 CORDON = "node.kubernetes.io/unschedulable"
 DRAIN_TAINTS = frozenset({"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"})
 SCALE_DOWN_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
+
+
+def is_gpu(resource: str) -> bool:
+    """Vendors name their GPUs nvidia.com/gpu, amd.com/gpu or gpu.intel.com/i915."""
+    return resource.endswith(("/gpu", "/i915"))

@@ -6,7 +6,7 @@ from tests.support.build import HIGH, policy
 from tests.support.simulation import DENIED, Simulation
 from tests.support.world import World
 from unseat.wellknown import STEERING_LABEL
-from unseat_evictor.state.effects import Evict, Ungate
+from unseat_evictor.state.effects import Evict, Ungate, Ungated
 
 PACK = {HIGH: {"thresholds": {"cpu": 30}}}
 
@@ -120,3 +120,18 @@ def test_a_pod_that_its_operator_restarts_after_a_denial_is_not_gated_and_is_no_
     assert marked(world) == []
     simulation.run(10)
     assert not simulation.core.status().steering_failed
+
+
+def test_a_nomination_that_keeps_failing_turns_steering_off():
+    _, simulation = packing()
+    carry_out = simulation.carry_out
+
+    def refuse(effect):
+        if isinstance(effect, Ungate) and effect.node:
+            simulation._handle(Ungated(effect.pod.uid, "denied by a policy"))
+            effect = Ungate(effect.pod, None)
+        carry_out(effect)
+
+    simulation.carry_out = refuse
+    assert len(simulation.run(60)) == 1
+    assert simulation.core.status().steering.startswith("does not work for any scheduler: denied by a policy")

@@ -7,14 +7,14 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.messages import Decision
 from unseat.model import Node
+from unseat.wellknown import is_gpu
 from unseat_cli.offline.kubernetes.autoscaler import is_empty
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.simulation.outcome import Capacity, Obstacle, PendingPod
 
 
 def _amounts(resources: Mapping[str, int]) -> dict[str, int]:
-    """Vendors name their GPUs nvidia.com/gpu, amd.com/gpu or gpu.intel.com/i915."""
-    gpus = sum(amount for name, amount in resources.items() if name.endswith(("/gpu", "/i915")))
+    gpus = sum(amount for name, amount in resources.items() if is_gpu(name))
     return {"cpu": resources.get("cpu", 0), "memory": resources.get("memory", 0), "gpus": gpus}
 
 

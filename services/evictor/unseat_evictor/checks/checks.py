@@ -7,7 +7,7 @@ from unseat.budgets import budget_refusal
 from unseat.messages import Finding, Move, MovePhase, SteeringPhase, Verdict
 from unseat.model import Pod
 from unseat.protections import protection
-from unseat.reasons import Rank, Reason, Refusal
+from unseat.reasons import Rank, Reason, Refusal, rank_of
 from unseat.scheduling.forecast import has_room
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
@@ -166,7 +166,7 @@ class Checks:
         health, scheduler = self._context.steering, pod.template.scheduler
         if health.is_off(scheduler, self._context.now) or not self._context.settings.steers(pod.namespace):
             return Refusal(Reason.STALE, "it was planned for steering, which is off for it")
-        if scheduler in health.proven:
+        if scheduler in health.proven or rank_of(finding.reason) is Rank.MUST_LEAVE:  # a drain waits for no trial
             return None
         unproven = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
         trials = (e for e in self.moves.values() if e.steering in unproven and e.pod.template.scheduler == scheduler)

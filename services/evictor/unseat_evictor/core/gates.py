@@ -77,9 +77,11 @@ class Gates:
         move = next((each for each in self._context.records.moves if each.replacement == result.uid), None)
         if not (result.error and move and move.steering is SteeringPhase.NOMINATED):
             return
-        if result.forbidden:
+        proven, scheduler = self._context.steering.proven, move.pod.template.scheduler
+        if result.forbidden or scheduler not in proven:
             self._miss(move, ALL_SCHEDULERS, result.error)
-        else:  # one failed request does not show that steering is broken
+        else:  # one failed request does not show that steering is broken, so the next move is a trial
+            proven.remove(scheduler)
             self._set(move, SteeringPhase.DROPPED)
 
     def _advance(self, move: Move, pod: Pod) -> None:

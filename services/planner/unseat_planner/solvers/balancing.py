@@ -8,6 +8,8 @@ from unseat.policy.rules import Rule
 from unseat.reasons import Reason, Refusal
 from unseat_planner.view.view import View
 
+_IDLE_SECONDS, _MOST_DOUBLINGS = 15, 3
+
 
 def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
     """Why the pod is not moved for better placement: it is protected, would lose by it, or its workload is busy."""
@@ -33,6 +35,14 @@ def keep_settle_timer(view: View, cause: Cause) -> None:
     """Keeps the `balanceSettle` timer running while a victim is still there, so that paced moves settle only once."""
     if view.open_moves(cause) or view.has_terminating_victim(cause):
         view.balance_settles_at()
+
+
+def lookahead_factor(view: View, cause: Cause) -> int:
+    """Doubles while the evictor makes none of the cause's moves, since it may refuse them for reasons of its own."""
+    if view.explain or view.open_moves(cause):
+        return 1
+    idle_since = view.settles_at(("idle", cause), 0)
+    return 1 << sum(view.has_reached(idle_since + step * _IDLE_SECONDS) for step in range(1, _MOST_DOUBLINGS + 1))
 
 
 def nodes_in_progress(view: View, cause: Cause) -> set[str]:

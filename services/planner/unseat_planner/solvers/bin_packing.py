@@ -3,10 +3,12 @@
 from collections.abc import Hashable, Iterator, Sequence
 
 from unseat.cluster.workloads import successor
+from unseat.model import Demand
 from unseat.reasons import Refusal
 from unseat.scheduling.fit import accepts_pods, shortage
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room
+from unseat.wellknown import is_gpu
 from unseat_planner.solvers.atomic import blocked_by, denial, in_group_order, move_all
 from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
@@ -119,7 +121,13 @@ class Packer:
         def candidates() -> Iterator[str]:
             if earlier and earlier in view.cluster.nodes:
                 yield earlier
-            yield from by_room(layout, self._strategy.staying_nodes(view), targets.pod.template.demand, also=filled)
+            demand, gpu_nodes = targets.pod.template.demand, []
+            for name in by_room(layout, self._strategy.staying_nodes(view), demand, also=filled):
+                if _strands_gpus(layout, name, demand):
+                    gpu_nodes.append(name)
+                else:
+                    yield name
+            yield from reversed(gpu_nodes)  # the emptiest first
             costs = self._strategy.cost_of_emptying(view)
             yield from reversed(self.reserve) if self.reserve else (name for _, name in reversed(costs.ordered()))
 
@@ -140,7 +148,10 @@ class Packer:
     def _helps_alone(self, layout: Layout, violation: Violation, target: str) -> bool:
         """Whether the move is allowed before those planned ahead of it. They only take room, unless topology counts."""
         template = violation.pod.template
-        if layout is self._start or not (template.terms or template.spread or self._evaluator.other_strategies):
+        ahead = layout.booked[len(self._start.booked) :]
+        sibling_ahead = any(each.owner_uid == violation.pod.owner_uid for each in ahead)
+        topology_counts = sibling_ahead or template.terms or template.spread or self._evaluator.other_strategies
+        if layout is self._start or not topology_counts:
             return True
         return self._evaluator.helps_on(self._start, violation, target)
 
@@ -154,3 +165,14 @@ class Packer:
             return attempt._replace(groups=(group._replace(queued=True),))
         steps = tuple(step._replace(queued=step.steer and place > 0) for place, step in enumerate(group.steps))
         return attempt._replace(groups=(group._replace(steps=steps),))
+
+
+def _strands_gpus(layout: Layout, name: str, demand: Demand) -> bool:
+    """Whether a pod that uses no GPU would leave the node's free GPUs less than their share of its cpu."""
+    total = layout.cluster.nodes[name].allocatable
+    gpus = [each for each in total if is_gpu(each) and total[each]]
+    if not gpus or any(is_gpu(each) for each, _ in demand.requests):
+        return False
+    used = layout.usage(name).requests
+    cpu_share = (used.get("cpu", 0) + dict(demand.requests).get("cpu", 0)) / max(1, total.get("cpu", 0))
+    return any(used.get(each, 0) / total[each] < min(1, cpu_share) for each in gpus)

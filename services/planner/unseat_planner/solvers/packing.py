@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from itertools import combinations
 
 from unseat_planner.solvers.atomic import exceeds_limits
-from unseat_planner.solvers.balancing import keep_settle_timer
+from unseat_planner.solvers.balancing import keep_settle_timer, lookahead_factor
 from unseat_planner.solvers.base import Group, Skipped
 from unseat_planner.solvers.bin_packing import Packer
 from unseat_planner.solvers.search import NodeSearch
@@ -29,7 +29,7 @@ def solve(view: View, strategy: High, scope: Hashable) -> Iterator[Group | Skipp
     keep_settle_timer(view, cause := strategy.cause(scope))
     costs = strategy.cost_of_emptying(view)
     view.keep_timers(costs.values)  # a node must also have been underused for long enough
-    packer, pool = Packer(view, strategy, scope), _Pool(view, strategy)
+    packer, pool = Packer(view, strategy, scope), _Pool(view, strategy, lookahead_factor(view, cause))
     begun = sorted(name for name in view.sources_of(cause) & costs.values.keys() if not pool.has_refused_pod(name))
     packer.sources.update(begun)
     for name in begun:
@@ -46,9 +46,9 @@ def solve(view: View, strategy: High, scope: Hashable) -> Iterator[Group | Skipp
 class _Pool:
     """Decides which nodes are emptied next."""
 
-    def __init__(self, view: View, strategy: High) -> None:
+    def __init__(self, view: View, strategy: High, factor: int) -> None:
         self._view, self._strategy = view, strategy
-        self._wanted = _GROUPS_WHEN_EXPLAINING if view.explain else _GROUPS_READY
+        self._wanted = _GROUPS_WHEN_EXPLAINING if view.explain else _GROUPS_READY * factor
         self.results: list[Group | Skipped] = []
         self.ready = self._busy = 0
 

@@ -43,11 +43,17 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
         elif placement := evaluator.evaluate(layout, violation):
             yield evaluator.single_move(violation, placement, settles_at)
             layout, moves_left = placement.layout, moves_left - 1
-            if evaluator.may_steer(violation) and not (view.explain or view.is_stuck(violation.pod)):
+            if evaluator.may_steer(violation) and not (view.explain or _may_wait_alone(view, violation, settles_at)):
                 moves_left = 0  # the next is planned as soon as this one is made
         else:
             waits = violation.precondition in (Precondition.FITS_ELSEWHERE, Precondition.LIKELY_FIXED)
             yield Skipped(violation, evaluator.explain(layout, violation), "wait" if waits else "spare")
+
+
+def _may_wait_alone(view: View, violation: Violation, settles_at: float) -> bool:
+    """Whether something could hold this pod back that does not hold back its siblings on other nodes."""
+    limited = view.policy.document.max_no_of_pods_to_evict_per_node is not None
+    return limited or view.is_stuck(violation.pod) or not view.has_reached(settles_at)
 
 
 def _largest_first(violation: Violation) -> Violation:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from unseat.scheduling.layout import Layout
-from unseat_planner.solvers.balancing import keep_settle_timer
+from unseat_planner.solvers.balancing import keep_settle_timer, lookahead_factor
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.greedy import first_steered, pick_victims, steering_order
 from unseat_planner.solvers.placement import PlacementEvaluator
@@ -27,7 +27,7 @@ def solve(view: View, strategy: Low, scope: Hashable) -> Iterator[Group | Skippe
         names.sort(key=view.sources_of(cause).__contains__)
     evaluator, layout = PlacementEvaluator(view, strategy, scope), view.layout_with_pending()
     search, postponed = NodeSearch(view, names), list[str]()
-    nodes_left = most = _NODES_WHEN_EXPLAINING if view.explain else _NODES_AT_ONCE
+    nodes_left = most = _NODES_WHEN_EXPLAINING if view.explain else _NODES_AT_ONCE * lookahead_factor(view, cause)
     for name in search:
         attempt = (
             _all_moves(evaluator, strategy, layout, name)

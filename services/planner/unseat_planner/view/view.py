@@ -276,7 +276,13 @@ class View:
     def can_steer(self, pod: Pod) -> bool:
         """Whether the evictor can send the pod's replacement to a chosen node now."""
         steerable = self.policy.settings.steers(pod.namespace) and self.is_steerable(pod)
-        return steerable and self.steering_works(pod.template.scheduler)
+        # A StatefulSet makes the replacement once the pod has gone. If the move has timed out by then, it is not gated.
+        too_slow = pod.owner_kind == "StatefulSet" and self.grace_seconds(pod) >= self.policy.settings.move_timeout
+        return steerable and not too_slow and self.steering_works(pod.template.scheduler)
+
+    def grace_seconds(self, pod: Pod) -> float:
+        """How long the pod may take to stop, once we have evicted it."""
+        return self.policy.document.grace_period_seconds or pod.template.grace_seconds
 
     def steering_works(self, scheduler: str = "default-scheduler") -> bool:
         """Whether steering is on, and has not lately failed for this scheduler."""
