@@ -52,12 +52,25 @@ def test_pods_that_cannot_be_evicted_use_up_no_slot_or_token(reply):
     assert sorted(simulation.attempts) == [*simulation.stuck, "web-0", "web-1"]
 
 
-def test_a_denied_move_counts_against_the_limits_while_its_operator_may_restart_the_pod():
-    world = cluster(3)
-    simulation = Simulation(world, policy({TAINTS: {}}, maxNoOfPodsToEvictTotal=1))
-    simulation.replies = [DENIED]
+def test_denied_moves_do_not_use_up_the_limits_of_other_workloads():
+    world = cluster(20)
+    simulation = Simulation(world, policy({TAINTS: {}}, maxNoOfPodsToEvictTotal=2))
+    simulation.stuck = {pod.name: DENIED for pod in world.cluster.on_node["a3"]}
     world.taint("a3")
-    assert (list(simulation.run(180, step=10)), simulation.run(10, step=10)) == ([], ["other001-0"])
+    simulation.run(10)
+    assert drains_within(5, simulation)
+
+
+@pytest.mark.parametrize(("limit", "attempts"), [(1, 1), (2, 2)])
+def test_a_denied_move_counts_against_its_own_workloads_limits_since_an_operator_may_restart_the_pod(limit, attempts):
+    world = World("a1", "a2")
+    pods = world.deploy("kafka", "a1 a1 a1")
+    settings = {"maxUnavailablePerWorkload": "100%"}
+    simulation = Simulation(world, policy({TAINTS: {}}, settings, maxNoOfPodsToEvictTotal=limit))
+    simulation.stuck = {pod.name: DENIED for pod in pods}
+    world.taint("a1")
+    simulation.run(60)
+    assert len(simulation.attempts) == attempts
 
 
 def test_requests_without_a_reply_give_their_slots_to_others():

@@ -65,6 +65,7 @@ class Story:
         self.world.admit = self._admit
         tell(plugins, self.stuck.replies, settings, limits, self.world.floors)
         self.policy, self.limited = policy(plugins, settings, **limits), bool(limits)
+        self._unsteered_policy = policy(plugins, settings | {"steering": False}, **limits)
         self.oracle = Oracle(self.world, plugins, settings, limits)
         self.nats, self.api = (
             bus.Server(loop, self.weather),
@@ -200,27 +201,31 @@ class Story:
 
     def _unfinished(self):
         world, records, stuck = self.world, self.nats.records, self.stuck
-        if world.cluster.held:
-            return f"{sorted(world.cluster.held)} are still held"
+        stored = [(key.partition(".")[0], json.loads(data)) for key, data in records.items() if "." in key]
+        moves = [each for kind, each in stored if kind == "move"]
+        of_stuck = [each for each in moves if stuck.covers(each["pod"]["uid"], each["pod"]["owner"]["uid"])]
+        stuck_groups = {each["group"] for each in of_stuck}  # they last until their moves time out
+        if held := sorted(world.cluster.held - stuck_groups):
+            return f"{held} are still held"
         if any(pod.gated for pod in world.cluster.on_node[""]):
             return "a pod is still gated"
         if "evictor" not in records:
             return "no evictor keeps the records"
-        moving = (json.loads(data)["pod"] for key, data in records.items() if key.startswith("move."))
-        still_open = [pod["name"] for pod in moving if not stuck.covers(pod["uid"], pod["owner"]["uid"])]
-        if still_open := still_open + [key for key in records if key.startswith("clearing.")]:
+        groups = [each["node"] for kind, each in stored if kind == "clearing" and each["node"] not in stuck_groups]
+        if still_open := [each["pod"]["name"] for each in moves if each not in of_stuck] + groups:
             return f"{still_open} are still open"
         pods = (pod for pod in world.cluster.pods.values() if pod.owner_uid not in stuck.owners)
         if any(pod.terminating or (pod.node and not pod.ready) for pod in pods):
             return "pods are still starting or stopping"
-        histories = (json.loads(data) for key, data in records.items() if key.startswith("history."))
-        causes = (each["cause"] for each in histories if each["until"] > world.now)
+        causes = (each["cause"] for kind, each in stored if kind == "history" and each["until"] > world.now)
         resting = {cause["strategy"] for cause in causes if cause["scope"] not in stuck.owners}
         if self.limited and self.oracle.evictions:
             return None  # the rest may have to wait for the next window
+        steering_failed = any(each["steeringFailed"] for kind, each in stored if kind == "status")
+        expected = self._unsteered_policy if steering_failed else self.policy
         wanted = [
             name
-            for name, each in stuck.other_work(world, self.policy).items()
+            for name, each in stuck.other_work(world, expected).items()
             if each.verdict == "evict" and each.strategy not in resting
         ]
         return f"{wanted} should still go" if wanted else None

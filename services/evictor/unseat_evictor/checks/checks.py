@@ -112,7 +112,6 @@ class Checks:
 
     @cached_property
     def _limits(self) -> Limits:
-        """A denied move counts too, since the operator that denied it may restart the pod."""
         counted = (*_UNCONFIRMED, MovePhase.DENIED)
         return Limits(self._context, [move for move in self.moves.values() if move.state in counted])
 

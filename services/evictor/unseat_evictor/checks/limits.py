@@ -27,10 +27,16 @@ def _count(places: Iterable[_Place]) -> Counter[tuple[str, Hashable]]:
 
 
 class Limits:
-    """What is left of the limits at one moment. The `unconfirmed` moves count, since they may yet be evictions."""
+    """What is left of the limits at one moment. The `unconfirmed` moves count, since they may yet be evictions.
 
-    def __init__(self, context: Context, unconfirmed: Iterable[Move]) -> None:
-        self._context, self._unconfirmed = context, unconfirmed
+    A denied one may be too, if an operator restarts the pod. It counts only for its own workload, or pods that are
+    always denied would use up the limits of all others.
+    """
+
+    def __init__(self, context: Context, unconfirmed: Sequence[Move]) -> None:
+        self._context = context
+        self._unconfirmed = [move for move in unconfirmed if not move.is_denied]
+        self._denied = [move for move in unconfirmed if move.is_denied]
 
     @cached_property
     def _in_window(self) -> list[Eviction]:
@@ -63,6 +69,8 @@ class Limits:
             return None
         cause = intent.plan.cause
         needed, taken = (_count((pod.node, pod.namespace, cause) for pod in each) for each in (pods, reserved))
+        owners = {pod.owner_uid for pod in pods}
+        taken += _count((e.pod.node, e.pod.namespace, e.cause) for e in self._denied if e.pod.owner_uid in owners)
         for key, count in needed.items():
             if (limit := limits[key[0]]) is not None and self._used[key] + taken[key] + count > limit:
                 how = "is used up" if count == 1 else f"does not leave the {count} that have to go together"
