@@ -87,8 +87,14 @@ def test_each_user_can_do_its_work_in_any_order_of_starting(serve, processes, mo
         return "waiting for the watcher; this user may not create" in planner.not_ready()
 
     async def story():
+        """The dry run ends first, or it could withdraw its verdict as the planner leaves."""
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(planner.run)
+            await dry_run()
+            tasks.cancel_scope.cancel()
+
+    async def dry_run():
+        async with anyio.create_task_group() as tasks:
             tasks.start_soon(DryRun(EvictorConfig(rules, 300), as_user(server, "evictor")).run)
             await until(waiting)
             async with as_user(server, "watcher")() as bus:

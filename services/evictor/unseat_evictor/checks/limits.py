@@ -8,6 +8,7 @@ from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.reasons import Reason, Refusal
 from unseat.units import format_duration
+from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.records import Eviction
@@ -26,6 +27,11 @@ def _count(places: Iterable[_Place]) -> Counter[tuple[str, Hashable]]:
     )
 
 
+def _is_plain_denial(move: Move) -> bool:
+    """A `request-evict-only` pod is different: its controller denies the eviction in order to migrate it."""
+    return move.is_denied and REQUEST_EVICT_ONLY not in move.pod.annotations
+
+
 class Limits:
     """What is left of the limits at one moment. The `unconfirmed` moves count, since they may yet be evictions.
 
@@ -35,8 +41,8 @@ class Limits:
 
     def __init__(self, context: Context, unconfirmed: Sequence[Move]) -> None:
         self._context = context
-        self._unconfirmed = [move for move in unconfirmed if not move.is_denied]
-        self._denied = [move for move in unconfirmed if move.is_denied]
+        self._unconfirmed = [move for move in unconfirmed if not _is_plain_denial(move)]
+        self._denied = [move for move in unconfirmed if _is_plain_denial(move)]
 
     @cached_property
     def _in_window(self) -> list[Eviction]:
