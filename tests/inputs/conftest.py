@@ -1,24 +1,12 @@
-import json
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 
-from unseat_cli.main import main
+from tests.support.command import run_command
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@dataclass
-class Result:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def verdicts(self):
-        return {each["pod"]: each["verdict"] for each in json.loads(self.out)["decisions"]}
 
 
 @pytest.fixture
@@ -32,14 +20,7 @@ def unseat(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
 
-    def run(*argv):
-        try:
-            code = main(list(map(str, argv)))
-        except SystemExit as stop:
-            code = stop.code
-        return Result(code, *capsys.readouterr())
-
-    return run
+    return partial(run_command, capsys)
 
 
 @pytest.fixture

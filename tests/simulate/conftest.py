@@ -1,33 +1,15 @@
 import json
-from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
 from tests.support import build
-from unseat_cli.main import main
-
-
-@dataclass
-class Result:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
+from tests.support.command import run_command
 
 
 @pytest.fixture
 def unseat(capsys):
-    def run(*flags):
-        try:
-            code = main(["simulate", *map(str, flags)])
-        except SystemExit as stop:
-            code = stop.code
-        return Result(code, *capsys.readouterr())
-
-    return run
+    return partial(run_command, capsys, "simulate")
 
 
 @pytest.fixture

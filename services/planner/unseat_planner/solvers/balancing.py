@@ -43,8 +43,3 @@ def lookahead_factor(view: View, cause: Cause) -> int:
         return 1
     idle_since = view.settles_at(("idle", cause), 0)
     return 1 << sum(view.has_reached(idle_since + step * _IDLE_SECONDS) for step in range(1, _MOST_DOUBLINGS + 1))
-
-
-def nodes_in_progress(view: View, cause: Cause) -> set[str]:
-    """The nodes that the cause has open or recent moves from."""
-    return view.sources_of(cause)

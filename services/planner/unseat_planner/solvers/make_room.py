@@ -11,7 +11,7 @@ from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers import seating
 from unseat_planner.solvers.atomic import exceeds_limits, is_blocked, move_all
-from unseat_planner.solvers.balancing import keep_settle_timer, nodes_in_progress
+from unseat_planner.solvers.balancing import keep_settle_timer
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.clearing import ClearingSearch, OutOfWork
 from unseat_planner.solvers.draft import Draft
@@ -89,7 +89,7 @@ def _make_room(
 ) -> Attempt:
     """The best set of victims on one node that all have somewhere else to go."""
     begun, evaluator = (
-        nodes_in_progress(view, strategy.cause(scope)),
+        view.sources_of(strategy.cause(scope)),
         PlacementEvaluator(view, strategy, scope, pending),
     )
     selector, immovable = VictimSelector(view, vacated, pending), set[str]()

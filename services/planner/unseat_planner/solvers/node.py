@@ -6,7 +6,7 @@ from typing import Any
 
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.atomic import denial, is_blocked, move_all
-from unseat_planner.solvers.balancing import keep_settle_timer, nodes_in_progress
+from unseat_planner.solvers.balancing import keep_settle_timer
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.greedy import pick_victims
 from unseat_planner.solvers.placement import PlacementEvaluator
@@ -28,7 +28,7 @@ def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> It
         return
     for name in names if strategy.empties_nodes else ():
         view.settles_at(name, 0)  # a node must also have been underused for long enough
-    begun, layout = nodes_in_progress(view, strategy.cause(scope)), view.layout_with_pending()
+    begun, layout = view.sources_of(strategy.cause(scope)), view.layout_with_pending()
     # What was begun is finished first, unless the strategy's limit for each node makes the nodes alternate.
     alternate = strategy.rule.limit_per_node is not None
     names.sort(key=lambda name: (name not in layout.held_nodes, (name in begun) == alternate))
