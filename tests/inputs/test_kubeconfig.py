@@ -1,6 +1,7 @@
 """Kubeconfig forms that kubectl accepts, against a loopback server that records each request."""
 
 import json
+import os
 import sys
 from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -11,6 +12,7 @@ import anyio
 import pytest
 import yaml
 
+from tests.support.command import run_command
 from unseat.errors import InputError
 from unseat.kube.api import connect
 from unseat.kube.kubeconfig import read_context
@@ -163,3 +165,16 @@ def test_refused_before_any_request(kubeconfig, sent, server, user, cluster, mes
         sent(kubeconfig(user, cluster))
     assert "secret" not in str(refusal.value).partition("credentials: ")[2]
     assert not server.seen
+
+
+@pytest.mark.parametrize("command", ["status", "pause", "resume", "lift-holds"])
+def test_the_context_flag_chooses_the_credentials(kubeconfig, server, capsys, monkeypatch, command):
+    files = [kubeconfig({"token": name}, name=name) for name in ("current", "chosen")]
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(files))
+    monkeypatch.setattr(Recorder, "do_GET", lambda self: (server.seen.append(self.headers), self.send_error(403)))
+
+    assert run_command(capsys, command, "--context=chosen").code == 1
+    assert {headers["Authorization"] for headers in server.seen} == {"Bearer chosen"}
+
+    mistyped = run_command(capsys, command, "--context=chose")
+    assert (mistyped.code, "no context 'chose'" in mistyped.err) == (2, True)

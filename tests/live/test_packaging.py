@@ -13,6 +13,7 @@ def test_a_wheel_brings_all_that_run_needs(site, tmp_path):
     programs = tmp_path / "venv" / "bin"
     pinned = ["--constraint", ROOT / "requirements.lock"]
     subprocess.run([programs / "pip", "install", "--quiet", *pinned, *tmp_path.glob("*.whl")], check=True)
+    assert subprocess.check_output([programs / "kubectl-unseat", "--version"]).startswith(b"unseat ")
     site.nodes("a1")
     web = site.deploy("web", 1)
     site.nodes("a2")

@@ -1,8 +1,9 @@
 """Flags that several commands share."""
 
-from argparse import ArgumentParser, _ActionsContainer
+from argparse import Action, ArgumentParser, Namespace, _ActionsContainer
 from typing import Protocol
 
+from unseat.kube.choice import Kubeconfig
 from unseat_cli.flags import values
 
 DEFAULT_INTERVAL = 300
@@ -23,9 +24,28 @@ def add_policy(parser: ArgumentParser, required: bool = True) -> None:
     parser.add_argument("--policy-config-file", metavar="FILE", type=values.file, required=required, help=purpose)
 
 
-def add_kubeconfig(parser: _ActionsContainer) -> None:
+class SetKubeconfig(Action):
+    """Sets the field `const` of `args.kubeconfig`, which stays None if no flag chooses a cluster."""
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, value: object, flag: str | None = None) -> None:
+        args.kubeconfig = (args.kubeconfig or Kubeconfig())._replace(**{self.const: str(value)})
+
+
+def add_kubeconfig(parser: ArgumentParser, exclusive: _ActionsContainer | None = None) -> None:
+    """`--kubeconfig` goes into the group `exclusive`, if there is one."""
     purpose = "default: $KUBECONFIG, the pod's account, ~/.kube/config"
-    parser.add_argument("--kubeconfig", metavar="FILE", type=values.file, help=purpose)
+    (exclusive or parser).add_argument(
+        "--kubeconfig", action=SetKubeconfig, const="path", metavar="FILE", type=values.file, help=purpose
+    )
+    parser.add_argument(
+        "--context",
+        action=SetKubeconfig,
+        const="context",
+        dest="kubeconfig",
+        metavar="NAME",
+        type=values.text,
+        help="the kubeconfig's context (default: the current one)",
+    )
 
 
 def add_interval(parser: ArgumentParser, zero_is_once: bool = False) -> None:
@@ -41,7 +61,7 @@ def add_interval(parser: ArgumentParser, zero_is_once: bool = False) -> None:
 def add_cluster_source(parser: ArgumentParser) -> None:
     """For a single look at a cluster, live or saved."""
     source = parser.add_mutually_exclusive_group()
-    add_kubeconfig(source)
+    add_kubeconfig(parser, source)
     purpose = "the output of kubectl get -o json or yaml; - is standard input"
     source.add_argument("--snapshot", metavar="FILE", type=values.file, help=purpose)
     purpose = "judge ages at this time, such as 2026-06-01T12:00:00Z"
@@ -49,5 +69,8 @@ def add_cluster_source(parser: ArgumentParser) -> None:
     add_interval(parser)
 
 
-def add_output(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="default: table")
+def add_output(parser: ArgumentParser, wide: bool = False) -> None:
+    """`wide` is for a command that groups like rows on a terminal."""
+    choices = ("table", "wide", "json") if wide else ("table", "json")
+    purpose = "default: table" + ("; on a terminal that groups like rows, and wide gives every row" if wide else "")
+    parser.add_argument("-o", "--output", choices=choices, default="table", help=purpose)

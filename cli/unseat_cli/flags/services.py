@@ -4,7 +4,7 @@ from argparse import SUPPRESS
 
 from unseat_cli.flags import upstream, values
 from unseat_cli.flags.bus import add_bus_flags
-from unseat_cli.flags.common import AddCommand, add_interval, add_kubeconfig, add_policy, add_switch
+from unseat_cli.flags.common import AddCommand, SetKubeconfig, add_interval, add_kubeconfig, add_policy, add_switch
 
 _PURPOSES = {
     "run": "Run all three services in one process.",
@@ -20,7 +20,14 @@ def add_services(command: AddCommand) -> None:
         add_policy(parser, required=name != "watcher")
         if name != "planner":
             add_kubeconfig(parser)
-            parser.add_argument("--client-connection-kubeconfig", dest="kubeconfig", type=values.file, help=SUPPRESS)
+            parser.add_argument(
+                "--client-connection-kubeconfig",
+                action=SetKubeconfig,
+                const="path",
+                dest="kubeconfig",
+                type=values.file,
+                help=SUPPRESS,
+            )
         if evicts:
             add_switch(parser, "--dry-run", "publish verdicts, and evict nothing")
             add_interval(parser, zero_is_once=name == "run")

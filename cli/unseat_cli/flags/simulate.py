@@ -26,8 +26,8 @@ def add_simulate(command: AddCommand) -> None:
 def _add_what_ifs(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("what if (each may be repeated, and they combine)")
     for flag, metavar, parse, purpose in (
-        ("--cordon", "NODES", _text, "cordon nodes: names with commas, or a label selector"),
-        ("--lose-zone", "ZONE", _text, "remove a zone's nodes at once, with their pods"),
+        ("--cordon", "NODES", values.text, "cordon nodes: names with commas, or a label selector"),
+        ("--lose-zone", "ZONE", values.text, "remove a zone's nodes at once, with their pods"),
         ("--add-nodes", "NODE=COUNT", _more_nodes, "add that many nodes like an existing one"),
         ("--scale", "[WORKLOAD=]FACTOR", _scaling, "scale one workload, those of NAMESPACE/*, or all"),
         ("--set", "KEY=VALUE", _setting, "override a setting of the policy's `unseat:` block"),
@@ -49,12 +49,6 @@ def _add_assumptions(parser: ArgumentParser) -> None:
         group.add_argument(
             flag, metavar="DURATION", type=parse, default=default, help=f"{purpose} (default: {default})"
         )
-
-
-def _text(text: str) -> str:
-    if not text.strip():  # as from an unset shell variable; an empty selector would match every node
-        raise ArgumentTypeError("it is empty")
-    return text.strip()
 
 
 def _failures(text: str) -> list[str]:

@@ -15,6 +15,12 @@ def file(text: str) -> str:
     return text
 
 
+def text(given: str) -> str:
+    if not given.strip():  # as from an unset shell variable; an empty selector would match everything
+        raise ArgumentTypeError("it is empty")
+    return given.strip()
+
+
 def boolean(text: str) -> bool:
     """As Go spells them."""
     if text not in _TRUE + _FALSE:

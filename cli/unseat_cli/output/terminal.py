@@ -1,31 +1,85 @@
 """Output for people. Whatever comes from a cluster or a bus goes through `plain`, so that it stays text."""
 
+import shutil
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from unseat.text import plain
 
-__all__ = ["count", "plain", "progress", "table", "warn"]
+if TYPE_CHECKING:
+    from unseat_cli.output.fitted import FittedTable
+
+__all__ = ["Table", "count", "note", "paragraph", "plain", "progress", "table", "terminal_width", "warn"]
 
 _ERASE = "\r\x1b[K"
+_NARROWEST = 40
+
+
+def terminal_width() -> int | None:
+    """None if standard output is a pipe or a file."""
+    return max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else None
+
+
+class Table:
+    """A table that may be printed in several parts, as by `audit --follow`. Its columns widen as they need to.
+
+    Piped, each row is one line. On a terminal the table fits the width: sentences wrap, and columns for which there
+    is no room go under their row, the last column first. So put what identifies a row first, and sentences last.
+    """
+
+    def __init__(self, heading: Sequence[object]) -> None:
+        self._heading = _cells(heading)
+        self._widths = [0] * len(heading)
+        self._fitted: FittedTable | None = None
+
+    def render(self, rows: Iterable[Sequence[object]]) -> str:
+        """The first part has the heading. A cell that is None or empty shows as a dash."""
+        cells = [_cells(row) for row in rows]
+        if width := terminal_width():
+            from unseat_cli.output.fitted import FittedTable
+
+            self._fitted = self._fitted or FittedTable(self._heading)
+            return self._fitted.render(cells, width)
+        cells = cells if any(self._widths) else [self._heading, *cells]
+        for row in cells:
+            self._widths = [max(width, len(cell)) for width, cell in zip(self._widths, row, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, self._widths)).rstrip() for row in cells)
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:
-    """Aligned columns. The first row is the heading, and a cell that is None or empty shows as a dash."""
-    cells = [["-" if cell in (None, "") else plain(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    """A whole `Table`, whose heading is the first row."""
+    heading, *body = rows
+    return Table(heading).render(body)
+
+
+def _cells(row: Sequence[object]) -> list[str]:
+    return ["-" if cell in (None, "") else plain(str(cell)) for cell in row]
+
+
+def paragraph(text: str, indent: int = 0, hanging: int = 0) -> str:
+    """One line if piped. On a terminal it wraps, and the further lines are indented by `hanging` more."""
+    if not (width := terminal_width()):
+        return " " * indent + plain(text)
+    from unseat_cli.output.fitted import wrap
+
+    return "\n".join(wrap(plain(text), width, indent, hanging))
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def note(text: str) -> None:
+    """A remark on standard error, which leaves the output itself fit for a pipe."""
+    sys.stderr.write(f"{_ERASE if sys.stderr.isatty() else ''}{plain(text)}\n")
+
+
 def warn(text: str) -> None:
-    sys.stderr.write(f"{_ERASE if sys.stderr.isatty() else ''}warning: {plain(text)}\n")
+    note(f"warning: {text}")
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
 from unseat.errors import InputError
+from unseat.kube.choice import Kubeconfig
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy
 from unseat.policy_warnings import policy_warnings
@@ -17,6 +18,8 @@ from unseat_cli.readers.dump import read_dump
 
 def load_cluster(args: Namespace, policy: Policy) -> Cluster:
     """From `--snapshot`, or else from `--kubeconfig`."""
+    if args.snapshot and args.kubeconfig:
+        raise InputError("--context chooses a live cluster, so it does not go with --snapshot")
     skipped = []
 
     def skip(problem: str) -> None:
@@ -50,7 +53,7 @@ def check_policy(policy: Policy, cluster: Cluster) -> None:
         warn(f"{policy.origin}: {warning}")
 
 
-def _read_live(kubeconfig: str | None, policy: Policy, skip: Callable[[str], None]) -> list[AnyObject]:
+def _read_live(kubeconfig: Kubeconfig | None, policy: Policy, skip: Callable[[str], None]) -> list[AnyObject]:
     import anyio
 
     from unseat.kube.api import connect

@@ -12,6 +12,7 @@ import msgspec
 from kubernetes.aio import client, config
 
 from unseat.errors import InputError, Unavailable
+from unseat.kube.choice import Kubeconfig
 from unseat.kube.kubeconfig import read_context
 
 CALL_SECONDS = 30
@@ -48,11 +49,11 @@ class Reply:
 
 
 class Api:
-    def __init__(self, kubeconfig: str | None) -> None:
-        self._kubeconfig = kubeconfig
+    def __init__(self, kubeconfig: Kubeconfig | str | None) -> None:
+        # The context is kept once known, or a renewal after `kubectl config use-context` would reach another cluster.
+        self._kubeconfig, self._context = kubeconfig if isinstance(kubeconfig, Kubeconfig) else (kubeconfig, "")
         self._clients: list[Any] = []  # the last is in use; the one before may still carry watches
         self._renewal = anyio.Lock()
-        self._context = ""  # kept, or a renewal after `kubectl config use-context` would reach another cluster
         self._compress = True
         self.address = ""
 
@@ -62,7 +63,7 @@ class Api:
         settings.client_session_kwargs = {"trust_env": False}
         source = self._kubeconfig or os.environ.get("KUBECONFIG")
         try:
-            if not source and "KUBERNETES_SERVICE_HOST" in os.environ:
+            if not source and not self._context and "KUBERNETES_SERVICE_HOST" in os.environ:
                 source = "the pod's service account"
                 config.load_incluster_config(settings)
             else:
@@ -179,7 +180,7 @@ async def _send(
 
 
 @asynccontextmanager
-async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
+async def connect(kubeconfig: Kubeconfig | str | None) -> AsyncIterator[Api]:
     api = Api(kubeconfig)
     await api.load_credentials()
     try:

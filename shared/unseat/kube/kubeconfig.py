@@ -91,9 +91,9 @@ def read_context(paths: list[str], name: str = "") -> Context:
             for entry in getattr(file, f"{part}s") or ():
                 table.setdefault(str(entry.name), _resolved(getattr(entry, part) or {}, Path(path).absolute().parent))
     if not name:
-        raise ValueError("it has no current-context; choose one with `kubectl config use-context`")
+        raise ValueError("it has no current-context; choose one with --context or `kubectl config use-context`")
     if name not in found["context"]:
-        raise ValueError(f"it has no context {name!r}; choose one with `kubectl config use-context`")
+        raise ValueError(f"it has no context {name!r}; choose one with --context or `kubectl config use-context`")
     cluster_name, user_name = (str(found["context"][name].get(part, "")) for part in ("cluster", "user"))
     cluster, user = found["cluster"].get(cluster_name, {}), found["user"].get(user_name, {})
     if "server" not in cluster:
