@@ -127,18 +127,18 @@ async def test_a_slow_reader_queues_little_and_one_that_falls_far_behind_gives_u
                     await reader.receive()
 
 
-async def test_a_scan_takes_a_filter_and_a_time_and_ends_where_the_stream_did(nats, monkeypatch):
+async def test_a_scan_passes_a_gap_takes_a_time_and_ends_where_the_stream_did(nats, monkeypatch):
     monkeypatch.setattr(consumer, "_BATCH", 10)
     async with jetstream.connect(nats.url, "test") as bus:
         assert (await bus.sequence_before(0), await bus.last_written()) == (0, 0)
         await bus.publish([("event.pod.added.x", b""), ("plan.x", b"")] * 50)
         between = time.time()
         found = []
-        async for entries in bus.scan(4, only="event.pod.>"):
+        await bus.client.jetstream().delete_msg("unseat-test-log", 7)
+        async for entries in bus.scan(4):
             found += [each.sequence for each in entries]
             await bus.publish([("event.pod.added.x", b"")])
-        assert found == list(range(5, 100, 2))
-        assert [each async for each in bus.scan(0, only="event.node.>")] == []
+        assert found == [5, 6, *range(8, 101)]
         assert (await bus.sequence_before(0), await bus.sequence_before(between)) == (0, 100)
 
 

@@ -1,6 +1,7 @@
 """NATS as the services see it: ordered and stored, but slow, lossy and forgetful on demand."""
 
 from contextlib import asynccontextmanager
+from itertools import zip_longest
 
 from tests.simulation.clock import SURROUNDINGS, resolve
 from unseat.bus import Entry, stream_of
@@ -9,20 +10,27 @@ from unseat.errors import Unavailable
 
 _PATIENCE_SECONDS = 5
 _SILENCE_SECONDS = 4
+DUPLICATE_WINDOW_SECONDS = 35  # shorter than the real one, and still longer than any delay on the wire
 
 
 class Server:
     def __init__(self, loop, weather):
         self.loop, self.weather = loop, weather
-        self.connections, self.down_until = [], 0
+        self.connections, self.down_until, self.frozen_until = [], 0, 0
         self.on_stored = lambda process, name, data: None
         self.lose_storage()
 
     def lose_storage(self):
         self.log, self.oldest, self.records, self.snapshots = [], 1, {}, {}
+        self.decisions, self._ids = [], {}
+
+    def freeze(self, seconds):
+        """What is sent meanwhile arrives afterwards, although its sender has given up."""
+        self.frozen_until = self.loop.now + seconds
 
     def restart(self, seconds):
-        self.down_until = self.loop.now + seconds
+        """It forgets the ids of messages, as after an outage that outlasts the duplicate window."""
+        self.down_until, self._ids = self.loop.now + seconds, {}
         for connection in self.connections:
             connection.cut()
 
@@ -43,9 +51,19 @@ class Server:
 
         return connect
 
-    def append(self, process, subject, data):
-        if stream_of(subject) == "log":
-            self.log.append(Entry(len(self.log) + 1, subject, data))
+    def entries(self, stream):
+        return self.log if stream == "log" else self.decisions
+
+    def bounds(self, stream):
+        return self.oldest if stream == "log" else 1, len(self.entries(stream))
+
+    def append(self, process, subject, data, message_id):
+        if message_id:
+            if self.loop.now < self._ids.get(message_id, 0):
+                return
+            self._ids[message_id] = self.loop.now + DUPLICATE_WINDOW_SECONDS
+        entries = self.entries(stream_of(subject))
+        entries.append(Entry(len(entries) + 1, subject, data))
         self.on_stored(process, subject, data)
 
     def wake_readers(self):
@@ -97,7 +115,8 @@ class Connection:
         if self._is_cut or self._process.dead:
             raise Unavailable("the connection was lost")
         loop, reply = self._loop, self._loop.create_future()
-        self.busy_until = max(self.busy_until, loop.now + self._weather.delay("write", self._process))
+        arrival = max(loop.now, self._server.frozen_until) + self._weather.delay("write", self._process)
+        self.busy_until = max(self.busy_until, arrival)
         if self.busy_until > loop.now + _PATIENCE_SECONDS:
             loop.after(_PATIENCE_SECONDS, resolve, reply, Unavailable("NATS does not answer"))
         loop.call_at(self.busy_until, self._arrive, act, reply, context=SURROUNDINGS)
@@ -112,23 +131,23 @@ class Connection:
             return self._loop.after(_PATIENCE_SECONDS, resolve, reply, silence)
         return resolve(reply, outcome)
 
-    async def publish(self, messages):
+    async def publish(self, messages, ids=()):
         def store():
             outcome = None
-            for subject, data in messages:
+            for (subject, data), message_id in zip_longest(messages, ids):
                 if self._weather.strikes("lose a message"):
                     outcome = Unavailable()
                     continue
-                self._server.append(self._process, subject, data)
+                self._server.append(self._process, subject, data, message_id)
                 if self._weather.strikes("repeat a message"):
-                    self._server.append(self._process, subject, data)
+                    self._server.append(self._process, subject, data, message_id)
             self._server.wake_readers()
             return outcome
 
         await self._request(store)
 
     async def bounds(self, stream="log"):
-        return await self._request(lambda: (self._server.oldest, len(self._server.log)))
+        return await self._request(lambda: self._server.bounds(stream))
 
     @asynccontextmanager
     async def read(self, after, stream="log"):
@@ -142,6 +161,9 @@ class Connection:
         finally:
             feed.open = False
             self.feeds.remove(feed)
+
+    async def scan(self, after, stream="log"):
+        yield await self._request(lambda: self._server.entries(stream)[after:])
 
     async def record(self, key):
         return await self._request(lambda: self._server.records.get(key))

@@ -9,7 +9,7 @@ from random import Random
 import anyio
 from msgspec.structs import replace
 
-from tests.simulation import api, bus
+from tests.simulation import api, audit, bus
 from tests.simulation.clock import Process
 from tests.simulation.cluster import RunningWorld, populate
 from tests.simulation.oracle import WINDOW_SECONDS, Oracle
@@ -252,6 +252,7 @@ class Story:
 
     async def end(self):
         self.ended, self.over = self.loop.now, True
+        audit.check(self)
         for process in self.processes:
             self.oracle.expect(process.stopped or not process.task.done(), "crash", f"{process.name} has ended")
             process.kill()

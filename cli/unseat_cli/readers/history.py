@@ -70,10 +70,16 @@ async def start_of(bus: Bus, since: float | None, stream: Stream) -> int:
     return await archive(bus).sequence_before(since - _CLOCK_SKEW_SECONDS, stream) if since else 0
 
 
+def _under(entries: list[Entry], root: str, namespace: str | None) -> list[Entry]:
+    """Picks entries by their subject, which spares decoding the others."""
+    ending = f".{namespace}" if namespace else ""
+    return [entry for entry in entries if entry.subject.startswith(root) and entry.subject.endswith(ending)]
+
+
 async def each_decision(bus: Bus, since: float | None = None, namespace: str | None = None) -> AsyncIterator[Decision]:
     after = await start_of(bus, since, "decisions")
-    async for entries in archive(bus).scan(after, "decisions", f"decision.*.{namespace}" if namespace else ">"):
-        for _, decision in readable(entries, DECISION):
+    async for entries in bus.scan(after, "decisions"):
+        for _, decision in readable(_under(entries, "decision.", namespace), DECISION):
             if decision.time >= (since or 0):
                 yield decision
 
@@ -85,8 +91,8 @@ async def decisions(bus: Bus, since: float | None = None, namespace: str | None 
 
 async def pod_events(bus: Bus, namespace: str | None, since: float | None = None) -> AsyncIterator[Event]:
     after = await start_of(bus, since, "log")
-    async for entries in archive(bus).scan(after, "log", f"event.pod.*.{namespace or '*'}"):
-        for _, event in readable(entries, EVENT):
+    async for entries in bus.scan(after, "log"):
+        for _, event in readable(_under(entries, "event.pod.", namespace), EVENT):
             if event.time >= (since or 0):
                 yield event
 

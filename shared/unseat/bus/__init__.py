@@ -31,13 +31,19 @@ class Reader(Protocol):
 
 
 class Bus(Protocol):
-    async def publish(self, messages: Sequence[tuple[str, bytes]]) -> None:
-        """Returns once all are stored, in order. Subjects under `decision.` go to the stream of decisions."""
+    async def publish(self, messages: Sequence[tuple[str, bytes]], ids: Sequence[str] = ()) -> None:
+        """Returns once all are stored, in order. Subjects under `decision.` go to the stream of decisions.
+
+        With `ids`, one for each message, NATS drops a message whose id it has stored within its duplicate window.
+        """
 
     async def bounds(self, stream: Stream = "log") -> tuple[int, int]:
         """The sequences of the oldest entry that is kept, and of the newest."""
 
     def read(self, after: int, stream: Stream = "log") -> AbstractAsyncContextManager[Reader]: ...
+
+    def scan(self, after: int, stream: Stream = "log") -> AsyncIterator[list[Entry]]:
+        """What is stored now, at the caller's pace. Unlike `read`, it passes over gaps."""
 
     async def record(self, key: str) -> bytes | None: ...
 
@@ -57,9 +63,6 @@ class Bus(Protocol):
 @runtime_checkable
 class Archive(Bus, Protocol):
     """A bus that outlasts the services, so that others can read its history."""
-
-    def scan(self, after: int, stream: Stream = "log", only: str = ">") -> AsyncIterator[list[Entry]]:
-        """What is stored now under the subject pattern `only`, at the caller's pace."""
 
     async def sequence_before(self, moment: float, stream: Stream = "log") -> int:
         """Whatever was stored at that time or later lies after it."""

@@ -1,4 +1,8 @@
-"""Reading a stream through a pull consumer, so that the server sends no more than the reader has room for."""
+"""Reading a stream through a pull consumer, so that the server sends no more than the reader has room for.
+
+No consumer has a subject filter. To serve one, NATS loads the stream's blocks faster than it releases them, and on a
+full log it needs gigabytes. So readers skip what they do not want.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -32,13 +36,13 @@ class _Consumer:
     def __init__(self, source: Source, deliver: Callable[[Entry, int], None], fail: Callable[[str], None]) -> None:
         self._source, self._link, self._deliver, self._fail = source, source.link, deliver, fail
         self._inbox = source.link.new_inbox()
-        self._next = ""
+        self._next, self._batch = "", _BATCH
         self.credit = 0  # asked for, and not yet here
         self.stored = 0  # how many there were to read at the start
 
     @asynccontextmanager
-    async def open(self, after: int, only: str = ">") -> AsyncIterator[None]:
-        link, stream, prefix = self._source
+    async def open(self, after: int) -> AsyncIterator[None]:
+        link, stream, _ = self._source
         config = {
             "deliver_policy": "by_start_sequence",
             "opt_start_seq": after + 1,
@@ -46,13 +50,14 @@ class _Consumer:
             "mem_storage": True,
             "num_replicas": 1,
             "inactive_threshold": _LINGER_SECONDS * 10**9,
-        } | ({} if only == ">" else {"filter_subject": prefix + only})
+        }
         with link.failing_as_unavailable():
             subscription = await link.client.subscribe(self._inbox, cb=self._on_message, pending_bytes_limit=0)
         link.on_failure.add(self._fail)
         try:
             info = await self._create(config)
             self._next, self.stored = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{info['name']}", info["num_pending"]
+            self._batch = min(_BATCH, info["config"].get("max_batch") or _BATCH)  # the server's max_request_batch
             await self.ask()
             yield
         finally:
@@ -69,10 +74,10 @@ class _Consumer:
         return await self._link.call(f"CONSUMER.CREATE.{stream}", stream_name=stream, config=config)
 
     async def ask(self, queued: int = 0) -> None:
-        while self.credit + queued <= _BATCH:
-            self.credit += _BATCH
+        while self.credit + queued <= self._batch:
+            self.credit += self._batch
             with suppress(*CLIENT_ERRORS):  # a lost connection fails the reader by itself
-                await self._link.client.publish(self._next, b'{"batch":%d}' % _BATCH, self._inbox)
+                await self._link.client.publish(self._next, b'{"batch":%d}' % self._batch, self._inbox)
 
     async def _on_message(self, message: Msg) -> None:
         if not message.reply:
@@ -127,7 +132,7 @@ async def _notice_silence(source: Source, inbox: Inbox, consumer: _Consumer) -> 
 
 
 class _Scan:
-    """Unlike an Inbox it allows gaps, which a filter leaves."""
+    """Unlike an Inbox it allows gaps, which trimming or a deleted message leaves."""
 
     def __init__(self, end: int) -> None:
         self.entries: list[Entry] = []
@@ -146,12 +151,12 @@ class _Scan:
         self.arrival.set()
 
 
-async def scan(source: Source, after: int, only: str) -> AsyncIterator[list[Entry]]:
+async def scan(source: Source, after: int) -> AsyncIterator[list[Entry]]:
     _, end = await source.bounds()
     while after < end:
         began, state = after, _Scan(end)
         consumer = _Consumer(source, state.deliver, state.fail)
-        async with consumer.open(after, only):
+        async with consumer.open(after):
             while consumer.stored and not state.failure:
                 with anyio.move_on_after(2 * _SILENCE_SECONDS):
                     await state.arrival.wait()

@@ -5,9 +5,10 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import lru_cache
+from itertools import zip_longest
 
 from unseat.bus import Archive, Entry, Reader, StoredSnapshot, Stream, consumer, streams
-from unseat.bus.link import CONSUMER_NOT_FOUND, Link, Refused, Stored
+from unseat.bus.link import CONSUMER_NOT_FOUND, Link, Refused, Request, Stored
 from unseat.bus.objects import Objects
 from unseat.bus.settings import Access, Storage
 from unseat.messages import SnapshotPointer
@@ -51,14 +52,15 @@ class JetStreamBus:
     def _source(self, stream: Stream) -> consumer.Source:
         return consumer.Source(self._link, f"{self._name}-{stream}", self._prefix)
 
-    async def publish(self, messages: Sequence[tuple[str, bytes]]) -> None:
+    async def publish(self, messages: Sequence[tuple[str, bytes]], ids: Sequence[str] = ()) -> None:
         sendable, largest = [], self.client.max_payload
-        for name, data in messages:
+        for (name, data), message_id in zip_longest(messages, ids):
             if len(data) > largest and name.startswith("event."):
                 # Failing would stop every event behind it for good. Readers see the gap, and wait for a snapshot.
                 log.warning("left out an event of %d bytes on %s, which is over NATS's max_payload", len(data), name)
             else:
-                sendable.append((_subject(self._prefix, name), data))
+                headers = {"Nats-Msg-Id": message_id} if message_id else None
+                sendable.append(Request(_subject(self._prefix, name), data, headers))
         await self._link.store(sendable)
 
     async def bounds(self, stream: Stream = "log") -> tuple[int, int]:
@@ -67,8 +69,8 @@ class JetStreamBus:
     def read(self, after: int, stream: Stream = "log") -> AbstractAsyncContextManager[Reader]:
         return consumer.read(self._source(stream), after)
 
-    def scan(self, after: int, stream: Stream = "log", only: str = ">") -> AsyncIterator[list[Entry]]:
-        return consumer.scan(self._source(stream), after, only)
+    def scan(self, after: int, stream: Stream = "log") -> AsyncIterator[list[Entry]]:
+        return consumer.scan(self._source(stream), after)
 
     async def sequence_before(self, moment: float, stream: Stream = "log") -> int:
         oldest, high = await self.bounds(stream)
@@ -97,7 +99,7 @@ class JetStreamBus:
         if value is None:  # a purge, because a deletion leaves a marker for ever
             await self._link.call(f"STREAM.PURGE.{self._records}", filter=self._keys + key)
         else:
-            await self._link.store([(self._keys + key, value)])
+            await self._link.store([Request(self._keys + key, value)])
 
     async def snapshot(self, name: str) -> bytes:
         return await self._objects.get(name)

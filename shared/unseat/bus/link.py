@@ -46,6 +46,12 @@ class Unanswered(Unavailable):
     """As when a stream is electing a new leader."""
 
 
+class Request(NamedTuple):
+    subject: str
+    data: bytes
+    headers: dict[str, str] | None = None
+
+
 class Stored(NamedTuple):
     sequence: int
     time: float
@@ -168,14 +174,14 @@ class Link:
         else:
             exchange.end(Unanswered(f"{self.where}: no answer on {exchange.subjects[-1]}"))
 
-    async def _exchange(self, requests: Sequence[tuple[str, bytes]], patience: int = _PATIENCE_SECONDS) -> list[bytes]:
-        number, exchange = str(next(self._numbers)), _Exchange([subject for subject, _ in requests])
+    async def _exchange(self, requests: Sequence[Request], patience: int = _PATIENCE_SECONDS) -> list[bytes]:
+        number, exchange = str(next(self._numbers)), _Exchange([request.subject for request in requests])
         self._exchanges[number] = exchange
         self._count_down(exchange, patience)
         try:
             with self.failing_as_unavailable():
-                for index, (subject, data) in enumerate(requests):
-                    await self.client.publish(subject, data, f"{self._replies}.{number}.{index}")
+                for index, (subject, data, headers) in enumerate(requests):
+                    await self.client.publish(subject, data, f"{self._replies}.{number}.{index}", headers)
             await checkpoint_if_cancelled()  # the client swallows a cancellation that finds its buffer full
             if failure := await exchange.outcome:
                 raise failure
@@ -194,7 +200,7 @@ class Link:
             raise Refused(f"{self.where}: {error.get('description')}", error.get("err_code", 0))
         return answer
 
-    async def store(self, messages: Sequence[tuple[str, bytes]]) -> None:
+    async def store(self, messages: Sequence[Request]) -> None:
         """Returns once a stream has acknowledged each."""
         for start in range(0, len(messages), _IN_FLIGHT):
             for reply in await self._exchange(messages[start : start + _IN_FLIGHT]):
@@ -202,7 +208,8 @@ class Link:
                     self._answer(reply)
 
     async def call(self, method: str, patience: int = _PATIENCE_SECONDS, /, **request: object) -> dict[str, Any]:
-        (reply,) = await self._exchange([(f"$JS.API.{method}", json.encode(request) if request else b"")], patience)
+        body = json.encode(request) if request else b""
+        (reply,) = await self._exchange([Request(f"$JS.API.{method}", body)], patience)
         return self._answer(reply)
 
     async def subjects(self, stream: str, pattern: str) -> list[str]:
@@ -211,7 +218,7 @@ class Link:
 
     async def get(self, stream: str, *queries: Mapping[str, object]) -> list[Stored | None]:
         """The stream's leader answers, so this is never behind a write, as a replica's answer may be."""
-        requests = [(f"$JS.API.STREAM.MSG.GET.{stream}", json.encode(query)) for query in queries]
+        requests = [Request(f"$JS.API.STREAM.MSG.GET.{stream}", json.encode(query)) for query in queries]
         found: list[Stored | None] = []
         for start in range(0, len(requests), _IN_FLIGHT):
             found += map(self._stored, await self._exchange(requests[start : start + _IN_FLIGHT]))

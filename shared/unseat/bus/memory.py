@@ -23,7 +23,8 @@ class MemoryBus:
     async def connect(self) -> AsyncIterator[Bus]:
         yield self
 
-    async def publish(self, messages: Sequence[tuple[str, bytes]]) -> None:
+    async def publish(self, messages: Sequence[tuple[str, bytes]], ids: Sequence[str] = ()) -> None:
+        """It ignores `ids`, since nothing here fails and has to be sent again."""
         for subject, data in messages:
             stream = stream_of(subject)
             entries = self._streams[stream]
@@ -47,6 +48,10 @@ class MemoryBus:
             yield inbox
         finally:
             self._inboxes[stream].remove(inbox)
+
+    async def scan(self, after: int, stream: Stream = "log") -> AsyncIterator[list[Entry]]:
+        if entries := [entry for entry in self._streams[stream] if entry.sequence > after]:
+            yield entries
 
     async def record(self, key: str) -> bytes | None:
         return self._records.get(key)

@@ -10,7 +10,7 @@ from hashlib import sha256
 from msgspec import Struct, json
 
 from unseat.bus import StoredSnapshot
-from unseat.bus.link import Link
+from unseat.bus.link import Link, Request
 from unseat.errors import Unavailable
 from unseat.messages import SnapshotPointer, UnknownVersion, decode, encode
 
@@ -94,11 +94,11 @@ class Objects:
         starts = range(0, len(data), _CHUNK)
         for start in starts:  # one at a time, so that events on the same connection never wait for long
             digest.update(chunk := data[start : start + _CHUNK])
-            await self._link.store([(self._chunk_subject(nuid), chunk)])
+            await self._link.store([Request(self._chunk_subject(nuid), chunk)])
         meta = _Meta(name, self._bucket, nuid, datetime.now(UTC), len(data), len(starts))
         meta.digest = f"SHA-256={urlsafe_b64encode(digest.digest()).decode()}"
         meta.description = encode(pointer).decode() if pointer else None
-        await self._link.store([(self._meta_subject(name), json.encode(meta))])
+        await self._link.store([Request(self._meta_subject(name), json.encode(meta))])
 
     async def prune(self, oldest: int, newest: int) -> None:
         """Also drops what an interrupted upload has left, and the markers that other clients leave for a deletion."""

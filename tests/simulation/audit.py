@@ -1,0 +1,23 @@
+"""The stream of decisions at the end of a story, checked with none of the evictor's own reasoning."""
+
+import json
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+
+def check(story):
+    """No decision is on record twice, whichever evictor made it and however often it was sent."""
+    expect, by_pod = story.oracle.expect, defaultdict(list)
+    for data, copies in Counter(entry.data for entry in story.nats.decisions).items():
+        expect(copies == 1, "audit", f"{copies} copies of {data}")
+    for entry in story.nats.decisions:
+        decision = json.loads(entry.data)
+        by_pod[decision["pod"], decision["uid"]].append(decision)
+    for (pod, _), decisions in by_pod.items():
+        verdicts = [each["verdict"] for each in decisions]
+        expect(verdicts.count("evict") <= 1, "audit", f"{pod} is evicted more than once: {verdicts}")
+        afterwards = verdicts[verdicts.index("evict") :] if "evict" in verdicts else []
+        outcomes = [each for each in afterwards if each in ("moved", "futile")]
+        expect(len(outcomes) <= 1, "audit", f"the eviction of {pod} has the outcomes {outcomes}")
+        for one, other in pairwise((each["strategy"], each["verdict"], each["reason"]) for each in decisions):
+            expect(one != other, "audit", f"{pod} has {one} twice in a row")
