@@ -23,6 +23,8 @@ x-service: &service
   # A kubeconfig is readable only by its owner.
   user: ${UNSEAT_UID:-1000}
   read_only: true
+  # The Kubernetes client writes a kubeconfig's inline certificates to temporary files.
+  tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
@@ -36,7 +38,7 @@ x-service: &service
 
 services:
   nats:
-    image: nats:2.10.29-alpine
+    image: nats:2.15.1-alpine
     command: [nats-server, --jetstream, --store_dir=/data]
     restart: unless-stopped
     networks: [bus]

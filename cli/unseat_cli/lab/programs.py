@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -16,10 +17,13 @@ _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-sch
 _PACKAGES = ("kubernetes-server 1.34.*", "etcd")
 _TOOLS = {
     "actionlint": ("actionlint", "1.7.12"),
+    "bwrap": ("bubblewrap", "0.11.1"),
     "docker-compose": ("docker-compose", "5.5.1"),
     "helm": ("kubernetes-helm", "3.19.0"),
     "prometheus": ("prometheus", "2.34.0"),
 }
+NATS_SERIES = "2.15"  # as in the chart and in compose.yaml
+_NATS_SUITES = {"2.9": "bookworm", "2.10": "trixie", "2.15": "forky"}  # the Debian suite that has each series
 NATS_HINT = "install nats-server 2.9 or later and put it on PATH (on macOS: brew install nats-server)"
 
 
@@ -43,7 +47,7 @@ def control_plane() -> dict[str, str]:
 def tool(name: str) -> str:
     """The path of a program that the tests check deploy/ with: from conda-forge, or else from PATH."""
     if name == "promtool":  # conda-forge's Prometheus comes without it
-        if path := _from_debian(name, "prometheus"):
+        if path := shutil.which(name) or _from_debian(name, "prometheus"):
             return path
         raise Unavailable("install promtool, which comes with Prometheus, and put it on PATH")
     package, version = _TOOLS[name]
@@ -85,27 +89,42 @@ async def _install(prefix: Path, packages: list[str]) -> None:
     os._exit(0)
 
 
-def nats_server() -> str | None:
-    return _from_debian("nats-server", "nats-server")
-
-
-def _from_debian(name: str, package: str) -> str | None:
-    """From PATH, or else unpacked from Debian's package, which needs no root."""
-    cached = _cache() / name
-    if found := shutil.which(name) or shutil.which(cached):
+def nats_server(series: str | None = None) -> str | None:
+    """The path of nats-server: the one on PATH, or else the series that the chart ships. `series` insists on one."""
+    if not series and (found := shutil.which("nats-server")):
         return found
+    return _from_debian("nats-server", "nats-server", _NATS_SUITES[series or NATS_SERIES])
+
+
+def _from_debian(name: str, package: str, suite: str = "") -> str | None:
+    """Unpacks a program from its package, which needs no root. Debian's derivatives have only their own suite."""
+    cached = _cache() / f"{name}-{suite}".rstrip("-")
+    if cached.exists():
+        return str(cached)
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
         return None
     print(f"Unpacking {name} from Debian's package into {cached}", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=_cache()) as scratch:
         Path(scratch, "lists/partial").mkdir(parents=True)
         apt = ["apt-get", "-qq", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
+        if suite and (mirror := _debian_mirror()):
+            Path(scratch, "sources.list").write_text(f"deb {mirror} {suite} main\n")
+            apt += [f"-oDir::Etc::SourceList={scratch}/sources.list", "-oDir::Etc::SourceParts=/dev/null"]
         for step in ([*apt, "update"], [*apt, "download", package]):
             subprocess.run(step, cwd=scratch, capture_output=True, check=False)
         for archive in Path(scratch).glob("*.deb"):
             subprocess.run(["dpkg-deb", "-x", archive, f"{scratch}/root"], check=True)
             return str(next(Path(scratch).glob(f"root/usr/*bin/{name}")).replace(cached))
     return None
+
+
+def _debian_mirror() -> str:
+    """The mirror that this machine's own packages come from, if it runs Debian."""
+    system = platform.freedesktop_os_release()
+    if system["ID"] != "debian":
+        return ""
+    query = ["indextargets", "--no-release-info", "--format=$(REPO_URI)", f"Release: {system.get('VERSION_CODENAME')}"]
+    return subprocess.run(["apt-get", *query], capture_output=True, text=True).stdout.partition("\n")[0]
 
 
 if __name__ == "__main__":

@@ -111,7 +111,7 @@ nats:
   # How long and how much of the events and decisions is kept. Snapshots come on top, so keep it near 60% of the volume.
   retention: 168h
   retentionSize: 4Gi
-  image: nats:2.10.29-alpine
+  image: nats:2.15.1-alpine
   # Without a volume, losing the pod loses the history.
   persistence: {enabled: true, size: 8Gi, storageClassName: ""}
   resources:
