@@ -7,6 +7,7 @@ import time
 import anyio
 import pytest
 import urllib3
+from prometheus_client import REGISTRY
 
 from tests.live.proxy import status
 from tests.support import build
@@ -97,6 +98,28 @@ def test_prometheus_is_asked_with_the_right_token(site, proxy, prometheus_url, t
     assert "(404 " in poll(url=site.plane.url)[1]
     (tmp_path / "token").unlink()
     assert "(403 " in poll(url=site.plane.url)[1]
+
+
+@pytest.mark.anyio
+async def test_an_answer_that_fits_no_node_counts_as_a_failure(prometheus_url, caplog):
+    mirror = Mirror([Node("a1", "a1")])
+
+    async def failures_of(query):
+        def count():
+            return REGISTRY.get_sample_value("unseat_usage_failures_total", {"source": "Prometheus"}) or 0
+
+        before = count()
+        await usage.Poller(None, mirror, lambda: asking(query, url=prometheus_url)).poll()
+        return count() - before
+
+    def series(instance, share=0.5):
+        return f'label_replace(vector({share}), "instance", "{instance}", "", "")'
+
+    assert await failures_of(QUERY) == 0
+    for query in (series("a1:9100"), series("10.0.0.3:9100"), series("a1", 50), "vector(0.5)", "absent_metric"):
+        assert await failures_of(query) == 1
+    assert "'a1:9100'; `instance` must be a node's name, so drop the port" in caplog.text
+    assert not mirror.tables["Sample"]
 
 
 def metrics_api(cpu_by_node, pods=()):

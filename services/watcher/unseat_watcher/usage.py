@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import aclosing
 
 import anyio
@@ -23,7 +23,7 @@ from unseat_watcher.changes import Mirror
 POLL_SECONDS = 15  # metrics-server's own resolution
 _SLOWEST_POLL = _KEEP_ALIVE = SAMPLE_SECONDS / 4
 _MATERIAL = 0.01  # of the node's allocatable
-_FAILURES = Counter("unseat_usage_failures", "Polls of real usage that failed", ["source"])
+_FAILURES = Counter("unseat_usage_failures", "Polls of real usage that failed, or gave no usable sample", ["source"])
 log = logging.getLogger(__name__)
 
 
@@ -77,7 +77,7 @@ async def _poll(
     nodes, latest, usable = {item.name for item in objects if type(item) is Node}, time.time() + _KEEP_ALIVE, []
     for sample in samples:
         if sample.name not in nodes:
-            problems.append(f"there is no node {sample.name!r}")
+            problems.append(_no_such_node(sample.name, nodes))
         elif sample.time > latest:  # it would pass for fresh long after the source has stopped
             problems.append(f"the sample for {sample.name!r} is dated in the future")
         else:
@@ -88,6 +88,15 @@ async def _poll(
     elif not samples:
         warn(f"{_provider(source)} has no samples for any node")
     return usable
+
+
+def _no_such_node(name: str, nodes: Container[str]) -> str:
+    """node-exporter's `instance` usually has a port, and often an address in place of the name."""
+    host, _, port = name.rpartition(":")
+    if not (host and port.isdigit()):
+        return f"there is no node {name!r}"
+    advice = "drop the port" if host in nodes else "put the node's name there"
+    return f"there is no node {name!r}; `instance` must be a node's name, so {advice} with label_replace()"
 
 
 async def _from_metrics_api(api: Api, objects: Sequence[AnyObject], warn: Callable[[str], None]) -> list[Sample]:
@@ -150,10 +159,14 @@ class Poller:
         warnings: list[str] = []
         failures = _FAILURES.labels(_provider(source))
         try:
-            self._take(source, await _poll(self._api, document, source, self._mirror.objects(), warnings.append))
+            samples = await _poll(self._api, document, source, self._mirror.objects(), warnings.append)
         except Unavailable as error:
             failures.inc()
             warnings.append(f"no usage from {_provider(source)}: {error}")
+        else:
+            self._take(source, samples)
+            if not samples and self._mirror.tables["Node"]:  # an answer that is of no use stops balancing just the same
+                failures.inc()
         for warning in warnings if warnings != self._logged.get(source) else ():
             log.warning("%s", warning)
         self._logged[source] = warnings
