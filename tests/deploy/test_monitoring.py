@@ -3,12 +3,13 @@ import re
 import subprocess
 import sys
 
+import pytest
 import yaml
 
+from tests.deploy.alerts import RULES, case, check, promtool
 from tests.deploy.chart import CHART
-from unseat_cli.lab.programs import tool
 
-ALERTS = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"][0]["rules"]
+ALERTS = yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
 DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
 QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
 # In a process of its own, since the registry is global.
@@ -19,7 +20,7 @@ import unseat_cli.commands.services.reloading, unseat_evictor.adapters.metrics
 import unseat_planner.service, unseat_watcher.service
 from unseat.messages import EvictorStatus
 unseat_evictor.adapters.metrics.observe(EvictorStatus(time.time(), "evictor", "policy"))
-print(json.dumps([(family.name, family.type) for family in REGISTRY.collect()]))
+print(json.dumps([(family.name, family.type, len(family.samples)) for family in REGISTRY.collect()]))
 """
 MISSED, HIT = (f'unseat_steered_landings_total{{on_target="{value}"}}' for value in ("false", "true"))
 
@@ -37,6 +38,10 @@ CASES = {
         {"unseat_policy_valid": "1x50 stale", "unseat_planners": "1x50 stale"},
         {"unseat_policy_valid": "1x70", "unseat_planners": "1x67 stale"},
     ),
+    "UnseatWatcherSilent": (
+        {"unseat_watcher_heartbeat_age_seconds": "1x62 60+60x7"},
+        {"unseat_watcher_heartbeat_age_seconds": "1x65 60 120 1x2"},
+    ),
     "UnseatPlannerAbsent": ({"unseat_planners": "2x60 0x10"}, {"unseat_planners": "2x67 0x3"}),
     "UnseatLagging": ({"unseat_lag_seconds": "0x60 31x10"}, {"unseat_lag_seconds": "29x70"}),
     "UnseatBrakeOn": ({"unseat_brake": "0x50 1x20"}, {"unseat_brake": "0x60 1x10"}),
@@ -45,11 +50,8 @@ CASES = {
         {'unseat_waiting_intents{reason="pdb"}': "1x70"},
     ),
     "UnseatMovesFutile": (
-        {'unseat_decisions_total{verdict="futile"}': "_x60 10x10"},
-        {
-            'unseat_decisions_total{verdict="futile"}': "50x60 59x10",
-            'unseat_decisions_total{verdict="moved"}': "0+9x70",
-        },
+        {'unseat_moves_total{outcome="futile"}': "0x60 10x10"},
+        {'unseat_moves_total{outcome="futile"}': "50x60 59x10", 'unseat_moves_total{outcome="moved"}': "0+9x70"},
     ),
     "UnseatUsageUnavailable": (
         {"unseat_usage_failures_total": "0+4x70"},
@@ -63,28 +65,12 @@ CASES = {
 }
 
 
-def promtool(*args):
-    done = subprocess.run([tool("promtool"), *args], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
-    def case(name, series, fires):
-        firing = f'count(ALERTS{{alertname="{name}", alertstate="firing"}}) or vector(0)'
-        return {
-            "name": f"{name} {'fires' if fires else 'is quiet'}",
-            "interval": "1m",
-            "input_series": [{"series": key, "values": values} for key, values in series.items()],
-            "promql_expr_test": [
-                {"expr": firing, "eval_time": "70m", "exp_samples": [{"labels": "{}", "value": fires}]}
-            ],
-        }
-
-    tests = [case(rule["alert"], CASES[rule["alert"]][1 - fires], fires) for rule in ALERTS for fires in (1, 0)]
-    (tmp_path / "tests.yaml").write_text(json.dumps({"rule_files": [str(CHART / "files/alerts.yaml")], "tests": tests}))
-
-    promtool("check", "rules", CHART / "files/alerts.yaml")
-    promtool("test", "rules", tmp_path / "tests.yaml")
+    names = [rule["alert"] for rule in ALERTS]
+    promtool("check", "rules", RULES)
+    check(
+        tmp_path, [case(f"{name}: {fires}", CASES[name][1 - fires], name, fires) for name in names for fires in (1, 0)]
+    )
 
 
 def test_the_dashboards_queries_parse(tmp_path):
@@ -93,10 +79,23 @@ def test_the_dashboards_queries_parse(tmp_path):
     promtool("check", "rules", tmp_path / "rules.yaml")
 
 
-def test_every_metric_that_they_name_is_exported():
-    families = json.loads(subprocess.run([sys.executable, "-c", FAMILIES], capture_output=True, check=True).stdout)
+@pytest.fixture(scope="module")
+def families():
+    """Each metric's name, type and number of series, in services that have just started."""
+    return json.loads(subprocess.run([sys.executable, "-c", FAMILIES], capture_output=True, check=True).stdout)
+
+
+def test_a_counter_of_rare_things_starts_at_zero_since_a_rate_would_miss_its_first_burst(families):
+    text = " ".join([*QUERIES, *(rule["expr"] for rule in ALERTS)])
+    rated = set(re.findall(r"(?:rate|increase)\((\w+)_total", text))
+    steady_streams = {"unseat_events", "unseat_usage_failures"}
+    assert {"unseat_evictions", "unseat_moves"} <= rated
+    assert [name for name, _, series in families if name in rated - steady_streams and not series] == []
+
+
+def test_every_metric_that_they_name_is_exported(families):
     suffixes = {"counter": ["_total"], "histogram": ["_bucket", "_sum", "_count"]}
-    exported = {name + suffix for name, kind in families for suffix in suffixes.get(kind, [""])}
+    exported = {name + suffix for name, kind, _ in families for suffix in suffixes.get(kind, [""])}
 
     text = " ".join([*QUERIES, *(rule["expr"] for rule in ALERTS), json.dumps(DASHBOARD["templating"])])
     named = set(re.findall(r"\b(?:unseat|descheduler)_\w+", text))

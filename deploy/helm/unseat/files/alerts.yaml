@@ -19,6 +19,14 @@ groups:
           summary: No evictor is at work.
           description: The evictor's /readyz gives the reason, such as NATS, the Lease or a missing permission.
 
+      - alert: UnseatWatcherSilent
+        expr: max by (job) (unseat_watcher_heartbeat_age_seconds) > 60
+        for: 4m
+        labels: {severity: warning}
+        annotations:
+          summary: The evictor hears no watcher that is in touch with the API server, so it evicts nothing.
+          description: Check that a watcher runs. Its /readyz gives the reason, such as NATS or a missing permission.
+
       - alert: UnseatPlannerAbsent
         expr: max by (job) (unseat_planners) == 0
         for: 5m
@@ -51,14 +59,8 @@ groups:
           summary: The API server forbids evictions.
           description: The evictor's log has the answer. Check its ClusterRole.
 
-      # A series is born at 1, which increase() would miss.
       - alert: UnseatMovesFutile
-        expr: |
-          sum by (job) (unseat_decisions_total{verdict="futile"})
-            - (
-              sum by (job) (unseat_decisions_total{verdict="futile"} offset 1h)
-              or 0 * sum by (job) (unseat_decisions_total{verdict="futile"})
-            ) >= 10
+        expr: sum by (job) (increase(unseat_moves_total{outcome="futile"}[1h])) >= 10
         labels: {severity: info}
         annotations:
           summary: Ten or more evictions in an hour did not help.
@@ -70,7 +72,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Real usage cannot be read from {{ $labels.source }}, so balancing by it has stopped.
-          description: The watcher's log has the error.
+          description: The watcher's log has the error, or says why the answer matches no node.
 
       - alert: UnseatPlanDrift
         expr: sum by (job) (increase(unseat_plan_drift_total[2h])) > 0

@@ -2,19 +2,30 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 from prometheus_client import REGISTRY, Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
 from unseat.messages import Decision, EvictorStatus
+from unseat.policy.plugins import BALANCE, DESCHEDULE
 from unseat.reasons import API_REFUSALS, BRAKES, Reason
 from unseat.text import plain
 
 MOST_SERIES = 2000
 _STATUS_SECONDS = 15
+_BOOLEANS = ("true", "false")
 _LIMITS = {"Total": "a descheduling cycle", "PerNode": "node", "PerNamespace": "namespace"}
+
+
+def _counter_from_zero(name: str, purpose: str, **labels: Sequence[str]) -> Counter:
+    """A counter whose series all exist from the start, since rate() misses the counts that a series appears with."""
+    counter = Counter(name, purpose, list(labels))
+    for values in product(*labels.values()):
+        counter.labels(*values)
+    return counter
 
 
 class _BoundedCounter(Collector):
@@ -35,9 +46,8 @@ class _BoundedCounter(Collector):
             self._counts.popitem(last=False)
 
     def collect(self) -> Iterator[Metric]:
-        for kind in (CounterMetricFamily, UnknownMetricFamily)[
-            : 1 + self._without_total
-        ]:  # only a counter gets `_total`
+        # Only a counter gets `_total`.
+        for kind in (CounterMetricFamily, UnknownMetricFamily) if self._without_total else (CounterMetricFamily,):
             family = kind(self._name, self._purpose, labels=self._labels)
             for key, count in self._counts.items():
                 family.add_metric(key, count)
@@ -49,10 +59,14 @@ class _Status(Collector):
 
     def __init__(self) -> None:
         self.latest: EvictorStatus | None = None
+        self.heartbeat_at = time.monotonic()
         REGISTRY.register(self)
 
+    def current(self) -> EvictorStatus | None:
+        return self.latest if self.latest and time.time() - self.latest.time < _STATUS_SECONDS else None
+
     def collect(self) -> Iterator[Metric]:
-        status = self.latest if self.latest and time.time() - self.latest.time < _STATUS_SECONDS else None
+        status = self.current()
         moves = status.moves if status else 0
         yield GaugeMetricFamily("unseat_open_moves", "Moves whose replacement is not ready yet", moves)
         brakes = GaugeMetricFamily("unseat_brake", "1 while a brake is on", labels=["brake"])
@@ -62,6 +76,11 @@ class _Status(Collector):
         if status is None:
             return
         yield GaugeMetricFamily("unseat_lag_seconds", "From the watcher's seeing an event to our reading", status.lag)
+        yield GaugeMetricFamily(
+            "unseat_watcher_heartbeat_age_seconds",
+            "Since the last heartbeat of a watcher that is in touch with the API server",
+            time.monotonic() - self.heartbeat_at,
+        )
         yield GaugeMetricFamily("unseat_planners", "Planners that are heard", len(status.planners))
         yield GaugeMetricFamily("unseat_held_nodes", "Nodes that bear our hold taint", len(status.held))
         yield GaugeMetricFamily("unseat_paused", "1 while evictions are paused", status.paused)
@@ -87,17 +106,24 @@ _DECISIONS = _BoundedCounter(
     "Changed verdicts, evictions and outcomes",
     ("verdict", "reason", "profile", "strategy", "dry_run"),
 )
-_LANDINGS = Counter(
-    "unseat_landings", "Finished moves, by whether the replacement went to the likeliest node", ["predicted"]
+_EVICTIONS = _counter_from_zero(
+    "unseat_evictions",
+    "Evictions, and those that a dry run would make",
+    strategy=[each.__name__ for each in DESCHEDULE + BALANCE],
+    dry_run=_BOOLEANS,
+)
+_MOVES = _counter_from_zero("unseat_moves", "Finished moves", outcome=("moved", "futile"))
+_LANDINGS = _counter_from_zero(
+    "unseat_landings", "Finished moves, by whether the replacement went to the likeliest node", predicted=_BOOLEANS
 )
 _REACTION = Histogram(
     "unseat_reaction_seconds",
     "From what caused an eviction to the eviction, with any settling and waiting",
     buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 11, 15, 30, 60, 130, 310, 900, 3600),
 )
-_STEERED = Counter("unseat_steered_landings", "Finished steered moves, by whether they landed on target", ["on_target"])
-for _value in ("true", "false"):  # rate() would miss the first count of a new series
-    _STEERED.labels(_value)
+_STEERED = _counter_from_zero(
+    "unseat_steered_landings", "Finished steered moves, by whether they landed on target", on_target=_BOOLEANS
+)
 WEBHOOK_SECONDS = Histogram(
     "unseat_webhook_seconds",
     "The time in which the steering webhook answers",
@@ -110,6 +136,8 @@ def count(decision: Decision) -> None:
     """Adds a decision to the counters and histograms."""
     namespace, dry_run = decision.pod.partition("/")[0], str(decision.dry_run).lower()
     _DECISIONS.add(decision.verdict, decision.reason, decision.profile, decision.strategy, dry_run)
+    if decision.verdict == "evict":
+        _EVICTIONS.labels(plain(decision.strategy), dry_run).inc()
     if decision.dry_run:
         return
     if result := _result(decision):
@@ -117,6 +145,7 @@ def count(decision: Decision) -> None:
     if decision.verdict == "evict" and decision.trigger:
         _REACTION.observe(max(0, decision.time - decision.trigger.time))  # the clocks are two machines'
     if decision.verdict in ("moved", "futile"):
+        _MOVES.labels(decision.verdict).inc()
         _OUTCOMES.add(namespace, decision.workload, decision.verdict)
         if decision.target and decision.landed:
             (_STEERED if decision.steered else _LANDINGS).labels(str(decision.target == decision.landed).lower()).inc()
@@ -136,5 +165,11 @@ def _result(decision: Decision) -> str | None:
     return "error" if decision.reason in (*API_REFUSALS, Reason.API_ERROR) else None
 
 
+def note_heartbeat() -> None:
+    _STATUS.heartbeat_at = time.monotonic()
+
+
 def observe(status: EvictorStatus) -> None:
+    if not _STATUS.current():  # a standby was not listening for heartbeats
+        note_heartbeat()
     _STATUS.latest = status

@@ -7,7 +7,7 @@ import time
 from msgspec.structs import replace
 
 from unseat.bus import Bus
-from unseat.messages import STATUS_RECORDS, Event, EvictorStatus, LogMessage, encode
+from unseat.messages import STATUS_RECORDS, Event, EvictorStatus, LogMessage, WatcherHeartbeat, encode
 from unseat.runtime.supervision import Wakeup
 from unseat_evictor.adapters import metrics
 
@@ -28,6 +28,8 @@ class StatusPublisher:
     def measure_lag(self, message: LogMessage) -> None:
         if isinstance(message, Event):
             self._lag = max(0, time.time() - message.time)
+        elif isinstance(message, WatcherHeartbeat) and message.in_touch:
+            metrics.note_heartbeat()
 
     def update(self, status: EvictorStatus, halted: str | None) -> None:
         status = replace(status, evictor=self._name, dry_run=self._dry_run, lag=self._lag, halted=halted)
