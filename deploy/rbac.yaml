@@ -1,6 +1,6 @@
 # What the services may do, for an installation in the namespace "unseat". Planners need no account at all.
 # For `unseat run`, bind all three roles to one account.
-# The chart grants the same. The last three roles are bound to nobody: bind them only if the policy needs them.
+# The chart grants the same. The roles after the bindings are bound to nobody: bind them only if the policy needs them.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: watcher, namespace: unseat}
@@ -69,6 +69,21 @@ metadata: {name: unseat-steering}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+---
+# For the evictor, with surge. Keep it bound until no pod has the label unseat/released-by.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: unseat-surge}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
+---
+# For the watcher, with surge.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: unseat-surge-watcher}
+rules:
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
 ---
 # For the watcher, with the metrics provider KubernetesMetrics.
 apiVersion: rbac.authorization.k8s.io/v1

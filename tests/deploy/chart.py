@@ -1,6 +1,7 @@
 """The chart, as the real helm renders it."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -24,6 +25,13 @@ def helm(*args, values=None):
     if done.returncode:
         raise Refused(done.stderr)
     return done.stdout
+
+
+def compose(**env):
+    """compose.yaml, as Compose resolves it with these variables."""
+    env = {"PATH": os.environ["PATH"], "HOME": "/home/user", **env}
+    command = [tool("docker-compose"), "--env-file=/dev/null", "config", "--format=json"]
+    return json.loads(subprocess.run(command, cwd=ROOT, env=env, capture_output=True, check=True).stdout)
 
 
 def parse(args):

@@ -178,7 +178,8 @@ def test_a_null_option_is_left_out_and_a_small_volume_takes_a_small_history():
 
 
 def test_a_policy_edit_reaches_the_pods_without_replacing_them():
-    before, after = render(), render({"deschedulerPolicy": {"maxNoOfPodsToEvictTotal": 1}})
+    logins = {"nats": {"existingSecret": "logins"}}
+    before, after = render(logins), render(logins | {"deschedulerPolicy": {"maxNoOfPodsToEvictTotal": 1}})
     assert before.policy_text() != after.policy_text()
     assert before.all("Deployment", "StatefulSet") == after.all("Deployment", "StatefulSet")
     assert "subPath" not in str(after.objects)

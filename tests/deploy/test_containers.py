@@ -1,6 +1,5 @@
 """What can be checked of the image, its workflow and compose.yaml without a container engine."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -10,14 +9,8 @@ import tomllib
 import pytest
 import yaml
 
-from tests.deploy.chart import CHART, ROOT, parse
+from tests.deploy.chart import CHART, ROOT, compose, parse
 from unseat_cli.lab.programs import tool
-
-
-def compose(**env):
-    env = {"PATH": os.environ["PATH"], "HOME": "/home/user", **env}
-    command = [tool("docker-compose"), "--env-file=/dev/null", "config", "--format=json"]
-    return json.loads(subprocess.run(command, cwd=ROOT, env=env, capture_output=True, check=True).stdout)
 
 
 def test_compose_is_a_dry_run_unless_told_otherwise(monkeypatch):
@@ -38,7 +31,7 @@ def test_compose_is_a_dry_run_unless_told_otherwise(monkeypatch):
         assert (flags.command, flags.nats_url) == (name, "nats://nats:4222")
         assert source_of(flags.policy_config_file, services[name]) == str(ROOT / "examples/policy.yaml")
         if name != "planner":
-            assert source_of(flags.kubeconfig, services[name]) == "/home/user/.kube/config"
+            assert source_of(flags.kubeconfig.path, services[name]) == "/home/user/.kube/config"
     assert parse(services["evictor"]["command"]).dry_run
     assert not parse(compose(UNSEAT_DRY_RUN="false")["services"]["evictor"]["command"]).dry_run
     assert len(services["planner"]["volumes"]) == 1

@@ -1,22 +1,34 @@
-"""A release of the chart in the lab. Its pods are admitted but run nothing, so their commands run as processes."""
+"""A release of the chart in the lab. Its pods are admitted but run nothing, so this runs their containers."""
 
 import json
-import sys
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import urllib3
 
-from tests.deploy.chart import CHART, helm
-from unseat_cli.lab import programs
+from tests.deploy.chart import CHART, ROOT, helm
+from tests.live.container import nats_container, unseat_container
+from tests.live.shell import unseat
+from tests.support.build import TAINTS, policy_file
+from unseat_cli.lab import manifests
 from unseat_cli.lab.client import Client
-from unseat_cli.lab.processes import free_port, is_listening, wait_for
+from unseat_cli.lab.processes import free_port, wait_for
 
+SERVICES = ("watcher", "planner", "evictor")
+WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+_REVISION = "deployment.kubernetes.io/revision"
 # No proxy routes a Service's address here. The API server follows an ExternalName, and still checks the Service's name.
 _WEBHOOK_ON_LOOPBACK = """#!/bin/sh
 sed -e 's|path: /steer, port: 443|path: /steer, port: {port}|' \\
     -e 's|targetPort: webhook}}|&\\n  type: ExternalName\\n  externalName: 127.0.0.1|'
 """
+
+
+def values(dry_run, hold_nodes=False, **more):
+    policy = policy_file({TAINTS: {}}, {"holdNodes": hold_nodes})
+    return {"dryRun": dry_run, "cluster": "lab", "deschedulerPolicy": policy, **more}
 
 
 class Release:
@@ -26,22 +38,52 @@ class Release:
         self.target = ("unseat", f"--namespace={self.namespace}", f"--kubeconfig={site.plane.kubeconfig}")
         self.nats_port = free_port()
         self.nats_url = f"nats://127.0.0.1:{self.nats_port}"
-        self.running, self._ports = {}, {}
+        self.running, self._pods, self._ports = {}, {}, {}
+        self.source = ROOT
         self.webhook_port = free_port()
         self._post_renderer = self.processes.folder / "post-renderer"
         self._post_renderer.write_text(_WEBHOOK_ON_LOOPBACK.format(port=self.webhook_port))
         self._post_renderer.chmod(0o755)
 
-    def apply(self, values):
-        """Returns the notes."""
-        flags = (*self.target[1:], f"--post-renderer={self._post_renderer}")
-        return helm("upgrade", "--install", self.target[0], CHART, *flags, values=values)
+    def add_volume(self, **spec):
+        """For NATS's claim. Its pod would otherwise stay Pending, and never be replaced."""
+        spec |= {"capacity": {"storage": "8Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}}
+        self.client.create(manifests.manifest("v1", "PersistentVolume", self.namespace, spec=spec))
+
+    def apply(self, values, *flags):
+        """Installs or upgrades to the chart under `source`. Returns the notes."""
+        flags = (*self.target[1:], f"--post-renderer={self._post_renderer}", *flags)
+        return helm(
+            "upgrade", "--install", self.target[0], self.source / CHART.relative_to(ROOT), *flags, values=values
+        )
+
+    def _items(self, api, plural, component):
+        query = f"labelSelector=app.kubernetes.io/component={component}"
+        return self.client.items(f"{api}/namespaces/{self.namespace}/{plural}?{query}")
+
+    def _revision(self, component):
+        """The labels of the pods that have the current template, or None while the controller has not seen it."""
+        for owner in self._items("/apis/apps/v1", "statefulsets" if component == "nats" else "deployments", component):
+            if owner["status"].get("observedGeneration") != owner["metadata"]["generation"]:
+                return None
+            if component == "nats":
+                return {"controller-revision-hash": owner["status"]["updateRevision"]}
+            sets = self._items("/apis/apps/v1", "replicasets", component)
+            newest = max(sets, key=lambda each: int(each["metadata"]["annotations"][_REVISION]))
+            return newest["spec"]["selector"]["matchLabels"]
+        return {}
 
     def pod(self, component):
-        """The newest, once the API server has admitted it."""
-        path = f"/api/v1/namespaces/{self.namespace}/pods?labelSelector=app.kubernetes.io/component={component}"
-        pods = wait_for(f"a {component} pod to be admitted", lambda: self.client.items(path))
-        return max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
+        """The one with the current template, once the API server has admitted it."""
+
+        def current():
+            labels, pods = self._revision(component), self._items("/api/v1", "pods", component)
+            for pod in pods if labels is not None else ():
+                if labels.items() <= pod["metadata"]["labels"].items() and "deletionTimestamp" not in pod["metadata"]:
+                    return pod
+            return None
+
+        return wait_for(f"a {component} pod to be admitted", current)
 
     def data(self, plural, name):
         data = self.client.call("GET", f"/api/v1/namespaces/{self.namespace}/{plural}/{name}")["data"]
@@ -55,76 +97,118 @@ class Release:
         plane = self.site.plane
         return Client(plane.url, plane.authority, self.token(self.pod(component)["spec"]["serviceAccountName"]))
 
-    def mount(self, component):
-        """Writes the pod's volumes under a folder of its own, as a kubelet does at the start and after each change."""
-        spec, root = self.pod(component)["spec"], self.processes.folder / component
-        volumes = {each["name"]: each for each in spec.get("volumes", ())}
+    def _write(self, component, path, files):
+        folder = self.processes.folder / component / path[1:]
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            (folder / ".new").write_text(text)
+            (folder / ".new").replace(folder / name)
+        return folder
+
+    def _mount(self, component, spec):
+        """Writes the pod's volumes, as a kubelet does at the start and after each change. Returns them by path."""
+        volumes, mounts = {each["name"]: each for each in spec.get("volumes", ())}, {}
         for mount in spec["containers"][0].get("volumeMounts", ()):
-            volume, folder, files = volumes[mount["name"]], root / mount["mountPath"][1:], {}
+            volume, files = volumes[mount["name"]], {}
             if source := volume.get("configMap"):
                 files = self.data("configmaps", source["name"])
             elif source := volume.get("secret"):
                 data = self.data("secrets", source["secretName"])
                 files = {each["path"]: data[each["key"]] for each in source["items"]}
-            folder.mkdir(parents=True, exist_ok=True)
-            for name, text in files.items():
-                (folder / ".new").write_text(text)
-                (folder / ".new").replace(folder / name)
-        return root
+            mounts[mount["mountPath"]] = self._write(component, mount["mountPath"], files)
+        return mounts
 
-    def start_nats(self):
-        root, [container] = self.mount("nats"), self.pod("nats")["spec"]["containers"]
-        references = {each["name"]: each["valueFrom"]["secretKeyRef"] for each in container["env"]}
-        env = {name: self.data("secrets", each["name"])[each["key"]] for name, each in references.items()}
-        config = root / container["args"][0].removeprefix("--config=/")
-        config.write_text(config.read_text().replace('"/data"', f'"{root}/data"'))
-        self._ports["nats"] = free_port()
-        ports = ("--addr=127.0.0.1", f"--port={self.nats_port}", f"--http_port={self._ports['nats']}")
-        self.processes.start("nats", programs.nats_server(), f"--config={config}", *ports, env=env)
-        wait_for("nats-server", lambda: is_listening(self.nats_port))
+    def _environment(self, container):
+        host, port = self.site.plane.url.removeprefix("https://").split(":")
+        env = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
+        for each in container.get("env", ()):
+            secret = each.get("valueFrom", {}).get("secretKeyRef")
+            env[each["name"]] = self.data("secrets", secret["name"])[secret["key"]] if secret else each["value"]
+        return env
 
-    def start(self, component):
-        """With the pod's arguments and token. Only paths and addresses are changed."""
-        spec, root = self.pod(component)["spec"], self.mount(component)
+    def _start(self, component, spec):
+        """With the pod's own user, arguments, environment, mounts and token. Only addresses are changed."""
+        [container], mounts = spec["containers"], self._mount(component, spec)
+        assert container["securityContext"]["readOnlyRootFilesystem"]
+        account = spec.get("serviceAccountName", "default")
+        # This fails without the account, as the admission plugin that is off here would.
+        token = None if account == "default" else self.token(account)
+        if spec["automountServiceAccountToken"]:
+            files = {"token": token, "ca.crt": self.site.plane.authority.read_text(), "namespace": self.namespace}
+            mounts[_ACCOUNT] = self._write(component, _ACCOUNT, files)
+        writable = [each["mountPath"] for each in container.get("volumeMounts", ()) if not each.get("readOnly")]
+        options = {
+            "user": spec["securityContext"]["runAsUser"],
+            "env": self._environment(container),
+            "writable": {path: mounts.pop(path) for path in writable},
+            "mounts": mounts,
+        }
         self._ports[component] = port = free_port()
-        local = {"=/etc/": f"={root}/etc/", "=:8080": f"=127.0.0.1:{port}", "nats://unseat-nats:4222": self.nats_url}
-        local["=:10250"] = f"=127.0.0.1:{self.webhook_port}"
-        args = json.dumps(spec["containers"][0]["args"])
+        if component == "nats":
+            ports = ("--addr=127.0.0.1", f"--port={self.nats_port}", f"--http_port={port}")
+            command = [*container["command"], *container["args"], *ports]
+            return nats_container(self.processes, container["image"], command, **options)
+        local = {"=:8080": f"=127.0.0.1:{port}", "=:10250": f"=127.0.0.1:{self.webhook_port}"}
+        args = json.dumps(container["args"]).replace("nats://unseat-nats:4222", self.nats_url)
         for inside, outside in local.items():
             args = args.replace(inside, outside)
-        kubeconfig = root / "none"
-        if spec["automountServiceAccountToken"]:
-            kubeconfig = self.site.plane.write_kubeconfig(component, {"token": self.token(spec["serviceAccountName"])})
-        command, env = [sys.executable, "-m", "unseat_cli", *json.loads(args)], {"KUBECONFIG": str(kubeconfig)}
-        self.running[component] = self.processes.start(component, *command, env=env)
-        return self.running[component]
+        return unseat_container(self.processes, component, json.loads(args), source=self.source, **options)
+
+    def run(self, *components):
+        """Does the kubelet's part after an install or upgrade: starts new pods, and updates the files of the others."""
+        for component in components:
+            pod = self.pod(component)
+            if component in self.running and self._pods[component]["metadata"]["uid"] == pod["metadata"]["uid"]:
+                self._mount(component, pod["spec"])
+                continue
+            if component in self.running:
+                self.running[component].stop(gracefully=True)
+            self.running[component], self._pods[component] = self._start(component, pod["spec"]), pod
+        for component in components:
+            wait_for(f"the {component}'s probes", lambda component=component: self.passes_probes(component))
 
     def passes_probes(self, component):
-        assert component not in self.running or self.running[component].poll() is None
-        [container] = self.pod(component)["spec"]["containers"]
+        assert self.running[component].process.poll() is None
+        [container] = self._pods[component]["spec"]["containers"]
         paths = [probe["httpGet"]["path"] for key, probe in container.items() if key.endswith("Probe")]
         with suppress(urllib3.exceptions.HTTPError):
             urls = [f"http://127.0.0.1:{self._ports[component]}{path}" for path in paths]
             return all(urllib3.request("GET", url, retries=False, timeout=5).status == 200 for url in urls)
 
-    def wait_for_probes(self, *components):
-        for component in components:
-            wait_for(f"the {component}'s probes", lambda component=component: self.passes_probes(component))
+    def metrics(self, component):
+        return urllib3.request("GET", f"http://127.0.0.1:{self._ports[component]}/metrics").data.decode()
 
     def metric(self, component, name):
-        lines = urllib3.request("GET", f"http://127.0.0.1:{self._ports[component]}/metrics").data.decode().splitlines()
-        return next(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
+        lines = self.metrics(component).splitlines()
+        return next((float(line.split()[-1]) for line in lines if line.startswith(f"{name} ")), None)
+
+    def audit(self, verdict):
+        """The names of the pods in the decisions with this verdict, as the user `auditor` reads them."""
+        password = self._write("auditor", "/login", self.data("secrets", "unseat-nats")) / "auditor"
+        login = (f"--nats-url={self.nats_url}", "--nats-user=auditor", f"--nats-password-file={password}")
+        lines = unseat("audit", "--cluster=lab", f"--verdict={verdict}", "--output=json", *login).out.splitlines()
+        return [json.loads(line)["pod"].partition("/")[2] for line in lines]
 
     def kill(self, *components):
         for component in components:
-            self.running[component].kill()
-            self.running.pop(component).wait()
+            self.running.pop(component).stop()
 
-    def run_hook(self):
-        """Of a helm command that is waiting for it."""
-        uid = self.pod("lift-holds")["metadata"]["uid"]
-        assert self.start("lift-holds").wait() == 0
+    def with_hooks(self, command, count=1):
+        """Calls `command`, which has Helm wait for so many hooks' Jobs, and runs those."""
+        with ThreadPoolExecutor() as pool:
+            waiting = pool.submit(command)
+            for _ in range(count):
+                self._run_hook(self.pod("lift-holds"))
+            waiting.result()
+
+    def _run_hook(self, pod):
+        name, uid, job = pod["metadata"]["name"], pod["metadata"]["uid"], pod["metadata"]["ownerReferences"][0]["uid"]
+        assert self._start("lift-holds", pod["spec"]).process.wait() == 0
         wait_for("its pod to run", lambda: self.site.kubelet.pods[uid]["status"]["phase"] == "Running")
-        path = f"/api/v1/namespaces/{self.namespace}/pods/{self.pod('lift-holds')['metadata']['name']}"
+        path = f"/api/v1/namespaces/{self.namespace}/pods/{name}"
         self.client.call("PATCH", f"{path}/status", {"status": {"phase": "Succeeded"}})
-        return path
+        jobs = f"/apis/batch/v1/namespaces/{self.namespace}/jobs"
+        wait_for(
+            "Helm to delete the Job", lambda: job not in [each["metadata"]["uid"] for each in self.client.items(jobs)]
+        )
+        self.client.call("DELETE", path, {"gracePeriodSeconds": 0})  # no garbage collector runs here

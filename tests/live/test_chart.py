@@ -1,28 +1,18 @@
 import asyncio
-import json
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import nats
 import pytest
 
+from tests.deploy import alerts
 from tests.deploy.chart import helm
-from tests.live.release import Release
-from tests.support.build import TAINTS, policy_file
+from tests.live.release import SERVICES, WEBHOOKS, Release, values
+from tests.support.build import TAINTS
 from unseat_cli.lab import manifests
 from unseat_cli.lab.client import Refused
 from unseat_cli.lab.processes import wait_for
 
-SERVICES = ("watcher", "planner", "evictor")
 HOLD = {"key": "unseat/hold", "value": "lab", "effect": "NoSchedule"}
-WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 OTHER = {"key": "dedicated", "effect": "PreferNoSchedule"}
-
-
-def values(dry_run, hold_nodes=False, **more):
-    policy = policy_file({TAINTS: {}}, {"holdNodes": hold_nodes})
-    return {"dryRun": dry_run, "cluster": "lab", "deschedulerPolicy": policy, **more}
 
 
 def is_forbidden(client, method, path, body=None):
@@ -31,19 +21,6 @@ def is_forbidden(client, method, path, body=None):
     except Refused as refusal:
         return refusal.code == 403
     return False
-
-
-def audit(release):
-    password = release.processes.folder / "auditor"
-    password.write_text(release.data("secrets", "unseat-nats")["auditor"])
-    login = [
-        f"--nats-url={release.nats_url}",
-        "--cluster=lab",
-        "--nats-user=auditor",
-        f"--nats-password-file={password}",
-    ]
-    done = subprocess.run([sys.executable, "-m", "unseat_cli", "audit", "-o", "json", *login], stdout=subprocess.PIPE)
-    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 async def may_publish(release, user, subjects):
@@ -63,19 +40,11 @@ async def may_publish(release, user, subjects):
     return [subject for subject in subjects if not any(f'"{subject}"'.lower() in error.lower() for error in errors)]
 
 
-def with_hook(release, command):
-    with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(command)
-        pod = release.run_hook()
-        waiting.result()
-    release.client.call("DELETE", pod, {"gracePeriodSeconds": 0})  # no garbage collector runs here
-
-
 def taints(site, node):
     return site.client.call("GET", f"/api/v1/nodes/{node}")["spec"].get("taints", [])
 
 
-def test_from_a_dry_run_to_an_eviction_to_uninstalling(site):
+def test_from_a_dry_run_to_an_eviction_to_uninstalling(site, tmp_path):
     site.nodes("a1")
     [web] = site.deploy("web", 1)
     site.nodes("a2")
@@ -87,29 +56,22 @@ def test_from_a_dry_run_to_an_eviction_to_uninstalling(site):
     notes = release.apply(values(dry_run=True, **extras))
     assert "is in a dry run" in notes and "no effect here: ports." in notes
     passwords = release.data("secrets", "unseat-nats")
-    release.start_nats()
-    for name in SERVICES:
-        release.start(name)
-    release.wait_for_probes("nats", *SERVICES)
+    release.run("nats", *SERVICES)
     site.client.change_node("a1", unschedulable=True)
     wait_for("the dry run's verdict", lambda: "dry run: evict" in site.processes.log("evictor"))
     assert site.evicted() == []
 
     release.apply(values(dry_run=False, hold_nodes=True, **extras))
     assert release.data("secrets", "unseat-nats") == passwords
-    release.kill("evictor")
-    for name in ("watcher", "planner"):  # their pods stay, and see the new policy
-        release.mount(name)
-    wait_for("a new evictor pod", lambda: "--dry-run" not in release.pod("evictor")["spec"]["containers"][0]["args"])
-    release.start("evictor")
+    release.run("nats", *SERVICES)
     site.wait_for_placement("web", a2=1)
     assert site.evicted() == [web]
-    wait_for(
-        "the outcome", lambda: (f"{site.name}/{web}", "moved") in [(d["pod"], d["verdict"]) for d in audit(release)]
-    )
+    wait_for("the outcome", lambda: release.audit("moved") == [web])
     wait_for(
         "the Event", lambda: site.client.items(f"/api/v1/namespaces/{site.name}/events?fieldSelector=reason={TAINTS}")
     )
+    pages = {name: release.metrics(name) for name in SERVICES}
+    alerts.check(tmp_path, [alerts.case("a healthy run", alerts.steady(pages), ".*", 0)])
     logs = "".join(map(site.processes.log, ("nats", *SERVICES)))
     assert not any(password in logs for password in passwords.values())
     # A service that starts before the watcher tries to create the streams, and then waits.
@@ -140,7 +102,7 @@ def test_from_a_dry_run_to_an_eviction_to_uninstalling(site):
 
     site.client.change_node("a2", taints=[OTHER, HOLD])  # as a crashed evictor leaves it
     site.nodes("a3")
-    with_hook(release, lambda: helm("uninstall", *release.target))
+    release.with_hooks(lambda: helm("uninstall", *release.target))
     assert taints(site, "a2") == [OTHER]
     roles = site.client.items("/apis/rbac.authorization.k8s.io/v1/clusterroles")
     assert [role for role in roles if role["metadata"]["name"].startswith(release.namespace)] == []
@@ -153,8 +115,7 @@ def test_a_single_pod_evicts_and_turning_holds_off_lifts_them(site):
     release = Release(site)
 
     release.apply(values(dry_run=False, hold_nodes=True, mode="single"))
-    release.start("run")
-    release.wait_for_probes("run")
+    release.run("run")
     site.client.change_node("a1", unschedulable=True)
     site.wait_for_placement("web", a2=1)
     assert site.evicted() == web
@@ -162,7 +123,7 @@ def test_a_single_pod_evicts_and_turning_holds_off_lifts_them(site):
     release.kill("run")
     site.client.change_node("a2", taints=[HOLD])
     site.nodes("a3")
-    with_hook(release, lambda: release.apply(values(dry_run=False, mode="single")))
+    release.with_hooks(lambda: release.apply(values(dry_run=False, mode="single")))
     assert taints(site, "a2") == []
     assert is_forbidden(release.client_of("run"), "PATCH", "/api/v1/nodes/a1", {})
 
@@ -179,10 +140,8 @@ def test_steering_gets_a_trusted_webhook_and_its_rights_and_leaves_no_gate(site,
     steering = values(dry_run=False, hold_nodes=True, mode="single", steering={"enabled": True})
     release.apply(steering)
     configuration = f"{WEBHOOKS}/unseat-steering.{release.namespace}"
-    release.start("certificate")
-    release.wait_for_probes("certificate")
-    release.start("run")
-    release.wait_for_probes("run")
+    release.run("certificate")
+    release.run("run")
     files = release.data("secrets", "unseat-webhook")
 
     def reaches_webhook(namespace, owned=True, **spec):
@@ -230,12 +189,12 @@ def test_steering_gets_a_trusted_webhook_and_its_rights_and_leaves_no_gate(site,
     left = gated_pod("left")
     client.change_node("a1", taints=[HOLD])
     site.nodes("a2")
-    with_hook(release, lambda: release.apply(values(dry_run=False, hold_nodes=True, mode="single")))
+    release.with_hooks(lambda: release.apply(values(dry_run=False, hold_nodes=True, mode="single")))
     assert is_released(left) and client.items(WEBHOOKS) == []
     assert taints(site, "a1") == [HOLD]  # holds are still on, and so are the evictor's to lift
     assert is_forbidden(evictor, "PATCH", left, {})
 
     release.apply(steering)
     last = gated_pod("last")
-    with_hook(release, lambda: helm("uninstall", *release.target))
+    release.with_hooks(lambda: helm("uninstall", *release.target))
     assert is_released(last) and taints(site, "a1") == []

@@ -77,6 +77,11 @@ steering:
   existingSecret: ""
   caBundle: ""
 
+# Moves a Deployment's only pod without an outage: the old pod is evicted once its replacement is ready. The watcher
+# then also reads Deployments and ResourceQuotas, and the evictor may list and patch pods. A dry run only plans it.
+surge:
+  enabled: false
+
 # Of the watcher and the evictor, or of the single pod. One is active, and the others stand by.
 replicas: 1
 
@@ -112,8 +117,9 @@ nats:
   retention: 168h
   retentionSize: 4Gi
   image: nats:2.15.1-alpine
-  # Without a volume, losing the pod loses the history.
+  # Without a volume, losing the pod loses the history. docs/deploying.md says how to change these after installing.
   persistence: {enabled: true, size: 8Gi, storageClassName: ""}
+  # GOMEMLIMIT is set to 80% of the memory limit.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}

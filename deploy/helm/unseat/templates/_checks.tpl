@@ -91,7 +91,48 @@ successfulJobsHistoryLimit ttlSecondsAfterFinished
 {{- end }}
 {{- end }}
 
+{{/*
+A StatefulSet's claim template cannot change. The API server would refuse it only after Helm had applied the rest, and
+NATS would then have limits that its volume cannot hold. A claim also outlasts its StatefulSet.
+*/}}
+{{- define "unseat.checkVolume" -}}
+{{- $name := printf "%s-nats" (include "unseat.fullname" .) }}
+{{- $namespace := include "unseat.namespace" . }}
+{{- $wanted := .Values.nats.persistence }}
+{{- $bytes := include "unseat.bytes" $wanted.size | float64 }}
+{{- $delete := printf "kubectl -n %s delete statefulset %s" $namespace $name }}
+{{- $claim := printf "data-%s-0" $name }}
+{{- $resize := printf `kubectl -n %s patch pvc %s -p '{"spec":{"resources":{"requests":{"storage":"%s"}}}}'` $namespace $claim $wanted.size }}
+{{- $anew := printf "%s && kubectl -n %s delete pvc %s --ignore-not-found" $delete $namespace $claim }}
+{{- with lookup "apps/v1" "StatefulSet" $namespace $name }}
+  {{- $present := (.spec.volumeClaimTemplates | default (list dict) | first).spec }}
+  {{- if ne (empty $present) (empty $wanted.enabled) }}
+    {{- fail (printf "nats.persistence.enabled cannot change in place. To give up NATS's history, run this and upgrade again: %s" $anew) }}
+  {{- else if and $present (ne ($present.storageClassName | default "") ($wanted.storageClassName | default "")) }}
+    {{- fail (printf "nats.persistence.storageClassName cannot change in place. To give up NATS's history, run this and upgrade again: %s" $anew) }}
+  {{- else if $present }}
+    {{- $size := $present.resources.requests.storage }}
+    {{- if gt $bytes (include "unseat.bytes" $size | float64) }}
+      {{- fail (printf "nats.persistence.size cannot change in place from %s. Run this and upgrade again: %s && %s --cascade=orphan" $size $resize $delete) }}
+    {{- else if lt $bytes (include "unseat.bytes" $size | float64) }}
+      {{- fail (printf "nats.persistence.size cannot shrink from %s. To give up NATS's history, run this and upgrade again: %s" $size $anew) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- with and $wanted.enabled (lookup "v1" "PersistentVolumeClaim" $namespace $claim) }}
+  {{- if gt $bytes (include "unseat.bytes" .spec.resources.requests.storage | float64) }}
+    {{- fail (printf "nats.persistence.size is more than the %s of the existing claim. Delete the claim, or run this first: %s" .spec.resources.requests.storage $resize) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a quantity, as text or as a number. */}}
 {{- define "unseat.bytes" -}}
 {{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
-{{- mulf (regexFind "^[0-9.]+" .) (get $units (regexFind "[A-Za-z]*$" .)) }}
+{{- $unit := regexFind "[A-Za-z]*$" (toString .) }}
+{{- $number := toString . | trimSuffix $unit | float64 }}
+{{- if not (and (hasKey $units $unit) (regexMatch "^[0-9.]" (toString .))) }}
+  {{- fail (printf "%v is not a size; write one like 512Mi or 8Gi" .) }}
+{{- end }}
+{{- mulf $number (get $units $unit) }}
 {{- end }}

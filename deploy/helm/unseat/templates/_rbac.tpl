@@ -36,6 +36,11 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{- define "unseat.rules.surgeWatcher" }}
+- {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+{{- end }}
+
 {{- define "unseat.rules.secret" }}
 - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get]}
 {{- end }}
@@ -52,6 +57,10 @@ subjects:
 
 {{- define "unseat.rules.gates" }}
 - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+{{- end }}
+
+{{- define "unseat.rules.surge" }}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
 {{- end }}
 
 {{- define "unseat.rules.steering" }}

@@ -19,6 +19,9 @@
   {{- $_ := set $own "steering" true }}
   {{- $_ := set $own "unsteeredNamespaces" $skipped }}
 {{- end }}
+{{- /* `unseat.surge: false` beside surge.enabled stops new surges, and keeps the rights to end the open ones. */}}
+{{- $surge := or (.Values.surge).enabled (eq (toString $own.surge) "true") }}
+{{- if and $surge (kindIs "invalid" $own.surge) }}{{ $_ := set $own "surge" true }}{{ end }}
 {{- with $own }}{{ $_ := set $policy "unseat" . }}{{ end }}
 {{- $policy = merge $policy (dict "apiVersion" "descheduler/v1alpha2" "kind" "DeschedulerPolicy") }}
 
@@ -45,6 +48,7 @@
   "dryRun" $dryRun
   "holds" (and (not $dryRun) (eq (toString $own.holdNodes) "true"))
   "webhook" $webhook
+  "surge" $surge
   "services" ($single | ternary (list "run") (list "watcher" "planner" "evictor"))
   "watcher" ($single | ternary "run" "watcher")
   "evictor" ($single | ternary "run" "evictor")

@@ -1,19 +1,25 @@
 {{- /*
-An evictor removes its holds and gates itself, unless it has crashed or its role went first. These hooks run after the
-role has gone, when no new one can be placed: after an uninstall, or after an upgrade that turns holds or steering off.
-The upgrade's hook gets the rights only for what was turned off, so it leaves the other to the evictor.
+An evictor removes its holds and gates and gives released pods back itself, unless it has crashed or its role went
+first. These hooks run after the role has gone, when nothing new can be placed: after an uninstall, or after an upgrade
+that turns holds, steering or surge off. An upgrade's hook gets the rights only for what was turned off.
+
+A released pod has no owner, so nothing else would ever clean it up. Turning surge off therefore runs the hook before
+the upgrade too: if that fails, Helm changes nothing, and the evictor keeps its right to patch pods.
 */}}
 {{- $settings := include "unseat.settings" . | fromJson }}
-{{- $rulesAt := dict "post-delete" "" "post-upgrade" "" }}
-{{- range $role, $on := dict "holds" $settings.holds "steering" $settings.webhook }}
-  {{- $rules := include (eq $role "holds" | ternary "unseat.rules.holds" "unseat.rules.gates") $ }}
+{{- $features := dict "holds" $settings.holds "steering" $settings.webhook "surge" (and $settings.surge (not $settings.dryRun)) }}
+{{- $names := dict "post-delete" "lift-holds" "pre-upgrade" "before-upgrade" "post-upgrade" "after-upgrade" }}
+{{- $rulesAt := dict }}
+{{- range $role, $on := $features }}
+  {{- $rules := include (printf "unseat.rules.%s" (eq $role "steering" | ternary "gates" $role)) $ }}
   {{- $wasOn := and $.Values.rbac.create (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (include "unseat.globalName" (list $ $role))) }}
-  {{- if or $on $wasOn }}{{ $_ := set $rulesAt "post-delete" (print (get $rulesAt "post-delete") $rules) }}{{ end }}
-  {{- if and $wasOn (not $on) }}{{ $_ := set $rulesAt "post-upgrade" (print (get $rulesAt "post-upgrade") $rules) }}{{ end }}
+  {{- $turnedOff := and $wasOn (not $on) }}
+  {{- range $event, $needed := dict "post-delete" (or $on $wasOn) "pre-upgrade" (and $turnedOff (eq $role "surge")) "post-upgrade" $turnedOff }}
+    {{- if $needed }}{{ $_ := set $rulesAt $event (print (get $rulesAt $event) $rules) }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- range $event, $rules := $rulesAt }}
-{{- if $rules }}
-{{- $name := eq $event "post-delete" | ternary "lift-holds" "after-upgrade" }}
+{{- $name := get $names $event }}
 {{- $hook := dict "helm.sh/hook" $event "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $account := $.Values.serviceAccount.name }}
 {{- if or $.Values.rbac.create $.Values.serviceAccount.create }}
@@ -50,5 +56,4 @@ spec:
       {{- with $.Values.extraServiceAccountVolumes }}
       volumes: {{ toJson . }}
       {{- end }}
-{{- end }}
 {{- end }}

@@ -18,17 +18,22 @@ authorization {
 {{- $name := printf "%s-nats" (include "unseat.fullname" .) }}
 {{- $users := list "watcher" "planner" "evictor" "auditor" }}
 {{- $nats := .Values.nats }}
+{{- include "unseat.checkVolume" . }}
+{{- $checksums := dict "checksum/config" (include "unseat.natsConfig" . | sha256sum) }}
 {{- if not $nats.existingSecret }}
 {{- $kept := (lookup "v1" "Secret" (include "unseat.namespace" .) $name).data | default dict }}
+{{- $passwords := dict }}
+{{- range $users }}
+  {{- /* Letters only: nats-server parses a variable's value, and would take a leading digit for a number. */}}
+  {{- $_ := set $passwords . (get $kept . | default (randAlpha 32 | b64enc)) }}
+{{- end }}
+{{- /* Without a cluster to look at, each render makes new passwords, and the server reads them only at its start. */}}
+{{- $_ := set $checksums "checksum/passwords" (toJson $passwords | sha256sum) }}
 apiVersion: v1
 kind: Secret
 metadata:
   {{- include "unseat.metadata" (list . "nats") | nindent 2 }}
-data:
-  {{- range $users }}
-  {{- /* Letters only: nats-server parses a variable's value, and would take a leading digit for a number. */}}
-  {{ . }}: {{ get $kept . | default (randAlpha 32 | b64enc) }}
-  {{- end }}
+data: {{ toJson $passwords }}
 {{- end }}
 ---
 apiVersion: v1
@@ -58,7 +63,7 @@ spec:
   selector:
     matchLabels: {{ include "unseat.selector" (list . "nats") }}
   template:
-    {{- include "unseat.pod" (list . "nats" (dict "checksum/config" (include "unseat.natsConfig" . | sha256sum))) | trim | nindent 4 }}
+    {{- include "unseat.pod" (list . "nats" $checksums) | trim | nindent 4 }}
       automountServiceAccountToken: false
       containers:
         - name: nats
@@ -68,6 +73,10 @@ spec:
           securityContext: {{ toJson .Values.securityContext }}
           resources: {{ toJson $nats.resources }}
           env:
+            {{- with (($nats.resources).limits).memory }}
+            {{- /* Go's collector does not know the container's limit. */}}
+            - {name: GOMEMLIMIT, value: {{ mulf (include "unseat.bytes" .) 0.8 | int64 | quote }}}
+            {{- end }}
             {{- range $users }}
             - name: {{ upper . }}_PASSWORD
               valueFrom:

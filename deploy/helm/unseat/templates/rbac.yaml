@@ -18,6 +18,9 @@ metadata:
 {{- if .Values.rbac.create }}
 {{- $watcher := dict "root" . "account" (include "unseat.account" (list . $settings.watcher)) }}
 {{- include "unseat.grant" (merge (dict "name" "watcher" "rules" (include "unseat.rules.watcher" $settings.policy)) $watcher) }}
+{{- if $settings.surge }}
+  {{- include "unseat.grant" (merge (dict "name" "surge-watcher" "rules" (include "unseat.rules.surgeWatcher" .)) $watcher) }}
+{{- end }}
 {{- if ne .Values.mode "single" }}
   {{- $rules := include "unseat.rules.lease" (printf "unseat-%s-watcher" .Values.cluster) }}
   {{- include "unseat.grant" (merge (dict "name" "watcher-lease" "rules" $rules "namespace" $namespace) $watcher) }}
@@ -39,6 +42,9 @@ metadata:
   {{- include "unseat.grant" (merge (dict "name" "evictor-lease" "rules" $rules "namespace" $namespace) $evictor) }}
   {{- if $settings.holds }}
     {{- include "unseat.grant" (merge (dict "name" "holds" "rules" (include "unseat.rules.holds" .)) $evictor) }}
+  {{- end }}
+  {{- if $settings.surge }}
+    {{- include "unseat.grant" (merge (dict "name" "surge" "rules" (include "unseat.rules.surge" .)) $evictor) }}
   {{- end }}
   {{- if $settings.webhook }}
     {{- include "unseat.grant" (merge (dict "name" "steering" "rules" (include "unseat.rules.steering" .)) $evictor) }}

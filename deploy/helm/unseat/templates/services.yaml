@@ -33,6 +33,8 @@ spec:
       serviceAccountName: {{ include "unseat.account" (list $ $service) }}
       {{ include "unseat.token" $ }}
       {{- else }}
+      {{- /* If the key were left out, the API server would restore the earlier account from the alias serviceAccount. */}}
+      serviceAccountName: default
       automountServiceAccountToken: false
       {{- end }}
       {{- with $.Values.initContainers }}

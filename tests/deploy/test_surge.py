@@ -1,0 +1,57 @@
+"""The chart with surge."""
+
+import pytest
+import yaml
+
+from tests.deploy.chart import ROOT, Refused, Rendered, permissions, render
+
+ON = {"surge": {"enabled": True}}
+LIVE = {"dryRun": False}
+READ = {(None, kind, None, verb) for kind in ("deployments.apps", "resourcequotas") for verb in ("list", "watch")}
+PODS = {(None, "pods", None, verb) for verb in ("get", "list", "patch")}
+
+
+def in_policy(surge):
+    return {"deschedulerPolicy": {"unseat": {"surge": surge}}}
+
+
+def setting_of(chart):
+    return yaml.safe_load(chart.policy_text()).get("unseat", {}).get("surge")
+
+
+@pytest.mark.parametrize(("values", "setting"), [(ON, True), (in_policy(True), True), (ON | in_policy(False), False)])
+def test_each_account_gets_only_what_surge_needs(values, setting):
+    plain, chart = render(LIVE).grants(), render(LIVE | values)
+
+    assert setting_of(chart) is setting
+    assert not (READ | PODS - {(None, "pods", None, "get")}) & plain["evictor"] and not READ & plain["watcher"]
+    assert chart.grants() == {
+        "watcher": plain["watcher"] | READ,
+        "evictor": plain["evictor"] | PODS,
+        "lift-holds": PODS,
+    }
+    assert chart.one("Job", "lift-holds")["metadata"]["annotations"]["helm.sh/hook"] == "post-delete"
+
+
+def test_a_dry_run_plans_surges_and_may_patch_nothing():
+    chart = render(ON)
+    assert setting_of(chart) is True
+    assert chart.grants() == {"watcher": render().grants()["watcher"] | READ}
+
+
+def test_it_is_off_by_default_and_with_values_that_are_reused_from_a_version_without_it():
+    single = {"mode": "single"} | LIVE
+    assert setting_of(render(single)) is None
+    assert render(single | {"surge": None}).objects == render(single).objects
+
+
+def test_the_roles_without_helm_are_the_same():
+    roles = Rendered((ROOT / "deploy/rbac.yaml").read_text())
+    assert permissions(roles.one("ClusterRole", "surge")) == PODS
+    assert permissions(roles.one("ClusterRole", "surge-watcher")) == READ
+
+
+@pytest.mark.parametrize("surge", [True, {"enabled": "false"}, {"enable": True}])
+def test_a_mistyped_switch_is_refused(surge):
+    with pytest.raises(Refused, match="surge"):
+        render({"surge": surge})
