@@ -15,7 +15,7 @@ from tests.support.build import TAINTS, policy, policy_file
 from tests.support.recording import ROLES, Recording, decision, users
 from tests.support.world import MAINTENANCE, World
 from unseat.bus import jetstream, send
-from unseat.bus.link import Forbidden
+from unseat.bus.link import Forbidden, Request
 from unseat.bus.settings import Access, Storage
 from unseat.errors import Unavailable
 from unseat.messages import Event, SnapshotPointer, WatcherHeartbeat
@@ -133,7 +133,7 @@ async def test_each_subject_is_for_its_owner_alone(serve):
         async with as_user(server, user)() as bus:
             for subject, owner in OWNERS.items():
                 try:
-                    await bus._link._exchange([(subject, b"junk")])
+                    await bus._link._exchange([Request(subject, b"junk")])
                     assert user == owner, subject
                 except Forbidden:
                     assert user != owner, subject

@@ -38,7 +38,7 @@ async def test_a_reset_is_always_an_outage_and_never_a_crash():
         link = Link(url, "test", Access())
         with pytest.raises(Unavailable):
             await link.open()
-            await link.call("INFO", 1)
+            await link.call_once("INFO", 1)
         await link.close()
 
 

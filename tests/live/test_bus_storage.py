@@ -181,6 +181,9 @@ async def test_three_replicas_outlast_the_leading_server(processes):
 
     leader = await persistently(write)
     next(server for server in servers if leader == f"nats-{server.port}").kill(lose_storage=True)
+    async with jetstream.connect(url, "test", storage=None) as reader:  # as `audit --durable`, which tries only once
+        await reader.set_bookmark("siem", "1")
+        assert await reader.bookmark("siem") == "1"
     assert await persistently(read) == (b"before", b"after", {b"d"}, {"a": b"m"}, b"snapshot")
 
 

@@ -42,6 +42,7 @@ def add_bus_flags(parser: ArgumentParser, *, service: bool = False, required: bo
     add("--nats-user", metavar="NAME", help="log in as this user")
     for flag, purpose in _FILES.items():
         add(flag, metavar="FILE", type=values.file, help=purpose)
+    add("--nats-tls-first", action="store_true", help="use TLS from the first byte, for a server with handshake_first")
     if service:
         add("--nats-replicas", metavar="N", type=int, choices=range(1, 6), help="copies of each stream (default: 1)")
         add(
@@ -99,6 +100,7 @@ def connector(args: Namespace) -> "Connect":
         ca=args.nats_ca,
         cert=args.nats_cert,
         key=args.nats_key,
+        tls_first=args.nats_tls_first,
     )
     access.client_options()  # a wrong file ends the command now, where later it would be waited out
     storage = Storage(args.nats_replicas, args.retention, args.retention_size) if service else None

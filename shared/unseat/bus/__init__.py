@@ -25,6 +25,25 @@ class StoredSnapshot(NamedTuple):
     pointer: SnapshotPointer | None  # the first release stored none
 
 
+class Usage(NamedTuple):
+    """What a stream holds, and its limits. A limit of 0 is none."""
+
+    first_time: float
+    last_time: float
+    messages: int
+    bytes: int
+    most_messages: int
+    most_bytes: int
+    most_seconds: float
+
+
+class Full(NamedTuple):
+    """NATS refused one of the watcher's writes for lack of room."""
+
+    time: float
+    refusal: str
+
+
 class Reader(Protocol):
     async def receive(self) -> list[Entry]:
         """Waits for the next entries. Cancelling loses none; a gap, or falling far behind, raises Unavailable."""
@@ -69,6 +88,10 @@ class Archive(Bus, Protocol):
 
     async def last_written(self) -> float:
         """When the log's newest entry was stored, or 0."""
+
+    async def usage(self, stream: Stream = "log") -> Usage: ...
+
+    async def last_full(self) -> Full | None: ...
 
     async def snapshots(self) -> list[StoredSnapshot]:
         """The oldest first."""

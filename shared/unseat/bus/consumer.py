@@ -20,6 +20,7 @@ from unseat.errors import Unavailable
 _BATCH = 1000  # at most two are asked for, on their way or queued
 _SILENCE_SECONDS = 3  # longer than between heartbeats, so that a reader at rest asks nothing
 _LINGER_SECONDS = 30  # the server drops a consumer that has asked for nothing for this long
+_MOST_FAILURES = 3  # consumers in a row that send a scan nothing
 
 
 class Source(NamedTuple):
@@ -68,10 +69,11 @@ class _Consumer:
     async def _create(self, config: Mapping[str, object]) -> dict[str, Any]:
         """A cluster may give the consumer to a server that has just died, and then nobody answers."""
         stream = self._source.stream
+        create = f"CONSUMER.CREATE.{stream}"
         for patience in (1, 1, 1, 2, 2):
             with suppress(Unanswered):
-                return await self._link.call(f"CONSUMER.CREATE.{stream}", patience, stream_name=stream, config=config)
-        return await self._link.call(f"CONSUMER.CREATE.{stream}", stream_name=stream, config=config)
+                return await self._link.call_once(create, patience, stream_name=stream, config=config)
+        return await self._link.call(create, stream_name=stream, config=config)
 
     async def ask(self, queued: int = 0) -> None:
         while self.credit + queued <= self._batch:
@@ -153,6 +155,7 @@ class _Scan:
 
 async def scan(source: Source, after: int) -> AsyncIterator[list[Entry]]:
     _, end = await source.bounds()
+    failures = 0
     while after < end:
         began, state = after, _Scan(end)
         consumer = _Consumer(source, state.deliver, state.fail)
@@ -172,5 +175,7 @@ async def scan(source: Source, after: int) -> AsyncIterator[list[Entry]]:
                     return
         if not consumer.stored:
             return
-        if after == began:  # otherwise the caller may only have paused for longer than a consumer lingers
+        # The consumer's server may have died, or the caller may have paused for longer than a consumer lingers.
+        failures = failures + 1 if after == began else 0
+        if failures == _MOST_FAILURES:
             raise Unavailable(state.failure)

@@ -3,17 +3,21 @@
 import logging
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import lru_cache
 from itertools import zip_longest
 
-from unseat.bus import Archive, Entry, Reader, StoredSnapshot, Stream, consumer, streams
+import anyio
+
+from unseat.bus import Archive, Entry, Full, Reader, StoredSnapshot, Stream, Usage, consumer, streams
 from unseat.bus.link import CONSUMER_NOT_FOUND, Link, Refused, Request, Stored
 from unseat.bus.objects import Objects
 from unseat.bus.settings import Access, Storage
+from unseat.errors import Unavailable
 from unseat.messages import SnapshotPointer
 
 _ANONYMOUS, _DEFAULTS = Access(), Storage()
+_CHANGE_STREAMS = ("watcher", "run")
 log = logging.getLogger(__name__)
 
 
@@ -21,13 +25,16 @@ log = logging.getLogger(__name__)
 async def connect(
     url: str, cluster: str, access: Access = _ANONYMOUS, storage: Storage | None = _DEFAULTS
 ) -> AsyncIterator[Archive]:
-    """Without `storage` it creates and changes no stream."""
-    link = Link(url, f"unseat-{cluster}", access)
+    """Without `storage` it is for a command that only reads: it changes no stream, and waits for elections."""
+    link = Link(url, f"unseat-{cluster}", access, outlast_elections=storage is None)
     try:
         await link.open()
         await (streams.provide(link, cluster, storage) if storage else streams.require(link, cluster))
         yield JetStreamBus(link, cluster)
     finally:
+        if link.full and access.role in _CHANGE_STREAMS:
+            with anyio.move_on_after(2, shield=True), suppress(Unavailable):
+                await streams.note_full(link, cluster)
         await link.close()
 
 
@@ -44,7 +51,7 @@ def _value(message: Stored | None) -> bytes | None:
 
 class JetStreamBus:
     def __init__(self, link: Link, cluster: str) -> None:
-        self.client, self._link = link.client, link
+        self.client, self._link, self._cluster = link.client, link, cluster
         self._prefix, self._name = f"unseat.{cluster}.", f"unseat-{cluster}"
         self._records, self._keys = f"KV_{self._name}", f"$KV.{self._name}."
         self._objects = Objects(link, self._name)
@@ -84,6 +91,12 @@ class JetStreamBus:
     async def last_written(self) -> float:
         (message,) = await self._link.get(f"{self._name}-log", {"seq": max((await self.bounds())[1], 1)})
         return message.time if message else 0
+
+    async def usage(self, stream: Stream = "log") -> Usage:
+        return await streams.usage(self._link, f"{self._name}-{stream}")
+
+    async def last_full(self) -> Full | None:
+        return await streams.last_full(self._link, self._cluster)
 
     async def record(self, key: str) -> bytes | None:
         (message,) = await self._link.get(self._records, {"last_by_subj": self._keys + key})

@@ -6,13 +6,16 @@ needs wider permissions than these few calls do.
 
 import asyncio
 import itertools
+import random
 import re
 import secrets
+import time
 from base64 import b64decode
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
@@ -27,7 +30,13 @@ from unseat.errors import InputError, Unavailable
 STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
 CLIENT_ERRORS = (nats_errors.Error, OSError, RuntimeError)  # the last is uvloop's, for a write after a reset
 _PATIENCE_SECONDS = 5
+_ELECTION_SECONDS = 30
 _IN_FLIGHT = 500
+_NO_LEADER = 10008
+# The limits of the server, of the account and of a bucket, and the disk itself.
+_FULL = re.compile("insufficient resources|resource limits exceeded|maximum bytes exceeded|no space left")
+_NO_JETSTREAM = "JetStream is not enabled; start nats-server with -js, or see whether a full disk has turned it off"
+T = TypeVar("T")
 
 
 class Refused(Unavailable):
@@ -82,7 +91,10 @@ class _Client(Client):
 
 
 class Link:
-    def __init__(self, url: str, name: str, access: Access) -> None:
+    def __init__(self, url: str, name: str, access: Access, outlast_elections: bool = False) -> None:
+        """With `outlast_elections`, a call or a read is repeated while its stream has no leader."""
+        self.full = ""  # NATS's words, once it has refused a write for lack of room
+        self._outlast_elections = outlast_elections
         self.client: Client = _Client()
         self.on_failure: set[Callable[[str], None]] = set()
         self._urls = [each.strip() for each in url.split(",")]
@@ -102,16 +114,29 @@ class Link:
         try:
             yield
         except CLIENT_ERRORS as error:
-            raise Unavailable(f"{self.where}: {self._last_error or str(error) or type(error).__name__}") from error
+            cause = self._last_error or str(error) or type(error).__name__
+            if self.client.is_connecting and (isinstance(error, TimeoutError) or "expecting INFO" in cause):
+                cause = "it sends no greeting; the server hangs, or it has handshake_first and needs --nats-tls-first"
+            raise Unavailable(f"{self.where}: {cause}") from error
 
     async def open(self) -> None:
         try:
             options = self._access.client_options()
         except InputError as error:  # it was readable at the start, so it may be again
             raise Unavailable(str(error)) from error
+        # The library would give up at the first server that takes the connection and then says nothing.
+        *others, last = random.sample(self._urls, len(self._urls))
+        for url in others:
+            with suppress(Unavailable):
+                return await self._connect(url, options)
+            await self.close()
+            self.client, self._last_error = _Client(), ""
+        return await self._connect(last, options)
+
+    async def _connect(self, url: str, options: Mapping[str, Any]) -> None:
         with self.failing_as_unavailable():
             await self.client.connect(
-                self._urls,
+                url,
                 name=f"{self._name}-{self._access.role}",
                 inbox_prefix=self._inbox,
                 allow_reconnect=False,
@@ -159,8 +184,7 @@ class Link:
             return
         if message.headers and not message.data:
             subject = exchange.subjects[int(index)]
-            cause = "JetStream is not enabled; start nats-server with -js"
-            cause = cause if subject.startswith("$JS.") else f"no stream takes {subject}"
+            cause = _NO_JETSTREAM if subject.startswith("$JS.") else f"no stream takes {subject}"
             exchange.end(Unavailable(f"{self.where}: {cause}"))
         exchange.missing -= not exchange.replies[int(index)]
         exchange.replies[int(index)] = message.data
@@ -197,7 +221,8 @@ class Link:
         except ValueError:
             raise Unavailable(f"{self.where}: something other than JetStream has answered") from None
         if error := answer.get("error"):
-            raise Refused(f"{self.where}: {error.get('description')}", error.get("err_code", 0))
+            text, code = f"{self.where}: {error.get('description')}", error.get("err_code", 0)
+            raise Unanswered(text) if code == _NO_LEADER else Refused(text, code)
         return answer
 
     async def store(self, messages: Sequence[Request]) -> None:
@@ -205,9 +230,30 @@ class Link:
         for start in range(0, len(messages), _IN_FLIGHT):
             for reply in await self._exchange(messages[start : start + _IN_FLIGHT]):
                 if not reply.startswith(b'{"stream"'):
-                    self._answer(reply)
+                    self._check_stored(reply)
 
-    async def call(self, method: str, patience: int = _PATIENCE_SECONDS, /, **request: object) -> dict[str, Any]:
+    def _check_stored(self, reply: bytes) -> None:
+        try:
+            self._answer(reply)
+        except Refused as error:
+            if not (words := _FULL.search(str(error))):
+                raise
+            self.full = words[0]
+            raise Refused(f"{self.where}: its store is full ({self.full})", error.code) from None
+
+    async def _through_elections(self, request: Callable[[], Awaitable[T]]) -> T:
+        give_up = time.monotonic() + _ELECTION_SECONDS
+        while self._outlast_elections and time.monotonic() < give_up:
+            try:
+                return await request()
+            except Unanswered:
+                await anyio.sleep(0.2)
+        return await request()
+
+    async def call(self, method: str, /, **request: object) -> dict[str, Any]:
+        return await self._through_elections(partial(self.call_once, method, _PATIENCE_SECONDS, **request))
+
+    async def call_once(self, method: str, patience: int, /, **request: object) -> dict[str, Any]:
         body = json.encode(request) if request else b""
         (reply,) = await self._exchange([Request(f"$JS.API.{method}", body)], patience)
         return self._answer(reply)
@@ -221,8 +267,11 @@ class Link:
         requests = [Request(f"$JS.API.STREAM.MSG.GET.{stream}", json.encode(query)) for query in queries]
         found: list[Stored | None] = []
         for start in range(0, len(requests), _IN_FLIGHT):
-            found += map(self._stored, await self._exchange(requests[start : start + _IN_FLIGHT]))
+            found += await self._through_elections(partial(self._get, requests[start : start + _IN_FLIGHT]))
         return found
+
+    async def _get(self, requests: Sequence[Request]) -> list[Stored | None]:
+        return list(map(self._stored, await self._exchange(requests)))
 
     def _stored(self, reply: bytes) -> Stored | None:
         try:

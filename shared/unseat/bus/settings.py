@@ -21,13 +21,15 @@ class Access:
     ca: str | None = None
     cert: str | None = None
     key: str | None = None
+    tls_first: bool = False
 
     def client_options(self) -> dict[str, Any]:
         """The files are read for each connection, so that a rotated secret needs no restart."""
         password = _read("--nats-password-file", self.password_file) if self.password_file else self.password
         if self.creds and not _CREDS.search(_read("--nats-creds", self.creds)):
             raise InputError(f"--nats-creds {self.creds}: it does not hold a user's JWT and NKey seed")
-        return {"user": self.user, "password": password, "user_credentials": self.creds, "tls": self._tls()}
+        login = {"user": self.user, "password": password, "user_credentials": self.creds}
+        return login | {"tls": self._tls(), "tls_handshake_first": self.tls_first}
 
     def _tls(self) -> ssl.SSLContext | None:
         if not (self.ca or self.cert):

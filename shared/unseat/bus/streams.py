@@ -1,8 +1,12 @@
 """The four streams of a cluster: their names, and how they are made and kept as asked."""
 
 import logging
+import re
+import time
+from datetime import datetime
 from typing import Any
 
+from unseat.bus import Full, Usage
 from unseat.bus.link import STREAM_NOT_FOUND, Forbidden, Link, Refused
 from unseat.bus.settings import Storage
 from unseat.errors import Unavailable
@@ -10,7 +14,8 @@ from unseat.errors import Unavailable
 Config = dict[str, Any]
 _NANOSECONDS = 10**9
 _WEEK = 7 * 86400 * _NANOSECONDS
-_NAME_IN_USE = 10058
+_NAME_IN_USE, _SIZE_REQUIRED = 10058, 10113
+_FULL = re.compile(r"unseat: the store was full at ([0-9]+\.[0-9]+) \((.*)\)")
 _DESCRIPTION = "unseat"
 log = logging.getLogger(__name__)
 
@@ -63,6 +68,19 @@ async def require(link: Link, cluster: str) -> None:
         )
 
 
+async def _create(link: Link, config: Config, storage: Storage) -> None:
+    """The buckets get a size only in an account that demands one, since NATS reserves it, and a full one stops us."""
+    create = f"STREAM.CREATE.{config['name']}"
+    try:
+        await link.call(create, **config)
+    except Refused as error:
+        if error.code != _SIZE_REQUIRED:
+            raise
+        if not storage.size:
+            raise Refused(f"{link.where}: this account has max_bytes_required; give --retention-size", 0) from None
+        await link.call(create, **config, max_bytes=storage.size // (16 if config["name"].startswith("KV_") else 2))
+
+
 async def provide(link: Link, cluster: str, storage: Storage) -> None:
     """Where permissions leave this to the watcher, the other services wait for it."""
     for default, share in _defaults(cluster):
@@ -74,7 +92,7 @@ async def provide(link: Link, cluster: str, storage: Storage) -> None:
             raise Unavailable(f"{link.where}: replicas > 1 not supported in non-clustered mode, for the stream {name}")
         try:
             if found is None:
-                await link.call(f"STREAM.CREATE.{name}", **default | asked)
+                await _create(link, default | asked, storage)
             elif (wanted := found | _carried_over(found, default) | asked) != found:
                 wanted["description"] = found.get("description") or _DESCRIPTION
                 await link.call(f"STREAM.UPDATE.{name}", **wanted)
@@ -86,3 +104,28 @@ async def provide(link: Link, cluster: str, storage: Storage) -> None:
         except Refused as error:
             if error.code != _NAME_IN_USE:  # another service was quicker
                 raise Unavailable(f"{error}, for the stream {name}") from error
+
+
+async def usage(link: Link, name: str) -> Usage:
+    info = await link.call(f"STREAM.INFO.{name}")
+    config, state = info["config"], info["state"]
+    first, last = (datetime.fromisoformat(state[end]).timestamp() for end in ("first_ts", "last_ts"))
+    most_messages, most_bytes = max(config["max_msgs"], 0), max(config["max_bytes"], 0)
+    return Usage(
+        first, last, state["messages"], state["bytes"], most_messages, most_bytes, config["max_age"] / _NANOSECONDS
+    )
+
+
+# A full store takes no message that says so, and a reader may not ask the server. But a description can still change.
+
+
+async def note_full(link: Link, cluster: str) -> None:
+    config = (await link.call(f"STREAM.INFO.KV_unseat-{cluster}"))["config"]
+    description = f"unseat: the store was full at {time.time()} ({link.full})"
+    await link.call(f"STREAM.UPDATE.{config['name']}", **config | {"description": description})
+
+
+async def last_full(link: Link, cluster: str) -> Full | None:
+    config = (await link.call(f"STREAM.INFO.KV_unseat-{cluster}"))["config"]
+    noted = _FULL.fullmatch(config.get("description", ""))
+    return Full(float(noted[1]), noted[2]) if noted else None
