@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from unseat.policy.load import parse_document
 from unseat_cli.lab.manifests import manifest, policy
 
 POLICY = policy({"RemoveFailedPods": {}})
@@ -82,3 +83,15 @@ def test_refused(validate, form):
 def test_unreadable(unseat, path, problem):
     result = unseat("validate", path)
     assert (result.code, result.err) == (2, f"error: {path}: {problem}\n")
+
+
+@pytest.mark.parametrize("name", ["\U0001f600", "caf\u00e9 \\\U0001f600\U0001f680", r"\ud83d\ude00"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_surrogate_escapes_are_one_character_only_in_double_quotes(name, encoding):
+    named = POLICY | {"profiles": [POLICY["profiles"][0] | {"name": name}]}
+    as_json = json.dumps(named, indent="\t")
+    quoted_in_yaml = "# \U0001f680\n" + TEXT.replace(
+        f"name: {POLICY['profiles'][0]['name']}", f"name: {json.dumps(name)}"
+    )
+    for text in (as_json, json.dumps(config_map(as_json)), yaml.safe_dump(named), quoted_in_yaml):
+        assert parse_document(text.encode(encoding), "policy", pytest.fail).profiles[0].name == name

@@ -8,7 +8,7 @@ from unseat.errors import InputError
 from unseat.policy.document import API_VERSION, KIND, Document
 from unseat.policy.reader import Reader, Remark
 from unseat.policy.wrappers import render_advice, wrapped_policy
-from unseat.policy.yaml_nodes import POLICY_MARK, entries, is_policy, text_at
+from unseat.policy.yaml_nodes import POLICY_MARK, entries, is_policy, join_surrogates, text_at
 from unseat.yaml_limits import check_limits, describe
 
 MAX_BYTES = 2**20
@@ -51,6 +51,7 @@ def parse_document(source: bytes | str, origin: str, warn: Callable[[str], None]
 
 def _compose(source: bytes | str, origin: str) -> list[yaml.Node]:
     try:
+        source = join_surrogates(source)
         check_limits(source, MAX_BYTES, "1 MiB")
         return [node for node in yaml.compose_all(source, yaml.CSafeLoader) if not node.tag.endswith(":null")]
     except ValueError as error:
