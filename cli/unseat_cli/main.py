@@ -14,6 +14,9 @@ def _known_failure(error: BaseException) -> InputError | Unavailable | None:
     if isinstance(error, BaseExceptionGroup):
         failures = [_known_failure(each) for each in error.exceptions]
         return failures[0] if all(failures) else None
+    if isinstance(error, MemoryError):
+        error.__traceback__ = None  # its frames hold what filled the memory
+        return Unavailable("out of memory; raise the limit on this process, or give it a snapshot with fewer objects")
     return error if isinstance(error, InputError | Unavailable) else None
 
 

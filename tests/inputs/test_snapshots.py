@@ -1,6 +1,7 @@
 """The forms in which a cluster arrives."""
 
 import json
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,11 @@ ACCEPTED = {
     "yaml List": YAML,
     "yaml documents": yaml.safe_dump_all([None, *ITEMS, None]),
     "json documents": "\n---\n".join(map(json.dumps, ITEMS)),
+    "json and yaml documents": json.dumps(ITEMS[0]) + "\n---\n" + yaml.safe_dump_all(ITEMS[1:]),
+    "API lists with sorted keys": "".join(
+        json.dumps(json.loads(from_the_api(kind)), sort_keys=True) for kind in {each["kind"] for each in ITEMS}
+    ),
+    "an emoji": listed(*ITEMS, {"kind": "Event", "n": -1.5e10, "note": "\U0001f600"}) + '{"kind": "\U0001f600"}',
     "json array": json.dumps(ITEMS),
     "yaml sequence": yaml.safe_dump(ITEMS),
     "json lines": "".join(json.dumps(each) + "\r\n" for each in ITEMS),
@@ -57,6 +63,9 @@ REFUSED = {
     "kubectl's table": ("NAME READY\nweb-1 1/1\n", "make one with `kubectl get "),
     "cut short": (JSON[:500], "the file was probably cut short"),
     "bad json": (listed() + '\n{\n"kind": "Pod",\n}', "line 4: not valid JSON: trailing comma"),
+    "bad json far down": (JSON[:-1] + ",}", f"line {len(JSON.splitlines())}: not valid JSON: trailing comma"),
+    "bad yaml after json": (f"{listed()}\n---\nitems:\n\t- a", "line 4: not valid YAML"),
+    "an undefined alias": ("a: &a [*a]", "line 1: not valid YAML: the alias *a is undefined"),
     "bad yaml": ("items:\n\t- a", "line 2: not valid YAML"),
     "appended yaml": (YAML + YAML, "apiVersion is given twice; put --- between documents"),
     "latin-1": (f"# caf\u00e9\n{YAML}".encode("latin-1"), "byte 5 is not utf-8 text; save it as UTF-8"),
@@ -66,20 +75,46 @@ REFUSED = {
 }
 
 
+@pytest.fixture(params=[3, 2**18], ids=["in small chunks", "in one chunk"])
+def chunks(request, monkeypatch):
+    monkeypatch.setattr("unseat_cli.readers.dump_text.CHUNK_BYTES", request.param)
+
+
 @pytest.mark.parametrize("form", ACCEPTED)
-def test_accepted(plan, form):
+def test_accepted(plan, form, chunks):
     result = plan(ACCEPTED[form])
     assert (result.code, result.err) == (0, "")
     assert result.out == plan().out
 
 
 @pytest.mark.parametrize("form", REFUSED)
-def test_refused(plan, form):
+def test_refused(plan, form, chunks):
     content, message = REFUSED[form]
     result = plan(content)
     assert (result.code, result.out) == (2, "")
     assert result.err.splitlines()[-1].startswith("error: snapshot: ")
     assert message in result.err
+
+
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+def test_memory_follows_the_objects_that_are_kept(tmp_path, dump, monkeypatch):
+    monkeypatch.setattr("unseat_cli.readers.dump_text.CHUNK_BYTES", 2**12)
+    ignored = [{"kind": "ConfigMap", "data": {"text": "x" * 4000 + "\U0001f600"}} for _ in range(250)]
+    path = tmp_path / "snapshot"
+    path.write_text(dump({"items": ITEMS + ignored, "kind": "List"}))
+    tracemalloc.start()
+    objects = read_dump(str(path), pytest.fail)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(objects) == len(ITEMS)
+    assert peak < path.stat().st_size / 3
+
+
+def test_running_out_of_memory_is_a_clear_error(plan, monkeypatch):
+    monkeypatch.setattr("unseat_cli.readers.cluster.Cluster", lambda objects: bytearray(2**62))
+    result = plan()
+    assert (result.code, result.out) == (1, "")
+    assert result.err.startswith("error: out of memory; raise the limit")
 
 
 def test_standard_input(unseat, write, examples, monkeypatch):
