@@ -140,7 +140,7 @@ def test_pods_of_different_owners_get_their_own_nodes_and_room():
 
 def test_a_pod_for_which_no_room_is_left_is_reported():
     decisions = scattered_gpus(6, 4).plan(ROOM)
-    assert [(name, each.reason) for name, each in decisions.items() if "train" in name] == [("train3-0", "no-room")]
+    assert [each.reason for name, each in decisions.items() if "train" in name] == [*["make-room"] * 3, "no-room"]
 
 
 def test_groups_run_side_by_side():
@@ -156,7 +156,8 @@ def test_one_victim_makes_room_for_several_pods():
     world.deploy("web", "a1", cpu="4")
     for app in ("x", "y", "z"):
         world.pending(app, cpu="1", nodeSelector={"pool": "a"})
-    assert {name: each.verdict for name, each in world.plan(ROOM).items()} == {"web-0": "evict"}
+    verdicts = {name: each.verdict for name, each in world.plan(ROOM).items()}
+    assert verdicts == {"web-0": "evict", "x-0": "spare", "y-0": "spare", "z-0": "spare"}
 
 
 def test_the_pod_of_the_highest_priority_gets_the_only_room():
@@ -210,7 +211,7 @@ def test_a_victim_that_cannot_be_steered_is_predicted():
 
 @pytest.mark.parametrize(("depth", "is_hinted"), [(2, True), (4, False)])
 def test_without_steering_the_refusal_says_if_that_would_help(depth, is_hinted):
-    (decision,) = ladder_with_pending(depth).plan(policy({MAKE_ROOM: {}})).values()
+    decision = ladder_with_pending(depth).plan(policy({MAKE_ROOM: {}}))["app0-0"]
     assert decision.detail.endswith("with unseat.steering, room could be made on node a0") == is_hinted
 
 

@@ -6,6 +6,8 @@ from tests.support import build
 from tests.support.build import GPU, HOLDS, MAKE_ROOM, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat_planner.engine.engine import Engine
+from unseat_planner.solvers.room_search import RoomSearch
 
 ROOM = policy({MAKE_ROOM: {}}, HOLDS)
 
@@ -135,7 +137,9 @@ def test_nothing_moves_if_a_pod_that_is_terminating_will_leave_the_room():
     assert (decision.pod, decision.verdict, decision.reason) == ("default/big-0", "spare", "no-room")
     assert decision.detail.endswith("node a1 will take it after the termination of default/old-0")
     world.node("a3")
-    assert world.plan(ROOM) == {}
+    (decision,) = world.plan(ROOM).values()
+    assert (decision.verdict, decision.reason) == ("spare", "make-room")
+    assert decision.detail.endswith("node a3 is expected to take it, with no move of its own")
 
 
 def test_a_pod_that_bars_the_newcomer_is_moved_though_there_is_room():
@@ -207,3 +211,39 @@ def test_a_seated_replica_is_a_success_though_its_sibling_finds_no_room():
     world.change(world.cluster.nodes["a1"], allocatable=world.cluster.nodes["a1"].allocatable | {"cpu": 3900})
     simulation = Simulation(world, ROOM)
     assert (simulation.run(), simulation.said("futile")) == (["web-0"], [])
+
+
+def crowd(nodes, pending):
+    """Two half-full nodes can be made into one full and one empty. Each Pending pod has an owner of its own."""
+    world = World(*(f"a{index}" for index in range(nodes)))
+    for index in range(nodes):
+        world.deploy(f"app{index}", f"a{index}", cpu="2")
+    for index in range(pending):
+        world.pending(f"big{index}", cpu="4")
+    return world
+
+
+@pytest.mark.parametrize("settings", [HOLDS, {"steering": True}])
+def test_a_plan_gives_each_pending_pod_victims_of_its_own_or_a_reason(settings):
+    decisions = crowd(4, 5).plan(policy({MAKE_ROOM: {}}, settings))
+    pending = [decisions[f"big{index}-0"] for index in range(5)]
+    assert [each.reason for each in pending] == ["make-room"] * 2 + ["no-room"] * 3
+    named = [each.detail.rpartition("/")[2] for each in pending[:2]]
+    assert sorted(named) == sorted(name for name, each in decisions.items() if each.verdict != "spare")
+
+
+@pytest.mark.parametrize(("explain", "searches"), [(True, 1), (False, 3)])
+def test_pods_of_one_kind_do_not_each_repeat_a_hopeless_search(monkeypatch, explain, searches):
+    made, attempt = [], RoomSearch.attempt
+    monkeypatch.setattr(RoomSearch, "attempt", lambda *args: made.append(args) or attempt(*args))
+    world = crowd(1, 20)
+    engine = Engine(ROOM, world.cluster, explain=explain)
+    engine.finish(world.now)
+    reported = {each.pod for plan in engine.plans.values() for each in plan.findings if not each.node}
+    assert (len(made), len(reported)) == (searches, 20)
+
+
+def test_owners_that_wait_their_turn_get_room_in_the_end():
+    world = crowd(12, 6)
+    assert len(Simulation(world, ROOM).run(200)) == 6
+    assert all(world.pod(f"big{index}-0").ready for index in range(6))

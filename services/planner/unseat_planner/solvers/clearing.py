@@ -1,6 +1,6 @@
 """The search for the node that seats one pod at the least cost, and the check of a choice that was made earlier."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -63,12 +63,6 @@ class ClearingSearch:
         self._view, self._cluster, self._pod = view, view.cluster, pod
         self.shape = Shape.of(view.cluster, pod)
         self.chains = ChainSearch(view, rule, pod, is_steered)
-
-    def kind(self, draft: Draft) -> Hashable:
-        """Equal for pods whose searches would have the same result."""
-        pod = self._pod
-        own = None if Seat(draft.layout, pod).needs_only_room else (pod.owner_uid, pod.template, pod.claims)
-        return self.shape, priority(pod), own
 
     def roomy_node(self, draft: Draft) -> str | None:
         """One of the emptiest nodes, if that takes the pod now. It spares most pods of a drain a longer search."""

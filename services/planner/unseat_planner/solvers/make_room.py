@@ -1,7 +1,6 @@
 """The solver for MakeRoomForPendingPods: it moves pods off one node so that a Pending pod fits there."""
 
-import heapq
-import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
 from msgspec.structs import replace
@@ -10,125 +9,134 @@ from unseat.model import Pod
 from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers import seating
-from unseat_planner.solvers.atomic import exceeds_limits, is_blocked, move_all
+from unseat_planner.solvers.atomic import is_blocked, move_all
 from unseat_planner.solvers.balancing import keep_settle_timer
 from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
 from unseat_planner.solvers.clearing import ClearingSearch, OutOfWork
-from unseat_planner.solvers.draft import Draft
-from unseat_planner.solvers.pending import NO_VICTIMS, report_terminating, still_pending
+from unseat_planner.solvers.draft import Amounts, Draft, covers, requests_of
+from unseat_planner.solvers.pending import gets_room, report_seat, still_pending, waits_its_turn, why_no_room
 from unseat_planner.solvers.placement import PlacementEvaluator
-from unseat_planner.solvers.search import NodeSearch
-from unseat_planner.solvers.victim_selection import VictimSelector, VictimSet, may_go
-from unseat_planner.strategies.make_room import POOL, MakeRoom, Need
+from unseat_planner.solvers.room_search import RoomSearch
+from unseat_planner.solvers.seat import Kind
+from unseat_planner.strategies.base import owner_scope
+from unseat_planner.strategies.make_room import POOL, MakeRoom
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
-_FORECASTS, _FORECASTS_WHEN_EXPLAINING = 200, 3000
-_WORK_FOR_A_HINT = 1000
+_OWNERS_AT_ONCE = 3  # of those whose Pending pods are of one kind
+_FORECASTS_FOR_ALL_PODS = 4000
+_WORK_FOR_A_HINT, _WORK_FOR_A_HINT_WHEN_EXPLAINING = 1000, 50_000
 
 
 def solve(view: View, strategy: MakeRoom, scope: Hashable) -> Iterable[Group | Skipped]:
-    """Plans for the whole pool if the policy allows steering, and otherwise for one owner."""
+    """With steering, and for `unseat plan`, the scope POOL has all Pending pods. Otherwise each owner has its own."""
 
     def predict(layout: Layout, pending: Pod) -> Attempt:
-        return _make_room(view, strategy, scope, layout, view.vacated(layout), pending)
+        return RoomSearch(view, strategy, scope, layout, pending).attempt(layout, pending)
 
     if view.policy.settings.steering:
         return seating.solve(view, strategy, predict) if scope == POOL else ()
-    return () if scope == POOL else _solve_owner(view, strategy, scope)
+    if view.explain != (scope == POOL):
+        return ()
+    pending = strategy.pending(view, scope)
+    return _PredictedPlan(view, strategy, scope).results(pending) if pending else ()
 
 
-def _solve_owner(view: View, strategy: MakeRoom, scope: Hashable) -> Iterator[Group | Skipped]:
-    """An atomic group for each of the owner's Pending pods that needs one. All but the first are queued."""
-    if not (pending := strategy.pending(view, scope)):
-        return
-    cause = strategy.cause(scope)
-    view.depend_on(dependencies.ANY_NODE)
-    keep_settle_timer(view, cause)
-    layout, first = view.layout_with_pending(), True
-    placed = {pod.uid: pod.node for pod in layout.booked}
-    unplaceable, tries = set[object](), lookahead(view, strategy)
-    for pod in pending:
-        if pod.uid in placed:
-            yield from report_terminating(view, cause, pod, placed[pod.uid])
-            continue
-        if (pod.template, pod.claims) in unplaceable or (tries := tries - 1) < 0:
-            continue
-        vacated = view.vacated(layout)
-        if node := view.forecast_pending(vacated, pod).likeliest:
-            layout = layout.book(replace(pod, node=node))
-            yield from report_terminating(view, cause, pod, node)
-        elif (attempt := _make_room(view, strategy, scope, layout, vacated, pod)).layout:
-            (group,) = attempt.groups
-            yield group._replace(settles_at=view.balance_settles_at(), queued=not first)
-            view.record.blocked |= first and is_blocked(view, group)
-            layout, first = attempt.layout.book(replace(pod, node=group.steps[0].violation.pod.node)), False
-        else:
-            unplaceable.add((pod.template, pod.claims))
-            yield from (_with_steering_hint(view, strategy, pod, each) for each in attempt.skipped)
+class _PredictedPlan:
+    """An atomic group for each Pending pod that needs one. No two groups share a node or a victim."""
 
+    def __init__(self, view: View, strategy: MakeRoom, scope: Hashable) -> None:
+        self._view, self._strategy, self._scope, self._cause = view, strategy, scope, strategy.cause(scope)
+        view.depend_on(dependencies.ANY_NODE)
+        keep_settle_timer(view, self._cause)
+        self._start = self._layout = view.layout_with_pending()
+        self._placed = {pod.uid: pod.node for pod in self._start.booked}
+        self._searches: dict[Kind, RoomSearch] = {}
+        self._failed = defaultdict[Hashable, list[tuple[Amounts, str]]](list)  # requests, and why they found no room
+        self._cleared: set[str] = set()
+        self._owners_served: set[str] = set()
+        self._tries_left, self._enough = lookahead(view, strategy), view.forecasts + _FORECASTS_FOR_ALL_PODS
 
-def _with_steering_hint(view: View, strategy: MakeRoom, pending: Pod, skipped: Skipped) -> Skipped:
-    """Adds to a victim's refusal that steering would seat the Pending pod, if a short search shows that."""
-    if skipped.violation.pod is pending:
-        return skipped  # no victims would do, wherever they went
-    search = ClearingSearch(view, strategy.rule, pending, view.is_steerable)
-    draft, most_work = Draft.of(view), math.inf if view.explain else _WORK_FOR_A_HINT
-    try:
-        clearing = search.cheapest(draft, {}, (), 0, most_work, lambda each: bool(search.check(draft, each)))
-    except OutOfWork:
-        return skipped
-    if clearing is None:
-        return skipped
-    detail = f"{skipped.refusal.detail}; with unseat.steering, room could be made on node {clearing.node}"
-    return skipped._replace(refusal=Refusal(skipped.refusal.reason, detail))
+    def results(self, pending: list[Pod]) -> Iterator[Group | Skipped]:
+        view = self._view
+        for pod in pending:
+            kind = Kind.of(self._start, pod)
+            if pod.uid in self._placed:
+                yield from report_seat(view, self._cause, pod, self._placed[pod.uid])
+            elif why := self._earlier_failure(kind, pod):
+                yield still_pending(pod, why)
+            elif self._tries_left and view.forecasts < self._enough and self._has_turn(kind):
+                self._tries_left -= 1
+                yield from self._seat(kind, pod)
+            else:
+                if not self._has_turn(kind):
+                    view.balance_settles_at()  # the timer runs while the owner waits its turn
+                yield waits_its_turn(pod)
 
+    def _earlier_failure(self, kind: Kind, pod: Pod) -> str | None:
+        """Why no room was found for a pod that asks for the same or less."""
+        wanted = requests_of(pod)
+        return next((why for less, why in self._failed[kind.sizeless()] if covers(wanted, less)), None)
 
-def _make_room(
-    view: View, strategy: MakeRoom, scope: Hashable, layout: Layout, vacated: Layout, pending: Pod
-) -> Attempt:
-    """The best set of victims on one node that all have somewhere else to go."""
-    begun, evaluator = (
-        view.sources_of(strategy.cause(scope)),
-        PlacementEvaluator(view, strategy, scope, pending),
-    )
-    selector, immovable = VictimSelector(view, vacated, pending), set[str]()
+    def _has_turn(self, kind: Kind) -> bool:
+        """Searches for pods of one kind all end alike, so only the first few owners make one."""
+        view = self._view
+        if self._scope == POOL or view.sources_of(self._cause):
+            return True
+        return self._scope in view.cached((self._strategy, "turns"), self._first_owners)[kind]
 
-    def choose(node: str) -> list[tuple[tuple[float, ...], VictimSet]]:
-        pods = (pod for pod in vacated.staying_on(node) if pod.uid not in immovable)
-        candidates = [pod for pod in pods if may_go(view, strategy.rule, pod, pending)]
-        free = [pod for pod in candidates if not view.is_stuck(pod)]
-        choice = selector.choose(node, free)
-        needs_stuck_pod = choice is None and len(free) < len(candidates)
-        if needs_stuck_pod:
-            choice = selector.choose(node, candidates)
-        if choice is None:
-            return []
-        victims = [view.cluster.pods[uid] for uid in choice.uids]
-        continues = node in begun and not choice.budget_violations
-        return [
-            (
-                (exceeds_limits(view, victims), max(map(view.refused_until, victims)), needs_stuck_pod, not continues),
-                choice,
-            )
-        ]
+    def _first_owners(self) -> defaultdict[Kind, set[Hashable]]:
+        owners = defaultdict[Kind, set[Hashable]](set)
+        for pod in self._strategy.pending(self._view, POOL):
+            if pod.uid not in self._placed and len(first := owners[Kind.of(self._start, pod)]) < _OWNERS_AT_ONCE:
+                first.add(owner_scope(pod))
+        return owners
 
-    names = [] if pending.template.resource_claims else selector.nodes()
-    search = NodeSearch(view, sorted(names, key=lambda name: name not in begun))
-    choices = sorted(choice for name in search for choice in choose(name))
-    enough, first_failure = view.forecasts + (_FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS), None
-    # Predicting is the costly part, so it is done only for the best choice, and then for the next best.
-    while choices and view.forecasts < enough:
-        best = heapq.heappop(choices)[1]
-        violations = [strategy.violation_for(Need(pending, pending), view.cluster.pods[uid]) for uid in best.uids]
-        attempt = move_all(evaluator, layout, violations)
-        if attempt.layout:
-            if any(view.is_stuck(step.violation.pod) for step in attempt.groups[0].steps):
-                search.save_cursor()  # a node that was not searched this time may do better
-            return attempt
-        first_failure = first_failure or attempt
-        immovable.add(attempt.skipped[0].violation.pod.uid)
-        for choice in choose(best.node):
-            heapq.heappush(choices, choice)
-    search.save_cursor()
-    return first_failure or Attempt(skipped=(still_pending(pending, NO_VICTIMS),))
+    def _seat(self, kind: Kind, pod: Pod) -> Iterator[Group | Skipped]:
+        view = self._view
+        if node := view.forecast_pending(view.vacated(self._layout), pod).likeliest:
+            self._layout = self._layout.book(replace(pod, node=node))
+            yield from report_seat(view, self._cause, pod, node)
+            return
+        if kind not in self._searches:
+            self._searches[kind] = RoomSearch(view, self._strategy, self._scope, self._layout, pod)
+        attempt = self._searches[kind].attempt(self._layout, pod, self._cleared)
+        if not attempt.layout:
+            why = why_no_room(attempt, after_others=bool(self._cleared))
+            self._failed[kind.sizeless()].append((requests_of(pod), why))
+            yield still_pending(pod, why)
+            yield from (self._with_steering_hint(pod, each) for each in attempt.skipped)
+            return
+        group = self._if_first(pod, *attempt.groups)
+        node = group.steps[0].violation.pod.node
+        view.record.blocked |= not group.queued and is_blocked(view, group)
+        yield group._replace(settles_at=view.balance_settles_at())
+        yield from gets_room(view, pod, group, node)
+        self._layout = attempt.layout.book(replace(pod, node=node))
+        self._cleared.add(node)
+        self._owners_served.add(pod.owner_uid)
+
+    def _if_first(self, pod: Pod, group: Group) -> Group:
+        """The group as it would go if no other went before it. It is queued if it could not, or follows a sibling's."""
+        if pod.owner_uid in self._owners_served:
+            return group._replace(queued=True)
+        if not self._cleared:
+            return group
+        evaluator = PlacementEvaluator(self._view, self._strategy, self._scope, pod)
+        alone = move_all(evaluator, self._start, [step.violation for step in group.steps])
+        return group._replace(queued=not alone.groups)
+
+    def _with_steering_hint(self, pending: Pod, skipped: Skipped) -> Skipped:
+        """Adds to a victim's refusal that steering would seat the Pending pod, if a short search shows that."""
+        view = self._view
+        search, draft = ClearingSearch(view, self._strategy.rule, pending, view.is_steerable), Draft.of(view)
+        most_work = _WORK_FOR_A_HINT_WHEN_EXPLAINING if view.explain else _WORK_FOR_A_HINT
+        try:
+            clearing = search.cheapest(draft, {}, (), 0, most_work, lambda each: bool(search.check(draft, each)))
+        except OutOfWork:
+            clearing = None
+        view.forecasts += search.chains.work // seating.WORK_PER_FORECAST
+        if clearing is None:
+            return skipped
+        detail = f"{skipped.refusal.detail}; with unseat.steering, room could be made on node {clearing.node}"
+        return skipped._replace(refusal=Refusal(skipped.refusal.reason, detail))

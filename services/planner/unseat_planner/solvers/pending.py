@@ -1,27 +1,50 @@
-"""What MakeRoomForPendingPods reports about a Pending pod for which it moves nothing."""
+"""What MakeRoomForPendingPods reports about a Pending pod itself, beside its victims."""
 
 from collections.abc import Iterator
 
 from unseat.messages import Cause
 from unseat.model import Pod
 from unseat.reasons import Reason, Refusal
-from unseat_planner.solvers.base import QUEUED, Skipped
+from unseat_planner.solvers.base import QUEUED, Attempt, Group, Skipped
 from unseat_planner.strategies.base import Violation
 from unseat_planner.view.view import View
 
 NO_VICTIMS = "no node would take it, whichever of the pods that may be moved left"
 
 
-def report_terminating(view: View, cause: Cause, pending: Pod, node: str) -> Iterator[Skipped]:
-    """For a pod that needs no move, names the terminating pods that it waits for, since one of them may be stuck."""
+def report_seat(view: View, cause: Cause, pending: Pod, node: str) -> Iterator[Skipped]:
+    """For a pod that needs no move of its own. It names terminating pods, since one of them may be stuck."""
     ours = {*view.moves, *(move.pod.uid for move, _ in view.moves_of(cause))}
     going = sorted(pod.path for pod in view.cluster.on_node[node] if pod.terminating and pod.uid not in ours)
     if going and not view.forecast_pending(view.layout, pending).sites:
         yield still_pending(pending, f"node {node} will take it after the termination of {', '.join(going)}")
+    elif view.explain:
+        yield _seated(pending, f"node {node} is expected to take it, with no move of its own")
+
+
+def gets_room(view: View, pending: Pod, group: Group, node: str) -> Iterator[Skipped]:
+    """So that `unseat plan` accounts for every Pending pod. A running planner reports only the victims."""
+    if view.explain:
+        victims = ", ".join(step.violation.pod.path for step in group.steps)
+        yield _seated(pending, f"node {node} will take it after the eviction of {victims}")
+
+
+def why_no_room(failure: Attempt, after_others: bool = False) -> str:
+    """`after_others` says that room is being made for pods that come before it."""
+    if failure.skipped:
+        victim = failure.skipped[0].violation.pod
+        why = f"no victims were found that could move; the best choice includes {victim.path} on node {victim.node}"
+    else:
+        why = NO_VICTIMS
+    return f"once the pods before it have their room, {why}" if after_others else why
 
 
 def still_pending(pending: Pod, why: str) -> Skipped:
     return Skipped(_violation(pending), Refusal(Reason.NO_ROOM, why))
+
+
+def _seated(pending: Pod, how: str) -> Skipped:
+    return Skipped(_violation(pending), Refusal(Reason.MAKE_ROOM, how))
 
 
 def waits_its_turn(pending: Pod) -> Skipped:

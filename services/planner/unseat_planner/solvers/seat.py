@@ -1,7 +1,7 @@
 """Whether a pod fits on a node once some pods have left it, and the fewest pods that have to."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -45,6 +45,24 @@ class Shape(NamedTuple):
             if taken + amount > total:
                 victims = max(victims, math.ceil(usage.pods * (taken + amount - total) / taken))
         return victims
+
+
+class Kind(NamedTuple):
+    """Equal for pods whose searches for room would have the same result."""
+
+    shape: Shape
+    priority: int
+    own: Hashable  # None for a pod that needs only room
+
+    @classmethod
+    def of(cls, layout: Layout, pod: Pod) -> "Kind":
+        is_plain = Seat(layout, pod).needs_only_room and not pod.template.resource_claims
+        own = None if is_plain else (pod.owner_uid, pod.template, pod.claims)
+        return cls(Shape.of(layout.cluster, pod), pod.template.priority or 0, own)
+
+    def sizeless(self) -> Hashable:
+        """Equal for kinds that differ only in their requests."""
+        return self.shape.constraints, self.priority, self.own
 
 
 class Seat:

@@ -18,8 +18,16 @@ from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
 from unseat_planner.solvers.chains import Chain
 from unseat_planner.solvers.clearing import Clearing, ClearingSearch, OutOfWork
 from unseat_planner.solvers.draft import Draft, rooms
-from unseat_planner.solvers.pending import NO_VICTIMS, report_terminating, still_pending, waits_its_turn
+from unseat_planner.solvers.pending import (
+    NO_VICTIMS,
+    gets_room,
+    report_seat,
+    still_pending,
+    waits_its_turn,
+    why_no_room,
+)
 from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.solvers.seat import Kind
 from unseat_planner.solvers.seating_memory import ROUND_SECONDS, KeptGroup, Memory, Round
 from unseat_planner.strategies.base import owner_scope
 from unseat_planner.strategies.make_room import POOL, MakeRoom, Need
@@ -30,10 +38,10 @@ from unseat_planner.view.view import View
 _READY_MOVES, _PLANNED_MOVES = 2, 40
 _IDLE_SECONDS = 15  # a move that has been ready for so long is held back by the evictor, and others are planned
 # In the units of ChainSearch.work.
-_WORK_PER_EVALUATION, _WORK_WHEN_EXPLAINING, _WORK_PER_FORECAST = 2000, 3_000_000, 100
+_WORK_PER_EVALUATION, _WORK_WHEN_EXPLAINING, WORK_PER_FORECAST = 2000, 3_000_000, 100
 _NODES_PER_EVALUATION = 1000
 _HEIRS_TRIED = 10
-_PREDICTIONS = 3
+_PREDICTIONS, _PREDICTIONS_WHEN_EXPLAINING = 3, 8
 _MOST_REPORTS = 500  # a published plan has no more findings
 
 Predictor = Callable[[Layout, Pod], Attempt]
@@ -71,7 +79,8 @@ class _PoolPlanner:
         self._owners_served: set[Hashable] = set()  # owners in conflicts of which one side is getting room
         self._held_up_kinds: set[Hashable] = set()
         self._ready_moves = self._planned_moves = self._work = 0
-        self._predictions_left = len(pending) if view.explain else _PREDICTIONS
+        self._predictions_left = _PREDICTIONS_WHEN_EXPLAINING if view.explain else _PREDICTIONS
+        self._failed_predictions: dict[Hashable, str] = {}  # by kind, why no room was found
         self._most_work = _WORK_WHEN_EXPLAINING if view.explain else _WORK_PER_EVALUATION
 
     def plan(self) -> None:
@@ -88,7 +97,7 @@ class _PoolPlanner:
             if uid not in self._served and not self._serve(need):
                 self._report_unseated(need)
         memory.round.work += self._work
-        view.forecasts += self._work // _WORK_PER_FORECAST
+        view.forecasts += self._work // WORK_PER_FORECAST
         view.record.blocked = bool(memory.groups) and not memory.is_moving
         if memory.is_unfinished:
             view.has_reached(view.now + 0.01)
@@ -114,8 +123,8 @@ class _PoolPlanner:
         search.chains.waiting_owners = self._waiting_owners
         return search
 
-    def _kind(self, need: Need, search: ClearingSearch) -> Hashable:
-        return search.kind(self._draft), need.violation and need.pod.owner_uid
+    def _kind(self, need: Need) -> Hashable:
+        return Kind.of(self._draft.layout, need.newcomer), need.violation and need.pod.owner_uid
 
     def _remaining(self, clearing: Clearing) -> int:
         pods = (self._view.cluster.pods.get(move.uid) for move in clearing.moves)
@@ -186,10 +195,10 @@ class _PoolPlanner:
         self._draft = self._draft.book(replace(need.newcomer, node=node))
         if not need.violation:
             self._draft = self._draft.close(node)
-            self.results += report_terminating(self._view, self._strategy.cause(POOL), need.pod, node)
+            self.results += report_seat(self._view, self._strategy.cause(POOL), need.pod, node)
 
     def _find_group(self, need: Need, search: ClearingSearch) -> None:
-        kind, this_round, clearing = self._kind(need, search), self.memory.round, None
+        kind, this_round, clearing = self._kind(need), self.memory.round, None
         if kind in self._held_up_kinds:  # the best choice for a like pod is held up, so the next best would be too
             self._verdicts.pop(need.pod.uid, None)
             return
@@ -276,7 +285,7 @@ class _PoolPlanner:
     def _add(self, need: Need, search: ClearingSearch, chain: Chain, group: Group, kept: KeptGroup) -> None:
         view = self._view
         if kept.is_held_up:
-            self._held_up_kinds.add(self._kind(need, search))
+            self._held_up_kinds.add(self._kind(need))
         else:
             self.memory.is_moving = True
             self._planned_moves += len(group.steps)
@@ -288,6 +297,8 @@ class _PoolPlanner:
         self._owners_served |= need.conflicting_owners
         self.memory.groups[need.pod.uid] = kept
         self.results += [group] if group.steps else []
+        if not need.violation:
+            self.results += gets_room(view, need.pod, group, group.node)
 
     def _report_unseated(self, need: Need) -> None:
         """Until a search for the pod has ended, the verdict of its last one stands."""
@@ -299,6 +310,8 @@ class _PoolPlanner:
             return
         if may_predict is False:
             self.results.append(still_pending(need.pod, NO_VICTIMS))
+        elif may_predict and (why := self._failed_predictions.get(self._kind(need))):
+            self.results.append(still_pending(need.pod, why))
         elif not (may_predict and self._predictions_left and self._add_predicted(need)):
             self._strategy.settles_at(self._view, need)  # its timer runs while it waits its turn
             self.results.append(waits_its_turn(need.pod))
@@ -308,12 +321,14 @@ class _PoolPlanner:
         self._predictions_left -= 1
         attempt = self._predict(self._draft.layout, need.pod)
         if not attempt.layout:
-            self.results += (still_pending(need.pod, NO_VICTIMS), *attempt.skipped)
+            why = self._failed_predictions[self._kind(need)] = why_no_room(attempt)
+            self.results += (still_pending(need.pod, why), *attempt.skipped)
             return True
         (group,) = attempt.groups
         if (node := group.steps[0].violation.pod.node) in self._draft.closed:
             return False
         self.results.append(group._replace(settles_at=self._strategy.settles_at(self._view, need)))
+        self.results += gets_room(self._view, need.pod, group, node)
         self._predictions_left = 0
         self.memory.is_moving |= not is_blocked(self._view, group)
         chain = Chain(self._draft)

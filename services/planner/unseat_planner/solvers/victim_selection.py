@@ -1,6 +1,6 @@
 """Which of a node's pods have to leave for a Pending one, chosen as kube-scheduler's preemption chooses."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from unseat.cluster.state import Usage
@@ -112,9 +112,11 @@ class VictimSelector:
         age = -(pod.started or pod.created)
         return priority(pod), is_only_ready_pod(self._view, pod), importance(pod), age, pod.path
 
-    def _fits(self, node: Node, gone: Iterable[str]) -> bool:
+    def _fits(self, node: Node, gone: Collection[str]) -> bool:
         """Whether the Pending pod fits on the node without the pods in `gone`."""
-        layout, template = self._layout.without(gone), self._pending.template
-        if shortage(template.demand, template.ports, node, layout.usage(node.name)):
+        template, usage = self._pending.template, self._layout.usage(node.name).copy()
+        for uid in gone:
+            usage.add(self._layout.cluster.pods[uid], -1)
+        if shortage(template.demand, template.ports, node, usage):
             return False
-        return not (self._topological and Topology(layout, self._pending).refusal(node))
+        return not (self._topological and Topology(self._layout.without(gone), self._pending, False).refusal(node))

@@ -1,7 +1,7 @@
 """MakeRoomForPendingPods.
 
 Without steering, a scope is the owner of pods for which the scheduler has found no node. With steering, the one scope
-POOL has all those pods, and those that must leave their node.
+POOL has all those pods, and those that must leave their node. `unseat plan` uses POOL in either case.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -95,13 +95,13 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
         return scopes
 
     def pending(self, view: View, scope: Hashable) -> list[Pod]:
-        """The owner's unschedulable pods, oldest first.
+        """The unschedulable pods of an owner, or of POOL, in the scheduler's order.
 
         Our own replacements are left out, or evictions would cascade.
         """
         ours = {move.replacement for move in view.moves.values()}
-        pods = (pod for pod in pods_in_scope(view.cluster, scope) if _waits_for_room(pod) and pod.uid not in ours)
-        return sorted(pods, key=lambda pod: (pod.created, pod.uid))
+        pods = view.cluster.on_node[""] if scope == POOL else pods_in_scope(view.cluster, scope)
+        return sorted((pod for pod in pods if _waits_for_room(pod) and pod.uid not in ours), key=_queue_order)
 
     def all_pending(self, view: View) -> list[Need]:
         """All unschedulable pods, in the scheduler's order.
@@ -114,7 +114,7 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
             move = moves.get(pod.uid)
             if move is None or rank_of(move.reason) is Rank.MUST_LEAVE:
                 needs.append(Need(pod, pod, was_evicted=move is not None))
-        return sorted(needs, key=lambda need: (-(need.pod.template.priority or 0), need.pod.created, need.pod.uid))
+        return sorted(needs, key=lambda need: _queue_order(need.pod))
 
     def may_have_to_leave(self, view: View) -> list[str]:
         """The UIDs of the pods that `departure` has to be asked about."""
@@ -183,6 +183,10 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         return replacement.node != move.pod.node
+
+
+def _queue_order(pod: Pod) -> tuple[int, float, str]:
+    return -(pod.template.priority or 0), pod.created, pod.uid
 
 
 def _waits_for_room(pod: Pod) -> bool:

@@ -1,0 +1,75 @@
+"""Finds victims whose predicted landings leave room for a Pending pod."""
+
+import heapq
+from collections.abc import Collection, Hashable
+
+from unseat.model import Pod
+from unseat.scheduling.layout import Layout
+from unseat_planner.solvers.atomic import exceeds_limits, move_all
+from unseat_planner.solvers.base import Attempt
+from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.solvers.search import NodeSearch
+from unseat_planner.solvers.victim_selection import VictimSelector, VictimSet, may_go
+from unseat_planner.strategies.make_room import MakeRoom, Need
+from unseat_planner.view.view import View
+
+_FORECASTS, _FORECASTS_WHEN_EXPLAINING = 200, 1000
+_Choice = tuple[tuple[float, ...], VictimSet]  # the better sorts first
+
+
+class RoomSearch:
+    """For Pending pods of one kind. The nodes are ranked once, and each pod takes the best that is left."""
+
+    def __init__(self, view: View, strategy: MakeRoom, scope: Hashable, layout: Layout, pending: Pod) -> None:
+        self._view, self._strategy, self._scope = view, strategy, scope
+        self._begun, self._immovable = view.sources_of(strategy.cause(scope)), set[str]()
+        self._ranked_in, vacated = layout, view.vacated(layout)
+        names = [] if pending.template.resource_claims else VictimSelector(view, vacated, pending).nodes()
+        self._nodes = NodeSearch(view, sorted(names, key=lambda name: name not in self._begun))
+        self._choices = sorted(choice for name in self._nodes for choice in self._choose(vacated, pending, name))
+
+    def attempt(self, layout: Layout, pending: Pod, taken: Collection[str] = ()) -> Attempt:
+        """The best victims on one node that all have somewhere else to go. The `taken` nodes are not cleared.
+
+        If there are none, it reports the victim that stood in the way of the best choice, if there was one.
+        """
+        view, vacated, first_failure = self._view, self._view.vacated(layout), None
+        evaluator = PlacementEvaluator(view, self._strategy, self._scope, pending)
+        enough = view.forecasts + (_FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS)
+        # Predicting is the costly part, so it is done only for the best choice, and then for the next best.
+        while self._choices and view.forecasts < enough:
+            choice = heapq.heappop(self._choices)
+            node = choice[1].node
+            if node in taken:
+                continue
+            if layout is self._ranked_in or self._choose(vacated, pending, node) == [choice]:
+                victims = map(view.cluster.pods.__getitem__, choice[1].uids)
+                violations = [self._strategy.violation_for(Need(pending, pending), pod) for pod in victims]
+                attempt = move_all(evaluator, layout, violations)
+                if attempt.layout:
+                    if any(view.is_stuck(each.pod) for each in violations):
+                        self._nodes.save_cursor()  # a node that was not searched this time may do better
+                    return attempt
+                first_failure = first_failure or attempt
+                self._immovable.add(attempt.skipped[0].violation.pod.uid)
+            for choice in self._choose(vacated, pending, node):
+                heapq.heappush(self._choices, choice)
+        self._nodes.save_cursor()
+        return first_failure or Attempt()
+
+    def _choose(self, vacated: Layout, pending: Pod, node: str) -> list[_Choice]:
+        """The node's best victims, if any would do."""
+        view, selector = self._view, VictimSelector(self._view, vacated, pending)
+        pods = (pod for pod in vacated.staying_on(node) if pod.uid not in self._immovable)
+        candidates = [pod for pod in pods if may_go(view, self._strategy.rule, pod, pending)]
+        free = [pod for pod in candidates if not view.is_stuck(pod)]
+        choice = selector.choose(node, free)
+        needs_stuck_pod = choice is None and len(free) < len(candidates)
+        if needs_stuck_pod:
+            choice = selector.choose(node, candidates)
+        if choice is None:
+            return []
+        victims = [view.cluster.pods[uid] for uid in choice.uids]
+        continues = node in self._begun and not choice.budget_violations
+        obstacles = exceeds_limits(view, victims), max(map(view.refused_until, victims)), needs_stuck_pod
+        return [((*obstacles, not continues), choice)]
