@@ -206,7 +206,7 @@ def test_the_policy_decides_what_else_is_granted():
 
 
 def test_an_outside_nats_is_reached_with_files_from_secrets():
-    tls = {"secretName": "certificates", "clientCertificate": True}
+    tls = {"secretName": "certificates", "clientCertificate": True, "handshakeFirst": True}
     chart = render({"nats": OUTSIDE | {"auth": "creds", "tls": tls, "streamReplicas": 3}})
 
     assert not chart.all("StatefulSet", "Secret")
@@ -216,7 +216,7 @@ def test_an_outside_nats_is_reached_with_files_from_secrets():
         secrets = {each["name"]: each.get("secret") for each in pod["volumes"]}
         mounted = {each["mountPath"]: secrets[each["name"]] for each in pod["containers"][0]["volumeMounts"]}
         folder, _, file = flags.nats_creds.rpartition("/")
-        assert (flags.nats_url, flags.nats_user) == (OUTSIDE["url"], None)
+        assert (flags.nats_url, flags.nats_user, flags.nats_tls_first) == (OUTSIDE["url"], None, True)
         assert mounted[folder] == {"secretName": "logins", "items": [{"key": name, "path": file}]}
         for path in (flags.nats_ca, flags.nats_cert, flags.nats_key):
             assert mounted[path.rpartition("/")[0]] == {"secretName": "certificates"}

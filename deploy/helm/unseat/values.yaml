@@ -110,7 +110,8 @@ nats:
   # server, auditor. If empty, the chart makes one and keeps it across upgrades.
   existingSecret: ""
   # For an outside NATS: a Secret with ca.crt and, for a client certificate, tls.crt and tls.key.
-  tls: {secretName: "", clientCertificate: false}
+  # handshakeFirst is for a server that has handshake_first.
+  tls: {secretName: "", clientCertificate: false, handshakeFirst: false}
   # Copies of each stream, in an outside NATS cluster.
   streamReplicas: 1
   # How long and how much of the events and decisions is kept. Snapshots come on top, so keep it near 60% of the volume.

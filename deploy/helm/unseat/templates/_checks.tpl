@@ -46,7 +46,7 @@ successfulJobsHistoryLimit ttlSecondsAfterFinished
     {{- fail "nats.url needs mode: services; the single pod uses no NATS" }}
   {{- else if and .url (ne .auth "none") (not .existingSecret) }}
     {{- fail "nats.url needs nats.existingSecret, or nats.auth: none" }}
-  {{- else if and (not .url) (or (ne .auth "password") .tls.secretName (gt (int .streamReplicas) 1)) }}
+  {{- else if and (not .url) (or (ne .auth "password") .tls.secretName .tls.handshakeFirst (gt (int .streamReplicas) 1)) }}
     {{- fail "nats.auth, nats.tls and nats.streamReplicas are for an outside NATS; set nats.url" }}
   {{- else if and .tls.clientCertificate (not .tls.secretName) }}
     {{- fail "nats.tls.clientCertificate needs nats.tls.secretName" }}

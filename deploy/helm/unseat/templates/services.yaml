@@ -80,6 +80,9 @@ spec:
             {{- if $nats.tls.secretName }}
             - --nats-ca=/etc/unseat/tls/ca.crt
             {{- end }}
+            {{- if $nats.tls.handshakeFirst }}
+            - --nats-tls-first
+            {{- end }}
             {{- if $nats.tls.clientCertificate }}
             - --nats-cert=/etc/unseat/tls/tls.crt
             - --nats-key=/etc/unseat/tls/tls.key
