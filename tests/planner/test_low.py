@@ -45,8 +45,8 @@ def test_a_pod_that_would_take_the_receiver_over_its_target_stays():
     world = World("a1", "a2")
     world.deploy("big", "a1", cpu="3")
     assert world.plan(policy({LOW: LOW_CPU}))["big-0"].detail == (
-        "node a1 uses 75% of its cpu, above the target of 50%, "
-        "but 0 of 2 nodes help: 1 lacks cpu, 1 would go over the target"
+        "node a1 is too full: its pods request 75% of its cpu (the policy aims for at most 50%), "
+        "but 0 of 2 nodes help: 1 lacks cpu, 1 would go over the target with it"
     )
 
 

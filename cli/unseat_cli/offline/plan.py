@@ -1,13 +1,30 @@
 """One evaluation of a cluster from rest, for `plan` and `explain`."""
 
+from typing import NamedTuple
+
 from unseat.cluster.state import Cluster
 from unseat.messages import Decision
+from unseat_cli.offline.move_sequence import MoveSequence
 from unseat_evictor.core.preview import preview
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.engine.engine import Engine
 
 
-def decide(config: EvictorConfig, cluster: Cluster, now: float) -> list[Decision]:
+class ClusterPlan(NamedTuple):
+    decisions: list[Decision]  # all of those that have a target can be carried out together
+    seated: dict[str, str]  # the node for each Pending pod that the moves make room for, by UID
+
+
+def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> ClusterPlan:
     engine = Engine(config.policy, cluster, explain=True)
     engine.finish(now)
-    return preview(config, cluster, engine.plans.values(), now)
+    plans = engine.plans.values()
+    sequence = MoveSequence(config.policy, cluster, now, preview(config, cluster, plans, now))
+    sequence.place_all(plans)
+    verdicts = ("evict", "wait", "spare")
+    decisions = sorted(sequence.decisions.values(), key=lambda each: (verdicts.index(each.verdict), each.pod))
+    return ClusterPlan(decisions, sequence.seated)
+
+
+def decide(config: EvictorConfig, cluster: Cluster, now: float) -> list[Decision]:
+    return plan_cluster(config, cluster, now).decisions

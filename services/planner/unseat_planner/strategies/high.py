@@ -24,6 +24,7 @@ class High(UtilizationStrategy[HighNodeUtilization]):
     """Empties underused nodes, so that an autoscaler can remove them."""
 
     empties_nodes = True
+    aim = "the policy empties nodes at {} or less"
 
     def new_usage(self, cluster: Cluster) -> NodeUsage:
         thresholds = self.ordered(self.args.thresholds)
@@ -89,19 +90,22 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         # A node that pods are on their way to is judged once they are there.
         if not percents or any(pod.node == node for pod in layout.booked):
             return []
-        detail = f"node {node} uses {self.describe(percents, self.usage(view).low, range(len(percents)), 'at most')}"
+        load = self.describe(view, node, percents, self.usage(view).low, range(len(percents)))
+        detail = f"node {node} is underused: {load}"
         return [Violation(pod, Reason.UNDERUSED, detail, Precondition.LOWERS_EXCESS) for pod in pods]
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if node.name not in self.usage(view).used:
             return "are outside the policy's nodeSelector"
         if node.held_by is not None:
-            return "are held"
+            return "are being kept free of new pods"
         pods = view.cluster.on_node[node.name]
         occupied = any(layout.stays(each) and self._has_to_go(each) for each in pods)
         if not (occupied or self._pods_to_move(layout, node.name)) and self._should_be_empty(view, layout, node.name):
-            return "are empty"
-        return None if self.leaves_headroom(view, layout, pod, node) else "would be left without packingHeadroom"
+            return "are empty and should stay so"
+        return (
+            None if self.leaves_headroom(view, layout, pod, node) else "would have less free room than packingHeadroom"
+        )
 
     def leaves_headroom(self, view: View, layout: Layout, pod: Pod, node: Node) -> bool:
         """Whether `packingHeadroom` of the node's cpu and memory is still free with the replacement on it."""

@@ -23,6 +23,8 @@ _REASON = Reason.OVERLOADED
 class Low(UtilizationStrategy[LowNodeUtilization]):
     """Moves pods from nodes that are over a target to underused ones."""
 
+    aim = "the policy aims for at most {}"
+
     def new_usage(self, cluster: Cluster) -> NodeUsage:
         args = self.args
         low, high = self.ordered(args.thresholds), self.ordered(args.target_thresholds)
@@ -100,7 +102,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
             # Any pod serves to carry the reason, and one of that node's is best.
             for node in (name, *sorted(usage.sampled_at)):
                 if pods := view.layout.staying_on(node):
-                    violation = Violation(min(pods, key=lambda pod: pod.path), _REASON, "its node may be overloaded")
+                    violation = Violation(min(pods, key=lambda pod: pod.path), _REASON, "its node may be too full")
                     yield violation, Refusal(Reason.NO_SAMPLE, f"node {name} {why}, so no node is judged")
                     return
         elif awaiting := self._nodes_awaiting_sample(view):
@@ -113,7 +115,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         percents, high = self.percents(view, layout, node), self.usage(view).high
         if not percents or not (over := [index for index, each in enumerate(percents) if each > high[index]]):
             return []
-        detail = f"node {node} uses {self.describe(percents, high, over, 'above the target of')}"
+        detail = f"node {node} is too full: {self.describe(view, node, percents, high, over)}"
         violations = []
         for pod in view.cluster.on_node[node]:
             size = self.meter.pod(view.cluster, pod) if layout.stays(pod) and needs_a_node(pod) else None
@@ -125,11 +127,11 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if not self._is_destination(view, node.name):
-            return "are not underused"
+            return "are too full to be given more pods"
         if node.name in self._nodes_awaiting_sample(view):
             return "have not been sampled since the last move"
         if any(self._excess(view, layout, node.name, self.meter.replacement(view.cluster, pod))):
-            return "would go over the target"
+            return "would go over the target with it"
         return None
 
     def _excess(self, view: View, layout: Layout, name: str, more: Amounts | None = None, sign: int = 1) -> list[float]:

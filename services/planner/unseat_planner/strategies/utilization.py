@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from unseat.cluster.state import Cluster
 from unseat.messages import ALL_NODES
-from unseat.model import Node, Pod
+from unseat.model import METRIC_RESOURCE, Node, Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Rule
 from unseat.reasons import Refusal
@@ -18,6 +18,7 @@ from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
 U = TypeVar("U", bound=Utilization)
+_RESOURCE_NAMES = {"pods": "pod slots", METRIC_RESOURCE: "capacity by the Prometheus query"}
 
 
 class UtilizationStrategy(Strategy[U]):
@@ -25,6 +26,7 @@ class UtilizationStrategy(Strategy[U]):
 
     predictive = True
     searches_nodes = True
+    aim: ClassVar[str]  # what the policy wants, for sentences; {} stands for its percentages
 
     def __init__(self, rule: Rule, all_strategies: Sequence[Strategy[Any]]) -> None:
         super().__init__(rule, all_strategies)
@@ -95,9 +97,31 @@ class UtilizationStrategy(Strategy[U]):
         percents = self.percents(view, layout, node)
         return percents is not None and self.usage(view).is_under(percents)
 
-    def describe(self, percents: Percents, bounds: Percents, indexes: Iterable[int], relation: str) -> str:
-        """Words such as "80% of its cpu, above the target of 50%", for the resources at these indexes."""
-        return " and ".join(
-            f"{percents[index]:.3g}% of its {self.meter.resources[index]}, {relation} {bounds[index]:.3g}%"
-            for index in indexes
-        )
+    def describe(self, view: View, node: str, percents: Percents, bounds: Percents, indexes: Sequence[int]) -> str:
+        """Words such as "its pods request 80% of its cpu (the policy aims for at most 50%)", for these resources.
+
+        `percents` are those after some moves. The node's present ones are given instead, so that it has the same
+        figure in every sentence, unless they are on the other side of a bound.
+        """
+        present = self.meter.percents(view.cluster.nodes[node], self.usage(view).used[node])
+        holds_now = all((present[index] > bounds[index]) == (percents[index] > bounds[index]) for index in indexes)
+        shown = [_rounded((present if holds_now else percents)[index], bounds[index]) for index in indexes]
+        names = [self.meter.resources[index] for index in indexes]
+        shares = [
+            f"{percent} of its {_RESOURCE_NAMES.get(name, name)}"
+            for name, (percent, _) in zip(names, shown, strict=True)
+        ]
+        limits = [limit for _, limit in shown]
+        aim = self.aim.format(_listed(limits if len(set(limits)) > 1 else limits[:1]))
+        subject = "its pods" if holds_now else "after other moves its pods will"
+        return f"{subject} {'use' if self.meter.source else 'request'} {_listed(shares)} ({aim})"
+
+
+def _rounded(percent: float, bound: float) -> tuple[str, str]:
+    """Whole numbers, unless it takes more digits to show that the percentage is above the bound."""
+    digits = next((each for each in range(3) if percent <= bound or round(percent, each) > round(bound, each)), 3)
+    return f"{round(percent, digits):g}%", f"{round(bound, digits):g}%"
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))

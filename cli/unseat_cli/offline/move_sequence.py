@@ -1,0 +1,165 @@
+"""Makes the plans of all scopes agree with each other.
+
+Each scope is planned as if no other scope moved a pod. That is enough live, where everything is planned again after
+each move. Listed together, two plans may claim the same room, or one may fill a node that the other empties. So the
+moves are placed here one after another, in the evictor's order, each on the cluster as the earlier ones leave it.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import needs_a_node, successor
+from unseat.messages import Cause, Decision, Finding, Plan
+from unseat.policy.rules import Policy
+from unseat.reasons import Reason, rank_of
+from unseat.scheduling.fit import shortage
+from unseat.scheduling.layout import Layout
+from unseat_evictor.state.intents import intents_of
+from unseat_planner.solvers.base import QUEUED
+from unseat_planner.solvers.placement import Placement, PlacementEvaluator
+from unseat_planner.solvers.targets import Targets
+from unseat_planner.strategies import strategies_for
+from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.strategies.utilization import UtilizationStrategy
+from unseat_planner.view.view import View
+
+MOST_MOVES = 1000  # each costs more than the one before; the moves after these get no target
+
+
+class _Group(NamedTuple):
+    """Moves that are placed together or not at all. Most groups are a single move."""
+
+    cause: Cause
+    findings: list[Finding]
+
+
+class _Placed(NamedTuple):
+    layout: Layout
+    targets: dict[str, tuple[str | None, bool]]  # by UID: the node, and whether the pod is steered there
+
+
+class MoveSequence:
+    def __init__(self, policy: Policy, cluster: Cluster, now: float, decisions: Iterable[Decision]) -> None:
+        self.decisions = {each.uid: each for each in decisions}
+        self.seated: dict[str, str] = {}
+        self._view, self._cluster = View(policy, cluster, {}, {}, now, explain=True), cluster
+        self._strategies = {(each.rule.profile, each.rule.strategy): each for each in strategies_for(policy)}
+        self._scopes: dict[Strategy[Any], dict[Cause, Hashable]] = {}
+        self._moved: set[str] = set()
+        self._emptied: set[str] = set()
+
+    def place_all(self, plans: Collection[Plan]) -> None:
+        """Corrects the targets in `decisions`. A move that the earlier ones make useless waits, without a target."""
+        groups = self._groups(plans)
+        layout = self._view.layout_with_pending() if groups else self._view.layout
+        for group in groups:
+            group = group._replace(findings=[each for each in group.findings if each.uid not in self._moved])
+            if not group.findings or len(self._moved) >= MOST_MOVES:
+                continue
+            place = self._make_room if group.findings[0].seats else self._place
+            if placed := place(layout, group):
+                layout = placed.layout
+                self._moved.update(placed.targets)
+                for uid, (target, steered) in placed.targets.items():
+                    self.decisions[uid] = replace(self.decisions[uid], target=target, steered=steered)
+            else:
+                self._postpone(group)
+        for uid, decision in self.decisions.items():
+            if decision.target and uid not in self._moved and needs_a_node(self._cluster.pods[uid]):
+                self.decisions[uid] = replace(decision, target=None, steered=False)
+
+    def _groups(self, plans: Collection[Plan]) -> list[_Group]:
+        """The moves that the decisions show. Those that can be made now come first, and then the waiting ones."""
+        found: defaultdict[tuple[Cause, Hashable], list[Finding]] = defaultdict(list)
+        for plan in sorted(plans, key=lambda plan: plan.cause):
+            for each in plan.findings:
+                if (each.target or each.verdict == "evict") and needs_a_node(self._cluster.pods[each.uid]):
+                    found[plan.cause, (each.group_node, each.seats) if each.whole else each.uid].append(each)
+        intents = intents_of(plans, self._view.policy)
+        turns = {(each.plan.cause, each.finding.uid): turn for turn, each in enumerate(intents)}
+
+        def order(group: _Group) -> tuple[float, ...]:
+            first, waits = group.findings[0], all(each.verdict == "wait" for each in self._shown(group))
+            return waits, rank_of(first.reason, first.soft_spread), turns.get((group.cause, first.uid), math.inf)
+
+        def moves(group: _Group) -> bool:
+            spared = any(self.decisions[each.uid].verdict == "spare" for each in group.findings)
+            return not spared and any(each.target or each.verdict == "evict" for each in self._shown(group))
+
+        return sorted(filter(moves, (_Group(cause, each) for (cause, _), each in found.items())), key=order)
+
+    def _shown(self, group: _Group) -> list[Decision]:
+        """The decisions about the group's pods, except where another strategy got further with a pod."""
+        decisions = (self.decisions[each.uid] for each in group.findings)
+        strategy = group.cause.profile, group.cause.strategy
+        return [each for each in decisions if (each.profile, each.strategy) == strategy]
+
+    def _postpone(self, group: _Group) -> None:
+        details = {each.uid: each.detail for each in group.findings}
+        for each in self._shown(group):
+            if each.verdict == "evict":
+                detail = f"{details[each.uid]}, but {QUEUED.detail}"
+                self.decisions[each.uid] = replace(each, verdict="wait", reason=Reason.QUEUED, detail=detail)
+
+    def _place(self, layout: Layout, group: _Group) -> _Placed | None:
+        view, first = self._view, group.findings[0]
+        strategy = self._strategies[group.cause.profile, group.cause.strategy]
+        if strategy not in self._scopes:
+            self._scopes[strategy] = {strategy.cause(each): each for each in strategy.all_scopes(self._cluster)}
+        scope, held = self._scopes[strategy][group.cause], set(self._emptied)
+        if isinstance(strategy, UtilizationStrategy):
+            found: Iterable[Violation] = strategy.violations_on(view, layout, first.node)
+            held.add(first.node)
+        elif strategy.predictive:
+            found = strategy.violations(view, layout, scope)
+        else:  # the pod has to go wherever the others do
+            found = view.layout.remember(group.cause, lambda: list(strategy.violations(view, view.layout, scope)))
+        violations = {each.pod.uid: each for each in found}
+        layout = layout.holding(self._cluster.held | held if view.policy.settings.hold_nodes else self._cluster.held)
+        evaluator, targets = PlacementEvaluator(view, strategy, scope), dict[str, tuple[str | None, bool]]()
+        for finding in group.findings:
+            violation = violations.get(finding.uid)
+            if not (violation and (placement := self._placement(evaluator, layout, violation, finding))):
+                return None
+            layout = placement.layout.leave(violation.pod, at_once=True) if finding.whole else placement.layout
+            targets[finding.uid] = placement.target, placement.steer
+        if strategy.empties_nodes:
+            self._emptied.add(first.node)
+        return _Placed(layout, targets)
+
+    def _placement(
+        self, evaluator: PlacementEvaluator, layout: Layout, violation: Violation, finding: Finding
+    ) -> Placement | None:
+        """A chosen target is kept if it still does. A predicted one is predicted again."""
+        pod, target = violation.pod, finding.target
+        if finding.steer and target and target not in self._emptied:
+            targets = Targets(self._view, layout, pod)
+            allowed = list(evaluator.allowed(layout, pod, targets, [target]))
+            if allowed and (finding.whole or evaluator.choose(layout, violation, targets, allowed)):
+                return Placement(targets.booked_on(target), target, steer=True)
+        placement = evaluator.evaluate(layout, violation)
+        if placement and placement.target in self._emptied:
+            # Whether it lands there depends on how soon an autoscaler removes the node.
+            return None if evaluator.strategy.predictive else Placement(layout.leave(pod))
+        return placement
+
+    def _make_room(self, layout: Layout, group: _Group) -> _Placed | None:
+        """These moves depend on each other, so they are only checked, and not placed anew."""
+        cluster, first = self._cluster, group.findings[0]
+        arrivals = [successor(cluster, cluster.pods[each.uid], each.target) for each in group.findings if each.target]
+        if first.seats not in self.seated:
+            arrivals.append(replace(cluster.pods[first.seats], node=first.group_node))
+        layout = layout.without(each.uid for each in group.findings)
+        for pod in arrivals:
+            usage = layout.vacated().usage(pod.node)
+            lacking = shortage(pod.template.demand, pod.template.ports, cluster.nodes[pod.node], usage)
+            if lacking or pod.node in self._emptied:
+                return None
+            layout = layout.book(pod)
+        self.seated.setdefault(first.seats, first.group_node)
+        return _Placed(layout, {each.uid: (each.target, each.steer) for each in group.findings})
