@@ -75,7 +75,7 @@ def test_a_missing_priority_class(plan):
     ("line", "message"),
     [
         ("", "usage: unseat"),
-        ("plan", "required: --policy-config-file"),
+        ("run", "required: --policy-config-file"),
         ("plan --policy-config-file p --snapshot s --kubeconfig k", "not allowed with argument --snapshot"),
         ("plan --policy-config-file p --snapshot=", "--snapshot: the file name is empty"),
         ("run --policy-config-file=", "--policy-config-file: the file name is empty"),

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser
 
 from unseat_cli.flags import values
-from unseat_cli.flags.common import add_cluster_source, add_output, add_policy
 from unseat_cli.flags.history import add_history
 from unseat_cli.flags.operating import add_operating
+from unseat_cli.flags.plan import add_plan
 from unseat_cli.flags.services import add_services
 from unseat_cli.flags.simulate import add_simulate
 
@@ -20,10 +20,7 @@ def build_parser() -> ArgumentParser:
         sub.set_defaults(module=module)
         return sub
 
-    plan = command("plan", "plan", "Show what would be evicted now, and why, changing nothing.")
-    add_policy(plan)
-    add_cluster_source(plan)
-    add_output(plan)
+    add_plan(command)
     add_simulate(command)
     validate = command("validate", "validate", "Check a policy, without a cluster.")
     validate.add_argument(

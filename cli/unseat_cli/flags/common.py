@@ -24,6 +24,11 @@ def add_policy(parser: ArgumentParser, required: bool = True) -> None:
     parser.add_argument("--policy-config-file", metavar="FILE", type=values.file, required=required, help=purpose)
 
 
+def add_policy_with_default(parser: ArgumentParser) -> None:
+    purpose = "a DeschedulerPolicy, or its ConfigMap (default: the Helm chart's policy)"
+    parser.add_argument("--policy-config-file", metavar="FILE", type=values.file, help=purpose)
+
+
 class SetKubeconfig(Action):
     """Sets the field `const` of `args.kubeconfig`, which stays None if no flag chooses a cluster."""
 
@@ -64,7 +69,7 @@ def add_cluster_source(parser: ArgumentParser) -> None:
     add_kubeconfig(parser, source)
     purpose = "the output of kubectl get -o json or yaml; - is standard input"
     source.add_argument("--snapshot", metavar="FILE", type=values.file, help=purpose)
-    purpose = "judge ages at this time, such as 2026-06-01T12:00:00Z"
+    purpose = "take this as the present, for ages and windows, such as 2026-06-01T12:00:00Z"
     parser.add_argument("--now", metavar="TIME", type=values.moment, help=purpose)
     add_interval(parser)
 

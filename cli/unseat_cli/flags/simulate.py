@@ -4,7 +4,7 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 
 from unseat_cli.flags import values
-from unseat_cli.flags.common import AddCommand, add_cluster_source, add_policy, add_switch
+from unseat_cli.flags.common import AddCommand, add_cluster_source, add_policy_with_default, add_switch
 
 FAILURES = ("outage", "pending", "new-pending")
 _MOST_NODES = 10_000
@@ -12,9 +12,10 @@ _MOST_NODES = 10_000
 
 def add_simulate(command: AddCommand) -> None:
     parser = command("simulate", "simulate", "Run a policy to its end on a model of the cluster, changing nothing.")
-    add_policy(parser)
+    add_policy_with_default(parser)
     add_cluster_source(parser)
-    parser.add_argument("-o", "--output", choices=("table", "json", "html"), default="table", help="default: table")
+    purpose = "default: table, which is one screen; wide adds every move, outage and pod that stays"
+    parser.add_argument("-o", "--output", choices=("table", "wide", "json", "html"), default="table", help=purpose)
     purpose = "a second policy, whose outcome is shown beside the first"
     parser.add_argument("--against", metavar="FILE", type=values.file, help=purpose)
     purpose = f"exit with 3 on any of these, separated by commas: {', '.join(FAILURES)}"

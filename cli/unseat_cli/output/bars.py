@@ -1,7 +1,9 @@
 """Each affected node's utilization before and after the planned moves."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from unseat.cluster.state import Cluster
 from unseat.messages import Decision
@@ -9,23 +11,48 @@ from unseat.model import Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Policy
 from unseat.utilization import Meter, add
-from unseat_cli.output.terminal import table
+from unseat_cli.output.terminal import table, terminal_width
 
-_WIDTH = 20
+_WIDEST, _NARROWEST = 20, 5
+_BESIDE_BARS = len("  " * 3 + " 100%" * 2)
 
 
-def utilization_bars(policy: Policy, cluster: Cluster, decisions: Sequence[Decision]) -> str:
-    """Empty if no pod would move. Moves that have to wait are included."""
-    changes: defaultdict[str, list[tuple[Pod, int]]] = defaultdict(list)
+class _Load(NamedTuple):
+    node: str
+    resource: str
+    before: float
+    after: float
+
+
+def utilization_bars(
+    policy: Policy,
+    cluster: Cluster,
+    decisions: Sequence[Decision],
+    seated: Mapping[str, str] | None = None,
+    nodes: Container[str | None] | None = None,
+) -> str:
+    """Empty if no pod would move. Moves that have to wait are included, and the Pending pods that get `seated`."""
+    leaving, arriving = defaultdict[str, list[Pod]](list), defaultdict[str, list[Pod]](list)
     for decision in decisions:
-        if decision.verdict == "evict" or (decision.verdict == "wait" and decision.target):
-            pod = cluster.pods[decision.uid]
-            for node, sign in ((pod.node, -1), (decision.target, 1)):
-                if node and not pod.finished:
-                    changes[node].append((pod, sign))
-    meters = _meters(policy, [pod for moved in changes.values() for pod, _ in moved])
-    rows = [row for node in sorted(changes) for meter in meters for row in _rows(cluster, meter, node, changes[node])]
-    return table([("NODE", "RESOURCE", "BEFORE", "AFTER"), *rows]) if rows else ""
+        pod = cluster.pods[decision.uid]
+        if (decision.verdict == "evict" or (decision.verdict == "wait" and decision.target)) and not pod.finished:
+            leaving[pod.node].append(pod)
+            arriving[decision.target or ""].append(pod)
+    for uid, node in (seated or {}).items():
+        arriving[node].append(cluster.pods[uid])
+    meters = _meters(policy, [pod for pods in arriving.values() for pod in pods])
+    names = sorted(name for name in {*leaving, *arriving} if name and (nodes is None or name in nodes))
+    loads = [
+        load
+        for name in names
+        for meter in meters
+        for load in _loads(cluster, meter, name, leaving[name], arriving[name])
+    ]
+    if not loads:
+        return ""
+    width = _bar_width(loads)
+    rows = [(each.node, each.resource, _bar(each.before, width), _bar(each.after, width)) for each in loads]
+    return table([("NODE", "RESOURCE", "BEFORE", "AFTER"), *rows])
 
 
 def _meters(policy: Policy, pods: list[Pod]) -> list[Meter]:
@@ -37,18 +64,35 @@ def _meters(policy: Policy, pods: list[Pod]) -> list[Meter]:
     return [Meter(tuple(sorted(names or {"pods"})), source) for source, names in resources.items()]
 
 
-def _rows(cluster: Cluster, meter: Meter, name: str, moved: list[tuple[Pod, int]]) -> Iterator[tuple[str, ...]]:
+def _loads(cluster: Cluster, meter: Meter, name: str, leaving: list[Pod], arriving: list[Pod]) -> Iterator[_Load]:
     if (before := meter.node(cluster, name)) is None:
         return
-    node, after = cluster.nodes[name], before
-    for pod, sign in moved:
-        after = add(after, [meter.replacement(cluster, pod)], sign)
+    node = cluster.nodes[name]
+    after = add(before, (meter.pod(cluster, pod) or meter.replacement(cluster, pod) for pod in leaving), -1)
+    after = add(after, (meter.replacement(cluster, pod) for pod in arriving))
     columns = meter.resources, meter.capacity(node), meter.percents(node, before), meter.percents(node, after)
     for resource, capacity, *percents in zip(*columns, strict=True):
         if capacity:
-            yield name, f"{resource} in use" if meter.source else resource, *map(_bar, percents)
+            yield _Load(name, _label(resource, meter), *percents)
 
 
-def _bar(percent: float) -> str:
-    filled = min(_WIDTH, max(percent > 0, round(percent * _WIDTH / 100)))
-    return f"{'█' * filled}{'░' * (_WIDTH - filled)} {percent:3.0f}%"
+def _label(resource: str, meter: Meter) -> str:
+    if meter.source:
+        return f"{resource} in use"
+    return f"{resource} requested" if terminal_width() and resource != "pods" else resource
+
+
+def _bar_width(loads: list[_Load]) -> int:
+    """What the names leave of a terminal's width. With 0, only the percentages are shown."""
+    if not (columns := terminal_width()):
+        return _WIDEST
+    names = max(len("NODE"), *(len(each.node) for each in loads))
+    resources = max(len("RESOURCE"), *(len(each.resource) for each in loads))
+    width = min(_WIDEST, (columns - names - resources - _BESIDE_BARS) // 2)
+    return width if width >= _NARROWEST else 0
+
+
+def _bar(percent: float, width: int) -> str:
+    full, empty = ("█", "░") if sys.stdout.encoding.lower().startswith("utf") else ("#", ".")
+    filled = min(width, max(percent > 0, round(percent * width / 100)))
+    return f"{full * filled}{empty * (width - filled)} {percent:3.0f}%"

@@ -10,7 +10,7 @@ from rich.text import Text
 
 _GAP = 2
 _INDENT = 4  # of the cells that go under their row
-_SENTENCE_WIDTH = 30  # a sentence is hard to read in a narrower column
+_PHRASE_WIDTH, _SENTENCE_WIDTH = 16, 30  # these are hard to read in narrower columns
 _CONSOLE = Console(color_system=None)
 
 
@@ -39,9 +39,7 @@ class FittedTable:
 
     def _widths(self, width: int) -> list[int]:
         """For as many of the first columns as fit."""
-        widths = [
-            max(word, min(full, _SENTENCE_WIDTH)) for word, full in zip(self._longest_word, self._full, strict=True)
-        ]
+        widths = list(map(_narrowest, self._full, self._longest_word))
         while len(widths) > 1 and _total(widths) > width:
             widths.pop()
         for place in sorted(range(len(widths)), key=lambda place: self._full[place] - widths[place]):
@@ -61,6 +59,11 @@ class FittedTable:
                 lines.append(entry)
         for line in lines:
             yield from wrap(line, width, _INDENT, _GAP)
+
+
+def _narrowest(full: int, longest_word: int) -> int:
+    """A column may wrap to half its width, or further if it holds sentences."""
+    return max(longest_word, min(full, _PHRASE_WIDTH), min(full // 2, _SENTENCE_WIDTH))
 
 
 def wrap(text: str, width: int, indent: int = 0, hanging: int = 0) -> list[str]:

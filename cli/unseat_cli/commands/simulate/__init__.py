@@ -4,18 +4,23 @@ import json
 import sys
 import time
 from argparse import Namespace
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import msgspec
 
 from unseat.cluster.state import Cluster
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
+from unseat.units import format_time
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.simulate import inputs
+from unseat_cli.commands.simulate.listing import listing
 from unseat_cli.commands.simulate.summary import summary
 from unseat_cli.commands.simulate.wording import Run, duration, number
 from unseat_cli.offline.simulation.outcome import Outcome
 from unseat_cli.offline.simulation.run import Assumptions, Simulation
+from unseat_cli.offline.simulation.schedule import windows_of
 from unseat_cli.output.terminal import plain, progress
 from unseat_evictor.state.config import EvictorConfig
 
@@ -38,7 +43,7 @@ def run(args: Namespace) -> None:
 
         print(page(runs, what_ifs, size, now))
     else:
-        print(summary(runs, what_ifs))
+        print("\n\n".join([summary(runs, what_ifs), *(listing(runs) if args.output == "wide" else ())]))
     if failures := _failures(runs[0].outcome, args.fail_on):
         sys.stdout.flush()
         print("\n".join(f"failed: {plain(each)}" for each in failures), file=sys.stderr)
@@ -65,12 +70,15 @@ def _simulate(args: Namespace, policy: Policy, cluster: Cluster, now: float) -> 
         outcome = simulation.run(history=args.output == "html", progress=report)
     for obstacle in outcome.stays:
         obstacle.remedy = OBSTACLES.get(obstacle.reason, "")
-    return Run(policy.origin, assumptions, outcome)
+    windows = windows_of(policy)
+    start = datetime.fromtimestamp(now, ZoneInfo(windows[0][0].time_zone if windows else "UTC"))
+    return Run(policy.origin, assumptions, outcome, start, bool(windows) or simulation.recorder.waited_for_window)
 
 
 def _as_json(run: Run) -> dict[str, object]:
     return {
         "policy": run.policy,
+        "start": format_time(run.start.timestamp()),
         "assumptions": msgspec.to_builtins(run.assumptions),
         **msgspec.to_builtins(run.outcome),
     }

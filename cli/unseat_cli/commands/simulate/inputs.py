@@ -8,7 +8,7 @@ from msgspec.structs import fields, replace
 from unseat.cluster.state import Cluster
 from unseat.errors import InputError
 from unseat.policy.document import API_VERSION, KIND
-from unseat.policy.load import load_document, parse_document
+from unseat.policy.load import parse_document
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints, Utilization
 from unseat.policy.rules import Policy
 from unseat.policy.settings import Settings
@@ -16,14 +16,15 @@ from unseat.utilization import Meter
 from unseat_cli.offline.simulation.what_if import Scaling, WhatIf
 from unseat_cli.output.terminal import count, warn
 from unseat_cli.readers.cluster import check_policy, load_cluster
+from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import parse_subject
 
 
 def policies(args: Namespace) -> list[Policy]:
     """The policy, and that of `--against`. Both get the overrides."""
     overrides = dict(_override(key, value) for key, value in args.set)
-    documents = [(path, load_document(path, warn)) for path in (args.policy_config_file, args.against) if path]
-    return [Policy(replace(each, unseat=replace(each.unseat, **overrides)), path) for path, each in documents]
+    loaded = map(policy_or_default, [args.policy_config_file, *filter(None, [args.against])])
+    return [Policy(replace(each.document, unseat=replace(each.settings, **overrides)), each.origin) for each in loaded]
 
 
 def _override(key: str, value: str) -> tuple[str, object]:

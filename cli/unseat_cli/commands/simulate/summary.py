@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from unseat_cli.commands.simulate import wording
 from unseat_cli.commands.simulate.wording import Run, amount, duration, label, number
 from unseat_cli.offline.simulation.outcome import Excess, Obstacle, Outcome
-from unseat_cli.output.terminal import plain, table
+from unseat_cli.output.terminal import plain, table, terminal_width
 
 _WIDTH, _HEIGHT = 80, 24
 _NAME_WIDTH = 43  # the longest name of a strategy
 _CELL_WIDTH = 16
+_MOST_PERIODS = 8
 
 
 def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
@@ -22,6 +23,7 @@ def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
     opening += [f"What if: {' '.join(what_ifs)}"] if what_ifs else []
     lines = [line for each in opening for line in _wrapped(each, 2)]
     lines += ["", *(_alone(runs[0]) if len(runs) == 1 else _compared(runs)), ""]
+    lines += [line for run in runs if run.windowed for line in _periods(run, runs)]
     closing = _wrapped(wording.assumed(runs), 2)
     return "\n".join([*lines, *_stays(runs, _HEIGHT - len(lines) - len(closing)), *closing])
 
@@ -41,9 +43,23 @@ def _alone(run: Run) -> list[str]:
         [_cut(row.name, _NAME_WIDTH), amount(each.before), amount(each.after), f"{row.unit} {row.what}"]
         for row in wording.excess_rows([run])
         for each in filter(None, row.by_run)
+        if each.before or each.after or not terminal_width()
     ]
     lines = table([["STRATEGY", "BEFORE", "AFTER", "EXCESS"], *rows]).split("\n")
-    return [*map(_cut, lines), "", *(_cut(f"{name:11}{text}") for name, text in _figures(run.outcome))]
+    totals = [_cut(f"{name:11}{text}") for name, text in _figures(run.outcome)]
+    if not terminal_width():
+        return [*map(_cut, lines), "", *totals]
+    return [*totals, "", *(lines if rows else ["No strategy objects to any pod."])]
+
+
+def _periods(run: Run, runs: Sequence[Run]) -> list[str]:
+    """When each profile moved pods."""
+    title, rows = wording.started(run) + (f", under {label(run, runs)}" if runs[1:] else ""), wording.period_rows(run)
+    if not rows:
+        return [*_wrapped(f"{title}, no profile moved a pod.", 2), ""]
+    lines = table([["PROFILE", "FIRST", "LAST", "EVICTIONS"], *rows[:_MOST_PERIODS]]).split("\n")
+    more = [f"And {len(rows) - _MOST_PERIODS} more, in -o html or -o json"] if rows[_MOST_PERIODS:] else []
+    return [*_wrapped(f"{title}:", 2), *lines, *more, ""]
 
 
 def _figures(outcome: Outcome) -> list[tuple[str, str]]:

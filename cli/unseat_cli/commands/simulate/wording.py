@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from unseat.units import format_duration
@@ -15,6 +16,8 @@ class Run(NamedTuple):
     policy: str  # its file
     assumptions: Assumptions
     outcome: Outcome
+    start: datetime  # in the time zone of the policy's first window, or else in UTC
+    windowed: bool  # windows decide when pods move, so the time of day matters
 
 
 class ExcessRow(NamedTuple):
@@ -41,6 +44,22 @@ def number(value: float, noun: str) -> str:
 
 def duration(seconds: float) -> str:
     return format_duration(round(seconds) if seconds < 3600 else round(seconds / 60) * 60)
+
+
+def clock(run: Run, seconds: float) -> str:
+    """The weekday and time, this far into the run."""
+    return datetime.fromtimestamp(run.start.timestamp() + seconds, run.start.tzinfo).strftime("%a %H:%M")
+
+
+def started(run: Run) -> str:
+    return f"From {run.start:%a %Y-%m-%d %H:%M}, in {run.start.tzinfo} time"
+
+
+def period_rows(run: Run) -> list[list[str]]:
+    return [
+        [each.profile, clock(run, each.start), clock(run, each.end), amount(each.evictions)]
+        for each in run.outcome.periods
+    ]
 
 
 def resources(capacity: Capacity) -> str:

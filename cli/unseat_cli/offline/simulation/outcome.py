@@ -20,6 +20,16 @@ class PodMove(_Record):
     reason: str
     steered: bool = False
     group: str | None = None  # the node that it clears together with other moves
+    profile: str | None = None
+
+
+class Period(_Record):
+    """A stretch of time in which one profile evicted pods, from the first eviction to the last."""
+
+    profile: str
+    start: float
+    end: float
+    evictions: int
 
 
 class Excess(_Record, omit_defaults=True):
@@ -85,3 +95,4 @@ class Outcome(_Record):
     stays: list[Obstacle]
     nodes: list[NodeLoad]
     moves: list[PodMove]
+    periods: list[Period]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from unseat.cluster.workloads import workload_name
 from unseat.messages import Decision
 from unseat.model import AnyObject, Pod, Sample
+from unseat.reasons import Reason
 from unseat_cli.offline.kubernetes.autoscaler import belongs_to_node
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.simulation.outcome import Outage, PodMove
@@ -20,6 +21,7 @@ class Recorder:
         self._kubernetes, self._began = kubernetes, kubernetes.now
         self.moves: list[PodMove] = []
         self.evictions = 0
+        self.waited_for_window = False
         self.last_change = self.last_pod_change = kubernetes.now
         self.standing: dict[tuple[str, str, str], Decision] = {}  # why pods stay, by UID, profile and strategy
         self._by_victim: dict[str, int] = {}  # places in `moves`, by the UID of the pod that left
@@ -58,11 +60,12 @@ class Recorder:
             self.standing.pop(key, None)
             if each.verdict in ("wait", "spare"):
                 self.standing[key] = each
+                self.waited_for_window |= each.reason == Reason.WINDOW
             elif each.verdict in ("moved", "futile"):  # a move that times out frees its workload for the next
                 self.last_change = self._kubernetes.now
             elif each.verdict == "evict" and each.uid in self._by_victim:
                 move = self.moves[self._by_victim[each.uid]]
-                move.strategy, move.reason = each.strategy, str(each.reason)
+                move.profile, move.strategy, move.reason = each.profile, each.strategy, str(each.reason)
                 move.steered, move.group = each.steered, each.group
 
     def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:

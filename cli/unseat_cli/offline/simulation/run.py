@@ -10,7 +10,7 @@ from unseat.reasons import PACING, Reason
 from unseat_cli.offline.driver import Driver
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.replay import longest_settling
-from unseat_cli.offline.simulation import figures
+from unseat_cli.offline.simulation import figures, schedule
 from unseat_cli.offline.simulation.excess import Gauge, Measure
 from unseat_cli.offline.simulation.outcome import Excess, NodeLoad, Outcome
 from unseat_cli.offline.simulation.recorder import Recorder
@@ -78,6 +78,7 @@ class Simulation:
             stays=figures.obstacles(cluster, recorder.standing.values()),
             nodes=[NodeLoad(name, loads[name], loads_after.get(name, {})) for name in sorted(loads)],
             moves=recorder.moves,
+            periods=schedule.periods(recorder.moves),
         )
 
     def _run_to_rest(self, history: bool, progress: Callable[[float, int], None]) -> bool:
@@ -109,6 +110,10 @@ class Simulation:
         model, settings = self.kubernetes, self._config.policy.settings
         still = moment - self.recorder.last_change - _MARGIN_SECONDS
         if still < self._longest_wait or model.next_timer < math.inf:
+            return False
+        horizon = self._began + self._assumptions.horizon_seconds
+        opened = schedule.last_opening(self._config.policy, self.recorder.last_change, horizon)
+        if moment - opened - _MARGIN_SECONDS < self._longest_wait:  # another profile may have work once it may run
             return False
         pods, nodes = model.cluster.pods, model.cluster.nodes
         waits = {each.reason for each in self.recorder.standing.values() if each.uid in pods}

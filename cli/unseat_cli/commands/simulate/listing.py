@@ -1,0 +1,34 @@
+"""What `-o wide` adds to the summary: every move, outage, Pending pod and pod that stays."""
+
+from collections.abc import Iterator, Sequence
+
+from unseat_cli.commands.simulate.wording import Run, duration, label
+from unseat_cli.offline.simulation.outcome import Outcome
+from unseat_cli.output.targets import target_cell
+from unseat_cli.output.terminal import paragraph, table
+
+
+def listing(runs: Sequence[Run]) -> Iterator[str]:
+    for run in runs:
+        if len(runs) > 1:
+            yield paragraph(f"Under {label(run, runs)}:")
+        yield from (table(rows) for rows in _tables(run.outcome) if len(rows) > 1)
+
+
+def _tables(outcome: Outcome) -> Iterator[list[Sequence[object]]]:
+    yield [
+        ("AT", "POD", "FROM", "TO", "REASON", "PROFILE"),
+        *(
+            (duration(e.at), e.pod, e.source, target_cell(e.target, e.steered, e.group), e.reason, e.profile)
+            for e in outcome.moves
+        ),
+    ]
+    yield [
+        ("OUTAGE", "AT", "LASTS"),
+        *(
+            (f"{e.namespace}/{e.workload}", duration(e.at), "to the end" if e.seconds is None else duration(e.seconds))
+            for e in outcome.outages
+        ),
+    ]
+    yield [("PENDING", "SINCE"), *((e.pod, "this run" if e.new else "the snapshot") for e in outcome.pending)]
+    yield [("STAYS", "REASON"), *((pod, each.reason) for each in outcome.stays for pod in each.pods)]

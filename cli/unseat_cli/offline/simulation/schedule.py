@@ -1,0 +1,34 @@
+"""When the policy's windows open, and when each profile moved pods."""
+
+import math
+from collections.abc import Iterable
+
+from unseat.policy.rules import Policy
+from unseat.policy.settings import Window
+from unseat_cli.offline.simulation.outcome import Period, PodMove
+
+_BREAK_SECONDS = 1800  # a profile that evicts nothing for this long has begun another period
+
+
+def windows_of(policy: Policy) -> list[list[Window]]:
+    """Each list of windows in the policy. What a list governs may happen while any of its windows is open."""
+    return [each for each in [policy.settings.windows] if each]
+
+
+def last_opening(policy: Policy, since: float, until: float) -> float:
+    """The first time by which every list of windows has been open after `since`, if it opens before `until`."""
+    openings = (min(each.opens(since) for each in windows) for windows in windows_of(policy))
+    return max((each for each in openings if each < until), default=-math.inf)
+
+
+def periods(moves: Iterable[PodMove]) -> list[Period]:
+    found, latest = list[Period](), dict[str, Period]()
+    for move in moves:
+        if move.profile is None:
+            continue
+        period = latest.get(move.profile)
+        if period is None or move.at - period.end > _BREAK_SECONDS:
+            period = latest[move.profile] = Period(move.profile, move.at, move.at, 0)
+            found.append(period)
+        period.end, period.evictions = move.at, period.evictions + 1
+    return found
