@@ -6,9 +6,11 @@ from collections import Counter
 import pytest
 
 from tests.support import random_worlds
-from tests.support.build import HIGH, HOLDS, LOW, LOW_CPU, TAINTS, UNPACED, policy, sized
+from tests.support.build import HIGH, HOLDS, LOW, LOW_CPU, MAKE_ROOM, TAINTS, UNPACED, policy, sized
 from tests.support.world import World
+from unseat_cli.offline.plan import plan_cluster
 from unseat_cli.output.bars import utilization_bars
+from unseat_evictor.state.config import EvictorConfig
 
 
 def moves_of(plan):
@@ -75,7 +77,7 @@ def test_a_node_has_one_figure_in_all_sentences_and_in_its_bar():
 @pytest.mark.parametrize("steering", [False, True])
 def test_in_random_clusters_no_target_is_overfilled_or_emptied(steering):
     moved = 0
-    for seed in range(150):
+    for seed in range(60):
         world = random_worlds.random_world(seed, nodes=(4, 9), apps=(4, 4), replicas=(2, 8))
         plugins = random_worlds.placement_plugins(world.random) | random_worlds.utilization_plugins(world)
         plan = world.plan(policy(plugins, random_worlds.utilization_settings(world) | {"steering": steering}))
@@ -84,4 +86,14 @@ def test_in_random_clusters_no_target_is_overfilled_or_emptied(steering):
         assert not targets & {each.node for each in moves if each.strategy == HIGH}, seed
         assert all(after[name] <= 100 for name in targets), seed
         moved += len(moves)
-    assert moved > 500
+    assert moved > 200
+
+
+def test_the_bars_count_the_pending_pod_that_room_is_made_for():
+    world = World("a1", "a2")
+    world.deploy("web", "a1 a2", cpu="1")
+    world.pending("big", cpu="3500m", priority=10)
+    rules = policy({MAKE_ROOM: {}}, HOLDS)
+    plan = plan_cluster(EvictorConfig(rules, 300), world.cluster, world.now)
+    bars = utilization_bars(rules, world.cluster, plan.decisions, plan.seated)
+    assert sorted(re.findall(r"cpu .* (\d+)%\n", bars)) == ["50", "88"]

@@ -25,6 +25,7 @@ from unseat_planner.solvers.placement import Placement, PlacementEvaluator
 from unseat_planner.solvers.targets import Targets
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.strategies.make_room import MakeRoom
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
 
@@ -61,7 +62,7 @@ class MoveSequence:
             group = group._replace(findings=[each for each in group.findings if each.uid not in self._moved])
             if not group.findings or len(self._moved) >= MOST_MOVES:
                 continue
-            place = self._make_room if group.findings[0].seats else self._place
+            place = self._make_room if isinstance(self._strategy(group), MakeRoom) else self._place
             if placed := place(layout, group):
                 layout = placed.layout
                 self._moved.update(placed.targets)
@@ -93,6 +94,9 @@ class MoveSequence:
 
         return sorted(filter(moves, (_Group(cause, each) for (cause, _), each in found.items())), key=order)
 
+    def _strategy(self, group: _Group) -> Strategy[Any]:
+        return self._strategies[group.cause.profile, group.cause.strategy]
+
     def _shown(self, group: _Group) -> list[Decision]:
         """The decisions about the group's pods, except where another strategy got further with a pod."""
         decisions = (self.decisions[each.uid] for each in group.findings)
@@ -107,14 +111,13 @@ class MoveSequence:
                 self.decisions[each.uid] = replace(each, verdict="wait", reason=Reason.QUEUED, detail=detail)
 
     def _place(self, layout: Layout, group: _Group) -> _Placed | None:
-        view, first = self._view, group.findings[0]
-        strategy = self._strategies[group.cause.profile, group.cause.strategy]
+        view, first, strategy = self._view, group.findings[0], self._strategy(group)
         if strategy not in self._scopes:
             self._scopes[strategy] = {strategy.cause(each): each for each in strategy.all_scopes(self._cluster)}
         scope, held = self._scopes[strategy][group.cause], set(self._emptied)
         if isinstance(strategy, UtilizationStrategy):
             found: Iterable[Violation] = strategy.violations_on(view, layout, first.node)
-            held.add(first.node)
+            held.update(each.node for each in group.findings if not each.steer)
         elif strategy.predictive:
             found = strategy.violations(view, layout, scope)
         else:  # the pod has to go wherever the others do
@@ -152,14 +155,16 @@ class MoveSequence:
         """These moves depend on each other, so they are only checked, and not placed anew."""
         cluster, first = self._cluster, group.findings[0]
         arrivals = [successor(cluster, cluster.pods[each.uid], each.target) for each in group.findings if each.target]
-        if first.seats not in self.seated:
-            arrivals.append(replace(cluster.pods[first.seats], node=first.group_node))
+        seats = {first.seats: first.group_node} if first.seats and first.seats not in self.seated else {}
+        arrivals += [replace(cluster.pods[uid], node=node) for uid, node in seats.items()]
         layout = layout.without(each.uid for each in group.findings)
+        # Which of the other Pending pods gets what room is for this strategy to decide.
+        certain = tuple(pod for pod in layout.booked if pod.uid not in cluster.pods or pod.uid in self.seated)
+        room = Layout(cluster, layout.leaving, layout.gone, certain).vacated()
         for pod in arrivals:
-            usage = layout.vacated().usage(pod.node)
-            lacking = shortage(pod.template.demand, pod.template.ports, cluster.nodes[pod.node], usage)
+            lacking = shortage(pod.template.demand, pod.template.ports, cluster.nodes[pod.node], room.usage(pod.node))
             if lacking or pod.node in self._emptied:
                 return None
-            layout = layout.book(pod)
-        self.seated.setdefault(first.seats, first.group_node)
+            layout, room = layout.book(pod), room.book(pod)
+        self.seated |= seats
         return _Placed(layout, {each.uid: (each.target, each.steer) for each in group.findings})

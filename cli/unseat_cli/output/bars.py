@@ -93,6 +93,6 @@ def _bar_width(loads: list[_Load]) -> int:
 
 
 def _bar(percent: float, width: int) -> str:
-    full, empty = ("█", "░") if sys.stdout.encoding.lower().startswith("utf") else ("#", ".")
+    full, empty = ("█", "░") if (sys.stdout.encoding or "utf-8").lower().startswith("utf") else ("#", ".")
     filled = min(width, max(percent > 0, round(percent * width / 100)))
     return f"{full * filled}{empty * (width - filled)} {percent:3.0f}%"
