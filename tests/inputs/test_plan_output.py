@@ -116,3 +116,8 @@ def test_bars_are_drawn_in_ascii_where_the_output_is_not_unicode(examples, encod
         [sys.executable, "-m", "unseat_cli", "plan", *files], env=os.environ | {"PYTHONIOENCODING": encoding}
     )
     assert b"node-1  cpu       ########............  38%  ##..................  12%" in out
+
+
+def test_the_manual_shows_what_the_example_prints(plan, examples, monkeypatch):
+    on_terminal(monkeypatch)
+    assert f"cluster.yaml\n{plan(flags=()).out}```" in (examples.parent / "docs/commands.md").read_text()

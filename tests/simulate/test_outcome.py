@@ -9,6 +9,7 @@ import pytest
 from tests.simulate.snapshots import EXAMPLE, EXAMPLES, app, budget, nodes
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
+from tests.support.terminal import on_terminal
 from unseat.wellknown import HOLD
 
 CORDONED = nodes("a1", unschedulable=True) + nodes("b1 b2")
@@ -152,7 +153,8 @@ def test_two_policies_side_by_side(simulate, policy):
     assert [DUPLICATES, "not", "enabled", "1", "->", "0", "pods"] in rows
 
 
-def test_the_example_frees_nodes_and_its_summary_fits_a_screen(unseat):
+def test_the_example_frees_nodes_and_its_summary_fits_a_screen(unseat, monkeypatch):
+    on_terminal(monkeypatch)
     result = unseat(*EXAMPLE)
     lines = result.out.splitlines()
     assert (result.code, result.err) == (0, "")
