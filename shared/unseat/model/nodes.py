@@ -1,0 +1,110 @@
+"""Nodes, and the rules by which a pod selects them."""
+
+from sys import intern
+
+from msgspec.structs import force_setattr
+
+from unseat.model.base import Object
+from unseat.selectors import EVERYTHING, Requirement, Selector, Value
+from unseat.wellknown import (
+    CORDON,
+    DRAIN_TAINTS,
+    HOLD,
+    HOLD_KEYS,
+)
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+    def named_in(self, names: list[str] | tuple[str, ...]) -> bool:
+        return self.key in names or (bool(self.value) and f"{self.key}={self.value}" in names)
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+CORDON_TAINT = Taint(CORDON, "NoSchedule")
+HOLD_TAINT = Taint(HOLD, "NoSchedule")
+
+
+class Toleration(Value, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if self.operator in ("Gt", "Lt"):
+            return Requirement(taint.key, self.operator, (self.value,)).matches({taint.key: taint.value})
+        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+
+class Node(Object, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    allocatable: dict[str, int] = {}
+    created: float = 0
+    ready: bool = True
+    cordoned: bool = False
+    deleting: bool = False
+    held_by: str | None = None  # the value of a hold, which is kept out of `taints` since it is no fault of the node
+    images: dict[str, int] = {}  # bytes by name, of those that are large enough to sway the scheduler
+    minor_version: int = 0  # its kubelet's: 34 for v1.34.1
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "labels", {intern(key): intern(value) for key, value in self.labels.items()})
+        if self.images:
+            force_setattr(self, "images", {intern(name): size for name, size in self.images.items()})
+
+    @property
+    def drain_taints(self) -> list[Taint]:
+        return [taint for taint in self.taints if taint.key in DRAIN_TAINTS]
+
+    @property
+    def draining(self) -> bool:
+        """Another controller is emptying it."""
+        return self.deleting or bool(self.drain_taints)
+
+
+class NodeTerm(Value, frozen=True):
+    labels: Selector = EVERYTHING
+    fields: Selector = EVERYTHING
+    weight: int = 0
+
+    def matches(self, node: Node) -> bool:
+        if not (self.labels.requirements or self.fields.requirements):
+            return False
+        return self.labels.matches(node.labels) and self.fields.matches({"metadata.name": node.name})
+
+
+class NodeRules(Value, frozen=True):
+    """Which nodes a pod may run on, whatever else is there."""
+
+    selector: Selector = EVERYTHING
+    terms: tuple[NodeTerm, ...] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+
+    def selects(self, node: Node) -> bool:
+        return self.selector.matches(node.labels) and (
+            self.terms is None or any(term.matches(node) for term in self.terms)
+        )
+
+    def untolerated(self, node: Node) -> list[Taint]:
+        return [taint for taint in node.taints if not any(each.tolerates(taint) for each in self.tolerations)]
+
+    def barred_by(self, node: Node) -> Taint | None:
+        return next((taint for taint in self.untolerated(node) if taint.effect != "PreferNoSchedule"), None)
+
+    def tolerates_hold(self, installation: str) -> bool:
+        """A hold's value is the name of the installation that set it. A toleration of either key opts out of holds."""
+        taints = [Taint(key, HOLD_TAINT.effect, installation) for key in HOLD_KEYS]
+        return any(each.tolerates(taint) for each in self.tolerations for taint in taints)
+
+    def admits(self, node: Node) -> bool:
+        return self.selects(node) and not self.barred_by(node)

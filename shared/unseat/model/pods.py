@@ -1,0 +1,234 @@
+"""Pods."""
+
+from functools import lru_cache
+from sys import intern
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from unseat.interning import shared, shared_labels, shared_time
+from unseat.model.base import Object, Resources
+from unseat.model.nodes import NodeRules, NodeTerm
+from unseat.selectors import Selector, Value
+from unseat.wellknown import (
+    CONFIG_SOURCE,
+    EVICTION_IN_PROGRESS,
+    MIRROR,
+    REQUEST_EVICT_ONLY,
+)
+
+FINISHED = ("Succeeded", "Failed")
+
+
+class PodTerm(Value, frozen=True):
+    """One term of pod affinity or anti-affinity. A preferred one that repels has a negative weight."""
+
+    role: Literal["attract", "repel", "prefer"]
+    key: str
+    selector: Selector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    weight: int = 0
+
+
+class Spread(Value, frozen=True):
+    """A topology spread constraint, with `matchLabelKeys` folded into its selector."""
+
+    key: str
+    selector: Selector | None = None
+    max_skew: int = 1
+    hard: bool = True
+    min_domains: int = 1
+    honor_affinity: bool = True
+    honor_taints: bool = False
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ""
+
+    def clashes(self, other: "HostPort") -> bool:
+        same_address = self.address == other.address or not self.address or not other.address
+        return self.port == other.port and self.protocol == other.protocol and same_address
+
+
+class Demand(Value, frozen=True):
+    """What a pod takes from a node. Scoring puts a stand-in where a container requests no cpu or memory."""
+
+    requests: Resources = ()
+    scored_cpu: int = 0
+    scored_memory: int = 0
+    scored_on_arrival: tuple[int, int] | None = None  # scoring overlooks a newcomer's pod-level requests
+
+
+class Template(Value, frozen=True):
+    """What a pod has in common with its siblings."""
+
+    demand: Demand = Demand()
+    rules: NodeRules = NodeRules()
+    preferences: tuple[NodeTerm, ...] = ()
+    terms: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    priority: int | None = None
+    qos: str = "Burstable"
+    scheduler: str = "default-scheduler"
+    grace_seconds: int = 30
+    local_storage: bool = False
+    resource_claims: bool = False
+    restart_policy: str = "Always"
+    init_images: tuple[str, ...] = ()
+    preempts: bool = True  # its preemptionPolicy is not Never
+    scheduling_group: bool = False  # it has spec.schedulingGroup or spec.workloadRef
+    limits: Resources = ()  # only quotas read these two
+    priority_class: str = ""
+
+
+class OwnerRef(Value, frozen=True):
+    kind: str
+    name: str
+    uid: str
+    api_version: str = ""
+
+
+class Release(Value, frozen=True):
+    """The mark on a pod that a surge has taken from its ReplicaSet. It is enough to finish the move, or to undo it."""
+
+    cluster: str  # the installation that released it
+    hash: str  # the value of the pod-template-hash label that it had
+    replica_set: OwnerRef
+    deployment: OwnerRef
+    since: float
+    ready: int  # the workload's ready pods until then, itself included
+    newest_sibling: float  # the replacement is no older than this
+    cause: tuple[str, str, str]  # profile, strategy and scope
+    reason: str
+    detail: str
+    target: str | None = None
+
+
+class Condition(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Lighter than a Value, since each pod has several of its own."""
+
+    type: str
+    status: str
+    reason: str = ""
+    since: float | None = None
+
+
+class ContainerState(Value, frozen=True):
+    """Kept only for a container that is waiting, has ended or has restarted."""
+
+    role: Literal["main", "init", "ephemeral"]
+    restarts: int = 0
+    waiting: str = ""
+    terminated: str = ""
+    exit_code: int | None = None
+
+
+@lru_cache(maxsize=256)
+def _shared_conditions(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+    return tuple(
+        [Condition(intern(c.type), intern(c.status), intern(c.reason), shared_time(c.since)) for c in conditions]
+    )
+
+
+_NO_ANNOTATIONS: dict[str, str] = {}
+
+
+class Pod(Object, frozen=True):
+    node: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner: OwnerRef | None = None
+    owner_kinds: tuple[str, ...] = ()
+    template: Template = Template()
+    claims: tuple[str, ...] = ()
+    resized: Demand | None = None  # what it holds during an in-place resize
+    created: float = 0
+    started: float | None = None
+    phase: str = "Running"
+    reason: str = ""
+    ready: bool = False
+    terminating: bool = False
+    gated: bool = False
+    nominated: str = ""
+    conditions: tuple[Condition, ...] = ()
+    containers: tuple[ContainerState, ...] = ()
+    prebound: bool = False  # its creator set nodeName, so no scheduler placed it
+    resized_by_hand: bool = False  # resized in place, and not by an autoscaler that would size its replacement too
+    released: Release | None = None  # `owner` is then the ReplicaSet that it was taken from
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "template", shared(self.template))
+        force_setattr(self, "owner", shared(self.owner))
+        force_setattr(self, "owner_kinds", shared(self.owner_kinds))
+        force_setattr(self, "namespace", intern(self.namespace))
+        force_setattr(self, "node", intern(self.node))
+        force_setattr(self, "phase", intern(self.phase))
+        force_setattr(self, "created", shared_time(self.created))
+        force_setattr(self, "started", shared_time(self.started))
+        force_setattr(self, "conditions", _shared_conditions(self.conditions))
+        force_setattr(self, "labels", shared_labels(tuple(self.labels.items())))
+        force_setattr(self, "annotations", self.annotations or _NO_ANNOTATIONS)
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in FINISHED
+
+    @property
+    def active(self) -> bool:
+        return not (self.terminating or self.phase in FINISHED)
+
+    @property
+    def serving(self) -> bool:
+        return self.ready and self.active
+
+    @property
+    def readiness_changed(self) -> float:
+        """When it last became ready or unready."""
+        return next((each.since for each in self.conditions if each.type == "Ready"), None) or self.created
+
+    @property
+    def mirrored(self) -> bool:
+        """A static pod, which belongs to its node's kubelet."""
+        return MIRROR in self.annotations or self.annotations.get(CONFIG_SOURCE, "api") != "api"
+
+    @property
+    def unschedulable(self) -> bool:
+        """The scheduler has tried, and found no node."""
+        return not self.node and self.active and any(each.reason == "Unschedulable" for each in self.conditions)
+
+    @property
+    def evacuating(self) -> bool:
+        return self.active and REQUEST_EVICT_ONLY in self.annotations and EVICTION_IN_PROGRESS in self.annotations
+
+    def stands_like(self, other: "Pod") -> bool:
+        """Whether two versions of a pod take the same room in the same place."""
+        return (
+            self.node == other.node
+            and self.terminating == other.terminating
+            and (self.phase == other.phase or self.finished == other.finished)
+            and (self.template is other.template or self.template == other.template)
+            and (self.owner is other.owner or self.owner == other.owner)
+            and self.owner_kinds == other.owner_kinds
+            and self.resized == other.resized
+            and self.namespace == other.namespace
+            and self.claims == other.claims
+        )
+
+    @property
+    def owner_kind(self) -> str:
+        return self.owner.kind if self.owner else ""
+
+    @property
+    def owner_uid(self) -> str:
+        """A pod with no owner stands for itself."""
+        return self.owner.uid if self.owner else self.uid
