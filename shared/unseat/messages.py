@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from unseat.model import AnyObject, OwnerRef, Pod
+from unseat.model import AnyObject, OwnerRef, Pod, Release
 from unseat.selectors import Value
 
 VERSION = 1
@@ -141,6 +141,9 @@ class MovePhase(StrEnum):
     DENIED = "denied"  # by an admission webhook
     EVICTED = "evicted"
     VANISHED = "vanished"  # the pod had gone before the request
+    RELEASING = "releasing"  # a surge is written down; the patch is being prepared, or awaits its reply
+    SURGING = "surging"  # the pod serves on outside its ReplicaSet, until the replacement is available
+    RESTORING = "restoring"  # the surge is given up, and the pod is being given back
 
 
 class SteeringPhase(StrEnum):
@@ -180,16 +183,18 @@ class Move(Message, frozen=True):
     unreplaced_since: float = 0  # for an owner that is not watched: since when the pod has gone, with no replacement
     steering: SteeringPhase = SteeringPhase.NONE
     group: str = ""  # the node that its group clears, if it helps only together with other moves
+    surge: Release | None = None  # for a surge, the mark that its pod gets
+    released: bool = False  # the watch has shown that mark
 
     @property
     def displaces(self) -> bool:
         """Planners count the pod as gone. One that awaits a retry is theirs to want again."""
-        return self.state != MovePhase.RETRY
+        return self.state not in (MovePhase.RETRY, MovePhase.RESTORING)
 
     @property
     def needs_room(self) -> bool:
         """Whether a replacement is expected, and has no node yet."""
-        staying = self.state in (MovePhase.RETRY, MovePhase.VANISHED) or self.is_denied
+        staying = self.state in (MovePhase.RETRY, MovePhase.VANISHED, MovePhase.RESTORING) or self.is_denied
         return self.replaced and not (self.landed or staying or self.unreplaced_since)
 
     @property
@@ -231,6 +236,7 @@ class Decision(Message, frozen=True):
     owner: OwnerRef | None = None  # the workload, for an eviction or an outcome
     steered: bool = False  # `target` was chosen, not predicted
     group: str | None = None  # for a move that helps only with others, the node that they clear together
+    surged: bool = False  # the replacement is available before the pod is evicted
 
 
 class PlannerStatus(Value, frozen=True):
@@ -262,6 +268,8 @@ class EvictorStatus(Message, frozen=True):
     steering: str = ""  # whether steering works, as a sentence; empty if the policy has it off
     steering_failed: bool = False  # for some scheduler, planners have gone back to prediction
     oldest_gate: float = 0  # the seconds for which a pod has had our scheduling gate
+    released: int = 0  # pods that surges have taken from their ReplicaSets
+    oldest_release: float = 0  # the seconds for which one of them has been so
 
 
 LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged

@@ -63,6 +63,8 @@ def _of_pod(pod: Pod, node: Node, now: float) -> Refusal | None:
     notes = pod.annotations
     if pod.terminating:
         return Refusal(Reason.TERMINATING, "it is terminating already")
+    if pod.released:
+        return Refusal(Reason.SURGING, "a surge is replacing it already")
     if pod.mirrored:
         return Refusal(Reason.STATIC_POD, "it is a static pod, which only its kubelet can remove")
     if wellknown.EVICT in notes and not forces_eviction(pod):

@@ -33,6 +33,7 @@ class Reason(StrEnum):
     HOLDS_BUSY = "holds-busy"
     NO_SAMPLE = "no-sample"
     BACKGROUND = "background"
+    SURGING = "surging"
     STALE = "stale"
     RATE = "rate"
     IN_FLIGHT = "in-flight"
@@ -90,11 +91,13 @@ class Reason(StrEnum):
     ROLLOUT = "rollout"
     WORKLOAD_DRAINING = "workload-draining"
     NEW_POD = "new-pod"
+    LAST_POD = "last-pod"
     # How a move or a violation ended.
     READY = "ready"
     NOT_REPLACED = "not-replaced"
     TIMEOUT = "timeout"
     WITHDRAWN = "withdrawn"
+    SURGE_UNDONE = "surge-undone"
 
 
 class Rank(IntEnum):

@@ -5,6 +5,7 @@ ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
 BETA_TOPOLOGY = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}
 REVISION = "controller-revision-hash"
+TEMPLATE_HASH = "pod-template-hash"
 
 EVICT = "descheduler.alpha.kubernetes.io/evict"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
@@ -58,6 +59,8 @@ SERVERLESS_KEYS = frozenset(
     }
 )
 
+SURGE = "unseat/surge"  # "false" opts out
+
 # No other annotation is kept, since they may hold secrets.
 ANNOTATIONS = frozenset(
     {
@@ -70,6 +73,7 @@ ANNOTATIONS = frozenset(
         DO_NOT_DISRUPT,
         DO_NOT_EVICT,
         SAFE_TO_EVICT,
+        SURGE,
         *NO_SCALE_DOWN,
         *GANG_KEYS,
         *filter(None, GANG_KEYS.values()),
@@ -82,6 +86,8 @@ HOLD = "status-taint.cluster-autoscaler.kubernetes.io/unseat-hold"
 HOLD_KEYS = (HOLD, "unseat/hold")  # version 0.1 wrote the second, which is still read and lifted
 STEERING_GATE = "unseat/steering"  # our scheduling gate
 STEERING_LABEL = "unseat/gated-by"  # on a pod for as long as it has that gate; its value is --cluster
+RELEASED_LABEL = "unseat/released-by"  # on a pod that a surge took from its ReplicaSet; its value is --cluster
+RELEASE = "unseat/release"  # the annotation beside that label, which holds a model.Release as JSON
 CORDON = "node.kubernetes.io/unschedulable"
 DRAIN_TAINTS = frozenset({"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"})
 SCALE_DOWN_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"

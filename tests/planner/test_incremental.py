@@ -178,8 +178,27 @@ def serve_intent(world, engine, random):
         engine.set_move(pod.uid, Move(pod, "", cause, finding.reason, "", world.now, "evicted", finding.target))
 
 
-def check_history(seed, steps=40, steering=False):
-    world = random_world(seed)
+def change_for_surge(world, engine, random):
+    app, pod = random.choice(APPS), random.choice(list(world.cluster.pods.values()))
+    selector = Selector.of({"tier": "front"} if random.random() < 0.3 else {"app": app})
+    least = {"min_available": True, "desired_healthy": len(world.pods(app)), "allows_none": random.random() < 0.2}
+    item = random.choice(
+        (
+            model.Deployment(f"deployment/default/{app}", app, "default", recreate=random.random() < 0.5),
+            model.ResourceQuota("q", "q", "default", {"pods": len(world.cluster.pods) + random.randint(0, 1)}),
+            model.Service(app, app, "default", Selector.of({wellknown.TEMPLATE_HASH: "abc"})),
+            model.PodDisruptionBudget(app, app, "default", selector, **least),
+        )
+    )
+    world.put(item, removed=random.random() < 0.25)
+    world.change(pod, ready=random.random() < 0.7)
+
+
+def check_history(seed, steps=40, steering=False, surge=False):
+    world = random_world(seed, replicas=(1, 3) if surge else (1, 6))
+    for pod in list(world.cluster.pods.values()) if surge else ():
+        world.put(model.Deployment(f"deployment/{pod.owner_uid}", pod.owner.name, "default"))
+        world.change(pod, labels=pod.labels | {wellknown.TEMPLATE_HASH: "abc"})
     random = world.random
     world.put(model.PriorityClass("high", "high", value=50))
     plugins = placement_plugins(random) | {name: STATUS[name] for name in some(random, STATUS, 0.4)}
@@ -191,8 +210,11 @@ def check_history(seed, steps=40, steering=False):
     if seed % 2:
         plugins |= utilization_plugins(world)
         settings |= utilization_settings(world)
+    if surge:
+        settings |= {"surge": seed % 4 > 0, "lastPod": random.choice(("evict", "spare"))}
     policy = build.policy(plugins, settings | {"steering": steering})
     changes = (*CHANGES, change_steering, serve_intent, serve_intent) if steering else CHANGES
+    changes += (change_for_surge,) * 3 * surge
     engine, published, findings = Engine(policy, world.cluster), {}, 0
     world.listeners.append(engine.observe)
     for step in range(steps):
@@ -220,3 +242,8 @@ def test_incremental_plans_equal_plans_from_scratch(batch):
 @pytest.mark.parametrize("batch", range(3))
 def test_incremental_plans_equal_plans_from_scratch_with_steering(batch):
     assert sum(check_history(seed, steering=True) for seed in range(batch * 20, batch * 20 + 20)) > 600
+
+
+@pytest.mark.parametrize("steering", [False, True])
+def test_incremental_plans_equal_plans_from_scratch_with_surge(steering):
+    assert sum(check_history(seed, steering=steering, surge=True) for seed in range(24)) > 400

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from tests.support.build import decoded
 from unseat.cluster.state import Cluster
-from unseat.model import Condition, Namespace, OwnerRef, PodDisruptionBudget, ReplicaSet, StatefulSet, Taint
+from unseat.model import Condition, Deployment, Namespace, OwnerRef, PodDisruptionBudget, ReplicaSet, StatefulSet, Taint
 from unseat.selectors import Selector
+from unseat.wellknown import TEMPLATE_HASH
 from unseat_cli.lab import manifests
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.plan import decide
@@ -53,6 +54,11 @@ class World(Kubernetes):
             for i, node in enumerate(nodes)
         ]
 
+    def deployment(self, app, nodes, namespace="default", labels=None, **spec):
+        """As `deploy`, with all that its pods need in order to surge."""
+        self.put(Deployment(f"deployment/{namespace}/{app}", app, namespace))
+        return self.deploy(app, nodes, namespace=namespace, labels={TEMPLATE_HASH: "abc"} | (labels or {}), **spec)
+
     def pending(self, app, replicas=1, **spec):
         """Pods that the scheduler has found no node for."""
         refused = (Condition("PodScheduled", "False", "Unschedulable"),)
@@ -63,6 +69,12 @@ class World(Kubernetes):
         """A PDB with maxUnavailable, whose status is kept up to date."""
         budget = PodDisruptionBudget(name or app, name or app, "default", Selector.of({"app": app}))
         self.budgets.add(replace(budget, desired_healthy=len(self.pods(app)) - unavailable))
+
+    def min_available(self, name, least, **labels):
+        selector = Selector.of(labels or {"app": name})
+        self.budgets.add(
+            PodDisruptionBudget(name, name, "default", selector, desired_healthy=least, min_available=True)
+        )
 
     def pods(self, app):
         return [pod for pod in self.cluster.pods.values() if pod.labels.get("app") == app and pod.active]

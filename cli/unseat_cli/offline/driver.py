@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
 from unseat.messages import Decision, Event, LogMessage, Move, MovesChanged, PlansWanted
-from unseat.model import AnyObject, Pod
+from unseat.model import AnyObject, Pod, Release
 from unseat.reasons import Refusal
 from unseat.updates import Update
 from unseat.wellknown import STEERING_LABEL
@@ -41,6 +41,10 @@ class Kubernetes(Protocol):
     def change(self, item: Any, **fields: Any) -> object: ...
 
     def evict(self, uid: str) -> Refusal | None: ...
+
+    def release(self, uid: str, mark: Release) -> None: ...
+
+    def give_back(self, uid: str) -> None: ...
 
 
 class Driver:
@@ -150,6 +154,11 @@ class Driver:
                 self._handle(effects.LeaseRead(uid, self.paused))
             case effects.Evict(move):
                 self._handle(self.evict(move))
+            case effects.ReleasePod(move) if move.surge:
+                kubernetes.release(move.pod.uid, move.surge)
+                self._handle(effects.EvictionReply(move.pod.uid, EvictionResult.ACCEPTED))
+            case effects.GiveBack(pod):
+                kubernetes.give_back(pod.uid)
             case effects.SetHolds():
                 self._set_holds(effect)
             case effects.Ungate(pod, node):

@@ -12,7 +12,7 @@ from unseat.messages import EvictorStatus, PlansWanted
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
 from unseat.updates import Update
-from unseat_evictor.adapters import calls
+from unseat_evictor.adapters import calls, surges
 from unseat_evictor.adapters.events import has_event, post_brake_event, post_events
 from unseat_evictor.adapters.gates import sweep_gates, ungate
 from unseat_evictor.adapters.holds import HoldTaints
@@ -72,6 +72,11 @@ class Evictor:
                 term.start_soon(holds.run)
             if self.config.policy.settings.steering or self.webhook:
                 term.start_soon(sweep_gates, self.api, self.config.cluster, lambda: not self.readiness.reason)
+            if self.config.policy.settings.surge:
+                timeout = self.config.policy.settings.move_timeout
+                term.start_soon(
+                    surges.sweep_releases, self.api, self.config.cluster, timeout, lambda: not self.readiness.reason
+                )
             await retry_forever(connection, self.readiness)
 
 
@@ -155,7 +160,12 @@ class _Connection:
                 self._handle(await calls.read_lease(evictor.lease, uid))
             case effects.Ungate():
                 self._handle(await ungate(evictor.api, effect))
-            case effects.Evict(move, deadline) if self._halted() or time.monotonic() >= deadline:
-                self._handle(effects.EvictionReply(move.pod.uid, EvictionResult.NOT_SENT))
-            case effects.Evict(move):
-                self._handle(await calls.evict(evictor.api, move, evictor.config.policy.document.grace_period_seconds))
+            case effects.GiveBack():
+                await surges.give_back(evictor.api, effect)
+            case effects.Evict() | effects.ReleasePod() if self._halted() or time.monotonic() >= effect.deadline:
+                self._handle(effects.EvictionReply(effect.move.pod.uid, EvictionResult.NOT_SENT))
+            case effects.ReleasePod(move, _, version):
+                self._handle(await surges.release(evictor.api, move, version))
+            case effects.Evict(move, _, version):
+                grace = evictor.config.policy.document.grace_period_seconds
+                self._handle(await calls.evict(evictor.api, move, grace, version))

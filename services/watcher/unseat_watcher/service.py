@@ -3,7 +3,7 @@
 import anyio
 
 from unseat.bus import Connect
-from unseat.decode import KINDS
+from unseat.decode import KINDS, SURGE_KINDS
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
 from unseat.messages import SNAPSHOT_RECORD
@@ -18,13 +18,16 @@ from unseat_watcher.usage import Poller
 _PROBE_SECONDS = 2
 _PROBE_PATIENCE = 3
 _USAGE_PATIENCE = 5
+_POLICY_CHECK_SECONDS = 0.5
 
 
 class Watcher:
     def __init__(self, api: Api, connect: Connect, lease: Lease | None, policy: Policy | None = None) -> None:
         """Without a Lease it must be the only watcher on its bus."""
         self._api, self._connect, self._lease = api, connect, lease
-        self.policy = policy  # says where real usage comes from, and may be replaced at any time
+        self.policy = (
+            policy  # says where real usage comes from and whether surge is on, and may be replaced at any time
+        )
         self._publisher: Publisher | None = None
         self._first_view = False  # nothing has been published that a list could fall behind
         self._reflectors: list[Reflector] = []
@@ -46,9 +49,12 @@ class Watcher:
 
     async def _watch(self) -> None:
         mirror, self._first_view = Mirror(), False
-        self._reflectors = [
-            Reflector(self._api, kind, mirror, lambda: self._first_view, self._room) for kind in KINDS.values()
-        ]
+        reflectors = {
+            name: Reflector(self._api, kind, mirror, lambda: self._first_view, self._room)
+            for name, kind in KINDS.items()
+        }
+        later = [reflectors.pop(name) for name in SURGE_KINDS if not self._surges()]
+        self._reflectors = list(reflectors.values())
         poller = Poller(self._api, mirror, lambda: self.policy)
         self._bus_readiness.reason = "connecting to the bus"
 
@@ -72,11 +78,23 @@ class Watcher:
             async with anyio.create_task_group() as tasks:
                 for reflector in self._reflectors:
                     tasks.start_soon(reflector.run)
+                for reflector in later:
+                    tasks.start_soon(self._run_once_surge_is_on, reflector)
                 tasks.start_soon(retry_forever, self._probe, self._api_readiness)
                 tasks.start_soon(poll)
                 await retry_forever(publish, self._bus_readiness)
         finally:
             self._reflectors, self._publisher = [], None  # a standby keeps no copy of the cluster
+
+    def _surges(self) -> bool:
+        """Without a policy it cannot know, and publishes what it may read."""
+        return self.policy is None or self.policy.settings.surge
+
+    async def _run_once_surge_is_on(self, reflector: Reflector) -> None:
+        while not self._surges():
+            await anyio.sleep(_POLICY_CHECK_SECONDS)
+        self._reflectors.append(reflector)
+        await reflector.run()
 
     async def _in_touch_again(self) -> None:
         while self._out_of_touch():

@@ -103,6 +103,8 @@ class Cluster:
         self.samples: dict[str, model.Sample] = {}
         self.services: dict[str, model.Service] = {}
         self.csi_nodes: dict[str, model.CSINode] = {}
+        self.deployments: dict[str, model.Deployment] = {}  # by UID
+        self.quotas: dict[str, model.ResourceQuota] = {}
         self._tables: dict[type, dict[str, Any]] = {
             Pod: self.pods,
             Node: self.nodes,
@@ -116,6 +118,8 @@ class Cluster:
             model.Sample: self.samples,
             model.Service: self.services,
             model.CSINode: self.csi_nodes,
+            model.Deployment: self.deployments,
+            model.ResourceQuota: self.quotas,
         }
         self.on_node: Index[str, Pod] = Index()  # unscheduled pods are under ""
         self.owned_by: Index[str, Pod] = Index()
@@ -124,6 +128,8 @@ class Cluster:
         self.held: frozenset[str] = frozenset()
         self.terminating: dict[str, Pod] = {}
         self.evacuating: dict[str, Pod] = {}  # another controller is moving them in the background
+        self.released: dict[str, Pod] = {}  # taken from their ReplicaSets by a surge, and not terminating
+        self.quotas_in: Index[str, model.ResourceQuota] = Index()
         self.placeholders: dict[str, Pod] = {}  # those of negative priority
         self.claim_users: Index[str, Pod] = Index()  # by the claim's namespace/name
         self.ephemeral_claims: Index[str, model.PersistentVolumeClaim] = Index()  # by their pod's UID
@@ -190,6 +196,8 @@ class Cluster:
                 self._touch_users(claim)
         elif isinstance(item, model.Service):
             self._services_in.file(item.namespace, item, present)
+        elif isinstance(item, model.ResourceQuota):
+            self.quotas_in.file(item.namespace, item, present)
         elif isinstance(item, PodDisruptionBudget):
             self._budgets_in.file(item.namespace, item, present)
             self._note_keys(item.selector)
@@ -237,6 +245,8 @@ class Cluster:
             _keep(self.terminating, pod, present)
         if pod.annotations or self.evacuating:
             _keep(self.evacuating, pod, present and pod.evacuating)
+        if pod.released or self.released:
+            _keep(self.released, pod, present and bool(pod.released) and not pod.terminating)
         if template.priority and template.priority < 0:
             _keep(self.placeholders, pod, present)
         for name in pod.claims:

@@ -143,4 +143,5 @@ def successor(cluster: Cluster, pod: Pod, node: str = "") -> Pod:
         resized=None,
         terminating=False,
         ready=False,
+        released=None,
     )

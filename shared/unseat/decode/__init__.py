@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from unseat.decode import objects, pods, storage
+from unseat.decode import objects, pods, quotas, storage
 from unseat.model import AnyObject
 
 T = TypeVar("T")
@@ -85,9 +85,12 @@ KINDS = {
         Kind("PersistentVolumeClaim", _CORE, "persistentvolumeclaims", storage.RawClaim, storage.claim),
         Kind("CSINode", _STORAGE, "csinodes", storage.RawCSINode, storage.csi_node, "limits on attached volumes"),
         Kind("Service", _CORE, "services", objects.RawService, objects.service, "which workloads share a Service"),
+        Kind("ResourceQuota", _CORE, "resourcequotas", quotas.RawQuota, quotas.quota, "whether a quota allows a surge"),
+        Kind("Deployment", _APPS, "deployments", objects.RawDeployment, objects.deployment, "which pods may surge"),
         Kind("ReplicaSet", _APPS, "replicasets", objects.RawOwner, objects.replica_set),
         Kind("StatefulSet", _APPS, "statefulsets", objects.RawOwner, objects.stateful_set),
         Kind("PodDisruptionBudget", "/apis/policy/v1", "poddisruptionbudgets", objects.RawBudget, objects.budget),
         Kind("Pod", _CORE, "pods", pods.RawPod, pods.pod),
     )
 }
+SURGE_KINDS = ("ResourceQuota", "Deployment")  # the watcher leaves them out while surge is off

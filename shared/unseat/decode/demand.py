@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from unseat.decode.common import Quantities, amounts
 from unseat.decode.pod_shapes import Container, Spec
-from unseat.model import Demand
+from unseat.model import Demand, Resources
 
 Amounts = dict[str, int]
 _STAND_INS = {"cpu": 100, "memory": 200 * 2**20}
@@ -12,6 +12,12 @@ _STAND_INS = {"cpu": 100, "memory": 200 * 2**20}
 
 def requested(spec: Spec) -> Demand:
     return _demand(spec, _asked)
+
+
+def limits(spec: Spec) -> Resources:
+    """Of the resources that a quota can limit this way."""
+    total = _total(spec, lambda container: amounts(container.resources.limits)) | amounts(spec.resources.limits)
+    return tuple((name, total[name]) for name in ("cpu", "ephemeral-storage", "memory") if name in total)
 
 
 def held(spec: Spec, statuses: list[tuple[str, Quantities, Quantities]], refused: bool) -> Demand:

@@ -160,6 +160,8 @@ def stateful_set(raw: RawOwner) -> model.StatefulSet:
 class _BudgetSpec(Wire, frozen=True):
     selector: RawSelector | None = None
     unhealthy_pod_eviction_policy: str = ""
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class _BudgetStatus(Wire, frozen=True):
@@ -186,6 +188,39 @@ def budget(raw: RawBudget) -> model.PodDisruptionBudget:
         disrupted=tuple(sorted(raw.status.disrupted_pods or ())),
         always_allow_unhealthy=raw.spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
         stale=raw.status.observed_generation < raw.metadata.generation,
+        min_available=raw.spec.min_available is not None,
+        allows_none=_is_zero(raw.spec.max_unavailable) or raw.spec.min_available == "100%",
+    )
+
+
+def _is_zero(number_or_percent: int | str | None) -> bool:
+    return number_or_percent in (0, "0", "0%")
+
+
+class _RollingUpdate(Wire, frozen=True):
+    max_surge: int | str | None = None
+
+
+class _Strategy(Wire, frozen=True):
+    type: str = ""
+    rolling_update: _RollingUpdate = _RollingUpdate()
+
+
+class _DeploymentSpec(Wire, frozen=True):
+    strategy: _Strategy = _Strategy()
+
+
+class RawDeployment(Wire, frozen=True):
+    metadata: Meta
+    spec: _DeploymentSpec = _DeploymentSpec()
+
+
+def deployment(raw: RawDeployment) -> model.Deployment:
+    return model.Deployment(
+        *raw.metadata.identity("Deployment"),
+        annotations=raw.metadata.used_annotations(),
+        recreate=raw.spec.strategy.type == "Recreate",
+        no_max_surge=_is_zero(raw.spec.strategy.rolling_update.max_surge),
     )
 
 

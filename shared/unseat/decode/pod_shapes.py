@@ -100,6 +100,7 @@ class Spec(Wire, frozen=True):
     tolerations: tuple[Toleration, ...] | None = None
     topology_spread_constraints: list[Constraint] | None = None
     priority: int | None = None
+    priority_class_name: str = ""
     scheduler_name: str = ""
     scheduling_gates: list[Empty] | None = None
     resource_claims: list[Empty] | None = None

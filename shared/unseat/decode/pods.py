@@ -6,16 +6,17 @@ from functools import lru_cache
 from sys import intern
 from typing import Literal
 
-from msgspec import convert, msgpack
+from msgspec import DecodeError, convert, json, msgpack
 from msgspec.structs import replace
 
 from unseat.decode import demand
 from unseat.decode.common import RawCondition, node_terms, ownership, seconds, selector
 from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, ManagedFields, RawPod, Spec, Status, Term
-from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Spread, Template
+from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Release, Spread, Template
 from unseat.selectors import Selector
+from unseat.wellknown import RELEASE, RELEASED_LABEL, TEMPLATE_HASH
 
-__all__ = ["RawPod", "pod"]
+__all__ = ["RawPod", "pod", "release_mark"]
 Pairs = tuple[tuple[str, str], ...]
 _pack = msgpack.Encoder().encode
 
@@ -24,12 +25,16 @@ def pod(raw: RawPod) -> Pod:
     meta, spec, status = raw.metadata, raw.spec, raw.status
     uid, name, namespace = meta.identity("Pod")
     labels = meta.labels or {}
+    released = release_mark(labels, meta.annotations) if RELEASED_LABEL in labels else None
+    template_labels = labels | {TEMPLATE_HASH: released.hash} if released else labels
     # Siblings differ in their node and in fields that are not read, so the rest is a key to what they share.
     alike = _pack(replace(spec, node_name=""))
-    template, claims = _shared_parts(alike, namespace, _spread_labels(spec, labels), status.qos_class)
+    template, claims = _shared_parts(alike, namespace, _spread_labels(spec, template_labels), status.qos_class)
     held = _held(alike, status)
     conditions, ready = _conditions(status.conditions)
     owner, owner_kinds = ownership(meta.owner_references, namespace)
+    if released:
+        owner, owner_kinds = released.replica_set, ("ReplicaSet",)
     prebound, resized_by_hand = _written_by_clients(meta.managed_fields)
     return Pod(
         uid,
@@ -55,7 +60,17 @@ def pod(raw: RawPod) -> Pod:
         containers=_container_states(status),
         prebound=prebound,
         resized_by_hand=resized_by_hand,
+        released=released,
     )
+
+
+def release_mark(labels: dict[str, str], annotations: dict[str, str] | None) -> Release | None:
+    """None unless the pod has both the label and the annotation of a surge, and they agree."""
+    try:
+        mark = json.decode((annotations or {}).get(RELEASE, ""), type=Release)
+    except DecodeError:
+        return None
+    return mark if mark.cluster == labels.get(RELEASED_LABEL) else None
 
 
 def _written_by_clients(entries: list[ManagedFields] | None) -> tuple[bool, bool]:
@@ -141,6 +156,8 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         init_images=tuple(sorted(container.image for container in spec.init_containers or ())),
         preempts=spec.preemption_policy != "Never",
         scheduling_group=bool(spec.scheduling_group or spec.workload_ref),
+        limits=demand.limits(spec),
+        priority_class=spec.priority_class_name,
     )
 
 

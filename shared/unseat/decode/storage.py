@@ -31,6 +31,7 @@ def claim(raw: RawClaim) -> model.PersistentVolumeClaim:
         single_pod="ReadWriteOncePod" in (raw.spec.access_modes or ()),
         deleting=raw.metadata.deletion_timestamp is not None,
         pod=owner.uid if owner and owner.kind == "Pod" else "",
+        many_nodes=not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(raw.spec.access_modes or ()),
     )
 
 

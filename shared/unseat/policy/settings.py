@@ -108,6 +108,8 @@ class Settings(Section):
     hold_nodes: bool = False
     steering: bool = False
     unsteered_namespaces: list[str] = []  # those that the webhook skips, besides kube-system
+    surge: bool = False
+    last_pod: Literal["evict", "spare"] = "evict"  # for a workload's only ready pod, if it cannot surge
     packing_headroom: Annotated[int, Parsed(_percent, "a percentage")] = 0
     windows: list[Window] = []
     paused: bool = False

@@ -112,6 +112,16 @@ def forecast_replacement(layout: Layout, pod: Pod, scoring: Scoring, grace_secon
     return result
 
 
+def forecast_surge(layout: Layout, pod: Pod, scoring: Scoring) -> Forecast:
+    """Where the pod's replacement goes while the pod is still running."""
+    newcomer = successor(layout.cluster, pod)
+    if named := named_node(layout.cluster, pod):
+        return _bypass(layout.leave(pod), newcomer, named)
+    result = _forecast_with_preemption(layout.release(pod), newcomer, scoring, pod.node)
+    result.layout = layout.leave(pod)  # the gain is judged by where pods are in the end
+    return result
+
+
 def meets_its_replacement(cluster: Cluster, pod: Pod, grace_seconds: int | None) -> bool:
     """Whether the replacement is scheduled while the evicted pod is still terminating."""
     grace = pod.template.grace_seconds if grace_seconds is None else grace_seconds

@@ -5,12 +5,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import Domains, SpreadRule
 from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import successor
 from unseat.messages import Move
 from unseat.model import FINISHED, Pod, PodTerm
+from unseat.wellknown import TEMPLATE_HASH
 
 T = TypeVar("T")
 
@@ -50,6 +53,13 @@ class Layout:
         usage.add(replacement, 1)
         memo: dict[Hashable, Any] = {"usage": self.altered_usage() | {replacement.node: usage}}
         return Layout(self.cluster, leaving, self.gone, booked, self.held, self._of_cluster, memo)
+
+    def release(self, pod: Pod) -> "Layout":
+        """What a surged pod's replacement meets. The pod runs on without its owner, and still counts for spread."""
+        if not (pod.template.spread or pod.template.terms):
+            return self.leave(pod)
+        labels = {key: value for key, value in pod.labels.items() if key != TEMPLATE_HASH}
+        return self.leave(pod, at_once=True).book(replace(pod, uid=f"{pod.uid}-", labels=labels, owner=None))
 
     def without(self, uids: Iterable[str]) -> "Layout":
         """Once these pods have gone altogether."""

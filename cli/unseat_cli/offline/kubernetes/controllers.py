@@ -47,14 +47,22 @@ class Controllers:
     def _replaces(self, pod: Pod) -> bool:
         cluster = self._store.cluster
         runs_once = pod.template.restart_policy != "Always" and pod.owner_kind != "Job"
-        if runs_once or pod.mirrored or not is_replaced(cluster, pod):
+        if runs_once or pod.mirrored or pod.released or not is_replaced(cluster, pod):
             return False
         owner = cluster.owners.get(pod.owner_uid)
-        others = (each for each in cluster.owned_by[pod.owner_uid] if each.active and each.uid != pod.uid)
-        return owner is None or sum(1 for _ in others) < owner.replicas
+        return owner is None or sum(each.uid != pod.uid for each in self._members(owner.uid)) < owner.replicas
+
+    def _members(self, owner_uid: str) -> list[Pod]:
+        return [pod for pod in self._store.cluster.owned_by[owner_uid] if pod.active and not pod.released]
+
+    def surplus(self, owner_uid: str) -> list[Pod]:
+        """The pods that a ReplicaSet has too many of: unscheduled ones first, then unready ones, then the newest."""
+        owner = self._store.cluster.owners.get(owner_uid)
+        pods = sorted(self._members(owner_uid), key=lambda pod: (not pod.node, not pod.ready, pod.created, pod.uid))
+        return pods[owner.replicas if owner else 0 :]
 
     def pod_deleted(self, pod: Pod) -> None:
-        """Takes the pod as it was before it began to terminate."""
+        """Takes the pod as it was before it began to terminate, or was released."""
         if not self._replaces(pod):
             return
         if pod.owner_kind in _AFTER_THE_OLD_POD:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from unseat.budgets import budget_refusal
 from unseat.cluster.state import Cluster
-from unseat.model import Pod
+from unseat.model import Pod, Release
 from unseat.reasons import Refusal
+from unseat.wellknown import RELEASED_LABEL, TEMPLATE_HASH
 from unseat_cli.offline.kubernetes.autoscaler import Autoscaler
 from unseat_cli.offline.kubernetes.budgets import Budgets
 from unseat_cli.offline.kubernetes.controllers import Controllers
@@ -25,6 +26,7 @@ class Kubernetes(Store):
         # Told of each pod just before it is evicted, or preempted by the scheduler.
         self.on_evict: list[Callable[[Pod], None]] = []
         self.on_preempt: list[Callable[[Pod], None]] = []
+        self.on_release: list[Callable[[Pod], None]] = []  # for a surge, whose replacement is made before the eviction
         self.kubelet, self.controllers = Kubelet(self), Controllers(self)
         self.scheduler = Scheduler(self, self.kubelet, self.controllers.pinned, self._preempt)
         self.budgets, self.metrics = Budgets(self), Metrics(self)
@@ -52,6 +54,24 @@ class Kubernetes(Store):
         self.delete(uid)
         self.budgets.reconcile()
         return None
+
+    def release(self, uid: str, mark: Release) -> None:
+        """The patch that begins a surge. The ReplicaSet makes another pod at once."""
+        pod = self.cluster.pods[uid]
+        for tell in self.on_release:
+            tell(pod)
+        labels = {key: value for key, value in pod.labels.items() if key != TEMPLATE_HASH}
+        self.change(pod, labels=labels | {RELEASED_LABEL: mark.cluster}, released=mark)
+        self.controllers.pod_deleted(pod)
+
+    def give_back(self, uid: str) -> None:
+        """The patch that undoes it. The ReplicaSet then deletes its surplus pod."""
+        pod = self.cluster.pods.get(uid)
+        if pod and pod.released:
+            labels = {key: value for key, value in pod.labels.items() if key != RELEASED_LABEL}
+            self.change(pod, labels=labels | {TEMPLATE_HASH: pod.released.hash}, released=None)
+            for surplus in self.controllers.surplus(pod.owner_uid):
+                self.kubelet.stop_later(self.change(surplus, terminating=True))
 
     def delete(self, uid: str) -> None:
         pod = self.cluster.pods[uid]

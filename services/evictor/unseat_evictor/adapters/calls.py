@@ -3,6 +3,8 @@
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
+import msgspec
+
 from unseat.decode import KINDS, Malformed
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
@@ -13,7 +15,18 @@ from unseat_evictor.state.effects import EvictionReply, LeaseRead, PodRead
 from unseat_evictor.state.replies import EvictionResult, interpret
 
 
-def _path(pod: Pod) -> str:
+class _Metadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+
+
+class _Versioned(msgspec.Struct):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+
+
+_VERSIONED = msgspec.json.Decoder(_Versioned)
+
+
+def pod_path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
@@ -21,14 +34,15 @@ async def read_pod(api: Api, pod: Pod) -> PodRead:
     """Gets whichever pod has this one's name now."""
     asked_at = time.monotonic()
     try:
-        reply = await api.call("GET", _path(pod), seconds=5)
+        reply = await api.call("GET", pod_path(pod), seconds=5)
         if reply.code not in (200, 404):
             raise api.refusal(reply, "get", "pods")
         fresh = KINDS["Pod"].decode(reply.body) if reply.code == 200 else None
     except (Unavailable, Malformed) as error:
         return PodRead(pod.uid, None, asked_at, str(error))
     assert isinstance(fresh, Pod | None)
-    return PodRead(pod.uid, fresh, asked_at)
+    version = _VERSIONED.decode(reply.body).metadata.resource_version if fresh else ""
+    return PodRead(pod.uid, fresh, asked_at, version=version)
 
 
 async def read_lease(lease: Lease, uid: str) -> LeaseRead:
@@ -40,10 +54,10 @@ async def read_lease(lease: Lease, uid: str) -> LeaseRead:
     return LeaseRead(uid, found is not None and is_paused(found))
 
 
-async def evict(api: Api, move: Move, grace_seconds: int | None) -> EvictionReply:
-    """Calls the Eviction API, with the pod's UID as a precondition."""
+async def evict(api: Api, move: Move, grace_seconds: int | None, version: str = "") -> EvictionReply:
+    """Calls the Eviction API, with the pod's UID as a precondition, and its resourceVersion if that is given."""
     pod = move.pod
-    options: dict[str, object] = {"preconditions": {"uid": pod.uid}}
+    options: dict[str, object] = {"preconditions": {"uid": pod.uid} | ({"resourceVersion": version} if version else {})}
     if grace_seconds is not None:
         options["gracePeriodSeconds"] = grace_seconds
     notes = {"requested-by": "unseat", "reason": f"{move.cause.profile}/{move.cause.strategy}: {move.detail}"}
@@ -55,7 +69,7 @@ async def evict(api: Api, move: Move, grace_seconds: int | None) -> EvictionRepl
     }
     try:
         # New credentials may take so long that the checks no longer hold.
-        reply = await api.call("POST", f"{_path(pod)}/eviction", body, resend=False)
+        reply = await api.call("POST", f"{pod_path(pod)}/eviction", body, resend=False)
     except Unavailable as error:
         return EvictionReply(pod.uid, EvictionResult.NO_REPLY, str(error))
     status = reply.status

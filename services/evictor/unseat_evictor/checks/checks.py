@@ -10,6 +10,7 @@ from unseat.protections import protection
 from unseat.reasons import Rank, Reason, Refusal, rank_of
 from unseat.scheduling.forecast import has_room
 from unseat.scheduling.layout import Layout
+from unseat.surge import SurgeRules
 from unseat.units import format_time
 from unseat_evictor.checks.brakes import applies_to, brakes
 from unseat_evictor.checks.limits import Limits
@@ -22,7 +23,7 @@ Blocked = tuple[Verdict, Refusal]
 MOST_HOLDS = 3
 _BINDING_SECONDS = 1
 _SAME_CAUSE_SECONDS = 15  # beyond the grace period. One workload's stuck replacement must not stop all of Low or High
-_UNCONFIRMED = (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.RETRY)
+_UNCONFIRMED = (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.RETRY, MovePhase.RELEASING, MovePhase.SURGING)
 
 
 class Checks:
@@ -32,7 +33,8 @@ class Checks:
         """`without` is the UID of a pod whose own open move is left out, so that it can be checked again."""
         self._context, self._cluster, self._records = context, context.cluster, context.records
         self.moves = {uid: move for uid, move in context.records.moves.rows.items() if uid != without}
-        self.workloads = WorkloadChecks(context, self.moves)
+        self.surge = SurgeRules(context.cluster, context.config.policy, self.moves)
+        self.workloads = WorkloadChecks(context, self.moves, self.surge)
 
     def check(self, intent: Intent) -> Blocked | None:
         """None if the pod may go now. Its own reasons come first, so that a verdict does not change with each move."""
@@ -43,7 +45,7 @@ class Checks:
             refusal := self._group(intent)
             or self._steering(finding, pod)
             or self._other_moves(intent, pod)
-            or self._slots.refusal(intent, pod)
+            or self._slots.refusal(intent, pod, self.surge.applies(pod))
         ):
             return "spare" if refusal.reason == Reason.NO_ROOM and not finding.cordon else "wait", refusal
         return None
@@ -58,12 +60,14 @@ class Checks:
             return "wait", Refusal(Reason.STALE, "the pod has changed since it was judged")
         if refusal := protection(self._cluster, rule, pod, self._context.now, lambda: rule.evictor.min_replicas):
             return "spare", refusal
+        if refusal := self.surge.last_pod_refusal(pod):
+            return "spare", refusal
         if pod.created > config.created_by:
             return "spare", Refusal(Reason.NEW_POD, "it was created after this run began")
         if config.background and pod.evacuating:
             return "wait", Refusal(Reason.BACKGROUND, "its controller is moving it in the background")
         refusal = (
-            budget_refusal(self._cluster, pod, self.moves, self._unconfirmed)
+            self._budget(pod)
             or self.workloads.refusal(rule, pod)
             or self._backoff(intent)
             or next((each for each in self.cluster_wide if applies_to(each, finding, pod)), None)
@@ -72,6 +76,16 @@ class Checks:
         if refusal:
             return "spare" if refusal.reason == Reason.SEVERAL_PDBS else "wait", refusal
         return self._context.cooldowns.check(pod, self._cluster.budgets_of(pod), self._context.now)
+
+    def _budget(self, pod: Pod) -> Refusal | None:
+        """Where the extra pod of a surge would meet the budget, the refusal says why there is none."""
+        refusal = self.budget_refusal(pod)
+        if refusal is None or not self.surge.is_needed(pod) or self.budget_refusal(pod, surged=True):
+            return refusal
+        return None if self.surge.applies(pod) else Refusal(refusal.reason, refusal.detail + self.surge.why_not(pod))
+
+    def budget_refusal(self, pod: Pod, surged: bool = False) -> Refusal | None:
+        return budget_refusal(self._cluster, pod, self.moves, self._unconfirmed, surged)
 
     def is_backed_off_or_over_limit(self, intent: Intent) -> bool:
         pod = self._cluster.pods.get(intent.finding.uid)
@@ -181,6 +195,8 @@ class Checks:
             return Refusal(Reason.NO_ROOM, "other moves have claimed the room for its replacement")
         own = self._records.moves.rows.get(pod.uid)
         retrying = own is not None and (own.state is MovePhase.RETRY or own.attempt > 1)
+        if own and own.state is MovePhase.RETRY and self.surge.applies(pod):
+            return Refusal(Reason.UNCONFIRMED, "it can surge once its last eviction is sure to have had no effect")
         for move in self.moves.values():
             related = move.cause == intent.plan.cause or move.pod.owner_uid == pod.owner_uid
             if related and move.state in (MovePhase.UNSURE, MovePhase.RETRY) and not retrying:

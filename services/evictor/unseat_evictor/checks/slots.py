@@ -26,6 +26,7 @@ class _Kind(Enum):
     NOT_READY = "open moves of pods that were not ready"
     FINISHED = "open moves of finished pods"
     TERMINATING = "evicted pods are stuck terminating on its node"
+    SLOW_SURGE = "surges whose replacements are slow to start"
     DENIED = "denied evictions before a refused pod is tried again"
 
 
@@ -52,6 +53,8 @@ def _slot_of(context: Context, move: Move) -> _Slot | None:
         return _Kind.DENIED, None
     if move.state in (MovePhase.VANISHED, MovePhase.RETRY) or (not move.pod.serving and age >= _START_SECONDS):
         return None
+    if move.state in (MovePhase.SURGING, MovePhase.RESTORING) and age >= _START_SECONDS:
+        return _Kind.SLOW_SURGE, None
     if is_stuck_terminating(context, move):
         return _Kind.TERMINATING, move.pod.node
     if move.state is MovePhase.EVICTED and not move.replacement:  # nothing is under way, unless its owner is just slow
@@ -69,12 +72,14 @@ class Slots:
         self._taken = Counter(_slot_of(context, move) for move in moves)
         self._most = context.settings.most_in_flight(len(context.cluster.nodes))
 
-    def refusal(self, intent: Intent, pod: Pod) -> Refusal | None:
+    def refusal(self, intent: Intent, pod: Pod, surged: bool) -> Refusal | None:
         if self._taken[_Kind.TERMINATING, pod.node] >= self._most and pod.owner_kind == "StatefulSet":
             # Its replacement would have to wait for it, and the node's kubelet may be at fault.
             return Refusal(Reason.QUEUED, f"{self._most} {_Kind.TERMINATING.value}")
         needed = [_slot_for(pod, rank_of(intent.finding.reason))]
         if pod.uid in self._context.cooldowns.refused:
             needed.append((_Kind.DENIED, None))
+        if surged:
+            needed.append((_Kind.SLOW_SURGE, None))
         full = next((slot[0] for slot in needed if self._taken[slot] >= self._most), None)
         return Refusal(Reason.IN_FLIGHT, f"maxInFlight allows {self._most} {full.value}") if full else None

@@ -9,23 +9,27 @@ from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.protections import forces_eviction
 from unseat.reasons import Reason, Refusal
+from unseat.surge import SurgeRules
 from unseat_evictor.state.context import Context
 
 
 class WorkloadChecks:
     """For one moment, since it caches each workload's counts."""
 
-    def __init__(self, context: Context, moves: Mapping[str, Move]) -> None:
-        self._context, self._cluster, self._moves = context, context.cluster, moves
+    def __init__(self, context: Context, moves: Mapping[str, Move], surge: SurgeRules) -> None:
+        self._context, self._cluster, self._moves, self._surge = context, context.cluster, moves, surge
         self._health: dict[str, Health] = {}
         self._replicas: dict[str, tuple[int, int]] = {}
         self._joined: dict[Hashable, Refusal | None] = {}
 
     def refusal(self, rule: Rule, pod: Pod) -> Refusal | None:
         """Why the pod's workload cannot spare it now."""
+        if self._surge.applies(pod):  # that makes no replica unavailable
+            return self._surge.delay(pod) or self._min_replicas(rule, pod, extra=1)
         return (
             self._min_replicas(rule, pod)
             or self._max_unavailable(pod)
+            or self._last_for_now(pod)
             or ordered_refusal(self._cluster, pod, self._moves, self._context.now)
             or self._max_unavailable_together(pod)
         )
@@ -36,7 +40,7 @@ class WorkloadChecks:
             self._health[pod.owner_uid] = health(self._cluster, pod, self._moves, self._context.now)
         return self._health[pod.owner_uid]
 
-    def _min_replicas(self, rule: Rule, pod: Pod) -> Refusal | None:
+    def _min_replicas(self, rule: Rule, pod: Pod, extra: int = 0) -> Refusal | None:
         floor, uid = rule.evictor.min_replicas, pod.owner_uid
         if floor < 2 or pod.owner is None:
             return None
@@ -47,9 +51,18 @@ class WorkloadChecks:
         if forces_eviction(pod):  # the annotation lets a small workload move, but still one pod at a time
             owner = self._cluster.owners.get(uid)
             floor = min(floor, owner.replicas if owner else active)
-        if active < floor or (pod.serving and ready < floor):
+        if active + extra < floor or (pod.serving and ready + extra < floor):
             detail = f"its controller has {ready} of {active} pods ready, and minReplicas is {floor}"
             return Refusal(Reason.MIN_REPLICAS, detail)
+        return None
+
+    def _last_for_now(self, pod: Pod) -> Refusal | None:
+        """An operator who has asked for no outages gets none from a generous maxUnavailablePerWorkload either."""
+        settings = self._context.settings
+        if not (settings.surge or settings.last_pod == "spare") or not pod.serving or self.health(pod).ready > 1:
+            return None
+        if self._surge.ready_replicas(pod) > 1:
+            return Refusal(Reason.UNAVAILABLE, "it is its workload's only ready pod until the others have moved")
         return None
 
     def _max_unavailable(self, pod: Pod) -> Refusal | None:

@@ -18,6 +18,7 @@ from unseat_evictor.core.gates import Gates
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.core.selector import IntentSelector
 from unseat_evictor.core.status import status_of
+from unseat_evictor.core.surges import SurgeEndings
 from unseat_evictor.moves.decisions import ReportedVerdicts
 from unseat_evictor.moves.flapping import detect_flapping
 from unseat_evictor.moves.groups import advance_group, hold_expiries, open_group
@@ -53,6 +54,7 @@ class Core:
         self._journal, self._tracker = Journal(context, connection_id), Tracker(context)
         self._gates = Gates(context)
         self._evictions = Evictions(context, self._reported)
+        self._surges = SurgeEndings(context, self._evictions, self._tokens)
         self._selector = IntentSelector(context, self._planners, self._journal, self._tokens, self._reported)
 
     def handle(self, event: Update | EffectResult, now: float) -> list[Effect]:
@@ -109,6 +111,7 @@ class Core:
             any(planner.with_intents for planner in self._planners.live)
             or bool(records.groups.rows or records.timeouts.rows)
             or pod.owner_uid in records.deficits.rows
+            or pod.released is not None
             or any(move.pod.namespace == pod.namespace for move in records.moves.rows.values())
         )
 
@@ -121,7 +124,8 @@ class Core:
         elif view_is_current:
             self._planners.refresh(now)
             group_changed = self._follow_moves()
-            todo = self._gates.reconcile()
+            todo = self._gates.reconcile() + self._surges.give_back()
+            todo += self._surges.finish_one(self._landings_judged())
             self._journal.repeat_expected()
             todo += self._begin_move() + self._evictions.read_unsure_pods()
             timeouts_at = (
@@ -130,7 +134,9 @@ class Core:
             self.next_deadline = (
                 -math.inf
                 if group_changed
-                else min(self._selector.next_deadline, self._gates.next_deadline, timeouts_at)
+                else min(
+                    self._selector.next_deadline, self._gates.next_deadline, self._surges.next_deadline, timeouts_at
+                )
             )
         else:
             self.next_deadline = math.inf
@@ -143,12 +149,15 @@ class Core:
         cluster, ours = self._context.cluster, self._context.config.cluster
         return frozenset(name for name in cluster.held if cluster.nodes[name].held_by == ours)
 
+    def _landings_judged(self) -> bool:
+        live = self._planners.live
+        return not live or any(self._journal.covers_all_moves(planner.position) for planner in live)
+
     def _follow_moves(self) -> bool:
         """Brings moves, groups and back-offs up to date. Returns whether a group changed, and may change again."""
         context, records, planners, journal = self._context, self.records, self._planners, self._journal
         no_gain = {uid for heartbeat in planners.heartbeats for uid in heartbeat.futile}
-        judged = not planners.live or any(journal.covers_all_moves(planner.position) for planner in planners.live)
-        self._tracker.advance(no_gain, judged)
+        self._tracker.advance(no_gain, self._landings_judged())
         records.expire(context.now, context.config.window, context.cluster.pods)
         context.cooldowns.expire(context.now, context.cluster.pods)
         groups = list(records.groups)
@@ -167,8 +176,10 @@ class Core:
             return []
         if open_group(self._context, intent) and intent.finding.hold:
             return []  # its first move follows once the watch shows the hold
-        self._tokens.take(self._context.now)
-        return self._evictions.begin(intent)
+        todo = self._evictions.begin(intent)
+        if not self.records.moves.rows[intent.finding.uid].surge:  # which takes its token when it evicts
+            self._tokens.take(self._context.now)
+        return todo
 
     def _outputs(self) -> list[Effect]:
         """Whatever has to be stored, published or reported."""

@@ -7,31 +7,41 @@
 4. With all three at hand, every check runs again.
 5. The eviction is sent, within five seconds of the reads.
 6. The reply becomes an event of the move. If there was none, the pod is read to find out what happened.
+
+A surge goes through these steps twice: to release its pod, and later to evict it. The second time no plan is asked.
 """
 
 from dataclasses import dataclass
 
 from unseat.messages import Move, MovePhase
-from unseat.model import Node
+from unseat.model import Node, Pod
 from unseat.reasons import Reason
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_evictor.checks.checks import Checks
+from unseat_evictor.checks.surges import may_finish
 from unseat_evictor.moves.decisions import ReportedVerdicts
-from unseat_evictor.moves.groups import hold_expiries, note_refusal
-from unseat_evictor.moves.ledger import apply, open_move
-from unseat_evictor.moves.tracker import LOST_REPLY
+from unseat_evictor.moves.groups import hold_expiries
+from unseat_evictor.moves.ledger import apply, note_refusal, open_move
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.cooldowns import Budgets
-from unseat_evictor.state.effects import Effect, Evict, EvictionReply, LeaseRead, PodRead, ReadLease, ReadPod
+from unseat_evictor.state.effects import (
+    Effect,
+    Evict,
+    EvictionReply,
+    LeaseRead,
+    PodRead,
+    ReadLease,
+    ReadPod,
+    ReleasePod,
+)
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.planners import Planners
-from unseat_evictor.state.replies import EVACUATION, Cooldown, EvictionResult
+from unseat_evictor.state.replies import EVACUATION, LOST_REPLY, POD_CHANGED, Cooldown, EvictionResult
 
 _FRESH_SECONDS = 5  # an older reading no longer justifies an eviction
 _READ_AGAIN_SECONDS = 1
 _MOST_ATTEMPTS = 3
-_POD_CHANGED = Cooldown(Reason.STALE, "the pod has changed since it was judged", 0.5)
 _TRY_AGAIN = Cooldown(Reason.UNCONFIRMED, "the last eviction did not take effect, and is tried again", 2)
 _KEEPS_FAILING = Cooldown(Reason.API_ERROR, f"{_MOST_ATTEMPTS} evictions in a row had no effect", pass_over=True)
 _EVENTS = {
@@ -46,7 +56,8 @@ class _Request:
     """An eviction that is being prepared or awaits its reply, with what it was decided on."""
 
     move: Move
-    intent: Intent
+    intent: Intent | None  # None for the eviction that ends a surge
+    pod: Pod
     node: Node
     budgets: Budgets
     earlier_attempt: Move | None
@@ -64,7 +75,7 @@ class Evictions:
         self._requests: dict[str, _Request] = {}
         self._read_after: dict[str, float] = {}  # for unsure moves; infinite while their pod is being read
         for move in context.records.moves:
-            if move.state is MovePhase.OPENED:  # its request may have been sent on an earlier connection
+            if move.state in (MovePhase.OPENED, MovePhase.RELEASING):  # an earlier connection may have sent its request
                 apply(context, move, MoveEvent.NO_REPLY)
 
     @property
@@ -73,13 +84,19 @@ class Evictions:
 
     def begin(self, intent: Intent) -> list[Effect]:
         """Steps 1 and 2. The Lease is read so that a pause or a takeover holds from the moment that it is written."""
-        cluster, uid = self._context.cluster, intent.finding.uid
-        earlier = self._context.records.moves.rows.get(uid)
-        move = open_move(self._context, intent)
-        self._requests[uid] = _Request(
-            move, intent, cluster.nodes[move.pod.node], cluster.budgets_of(move.pod), earlier
-        )
-        return [ReadPod(move.pod), ReadLease(uid)]
+        earlier = self._context.records.moves.rows.get(intent.finding.uid)
+        return self._prepare(open_move(self._context, intent), intent, earlier)
+
+    def finish_surge(self, move: Move) -> list[Effect]:
+        """The same, for a released pod whose replacement is available."""
+        apply(self._context, move, MoveEvent.REPLACEMENT_READY, opened=self._context.now)
+        return self._prepare(self._context.records.moves.rows[move.pod.uid], None, move)
+
+    def _prepare(self, move: Move, intent: Intent | None, earlier: Move | None) -> list[Effect]:
+        cluster = self._context.cluster
+        pod = cluster.pods[move.pod.uid]
+        self._requests[pod.uid] = _Request(move, intent, pod, cluster.nodes[pod.node], cluster.budgets_of(pod), earlier)
+        return [ReadPod(pod), ReadLease(pod.uid)]
 
     def take_pod(self, read: PodRead) -> None:
         if read.uid in self._requests:
@@ -93,7 +110,8 @@ class Evictions:
     def take_announcement(self, move: Move, planners: Planners) -> None:
         """Step 3."""
         request = self._requests.get(move.pod.uid)
-        if request and request.move.opened == move.opened and request.still_wanted is None:
+        is_ours = request and (request.move.opened, request.move.state) == (move.opened, move.state)
+        if request and is_ours and request.still_wanted is None:
             plan = planners.plan_for(move.cause)
             findings = plan.findings if plan else ()
             request.still_wanted = any((each.uid, each.verdict) == (move.pod.uid, "evict") for each in findings)
@@ -112,29 +130,41 @@ class Evictions:
                 self.take_reply(EvictionReply(request.move.pod.uid, obstacle))
             else:
                 request.sent = True
-                effects.append(Evict(request.move, request.pod_read.asked_at + _FRESH_SECONDS))
+                move, version = request.move, request.pod_read.version if request.move.surge else ""
+                send = ReleasePod if move.state is MovePhase.RELEASING else Evict
+                effects.append(send(move, request.pod_read.asked_at + _FRESH_SECONDS, version))
         return effects
 
     def _recheck(
         self, request: _Request, read: PodRead, lease: LeaseRead, view_is_current: bool
     ) -> EvictionResult | Cooldown | None:
         """Why the eviction is not sent after all, in the form of a reply."""
-        context, pod, finding = self._context, request.move.pod, request.intent.finding
+        context, pod = self._context, request.pod
         if error := read.error or lease.error:
             return Cooldown(Reason.API_ERROR, error, 5, "namespace")
         if read.pod is None or read.pod.uid != pod.uid or read.pod.terminating:
             return EvictionResult.NOT_FOUND
         if read.pod != pod:
-            return _POD_CHANGED
+            return POD_CHANGED
         allowed = (
             view_is_current
-            and request.still_wanted
             and not lease.paused
             and context.cluster.nodes.get(pod.node) == request.node
-            and (not finding.hold or context.now < hold_expiries(context).get(finding.group_node, 0))
-            and not Checks(context, without=pod.uid).check(request.intent)
+            and self._passes_checks(request)
         )
         return None if allowed else EvictionResult.NOT_SENT
+
+    def _passes_checks(self, request: _Request) -> bool:
+        context, pod = self._context, request.pod
+        if request.intent is None:
+            return may_finish(context, context.records.moves.rows[pod.uid], pod)
+        finding, checks = request.intent.finding, Checks(context, without=pod.uid)
+        return (
+            bool(request.still_wanted)
+            and (not finding.hold or context.now < hold_expiries(context).get(finding.group_node, 0))
+            and not checks.check(request.intent)
+            and checks.surge.applies(pod) == bool(request.move.surge)
+        )
 
     def take_reply(self, reply: EvictionReply) -> None:
         """Step 6."""
@@ -149,6 +179,8 @@ class Evictions:
         self._reported.forget(reply.uid)
         if result is not EvictionResult.DENIED:
             apply(context, move, _EVENTS[result])
+        elif move.surge:
+            apply(context, move, MoveEvent.DENIED, reply.message)
         elif context.config.background and EVACUATION in reply.message and REQUEST_EVICT_ONLY in move.pod.annotations:
             note = "and its controller is moving it in the background"
             apply(context, move, MoveEvent.DENIED, note, background="requested")
@@ -177,7 +209,8 @@ class Evictions:
         if read.error or move is None or move.state is not MovePhase.UNSURE:
             return
         if read.pod and read.pod.uid == read.uid and not read.pod.terminating:
-            apply(context, move, MoveEvent.POD_UNTOUCHED, opened=context.now)
+            attempt = move.attempt + bool(move.surge)  # other moves count it when they are wanted again
+            apply(context, move, MoveEvent.POD_UNTOUCHED, opened=context.now, attempt=attempt)
             self._cool_down(_TRY_AGAIN if move.attempt < _MOST_ATTEMPTS else _KEEPS_FAILING, move, [])
         else:
             apply(context, move, MoveEvent.POD_GONE, LOST_REPLY)

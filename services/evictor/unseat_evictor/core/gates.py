@@ -19,6 +19,7 @@ from unseat_evictor.state.effects import Effect, Ungate, Ungated
 from unseat_evictor.state.steering import ALL_SCHEDULERS
 
 _TRY_AGAIN_SECONDS = 1
+_AWAITING_REPLACEMENT = (MovePhase.OPENED, MovePhase.EVICTED, MovePhase.RELEASING, MovePhase.SURGING)
 
 
 class Gates:
@@ -52,7 +53,7 @@ class Gates:
         """To be called after the tracker, so that replacements are paired with their moves."""
         context, pods = self._context, self._context.cluster.pods
         for move in context.records.moves:
-            if move.state in (MovePhase.OPENED, MovePhase.EVICTED) and (pod := pods.get(move.replacement)):
+            if move.state in _AWAITING_REPLACEMENT and (pod := pods.get(move.replacement)):
                 self._advance(move, pod)
         still = [uid for uid in self._gated_since if uid in pods and has_our_gate(context, pods[uid])]
         self._gated_since = {uid: self._gated_since[uid] for uid in still}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision, Plan
+from unseat.messages import Decision, Move, Plan
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.moves.decisions import about_finding
@@ -29,7 +29,9 @@ def preview(config: EvictorConfig, cluster: Cluster, plans: Collection[Plan], no
         blocked = checks.check(intent) or (("wait", refusal) if (refusal := tokens.refusal(now)) else None)
         decision = about_finding(intent.plan.cause, intent.finding, now, blocked)
         if not blocked:
-            decision = replace(decision, target=_assume_begun(context, intent))
+            move = _assume_begun(context, intent)
+            target = move.target if move.replaced else None
+            decision = replace(decision, target=target, detail=move.detail, surged=move.surge is not None)
             checks = Checks(context)
             tokens.take(now)
         decisions.append(decision)
@@ -41,10 +43,10 @@ def preview(config: EvictorConfig, cluster: Cluster, plans: Collection[Plan], no
     return sorted(by_pod.values(), key=lambda each: (_VERDICT_ORDER[each.verdict], each.pod))
 
 
-def _assume_begun(context: Context, intent: Intent) -> str | None:
-    """Opens the move, and returns its target. Waits of under a second, for a hold or a binding, are skipped."""
+def _assume_begun(context: Context, intent: Intent) -> Move:
+    """Opens the move. Waits of under a second, for a hold or a binding, are skipped."""
     move = open_move(context, intent)
     context.records.moves.put(replace(move, opened=-math.inf))
     if group := open_group(context, intent):
         context.records.groups.put(replace(group, victims=(move.pod.uid,)))
-    return move.target if move.replaced else None
+    return move

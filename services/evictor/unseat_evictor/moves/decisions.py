@@ -53,6 +53,7 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
         owner=move.owner,
         steered=move.steering not in (SteeringPhase.NONE, SteeringPhase.DROPPED),
         group=move.group or None,
+        surged=move.surge is not None,
     )
 
 

@@ -41,12 +41,6 @@ def open_group(context: Context, intent: Intent) -> MoveGroup | None:
     return group
 
 
-def note_refusal(context: Context, move: Move) -> None:
-    """The move's pod cannot be evicted, so its group ends once the other replacements are bound."""
-    if group := context.records.group_of(move):
-        context.records.groups.put(replace(group, refused=move.pod.name))
-
-
 def hold_expiries(context: Context) -> dict[str, float]:
     """The nodes to hold, each with the time at which its hold lapses unless its group makes progress."""
     groups = (group for group in context.records.groups if group.hold and not group.ended)
@@ -114,7 +108,8 @@ def _is_stranded(context: Context, move: Move) -> bool:
     """Whether the replacement stays unschedulable after the old pod has gone. Our hold may be the reason."""
     pods = context.cluster.pods
     unschedulable = move.replacement in pods and pods[move.replacement].unschedulable
-    return unschedulable and move.pod.uid not in pods and context.now > move.opened + _SCHEDULER_SECONDS / 2
+    makes_no_more_room = move.pod.uid not in pods or move.released
+    return unschedulable and makes_no_more_room and context.now > move.opened + _SCHEDULER_SECONDS / 2
 
 
 def _is_blocked(

@@ -5,12 +5,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from unseat.cluster.workloads import is_replaced, workload_of
-from unseat.messages import ALL_NODES, Move, MovePhase, SteeringPhase
+from unseat.messages import ALL_NODES, Cause, Move, MovePhase, SteeringPhase
+from unseat.model import Pod, Release
 from unseat.reasons import Reason
+from unseat.wellknown import TEMPLATE_HASH
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.slots import is_stuck_terminating
 from unseat_evictor.moves.decisions import about_move
-from unseat_evictor.moves.replacements import likeliest_node, replacement_is_uncertain
+from unseat_evictor.moves.replacements import find_replacement, likeliest_node, replacement_is_uncertain
 from unseat_evictor.moves.transitions import MoveEvent, steering_transition, transition
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
@@ -19,6 +21,11 @@ from unseat_evictor.state.replies import Cooldown
 
 _NODES_REMEMBERED = 50
 _DEFICIT_SECONDS = 86400
+_FUTILE_SURGES = {
+    MoveEvent.TIMED_OUT: Reason.TIMEOUT,
+    MoveEvent.LANDED_WITHOUT_GAIN: Reason.NO_GAIN,
+    MoveEvent.DENIED: Reason.DENIED,
+}
 
 
 def open_move(context: Context, intent: Intent) -> Move:
@@ -45,11 +52,57 @@ def open_move(context: Context, intent: Intent) -> Move:
         "steering": SteeringPhase.EXPECTED if finding.steer else SteeringPhase.NONE,
         "group": finding.group_node if finding.whole else "",
     }
+    surged = checks.surge.applies(pod)
+    if not surged and checks.surge.is_last(pod) and (why_not := checks.surge.why_not(pod)):
+        fields["detail"] += f"; its workload has no other ready pod{why_not}"
     if earlier := context.records.moves.rows.get(pod.uid):
         apply(context, earlier, MoveEvent.WANTED_AGAIN, attempt=earlier.attempt + 1, **fields)
+    elif surged:
+        move = Move(**fields, state=MovePhase.RELEASING)
+        context.records.moves.put(replace(move, surge=_mark(context, move, health.ready)))
     else:
         context.records.moves.put(Move(**fields))
     return context.records.moves.rows[pod.uid]
+
+
+def _mark(context: Context, move: Move, ready: int) -> Release:
+    assert move.pod.owner and move.owner
+    return Release(
+        cluster=context.config.cluster,
+        hash=move.pod.labels[TEMPLATE_HASH],
+        replica_set=move.pod.owner,
+        deployment=move.owner,
+        since=move.opened,
+        ready=ready,
+        newest_sibling=move.newest_sibling,
+        cause=(move.cause.profile, move.cause.strategy, move.cause.scope),
+        reason=move.reason,
+        detail=move.detail,
+        target=move.target,
+    )
+
+
+def recover_surge(context: Context, pod: Pod, mark: Release) -> None:
+    """Opens a move for a released pod that has none, as after the loss of NATS."""
+    older = (each for each in context.cluster.owned_by[pod.owner_uid] if each.created == mark.newest_sibling)
+    # Of the pods created in the same second as the newest, those that were ready before the release are no replacement.
+    known = {pod.uid, *(each.uid for each in older if each.ready and each.readiness_changed < mark.since - 1)}
+    move = Move(
+        pod=replace(pod, released=None, labels=pod.labels | {TEMPLATE_HASH: mark.hash}),
+        workload=f"{mark.deployment.kind}/{mark.deployment.name}",
+        cause=Cause(*mark.cause),
+        reason=mark.reason,
+        detail=mark.detail,
+        opened=min(mark.since, context.now),
+        state=MovePhase.SURGING,
+        target=mark.target,
+        newest_sibling=mark.newest_sibling,
+        known=tuple(sorted(known)),
+        owner=mark.deployment,
+        surge=replace(mark, since=min(mark.since, context.now)),
+        released=True,
+    )
+    context.records.moves.put(move)
 
 
 def apply(context: Context, move: Move, event: MoveEvent, note: str = "", **changes: Any) -> None:
@@ -62,12 +115,25 @@ def apply(context: Context, move: Move, event: MoveEvent, note: str = "", **chan
     if after.state is MovePhase.EVICTED and move.state is not MovePhase.EVICTED:
         after = replace(after, target=after.target or _predict_target(context, after))
         _record_eviction(context, after, note)
+    elif after.state is MovePhase.RESTORING:
+        _record_undoing(context, after, event, note)
+    elif event is MoveEvent.RELEASED:
+        _record_progress(context, after)
+        context.decisions.append(about_move(after, context.now, "wait", Reason.SURGING, f"{after.detail}, {note}"))
     elif event is MoveEvent.DENIED:
         reason = Reason.BACKGROUND if after.background else Reason.DENIED
         context.decisions.append(about_move(after, context.now, "wait", reason, f"{after.detail}, {note}"))
     elif event is MoveEvent.LANDED_WITHOUT_GAIN:
         _record_futile(context, move, Reason.NO_GAIN, note)
     moves.put(after)
+
+
+def follow_replacement(context: Context, move: Move) -> None:
+    """Notes which pod replaces the move's, and on which node it is."""
+    pod = find_replacement(context, move)
+    replacement, landed = (pod.uid, pod.node) if pod else ("", "")
+    if (move.replacement, move.landed) != (replacement, landed):
+        apply(context, move, MoveEvent.REPLACEMENT_CHANGED, replacement=replacement, landed=landed, unreplaced_since=0)
 
 
 def advance_steering(context: Context, move: Move, phase: SteeringPhase) -> None:
@@ -84,8 +150,7 @@ def _predict_target(context: Context, move: Move) -> str | None:
 def _record_eviction(context: Context, move: Move, note: str) -> None:
     records, now, pod = context.records, context.now, move.pod
     records.evictions.put(Eviction(pod.uid, pod.node, pod.namespace, now, move.cause))
-    if group := records.group_of(move):
-        records.groups.put(replace(group, progress=now, victims=(*group.victims, pod.uid)))
+    _record_progress(context, move)
     if move.balancing:  # for the detection of flapping
         backoff = records.backoff_of(move.cause, now)
         nodes = (*(name for name in backoff.nodes if name != pod.node), pod.node)[-_NODES_REMEMBERED:]
@@ -93,6 +158,34 @@ def _record_eviction(context: Context, move: Move, note: str) -> None:
         records.backoffs.put(replace(backoff, updated=now, cured=False, nodes=nodes))
     detail = f"{move.detail} ({note})" if note else move.detail
     context.decisions.append(about_move(move, now, "evict", move.reason, detail))
+
+
+def _record_progress(context: Context, move: Move) -> None:
+    """For the move's group, when its pod is released or evicted."""
+    if group := context.records.group_of(move):
+        victims = tuple(dict.fromkeys((*group.victims, move.pod.uid)))
+        context.records.groups.put(replace(group, progress=context.now, victims=victims))
+
+
+def _record_undoing(context: Context, move: Move, event: MoveEvent, note: str) -> None:
+    """A surge that is given up has harmed nothing, so it counts towards no brake."""
+    pod, now = move.pod, context.now
+    if event is not MoveEvent.POD_GONE:
+        note_refusal(context, move)
+    if reason := _FUTILE_SURGES.get(event):
+        context.cooldowns.start(Cooldown(Reason.BACKOFF, f"its surge was undone: {note}", pass_over=True), pod, [], now)
+        if move.cause.scope != ALL_NODES or event is MoveEvent.LANDED_WITHOUT_GAIN:  # or other workloads can go on
+            context.records.back_off(move.cause, now, note)
+        context.decisions.append(about_move(move, now, "futile", reason, f"{note}, so the pod stays"))
+    elif move.released:
+        detail = f"its surge ended without an eviction: {note}"
+        context.decisions.append(about_move(move, now, "withdrawn", Reason.SURGE_UNDONE, detail))
+
+
+def note_refusal(context: Context, move: Move) -> None:
+    """The move's pod cannot be evicted, so its group ends once the other replacements are bound."""
+    if group := context.records.group_of(move):
+        context.records.groups.put(replace(group, refused=move.pod.name))
 
 
 def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -> None:

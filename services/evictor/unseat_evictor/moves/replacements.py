@@ -45,7 +45,7 @@ def has_our_gate(context: Context, pod: Pod) -> bool:
 def _is_short_of_pods(context: Context, move: Move) -> bool:
     """Whether the pod's controller has yet to create some."""
     owner, pods = context.cluster.owners.get(move.pod.owner_uid), context.cluster.owned_by[move.pod.owner_uid]
-    return isinstance(owner, ReplicaSet) and sum(each.active for each in pods) < owner.replicas
+    return isinstance(owner, ReplicaSet) and sum(each.active and not each.released for each in pods) < owner.replicas
 
 
 def _has_failed(pod: Pod) -> bool:
@@ -53,7 +53,7 @@ def _has_failed(pod: Pod) -> bool:
 
 
 def _could_replace(move: Move, pod: Pod) -> bool:
-    if _has_failed(pod) or pod.uid in move.known or pod.created < move.newest_sibling:
+    if _has_failed(pod) or pod.released or pod.uid in move.known or pod.created < move.newest_sibling:
         return False
     if pod.owner_kind == "StatefulSet":
         return pod.name == move.pod.name

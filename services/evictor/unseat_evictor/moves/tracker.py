@@ -6,14 +6,15 @@ from unseat.messages import Move, MovePhase
 from unseat.model import Pod
 from unseat.units import format_duration
 from unseat.wellknown import REQUEST_EVICT_ONLY
-from unseat_evictor.moves.ledger import apply
-from unseat_evictor.moves.replacements import expects_replacement, find_replacement, replacement_is_uncertain
+from unseat_evictor.moves import surges
+from unseat_evictor.moves.ledger import apply, follow_replacement
+from unseat_evictor.moves.replacements import expects_replacement, replacement_is_uncertain
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
+from unseat_evictor.state.replies import LOST_REPLY
 
 # How long the API server may still act on a request whose sender has died. Until then no sibling goes instead.
 RETRY_SECONDS = 35
-LOST_REPLY = "the reply was lost, but the pod has gone"
 _STAYED = "a webhook denied the eviction, and the pod stayed"
 _DENIED_SECONDS = (
     180  # an operator that restarts the pod itself does so at its next reconcile; Strimzi's are 2 min apart
@@ -32,15 +33,19 @@ class Tracker:
         # are looked at once for each change to the cluster, and once a second.
         self._idle: dict[str, Move] = {}
         self._idle_as_of = (0, 0)
+        self._surges = surges.SurgeTracker(context)
 
     def advance(self, no_gain: Container[str], landings_judged: bool) -> None:
         """`no_gain` are the moves whose landing a planner found useless; `landings_judged`, that it has seen all."""
         moment = (self._context.cluster.edits, int(self._context.now))
         idle = self._idle if moment == self._idle_as_of else {}
         self._idle, self._idle_as_of = {}, moment
+        self._surges.recover()
         for uid in sorted(self._moves, key=lambda uid: self._moves[uid].opened):
             move = self._moves[uid]
-            if idle.get(uid) is not move or uid in no_gain:
+            if move.state in surges.PHASES:
+                self._surges.advance(move, uid in no_gain)
+            elif idle.get(uid) is not move or uid in no_gain:
                 self._advance(move, uid in no_gain, landings_judged)
             if self._moves.get(uid) is move and move.state is MovePhase.EVICTED and not self._ready_replacement(move):
                 self._idle[uid] = move
@@ -60,7 +65,7 @@ class Tracker:
         if uid not in self._moves:
             return
         if gone and move.replaced:
-            self._follow_replacement(self._moves[uid])
+            follow_replacement(self._context, self._moves[uid])
         if self._moves[uid].state is MovePhase.EVICTED:
             if no_gain and not move.futile:
                 note = f"a replacement landed on {self._moves[uid].landed}, where it does not help"
@@ -98,13 +103,6 @@ class Tracker:
         elif context.now - move.opened > _MIGRATION_START_SECONDS:
             apply(context, move, MoveEvent.TIMED_OUT, "its controller did not begin to move it in the background")
 
-    def _follow_replacement(self, move: Move) -> None:
-        pod = find_replacement(self._context, move)
-        replacement, landed = (pod.uid, pod.node) if pod else ("", "")
-        if (move.replacement, move.landed) != (replacement, landed):
-            changes = {"replacement": replacement, "landed": landed, "unreplaced_since": 0}
-            apply(self._context, move, MoveEvent.REPLACEMENT_CHANGED, "", **changes)
-
     def _ready_replacement(self, move: Move) -> Pod | None:
         pod = self._context.cluster.pods.get(move.replacement)
         return pod if pod and (pod.ready or pod.phase == "Succeeded") else None
@@ -112,7 +110,7 @@ class Tracker:
     def _close_if_done(self, move: Move, gone: bool, landing_judged: bool) -> None:
         context, timeout = self._context, self._context.settings.move_timeout
         if pod := self._ready_replacement(move):
-            if landing_judged:
+            if landing_judged and (gone or not move.surge):  # or the mark that the watch still shows would reopen it
                 apply(context, move, MoveEvent.REPLACEMENT_READY, f"its replacement {pod.name} is ready on {pod.node}")
         elif gone and not move.replacement and not expects_replacement(context, move):
             apply(context, move, MoveEvent.NOT_REPLACED, "no replacement is expected")

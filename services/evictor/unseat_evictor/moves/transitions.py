@@ -26,7 +26,10 @@ class MoveEvent(Enum):
     REPLACEMENT_CHANGED = auto()  # it appeared, was bound or failed
     REPLACEMENT_READY = auto()
     NOT_REPLACED = auto()
-    # From a planner, and from the clock.
+    RELEASED = auto()  # the pod has the mark of a surge
+    GIVEN_BACK = auto()  # it has that no longer, or never got it
+    # From a planner, from the checks, and from the clock.
+    GIVEN_UP = auto()  # a surge is to be undone
     LANDED_WITHOUT_GAIN = auto()
     TIMED_OUT = auto()
 
@@ -60,6 +63,28 @@ TRANSITIONS: dict[MovePhase, dict[MoveEvent, MovePhase | None]] = {
         MoveEvent.MIGRATION_ABANDONED: CLOSED,
         MoveEvent.TIMED_OUT: CLOSED,
     },
+    MovePhase.RELEASING: {
+        MoveEvent.ACCEPTED: MovePhase.SURGING,
+        MoveEvent.NO_REPLY: MovePhase.SURGING,  # the watch will tell
+        MoveEvent.NOT_FOUND: MovePhase.VANISHED,
+        MoveEvent.CALLED_OFF: CLOSED,
+        MoveEvent.RELEASED: MovePhase.RELEASING,
+        MoveEvent.REPLACEMENT_CHANGED: MovePhase.RELEASING,
+    },
+    MovePhase.SURGING: {
+        MoveEvent.RELEASED: MovePhase.SURGING,
+        MoveEvent.REPLACEMENT_CHANGED: MovePhase.SURGING,
+        MoveEvent.REPLACEMENT_READY: MovePhase.OPENED,
+        MoveEvent.GIVEN_UP: MovePhase.RESTORING,
+        MoveEvent.TIMED_OUT: MovePhase.RESTORING,
+        MoveEvent.LANDED_WITHOUT_GAIN: MovePhase.RESTORING,
+        MoveEvent.GIVEN_BACK: MovePhase.RESTORING,
+        MoveEvent.POD_GONE: MovePhase.RESTORING,
+    },
+    MovePhase.RESTORING: {
+        MoveEvent.GIVEN_BACK: CLOSED,
+        MoveEvent.POD_GONE: CLOSED,
+    },
     MovePhase.EVICTED: {
         MoveEvent.POD_GONE: MovePhase.EVICTED,  # for good, and with no replacement so far
         MoveEvent.REPLACEMENT_CHANGED: MovePhase.EVICTED,
@@ -74,6 +99,13 @@ WHEN_RETRYING: dict[MoveEvent, MovePhase] = {
     MoveEvent.NOT_FOUND: MovePhase.UNSURE,
     MoveEvent.CALLED_OFF: MovePhase.RETRY,
 }
+# And these for the eviction that ends a surge, which leaves a pod that has to be given back if it fails.
+WHEN_SURGED: dict[tuple[MovePhase, MoveEvent], MovePhase] = {
+    (MovePhase.OPENED, MoveEvent.CALLED_OFF): MovePhase.SURGING,
+    (MovePhase.OPENED, MoveEvent.NOT_FOUND): MovePhase.SURGING,
+    (MovePhase.OPENED, MoveEvent.DENIED): MovePhase.RESTORING,
+    (MovePhase.UNSURE, MoveEvent.POD_UNTOUCHED): MovePhase.SURGING,
+}
 # Steering is a field of its own, since the replacement can appear before the eviction's reply.
 STEERING_TRANSITIONS: dict[SteeringPhase, tuple[SteeringPhase, ...]] = {
     SteeringPhase.EXPECTED: (SteeringPhase.NOMINATED, SteeringPhase.MISSED, SteeringPhase.DROPPED),
@@ -87,7 +119,11 @@ def transition(move: Move, event: MoveEvent, **changes: Any) -> Move | None:
     An event that the table does not list for the move's phase is a bug, and raises KeyError.
     """
     phase = TRANSITIONS[move.state][event]
-    if move.state is MovePhase.OPENED and move.attempt > 1:
+    if move.state is MovePhase.SURGING and event is MoveEvent.POD_GONE and move.attempt > 1:
+        phase = MovePhase.EVICTED  # an earlier request has taken effect after all
+    elif move.surge:
+        phase = WHEN_SURGED.get((move.state, event), phase)
+    elif move.state is MovePhase.OPENED and move.attempt > 1:
         phase = WHEN_RETRYING.get(event, phase)
     if event is MoveEvent.DENIED and move.steering is SteeringPhase.EXPECTED:  # no new pod is due at a known time
         changes["steering"] = SteeringPhase.DROPPED

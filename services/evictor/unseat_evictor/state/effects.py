@@ -57,6 +57,7 @@ class PodRead:
     pod: Pod | None  # whichever pod has its name now
     asked_at: float  # on the caller's monotonic clock
     error: str = ""
+    version: str = ""  # its resourceVersion
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,11 +82,28 @@ class Evict:
 
     move: Move
     deadline: float
+    version: str = ""  # for a released pod: the request must fail if the pod has been given back since it was read
+
+
+@dataclass(frozen=True, slots=True)
+class ReleasePod:
+    """Take the pod of this resourceVersion from its ReplicaSet and mark it, on the same terms as Evict."""
+
+    move: Move
+    deadline: float
+    version: str
+
+
+@dataclass(frozen=True, slots=True)
+class GiveBack:
+    """Undo ReleasePod. It has no result, since the watch shows that."""
+
+    pod: Pod
 
 
 @dataclass(frozen=True, slots=True)
 class EvictionReply:
-    """The result of Evict."""
+    """The result of Evict or ReleasePod."""
 
     uid: str
     result: EvictionResult | Cooldown
@@ -127,5 +145,7 @@ class Report:
     decisions: list[Decision]
 
 
-Effect = Store | ReadRecords | AskForPlans | ReadPod | ReadLease | Evict | SetHolds | Ungate | Report
+Effect = (
+    Store | ReadRecords | AskForPlans | ReadPod | ReadLease | Evict | ReleasePod | GiveBack | SetHolds | Ungate | Report
+)
 EffectResult = Stored | RecordsRead | PodRead | LeaseRead | EvictionReply | Ungated

@@ -67,7 +67,7 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
     seats: str = ""  # the UID of the pending pod that it makes room for
     waiting: tuple[str, ...] = ()  # with `seats`, the pods that were pending when it began
     planned: tuple[str, ...] = ()  # with `whole`, the pods that were to go when it began
-    victims: tuple[str, ...] = ()  # the pods that it has evicted
+    victims: tuple[str, ...] = ()  # the pods that it has evicted, or released for a surge
     ended: float = 0  # from then on it evicts no more, and its hold is lifted
     judged: bool = False  # `failure` is final
     failure: str = ""

@@ -8,6 +8,7 @@ from unseat.messages import Verdict
 from unseat.reasons import Reason
 
 LONG_COOLDOWN = 300
+LOST_REPLY = "the reply was lost, but the pod has gone"
 EVACUATION = "Eviction triggered evacuation"  # KubeVirt's answer when it moves the pod itself
 
 
@@ -31,6 +32,9 @@ class Cooldown:
     extent: Literal["pod", "budget", "namespace", "all"] = "pod"
     verdict: Verdict = "wait"
     pass_over: bool = False  # the refusal is likely to last, so another victim should go instead
+
+
+POD_CHANGED = Cooldown(Reason.STALE, "the pod has changed since it was judged", 0.5)
 
 
 def interpret(code: int, message: str, causes: list[str], retry_after: str) -> EvictionResult | Cooldown:
@@ -64,3 +68,20 @@ def interpret(code: int, message: str, causes: list[str], retry_after: str) -> E
     if code == 409 or (code >= 500 and "failed calling webhook" not in message):
         return EvictionResult.NO_REPLY
     return Cooldown(Reason.REFUSED, f"the API server refused ({code}): {message}", pass_over=True)
+
+
+def interpret_release(code: int, message: str) -> EvictionResult | Cooldown:
+    """The same for the patch that begins a surge."""
+    if code == 200:
+        return EvictionResult.ACCEPTED
+    if code == 404:
+        return EvictionResult.NOT_FOUND
+    if code == 409:
+        return POD_CHANGED
+    if code == 429:
+        return Cooldown(Reason.THROTTLED, "the API server asks us to slow down", 1, "all")
+    if code == 401 or (code == 403 and "cannot patch" in message):
+        return Cooldown(Reason.FORBIDDEN, f"for a surge, RBAC must allow patch on pods: {message}", 10, pass_over=True)
+    if code >= 500 and "failed calling webhook" not in message:
+        return EvictionResult.NO_REPLY
+    return Cooldown(Reason.REFUSED, f"the API server refused to begin its surge ({code}): {message}", pass_over=True)

@@ -81,7 +81,7 @@ class Engine:
         self.drift = 0  # plans that the sweep had to correct
         self.after_strategy: Callable[[Rule], None] = lambda _: None  # for timing
         self._strategies = strategies_for(policy)
-        self._invalidator = Invalidator(cluster, self.moves, self._strategies)
+        self._invalidator = Invalidator(cluster, self.moves, self._strategies, policy.settings.surge)
         self._queue = WorkQueue(self._strategies)
         self._unevaluated = self._all_scopes()  # scopes of its shard that it has never evaluated
         self._queue.add_last(self._unevaluated)

@@ -11,6 +11,7 @@ from unseat.messages import Move, Trigger
 from unseat.model import (
     AnyObject,
     CSINode,
+    Deployment,
     Namespace,
     Node,
     Owner,
@@ -19,6 +20,7 @@ from unseat.model import (
     Pod,
     PodDisruptionBudget,
     PriorityClass,
+    ResourceQuota,
     Sample,
     Service,
 )
@@ -39,7 +41,10 @@ class Invalidator:
     scopes.
     """
 
-    def __init__(self, cluster: Cluster, moves: Mapping[str, Move], strategies: Sequence[Strategy[Any]]) -> None:
+    def __init__(
+        self, cluster: Cluster, moves: Mapping[str, Move], strategies: Sequence[Strategy[Any]], surges: bool
+    ) -> None:
+        self._surges = surges
         self._cluster, self._moves, self._strategies = cluster, moves, strategies
         self._readers: dict[Hashable, set[Key]] = {}
         self._node_dependencies: set[dependencies.NodeValues] = set()
@@ -125,15 +130,17 @@ class Invalidator:
             self._invalidate_readers(dependencies.NamespaceObjects(item.name))
             self._relocated.update((pod.uid, self.trigger) for pod in self._cluster.in_namespace(item.name))
             self._mark_placement_changed()
-        elif isinstance(item, PersistentVolumeClaim | PersistentVolume):
+        elif isinstance(item, PersistentVolumeClaim | PersistentVolume | Service):
             self._invalidate_readers(dependencies.NamespaceObjects(item.namespace))
             self._mark_placement_changed()
-        elif isinstance(item, Sample | CSINode | Service):
+        elif isinstance(item, Deployment | ResourceQuota):
+            self._invalidate_readers(dependencies.NamespaceObjects(item.namespace))
+        elif isinstance(item, Sample | CSINode):
             self._mark_placement_changed()
 
     def _affects_others(self, old: Pod, new: Pod) -> bool:
         """Whether the pod's change matters to other pods' placement or counts, unlike a change of status."""
-        if not (new.node and new.stands_like(old)):
+        if not (new.node and new.stands_like(old)) or old.released != new.released:
             return True
         before, after = old.labels, new.labels
         return before is not after and any(
@@ -166,7 +173,7 @@ class Invalidator:
             if pod.node and not pod.terminating:
                 self._relocated[pod.uid] = self.trigger
         # A budget is shared by pods of any owner, and is spent by their readiness.
-        if moved or self._moves:
+        if moved or self._moves or (self._surges and self._cluster.budgets_of(pod)):
             self._mark_placement_changed()
 
     def _invalidate_replicas(self, pod: Pod) -> None:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
-from unseat.messages import Finding, Move
+from unseat.messages import Finding, Move, MovePhase
 from unseat.reasons import Reason
 from unseat_planner.view.view import View
 
@@ -104,6 +104,7 @@ def _slots_are_full(view: View) -> bool:
 
 
 def _takes_a_slot(view: View, move: Move) -> bool:
-    """A pod that is stuck terminating, with no replacement, takes none."""
-    overdue = not move.replacement and view.now > move.opened + view.grace_seconds(move.pod)
+    """A pod that is stuck terminating, with no replacement, takes none. Nor does a surge that is slow."""
+    is_waiting = move.state == MovePhase.SURGING or not move.replacement
+    overdue = is_waiting and view.now > move.opened + view.grace_seconds(move.pod)
     return move.pod.serving and not (move.is_denied or overdue)

@@ -48,11 +48,14 @@ class Targets:
         cluster, template = view.cluster, pod.template
         self._view, self._home, self._before, self._victim = view, cluster.nodes[pod.node], layout, pod
         self.pod = successor(cluster, pod)
-        meets = meets_its_replacement(cluster, pod, view.policy.document.grace_period_seconds)
+        surges = view.surges(pod)
+        meets = surges or meets_its_replacement(cluster, pod, view.policy.document.grace_period_seconds)
         self.layout = layout.leave(pod, at_once=not meets)
         self._room = layout if meets else self.layout  # the same usage, which `layout` has often added up already
         self._constraints = NodeConstraints(template.rules, template.preferences, volumes_of(cluster, pod), ())
-        self._topology = self._lasting_topology = Topology(self.layout, self.pod, default_spread=False)
+        self._topology = self._lasting_topology = Topology(
+            layout.release(pod) if surges else self.layout, self.pod, default_spread=False
+        )
         if self._topology.has_preferences:  # these are judged once the pods that are leaving have gone
             self._lasting_topology = Topology(self.layout.vacated(), self.pod, default_spread=False)
         self._attach_limits = AttachLimits(self.layout, self.pod)

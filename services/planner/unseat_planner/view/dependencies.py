@@ -34,7 +34,7 @@ class Budgets(Value, frozen=True):
 
 
 class NamespaceObjects(Value, frozen=True):
-    """A Namespace object, and its PersistentVolumeClaims."""
+    """A Namespace object, and its PersistentVolumeClaims, Services, Deployments and ResourceQuotas."""
 
     namespace: str
 

@@ -21,9 +21,11 @@ from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
 from unseat.protections import protection
 from unseat.reasons import Reason, Refusal
-from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement
+from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement, forecast_surge
 from unseat.scheduling.layout import Layout
 from unseat.selectors import EVERYTHING
+from unseat.surge import SurgeRules
+from unseat.surge.exclusions import repels_itself
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_planner.view import dependencies
 from unseat_planner.view.recent import RECENT_SECONDS, RecentMoves
@@ -73,6 +75,7 @@ class View:
         self.previous_targets: Mapping[str, str] = {}  # and the targets that it chose
         self.parked = False  # the scope waits for its turn, so its solver only reports pods as queued; see Turns
         self._cache: dict[Hashable, tuple[Any, EvaluationRecord]] = {}
+        self._surge = SurgeRules(cluster, policy, moves)
 
     @cached_property
     def layout(self) -> Layout:
@@ -182,7 +185,9 @@ class View:
         return state
 
     def at_max_unavailable(self, pod: Pod) -> bool:
-        """Whether evicting the pod would exceed `maxUnavailablePerWorkload`."""
+        """Whether evicting the pod would exceed `maxUnavailablePerWorkload`, or be its workload's second surge."""
+        if self.surges(pod):
+            return bool(self._surge.moves_of_workload(pod))
         state = self.health(pod)
         return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
 
@@ -243,10 +248,37 @@ class View:
             self.depend_on_replicas(pod)
             return self.layout.remember(("replicas", pod.owner_uid), lambda: self._replicas(pod.owner_uid))
 
-        refusal = protection(self.cluster, rule, pod, self.now, replicas)
+        refusal = protection(self.cluster, rule, pod, self.now, lambda: replicas() + self.surges(pod))
+        if refusal and refusal.reason is Reason.MIN_REPLICAS and replicas() + 1 == rule.evictor.min_replicas:
+            return (
+                Refusal(refusal.reason, refusal.detail + self._surge.why_not(pod))
+                if self._needs_surge(pod)
+                else refusal
+            )
         if refusal:
             self.has_reached(refusal.until)
+        elif self.policy.settings.last_pod == "spare" and self._needs_surge(pod):
+            refusal = self._surge.last_pod_refusal(pod)
         return refusal or self._stranding(pod)
+
+    def surges(self, pod: Pod) -> bool:
+        """Whether the pod would move by a surge, and so run beside its replacement for a while."""
+        return self.policy.settings.surge and self._needs_surge(pod) and self._surge.applies(pod)
+
+    def _needs_surge(self, pod: Pod) -> bool:
+        """If it does, this also depends on all that decides whether it can."""
+        self.depend_on_replicas(pod)
+        self.depend_on(dependencies.Budgets(pod.namespace))
+        if self.cluster.budgets_of(pod):
+            self.depend_on(dependencies.POD_PLACEMENT)
+        if not self._surge.is_needed(pod):
+            return False
+        self.depend_on(dependencies.NamespaceObjects(pod.namespace))
+        if self.cluster.quotas_in[pod.namespace]:
+            self.depend_on(dependencies.POD_PLACEMENT)
+        if repels_itself(self.cluster, pod):
+            self.depend_on_landing(pod)
+        return True
 
     def _stranding(self, pod: Pod) -> Refusal | None:
         """Refuses a pod that a volume ties to a node which would not take its replacement."""
@@ -271,7 +303,12 @@ class View:
         self.depend_on(dependencies.Budgets(pod.namespace))
         if self.cluster.budgets_of(pod):
             self.depend_on(dependencies.POD_PLACEMENT)
-        return not budget_refusal(self.cluster, pod, layout.leaving, layout.leaving - self.layout.leaving)
+        planned = layout.leaving - self.layout.leaving
+        # Surges go one after another, and each leaves the budget as it found it.
+        if self.surges(pod):
+            planned = frozenset(uid for uid in planned if not self.surges(self.cluster.pods[uid]))
+            return not budget_refusal(self.cluster, pod, self.layout.leaving | planned, planned, surged=True)
+        return not budget_refusal(self.cluster, pod, layout.leaving, planned)
 
     def can_steer(self, pod: Pod) -> bool:
         """Whether the evictor can send the pod's replacement to a chosen node now."""
@@ -334,6 +371,8 @@ class View:
         self.depend_on_landing(pod)
         self.forecasts += 1
         scoring, grace = self.policy.settings.scheduler_scoring, self.policy.document.grace_period_seconds
+        if self.surges(pod):
+            return layout.remember(("surge", pod.uid), lambda: forecast_surge(layout, pod, scoring))
         return layout.remember(("forecast", pod.uid), lambda: forecast_replacement(layout, pod, scoring, grace))
 
     def forecast_pending(self, layout: Layout, pod: Pod) -> Forecast:

@@ -1,0 +1,131 @@
+"""Which pods move by a surge, in which the replacement is available before the pod is evicted.
+
+Planners ask so that they count the extra pod. The evictor asks again for itself, and has the last word.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import health, in_rollout, owner_uids, successor, workload_of, workload_pods
+from unseat.disruption import loses_work
+from unseat.messages import Move
+from unseat.model import Pod, PodDisruptionBudget, ResourceQuota
+from unseat.policy.rules import Policy
+from unseat.reasons import Reason, Refusal
+from unseat.surge import quotas
+from unseat.surge.exclusions import exclusion
+
+
+class SurgeRules:
+    """It caches, so it must not outlive a change to the cluster or to the open `moves`."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, moves: Mapping[str, Move]) -> None:
+        self._cluster, self._policy, self._settings, self._moves = cluster, policy, policy.settings, moves
+        self._ready: dict[str, int] = {}
+        self._at_minimum: dict[str, bool] = {}
+        self._exclusions: dict[str, str | None] = {}
+        self._lasting_usage: dict[str, Counter[str]] = {}
+
+    def applies(self, pod: Pod) -> bool:
+        """Whether the pod, if it moves, does so by a surge."""
+        return self._settings.surge and self.is_needed(pod) and not self.exclusion(pod)
+
+    def is_needed(self, pod: Pod) -> bool:
+        """Whether a plain eviction would take its workload down, or break minReplicas or a minAvailable."""
+        if not _is_missed(pod):
+            return False
+        ready = self.ready_replicas(pod)
+        if ready <= 1 or any(rule.evictor.min_replicas == ready + 1 for rule in self._policy.rules):
+            return True
+        return any(budget.min_available and self._is_at_minimum(budget) for budget in self._cluster.budgets_of(pod))
+
+    def _is_at_minimum(self, budget: PodDisruptionBudget) -> bool:
+        """Once the open moves are done. Its status would lag behind them."""
+        if budget.key not in self._at_minimum:
+            selected = self._cluster.select(budget.namespace, budget.selector)
+            moves = [move for move in self._moves.values() if budget in self._cluster.budgets_of(move.pod)]
+            self._at_minimum[budget.key] = _ready_after(selected, moves) <= budget.desired_healthy
+        return self._at_minimum[budget.key]
+
+    def is_last(self, pod: Pod) -> bool:
+        """Whether it is its workload's only ready pod, for any other reason than our own moves."""
+        return _is_missed(pod) and self.ready_replicas(pod) <= 1
+
+    def ready_replicas(self, pod: Pod) -> int:
+        """Of its workload, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
+        if pod.owner_uid not in self._ready:
+            ready = _ready_after(workload_pods(self._cluster, pod), self.moves_of_workload(pod))
+            desired = health(self._cluster, pod, ()).desired
+            self._ready[pod.owner_uid] = ready if desired is None else min(ready, desired)
+        return self._ready[pod.owner_uid]
+
+    def moves_of_workload(self, pod: Pod) -> list[Move]:
+        owners = owner_uids(self._cluster, pod) if self._moves else ()
+        return [move for move in self._moves.values() if move.pod.owner_uid in owners and not move.pod.finished]
+
+    def exclusion(self, pod: Pod) -> str | None:
+        """Why the pod cannot surge, as a clause."""
+        if pod.uid not in self._exclusions:
+            found = exclusion(self._cluster, pod) or self._full_quota(pod)
+            if not found and self._settings.surge and not self._knows_deployment(pod):
+                found = "its Deployment is not known"
+            self._exclusions[pod.uid] = found
+        return self._exclusions[pod.uid]
+
+    def _knows_deployment(self, pod: Pod) -> bool:
+        return workload_of(self._cluster, pod).uid in self._cluster.deployments
+
+    def _full_quota(self, pod: Pod) -> str | None:
+        for quota in sorted(self._cluster.quotas_in[pod.namespace], key=lambda quota: quota.name):
+            if resource := quotas.lacking(quota, self._usage_at_rest(quota), successor(self._cluster, pod)):
+                return f"ResourceQuota {quota.name} has too little {resource} left for a second pod"
+        return None
+
+    def _usage_at_rest(self, quota: ResourceQuota) -> Counter[str]:
+        """Without the pods that are on their way out."""
+        if quota.key not in self._lasting_usage:
+            pods = (pod for pod in self._cluster.in_namespace(quota.namespace) if not (pod.terminating or pod.released))
+            self._lasting_usage[quota.key] = quotas.usage(quota, pods)
+        return self._lasting_usage[quota.key]
+
+    def why_not(self, pod: Pod) -> str:
+        """For a pod that needs a surge and gets none: the end of a sentence about it."""
+        if found := self.exclusion(pod):
+            return f"; it cannot surge, since {found}" if self._settings.surge else ""
+        return f"; with unseat.surge it {'would' if self._knows_deployment(pod) else 'might'} move without a gap"
+
+    def last_pod_refusal(self, pod: Pod) -> Refusal | None:
+        """Enforces `lastPod: spare`."""
+        if self._settings.last_pod == "spare" and self.is_last(pod) and not self.applies(pod):
+            detail = "it is its workload's only ready pod, and unseat.lastPod is spare"
+            return Refusal(Reason.LAST_POD, detail + self.why_not(pod))
+        return None
+
+    def delay(self, pod: Pod) -> Refusal | None:
+        """Why a surge of the pod cannot begin yet."""
+        cluster = self._cluster
+        busy = [move.pod.name for move in self.moves_of_workload(pod)]
+        if busy := busy or [each.name for each in workload_pods(cluster, pod) if each.released and each.active]:
+            return Refusal(Reason.UNAVAILABLE, f"its workload surges one pod at a time, and {min(busy)} is moving")
+        if in_rollout(cluster, pod):
+            return Refusal(Reason.ROLLOUT, "its workload is in a rollout, and it can surge when that ends")
+        coming = [
+            e.pod for e in self._moves.values() if e.surge and not e.replacement and e.pod.namespace == pod.namespace
+        ]
+        for quota in sorted(cluster.quotas_in[pod.namespace], key=lambda quota: quota.name):
+            used = quotas.usage(quota, (*cluster.in_namespace(pod.namespace), *coming))
+            if quotas.lacking(quota, used, successor(cluster, pod)):
+                return Refusal(Reason.QUEUED, f"other pods have to go first to make room in ResourceQuota {quota.name}")
+        return None
+
+
+def _ready_after(pods: list[Pod], moves: list[Move]) -> int:
+    """Each move counts as the one pod that it began with."""
+    moving = {uid for move in moves for uid in (move.pod.uid, move.replacement)}
+    return sum(pod.serving and pod.uid not in moving for pod in pods) + sum(move.pod.serving for move in moves)
+
+
+def _is_missed(pod: Pod) -> bool:
+    """Whether the pod serves something. A placeholder, of negative priority, only keeps room."""
+    return pod.serving and not loses_work(pod) and (pod.template.priority or 0) >= 0

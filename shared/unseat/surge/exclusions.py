@@ -1,0 +1,75 @@
+"""Why a pod cannot surge: two of it must not run, or the second would never start."""
+
+from unseat.cluster.spread import spread_rules
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import successor, workload_of
+from unseat.model import Pod, PodDisruptionBudget, Service
+from unseat.scheduling.forecast import forecast, forecast_surge
+from unseat.scheduling.layout import Layout
+from unseat.scheduling.topology import Topology
+from unseat.wellknown import REQUEST_EVICT_ONLY, SURGE, TEMPLATE_HASH
+
+
+def exclusion(cluster: Cluster, pod: Pod) -> str | None:
+    """The reason, as a clause. A Deployment that is not known excludes nothing here."""
+    return (
+        _of_workload(cluster, pod) or _of_claims(cluster, pod) or _of_selectors(cluster, pod) or _of_room(cluster, pod)
+    )
+
+
+def _of_workload(cluster: Cluster, pod: Pod) -> str | None:
+    workload = workload_of(cluster, pod)
+    if (pod.owner_kind, workload.kind) != ("ReplicaSet", "Deployment") or TEMPLATE_HASH not in pod.labels:
+        return "only a Deployment's pods can"
+    if REQUEST_EVICT_ONLY in pod.annotations:
+        return "its own controller migrates it"
+    deployment = cluster.deployments.get(workload.uid)
+    for who, item in (("it", pod), ("its Deployment", deployment)):
+        if item and item.annotations.get(SURGE, "true").lower() != "true":
+            return f'{who} is annotated {SURGE}: "{item.annotations[SURGE]}"'
+    if deployment and deployment.recreate:
+        return "its Deployment's strategy is Recreate"
+    return "its Deployment's maxSurge is 0" if deployment and deployment.no_max_surge else None
+
+
+def _of_claims(cluster: Cluster, pod: Pod) -> str | None:
+    for name in pod.claims:
+        claim = cluster.claims.get(f"{pod.namespace}/{name}")
+        if claim is None or claim.single_pod or not claim.many_nodes:
+            return f"its claim {name} cannot be mounted on two nodes"
+    return None
+
+
+def _of_selectors(cluster: Cluster, pod: Pod) -> str | None:
+    budgets = cluster.budgets_of(pod)
+    selecting: list[Service | PodDisruptionBudget] = [*cluster.services_of(pod), *budgets]
+    for each in selecting:
+        if each.selector and any(requirement.key == TEMPLATE_HASH for requirement in each.selector.requirements):
+            return f"{type(each).__name__} {each.name} selects it by {TEMPLATE_HASH}"
+    if budget := next((each for each in budgets if each.allows_none), None):
+        return f"PodDisruptionBudget {budget.name} is written to allow no eviction at all"
+    return None
+
+
+def repels_itself(cluster: Cluster, pod: Pod) -> bool:
+    """Whether its host ports, anti-affinity or hard spread can keep its replacement off a node."""
+    template = pod.template
+    return (
+        bool(template.ports)
+        or any(term.role == "repel" and cluster.term_selects(term, pod) for term in template.terms)
+        or any(rule.hard and rule.counts(pod) for rule in spread_rules(pod.namespace, template))
+    )
+
+
+def _of_room(cluster: Cluster, pod: Pod) -> str | None:
+    """A mere lack of room excludes nothing: the surge costs no outage, and an autoscaler may add a node for it."""
+    if not repels_itself(cluster, pod):
+        return None
+    layout, newcomer = Layout(cluster).vacated(), successor(cluster, pod)
+    if forecast_surge(layout, pod, None).sites:
+        return None
+    beside_it = Topology(layout.release(pod), newcomer)
+    afterwards = forecast(layout.leave(pod, at_once=True), newcomer, None, pod.node).sites
+    if any(pod.template.ports or beside_it.refusal(site.node) for site in afterwards):
+        return "it keeps its own replacement off every node that has room"
+    return None
