@@ -59,6 +59,10 @@ CASES = {
     ),
     "UnseatPlanDrift": ({"unseat_plan_drift_total": "0x30 1x40"}, {"unseat_plan_drift_total": "0x70"}),
     "UnseatGateStuck": ({"unseat_oldest_gate_seconds": "0x66 60+60x3"}, {"unseat_oldest_gate_seconds": "2x70"}),
+    "UnseatPodStaysReleased": (
+        {"unseat_oldest_release_seconds": "0x55 60+60x14"},
+        {"unseat_oldest_release_seconds": "0x58 60+60x10 0"},
+    ),
     "UnseatSteeringFailed": ({"unseat_steering_failed": "0x50 1x20"}, {"unseat_steering_failed": "0x60 1x10"}),
     "UnseatSteeringOffTarget": ({MISSED: "0x60 6x10", HIT: "0x60 9x10"}, {MISSED: "0x60 6x10", HIT: "0+1x70"}),
     "UnseatWebhookSlow": (answers(fast=90, slow=10), answers(fast=999, slow=1)),

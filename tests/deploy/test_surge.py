@@ -1,9 +1,9 @@
 """The chart with surge."""
 
 import pytest
-import yaml
 
 from tests.deploy.chart import ROOT, Refused, Rendered, permissions, render
+from unseat.policy.load import parse_document
 
 ON = {"surge": {"enabled": True}}
 LIVE = {"dryRun": False}
@@ -16,7 +16,7 @@ def in_policy(surge):
 
 
 def setting_of(chart):
-    return yaml.safe_load(chart.policy_text()).get("unseat", {}).get("surge")
+    return parse_document(chart.policy_text(), "the chart's policy", warn=pytest.fail).unseat.surge
 
 
 @pytest.mark.parametrize(("values", "setting"), [(ON, True), (in_policy(True), True), (ON | in_policy(False), False)])
@@ -24,7 +24,7 @@ def test_each_account_gets_only_what_surge_needs(values, setting):
     plain, chart = render(LIVE).grants(), render(LIVE | values)
 
     assert setting_of(chart) is setting
-    assert not (READ | PODS - {(None, "pods", None, "get")}) & plain["evictor"] and not READ & plain["watcher"]
+    assert (None, "pods", None, "patch") not in plain["evictor"] and not READ & plain["watcher"]
     assert chart.grants() == {
         "watcher": plain["watcher"] | READ,
         "evictor": plain["evictor"] | PODS,
@@ -41,7 +41,7 @@ def test_a_dry_run_plans_surges_and_may_patch_nothing():
 
 def test_it_is_off_by_default_and_with_values_that_are_reused_from_a_version_without_it():
     single = {"mode": "single"} | LIVE
-    assert setting_of(render(single)) is None
+    assert setting_of(render(single)) is False
     assert render(single | {"surge": None}).objects == render(single).objects
 
 
@@ -49,6 +49,14 @@ def test_the_roles_without_helm_are_the_same():
     roles = Rendered((ROOT / "deploy/rbac.yaml").read_text())
     assert permissions(roles.one("ClusterRole", "surge")) == PODS
     assert permissions(roles.one("ClusterRole", "surge-watcher")) == READ
+
+
+@pytest.mark.parametrize(("timeout", "seconds"), [(None, 600), ("1h30m", 5400), ("90s", 90)])
+def test_the_alert_on_a_released_pod_follows_the_move_timeout(timeout, seconds):
+    settings = {"deschedulerPolicy": {"unseat": {"moveTimeout": timeout}}} if timeout else {}
+    [group] = render(settings | {"prometheusRule": {"enabled": True}}).one("PrometheusRule", "alerts")["spec"]["groups"]
+    [rule] = [each for each in group["rules"] if each["alert"] == "UnseatPodStaysReleased"]
+    assert rule["expr"].endswith(f" > {seconds}")
 
 
 @pytest.mark.parametrize("surge", [True, {"enabled": "false"}, {"enable": True}])

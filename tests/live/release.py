@@ -182,6 +182,17 @@ class Release:
         lines = self.metrics(component).splitlines()
         return next((float(line.split()[-1]) for line in lines if line.startswith(f"{name} ")), None)
 
+    def reaches_webhook(self, namespace, owned=True, **spec):
+        """Whether the API server asks the single pod about such a new pod."""
+        owners = [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web"}] if owned else []
+        restricted = self.pod("run")["spec"]
+        spec = manifests.pod_spec(securityContext=restricted["securityContext"], **spec)
+        spec["containers"][0]["securityContext"] = restricted["containers"][0]["securityContext"]
+        before = self.metric("run", "unseat_webhook_seconds_count")
+        pod = manifests.manifest("v1", "Pod", "new", {"ownerReferences": owners}, spec=spec)
+        self.client.call("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
+        return self.metric("run", "unseat_webhook_seconds_count") > before
+
     def audit(self, verdict):
         """The names of the pods in the decisions with this verdict, as the user `auditor` reads them."""
         password = self._write("auditor", "/login", self.data("secrets", "unseat-nats")) / "auditor"
@@ -193,18 +204,25 @@ class Release:
         for component in components:
             self.running.pop(component).stop()
 
-    def with_hooks(self, command, count=1):
-        """Calls `command`, which has Helm wait for so many hooks' Jobs, and runs those."""
+    def with_hooks(self, command, checks=(None,)):
+        """Calls `command`, which has Helm wait for a hook's Job for each of `checks`, and runs those Jobs.
+
+        A check is called when its Job's container has ended, before Helm goes on.
+        """
         with ThreadPoolExecutor() as pool:
             waiting = pool.submit(command)
-            for _ in range(count):
-                self._run_hook(self.pod("lift-holds"))
+            for check in checks:
+                self._run_hook(self.pod("lift-holds"), check)
             waiting.result()
 
-    def _run_hook(self, pod):
+    def _run_hook(self, pod, check):
         name, uid, job = pod["metadata"]["name"], pod["metadata"]["uid"], pod["metadata"]["ownerReferences"][0]["uid"]
         assert self._start("lift-holds", pod["spec"]).process.wait() == 0
-        wait_for("its pod to run", lambda: self.site.kubelet.pods[uid]["status"]["phase"] == "Running")
+        if check:
+            check()
+        wait_for("its pod to be bound", lambda: self.site.kubelet.pods[uid]["spec"].get("nodeName"))
+        if self.site.kubelet.start_seconds is not None:  # or the kubelet's word would come after ours
+            wait_for("it to run", lambda: self.site.kubelet.pods[uid]["status"]["phase"] == "Running")
         path = f"/api/v1/namespaces/{self.namespace}/pods/{name}"
         self.client.call("PATCH", f"{path}/status", {"status": {"phase": "Succeeded"}})
         jobs = f"/apis/batch/v1/namespaces/{self.namespace}/jobs"

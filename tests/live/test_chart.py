@@ -6,7 +6,8 @@ import pytest
 from tests.deploy import alerts
 from tests.deploy.chart import helm
 from tests.live.release import SERVICES, WEBHOOKS, Release, values
-from tests.support.build import TAINTS
+from tests.support.build import HIGH, TAINTS, policy_file
+from unseat.wellknown import HOSTNAME
 from unseat_cli.lab import manifests
 from unseat_cli.lab.client import Refused
 from unseat_cli.lab.processes import wait_for
@@ -134,6 +135,44 @@ def steered_release(site):
     site.client.call("DELETE", WEBHOOKS)
 
 
+def test_a_steered_surge_needs_only_the_charts_rights_and_turning_surge_off_gives_the_pod_back(site, steered_release):
+    release, client = steered_release, site.client
+    site.nodes("a1")
+    site.deploy("web", 1)
+    site.nodes("a2", "a3")
+    site.nodes("b1", taints=[{"key": "tools", "effect": "NoSchedule"}])
+    apart = {"nodeSelector": {HOSTNAME: "b1"}, "tolerations": [{"key": "tools", "operator": "Exists"}]}
+    single = values(dry_run=False, mode="single", **apart)
+    packing = policy_file({TAINTS: {}, HIGH: {"thresholds": {"cpu": 20}}}, {"balanceSettle": "0s"})
+    release.apply(single | {"deschedulerPolicy": packing, "steering": {"enabled": True}, "surge": {"enabled": True}})
+    release.run("certificate")
+    release.run("run")
+    wait_for("the API server to trust the webhook", lambda: release.reaches_webhook(site.name))
+
+    # Now `web` should join this pod, where the scheduler would choose the empty a3.
+    site.create(manifests.manifest("v1", "Pod", "big", spec=manifests.pod_spec("3", nodeName="a2")))
+    wait_for("the outcome", lambda: release.metric("run", 'unseat_surges_total{outcome="moved"}'))
+    assert release.metric("run", 'unseat_steered_landings_total{on_target="true"}') == 1
+    assert (site.per_node("web"), site.fewest_ready("web"), len(site.evicted())) == ({"a2": 1}, 1, 1)
+
+    [before] = site.kubelet.ready("web")
+    path = f"/api/v1/namespaces/{site.name}/pods/{before['metadata']['name']}"
+    site.kubelet.start_seconds = None
+    client.change_node("a2", unschedulable=True)
+    wait_for("a released pod", lambda: release.metric("run", "unseat_released_pods"))
+    evictor = release.client_of("run")
+    release.kill("run")
+
+    def before_the_upgrade():
+        after = client.call("GET", path)["metadata"]
+        assert all(after[key] == before["metadata"][key] for key in ("labels", "ownerReferences"))
+        assert not is_forbidden(evictor, "PATCH", path, {})
+
+    release.with_hooks(lambda: release.apply(single), [before_the_upgrade, None])
+    assert is_forbidden(evictor, "PATCH", path, {})
+    assert is_forbidden(evictor, "GET", "/apis/apps/v1/deployments")
+
+
 def test_steering_gets_a_trusted_webhook_and_its_rights_and_leaves_no_gate(site, steered_release):
     release, client = steered_release, site.client
     site.nodes("a1")
@@ -144,16 +183,6 @@ def test_steering_gets_a_trusted_webhook_and_its_rights_and_leaves_no_gate(site,
     release.run("run")
     files = release.data("secrets", "unseat-webhook")
 
-    def reaches_webhook(namespace, owned=True, **spec):
-        owners = [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web"}] if owned else []
-        restricted = release.pod("run")["spec"]
-        spec = manifests.pod_spec(securityContext=restricted["securityContext"], **spec)
-        spec["containers"][0]["securityContext"] = restricted["containers"][0]["securityContext"]
-        before = release.metric("run", "unseat_webhook_seconds_count")
-        pod = manifests.manifest("v1", "Pod", "new", {"ownerReferences": owners}, spec=spec)
-        client.call("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
-        return release.metric("run", "unseat_webhook_seconds_count") > before
-
     def gated_pod(name):
         """Returns its path."""
         spec = manifests.pod_spec(schedulingGates=[{"name": "unseat/steering"}, {"name": "other"}])
@@ -163,9 +192,9 @@ def test_steering_gets_a_trusted_webhook_and_its_rights_and_leaves_no_gate(site,
     def is_released(pod):
         return client.call("GET", pod)["spec"]["schedulingGates"] == [{"name": "other"}]
 
-    wait_for("the API server to trust the webhook", lambda: reaches_webhook(site.name))
-    assert not reaches_webhook("kube-system") and not reaches_webhook(release.namespace)
-    assert not reaches_webhook(site.name, owned=False) and not reaches_webhook(site.name, nodeName="a1")
+    wait_for("the API server to trust the webhook", lambda: release.reaches_webhook(site.name))
+    assert not release.reaches_webhook("kube-system") and not release.reaches_webhook(release.namespace)
+    assert not release.reaches_webhook(site.name, owned=False) and not release.reaches_webhook(site.name, nodeName="a1")
     stray = gated_pod("stray")
     wait_for("the evictor to remove a gate without a move", lambda: is_released(stray))
 

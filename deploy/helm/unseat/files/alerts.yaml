@@ -63,7 +63,7 @@ groups:
         expr: sum by (job) (increase(unseat_moves_total{outcome="futile"}[1h])) >= 10
         labels: {severity: info}
         annotations:
-          summary: Ten or more evictions in an hour did not help.
+          summary: Ten or more moves in an hour did not help.
           description: See `unseat audit --verdict futile`, and check that schedulerScoring matches the scheduler.
 
       - alert: UnseatUsageUnavailable
@@ -88,6 +88,15 @@ groups:
         annotations:
           summary: A pod has had unseat's scheduling gate for over 30 s, and cannot be scheduled.
           description: The evictor's log says why it cannot remove the gate. `unseat lift-holds` removes all of them.
+
+      # 600 is the default of the policy's moveTimeout. The chart puts in the policy's own.
+      - alert: UnseatPodStaysReleased
+        expr: max by (job) (unseat_oldest_release_seconds) > 600
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A surge has outlasted moveTimeout, and its pod still has no ReplicaSet.
+          description: The evictor's log says why it cannot end the surge. `unseat lift-holds` gives all such pods back.
 
       - alert: UnseatSteeringFailed
         expr: max by (job) (unseat_steering_failed) == 1

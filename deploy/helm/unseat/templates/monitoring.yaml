@@ -43,13 +43,17 @@ spec:
 {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
+{{- /* Helm can read a duration only by adding it to a date. */}}
+{{- $timeout := ((include "unseat.settings" . | fromJson).policy.unseat).moveTimeout | default "10m" | toString }}
+{{- $date := toDate "2006-01-02" "2000-01-01" }}
+{{- $seconds := sub (dateModify $timeout $date | unixEpoch) (unixEpoch $date) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   {{- include "unseat.metadata" (list . "alerts" .Values.prometheusRule.additionalLabels) | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace "release_seconds) > 600" (printf "release_seconds) > %d" $seconds) | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---

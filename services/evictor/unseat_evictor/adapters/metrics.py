@@ -88,6 +88,12 @@ class _Status(Collector):
         yield GaugeMetricFamily(
             "unseat_oldest_gate_seconds", "The age of our oldest scheduling gate", status.oldest_gate
         )
+        yield GaugeMetricFamily(
+            "unseat_released_pods", "Pods that a surge took from their ReplicaSets", status.released
+        )
+        yield GaugeMetricFamily(
+            "unseat_oldest_release_seconds", "How long the first of those has been released", status.oldest_release
+        )
         waiting = GaugeMetricFamily("unseat_waiting_intents", "Pods that wait to be evicted", labels=["reason"])
         for reason, pods in status.waiting.items():
             waiting.add_metric([plain(reason)], pods)
@@ -113,6 +119,7 @@ _EVICTIONS = _counter_from_zero(
     dry_run=_BOOLEANS,
 )
 _MOVES = _counter_from_zero("unseat_moves", "Finished moves", outcome=("moved", "futile"))
+_SURGES = _counter_from_zero("unseat_surges", "Finished surges", outcome=("moved", "futile", "undone"))
 _LANDINGS = _counter_from_zero(
     "unseat_landings", "Finished moves, by whether the replacement went to the likeliest node", predicted=_BOOLEANS
 )
@@ -144,7 +151,11 @@ def count(decision: Decision) -> None:
         _EVICTED.add(result, decision.strategy, decision.profile, namespace, decision.node)
     if decision.verdict == "evict" and decision.trigger:
         _REACTION.observe(max(0, decision.time - decision.trigger.time))  # the clocks are two machines'
-    if decision.verdict in ("moved", "futile"):
+    if decision.reason == Reason.SURGE_UNDONE:
+        _SURGES.labels("undone").inc()
+    elif decision.verdict in ("moved", "futile"):
+        if decision.surged:
+            _SURGES.labels(decision.verdict).inc()
         _MOVES.labels(decision.verdict).inc()
         _OUTCOMES.add(namespace, decision.workload, decision.verdict)
         if decision.target and decision.landed:

@@ -50,6 +50,5 @@ class StatusPublisher:
 
 
 def _without_times(status: EvictorStatus) -> EvictorStatus:
-    return replace(
-        status, time=0, lag=0, oldest_gate=0, planners=tuple(replace(each, silent=0) for each in status.planners)
-    )
+    planners = tuple(replace(each, silent=0) for each in status.planners)
+    return replace(status, time=0, lag=0, oldest_gate=0, oldest_release=0, planners=planners)

@@ -1,0 +1,49 @@
+"""The evictor's metrics that alerts and panels rest on."""
+
+import time
+
+import pytest
+from msgspec.structs import replace
+from prometheus_client import REGISTRY
+
+from unseat.messages import Decision, EvictorStatus, WatcherHeartbeat
+from unseat_evictor.adapters import metrics
+from unseat_evictor.adapters.status import StatusPublisher
+
+SURGE = Decision(100, "evict", "shop/web-1", "u1", "n1", "Deployment/web", "main", "PodLifeTime", "", "", surged=True)
+sample = REGISTRY.get_sample_value
+
+
+@pytest.mark.parametrize(
+    ("changes", "outcome"),
+    [
+        ({"verdict": "wait", "reason": "surging"}, None),
+        ({"verdict": "evict"}, None),
+        ({"verdict": "moved"}, "moved"),
+        ({"verdict": "moved", "surged": False}, None),
+        ({"verdict": "futile", "reason": "timeout"}, "futile"),
+        ({"verdict": "withdrawn", "reason": "surge-undone"}, "undone"),
+    ],
+)
+def test_a_surge_counts_once_by_how_it_ended(changes, outcome):
+    def counts():
+        return {each: sample("unseat_surges_total", {"outcome": each}) for each in ("moved", "futile", "undone")}
+
+    before = counts()
+    metrics.count(replace(SURGE, **changes))
+    assert counts() == {each: count + (each == outcome) for each, count in before.items()}
+
+
+def test_the_watchers_silence_counts_from_its_last_heartbeat_in_touch(monkeypatch):
+    publisher, now = StatusPublisher(), 1000
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    metrics.observe(EvictorStatus(0, "", ""))  # as after a long time as a standby
+
+    publisher.update(EvictorStatus(time.time(), "", "", released=2, oldest_release=30), None)
+    assert [sample("unseat_released_pods"), sample("unseat_oldest_release_seconds")] == [2, 30]
+    ages = []
+    for in_touch in (False, False, True, False):
+        now += 2
+        publisher.measure_lag(WatcherHeartbeat("epoch", 0, in_touch))
+        ages.append(sample("unseat_watcher_heartbeat_age_seconds"))
+    assert ages == [2, 4, 0, 2]
