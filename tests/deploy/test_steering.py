@@ -17,6 +17,7 @@ NOW = datetime(2026, 6, 1, tzinfo=UTC)
 FILES = renewed({}, HOST, NOW)
 PEM = FILES["ca.crt"].decode()
 GATES = {(None, "pods", None, "list"), (None, "pods", None, "patch")}
+PODS = GATES | {(None, "pods", None, "get")}
 NODES = {(None, "nodes", None, verb) for verb in ("get", "list", "patch")}
 
 
@@ -89,12 +90,12 @@ def test_each_account_gets_only_what_steering_needs():
     assert added == {
         "watcher": set(),
         "evictor": GATES | {(None, "pods/status", None, "patch")},
-        "lift-holds": GATES,
+        "lift-holds": PODS,
         "certificate": {(*each, verb) for each in objects for verb in ("get", "patch")},
     }
     without_helm = Rendered((ROOT / "deploy/rbac.yaml").read_text())
     assert permissions(without_helm.one("ClusterRole", "steering")) == added["evictor"]
-    assert render(steering() | HOLDS).grants()["lift-holds"] == GATES | NODES
+    assert render(steering() | HOLDS).grants()["lift-holds"] == PODS | NODES
 
 
 def test_every_render_is_the_same_and_sets_nothing_that_is_filled_in_later():

@@ -55,16 +55,12 @@ subjects:
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
 {{- end }}
 
-{{- define "unseat.rules.gates" }}
-- {apiGroups: [""], resources: [pods], verbs: [list, patch]}
-{{- end }}
-
 {{- define "unseat.rules.surge" }}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
 {{- end }}
 
 {{- define "unseat.rules.steering" }}
-{{- include "unseat.rules.gates" . }}
+- {apiGroups: [""], resources: [pods], verbs: [list, patch]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 {{- end }}
 

@@ -1,7 +1,7 @@
 {{- /*
 An evictor removes its holds and gates and gives released pods back itself, unless it has crashed or its role went
 first. These hooks run after the role has gone, when nothing new can be placed: after an uninstall, or after an upgrade
-that turns holds, steering or surge off. An upgrade's hook gets the rights only for what was turned off.
+that turns holds, steering or surge off. An upgrade's hook gets the rights to nodes or pods only if it needs them.
 
 A released pod has no owner, so nothing else would ever clean it up. Turning surge off therefore runs the hook before
 the upgrade too: if that fails, Helm changes nothing, and the evictor keeps its right to patch pods.
@@ -11,11 +11,13 @@ the upgrade too: if that fails, Helm changes nothing, and the evictor keeps its 
 {{- $names := dict "post-delete" "lift-holds" "pre-upgrade" "before-upgrade" "post-upgrade" "after-upgrade" }}
 {{- $rulesAt := dict }}
 {{- range $role, $on := $features }}
-  {{- $rules := include (printf "unseat.rules.%s" (eq $role "steering" | ternary "gates" $role)) $ }}
+  {{- /* A hook that may list pods finds both gates and released pods, and would fail on those that it may not get. */}}
+  {{- $rules := include (eq $role "holds" | ternary "unseat.rules.holds" "unseat.rules.surge") $ }}
   {{- $wasOn := and $.Values.rbac.create (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (include "unseat.globalName" (list $ $role))) }}
   {{- $turnedOff := and $wasOn (not $on) }}
   {{- range $event, $needed := dict "post-delete" (or $on $wasOn) "pre-upgrade" (and $turnedOff (eq $role "surge")) "post-upgrade" $turnedOff }}
-    {{- if $needed }}{{ $_ := set $rulesAt $event (print (get $rulesAt $event) $rules) }}{{ end }}
+    {{- $sofar := get $rulesAt $event }}
+    {{- if and $needed (not (contains $rules $sofar)) }}{{ $_ := set $rulesAt $event (print $sofar $rules) }}{{ end }}
   {{- end }}
 {{- end }}
 {{- range $event, $rules := $rulesAt }}
