@@ -24,7 +24,7 @@ def test_a_drain(simulate):
     outcome = simulate(CORDONED + app("web", "a1 b1"), DRAIN, settings={"settle": "30s"}).json
     move = {"pod": "default/web-0", "workload": "Deployment/web", "strategy": TAINTS, "from": "a1", "to": "b2"}
     assert outcome["moves"] == [
-        move | {"at": 30, "reason": "cordon", "steered": False, "group": None, "profile": "main"}
+        move | {"at": 30, "reason": "cordon", "steered": False, "group": None, "profile": "main", "surged": False}
     ]
     assert outcome["freed"] == {"nodes": ["a1"], "cores": 4, "memoryBytes": 16 * 2**30, "gpus": 0}
     assert outcome["taken"]["nodes"] == ["b2"]

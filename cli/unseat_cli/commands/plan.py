@@ -37,6 +37,7 @@ def run(args: Namespace) -> None:
     shown = [each for each in plan.decisions if each.uid in pods]
     if args.output == "json":
         fields = _JSON_FIELDS + (_STEERING_FIELDS if policy.settings.steering else ())
+        fields += ("surged",) if policy.settings.surge else ()
         rows = [{name: getattr(decision, name) for name in fields} for decision in shown]
         print(json.dumps({"decisions": rows}, indent=2))
     elif shown:
@@ -74,7 +75,9 @@ def _looked_at(args: Namespace, cluster: Cluster, pods: int) -> str:
 
 def _tally(decisions: list[Decision]) -> str:
     tally = Counter(each.verdict for each in decisions)
-    return f"{tally['evict']} to evict now, {tally['wait']} waiting, {tally['spare']} spared"
+    surges = sum(each.surged and each.verdict == "evict" for each in decisions)
+    by_surge = f" ({surges} by a surge, once the replacement is ready)" if surges else ""
+    return f"{tally['evict']} to evict now{by_surge}, {tally['wait']} waiting, {tally['spare']} spared"
 
 
 def _bars(args: Namespace, policy: Policy, cluster: Cluster, plan: ClusterPlan, shown: list[Decision]) -> str:
@@ -101,7 +104,7 @@ def _report(args: Namespace, totals: str, shown: list[Decision], bars: str) -> I
 
 
 def _row(decision: Decision) -> tuple[str, ...]:
-    target = target_cell(decision.target, decision.steered, decision.group)
+    target = target_cell(decision.target, decision.steered, decision.group, decision.surged)
     return decision.verdict, decision.pod, decision.node, target, decision.strategy, decision.detail
 
 
@@ -112,7 +115,7 @@ def _workload(decision: Decision) -> str:
 def _like_decisions(decisions: list[Decision]) -> list[list[Decision]]:
     groups = defaultdict(list)
     for each in decisions:
-        groups[each.verdict, _workload(each), each.reason, each.profile, each.strategy].append(each)
+        groups[each.verdict, _workload(each), each.reason, each.strategy, each.steered, each.surged].append(each)
     return list(groups.values())
 
 
@@ -122,8 +125,8 @@ def _grouped_row(group: list[Decision]) -> tuple[object, ...]:
     if any(each.detail != why for each in group):
         why = f"for {first.pod.partition('/')[2]}, {why}"
     sources, targets = _nodes({each.node for each in group}), _nodes({each.target for each in group})
-    steered = " (steered)" if all(each.steered for each in group) else ""
-    return first.verdict, len(group), _workload(first), first.reason, sources, targets + steered, why
+    target = target_cell(targets, first.steered, None, first.surged)
+    return first.verdict, len(group), _workload(first), first.reason, sources, target, why
 
 
 def _nodes(names: set[str | None]) -> str:

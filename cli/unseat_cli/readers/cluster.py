@@ -2,13 +2,14 @@
 
 import gc
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from unseat.cluster.state import Cluster
-from unseat.decode import KINDS
+from unseat.cluster.workloads import workload_of
+from unseat.decode import KINDS, SURGE_KINDS
 from unseat.errors import InputError
 from unseat.kube.choice import Kubeconfig
-from unseat.model import AnyObject
+from unseat.model import AnyObject, OwnerRef
 from unseat.policy.rules import Policy
 from unseat.policy_warnings import policy_warnings
 from unseat.protections import priority_threshold
@@ -49,8 +50,14 @@ def check_policy(policy: Policy, cluster: Cluster) -> None:
         if priority_threshold(cluster, rule) is None:
             name = rule.evictor.priority_threshold.name
             raise InputError(f"{policy.origin}: priorityThreshold.name: the cluster has no PriorityClass {name!r}")
+    if policy.settings.surge and not cluster.deployments and any(e.kind == "Deployment" for e in _workloads(cluster)):
+        warn(f"{policy.origin} turns surge on, but no Deployment was read, and a pod surges only if its own is known")
     for warning in policy_warnings(policy, cluster):
         warn(f"{policy.origin}: {warning}")
+
+
+def _workloads(cluster: Cluster) -> Iterator[OwnerRef]:
+    return (workload_of(cluster, pod) for pod in cluster.pods.values())
 
 
 def _read_live(kubeconfig: Kubeconfig | None, policy: Policy, skip: Callable[[str], None]) -> list[AnyObject]:
@@ -62,7 +69,11 @@ def _read_live(kubeconfig: Kubeconfig | None, policy: Policy, skip: Callable[[st
 
     async def read() -> list[AnyObject]:
         async with connect(kubeconfig) as api:
-            objects = [item for kind in KINDS.values() for item in (await list_all(api, kind, skip))[0]]
+            objects: list[AnyObject] = []
+            for name, kind in KINDS.items():
+                # With surge off these only tell what it would gain, so nobody needs the right to read them.
+                missed = warn if policy.settings.surge or name not in SURGE_KINDS else lambda _: None
+                objects += (await list_all(api, kind, skip, warn=missed))[0]
             return [*objects, *await poll_once(api, policy, objects, warn)]
 
     return anyio.run(read)

@@ -19,7 +19,7 @@ def _tables(outcome: Outcome) -> Iterator[list[Sequence[object]]]:
     yield [
         ("AT", "POD", "FROM", "TO", "REASON", "PROFILE"),
         *(
-            (duration(e.at), e.pod, e.source, target_cell(e.target, e.steered, e.group), e.reason, e.profile)
+            (duration(e.at), e.pod, e.source, target_cell(e.target, e.steered, e.group, e.surged), e.reason, e.profile)
             for e in outcome.moves
         ),
     ]

@@ -20,6 +20,7 @@ def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
         if len(runs) == 1
         else [f"{label(run, runs)}: {wording.headline(run)}" for run in runs]
     )
+    opening += filter(None, [wording.surge_gain(runs[0].outcome)] if len(runs) == 1 else [])
     opening += [f"What if: {' '.join(what_ifs)}"] if what_ifs else []
     lines = [line for each in opening for line in _wrapped(each, 2)]
     lines += ["", *(_alone(runs[0]) if len(runs) == 1 else _compared(runs)), ""]
@@ -71,14 +72,12 @@ def _figures(outcome: Outcome) -> list[tuple[str, str]]:
         figures.append(("Now in use", f"{number(len(taken.nodes), 'empty node')}: {wording.resources(taken)}"))
     workloads = {(move.pod.partition("/")[0], move.workload) for move in outcome.moves if move.strategy}
     evictions = f"{outcome.evictions:,} in {duration(outcome.seconds)}, from {number(len(workloads), 'workload')}"
-    steered = sum(move.steered for move in outcome.moves)
-    evictions += f"; {steered:,} steered" if steered else ""
     outages = f"{number(len(outcome.outages), 'workload')}: {', '.join(map(wording.outage, outcome.outages[:5]))}"
     new = sum(each.new for each in pending)
     left = f"{number(len(pending), 'pod')} ({new:,} new): {', '.join(each.pod for each in pending[:10])}"
     return [
         *figures,
-        ("Evictions", evictions if outcome.evictions else "none"),
+        ("Evictions", (evictions if outcome.evictions else "none") + wording.manner(outcome)),
         ("Outages", outages if outcome.outages else "none: no workload loses its last ready pod"),
         ("Pending", left if pending else "none"),
     ]

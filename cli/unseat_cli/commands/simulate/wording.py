@@ -10,6 +10,7 @@ from unseat_cli.offline.simulation.outcome import Capacity, Excess, Outage, Outc
 from unseat_cli.offline.simulation.run import Assumptions
 
 _LABEL_WIDTH = 16
+_ONLY_IF_ANY = ("GPUs freed", "Empty nodes taken into use", "Surges")
 
 
 class Run(NamedTuple):
@@ -99,6 +100,25 @@ def _gain(outcome: Outcome) -> str:
     return "lower no strategy's excess"
 
 
+def manner(outcome: Outcome) -> str:
+    """How the moves were made, such as "; 3 steered, 1 surged". Empty for plain evictions."""
+    counts = {
+        "steered": sum(move.steered for move in outcome.moves),
+        "surged": sum(move.surged for move in outcome.moves),
+        f"surge{'s' * (outcome.surges_undone != 1)} undone": outcome.surges_undone,
+    }
+    parts = [f"{times:,} {what}" for what, times in counts.items() if times]
+    return f"; {', '.join(parts)}" if parts else ""
+
+
+def surge_gain(outcome: Outcome) -> str:
+    """Empty if surge is on, or would gain nothing."""
+    avoided, freed = sum(each.surge_would_avoid for each in outcome.outages), len(outcome.surge_would_free)
+    gains = [f"avoid {avoided:,} of {number(len(outcome.outages), 'outage')}"] if avoided else []
+    gains += [f"remove what holds back {number(freed, 'pod')}"] if freed else []
+    return f"Surge would {' and '.join(gains)}. Try it with --set surge=true." if gains else ""
+
+
 def assumed(runs: Sequence[Run]) -> str:
     first = runs[0].assumptions
     removing = [run.policy for run in runs if run.assumptions.remove_empty_nodes]
@@ -132,6 +152,7 @@ def side_by_side(runs: Sequence[Run]) -> list[list[str]]:
             "GPUs freed": amount(each.freed.gpus),
             "Empty nodes taken into use": amount(len(each.taken.nodes)),
             "Evictions": amount(each.evictions),
+            "Surges": amount(sum(move.surged for move in each.moves)),
             "Time until at rest": duration(each.seconds) if each.at_rest else "not at rest",
             "Workloads with an outage": amount(len(each.outages)),
             "Pods left Pending": amount(len(each.pending)),
@@ -139,4 +160,4 @@ def side_by_side(runs: Sequence[Run]) -> list[list[str]]:
         for each in (run.outcome for run in runs)
     ]
     rows = ([label, *(column[label] for column in columns)] for label in columns[0])
-    return [row for row in rows if row[0] not in ("GPUs freed", "Empty nodes taken into use") or set(row[1:]) != {"0"}]
+    return [row for row in rows if row[0] not in _ONLY_IF_ANY or set(row[1:]) != {"0"}]

@@ -21,6 +21,7 @@ class PodMove(_Record):
     steered: bool = False
     group: str | None = None  # the node that it clears together with other moves
     profile: str | None = None
+    surged: bool = False  # `at` is when the replacement was made; the pod was evicted once that was ready
 
 
 class Period(_Record):
@@ -58,6 +59,7 @@ class Outage(_Record):
     workload: str
     at: float
     seconds: float | None  # in all; None if it has not recovered by the end
+    surge_would_avoid: bool = False
 
 
 class PendingPod(_Record):
@@ -96,3 +98,5 @@ class Outcome(_Record):
     nodes: list[NodeLoad]
     moves: list[PodMove]
     periods: list[Period]
+    surges_undone: int  # their pods were not evicted, so they are not among the moves
+    surge_would_free: list[str]  # with surge off: the pods in `stays` whose obstacle it would remove

@@ -8,30 +8,35 @@ from msgspec.structs import replace
 from unseat.cluster.workloads import workload_name
 from unseat.messages import Decision
 from unseat.model import AnyObject, Pod, Sample
+from unseat.policy.rules import Policy
 from unseat.reasons import Reason
 from unseat_cli.offline.kubernetes.autoscaler import belongs_to_node
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.simulation.outcome import Outage, PodMove
+from unseat_cli.offline.simulation.surge_gain import would_surge
 
 Workload = tuple[str, str]  # its namespace, and its kind and name
 
 
 class Recorder:
-    def __init__(self, kubernetes: Kubernetes) -> None:
-        self._kubernetes, self._began = kubernetes, kubernetes.now
-        self.moves: list[PodMove] = []
-        self.evictions = 0
+    def __init__(self, kubernetes: Kubernetes, policy: Policy) -> None:
+        self._kubernetes, self._policy, self._began = kubernetes, policy, kubernetes.now
+        self._moves: list[PodMove] = []
+        self.evictions = self.surges_undone = 0
         self.waited_for_window = False
         self.last_change = self.last_pod_change = kubernetes.now
         self.standing: dict[tuple[str, str, str], Decision] = {}  # why pods stay, by UID, profile and strategy
-        self._by_victim: dict[str, int] = {}  # places in `moves`, by the UID of the pod that left
+        self._by_victim: dict[str, int] = {}  # places in `_moves`, by the UID of the pod that left
         self._by_replacement: dict[str, int] = {}
+        self._not_evicted: set[int] = set()  # the places of surges that are open or were undone
+        self._would_surge: set[str] = set()  # the UIDs of evicted pods
         self._last_departure: dict[str, int] = {}  # by node
         self._ready = Counter(self._workload(pod) for pod in kubernetes.cluster.pods.values() if pod.serving)
         self._down_since: dict[Workload, float] = {}
         self._outages: dict[Workload, Outage] = {}
         kubernetes.listeners.append(self._observe)
         kubernetes.on_evict.append(self._evicted)
+        kubernetes.on_release.append(self._released)
         kubernetes.on_preempt.append(lambda pod: self._depart(pod, "preempted"))
         kubernetes.controllers.on_replace.append(self._replaced)
 
@@ -39,16 +44,30 @@ class Recorder:
     def elapsed(self) -> float:
         return round(self._kubernetes.now - self._began, 3)
 
+    @property
+    def moves(self) -> list[PodMove]:
+        return [move for place, move in enumerate(self._moves) if place not in self._not_evicted]
+
     def _workload(self, pod: Pod) -> Workload:
         return pod.namespace, workload_name(self._kubernetes.cluster, pod)
 
     def _evicted(self, pod: Pod) -> None:
         self.evictions += 1
+        if pod.released and pod.uid in self._by_victim:
+            self._not_evicted.discard(self._by_victim[pod.uid])
+            return
+        self._depart(pod, "evicted")
+        if self._ready[self._workload(pod)] == 1 and would_surge(self._policy, self._kubernetes.cluster, pod):
+            self._would_surge.add(pod.uid)
+
+    def _released(self, pod: Pod) -> None:
+        """A surge takes its place among the moves now, since its replacement takes room from now on."""
+        self._not_evicted.add(len(self._moves))
         self._depart(pod, "evicted")
 
     def _depart(self, pod: Pod, reason: str) -> None:
-        self._by_victim[pod.uid] = self._last_departure[pod.node] = len(self.moves)
-        self.moves.append(PodMove(pod.path, self._workload(pod)[1], None, pod.node, None, self.elapsed, reason))
+        self._by_victim[pod.uid] = self._last_departure[pod.node] = len(self._moves)
+        self._moves.append(PodMove(pod.path, self._workload(pod)[1], None, pod.node, None, self.elapsed, reason))
 
     def _replaced(self, pod: Pod, replacement: Pod) -> None:
         if pod.uid in self._by_victim:
@@ -64,9 +83,9 @@ class Recorder:
             elif each.verdict in ("moved", "futile"):  # a move that times out frees its workload for the next
                 self.last_change = self._kubernetes.now
             elif each.verdict == "evict" and each.uid in self._by_victim:
-                move = self.moves[self._by_victim[each.uid]]
+                move = self._moves[self._by_victim[each.uid]]
                 move.profile, move.strategy, move.reason = each.profile, each.strategy, str(each.reason)
-                move.steered, move.group = each.steered, each.group
+                move.steered, move.group, move.surged = each.steered, each.group, each.surged
 
     def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
         pod, now = new or old, self._kubernetes.now
@@ -76,6 +95,8 @@ class Recorder:
             return
         if not belongs_to_node(pod) or pod.node in self._kubernetes.cluster.nodes:
             self.last_pod_change = now
+        if isinstance(old, Pod) and old.released and not pod.released:
+            self.surges_undone += 1
         if isinstance(old, Pod) and new and pod.node and not old.node:
             self._bound(pod, waited=old.unschedulable)
         if change := (new is not None and pod.serving) - (isinstance(old, Pod) and old.serving):
@@ -85,9 +106,9 @@ class Recorder:
         """A replacement that waited for a later move's room gets its own entry, so that none overfills a node."""
         place = self._by_replacement.pop(pod.uid, None)
         if place is not None and not (waited and self._last_departure.get(pod.node, -1) > place):
-            self.moves[place].target = pod.node
+            self._moves[place].target = pod.node
         elif not belongs_to_node(pod):
-            self.moves.append(
+            self._moves.append(
                 PodMove(pod.path, self._workload(pod)[1], None, None, pod.node, self.elapsed, "scheduled")
             )
 
@@ -104,7 +125,8 @@ class Recorder:
         scaled_away = pod.uid not in cluster.pods
         if not (left_with_node or scaled_away or (pod.template.priority or 0) < 0):
             self._down_since[workload] = self.elapsed
-            self._outages.setdefault(workload, Outage(*workload, self.elapsed, 0))
+            outage = self._outages.setdefault(workload, Outage(*workload, self.elapsed, 0, surge_would_avoid=True))
+            outage.surge_would_avoid &= pod.uid in self._would_surge
 
     def outages(self) -> list[Outage]:
         """The longest first."""

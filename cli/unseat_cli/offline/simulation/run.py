@@ -14,6 +14,7 @@ from unseat_cli.offline.simulation import figures, schedule
 from unseat_cli.offline.simulation.excess import Gauge, Measure
 from unseat_cli.offline.simulation.outcome import Excess, NodeLoad, Outcome
 from unseat_cli.offline.simulation.recorder import Recorder
+from unseat_cli.offline.simulation.surge_gain import freed_by_surge
 from unseat_cli.offline.simulation.what_if import WhatIf
 from unseat_evictor.state.config import EvictorConfig
 
@@ -42,7 +43,7 @@ class Simulation:
         model = Kubernetes(cluster, now, assumptions.seed, assumptions.start_seconds, assumptions.stop_seconds)
         model.scoring = config.policy.settings.scheduler_scoring
         model.grace_seconds = config.policy.document.grace_period_seconds
-        self.kubernetes, self.recorder = model, Recorder(model)
+        self.kubernetes, self.recorder = model, Recorder(model, config.policy)
         warm_ups = (owner.min_ready_seconds for owner in cluster.owners.values())
         self._longest_wait = max([longest_settling(config.policy), *warm_ups])
         self._gauge = Gauge(config.policy, cluster)
@@ -66,6 +67,7 @@ class Simulation:
         last = recorder.last_pod_change if at_rest else model.now
         seconds = round(last - self._began, 3) if recorder.moves or not at_rest else 0
         loads_after, in_use_after = figures.loads(cluster), figures.nodes_in_use(cluster)
+        stays = figures.obstacles(cluster, recorder.standing.values())
         return Outcome(
             at_rest=at_rest,
             seconds=seconds,
@@ -75,10 +77,12 @@ class Simulation:
             taken=figures.capacity(in_use_after, without=in_use),
             outages=recorder.outages(),
             pending=figures.pending(model, self._pending_in_snapshot),
-            stays=figures.obstacles(cluster, recorder.standing.values()),
+            stays=stays,
             nodes=[NodeLoad(name, loads[name], loads_after.get(name, {})) for name in sorted(loads)],
             moves=recorder.moves,
             periods=schedule.periods(recorder.moves),
+            surges_undone=recorder.surges_undone,
+            surge_would_free=freed_by_surge(self._config.policy, cluster, stays),
         )
 
     def _run_to_rest(self, history: bool, progress: Callable[[float, int], None]) -> bool:

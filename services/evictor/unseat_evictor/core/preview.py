@@ -39,7 +39,10 @@ def preview(config: EvictorConfig, cluster: Cluster, plans: Collection[Plan], no
         decisions += (about_finding(plan.cause, each, now) for each in plan.findings if each.verdict != "evict")
     by_pod: dict[str, Decision] = {}
     for decision in sorted(decisions, key=lambda each: _VERDICT_ORDER[each.verdict]):
-        by_pod.setdefault(decision.uid, replace(decision, policy=config.policy.hash))
+        if decision.uid not in by_pod:
+            pod = cluster.pods.get(decision.uid)
+            will_surge = decision.verdict == "wait" and pod is not None and checks.surge.applies(pod)
+            by_pod[decision.uid] = replace(decision, policy=config.policy.hash, surged=decision.surged or will_surge)
     return sorted(by_pod.values(), key=lambda each: (_VERDICT_ORDER[each.verdict], each.pod))
 
 
