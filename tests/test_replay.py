@@ -9,7 +9,8 @@ from tests.support.simulation import Simulation
 from tests.support.world import MAINTENANCE, START, World
 from unseat.cluster.state import Cluster
 from unseat.messages import Cause, Move, MovesChanged
-from unseat_cli.offline.replay import Replay, compare
+from unseat_cli.offline.comparison import compare, like_for_like
+from unseat_cli.offline.replay import Replay
 from unseat_evictor.state.config import EvictorConfig
 
 DAY = 86400
@@ -123,3 +124,46 @@ def replay_a_real_run(seed):
 def test_the_same_policy_finds_nearly_all_the_same_evictions():
     either, both = map(sum, zip(*map(replay_a_real_run, range(20)), strict=True))
     assert both >= 0.95 * either > 40  # moves that compete may be made in another order
+
+
+def test_a_pod_that_the_evictor_served_before_its_sibling_is_found_again():
+    replay, (_, second) = begin(pods="a1 a1")
+    taint(replay, 100, MAINTENANCE)
+    move = Move(second, "Deployment/web", Cause("main", TAINTS, second.owner_uid), "taint", "", START + 100.01)
+    replay.moves_changed(MovesChanged("token", (move,)))
+    replay.change(replace(second, terminating=True), False, START + 100.02)
+    assert verdicts(replay)["default/web-1"] == ("evict", 100)
+
+
+def tainted(plugins=None, settings=None):
+    replay, (pod,) = begin(plugins, settings)
+    taint(replay, 100, MAINTENANCE)
+    replay.finish(START + DAY)
+    return replay, pod
+
+
+def test_only_what_the_policy_changes_is_a_difference():
+    (running, pod), (tuned, _) = tainted(), tainted(settings={"settle": "7s"})
+    lenient, _ = tainted({TAINTS: {"excludedTaints": ["maintenance"]}})
+    paused = [decision(pod.path, "wait", START + 100, uid=pod.uid, reason="paused", policy=running.policy.hash)]
+
+    def found(replay, recorded, control=None):
+        result = like_for_like(replay, recorded, control)
+        return [pair.differs for pair in result.pairs], len(result.left_out), result.other_policies
+
+    assert [pair.differs for pair in compare(running, paused)] == [True]  # a replay knows of no pause
+    assert found(running, paused) == ([False], 0, set())
+    assert found(tuned, paused) == ([True], 0, {running.policy.hash})
+    assert found(tuned, paused, running) == ([], 1, set())
+    assert found(lenient, paused, running) == ([True], 0, set())
+    earlier_policy = [replace(paused[0], policy="earlier")]
+    assert found(running, earlier_policy) == ([True], 0, {"earlier"})
+
+
+def test_a_surge_that_was_undone_counts_as_a_pod_that_the_policy_let_go():
+    replay, pod = tainted()
+    surging = decision(pod.path, "wait", START + 100, uid=pod.uid, reason="surging", owner=pod.owner, surged=True)
+    undone = replace(surging, time=START + 110, verdict="withdrawn", reason="surge-undone")
+    assert [pair.differs for pair in compare(replay, [surging, undone])] == [False]
+    evicted = replace(surging, time=START + 120, verdict="evict", reason="taint")
+    assert [pair.recorded for pair in compare(replay, [surging, evicted])] == [evicted]

@@ -19,16 +19,19 @@ def add_history(command: AddCommand) -> None:
     mode = audit.add_mutually_exclusive_group()
     mode.add_argument("-f", "--follow", action="store_true", help="after the history, print decisions as they come")
     mode.add_argument("--summary", action="store_true", help="count pods by workload, and those that others evicted")
+    mode.add_argument("--moves", action="store_true", help="one line for each move, with its outcome")
     purpose = "resume after the last decision that was read under this name"
     audit.add_argument("--durable", metavar="NAME", type=_durable, help=purpose)
-    add_output(audit)
+    add_output(audit, wide=True)
     add_bus_flags(audit)
 
     replay = command("replay", "replay", "Run a policy over the recorded history, and show what would differ.")
     add_policy(replay)
+    purpose = "the policy that was running; replayed too, so that only what the two policies do differently is shown"
+    replay.add_argument("--recorded-policy", metavar="FILE", type=values.file, help=purpose)
     _add_filters(replay, since="24h")
     add_interval(replay)
-    add_output(replay)
+    add_output(replay, wide=True)
     add_bus_flags(replay)
 
 

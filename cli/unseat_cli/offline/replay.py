@@ -5,20 +5,19 @@ goes, whatever the policy says.
 """
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
 from unseat.messages import Cause, Decision, Move, MovesChanged, Plan
 from unseat.model import AnyObject, Pod
 from unseat.policy.rules import Policy
-from unseat.reasons import Reason
+from unseat_cli.offline.comparison import note_furthest
 from unseat_evictor.core.preview import preview
 from unseat_evictor.moves.decisions import about_finding
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.engine.engine import Engine
 
-_REACH = {"spare": 1, "wait": 2, "evict": 3}
 _BATCH_SECONDS = 1
 _RECHECK_SECONDS = 30  # a budget or a window can let an intent through while its plan stays the same
 _SECONDS_PER_INTENT = 0.05  # between previews, each of which covers all intents
@@ -28,25 +27,13 @@ def longest_settling(policy: Policy) -> float:
     return max(policy.settings.settle, policy.settings.balance_settle, policy.settings.transient_taint_settle)
 
 
-def _reach(decision: Decision | None) -> int:
-    """A violation that never outlasts its settling is as good as none."""
-    if decision is None or decision.reason == Reason.SETTLING:
-        return 0
-    return _REACH[decision.verdict]
-
-
-def _note(furthest: dict[str, Decision], decision: Decision) -> None:
-    if decision.uid not in furthest or _reach(decision) > _reach(furthest[decision.uid]):
-        furthest[decision.uid] = decision
-
-
 class Replay:
     def __init__(self, config: EvictorConfig, cluster: Cluster, now: float, since: float) -> None:
         """The cluster is as it was at `now`. Verdicts count from `since`."""
         self.cluster, self.now, self.since = cluster, now, max(since, now)
         self.furthest: dict[str, Decision] = {}  # the first verdict on each pod that got as far as any
         self.pods_at_start: set[str] | None = None
-        self._config, cluster.installation = config, config.cluster
+        self.policy, self._config, cluster.installation = config.policy, config, config.cluster
         self._engine: Engine | None = None
         self._moves: dict[str, Move] = {}  # until there is an engine
         self._with_intents: dict[Cause, Plan] = {}
@@ -81,7 +68,7 @@ class Replay:
     def moves_changed(self, message: MovesChanged) -> None:
         for move in message.open:
             self.advance(move.opened)
-        self._last_look([move.pod.uid for move in message.open])
+        self._last_look([move.pod.uid for move in message.open if move.displaces], chosen=True)
         known = self._engine.moves if self._engine else self._moves
         changes: dict[str, Move | None] = dict.fromkeys(known if message.complete else message.closed)
         changes |= {move.pod.uid: move for move in message.open}
@@ -97,13 +84,25 @@ class Replay:
         self._plan()
         self._preview()
 
-    def _last_look(self, going: list[str]) -> None:
+    def _last_look(self, going: list[str], chosen: bool = False) -> None:
         """An eviction may follow its cause within milliseconds, which a batch would hide."""
         engine = self._engine
         if engine and (going := [uid for uid in going if uid not in engine.moves or not engine.moves[uid].displaces]):
             self._plan()
-            if not self._undecided.isdisjoint(going):
+            if undecided := [uid for uid in going if uid in self._undecided]:
+                for uid in undecided if chosen else ():
+                    self._preview_first(uid)
                 self._preview()
+
+    def _preview_first(self, uid: str) -> None:
+        """The evictor gave this pod the next turn. A preview of all plans might give that to a sibling."""
+        for plan in self._with_intents.values():
+            for finding in (each for each in plan.findings if (each.uid, each.verdict) == (uid, "evict")):
+                group = (each for each in plan.findings if each.whole and each.group_node == finding.group_node)
+                first = replace(plan, findings=(finding, *(each for each in group if each is not finding)))
+                for decision in preview(self._config, self.cluster, [first], self.now):
+                    if decision.uid == uid:
+                        note_furthest(self.furthest, decision)
 
     def _plan(self) -> None:
         engine = self._engine = self._engine or Engine(self._config.policy, self.cluster, self._moves.values())
@@ -117,7 +116,7 @@ class Replay:
             self._with_intents.pop(plan.cause, None)
             for finding in plan.findings:
                 if finding.verdict != "evict":
-                    _note(self.furthest, about_finding(plan.cause, finding, self.now))
+                    note_furthest(self.furthest, about_finding(plan.cause, finding, self.now))
                     continue
                 self._with_intents[plan.cause] = plan
                 if not self._let_through(finding.uid):
@@ -131,41 +130,8 @@ class Replay:
     def _preview(self) -> None:
         plans = self._with_intents.values()
         for decision in preview(self._config, self.cluster, plans, self.now):
-            _note(self.furthest, decision)
+            note_furthest(self.furthest, decision)
         wanted = {finding.uid for plan in plans for finding in plan.findings if finding.verdict == "evict"}
         self._undecided = {uid for uid in wanted if not self._let_through(uid)}
         self._rested = self.now + _SECONDS_PER_INTENT * len(wanted)
         self._preview_due = max(self.now + _RECHECK_SECONDS, self._rested) if self._undecided else math.inf
-
-
-class Comparison(NamedTuple):
-    recorded: Decision | None
-    replayed: Decision | None
-
-    @property
-    def subject(self) -> Decision:
-        decision = self.replayed or self.recorded
-        assert decision
-        return decision
-
-    @property
-    def differs(self) -> bool:
-        return _reach(self.recorded) != _reach(self.replayed)
-
-
-def compare(replay: Replay, recorded: Iterable[Decision]) -> list[Comparison]:
-    """For each pod that either side objected to. A verdict is recorded once, so it stands until the next."""
-    standing: dict[str, Decision] = {}
-    furthest: dict[str, Decision] = {}
-    for decision in recorded:
-        is_verdict = decision.verdict in ("evict", "wait", "spare")
-        if decision.time < replay.since:
-            standing.pop(decision.uid, None)
-            if is_verdict and (decision.dry_run or decision.verdict != "evict"):
-                standing[decision.uid] = decision
-        elif is_verdict and decision.time <= replay.now:
-            _note(furthest, decision)
-    for uid in standing.keys() & (replay.pods_at_start or ()):
-        _note(furthest, standing[uid])
-    pairs = (Comparison(furthest.get(uid), replay.furthest.get(uid)) for uid in furthest.keys() | replay.furthest)
-    return sorted(pairs, key=lambda each: (each.subject.pod, each.subject.time, each.subject.uid))

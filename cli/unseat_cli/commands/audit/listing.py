@@ -1,44 +1,25 @@
-"""`unseat audit`."""
+"""`unseat audit` for a pipe, `--follow` and `--durable`: each decision, as it is read."""
 
 import json
 import sys
-from argparse import Namespace
-from collections.abc import Sequence
 
 import anyio
 from msgspec import to_builtins
 
 from unseat.bus import Archive, Connect, Entry
-from unseat.errors import InputError, Unavailable
-from unseat.messages import Decision, Trigger
-from unseat.units import format_time
-from unseat_cli.commands import audit_summary
-from unseat_cli.flags.bus import connector
-from unseat_cli.output.targets import target_cell
-from unseat_cli.output.terminal import count, plain, warn
+from unseat.errors import Unavailable
+from unseat_cli.commands.audit import cells
+from unseat_cli.output.terminal import Table, count, warn
 from unseat_cli.readers.history import DECISION, Selection, archive, readable, start_of
 
-_HEADING = ("TIME", "VERDICT", "POD", "WORKLOAD", "NODE", "TARGET", "STRATEGY", "TRIGGER", "REASON", "DETAIL")
 _RETRY_SECONDS = 1
 
 
-def run(args: Namespace) -> None:
-    selection = Selection.of(args)
-    if args.follow and args.until is not None:
-        raise InputError("--follow has no end, so it does not go with --until")
-    if args.summary and args.durable:
-        raise InputError("--summary counts over a span of time, so it does not go with --durable")
-    if args.summary:
-        anyio.run(audit_summary.show, connector(args), selection, args.output)
-    else:
-        anyio.run(_Audit(selection, args.output, args.durable).run, connector(args), args.follow)
-
-
-class _Audit:
+class Listing:
     def __init__(self, selection: Selection, output: str, durable: str | None) -> None:
         self._selection, self._output, self._durable = selection, output, durable
         self._after: int | None = None
-        self._widths: list[int] = []
+        self._table, self._printed = Table(cells.HEADING), False
 
     async def run(self, connect: Connect, follow: bool) -> None:
         trouble = ""
@@ -59,7 +40,7 @@ class _Audit:
                     warn(f"{error}; trying again")
                 trouble = str(error)
                 await anyio.sleep(_RETRY_SECONDS)
-        if self._output == "table" and not self._widths:
+        if self._output != "json" and not self._printed:
             print("No decisions match.", file=sys.stderr)
 
     async def _catch_up(self, bus: Archive) -> None:
@@ -99,7 +80,8 @@ class _Audit:
             for sequence, decision in shown:
                 print(json.dumps({"sequence": sequence} | to_builtins(decision)))
         elif shown:
-            self._print_rows([_row(decision) for _, decision in shown])
+            print(self._table.render(cells.row(decision) for _, decision in shown))
+            self._printed = True
         sys.stdout.flush()
         await self._remember(bus)
         return going_on
@@ -107,32 +89,3 @@ class _Audit:
     async def _remember(self, bus: Archive) -> None:
         if self._durable:
             await bus.set_bookmark(self._durable, str(self._after))
-
-    def _print_rows(self, rows: list[Sequence[str]]) -> None:
-        """The table has no end, so its columns widen as they need to."""
-        rows = [[plain(cell) or "-" for cell in row] for row in (rows if self._widths else [_HEADING, *rows])]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        self._widths = list(map(max, widths, self._widths or widths))
-        for row in rows:
-            print("  ".join(map(str.ljust, row, self._widths)).rstrip())
-
-
-def _trigger(trigger: Trigger | None) -> str:
-    if trigger is None:
-        return ""
-    return f"{trigger.kind} {trigger.name} {trigger.what}" if trigger.kind else trigger.what
-
-
-def _row(decision: Decision) -> Sequence[str]:
-    return (
-        format_time(decision.time),
-        f"{decision.verdict} (dry run)" if decision.dry_run else decision.verdict,
-        decision.pod,
-        decision.workload,
-        decision.node,
-        target_cell(decision.target, decision.steered, decision.group),
-        decision.strategy,
-        _trigger(decision.trigger),
-        decision.reason,
-        decision.detail,
-    )
