@@ -21,9 +21,8 @@ async def tap(url: str, cluster: str) -> None:
         inbox_prefix=f"_INBOX.unseat-{cluster}.reader",
     )
     stream, jetstream = f"unseat-{cluster}-decisions", client.jetstream()
-    consumer = await jetstream.add_consumer(
-        stream, filter_subject=f"unseat.{cluster}.decision.evict.>", ack_policy="none", inactive_threshold=60
-    )
+    # No filter_subject: to serve one, NATS may load most of a long stream into memory.
+    consumer = await jetstream.add_consumer(stream, ack_policy="none", inactive_threshold=60)
     subscription = await jetstream.pull_subscribe_bind(consumer.name, stream)
     while True:
         try:
@@ -31,6 +30,8 @@ async def tap(url: str, cluster: str) -> None:
         except TimeoutError:
             continue
         for message in messages:
+            if not message.subject.startswith(f"unseat.{cluster}.decision.evict."):
+                continue
             decision = json.loads(message.data)
             verb = "would evict" if decision["dryRun"] else "evicted"
             print(f"{verb} {decision['pod']} from {decision['node']}: {decision['detail']!r}", flush=True)

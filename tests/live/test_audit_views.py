@@ -76,7 +76,7 @@ def test_the_summary_has_totals_in_which_an_undone_surge_does_not_spoil_a_later_
 
 def test_on_a_terminal_audit_fits_and_leads_with_the_totals(history, monkeypatch):
     piped, as_json = history.run("audit"), history.run("audit", "-o", "json")
-    assert (len(piped.splitlines()), history.run("audit", "-o", "wide")) == (17, piped)
+    assert (len(piped.splitlines()), words(history.run("audit", "-o", "wide"))) == (17, words(piped))
     on_terminal(monkeypatch)
     assert history.run("audit", "-o", "json") == as_json
     shown = {flags: history.run("audit", *flags.split()) for flags in ("", "-o wide", "--moves", "--summary")}

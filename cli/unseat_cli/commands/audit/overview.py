@@ -43,11 +43,11 @@ def _grouped_rows(decisions: list[Decision], tally: Tally) -> list[tuple[object,
     """The newest row comes last."""
     groups: defaultdict[tuple[str, str, str], list[Decision]] = defaultdict(list)
     for last in sorted({each.uid: each for each in decisions}.values(), key=lambda each: each.time):
-        # Why a pod was moved says more than that its replacement is ready.
-        cause = tally.furthest[last.uid]
-        cause = cause if last.verdict == "moved" and cause.verdict == "evict" else last
+        shown, eviction = last, tally.furthest[last.uid]
+        if last.verdict == "moved" and eviction.verdict == "evict":  # why it went says more than that all went well
+            shown = replace(last, reason=eviction.reason, detail="")
         workload = f"{last.pod.partition('/')[0]}/{last.workload}"
-        groups[cells.verdict(last), workload, cause.reason].append(replace(cause, time=last.time))
+        groups[cells.verdict(last), workload, shown.reason].append(shown)
     return [
         (cells.age(group[-1].time), verdict, len(group), workload, reason, group[-1].detail)
         for (verdict, workload, reason), group in sorted(groups.items(), key=lambda each: each[1][-1].time)
