@@ -9,16 +9,19 @@ from collections import Counter
 from unittest.mock import patch
 
 from tests.simulation.stage import play
-from unseat_evictor.checks import slots
+from unseat_evictor.checks import slots, surges
 from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.core.gates import Gates
 from unseat_evictor.core.journal import Journal
+from unseat_evictor.moves.surges import SurgeTracker
 
 # To show that the checks can fail.
 GUARDS = {
     "ungating": lambda: patch.object(Gates, "reconcile", lambda *_: []),
     "allowances": lambda: patch.object(slots, "_slot_of", lambda *_: (slots._Kind.DISRUPTION, None)),
     "floor": lambda: patch.object(WorkloadChecks, "_min_replicas", lambda *_: None),
+    "covering": lambda: patch.object(surges, "is_covered", lambda *_: True),
+    "recovery": lambda: patch.object(SurgeTracker, "recover", lambda *_: None),
     "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
 
@@ -42,6 +45,7 @@ def main():
         story = play(seed)
         seen += story.faults + story.weather.struck + Counter(each.strategy for each in story.oracle.evictions)
         seen.update(
+            story.oracle.surges,
             seeds=1,
             nominations=len(story.oracle.nominations),
             stuck=len(story.stuck.owners) + story.stuck.among_the_others,

@@ -8,8 +8,8 @@ import msgspec
 from tests.simulation.clock import resolve
 from unseat.errors import Unavailable
 from unseat.kube.api import CALL_SECONDS, Api, Reply
-from unseat.model import HOLD_TAINT
-from unseat.wellknown import STEERING_LABEL
+from unseat.model import HOLD_TAINT, Release
+from unseat.wellknown import RELEASE, STEERING_LABEL
 
 
 def _reply(code, body=None, retry_after=""):
@@ -27,21 +27,24 @@ class Server:
     def holder(self, name):
         return self.leases[name]["spec"]["holderIdentity"] if name in self.leases else ""
 
-    def serve(self, process, method, path, body, sent):
+    def serve(self, process, method, path, body, sent, query=None):
         *_, collection, name = path.split("/")
         if "leases" in (collection, name):
             return self._lease(method, body["metadata"]["name"] if body else name, body)
         if name == "eviction":
             return self._evict(process, body, sent)
         if name == "pods":
-            gated = (pod for pod in self.world.cluster.on_node[""] if STEERING_LABEL in pod.labels)
-            return _reply(200, {"items": [{"metadata": pod} for pod in gated]})
+            label = query["labelSelector"].partition("=")[0]
+            pods = (pod for pod in self.world.cluster.pods.values() if label in pod.labels)
+            return _reply(200, {"items": [{"metadata": self._metadata(pod)} for pod in pods]})
+        if method == "PATCH" and "ownerReferences" in body["metadata"]:
+            return self._patch_owner(process, name, body["metadata"], sent)
         if method == "PATCH" and "/pods/" in path:
             return self._patch_pod(process, body)
         if collection == "pods":
             pod = self._pod(name)
             self.weather.reach("pod read", process)
-            return _reply(200, pod) if pod else _reply(404)
+            return _reply(200, msgspec.to_builtins(pod) | {"metadata": self._metadata(pod)}) if pod else _reply(404)
         if name == "nodes":
             return _reply(200, {"items": [*map(self._node, self.world.cluster.nodes)]})
         assert collection == "nodes", path
@@ -60,12 +63,38 @@ class Server:
     def _pod(self, name):
         return next((pod for pod in self.world.cluster.pods.values() if pod.name == name), None)
 
+    def _metadata(self, pod):
+        metadata = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid, "labels": pod.labels}
+        metadata["resourceVersion"] = str(self._versions[pod.name])
+        metadata["annotations"] = {RELEASE: msgspec.json.encode(pod.released).decode()} if pod.released else {}
+        return metadata | ({"deletionTimestamp": "now"} if pod.terminating else {})
+
+    def _patch_owner(self, process, name, metadata, sent):
+        if (pod := self._pod(name)) is None:
+            return _reply(404)
+        if metadata["resourceVersion"] != str(self._versions[name]):
+            return _reply(409)
+        if text := metadata["annotations"][RELEASE]:
+            mark = msgspec.json.decode(text, type=Release)
+            self.oracle.check_reason(pod, mark.cause[1], sent)
+            self.world.release(pod.uid, mark)
+        else:
+            self.world.give_back(pod.uid)
+            self.oracle.check_given_back(pod)
+        what = "pod released" if text else "pod given back"
+        self.oracle.surges[what] += 1
+        self.weather.reach(what, process)
+        return _reply(200)
+
     def _evict(self, process, body, sent):
         pod = self._pod(body["metadata"]["name"])
         if pod is None:
             return _reply(404)
         if body["deleteOptions"].get("preconditions", {}).get("uid", pod.uid) != pod.uid:
             return _reply(409, {"message": "Precondition failed: UID in precondition: old, UID in object meta: new"})
+        version = str(self._versions[pod.name])
+        if body["deleteOptions"]["preconditions"].get("resourceVersion", version) != version:
+            return _reply(409, {"message": "Precondition failed: ResourceVersion in precondition"})
         if pod.uid in self._stuck.replies:
             code, message = self._stuck.replies[pod.uid]
             return _reply(code, {"code": code, "message": message})
@@ -119,6 +148,9 @@ class Client(Api):
         if evicting:
             server.oracle.check_request(process, body["deleteOptions"]["preconditions"]["uid"])
             weather.reach("eviction sent", process)
+        elif method == "PATCH" and body["metadata"].get("annotations", {}).get(RELEASE):
+            server.oracle.check_request(process, path.rpartition("/")[2], "name")
+            weather.reach("release sent", process)
         reply, sent, body = loop.create_future(), loop.now, json.loads(json.dumps(body))
         what = "an eviction" if evicting else "an API call"
 
@@ -127,7 +159,7 @@ class Client(Api):
                 return resolve(reply, _reply(429, retry_after="2"))
             if weather.strikes(f"lose {what}"):
                 return resolve(reply, weather.random.choice((_reply(500), Unavailable("the connection was reset"))))
-            outcome = server.serve(process, method, path, body, sent)
+            outcome = server.serve(process, method, path, body, sent, query)
             if weather.strikes(f"lose the reply to {what}"):
                 outcome = weather.random.choice((_reply(504), Unavailable("the connection was reset")))
             if weather.strikes(f"delay the reply to {what}"):

@@ -13,12 +13,14 @@ from msgspec.structs import replace
 from tests.simulation.cluster import HIGH_THRESHOLD, LIMITS, LOW_TARGET
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from unseat.model import Pod
+from unseat.wellknown import TEMPLATE_HASH
 
 STALE_SECONDS = 15  # 5 each for the watcher to doubt the API server, the evictor the watcher, and a check to age
 WINDOW_SECONDS = 300
 _MOST_HOLDS = 3
 _CHECK_SECONDS = 5
 _GATE_SECONDS = 5
+_RELEASE_SECONDS = 60 + 30  # moveTimeout, and then an eviction that is refused
 
 
 class Eviction(NamedTuple):
@@ -58,7 +60,7 @@ class Oracle:
         self._moments = []  # when each began, with its pods and nodes
         self._remember()
         world.listeners.append(self._remember)
-        self.breaches, self.evictions = [], []
+        self.breaches, self.evictions, self.surges = [], [], Counter()
         self.nominations, self._first_pods = {}, list(world.cluster.pods.values())
         self.leader = lambda: ""
         self._written, self._vouched = {}, -math.inf
@@ -81,12 +83,12 @@ class Oracle:
     def note_storage_lost(self):
         self._storage_lost = self._loop.now
 
-    def check_request(self, process, uid):
+    def check_request(self, process, uid, field="uid"):
         """At the moment when it is sent."""
         self.expect(process.lease.identity == self.leader(), "lease", f"{process.name} evicts without it")
         self.expect(self._loop.now - self._vouched < 10, "stale", "no watcher has vouched for the view lately")
         records = (data for key, data in self._written.items() if key[0] is process)
-        self.expect(any(f'"uid":"{uid}"'.encode() in data for data in records), "record", f"none for {uid}")
+        self.expect(any(f'"{field}":"{uid}"'.encode() in data for data in records), "record", f"none for {uid}")
 
     def _recent(self, pod, sent, evictions):
         gone = {each.pod.uid for each in evictions}
@@ -96,13 +98,19 @@ class Oracle:
             if began < sent - STALE_SECONDS:
                 return
 
-    def check_eviction(self, process, pod, strategy, sent):
-        """At the moment when it reaches a pod that is still there, before the API server's own check."""
+    def check_reason(self, pod, strategy, sent):
+        """For the request that begins a move. Released pods count as gone."""
         # An eviction for another reason may have overtaken this one, rightly counting its pod as gone.
         moments = self._recent(
             pod, sent, (each for each in self.evictions if each.time < sent or each.strategy == strategy)
         )
-        self.expect(any(_has_reason(strategy, pod, *each) for each in moments), "reason", f"{strategy} for {pod.name}")
+        reasons = (_has_reason(strategy, pod, [e for e in pods if not e.released], nodes) for pods, nodes in moments)
+        self.expect(any(reasons), "reason", f"{strategy} for {pod.name}")
+
+    def check_eviction(self, process, pod, strategy, sent):
+        """At the moment when it reaches a pod that is still there, before the API server's own check."""
+        if not pod.released:
+            self.check_reason(pod, strategy, sent)
         if not pod.ready:
             return
         moments = self._recent(pod, sent, self.evictions)
@@ -110,11 +118,15 @@ class Oracle:
             sum(each.ready and each.owner == pod.owner and each.uid != pod.uid for each in pods) for pods, _ in moments
         )
         allowed = self._settings["maxUnavailablePerWorkload"]
+        can_surge = TEMPLATE_HASH in pod.labels and not (pod.template.terms or pod.template.spread)
         floors = {
+            "outage": int(bool(pod.released or can_surge)),
             "minReplicas": self._min_replicas - 1,
             "budget": self._world.floors.get(pod.labels["app"], 0),
             "maxUnavailable": 0 if allowed == "100%" else self._sizes[pod.owner] - allowed,
         }
+        if pod.released:  # it only has to leave its workload as it found it
+            floors["maxUnavailable"] = min(pod.released.ready, self._sizes[pod.owner])
         for name, floor in floors.items():
             self.expect(left >= floor, name, f"evicting {pod.name} leaves {left} ready, not {floor}")
 
@@ -148,6 +160,16 @@ class Oracle:
         for pod in self._world.cluster.on_node[""]:
             age = self._world.now - max(pod.created, leader_since)
             self.expect(not pod.gated or age < _GATE_SECONDS, "gate", f"{pod.name} is still gated")
+
+    def check_given_back(self, pod):
+        """Once the ReplicaSet has deleted its surplus pod."""
+        siblings = self._world.cluster.owned_by[pod.owner_uid]
+        self.expect(not pod.ready or any(each.serving for each in siblings), "outage", f"{pod.name} was given back")
+
+    def check_orphans(self, leader_since):
+        for pod in self._world.cluster.released.values():
+            age = self._world.now - max(pod.released.since, leader_since)
+            self.expect(age < _RELEASE_SECONDS, "orphan", f"{pod.name} is still released")
 
     def check_holds(self):
         held = self._world.cluster.held

@@ -14,8 +14,9 @@ from tests.simulation.clock import Process
 from tests.simulation.cluster import RunningWorld, populate
 from tests.simulation.oracle import WINDOW_SECONDS, Oracle
 from tests.simulation.stuck import Stuck
+from tests.simulation.surge import add_surges
 from tests.simulation.watcher import Watcher
-from tests.simulation.weather import POINTS, STEERING_POINTS, Weather
+from tests.simulation.weather import POINTS, STEERING_POINTS, SURGE_POINTS, Weather
 from tests.support.build import policy
 from tests.support.world import START
 from unseat.kube.lease import Lease
@@ -62,6 +63,9 @@ class Story:
         if extras:
             self.stuck.add(self.world, plugins, seed)
             settings["steering"] = Random(f"steering {seed}").random() < 0.4
+            if (random := Random(f"surge {seed}")).random() < 0.4:
+                settings["surge"] = True
+                add_surges(self.world, plugins, random)
         self.world.admit = self._admit
         tell(plugins, self.stuck.replies, settings, limits, self.world.floors)
         self.policy, self.limited = policy(plugins, settings, **limits), bool(limits)
@@ -82,7 +86,7 @@ class Story:
         if "WatcherHeartbeat" not in name:
             self.tell(process.name, name, data)
         if data and name.startswith(("move.", "control.MovesChanged")):
-            for state in ("opened", "evicted"):
+            for state in ("opened", "evicted", "releasing", "surging"):
                 if f'"state":"{state}"'.encode() in data:
                     self.weather.reach(f"{state} move {'written' if name[0] == 'm' else 'announced'}", process)
         elif name.startswith("decision.wait") and (b"in a row had no effect" in data or b'"pdb-refused"' in data):
@@ -169,6 +173,11 @@ class Story:
         for node in [node for node in self.world.cluster.nodes.values() if node.taints]:
             self.world.change(node, taints=())
 
+    def lift_holds(self, _):
+        """As an operator may, while the evictor is running."""
+        for uid in list(self.world.cluster.released):
+            self.world.give_back(uid)
+
     def fail_a_pod(self, _):
         if ready := [pod for pod in self.world.cluster.pods.values() if pod.serving]:
             pod = self.world.change(self.random.choice(ready), ready=False)
@@ -179,6 +188,7 @@ class Story:
         random = self.random
         of_a_process = [self.kill, self.freeze] * 3 + [self.stop]
         others = [self.restart_nats, self.lose_storage, self.trim_log, self.restart_api_server, self.silence_watches]
+        others += [self.lose_storage, self.lift_holds] if self.policy.settings.surge else []
         fault = random.choice([*of_a_process, *others, self.lift_taints, self.fail_a_pod])
         role = random.choice(("evictor", "evictor", "planner", "watcher"))
 
@@ -195,6 +205,7 @@ class Story:
         if within >= 1 and random.random() < 0.6:
             points = POINTS if self.policy.settings.hold_nodes else POINTS[:-1]
             points += STEERING_POINTS * 2 if self.policy.settings.steering else ()
+            points += SURGE_POINTS if self.policy.settings.surge else ()
             self.weather.traps.append((random.choice(points), strike))
         else:
             self.loop.after(random.uniform(0, within), strike)
@@ -209,6 +220,8 @@ class Story:
             return f"{held} are still held"
         if any(pod.gated for pod in world.cluster.on_node[""]):
             return "a pod is still gated"
+        if world.cluster.released:
+            return "a pod is still released"
         if "evictor" not in records:
             return "no evictor keeps the records"
         groups = [each["node"] for kind, each in stored if kind == "clearing" and each["node"] not in stuck_groups]
@@ -236,6 +249,7 @@ class Story:
         while not self.oracle.breaches:
             if self.loop.now > self.calm_at:
                 self.oracle.check_gates(START + self.calm_at + TAKEOVER_SECONDS)
+                self.oracle.check_orphans(START + self.calm_at + TAKEOVER_SECONDS)
                 if not (unfinished := self._unfinished()):
                     return
                 allowed = RECOVERY_SECONDS + self._patience + STUCK_SECONDS * self.stuck.among_the_others

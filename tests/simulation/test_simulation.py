@@ -33,7 +33,14 @@ def test_every_promise_is_kept_and_work_resumes():
 
 
 @pytest.mark.parametrize(
-    ("guard", "check"), [("floor", "minReplicas"), ("allowances", "progress"), ("ungating", "gate")]
+    ("guard", "check"),
+    [
+        ("floor", "minReplicas"),
+        ("allowances", "progress"),
+        ("ungating", "gate"),
+        ("covering", "outage"),
+        ("recovery", "orphan"),
+    ],
 )
 def test_the_checks_fail_without_a_guard(guard, check):
     (breach,) = simulate(500, "--without", guard)["breaches"].values()

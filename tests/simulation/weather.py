@@ -20,6 +20,7 @@ POINTS = (
     "evicted move written",
     "hold written",
 )
+SURGE_POINTS = ("releasing move written", "release sent", "pod released", "surging move announced", "pod given back")
 STEERING_POINTS = ("pod gated", "pod nominated")
 
 
