@@ -66,6 +66,9 @@ def test_a_released_pod_goes_with_its_workload(site, change):
     pod, path = surge(site), f"/apis/apps/v1/namespaces/{site.name}/deployments/web"
     if change == "deleted":
         site.fleet.kill("run")  # the garbage collector needs no help
+        flags = ("--controllers=garbagecollector", "--leader-elect=false", "--secure-port=0")
+        program = site.plane.programs["kube-controller-manager"]
+        site.processes.start("garbage-collector", program, f"--kubeconfig={site.plane.kubeconfig}", *flags)
         site.client.call("DELETE", path)
     elif change == "scaled to zero":
         site.client.call("PATCH", path, {"spec": {"replicas": 0}})

@@ -32,7 +32,7 @@ _ADMISSION_OFF = ("ServiceAccount", "TaintNodesByCondition", "StorageObjectInUse
 class ControlPlane:
     def __init__(self, processes: Processes, *, fill: Callable[[str], None] | None = None, bare: bool = False) -> None:
         """`fill` is given etcd's URL before the API server starts. If `bare`, nothing acts on the objects."""
-        self._processes, self._programs = processes, programs.control_plane()
+        self._processes, self.programs = processes, programs.control_plane()
         self._folder = processes.folder
         self.url = f"https://127.0.0.1:{free_port()}"
         self.authority = self._folder / "apiserver.crt"
@@ -71,7 +71,7 @@ class ControlPlane:
 
     def _start(self, program: str, flags: dict[str, object]) -> "subprocess.Popen[bytes]":
         return self._processes.start(
-            program, self._programs[program], *(f"--{flag}={value}" for flag, value in flags.items())
+            program, self.programs[program], *(f"--{flag}={value}" for flag, value in flags.items())
         )
 
     def _start_etcd(self) -> str:

@@ -52,7 +52,7 @@ def first_steered(evaluator: PlacementEvaluator, layout: Layout, violations: lis
         kind = (pod.owner_uid, pod.template, pod.claims, violation.rank)
         if kind in tried or not view.can_steer(pod) or _refusal(evaluator, pod):
             continue
-        is_last = is_only_ready_pod(view, pod) and not view.at_max_unavailable(pod)
+        is_last = is_only_ready_pod(view, pod) and not (view.at_max_unavailable(pod) or view.surges(pod))
         if not (is_last or view.is_held_back(pod)):
             if placement := evaluator.evaluate(layout, violation):
                 group = evaluator.single_move(violation, placement, view.balance_settles_at())
