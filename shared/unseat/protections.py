@@ -1,12 +1,12 @@
 """Why a pod must stay: DefaultEvictor's filters, and other controllers' wishes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from unseat import wellknown
+from unseat import terms, wellknown
 from unseat.cluster.state import Cluster
 from unseat.disruption import own_node_refusal
-from unseat.model import Node, Pod
+from unseat.model import CORDON_TAINT, Node, Pod
 from unseat.policy.plugins import SYSTEM_CRITICAL_PRIORITY
 from unseat.policy.rules import Rule
 from unseat.reasons import Reason, Refusal
@@ -27,7 +27,7 @@ def has_second_node(cluster: Cluster) -> bool:
 
 
 def forces_eviction(pod: Pod) -> bool:
-    return pod.annotations.get(wellknown.EVICT, "false").lower() != "false"
+    return terms.word(pod.annotations.get(wellknown.EVICT, "false")) != "false"
 
 
 def protection(
@@ -39,12 +39,19 @@ def protection(
         return Refusal(Reason.NODE_NOT_SELECTED, "its node is unknown, or outside the policy's nodeSelector")
     if not rule.covers(pod):
         return Refusal(Reason.NOT_SELECTED, "the strategy's namespaces or labelSelector leave it out")
-    refusal = _of_node(cluster, rule, pod, node) or _of_pod(pod, node, now)
+    refusal = _of_node(cluster, rule, pod, node) or _of_pod(cluster, pod, node, now)
     if not refusal and not forces_eviction(pod):
         refusal = _of_kind(cluster, rule, pod) or _of_standing(cluster, rule, pod, now, active_replicas)
     if not refusal and not rule.namespace_labels.matches(cluster.namespace_labels(pod.namespace)):
         return Refusal(Reason.NAMESPACE_NOT_SELECTED, "its namespace does not match namespaceLabelSelector")
-    return refusal
+    return refusal or _of_team_windows(cluster, rule, pod, node, now)
+
+
+def _of_team_windows(cluster: Cluster, rule: Rule, pod: Pod, node: Node, now: float) -> Refusal | None:
+    overridden = rule.cordon_overrides_team_windows and node.cordoned
+    if overridden and not any(each.tolerates(CORDON_TAINT) for each in pod.template.rules.tolerations):
+        return None
+    return terms.closed_window(cluster, pod, now)
 
 
 def _of_node(cluster: Cluster, rule: Rule, pod: Pod, node: Node) -> Refusal | None:
@@ -58,27 +65,39 @@ def _of_node(cluster: Cluster, rule: Rule, pod: Pod, node: Node) -> Refusal | No
     return None if rule.cleans_up else own_node_refusal(node)
 
 
-def _of_pod(pod: Pod, node: Node, now: float) -> Refusal | None:
+def _of_pod(cluster: Cluster, pod: Pod, node: Node, now: float) -> Refusal | None:
     """What even the `evict` annotation does not override."""
-    notes = pod.annotations
     if pod.terminating:
         return Refusal(Reason.TERMINATING, "it is terminating already")
     if pod.released:
         return Refusal(Reason.SURGING, "a surge is replacing it already")
     if pod.mirrored:
         return Refusal(Reason.STATIC_POD, "it is a static pod, which only its kubelet can remove")
-    if wellknown.EVICT in notes and not forces_eviction(pod):
-        return Refusal(Reason.OPTED_OUT, f'it is annotated {wellknown.EVICT}: "false"')
+    for who, notes in terms.annotations_over(cluster, pod):
+        if refusal := _of_annotations(pod, who, notes, now):
+            return refusal
+    if not pod.finished and (refusal := _do_not_disrupt(f"node {node.name}", node.annotations, node.created, now)):
+        return refusal
+    return terms.unreadable(cluster, pod)
+
+
+def _of_annotations(pod: Pod, who: str, notes: Mapping[str, str], now: float) -> Refusal | None:
+    """`notes` are the pod's own, or its namespace's."""
+    if terms.word(notes.get(wellknown.EVICT, "")) == "false":
+        return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.EVICT}: "false"')
     if pod.finished:
         return None
-    if (safe := notes.get(wellknown.SAFE_TO_EVICT, "")).lower() in ("false", "on-completion"):
-        return Refusal(Reason.OPTED_OUT, f'it is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
+    if terms.word(safe := notes.get(wellknown.SAFE_TO_EVICT, "")) in ("false", "on-completion"):
+        return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
     if (value := notes.get(wellknown.DO_NOT_EVICT)) is not None and value.lower() != "false":
-        return Refusal(Reason.OPTED_OUT, f'it is annotated {wellknown.DO_NOT_EVICT}: "{value}"')
-    for who, annotations, since in (("it", notes, pod.started), (f"node {node.name}", node.annotations, node.created)):
-        value = annotations.get(wellknown.DO_NOT_DISRUPT)
-        if value is not None and now < (until := _undisturbed_until(value, since)):
-            return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_DISRUPT}: "{value}"', until)
+        return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_EVICT}: "{value}"')
+    return _do_not_disrupt(who, notes, pod.started, now)
+
+
+def _do_not_disrupt(who: str, notes: Mapping[str, str], since: float | None, now: float) -> Refusal | None:
+    value = notes.get(wellknown.DO_NOT_DISRUPT)
+    if value is not None and now < (until := _undisturbed_until(value, since)):
+        return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_DISRUPT}: "{value}"', until)
     return None
 
 
@@ -116,8 +135,9 @@ def _of_standing(
     cluster: Cluster, rule: Rule, pod: Pod, now: float, active_replicas: Callable[[], int]
 ) -> Refusal | None:
     args = rule.evictor
-    if args.no_eviction_policy == "Mandatory" and wellknown.PREFER_NO_EVICTION in pod.annotations:
-        return Refusal(Reason.OPTED_OUT, f"it is annotated {wellknown.PREFER_NO_EVICTION}")
+    for who, notes in terms.annotations_over(cluster, pod) if args.no_eviction_policy == "Mandatory" else ():
+        if wellknown.PREFER_NO_EVICTION in notes:
+            return Refusal(Reason.OPTED_OUT, f"{who} is annotated {wellknown.PREFER_NO_EVICTION}")
     if "SystemCriticalPods" in rule.protections:
         threshold = priority_threshold(cluster, rule)
         if threshold is None:

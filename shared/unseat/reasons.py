@@ -78,6 +78,7 @@ class Reason(StrEnum):
     STATIC_POD = "static-pod"
     TERMINATING = "terminating"
     OPTED_OUT = "opted-out"
+    BAD_ANNOTATION = "bad-annotation"
     NOT_SELECTED = "not-selected"
     NAMESPACE_NOT_SELECTED = "namespace-not-selected"
     NODE_NOT_SELECTED = "node-not-selected"

@@ -59,7 +59,14 @@ SERVERLESS_KEYS = frozenset(
     }
 )
 
+# The terms that a team can set, on a Namespace or on a pod.
+OUR_PREFIX = "unseat/"
 SURGE = "unseat/surge"  # "false" opts out
+STEERING = "unseat/steering"  # so does this
+WINDOWS = "unseat/windows"
+TERMS = (STEERING, SURGE, WINDOWS)
+
+LONGEST_ANNOTATION = 2000  # a longer value is cut, since every event of a pod would carry it
 
 # No other annotation is kept, since they may hold secrets.
 ANNOTATIONS = frozenset(
@@ -73,7 +80,7 @@ ANNOTATIONS = frozenset(
         DO_NOT_DISRUPT,
         DO_NOT_EVICT,
         SAFE_TO_EVICT,
-        SURGE,
+        *TERMS,
         *NO_SCALE_DOWN,
         *GANG_KEYS,
         *filter(None, GANG_KEYS.values()),

@@ -151,7 +151,7 @@ def test_nothing_private_survives(kind):
     item = decode(kind, metadata=meta, spec=spec | {"template": {"metadata": meta, "spec": spec}}, status=status)
     encoded = msgspec.json.encode(item)
     assert secret.encode() not in encoded
-    assert (EVICT.encode() in encoded) == (kind in ("Pod", "Node", "Deployment"))
+    assert (EVICT.encode() in encoded) == (kind in ("Pod", "Node", "Deployment", "Namespace"))
     assert msgspec.json.decode(encoded, type=model.AnyObject) == item
 
 

@@ -34,6 +34,12 @@ EVICTOR_ARGS = {
     "namespaceLabelSelector": {"matchExpressions": [{"key": "team", "operator": "NotIn", "values": ["y"]}]},
     "podProtections": {"extraEnabled": ["PodsWithoutPDB"], "defaultDisabled": ["DaemonSetPods"]},
 }
+TERMS = (
+    {wellknown.EVICT: "false"},
+    {wellknown.PREFER_NO_EVICTION: ""},
+    {wellknown.STEERING: "false", wellknown.SURGE: "false"},
+    {wellknown.WINDOWS: '{cron: "* * * * *", duration: 25s}'},
+)
 TAINT_CHOICES = (
     model.Taint("maintenance", "NoSchedule"),
     model.Taint("maintenance", "PreferNoSchedule"),
@@ -131,6 +137,7 @@ def change_other(world, engine, random):
             model.PodDisruptionBudget(app, app, "default", Selector.of({"app": app}), allowed=random.randint(0, 2)),
             model.PriorityClass("high", "high", value=random.choice((5, 50))),
             model.Namespace("default", "default", labels={"team": random.choice("xxyz")}),
+            model.Namespace("default", "default", annotations=random.choice(TERMS)),
             model.Namespace("other", "other", labels={"team": random.choice("xz")}),
             model.Service(app, app, "default", selector=Selector.of({"app": app})),
             model.CSINode(node, node, limits={"disk": random.randint(0, 1)}),

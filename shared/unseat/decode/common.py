@@ -8,7 +8,7 @@ from msgspec import Struct
 from unseat.model import NodeTerm, OwnerRef
 from unseat.selectors import Requirement, Selector
 from unseat.units import parse_quantity
-from unseat.wellknown import ANNOTATIONS
+from unseat.wellknown import ANNOTATIONS, LONGEST_ANNOTATION, OUR_PREFIX, RELEASE
 
 Quantities = dict[str, str | float] | None
 
@@ -48,8 +48,14 @@ class Meta(Wire, frozen=True):
         return ownership(self.owner_references, self.namespace)[0]
 
     def used_annotations(self) -> dict[str, str]:
-        found = self.annotations
-        return {key: value for key, value in found.items() if key in ANNOTATIONS} if found else {}
+        """Of an unknown one with our prefix, which is likely a typo, only the key is kept."""
+        if not self.annotations:
+            return {}
+        return {
+            key: value[: LONGEST_ANNOTATION + 1] if key in ANNOTATIONS else ""
+            for key, value in self.annotations.items()
+            if key in ANNOTATIONS or (key.startswith(OUR_PREFIX) and key != RELEASE)
+        }
 
 
 @lru_cache(maxsize=4096)

@@ -83,6 +83,7 @@ def namespace(raw: RawNamespace) -> model.Namespace:
         *meta.identity("Namespace", namespaced=False),
         labels=meta.labels or {},
         deleting=meta.deletion_timestamp is not None,
+        annotations=meta.used_annotations(),
     )
 
 

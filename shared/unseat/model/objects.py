@@ -54,6 +54,7 @@ class Service(Object, frozen=True):
 class Namespace(Object, frozen=True):
     labels: dict[str, str] = {}
     deleting: bool = False
+    annotations: dict[str, str] = {}
 
 
 class PodDisruptionBudget(Object, frozen=True):

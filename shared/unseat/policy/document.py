@@ -168,6 +168,12 @@ class Document(Section):
             yield "apiVersion", f"{found}; write apiVersion: {API_VERSION}"
         if self.kind != KIND:
             yield "kind", f"is {self.kind!r}; write kind: {KIND}"
+        names = [profile.name for profile in self.profiles]
+        for name in sorted(self.unseat.profiles.keys() - names):
+            hint = (
+                f"did you mean {guess}?" if (guess := closest(name, names)) else f"it has {', '.join(names) or 'none'}"
+            )
+            yield f"unseat.profiles.{name}", f"the policy has no profile of this name; {hint}"
         sources = [provider.source for provider in self.metrics_providers]
         for index, source in enumerate(sources):
             if source in sources[:index]:

@@ -13,6 +13,7 @@ from unseat.policy.document import Document, PluginConfig, closest
 from unseat.policy.fields import Between, Parsed, Section
 from unseat.policy.hints import expected_keys, intent, join, keys_of
 from unseat.policy.plugins import PLUGINS
+from unseat.policy.windows import Window
 
 _WRONG: Any = object()
 _NAMES = {"str": "text", "bool": "true or false", "int": "a whole number", "float": "a number"}
@@ -37,6 +38,12 @@ class Reader:
         for remarks in (self.errors, self.warnings):
             remarks.sort(key=lambda remark: remark.line)
         return None if self.errors else document
+
+    def windows(self, node: yaml.Node) -> list[Window] | None:
+        """A list of windows, or a single one, outside any policy."""
+        is_one = isinstance(node, yaml.MappingNode)
+        found = self._read(node, Window if is_one else list[Window], "", strict=True)
+        return None if self.errors else [found] if is_one else found
 
     def entries(self, node: yaml.MappingNode) -> dict[str, yaml.Node]:
         """A mapping's values by key. Of repeated keys the last wins."""

@@ -20,7 +20,8 @@ from unseat.policy.plugins import (
     RemovePodsViolatingNodeTaints,
     Utilization,
 )
-from unseat.policy.settings import Brakes
+from unseat.policy.settings import Brakes, ProfileSettings
+from unseat.policy.windows import Window
 from unseat.selectors import EVERYTHING, Selector
 
 
@@ -33,6 +34,8 @@ class Rule:
     evictor: DefaultEvictor
     nodes: Selector
     digest: int  # of what only a planner checks, so that the evictor can tell if theirs is another policy
+    windows: tuple[Window, ...] = ()  # its profile's
+    cordon_overrides_team_windows: bool = False
 
     @property
     def strategy(self) -> str:
@@ -100,12 +103,17 @@ class Policy:
             # Profile names need not be unique, but causes must be.
             name = f"{profile.name}#{index + 1}" if profile.name in names[:index] else profile.name
             evictor = profile.args("DefaultEvictor") or DefaultEvictor()
+            windows = tuple(settings.profiles.get(profile.name, ProfileSettings()).windows)
             for strategy in dict.fromkeys(profile.plugins.deschedule.enabled + profile.plugins.balance.enabled):
                 args = profile.args(strategy)
                 assert isinstance(args, PodFilter | Utilization) and isinstance(evictor, DefaultEvictor)
                 digest = _digest(args, evictor.node_fit, evictor.node_selector, planning)
-                rules.append(Rule(name, args, evictor, document.node_selector, digest))
+                overrides = settings.cordon_overrides_team_windows and isinstance(args, RemovePodsViolatingNodeTaints)
+                rules.append(Rule(name, args, evictor, document.node_selector, digest, windows, overrides))
         self.rules = sorted(rules, key=lambda rule: rule.balances)
+
+    def rule(self, profile: str, strategy: str) -> Rule | None:
+        return next((each for each in self.rules if (each.profile, each.strategy) == (profile, strategy)), None)
 
 
 def _digest(*parts: object) -> int:

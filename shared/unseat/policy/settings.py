@@ -1,14 +1,12 @@
 """The `unseat:` block."""
 
 import re
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
 from unseat.policy.fields import Between, Duration, Parsed, Positive, Remarks, Section
+from unseat.policy.windows import Window
 
 ScoringType = Literal["LeastAllocated", "MostAllocated"]
 Scoring = ScoringType | dict[str, ScoringType] | None  # for every scheduler, by schedulerName, or not stated
@@ -61,38 +59,8 @@ class Brakes(Section, frozen=True):  # type: ignore[misc]  # frozen, so that it 
         return self.tainted_nodes.exceeded(count, nodes, always_allowed=1)
 
 
-def _cron_problem(text: str) -> str | None:
-    if not text:
-        return "is missing"
-    if len(text.split()) != 5:  # dialects disagree on what a sixth field means
-        return f"{text!r} is not a cron schedule of five fields"
-    try:
-        CronSim(text, datetime(2000, 1, 1))
-    except (CronSimError, ValueError) as error:
-        return f"{text!r} is not a cron schedule ({error})"
-    return None
-
-
-class Window(Section):
-    cron: str = ""
-    duration: Duration = 0
-    time_zone: str = "UTC"
-
-    def errors(self) -> Remarks:
-        if problem := _cron_problem(self.cron):
-            yield "cron", f"{problem}; write one like '0 22 * * 1-5' (minute, hour, day, month, weekday)"
-        try:
-            ZoneInfo(self.time_zone)
-        except (KeyError, ValueError, OSError):
-            yield "timeZone", f"{self.time_zone!r} is not a time zone; write one like Europe/Berlin"
-        if not self.duration:
-            yield "duration", "is missing; say how long the window stays open, such as 4h"
-
-    def opens(self, now: float) -> float:
-        """When the current opening began, or else when the next one does."""
-        earliest = datetime.fromtimestamp(now, UTC) - timedelta(seconds=self.duration)
-        start = next(CronSim(self.cron, earliest.astimezone(ZoneInfo(self.time_zone))), None)
-        return start.timestamp() if start else float("inf")
+class ProfileSettings(Section):
+    windows: list[Window] = []  # they narrow those of the whole policy
 
 
 class Settings(Section):
@@ -112,6 +80,8 @@ class Settings(Section):
     last_pod: Literal["evict", "spare"] = "evict"  # for a workload's only ready pod, if it cannot surge
     packing_headroom: Annotated[int, Parsed(_percent, "a percentage")] = 0
     windows: list[Window] = []
+    profiles: dict[str, ProfileSettings] = {}  # by name
+    cordon_overrides_team_windows: bool = False
     paused: bool = False
     brakes: Brakes = Brakes()
 

@@ -1,5 +1,6 @@
 """Why a pod cannot surge: two of it must not run, or the second would never start."""
 
+from unseat import terms
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor, workload_of
@@ -24,9 +25,10 @@ def _of_workload(cluster: Cluster, pod: Pod) -> str | None:
     if REQUEST_EVICT_ONLY in pod.annotations:
         return "its own controller migrates it"
     deployment = cluster.deployments.get(workload.uid)
-    for who, item in (("it", pod), ("its Deployment", deployment)):
-        if item and item.annotations.get(SURGE, "true").lower() != "true":
-            return f'{who} is annotated {SURGE}: "{item.annotations[SURGE]}"'
+    if clause := terms.opted_out(cluster, pod, SURGE):
+        return clause
+    if deployment and terms.word(value := deployment.annotations.get(SURGE, "true")) != "true":
+        return f'its Deployment is annotated {SURGE}: "{value}"'
     if deployment and deployment.recreate:
         return "its Deployment's strategy is Recreate"
     return "its Deployment's maxSurge is 0" if deployment and deployment.no_max_surge else None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from unseat.policy.rules import Policy
-from unseat.policy.settings import Window
+from unseat.policy.windows import Window
 from unseat_cli.offline.simulation.outcome import Period, PodMove
 
 _BREAK_SECONDS = 1800  # a profile that evicts nothing for this long has begun another period
@@ -12,7 +12,9 @@ _BREAK_SECONDS = 1800  # a profile that evicts nothing for this long has begun a
 
 def windows_of(policy: Policy) -> list[list[Window]]:
     """Each list of windows in the policy. What a list governs may happen while any of its windows is open."""
-    return [each for each in [policy.settings.windows] if each]
+    return [
+        each for each in [policy.settings.windows, *(of.windows for of in policy.settings.profiles.values())] if each
+    ]
 
 
 def last_opening(policy: Policy, since: float, until: float) -> float:

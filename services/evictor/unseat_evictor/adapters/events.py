@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 
 
 def has_event(decision: Decision, policy: Policy) -> bool:
-    """Whether the decision is an eviction, or a failure to evict that the policy wants an Event for."""
+    """Whether the decision is an eviction, an unreadable annotation, or a failure that the policy wants Events for."""
+    if decision.reason == Reason.BAD_ANNOTATION:
+        return True
     failed = decision.reason in API_REFUSALS or decision.reason == Reason.LIMIT
     return decision.verdict == "evict" or (failed and policy.document.eviction_failure_event_notification)
 
@@ -54,7 +56,8 @@ def events_for(decision: Decision) -> Iterator[dict[str, object]]:
         return
     namespace, _, name = decision.pod.partition("/")
     evicted, pod = decision.verdict == "evict", _reference(OwnerRef("Pod", name, decision.uid, "v1"), namespace)
-    kind, reason = ("Normal", decision.strategy) if evicted else ("Warning", "EvictionFailed")
+    failure = "UnreadableAnnotation" if decision.reason == Reason.BAD_ANNOTATION else "EvictionFailed"
+    kind, reason = ("Normal", decision.strategy) if evicted else ("Warning", failure)
 
     def event(regarding: dict[str, str], what: str) -> dict[str, object]:
         note = f"{what} from {decision.node}: {decision.detail}"

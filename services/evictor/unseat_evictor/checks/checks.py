@@ -6,12 +6,16 @@ from functools import cached_property
 from unseat.budgets import budget_refusal
 from unseat.messages import Finding, Move, MovePhase, SteeringPhase, Verdict
 from unseat.model import Pod
+from unseat.policy.rules import Rule
+from unseat.policy.windows import window_refusal
 from unseat.protections import protection
 from unseat.reasons import Rank, Reason, Refusal, rank_of
 from unseat.scheduling.forecast import has_room
 from unseat.scheduling.layout import Layout
 from unseat.surge import SurgeRules
+from unseat.terms import opted_out
 from unseat.units import format_time
+from unseat.wellknown import STEERING
 from unseat_evictor.checks.brakes import applies_to, brakes
 from unseat_evictor.checks.limits import Limits
 from unseat_evictor.checks.slots import Slots, is_stuck_terminating
@@ -34,6 +38,7 @@ class Checks:
         self._context, self._cluster, self._records = context, context.cluster, context.records
         self.moves = {uid: move for uid, move in context.records.moves.rows.items() if uid != without}
         self.surge = SurgeRules(context.cluster, context.config.policy, self.moves)
+        self._windows: dict[str, Refusal | None] = {}
         self.workloads = WorkloadChecks(context, self.moves, self.surge)
 
     def check(self, intent: Intent) -> Blocked | None:
@@ -71,6 +76,7 @@ class Checks:
             or self.workloads.refusal(rule, pod)
             or self._backoff(intent)
             or next((each for each in self.cluster_wide if applies_to(each, finding, pod)), None)
+            or self.profile_window(rule)
             or self._limits.refusal(intent, [pod])
         )
         if refusal:
@@ -118,11 +124,17 @@ class Checks:
         if settings.paused or self._context.paused:
             source = "policy" if settings.paused else "Lease"
             refusals.append(Refusal(Reason.PAUSED, f"evictions are paused by the {source}"))
-        opens = min((window.opens(now) for window in settings.windows), default=now)
-        if opens > now:
-            when = f"the next opens at {format_time(opens)}" if opens < math.inf else "none will open"
-            refusals.append(Refusal(Reason.WINDOW, f"no window is open; {when}", opens))
+        if closed := window_refusal(settings.windows, now):
+            refusals.append(closed)
         return refusals + brakes(self._context)
+
+    def profile_window(self, rule: Rule | None) -> Refusal | None:
+        """Refuses while the windows of the rule's profile are closed."""
+        if rule is None or not rule.windows:
+            return None
+        if rule.profile not in self._windows:
+            self._windows[rule.profile] = window_refusal(rule.windows, self._context.now, f"of profile {rule.profile}")
+        return self._windows[rule.profile]
 
     @cached_property
     def _limits(self) -> Limits:
@@ -177,7 +189,8 @@ class Checks:
         if before := next(filter(None, map(self._cluster.pods.get, finding.after)), None):
             return Refusal(Reason.QUEUED, f"{before.path} has to go first")
         health, scheduler = self._context.steering, pod.template.scheduler
-        if health.is_off(scheduler, self._context.now) or not self._context.settings.steers(pod.namespace):
+        steerable = self._context.settings.steers(pod.namespace) and not opted_out(self._cluster, pod, STEERING)
+        if health.is_off(scheduler, self._context.now) or not steerable:
             return Refusal(Reason.STALE, "it was planned for steering, which is off for it")
         if scheduler in health.proven or rank_of(finding.reason) is Rank.MUST_LEAVE:  # a drain waits for no trial
             return None

@@ -21,21 +21,18 @@ def reason_to_undo(context: Context, move: Move, pod: Pod) -> str | None:
     # During a rollout `desired` includes the new pods, so it stays until they are ready.
     if state.desired is None or state.ready >= state.desired:
         return "its workload no longer needs a replacement"
-    for refusal in Checks(context).cluster_wide:
+    checks = Checks(context)
+    for refusal in checks.cluster_wide:
         if refusal.reason != Reason.BRAKE_CORDONS or move.reason == Reason.CORDON:
             return refusal.detail
     if node and move.reason in (Reason.CORDON, Reason.TAINT) and not pod.template.rules.barred_by(node):
         return f"node {node.name} takes it again"
-    rules = (
-        rule
-        for rule in context.config.policy.rules
-        if (rule.profile, rule.strategy) == (move.cause.profile, move.cause.strategy)
-    )
-    if (rule := next(rules, None)) is None:
+    if (rule := context.config.policy.rule(move.cause.profile, move.cause.strategy)) is None:
         return f"the policy no longer enables {move.cause.strategy}"
     as_before = replace(pod, released=None, labels=move.pod.labels)
     protected = protection(cluster, rule, as_before, context.now, lambda: rule.evictor.min_replicas)
-    return protected.detail if protected else None
+    refusal_now = protected or checks.profile_window(rule)
+    return refusal_now.detail if refusal_now else None
 
 
 def is_covered(context: Context, move: Move, pod: Pod) -> bool:

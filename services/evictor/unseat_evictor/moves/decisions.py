@@ -27,10 +27,12 @@ def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked |
         steered=finding.steer,
         group=finding.group_node if finding.whole else None,
     )
-    if blocked is None:
-        return decision
-    verdict, refusal = blocked
-    return replace(decision, verdict=verdict, reason=refusal.reason, detail=f"{finding.detail}, but {refusal.detail}")
+    if blocked:
+        verdict, refusal = blocked
+        detail = f"{finding.detail}, but {refusal.detail}"
+        decision = replace(decision, verdict=verdict, reason=refusal.reason, detail=detail)
+    # Planners treat a team's closed window as a protection, so that they choose other pods. For people it is a wait.
+    return replace(decision, verdict="wait") if decision.reason == Reason.WINDOW else decision
 
 
 def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, detail: str) -> Decision:

@@ -119,6 +119,8 @@ def _is_blocked(
     checks = Checks(context)
     if any(each.reason != Reason.BRAKE_CORDONS for each in checks.cluster_wide):
         return True
+    if checks.profile_window(context.config.policy.rule(group.cause.profile, group.cause.strategy)):
+        return True
     idle = not moves and context.now > group.progress + _FIRST_MOVE_SECONDS
     if not (up_to_date and plan):
         return up_to_date is None and idle

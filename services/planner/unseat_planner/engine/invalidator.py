@@ -127,14 +127,14 @@ class Invalidator:
         elif isinstance(item, PriorityClass):
             self._invalidate_readers(dependencies.PROTECTIONS)
         elif isinstance(item, Namespace):
-            self._invalidate_readers(dependencies.NamespaceObjects(item.name))
+            self._invalidate_readers(dependencies.NamespaceObject(item.name))
             self._relocated.update((pod.uid, self.trigger) for pod in self._cluster.in_namespace(item.name))
             self._mark_placement_changed()
         elif isinstance(item, PersistentVolumeClaim | PersistentVolume | Service):
-            self._invalidate_readers(dependencies.NamespaceObjects(item.namespace))
+            self._invalidate_readers(dependencies.NamespaceContents(item.namespace))
             self._mark_placement_changed()
         elif isinstance(item, Deployment | ResourceQuota):
-            self._invalidate_readers(dependencies.NamespaceObjects(item.namespace))
+            self._invalidate_readers(dependencies.NamespaceContents(item.namespace))
         elif isinstance(item, Sample | CSINode):
             self._mark_placement_changed()
 

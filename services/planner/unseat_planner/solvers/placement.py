@@ -146,7 +146,12 @@ class PlacementEvaluator:
     @cached_property
     def other_strategies(self) -> list[Strategy[Any]]:
         """The other strategies that care on which of its allowed nodes a pod lands."""
-        return [each for each in self.strategy.all_strategies if each is not self.strategy and each.predictive]
+        return [each for each in self._in_force if each is not self.strategy and each.predictive]
+
+    @cached_property
+    def _in_force(self) -> list[Strategy[Any]]:
+        """A profile whose windows are closed has no say, or none could pack by night what another spreads by day."""
+        return [each for each in self.strategy.all_strategies if each is self.strategy or self.view.is_open(each.rule)]
 
     def single_move(self, violation: Violation, placement: Placement | None, settles_at: float) -> Group:
         """A group of one eviction. The evictor may skip earlier groups, so it is queued unless it also helps alone."""
@@ -197,9 +202,7 @@ class PlacementEvaluator:
             return "would be no better"
         # Emptying a whole node is a gain, whatever each of its moves does to that strategy's own excess.
         skipped = self.strategy if self.strategy.empties_nodes and forecast.steered else None
-        changes = self._changes(
-            layout, pod, forecast, node, (e for e in self.strategy.all_strategies if e is not skipped)
-        )
+        changes = self._changes(layout, pod, forecast, node, (e for e in self._in_force if e is not skipped))
         # A move may raise only a lower rank's excess, so no two strategies can undo each other for ever.
         if worsened := [(rank, name) for rank, name, change in changes if change > 0 and rank <= violation.rank]:
             rank, name = min(worsened)

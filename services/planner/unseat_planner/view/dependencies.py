@@ -33,8 +33,14 @@ class Budgets(Value, frozen=True):
     namespace: str
 
 
-class NamespaceObjects(Value, frozen=True):
-    """A Namespace object, and its PersistentVolumeClaims, Services, Deployments and ResourceQuotas."""
+class NamespaceObject(Value, frozen=True):
+    """One Namespace object."""
+
+    namespace: str
+
+
+class NamespaceContents(Value, frozen=True):
+    """A namespace's PersistentVolumeClaims, Services, Deployments and ResourceQuotas."""
 
     namespace: str
 

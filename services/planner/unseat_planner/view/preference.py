@@ -25,8 +25,12 @@ def upstream_order(pod: Pod) -> tuple[object, ...]:
 
 
 def obstacles(view: View, layout: Layout, pod: Pod) -> tuple[float, ...]:
-    """Sorts the pods that can go now before those that cannot, which must not use up a plan's look-ahead or room."""
-    return view.refused_until(pod), view.is_degraded(pod), not view.has_budget(pod, layout)
+    """Sorts the pods that can go now before those that cannot, which must not use up a plan's look-ahead or room.
+
+    Of those, the pods of a namespace that prefers no eviction come last.
+    """
+    stuck = view.refused_until(pod), view.is_degraded(pod), not view.has_budget(pod, layout)
+    return *stuck, view.namespace_prefers_no_eviction(pod)
 
 
 def is_only_ready_pod(view: View, pod: Pod) -> bool:

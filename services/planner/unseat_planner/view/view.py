@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from unseat import terms
 from unseat.availability import ordered_refusal
 from unseat.budgets import budget_refusal
 from unseat.cluster.node_index import NodeIndex
@@ -19,6 +20,7 @@ from unseat.disruption import stranding_refusal
 from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
+from unseat.policy.windows import next_change, window_refusal
 from unseat.protections import protection
 from unseat.reasons import Reason, Refusal
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement, forecast_surge
@@ -26,7 +28,7 @@ from unseat.scheduling.layout import Layout
 from unseat.selectors import EVERYTHING
 from unseat.surge import SurgeRules
 from unseat.surge.exclusions import repels_itself
-from unseat.wellknown import REQUEST_EVICT_ONLY
+from unseat.wellknown import PREFER_NO_EVICTION, REQUEST_EVICT_ONLY, STEERING
 from unseat_planner.view import dependencies
 from unseat_planner.view.recent import RECENT_SECONDS, RecentMoves
 
@@ -238,9 +240,11 @@ class View:
 
     def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
         """Why the rule may never evict the pod as it is now, or None."""
-        self.depend_on(dependencies.PROTECTIONS, dependencies.NodeObject(pod.node))
-        if rule.namespace_labels.requirements or (pod.claims and "PodsWithPVC" in rule.protections):
-            self.depend_on(dependencies.NamespaceObjects(pod.namespace))
+        self.depend_on(
+            dependencies.PROTECTIONS, dependencies.NodeObject(pod.node), dependencies.NamespaceObject(pod.namespace)
+        )
+        if pod.claims and "PodsWithPVC" in rule.protections:
+            self.depend_on(dependencies.NamespaceContents(pod.namespace))
         if "PodsWithoutPDB" in rule.protections:
             self.depend_on(dependencies.Budgets(pod.namespace))
 
@@ -255,11 +259,26 @@ class View:
                 if self._needs_surge(pod)
                 else refusal
             )
-        if refusal:
-            self.has_reached(refusal.until)
-        elif self.policy.settings.last_pod == "spare" and self._needs_surge(pod):
+        self.has_reached(refusal.until if refusal else terms.next_window_change(self.cluster, pod, self.now))
+        if not refusal and self.policy.settings.last_pod == "spare" and self._needs_surge(pod):
             refusal = self._surge.last_pod_refusal(pod)
         return refusal or self._stranding(pod)
+
+    def is_open(self, rule: Rule) -> bool:
+        """Whether the rule's profile may evict at this time of day."""
+        if not rule.windows:
+            return True
+
+        def look() -> bool:
+            self.has_reached(next_change(rule.windows, self.now))
+            return not window_refusal(rule.windows, self.now)
+
+        return self.cached(("open", rule), look)
+
+    def namespace_prefers_no_eviction(self, pod: Pod) -> bool:
+        self.depend_on(dependencies.NamespaceObject(pod.namespace))
+        namespace = self.cluster.namespaces.get(pod.namespace)
+        return namespace is not None and PREFER_NO_EVICTION in namespace.annotations
 
     def surges(self, pod: Pod) -> bool:
         """Whether the pod would move by a surge, and so run beside its replacement for a while."""
@@ -273,7 +292,7 @@ class View:
             self.depend_on(dependencies.POD_PLACEMENT)
         if not self._surge.is_needed(pod):
             return False
-        self.depend_on(dependencies.NamespaceObjects(pod.namespace))
+        self.depend_on(dependencies.NamespaceObject(pod.namespace), dependencies.NamespaceContents(pod.namespace))
         if self.cluster.quotas_in[pod.namespace]:
             self.depend_on(dependencies.POD_PLACEMENT)
         if repels_itself(self.cluster, pod):
@@ -329,8 +348,11 @@ class View:
         return self.has_reached(max(self._unsteered.get(name, -math.inf) for name in ("", scheduler)))
 
     def is_steerable(self, pod: Pod) -> bool:
-        """Whether the pod's owner makes a replacement and leaves its node to the scheduler."""
+        """Whether the pod's owner makes a replacement and leaves its node to the scheduler, and its team agrees."""
         self.depend_on_replicas(pod)
+        self.depend_on(dependencies.NamespaceObject(pod.namespace))
+        if terms.opted_out(self.cluster, pod, STEERING):
+            return False
         return needs_a_node(pod) and REQUEST_EVICT_ONLY not in pod.annotations and not named_node(self.cluster, pod)
 
     @cached_property
