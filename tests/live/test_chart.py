@@ -55,7 +55,7 @@ def test_from_a_dry_run_to_an_eviction_to_uninstalling(site, tmp_path):
     extras = {"planner": {"autoscaling": {"enabled": True}}, "service": {"enabled": True}, "ports": [{}]}
 
     notes = release.apply(values(dry_run=True, **extras))
-    assert "is in a dry run" in notes and "no effect here: ports." in notes
+    assert "is in a dry run" in notes and "no effect here: ports." in notes and "about 15 hours" in notes
     passwords = release.data("secrets", "unseat-nats")
     release.run("nats", *SERVICES)
     site.client.change_node("a1", unschedulable=True)

@@ -114,7 +114,9 @@ nats:
   tls: {secretName: "", clientCertificate: false, handshakeFirst: false}
   # Copies of each stream, in an outside NATS cluster.
   streamReplicas: 1
-  # How long and how much of the events and decisions is kept. Snapshots come on top, so keep it near 60% of the volume.
+  # How long and how much of the events and decisions is kept; whichever is reached first ends them. 4Gi holds a week of
+  # events at 4 changes a second, and 15 hours at 50, where a week needs 45Gi. `unseat status` gives your cluster's figure.
+  # Snapshots come on top, so keep the size near 60% of the volume.
   retention: 168h
   retentionSize: 4Gi
   image: nats:2.15.1-alpine
