@@ -193,11 +193,15 @@ class Release:
         self.client.call("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
         return self.metric("run", "unseat_webhook_seconds_count") > before
 
-    def audit(self, verdict):
-        """The names of the pods in the decisions with this verdict, as the user `auditor` reads them."""
+    def ask(self, *words):
+        """The output of a command that reads NATS, as the user `auditor`."""
         password = self._write("auditor", "/login", self.data("secrets", "unseat-nats")) / "auditor"
         login = (f"--nats-url={self.nats_url}", "--nats-user=auditor", f"--nats-password-file={password}")
-        lines = unseat("audit", "--cluster=lab", f"--verdict={verdict}", "--output=json", *login).out.splitlines()
+        return unseat(*words, "--cluster=lab", *login).out
+
+    def audit(self, verdict):
+        """The names of the pods in the decisions with this verdict."""
+        lines = self.ask("audit", f"--verdict={verdict}", "--output=json").splitlines()
         return [json.loads(line)["pod"].partition("/")[2] for line in lines]
 
     def kill(self, *components):

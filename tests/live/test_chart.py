@@ -71,6 +71,8 @@ def test_from_a_dry_run_to_an_eviction_to_uninstalling(site, tmp_path):
     wait_for(
         "the Event", lambda: site.client.items(f"/api/v1/namespaces/{site.name}/events?fieldSelector=reason={TAINTS}")
     )
+    assert web in release.ask("explain", f"{site.name}/{web}")
+    assert "evictor" in release.ask("status").lower()
     pages = {name: release.metrics(name) for name in SERVICES}
     alerts.check(tmp_path, [alerts.case("a healthy run", alerts.steady(pages), ".*", 0)])
     logs = "".join(map(site.processes.log, ("nats", *SERVICES)))
