@@ -1,7 +1,9 @@
 """A run that waits for windows, and what a terminal shows of a run."""
 
+import json
+
 from tests.simulate.snapshots import EXAMPLES, app, nodes
-from tests.support.build import TAINTS
+from tests.support.build import HIGH, LOW, TAINTS
 from tests.support.terminal import on_terminal, widest
 
 DRAIN = [*nodes("a1", unschedulable=True), *nodes("b1"), *app("web", "a1 a1 a1 a1")]
@@ -23,11 +25,11 @@ def test_the_times_are_shown_in_the_windows_time_zone(simulate):
     text, page = (simulate(DRAIN, {TAINTS: {}}, *SLOW, each, settings=NIGHTS).out for each in ("-otable", "-ohtml"))
     assert (
         "From Mon 2026-06-01 14:00, in Europe/Berlin time:\n"
-        "PROFILE  FIRST      LAST       EVICTIONS\n"
-        "main     Mon 22:00  Mon 22:01  2\n"
-        "main     Tue 22:00  Tue 22:01  2\n"
+        "PROFILE  FIRST      LAST       EVICTIONS  NODES IN USE\n"
+        "main     Mon 22:00  Mon 22:01  2          2\n"
+        "main     Tue 22:00  Tue 22:01  2          1\n"
     ) in text
-    assert "<td>main</td><td>Tue 22:00</td><td>Tue 22:01</td><td>2</td>" in page
+    assert "<td>main</td><td>Tue 22:00</td><td>Tue 22:01</td><td>2</td><td>1</td>" in page
     assert "PROFILE" not in simulate(DRAIN, {TAINTS: {}}, "-otable").out
 
 
@@ -45,3 +47,32 @@ def test_a_terminal_gets_the_totals_first_and_wide_adds_every_move(unseat, monke
     assert summary.index("Evictions") < summary.index("STRATEGY") and summary.count("\n") <= 24
     assert wide.startswith(summary) and widest(wide) <= 80
     assert moves and all(each["pod"] in wide for each in moves)
+
+
+def test_one_policy_balances_by_day_and_packs_by_night(unseat, tmp_path):
+    def profile(name, strategy, **args):
+        config = [{"name": strategy, "args": args}]
+        return {"name": name, "pluginConfig": config, "plugins": {"balance": {"enabled": [strategy]}}}
+
+    def from_hour(hour):
+        return {"windows": [{"cron": f"0 {hour} * * *", "duration": "8h", "timeZone": "Europe/Berlin"}]}
+
+    policy = {
+        "apiVersion": "descheduler/v1alpha2",
+        "kind": "DeschedulerPolicy",
+        "profiles": [
+            profile("day", LOW, thresholds={"cpu": 10}, targetThresholds={"cpu": 40}),
+            profile("night", HIGH, thresholds={"cpu": 60}),
+        ],
+        "unseat": {"steering": True, "profiles": {"day": from_hour(8), "night": from_hour(22)}},
+    }
+    cluster = [*nodes("a1 a2 a3 a4"), *app("web", "a1 a2 " * 4, cpu="800m")]
+    for name, content in (("policy", policy), ("cluster", cluster)):
+        (tmp_path / name).write_text(json.dumps(content))
+    files = "--policy-config-file", tmp_path / "policy", "--snapshot", tmp_path / "cluster"
+
+    out = unseat(*files, "--now=2026-06-01T14:00:00+02:00", "--remove-empty-nodes=false").out
+
+    rows = out[out.index("From Mon") :].split("\n\n")[0]
+    assert [row.split()[0] for row in rows.split("\n")[2:]] == ["day", "night", "day"]
+    assert f"```\n{rows}\n```" in (EXAMPLES.parent / "docs/simulate.md").read_text(), rows

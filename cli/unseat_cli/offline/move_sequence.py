@@ -75,7 +75,7 @@ class MoveSequence:
                 self.decisions[uid] = replace(decision, target=None, steered=False)
 
     def _groups(self, plans: Collection[Plan]) -> list[_Group]:
-        """The moves that the decisions show. Those that can be made now come first, and then the waiting ones."""
+        """The moves that the decisions show. Those that can be made now are first, and those outside a window last."""
         found: defaultdict[tuple[Cause, Hashable], list[Finding]] = defaultdict(list)
         for plan in sorted(plans, key=lambda plan: plan.cause):
             for each in plan.findings:
@@ -86,7 +86,9 @@ class MoveSequence:
 
         def order(group: _Group) -> tuple[float, ...]:
             first, waits = group.findings[0], all(each.verdict == "wait" for each in self._shown(group))
-            return waits, rank_of(first.reason, first.soft_spread), turns.get((group.cause, first.uid), math.inf)
+            closed = any(each.reason == Reason.WINDOW for each in self._shown(group))
+            turn = turns.get((group.cause, first.uid), math.inf)
+            return waits, closed, rank_of(first.reason, first.soft_spread), turn
 
         def moves(group: _Group) -> bool:
             spared = any(self.decisions[each.uid].verdict == "spare" for each in group.findings)

@@ -58,7 +58,7 @@ def _periods(run: Run, runs: Sequence[Run]) -> list[str]:
     title, rows = wording.started(run) + (f", under {label(run, runs)}" if runs[1:] else ""), wording.period_rows(run)
     if not rows:
         return [*_wrapped(f"{title}, no profile moved a pod.", 2), ""]
-    lines = table([["PROFILE", "FIRST", "LAST", "EVICTIONS"], *rows[:_MOST_PERIODS]]).split("\n")
+    lines = table([["PROFILE", "FIRST", "LAST", "EVICTIONS", "NODES IN USE"], *rows[:_MOST_PERIODS]]).split("\n")
     more = [f"And {len(rows) - _MOST_PERIODS} more, in -o html or -o json"] if rows[_MOST_PERIODS:] else []
     return [*_wrapped(f"{title}:", 2), *lines, *more, ""]
 

@@ -58,7 +58,7 @@ def started(run: Run) -> str:
 
 def period_rows(run: Run) -> list[list[str]]:
     return [
-        [each.profile, clock(run, each.start), clock(run, each.end), amount(each.evictions)]
+        [each.profile, clock(run, each.start), clock(run, each.end), amount(each.evictions), amount(each.nodes_in_use)]
         for each in run.outcome.periods
     ]
 

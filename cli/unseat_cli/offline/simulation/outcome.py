@@ -31,6 +31,7 @@ class Period(_Record):
     start: float
     end: float
     evictions: int
+    nodes_in_use: int = 0  # once the cluster has settled after it
 
 
 class Excess(_Record, omit_defaults=True):

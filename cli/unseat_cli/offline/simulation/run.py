@@ -48,6 +48,7 @@ class Simulation:
         self._longest_wait = max([longest_settling(config.policy), *warm_ups])
         self._gauge = Gauge(config.policy, cluster)
         self._history: list[tuple[float, dict[Measure, float]]] = []
+        self._in_use: list[tuple[float, int]] = []  # how many nodes, each time that the moves came to a stop
         self._ageing: tuple[float, bool] | None = None  # with the change after which it was worked out
         what_if.apply(model)
         model.reconcile()
@@ -80,7 +81,7 @@ class Simulation:
             stays=stays,
             nodes=[NodeLoad(name, loads[name], loads_after.get(name, {})) for name in sorted(loads)],
             moves=recorder.moves,
-            periods=schedule.periods(recorder.moves),
+            periods=schedule.periods(recorder.moves, [*self._in_use, (math.inf, len(in_use_after))]),
             surges_undone=recorder.surges_undone,
             surge_would_free=freed_by_surge(self._config.policy, cluster, stays),
         )
@@ -89,7 +90,7 @@ class Simulation:
         """Returns False if the horizon came first."""
         model, recorder = self.kubernetes, self.recorder
         driver, horizon = Driver(model, self._config, on_demand=True), self._began + self._assumptions.horizon_seconds
-        taken = read_at = 0
+        taken = read_at = counted_at = 0
         while True:
             edits = -1
             while model.reconcile() or edits != model.cluster.edits:
@@ -102,6 +103,9 @@ class Simulation:
                 read_at = recorder.evictions
                 self._read_excess()
             following = max(min(driver.next_deadline, model.next_deadline), model.now + _SMALLEST_STEP)
+            if recorder.evictions > counted_at and following > recorder.last_pod_change + _MARGIN_SECONDS:
+                counted_at = recorder.evictions
+                self._in_use.append((recorder.elapsed, len(figures.nodes_in_use(model.cluster))))
             if self._rests_until(driver, following):
                 return True
             if following > horizon:

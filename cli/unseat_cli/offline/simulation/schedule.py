@@ -1,7 +1,7 @@
 """When the policy's windows open, and when each profile moved pods."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from unseat.policy.rules import Policy
 from unseat.policy.windows import Window
@@ -23,7 +23,8 @@ def last_opening(policy: Policy, since: float, until: float) -> float:
     return max((each for each in openings if each < until), default=-math.inf)
 
 
-def periods(moves: Iterable[PodMove]) -> list[Period]:
+def periods(moves: Iterable[PodMove], in_use: Sequence[tuple[float, int]]) -> list[Period]:
+    """`in_use` has the number of nodes in use at some times, the last of which is the end of the run."""
     found, latest = list[Period](), dict[str, Period]()
     for move in moves:
         if move.profile is None:
@@ -33,4 +34,6 @@ def periods(moves: Iterable[PodMove]) -> list[Period]:
             period = latest[move.profile] = Period(move.profile, move.at, move.at, 0)
             found.append(period)
         period.end, period.evictions = move.at, period.evictions + 1
+    for period in found:
+        period.nodes_in_use = next(nodes for at, nodes in in_use if at >= period.end)
     return found
