@@ -221,6 +221,13 @@ def test_a_pod_that_cannot_be_evicted_is_given_back(reply):
     assert_given_back(world, simulation)
 
 
+def test_a_refused_surge_is_tried_again_after_five_minutes():
+    _, simulation = surging()
+    simulation.replies = [interpret(400, "", [], "")]
+    assert simulation.run(350, step=5) == []
+    assert simulation.run(100, step=5) == ["web-0"]
+
+
 def test_an_eviction_without_a_reply_is_tried_again():
     _, simulation = surging()
     simulation.replies = [NO_REPLY]

@@ -72,10 +72,11 @@ class SurgeTracker:
         context, now = self._context, self._context.now
         if (refusal := eviction_refusal(context, pod)) is None:
             return None
-        patience = min(_REFUSED_SECONDS, context.settings.move_timeout)
-        if now < self._refused_since.setdefault(pod.uid, now) + patience:
-            return None
-        context.cooldowns.start(Cooldown(refusal.reason, refusal.detail, pass_over=True), move.pod, [], now)
+        if not context.cooldowns.is_refused_for_now(pod, now):
+            patience = min(_REFUSED_SECONDS, context.settings.move_timeout)
+            if now < self._refused_since.setdefault(pod.uid, now) + patience:
+                return None
+            context.cooldowns.start(Cooldown(refusal.reason, refusal.detail, pass_over=True), move.pod, [], now)
         return MoveEvent.GIVEN_UP, refusal.detail
 
     def _close_if_restored(self, move: Move, pod: Pod | None) -> None:

@@ -70,6 +70,11 @@ class Cooldowns:
                 return found.cooldown.verdict, Refusal(found.cooldown.reason, found.cooldown.detail, found.until)
         return None
 
+    def is_refused_for_now(self, pod: Pod, now: float) -> bool:
+        """Whether a lasting refusal of this very pod is running."""
+        found = self._running.get(("pod", pod.uid))
+        return found is not None and found.cooldown.pass_over and now < found.until
+
     def expire(self, now: float, pods: Container[str]) -> None:
         """Forgets what has run out, and pods that are gone."""
         self._running = {key: each for key, each in self._running.items() if now < each.until}
