@@ -6,7 +6,7 @@ from itertools import pairwise
 
 
 def check(story):
-    """No decision is on record twice, whichever evictor made it and however often it was sent."""
+    """No decision is on record twice, whichever evictor made it, and no eviction is missing."""
     expect, by_pod = story.oracle.expect, defaultdict(list)
     for data, copies in Counter(entry.data for entry in story.nats.decisions).items():
         expect(copies == 1, "audit", f"{copies} copies of {data}")
@@ -21,3 +21,9 @@ def check(story):
         expect(len(outcomes) <= 1, "audit", f"the eviction of {pod} has the outcomes {outcomes}")
         for one, other in pairwise((each["strategy"], each["verdict"], each["reason"]) for each in decisions):
             expect(one != other, "audit", f"{pod} has {one} twice in a row")
+    if not story.faults["lose_storage"]:
+        moves = [json.loads(data) for key, data in story.nats.records.items() if key.startswith("move.")]
+        unanswered = {each["pod"]["uid"] for each in moves if each["state"] != "evicted"}
+        for pod in (each.pod for each in story.oracle.evictions if each.pod.uid not in unanswered):
+            verdicts = {each["verdict"] for each in by_pod[pod.path, pod.uid]}
+            expect("evict" in verdicts, "audit", f"the eviction of {pod.name} is not on record")

@@ -149,6 +149,7 @@ class _Connection:
             case effects.Store():
                 if evictor.webhook:
                     evictor.webhook.take_own(effect.announcements, self._storage.connection_id)
+                await evictor.reporter.flush_moves(self._bus)
                 self._handle(await self._storage.store(effect))
             case effects.ReadRecords():
                 self._handle(await self._storage.read(effect))
