@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import core, evictions, live, packing, planning, reaction, simulate, startup, stream, webhook
+from benchmarks import core, evictions, growth, live, packing, planning, reaction, simulate, startup, stream, webhook
 from benchmarks.population import Population
 
 PARTS = {
@@ -24,6 +24,7 @@ PARTS = {
     "reaction": "the reaction on a small cluster with controllers and a scheduler",
     "evictions": "evictions against the fewest possible",
     "simulate": "`unseat simulate` on 96 nodes, and on ten times as many",
+    "growth": "`unseat plan` on eight hard shapes of cluster, at 100 and 1,000 nodes",
     "packing": "the planner's CPU for packing half-empty nodes with steering",
     "webhook": "the steering webhook's latency at 200 pods a second",
     "startup": "the offline commands' start-up",
@@ -89,6 +90,8 @@ def main():
         evictions.main()
     if "simulate" in parts:
         simulate.main()
+    if "growth" in parts:
+        growth.main()
     if "packing" in parts:
         apart(packing.main, args.nodes)
     if "webhook" in parts:

@@ -1,19 +1,21 @@
 """A large cluster on a real API server, with no controllers. Each program has it to itself in turn."""
 
+import math
 import random
 import statistics
+import threading
 import time
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import cycle, islice, pairwise
+from itertools import cycle, islice, pairwise, takewhile
 
 import msgspec
 import urllib3
 
 from benchmarks.gauges import cores, cpu_seconds, megabytes, patiently
-from benchmarks.population import TAINT, node
+from benchmarks.population import CHURN_PROBES, PROBES, TAINT, node
 from benchmarks.report import figure, heading
 from benchmarks.subjects import Unseat, Upstream
 from benchmarks.tap import first_intent, tap
@@ -61,12 +63,15 @@ def _control_plane(population):
         yield plane
 
 
-def _relabel(client, pods, seconds):
+def _relabel(client, pods, goes_on):
+    """Changes pods at a steady rate while `goes_on(seconds so far)`. Returns the rate that it reached."""
     start = time.monotonic()
-    for number, pod in enumerate(islice(cycle(pods), round(seconds * CHANGES_A_SECOND))):
+    numbered = takewhile(lambda each: goes_on(each[0] / CHANGES_A_SECOND), enumerate(cycle(pods)))
+    for number, pod in numbered:
         time.sleep(max(0, start + number / CHANGES_A_SECOND - time.monotonic()))
         path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
         client.call("PATCH", path, {"metadata": {"labels": {"touched": str(time.time_ns())}}})
+    return (number + 1) / (time.monotonic() - start)
 
 
 def _reactions(client, trials, cycle_seconds):
@@ -92,6 +97,20 @@ def _reactions(client, trials, cycle_seconds):
     return times
 
 
+def _react_under_churn(client, pods):
+    heading(f"The same at {CHANGES_A_SECOND} pod changes a second")
+    done = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        rate = pool.submit(_relabel, client, pods, lambda _: not done.is_set())
+        try:
+            times = sorted(_reactions(client, CHURN_PROBES, 0))
+        finally:
+            done.set()
+    figure("trials, and pod changes a second", len(times), _number(rate.result()))
+    for name, share in (("median", 0.5), ("99th percentile", 0.99), ("longest", 1)):
+        figure(f"from a taint to its eviction, {name} ms", _number(times[math.ceil(share * len(times)) - 1] * 1000))
+
+
 def _measure(start, client, pods, seconds, trials):
     """Returns the program, and its figures. Those that are dicts are by process."""
     began = time.monotonic()
@@ -102,7 +121,7 @@ def _measure(start, client, pods, seconds, trials):
     time.sleep(2)
     figures["at rest, cores"] = cores(pids, partial(time.sleep, seconds))
     figures[f"at {CHANGES_A_SECOND} pod changes a second, cores"] = cores(
-        pids, partial(_relabel, client, pods, seconds)
+        pids, partial(_relabel, client, pods, lambda elapsed: elapsed < seconds)
     )
     times = _reactions(client, trials, subject.cycle)
     figures["from a taint to its eviction, median ms"] = statistics.median(times) * 1000
@@ -162,6 +181,8 @@ def main(population, args, services, zone):
             if services:
                 unseat, ours = _measure(start, plane.client, pods, args.seconds, args.trials)
                 _compare(ours, theirs)
+                if population.nodes > PROBES:  # otherwise the probes may be used up
+                    _react_under_churn(plane.client, pods)
             if zone:
                 _join_zone(plane.client, unseat if services else start(), population.nodes * 8 // 25)
 

@@ -1,7 +1,7 @@
 """A seeded cluster to which no strategy objects, as one file of JSON lines for each kind."""
 
 import random
-from itertools import count
+from itertools import count, islice
 
 import msgspec
 
@@ -11,6 +11,7 @@ from unseat_cli.lab import manifests
 
 PODS_PER_NODE = 30
 PROBES = 60  # single pods on the first nodes, and the only ones that do not tolerate the taint below
+CHURN_PROBES = 200  # more of them, as far as there are nodes
 TAINT = {"key": "benchmark", "effect": "NoSchedule"}
 _BUILT = 1_700_000_000
 _SIZES = (2, 2, 3, 3, 3, 5, 8, 12, 20, 40, 100)
@@ -65,8 +66,8 @@ class Population:
 
     def some_pods(self, most):
         """From all over the cluster, and no probes."""
-        step = max(1, (self.pods - PROBES) // most)
-        lines = (line for number, line in enumerate(self.lines("Pod")) if number >= PROBES and number % step == 0)
+        end = PROBES + self.nodes * PODS_PER_NODE
+        lines = islice(self.lines("Pod"), PROBES, end, max(1, (end - PROBES) // most))
         return [msgspec.json.decode(line) for line in lines][:most]
 
     def __str__(self):
@@ -91,12 +92,14 @@ def _objects(nodes, luck):
     for app in (f"service-{number}" for number in count()):
         size = min(luck.choice(_SIZES), len(ring), nodes * PODS_PER_NODE - placed)
         if not size:
-            return
+            break
         rules = [{"topologySpreadConstraints": [build.spread(app)]}, {"affinity": build.repels(app)}, {}]
         spec = luck.choices(rules, (2, 1, 7))[0] | {"tolerations": [{"key": TAINT["key"], "operator": "Exists"}]}
         homes = [ring[place % len(ring)] for place in range(placed, placed + size)]
         yield from _workload(app, luck.choice(namespaces), homes, luck, spec)
         placed += size
+    for number, name in enumerate(names[PROBES:][:CHURN_PROBES], PROBES):
+        yield from _workload(f"probe-{number}", "probes", [name], luck, {})
 
 
 def _workload(app, namespace, homes, luck, rules):

@@ -5,15 +5,12 @@ are nearly idle, and replicas are heaped together.
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from random import Random
 
+from benchmarks import offline
 from benchmarks.report import figure, heading
 from unseat_cli.lab import manifests
 
@@ -76,19 +73,10 @@ def deployment(app, cores, nodes):
 
 
 def measure(folder, job, times):
-    """The whole command, reading the snapshot included. Returns its evictions, CPU seconds and megabytes."""
-    snapshot, policy = folder / "cluster.json", folder / "policy.json"
-    with snapshot.open("w") as file:  # one by one, since a child's peak memory is at least this process's
-        file.writelines(json.dumps(each) + "\n" for each in objects(times, cordon=job == "cordon"))
-    policy.write_text(json.dumps(manifests.policy(JOBS[job])))
-    flags = [f"--snapshot={snapshot}", f"--policy-config-file={policy}", "--output=json"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-m", "unseat_cli", "simulate", *flags], **pipes) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(process.stderr.read().decode())
-    return json.loads(output)["evictions"], usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    """Returns the job's evictions, CPU seconds and megabytes."""
+    cluster = objects(times, cordon=job == "cordon")
+    output, seconds, megabytes = offline.run("simulate", folder, cluster, manifests.policy(JOBS[job]))
+    return output["evictions"], seconds, megabytes
 
 
 def main(jobs=tuple(JOBS), sizes=(1, 10)):
