@@ -1,7 +1,7 @@
 """Nodes grouped by some value, and kept up to date by looking only at those that changed."""
 
 from bisect import bisect_left, insort
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -19,6 +19,17 @@ class NodeIndex:
         self.tick = 0
         self._derived: dict[Hashable, Any] = {}
         self._ordered: list[tuple[Any, str]] | None = None
+
+    def mapped(self, convert: Callable[[Any], Hashable]) -> "NodeIndex":
+        """A new index of the converted values. Nodes with the same value are converted once."""
+        index, groups = NodeIndex(), defaultdict[Hashable, list[str]](list)
+        for value, names in zip(map(convert, self.groups), self.groups.values(), strict=True):
+            groups[value] += names
+        for value, names in groups.items():
+            index.groups[value] = sorted(names)
+            index.values.update(dict.fromkeys(names, value))
+        index.tick = self.tick
+        return index
 
     def ordered(self) -> list[tuple[Any, str]]:
         """Each node's value and name, sorted. From the first call on, the list is kept up to date."""
@@ -93,12 +104,21 @@ class NodeIndexes:
                 return index
         stale = changes.since(index.tick) if index else None
         if index is None or stale is None:
-            index = self._indexes[key] = NodeIndex()
-            stale = sorted(self._nodes)
-            if len(self._indexes) > _MAX_INDEXES:
-                self._indexes.popitem(last=False)
+            index, stale = self._keep(key, NodeIndex()), sorted(self._nodes)
         for name in stale:
             node = self._nodes.get(name)
             index.place(name, value(node) if node else None)
         index.tick = changes.tick
+        return index
+
+    def mapped(self, key: Hashable, source: NodeIndex, convert: Callable[[Any], Hashable]) -> NodeIndex:
+        """`key` stands for `convert` applied to `source`, which is an up-to-date index with `of_pods`."""
+        if key not in self._indexes:
+            return self._keep(key, source.mapped(convert))
+        return self.get(key, lambda node: convert(source.values[node.name]), of_pods=True)
+
+    def _keep(self, key: Hashable, index: NodeIndex) -> NodeIndex:
+        self._indexes[key] = index
+        if len(self._indexes) > _MAX_INDEXES:
+            self._indexes.popitem(last=False)
         return index

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from unseat import model
 from unseat.cluster.node_index import NodeIndexes
+from unseat.cluster.selector_index import SelectingIndex
 from unseat.cluster.spread import SpreadRule, spread_rules
 from unseat.model import AnyObject, HostPort, Node, Object, Owner, Pod, PodDisruptionBudget, PodTerm
 from unseat.selectors import Selector
@@ -38,13 +39,6 @@ class Index(Generic[K, V]):
             group.pop(item.uid, None)
             if not group:
                 del self.groups[key]
-
-
-def _file_within(indexes: dict[str, Index[K, Pod]], namespace: str, key: K, pod: Pod, present: bool) -> None:
-    index = indexes.get(namespace) or indexes.setdefault(namespace, Index())
-    index.file(key, pod, present)
-    if not index.groups:
-        del indexes[namespace]
 
 
 def _keep(pods: dict[str, Pod], pod: Pod, present: bool) -> None:
@@ -136,12 +130,13 @@ class Cluster:
         self.image_bytes: Counter[str] = Counter()  # by name, summed over the nodes that hold it
         self.selector_keys: set[str] = set()  # every label that a term, a constraint or a budget has looked at
         self._in_namespace: Index[str, Pod] = Index()
-        self._budgets_in: Index[str, PodDisruptionBudget] = Index()
-        self._services_in: Index[str, model.Service] = Index()
+        self._budgets: SelectingIndex[str, PodDisruptionBudget] = SelectingIndex()  # by name
+        self._services: SelectingIndex[str, model.Service] = SelectingIndex()
         self._claims_of_volume: Index[str, model.PersistentVolumeClaim] = Index()
         self._by_label: dict[str, dict[str, Index[str, Pod]]] = {}  # built for a key when a selector first uses it
-        self._term_bearers: dict[str, Index[PodTerm, Pod]] = {}  # by the namespace that the term looks at
-        self._spread_carriers: dict[str, Index[SpreadRule, Pod]] = {}
+        self._by_label_anywhere: dict[str, Index[str, Pod]] = {}  # the same, for terms with a namespaceSelector
+        self._term_bearers: SelectingIndex[PodTerm, Pod] = SelectingIndex()  # in each namespace that it looks at
+        self._spread_carriers: SelectingIndex[SpreadRule, Pod] = SelectingIndex()
         self._usage: dict[str, Usage] = {}
         for each in objects:
             self.apply(each)
@@ -171,7 +166,7 @@ class Cluster:
         uid = pod.uid
         self.pods[uid] = self.on_node.groups[pod.node][uid] = self.owned_by.groups[pod.owner_uid][uid] = pod
         self._in_namespace.groups[pod.namespace][uid] = pod
-        for key, index in self._by_label.get(pod.namespace, _NONE).items():
+        for key, index in self._label_indexes_of(pod):
             before, after = old.labels.get(key), pod.labels.get(key)
             if before != after and before is not None:
                 index.file(before, old, False)
@@ -195,11 +190,11 @@ class Cluster:
             for claim in self._claims_of_volume[item.name]:
                 self._touch_users(claim)
         elif isinstance(item, model.Service):
-            self._services_in.file(item.namespace, item, present)
+            self._services.file(item.namespace, item.selector, item.name, item, present)
         elif isinstance(item, model.ResourceQuota):
             self.quotas_in.file(item.namespace, item, present)
         elif isinstance(item, PodDisruptionBudget):
-            self._budgets_in.file(item.namespace, item, present)
+            self._budgets.file(item.namespace, item.selector, item.name, item, present)
             self._note_keys(item.selector)
         elif isinstance(item, Owner) and item.controller:
             self.replica_sets_of.file(item.controller.uid, item, present)
@@ -234,10 +229,13 @@ class Cluster:
         self._file_traits(pod, present)
 
     def _file_labels(self, pod: Pod, present: bool) -> None:
-        if indexes := self._by_label.get(pod.namespace):
-            for key, index in indexes.items():
-                if key in pod.labels:
-                    index.file(pod.labels[key], pod, present)
+        for key, index in self._label_indexes_of(pod):
+            if key in pod.labels:
+                index.file(pod.labels[key], pod, present)
+
+    def _label_indexes_of(self, pod: Pod) -> Iterable[tuple[str, Index[str, Pod]]]:
+        indexes = self._by_label.get(pod.namespace, _NONE).items()
+        return (*indexes, *self._by_label_anywhere.items()) if self._by_label_anywhere else indexes
 
     def _file_traits(self, pod: Pod, present: bool) -> None:
         template = pod.template
@@ -254,11 +252,11 @@ class Cluster:
         for term in template.terms:
             self._note_keys(term.selector)
             for namespace in (_ANY_NAMESPACE,) if term.namespace_selector else term.namespaces:
-                _file_within(self._term_bearers, namespace, term, pod, present)
+                self._term_bearers.file(namespace, term.selector, term, pod, present)
         if template.spread:
             for rule in spread_rules(pod.namespace, template):
                 self._note_keys(rule.selector)
-                _file_within(self._spread_carriers, pod.namespace, rule, pod, present and pod.active)
+                self._spread_carriers.file(pod.namespace, rule.selector, rule, pod, present and pod.active)
 
     def _note_keys(self, selector: Selector | None) -> None:
         for requirement in selector.requirements if selector else ():
@@ -288,7 +286,7 @@ class Cluster:
 
     def select(self, namespace: str, selector: Selector | None, node: str | None = None) -> list[Pod]:
         """With `node`, only those that are on it."""
-        candidates = self._in_namespace.groups.get(namespace)
+        candidates = self.pods if namespace == _ANY_NAMESPACE else self._in_namespace.groups.get(namespace)
         if selector is None or not candidates:
             return []
         for requirement in selector.requirements:
@@ -312,10 +310,11 @@ class Cluster:
         return [pods[uid] for uid in sorted(pods.keys() & self.on_node.groups.get(node, _NONE).keys())]
 
     def _label_index(self, namespace: str, key: str) -> Index[str, Pod]:
-        indexes = self._by_label.setdefault(namespace, {})
+        anywhere = namespace == _ANY_NAMESPACE
+        indexes = self._by_label_anywhere if anywhere else self._by_label.setdefault(namespace, {})
         if key not in indexes:
             indexes[key] = Index()
-            for pod in self._in_namespace[namespace]:
+            for pod in self.pods.values() if anywhere else self._in_namespace[namespace]:
                 if key in pod.labels:
                     indexes[key].file(pod.labels[key], pod, True)
         return indexes[key]
@@ -332,33 +331,36 @@ class Cluster:
         return namespace in term.namespaces or bool(by_label and by_label.matches(self.namespace_labels(namespace)))
 
     def selected_by(self, term: PodTerm, node: str | None = None) -> list[Pod]:
-        namespaces = self._in_namespace.groups if term.namespace_selector else term.namespaces
-        return [
-            pod for name in namespaces if self._looks_at(term, name) for pod in self.select(name, term.selector, node)
-        ]
+        if term.namespace_selector:
+            pods = self.select(_ANY_NAMESPACE, term.selector, node)
+            namespaces = {name for name in {pod.namespace for pod in pods} if self._looks_at(term, name)}
+            return [pod for pod in pods if pod.namespace in namespaces]
+        return [pod for name in term.namespaces for pod in self.select(name, term.selector, node)]
 
     def terms_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, dict[str, Pod]]]:
         """Each affinity term that selects the pod, with the pods that bear it."""
         for namespace in (pod.namespace, _ANY_NAMESPACE):
-            if index := self._term_bearers.get(namespace):
-                yield from (each for each in index.groups.items() if self.term_selects(each[0], pod))
+            for term, bearers in self._term_bearers.selecting(namespace, pod.labels):
+                if self._looks_at(term, pod.namespace):
+                    yield term, bearers
 
-    def spread_rules_in(self, namespace: str) -> dict[SpreadRule, dict[str, Pod]]:
-        """The constraints that active pods carry, with those pods."""
-        index = self._spread_carriers.get(namespace)
-        return index.groups if index else {}
+    def spread_rules_counting(self, pod: Pod) -> list[SpreadRule]:
+        """Of the constraints that active pods carry, those that count this pod."""
+        return [rule for rule, _ in self._spread_carriers.selecting(pod.namespace, pod.labels)]
+
+    def spread_rules_over(self, namespace: str, selector: Selector | None) -> dict[SpreadRule, dict[str, Pod]]:
+        """The constraints with this selector that active pods carry, with those pods."""
+        return self._spread_carriers.with_selector(namespace, selector)
 
     def all_spread_rules(self) -> list[SpreadRule]:
-        return [rule for index in self._spread_carriers.values() for rule in index.groups]
+        return list(self._spread_carriers.all_keys())
 
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
-        covering = (
-            each for each in self._budgets_in[pod.namespace] if each.selector and each.selector.matches(pod.labels)
-        )
-        return sorted(covering, key=lambda budget: budget.name)
+        return [
+            each for _, named in sorted(self._budgets.selecting(pod.namespace, pod.labels)) for each in named.values()
+        ]
 
     def services_of(self, pod: Pod) -> list[model.Service]:
-        selecting = (
-            each for each in self._services_in[pod.namespace] if each.selector and each.selector.matches(pod.labels)
-        )
-        return sorted(selecting, key=lambda service: service.name)
+        return [
+            each for _, named in sorted(self._services.selecting(pod.namespace, pod.labels)) for each in named.values()
+        ]

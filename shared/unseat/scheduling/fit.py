@@ -4,6 +4,7 @@ A refusal is the rest of a sentence about several nodes: "8 lack cpu".
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from unseat.cluster.state import Cluster, Usage
@@ -13,7 +14,7 @@ from unseat.wellknown import BETA_TOPOLOGY, CORDON, HOSTNAME, SCALE_DOWN_CANDIDA
 
 OUTSIDE_VOLUME = "are outside the volume's zone"
 UNBOUND_VOLUME = "cannot mount a claim that is missing or unbound"
-_NOWHERE = Reach(terms=())
+_NOWHERE, _NOTHING = Reach(terms=()), Demand()
 
 
 class Standing(NamedTuple):
@@ -54,57 +55,96 @@ class Fit(NamedTuple):
     resources: int
 
 
-class Needs(Value, frozen=True):
-    """All that a pod asks of one node. Pods of one template ask the same, so their nodes are judged once."""
+class Load(NamedTuple):
+    """All that decides a node's Fit, whatever the size of the pod."""
+
+    standing: Standing
+    free: tuple[int, ...]  # of each resource that the pod requests
+    all_cpu: int
+    all_memory: int
+    used_cpu: int
+    used_memory: int
+    scored_cpu: int
+    scored_memory: int
+
+
+class Wants(Value, frozen=True):
+    """What a pod asks of a node, except how much. Pods that differ only in size share one reading of the nodes."""
 
     constraints: NodeConstraints
-    demand: Demand
+    resources: tuple[str, ...]
     ports: tuple[HostPort, ...]
-    packing: bool
-    balance_change: bool = False  # BalancedAllocation scores the change in a node's balance, and not the result
 
-    def judge(self, cluster: Cluster) -> Callable[[Node, Usage], Fit | str]:
+    def reader(self, cluster: Cluster) -> Callable[[Node, Usage], Load | str]:
         standings = cluster.node_indexes.get(self.constraints, self.constraints.value).values
-        demand, ports, packing = self.demand, self.ports, self.packing
-        balance_change = self.balance_change
-        scored_cpu, scored_memory = demand.scored_on_arrival or (demand.scored_cpu, demand.scored_memory)
-        cpu, memory = (dict(demand.requests).get(name, 0) for name in ("cpu", "memory"))
 
-        def fit(node: Node, usage: Usage) -> Fit | str:
+        def load(node: Node, usage: Usage) -> Load | str:
             standing: Standing | str = standings[node.name]
             if isinstance(standing, str):
                 return standing
-            if refusal := shortage(demand, ports, node, usage):
+            if refusal := shortage(_NOTHING, self.ports, node, usage):
                 return refusal
-            all_cpu, all_memory = node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0)
-            score = _allocation(usage.scored_cpu + scored_cpu, all_cpu, packing)
-            score += _allocation(usage.scored_memory + scored_memory, all_memory, packing)
+            total, used = node.allocatable.get, usage.requests.get
+            free = tuple([total(name, 0) - used(name, 0) for name in self.resources])
+            sizes = total("cpu", 0), total("memory", 0), used("cpu", 0), used("memory", 0)
+            return Load(standing, free, *sizes, usage.scored_cpu, usage.scored_memory)
+
+        return load
+
+
+class Needs(Value, frozen=True):
+    """All that a pod asks of one node. Pods of one template ask the same, so their nodes are judged once."""
+
+    wants: Wants
+    demand: Demand
+    packing: bool
+    balance_change: bool = False  # BalancedAllocation scores the change in a node's balance, and not the result
+
+    def judge(self) -> Callable[[Load | str], Fit | str]:
+        """It runs for every node and size of pod, so it makes few calls."""
+        demand, packing, balance_change = self.demand, self.packing, self.balance_change
+        more_cpu, more_memory = demand.scored_on_arrival or (demand.scored_cpu, demand.scored_memory)
+        cpu, memory = (dict(demand.requests).get(name, 0) for name in ("cpu", "memory"))
+        requests = [(place, amount, f"lack {name}") for place, (name, amount) in enumerate(demand.requests)]
+
+        def fit(load: Load | str) -> Fit | str:
+            if isinstance(load, str):
+                return load
+            standing, free, all_cpu, all_memory, used_cpu, used_memory, scored_cpu, scored_memory = load
+            for place, amount, refusal in requests:
+                if amount > free[place]:
+                    return refusal
+            scored_cpu += more_cpu
+            scored_memory += more_memory
+            if scored_cpu > all_cpu:
+                scored_cpu = all_cpu
+            if scored_memory > all_memory:
+                scored_memory = all_memory
+            score = all_cpu and 100 * (scored_cpu if packing else all_cpu - scored_cpu) // all_cpu
+            score += all_memory and 100 * (scored_memory if packing else all_memory - scored_memory) // all_memory
             balance = 75 if balance_change else 100
             if all_cpu and all_memory:
                 score //= 2
-                used_cpu, used_memory = usage.requests.get("cpu", 0), usage.requests.get("memory", 0)
                 balance = _balance((used_cpu + cpu) / all_cpu, (used_memory + memory) / all_memory)
                 if balance_change:
                     balance = 50 + (50 + balance - _balance(used_cpu / all_cpu, used_memory / all_memory)) // 2
-            return Fit(standing, score + (balance if cpu or memory else 0))
+            return _shared_fit(standing, score + (balance if cpu or memory else 0))
 
         return fit
 
 
+_shared_fit = lru_cache(maxsize=4096)(Fit)
+
+
 def _balance(cpu_share: float, memory_share: float) -> int:
-    return int((1 - abs(min(1, cpu_share) - min(1, memory_share)) / 2) * 100)
+    gap = (cpu_share if cpu_share < 1 else 1.0) - (memory_share if memory_share < 1 else 1.0)
+    return int((1.0 - abs(gap) / 2.0) * 100.0)
 
 
 def scores_balance_change(cluster: Cluster) -> bool:
     """Whether the scheduler is 1.36 or later. No kubelet is newer than its control plane."""
     versions = cluster.node_indexes.get("minor version", lambda node: node.minor_version).groups
     return bool(max(versions, default=0) >= 36)
-
-
-def _allocation(wanted: int, total: int, packing: bool) -> int:
-    if wanted >= total:
-        return 100 if packing and total else 0
-    return 100 * (wanted if packing else total - wanted) // total
 
 
 def shortage(demand: Demand, ports: tuple[HostPort, ...], node: Node, usage: Usage) -> str | None:

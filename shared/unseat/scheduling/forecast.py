@@ -1,22 +1,32 @@
 """Where a pod would be placed.
 
 Nodes that look alike to the pod form one *site*, which is filtered and scored once. The grouping is kept for each
-template and only patched as nodes change, so a forecast costs the number of sites rather than of nodes.
+template and only patched as nodes change, so a forecast costs the number of sites rather than of nodes. For a new size
+of pod it is derived from the nodes' Loads, which all sizes share.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import ClassVar, Protocol
 
 from msgspec.structs import replace
 
-from unseat.cluster.state import Cluster
+from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import named_node, successor
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring, ScoringType
-from unseat.scheduling.fit import Fit, Needs, NodeConstraints, Standing, scores_balance_change, shortage, volumes_of
+from unseat.scheduling.fit import (
+    Fit,
+    Needs,
+    NodeConstraints,
+    Standing,
+    Wants,
+    scores_balance_change,
+    shortage,
+    volumes_of,
+)
 from unseat.scheduling.images import ImageLocality
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.sampling import chance_of_seeing, sample_size
@@ -190,9 +200,10 @@ def _feasible(layout: Layout, pod: Pod, topology: Topology, packing: bool, home:
         result.refusals["cannot be judged for a pod with resource claims"] = len(nodes)
         return result
     constraints = NodeConstraints(template.rules, template.preferences, volumes_of(cluster, pod), topology.keys())
-    needs = Needs(constraints, template.demand, template.ports, packing, scores_balance_change(cluster))
+    wants = Wants(constraints, tuple(name for name, _ in template.demand.requests), template.ports)
+    needs = Needs(wants, template.demand, packing, scores_balance_change(cluster))
     held, limits = layout.held_against(pod), AttachLimits(layout, pod)
-    uncertain = limits.nearly_full() | layout.altered_nodes()
+    uncertain = limits.uncertain()
     for fit, names in _groups(layout, needs, topology.hosts() | uncertain | held | {home}):
         if isinstance(fit, str):
             result.refusals[fit] += len(names)
@@ -221,17 +232,30 @@ def _with_image_scores(cluster: Cluster, pod: Pod, sites: list[Site]) -> list[Si
 
 
 def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit | str, list[str]]]:
-    cluster = layout.cluster
-    judge = needs.judge(cluster)
-    index = cluster.node_indexes.get(needs, lambda node: judge(node, cluster.usage(node.name)), of_pods=True)
-    altered = layout.altered_nodes()
-    thinned = set()
-    for name in apart & cluster.nodes.keys():
-        thinned.add(index.values[name])
-        yield judge(cluster.nodes[name], layout.usage(name)) if name in altered else index.values[name], [name]
+    """The nodes by their Fit in the layout. Each node in `apart` is a group by itself."""
+    cluster, read, judge = layout.cluster, needs.wants.reader(layout.cluster), needs.judge()
+    loads = cluster.node_indexes.get(needs.wants, lambda node: read(node, cluster.usage(node.name)), of_pods=True)
+    index, altered = cluster.node_indexes.mapped(needs, loads, judge), layout.altered_usage
+    judged: dict[str, tuple[Usage, Fit | str]] = layout.shared(needs, dict) if altered else {}
+    singled_out = cluster.nodes.keys() & {*apart, *altered}
+    joining = defaultdict[Fit | str, list[str]](list)
+    for name in singled_out:
+        if (usage := altered.get(name)) is None:
+            fit = index.values[name]
+        elif (known := judged.get(name)) and known[0] is usage:
+            fit = known[1]
+        else:
+            judged[name] = usage, (fit := judge(read(cluster.nodes[name], usage)))
+        if name in apart:
+            yield fit, [name]
+        else:
+            joining[fit].append(name)
+    thinned = set(map(index.values.__getitem__, singled_out))
     for fit, names in index.groups.items():
-        if rest := [name for name in names if name not in apart] if fit in thinned else names:
+        rest = list(filterfalse(singled_out.__contains__, names)) if fit in thinned else names
+        if rest := sorted(rest + joining.pop(fit)) if fit in joining else rest:
             yield fit, rest
+    yield from ((fit, sorted(names)) for fit, names in joining.items())
 
 
 def _score(sites: list[Site], topology: Topology, scored: int) -> None:
@@ -255,7 +279,8 @@ def _weigh(cluster: Cluster, sites: list[Site], share_seen: float) -> None:
         size = sum(len(site.names) for site in tier)
         reached = 1.0
         if share_seen < 1 and tier[-1] is not sites[-1]:
-            better += (name for site in tier for name in site.names[:: -(-len(site.names) // _LANDINGS)])
+            for site in tier:
+                better += site.names[:: -(-len(site.names) // _LANDINGS)]
             reached = chance_of_seeing(cluster, better, share_seen)
         for site in tier:
             site.chance = (reached - taken) * len(site.names) / size

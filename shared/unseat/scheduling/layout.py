@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -13,9 +14,11 @@ from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import successor
 from unseat.messages import Move
 from unseat.model import FINISHED, Pod, PodTerm
+from unseat.scheduling.overlay import Bookings, Difference, Overlay, UsageTally
 from unseat.wellknown import TEMPLATE_HASH
 
 T = TypeVar("T")
+_SHORT = 12  # so few moves are added up faster than they are compared with others
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Layout:
     gone: frozenset[str] = frozenset()  # of those, the ones that hold nothing any more
     booked: tuple[Pod, ...] = ()  # pods that are expected on a node
     held: frozenset[str] | None = None  # by default, the nodes that are held now
-    _of_cluster: dict[Hashable, list[Pod]] = field(default_factory=dict)  # shared with derived layouts
+    _of_cluster: dict[Hashable, Any] = field(default_factory=dict)  # shared with derived layouts
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -45,14 +48,6 @@ class Layout:
 
     def book(self, pod: Pod) -> "Layout":
         return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self.held, self._of_cluster)
-
-    def move(self, pod: Pod, replacement: Pod) -> "Layout":
-        """`leave` and `book` in one step, which takes over the usage that is already known."""
-        leaving, booked = self.leaving | {pod.uid}, (*self.booked, replacement)
-        usage = self.usage(replacement.node).copy()
-        usage.add(replacement, 1)
-        memo: dict[Hashable, Any] = {"usage": self.altered_usage() | {replacement.node: usage}}
-        return Layout(self.cluster, leaving, self.gone, booked, self.held, self._of_cluster, memo)
 
     def release(self, pod: Pod) -> "Layout":
         """What a surged pod's replacement meets. The pod runs on without its owner, and still counts for spread."""
@@ -97,13 +92,38 @@ class Layout:
         return frozenset(name for name in self.held_nodes if not pod.template.rules.tolerates_hold(value(name)))
 
     def staying_on(self, node: str) -> list[Pod]:
-        booked = (pod for pod in self.booked if pod.node == node)
-        return [pod for pod in (*self.cluster.on_node[node], *booked) if self.stays(pod)]
+        return [pod for pod in (*self.cluster.on_node[node], *self.bookings.on_node.get(node, ())) if self.stays(pod)]
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._memo:
             self._memo[key] = compute()
         result: T = self._memo[key]
+        return result
+
+    def tally(self, key: Hashable, empty: T, update: Callable[[T, Difference], T]) -> T:
+        """A sum over the moves. `update` returns a new sum, and leaves the old one as it is.
+
+        A long plan has a layout for each move. So the sum is derived from that of the last related layout that had one.
+        """
+        if key not in self._memo:
+            own = Overlay(self.leaving, self.gone, self.booked)
+            is_long = len(self.leaving) + len(self.booked) > _SHORT
+            earlier, value = self._of_cluster.get(key, (Overlay(), empty)) if is_long else (Overlay(), empty)
+            self._memo[key] = update(value, own.since(earlier, self.cluster))
+            if is_long:
+                self._of_cluster[key] = own, self._memo[key]
+        result: T = self._memo[key]
+        return result
+
+    @cached_property
+    def bookings(self) -> Bookings:
+        return self.tally(Bookings, Bookings(), Bookings.updated) if self.booked else Bookings()
+
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Like `remember`, for what is the same in all layouts that are derived from one."""
+        if key not in self._of_cluster:
+            self._of_cluster[key] = compute()
+        result: T = self._of_cluster[key]
         return result
 
     def holds_room(self, pod: Pod) -> bool:
@@ -113,26 +133,19 @@ class Layout:
         going = pod.terminating or pod.phase in FINISHED or pod.uid in self.leaving
         return not going and pod.node in self.cluster.nodes
 
-    def altered_nodes(self) -> set[str]:
-        """Those whose usage differs from the cluster's."""
-        return {pod.node for pod in self.booked} | {self.cluster.pods[uid].node for uid in self.gone}
-
     def usage(self, node: str) -> Usage:
-        return self.altered_usage().get(node) or self.cluster.usage(node)
+        return self.altered_usage.get(node) or self.cluster.usage(node)
 
+    @cached_property
     def altered_usage(self) -> dict[str, Usage]:
-        """The usage of each of the `altered_nodes`."""
-        if "usage" not in self._memo:
-            altered = self._memo["usage"] = {name: self.cluster.usage(name).copy() for name in self.altered_nodes()}
-            for sign, pods in ((-1, map(self.cluster.pods.__getitem__, self.gone)), (1, self.booked)):
-                for pod in pods:
-                    altered[pod.node].add(pod, sign)
-        usage: dict[str, Usage] = self._memo["usage"]
-        return usage
+        """For each node on which pods are booked or gone. A node's Usage is the same object until it changes."""
+        if not (self.booked or self.gone):
+            return {}
+        return self.tally(UsageTally, UsageTally(self.cluster, {}, {}), UsageTally.updated).usage
 
     def present_on(self, node: str) -> list[Pod]:
         present = (pod for pod in self.cluster.on_node[node] if pod.uid not in self.gone)
-        return [*present, *(pod for pod in self.booked if pod.node == node)]
+        return [*present, *self.bookings.on_node.get(node, ())]
 
     def preempted_by(self, pod: Pod) -> "Layout | None":
         """Without the placeholders, pods of negative priority, that this pod may preempt. None if there are none."""
@@ -142,13 +155,11 @@ class Layout:
         return self.remember(("preempted", priority), lambda: self.without(uids)) if uids else None
 
     def _with_booked(self, key: Hashable, find: Callable[[], list[Pod]], matches: Callable[[Pod], bool]) -> list[Pod]:
-        if key not in self._of_cluster:
-            self._of_cluster[key] = find()
-        return self._of_cluster[key] + [pod for pod in self.booked if matches(pod)]
+        return self.shared(key, find) + [pod for pod in self.booked if matches(pod)]
 
     def siblings(self, pod: Pod) -> list[Pod]:
         """The staying pods of the same owner, itself included."""
-        booked = (each for each in self.booked if each.owner_uid == pod.owner_uid)
+        booked = self.bookings.owned_by.get(pod.owner_uid, ())
         return [each for each in (*self.cluster.owned_by[pod.owner_uid], *booked) if self.stays(each)]
 
     def counted_by(self, rule: SpreadRule) -> list[Pod]:
@@ -171,10 +182,39 @@ class Layout:
         pods = self._with_booked(term, lambda: cluster.selected_by(term), lambda pod: cluster.term_selects(term, pod))
         return [pod for pod in pods if self.holds_room(pod)]
 
-    def pods_whose_terms_select(self, pod: Pod) -> Iterator[tuple[PodTerm, Pod]]:
-        """Each placed pod with an affinity term that selects this one, once for each such term that it has."""
-        for term, bearers in self.cluster.terms_selecting(pod):
-            for bearer in filter(self.holds_room, bearers.values()):
-                yield from ((term, bearer) for each in bearer.template.terms if each == term)
-        for bearer in filter(self.holds_room, self.booked):
-            yield from ((term, bearer) for term in bearer.template.terms if self.cluster.term_selects(term, pod))
+    def domains_selected_by(self, term: PodTerm) -> Counter[str]:
+        """How many of the `selected_by` pods are in each of the term's domains."""
+        cluster = self.cluster
+        return self._per_domain(
+            "selected", term, lambda: cluster.selected_by(term), lambda pod: cluster.term_selects(term, pod)
+        )
+
+    def terms_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, Counter[str]]]:
+        """Each affinity term that selects the pod, with how often placed pods bear it in each of its domains."""
+        cluster = self.cluster
+        bearers = dict(cluster.terms_selecting(pod))
+        booked = (term for term in self.bookings.terms if term not in bearers and cluster.term_selects(term, pod))
+        for term in (*bearers, *booked):
+            if domains := self._domains_bearing(term, bearers.get(term, {})):
+                yield term, domains
+
+    def _domains_bearing(self, term: PodTerm, bearers: dict[str, Pod]) -> Counter[str]:
+        return self._per_domain("bearing", term, bearers.values, lambda pod: pod.template.terms.count(term))
+
+    def _per_domain(
+        self, role: str, term: PodTerm, find: Callable[[], Iterable[Pod]], weight: Callable[[Pod], int]
+    ) -> Counter[str]:
+        """Sums the weights of the pods that hold room. `find` gives the cluster's pods that have any weight."""
+        cluster = self.cluster
+
+        def add(counts: Counter[str], pods: Iterable[tuple[Pod, int]]) -> Counter[str]:
+            counts = counts.copy()
+            for pod, sign in pods:
+                if not pod.finished and (domain := cluster.domain(pod, term.key)) is not None:
+                    counts[domain] += sign * weight(pod)
+                    if not counts[domain]:
+                        del counts[domain]
+            return counts
+
+        placed = self.shared((role, term, "placed"), lambda: add(Counter(), ((pod, 1) for pod in find())))
+        return self.tally((role, term), placed, lambda counts, change: add(counts, change.present))

@@ -45,7 +45,7 @@ def by_room(
     """The nodes of the index, and those in `also`, that have the cpu and memory for the demand in this layout."""
     cpu, memory = room_for(demand)
     nodes, entries = layout.cluster.nodes, index.ordered()
-    apart = {*also, *(name for name in layout.altered_usage() if name in index.values)}
+    apart = {*also, *(name for name in layout.altered_usage if name in index.values)}
     measured = ((free_room(nodes[name], layout.usage(name)), name) for name in apart)
     changed = sorted(((room, name) for room, name in measured if room and room[0] >= cpu), reverse=not fullest_first)
     places = range(bisect_left(entries, ((cpu, 0), "")), len(entries))

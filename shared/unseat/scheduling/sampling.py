@@ -5,8 +5,10 @@ node of each zone in turn, and within a zone they are in the order in which the 
 there when it started, and otherwise by age. So nodes that joined together are all seen, or all missed.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
-from itertools import chain, pairwise, zip_longest
+from itertools import chain, zip_longest
+from operator import sub
 from typing import NamedTuple
 
 from unseat.cluster.node_index import NodeIndex
@@ -47,6 +49,8 @@ def chance_of_seeing(cluster: Cluster, names: list[str], share: float) -> float:
 
     def chance(ring: dict[str, int]) -> float:
         places, walk = sorted(map(ring.__getitem__, names)), share * len(ring)
-        return sum(min(walk, end - start) for start, end in pairwise([*places, places[0] + len(ring)])) / len(ring)
+        gaps = sorted(map(sub, [*places[1:], places[0] + len(ring)], places))
+        short = bisect_left(gaps, walk)
+        return (sum(gaps[:short]) + walk * (len(gaps) - short)) / len(ring)
 
     return min(map(chance, cluster.node_indexes.get(_arrival, _arrival).derived(_rings)))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from unseat.cluster.spread import Domains, spread_rules
-from unseat.model import Node, NodeRules, Pod
+from unseat.model import Node, NodeRules, Pod, PodTerm
 from unseat.scheduling.layout import Layout
 from unseat.wellknown import HOSTNAME, ZONE
 
@@ -78,17 +78,10 @@ class Topology:
     def _tally_affinity(self, pod: Pod) -> None:
         layout, cluster = self._layout, self._layout.cluster
         for term in pod.template.terms:
-            if term.role == "repel":
-                self._barred[term.key].update(self._domains(layout.selected_by(term), term.key))
-            elif term.role == "prefer":
-                for domain in self._domains(layout.selected_by(term), term.key):
-                    self._credits[term.key][domain] += term.weight
-        for term, bearer in layout.pods_whose_terms_select(pod):
-            for domain in self._domains([bearer], term.key):
-                if term.role == "repel":
-                    self._barred[term.key].add(domain)
-                else:
-                    self._credits[term.key][domain] += term.weight if term.role == "prefer" else 1
+            if term.role != "attract":
+                self._tally_term(term, layout.domains_selected_by(term))
+        for term, bearers in layout.terms_selecting(pod):
+            self._tally_term(term, bearers)
         if sought := [term for term in pod.template.terms if term.role == "attract"]:
             matching = [
                 other for other in layout.selected_by(sought[0]) if all(cluster.term_selects(t, other) for t in sought)
@@ -97,6 +90,14 @@ class Topology:
             self._first_of_its_kind = not any(self._sought.values()) and all(
                 cluster.term_selects(term, pod) for term in sought
             )
+
+    def _tally_term(self, term: PodTerm, pods: Counter[str]) -> None:
+        """`pods` are on the other side of the term from the newcomer, counted by domain."""
+        if term.role == "repel":
+            self._barred[term.key].update(pods)
+            return
+        for domain, count in pods.items():
+            self._credits[term.key][domain] += count * (term.weight if term.role == "prefer" else 1)
 
     def _domains(self, pods: Iterable[Pod], key: str) -> list[str]:
         return [domain for pod in pods if (domain := self._layout.cluster.domain(pod, key)) is not None]

@@ -59,9 +59,9 @@ class AttachLimits:
         self._layout = layout
         self._wanted = _attachments(layout.cluster, [pod]) if layout.cluster.csi_nodes else {}
 
-    def nearly_full(self) -> set[str]:
-        """The nodes that `refusal` has to be asked about, besides those that the layout alters."""
-        cluster, names = self._layout.cluster, set[str]()
+    def uncertain(self) -> set[str]:
+        """The nodes that `refusal` has to be asked about: those that are nearly full, or that the layout alters."""
+        cluster, names = self._layout.cluster, set(self._layout.altered_usage if self._wanted else ())
         for driver, handles in self._wanted.items():
             index = cluster.node_indexes.get(("attach", driver), partial(_free_slots, cluster, driver), of_pods=True)
             names.update(*(group for free, group in index.groups.items() if free < len(handles)))

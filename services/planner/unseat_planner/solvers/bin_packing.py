@@ -111,7 +111,7 @@ class Packer:
         template = replacement.template
         if shortage(template.demand, template.ports, node, layout.usage(target)):
             return None
-        return Placement(layout.move(pod, replacement), target, (target,), steer=True)
+        return Placement(layout.leave(pod).book(replacement), target, (target,), steer=True)
 
     def _place(self, layout: Layout, violation: Violation, earlier: str | None, filled: set[str]) -> Placement | None:
         """On the earlier target, or the fullest node that stays, or else the node that is least worth emptying."""

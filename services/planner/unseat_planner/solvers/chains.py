@@ -214,14 +214,16 @@ class ChainSearch:
         wanted, nodes = requests_of(successor(self._cluster, pod)), self._cluster.nodes
         is_open = self._open_to(draft, pod)
         roomy = self._with_room(Size.of(wanted), rooms(self._cluster))
-        fitting = (name for name in roomy if is_open(name) and covers(draft.free(name), wanted))
         last_resorts: list[str] = []
 
+        def fits(name: str) -> bool:
+            return is_open(name) and covers(draft.free(name), wanted)
+
         def first_resorts() -> Iterator[str]:
-            for name in fitting:
+            for name in roomy:
                 if name in self.last_resorts:
                     last_resorts.append(name)
-                else:
+                elif fits(name):
                     yield name
 
         def waste(name: str) -> tuple[float, str]:
@@ -233,7 +235,7 @@ class ChainSearch:
         self.work += _TARGETS_COMPARED
         yield from sorted(islice(rest, _TARGETS_COMPARED), key=waste)
         yield from rest
-        yield from last_resorts
+        yield from filter(fits, last_resorts)
 
     def _nodes_to_clear(self, before: Chain, pod: Pod, count: int, most: int) -> list[str]:
         """A few nodes that would take the pod's replacement after the fewest further moves, up to `most`."""

@@ -23,7 +23,10 @@ def requests_of(pod: Pod) -> Amounts:
 
 
 def covers(free: Amounts, wanted: Amounts) -> bool:
-    return all(amount <= free.get(name, 0) for name, amount in wanted.items())
+    for name, amount in wanted.items():  # noqa: SIM110 (a generator would double the cost of a hot path)
+        if amount > free.get(name, 0):
+            return False
+    return True
 
 
 def plus(amounts: Amounts, pods: Iterable[Pod], sign: int = 1) -> Amounts:
@@ -85,8 +88,8 @@ class Draft:
     """The cluster with the open moves and the planned ones. Like a Layout, it must not outlive a change."""
 
     layout: Layout  # in which the pods that are going still hold their room
-    arriving: Mapping[str, tuple[Pod, ...]]  # by node
-    going: Mapping[str, tuple[Pod, ...]]
+    booked: Mapping[str, Amounts]  # `free`, for the nodes on which pods are booked
+    going: Mapping[str, Amounts]  # `free_later`, for the nodes that pods are leaving
     closed: frozenset[str] = frozenset()  # nodes that are being cleared, or are kept for a pod
     receiving: frozenset[str] = frozenset()  # the targets of planned groups, which no other group may clear
     _free_now: dict[str, Amounts] = field(default_factory=dict)
@@ -97,35 +100,39 @@ class Draft:
         cluster, layout = view.cluster, view.layout
         if void := {f"{uid}+" for uid, move in view.moves.items() if move.needs_room and move.replacement in unplaced}:
             layout = replace(layout, booked=tuple(pod for pod in layout.booked if pod.uid not in void), _memo={})
-        arriving: dict[str, tuple[Pod, ...]] = {}
-        going: dict[str, tuple[Pod, ...]] = {}
-        for pod in layout.booked:
-            arriving[pod.node] = (*arriving.get(pod.node, ()), pod)
+        booked: dict[str, Amounts] = {}
+        going: dict[str, Amounts] = {}
+        draft = cls(layout, booked, going)
+        for pod in filter(layout.holds_room, layout.booked):
+            booked[pod.node] = plus(draft.free(pod.node), [pod], -1)
         for uid in (layout.leaving | cluster.terminating.keys()) - view.denied:
             if (leaver := cluster.pods.get(uid)) and layout.holds_room(leaver):
-                going[leaver.node] = (*going.get(leaver.node, ()), leaver)
-        return cls(layout, arriving, going)
+                going[leaver.node] = plus(draft.free_later(leaver.node), [leaver])
+        return draft
 
     def free(self, node: str) -> Amounts:
         """What is left on the node while the pods that are going are still there. Do not modify it."""
-        if node not in self._free_now:
+        if not (free := self.booked.get(node) or self._free_now.get(node)):
             cluster = self.layout.cluster
-            self._free_now[node] = free_now(cluster, cluster.nodes[node])
-        free = self._free_now[node]
-        return plus(free, self.arriving[node], -1) if node in self.arriving else free
+            free = self._free_now[node] = free_now(cluster, cluster.nodes[node])
+        return free
 
     def free_later(self, node: str) -> Amounts:
-        """What is left on the node once those pods have gone."""
-        return plus(self.free(node), self.going.get(node, ()))
+        """What is left on the node once those pods have gone. Do not modify it."""
+        return self.going.get(node) or self.free(node)
 
     def book(self, pod: Pod) -> "Draft":
         """With room booked for the pod on the node that it names."""
-        arriving = {**self.arriving, pod.node: (*self.arriving.get(pod.node, ()), pod)}
-        return Draft(self.layout.book(pod), arriving, self.going, self.closed, self.receiving, self._free_now)
+        booked, going = self.booked, self.going
+        if pod.node in self.layout.cluster.nodes:
+            booked = {**booked, pod.node: plus(self.free(pod.node), [pod], -1)}
+        if pod.node in going:
+            going = {**going, pod.node: plus(going[pod.node], [pod], -1)}
+        return Draft(self.layout.book(pod), booked, going, self.closed, self.receiving, self._free_now)
 
     def leave(self, pod: Pod) -> "Draft":
-        going = {**self.going, pod.node: (*self.going.get(pod.node, ()), pod)}
-        return Draft(self.layout.leave(pod), self.arriving, going, self.closed, self.receiving, self._free_now)
+        going = {**self.going, pod.node: plus(self.free_later(pod.node), [pod])}
+        return Draft(self.layout.leave(pod), self.booked, going, self.closed, self.receiving, self._free_now)
 
     def close(self, *nodes: str) -> "Draft":
         return replace(self, closed=self.closed.union(nodes))

@@ -16,6 +16,9 @@ from unseat_planner.view.preference import importance, is_only_ready_pod, obstac
 from unseat_planner.view.view import View
 
 _TRIES_PER_KIND = 8
+# Each step ranks all the pods in violation, so the plan for a very large workload looks less far ahead.
+_MOST_PODS_RANKED, _FEWEST_STEPS = 100_000, 3
+_NEGLIGIBLE_GAIN = 0.1  # where the scheduler samples nodes, hardly any landing is certain
 
 
 def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Group | Skipped]:
@@ -74,9 +77,11 @@ def pick_victims(
 ) -> Attempt:
     """Picks up to `steps` victims greedily, booking each move before the next. If stuck, reports one blocked pod."""
     view, groups, after = evaluator.view, list[Group](), None
-    for _ in range(steps):
+    ranked = 0
+    while len(groups) < steps and (ranked < _MOST_PODS_RANKED or len(groups) < _FEWEST_STEPS):
         if not (violations := sorted(violations_in(layout), key=lambda each: upstream_order(each.pod))):
             break
+        ranked += len(violations)
         refusals = [_refusal(evaluator, each.pod) for each in violations]
         evictable = [each for each, refusal in zip(violations, refusals, strict=True) if not refusal]
         if not (best := _best(evaluator, layout, evictable)):
@@ -117,7 +122,7 @@ def _best(
     tried: set[Hashable] = set()
     tries: Counter[Hashable] = Counter()
     for cost, max_gain, violation in candidates:
-        if best and (cost != best_cost or max_gain <= best[1].gain):
+        if best and (cost != best_cost or max_gain - _NEGLIGIBLE_GAIN <= best[1].gain):
             break
         pod = violation.pod
         # Like pods on one node have the same forecast, and a few nodes are a fair sample of the rest.

@@ -24,7 +24,7 @@ from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
 _OWNERS_AT_ONCE = 3  # of those whose Pending pods are of one kind
-_FORECASTS_FOR_ALL_PODS = 4000
+_FORECASTS_FOR_ALL_PODS, _FORECASTS_WITHOUT_HURRY = 5000, 1000
 _WORK_FOR_A_HINT, _WORK_FOR_A_HINT_WHEN_EXPLAINING = 1000, 50_000
 
 
@@ -99,7 +99,8 @@ class _PredictedPlan:
             yield from report_seat(view, self._cause, pod, node)
             return
         if kind not in self._searches:
-            self._searches[kind] = RoomSearch(view, self._strategy, self._scope, self._layout, pod)
+            quick = view.explain and self._enough - view.forecasts < _FORECASTS_FOR_ALL_PODS - _FORECASTS_WITHOUT_HURRY
+            self._searches[kind] = RoomSearch(view, self._strategy, self._scope, self._layout, pod, quick)
         attempt = self._searches[kind].attempt(self._layout, pod, self._cleared)
         if not attempt.layout:
             why = why_no_room(attempt, after_others=bool(self._cleared))

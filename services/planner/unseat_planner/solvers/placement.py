@@ -20,6 +20,7 @@ from unseat_planner.solvers.base import Group, Step
 from unseat_planner.solvers.scarcity import is_crowded, is_drain_tight
 from unseat_planner.solvers.targets import Targets
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
+from unseat_planner.strategies.landings import landing_keys
 from unseat_planner.view.view import NODES_NAMED, View
 
 _CONFIDENCE = {Precondition.LIKELY_FIXED: 0.5, Precondition.LOWERS_EXCESS: 0.9}
@@ -78,14 +79,34 @@ class PlacementEvaluator:
             return _placement(forecast, None) if self.strategy.may_leave_pending(self.view, pod, forecast) else None
         if violation.precondition not in _CONFIDENCE:
             return _placement(forecast, forecast.likeliest, others)
-        outcomes = [
-            (node, chance, self._gain(layout, violation, forecast, node)) for node, chance in forecast.landings()
-        ]
-        helpful = [(node.name, chance, gain) for node, chance, gain in outcomes if isinstance(gain, int)]
+        helpful = self._helpful_landings(layout, violation, forecast)
         if round(sum(chance for _, chance, _ in helpful), 6) < _CONFIDENCE[violation.precondition]:
             return None
         names = [name for name, _, _ in helpful[:NODES_NAMED]]
         return _placement(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
+
+    def _helpful_landings(
+        self, layout: Layout, violation: Violation, forecast: Forecast
+    ) -> list[tuple[str, float, int]]:
+        """Each likely node on which the move helps, with its chance and the gain."""
+        landings, gains, helpful = forecast.landings(), dict[Hashable, int | str](), []
+        nodes, strategies = [node for node, _ in landings], self.strategy.all_strategies
+        keys = landing_keys(
+            self.view, strategies, self._with_pending(layout, violation.pod), violation.pod, forecast, nodes
+        )
+        for (node, chance), key in zip(landings, keys, strict=True):
+            if (gain := gains.get(key)) is None:
+                gain = gains[key] = self._gain(layout, violation, forecast, node)
+            if isinstance(gain, int):
+                helpful.append((node.name, chance, gain))
+        return helpful
+
+    def _with_pending(self, layout: Layout, victim: Pod) -> Layout:
+        """With the Pending pod, if there is one, on the victim's node."""
+        if not self.pending:
+            return layout
+        book = partial(layout.book, replace(self.pending, node=victim.node))
+        return layout.remember(("with pending", self.pending.uid, victim.node), book)
 
     def may_steer(self, violation: Violation) -> bool:
         """Whether a target may be chosen for the pod. Housekeeping does not care where pods land."""
@@ -194,10 +215,7 @@ class PlacementEvaluator:
             return "are not ready, or marked for scale-down"
         if refusal := self.strategy.reject_target(view, layout, pod, node):
             return refusal
-        if self.pending:
-            layout = layout.remember(
-                ("with pending", self.pending.uid, pod.node), partial(layout.book, replace(self.pending, node=pod.node))
-            )
+        layout = self._with_pending(layout, pod)
         if self.strategy.excess_change(view, layout, pod, forecast, node, self.scope).get(violation.rank, 0) >= 0:
             return "would be no better"
         # Emptying a whole node is a gain, whatever each of its moves does to that strategy's own excess.

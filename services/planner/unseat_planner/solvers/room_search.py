@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Hashable
+from itertools import chain, islice
 
 from unseat.model import Pod
 from unseat.scheduling.layout import Layout
@@ -14,19 +15,24 @@ from unseat_planner.strategies.make_room import MakeRoom, Need
 from unseat_planner.view.view import View
 
 _FORECASTS, _FORECASTS_WHEN_EXPLAINING = 200, 1000
+_QUICK_BATCH = 12
 _Choice = tuple[tuple[float, ...], VictimSet]  # the better sorts first
 
 
 class RoomSearch:
     """For Pending pods of one kind. The nodes are ranked once, and each pod takes the best that is left."""
 
-    def __init__(self, view: View, strategy: MakeRoom, scope: Hashable, layout: Layout, pending: Pod) -> None:
+    def __init__(
+        self, view: View, strategy: MakeRoom, scope: Hashable, layout: Layout, pending: Pod, quick: bool = False
+    ) -> None:
+        """A `quick` search ranks only a few nodes at a time, those that lack the least first."""
         self._view, self._strategy, self._scope = view, strategy, scope
         self._begun, self._immovable = view.sources_of(strategy.cause(scope)), set[str]()
         self._ranked_in, vacated = layout, view.vacated(layout)
         names = [] if pending.template.resource_claims else VictimSelector(view, vacated, pending).nodes()
         self._nodes = NodeSearch(view, sorted(names, key=lambda name: name not in self._begun))
-        self._choices = sorted(choice for name in self._nodes for choice in self._choose(vacated, pending, name))
+        self._unranked, self._batch = iter(self._nodes), _QUICK_BATCH if quick else None
+        self._choices: list[_Choice] = []
 
     def attempt(self, layout: Layout, pending: Pod, taken: Collection[str] = ()) -> Attempt:
         """The best victims on one node that all have somewhere else to go. The `taken` nodes are not cleared.
@@ -35,9 +41,10 @@ class RoomSearch:
         """
         view, vacated, first_failure = self._view, self._view.vacated(layout), None
         evaluator = PlacementEvaluator(view, self._strategy, self._scope, pending)
+        self._rank_more(vacated, pending)
         enough = view.forecasts + (_FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS)
         # Predicting is the costly part, so it is done only for the best choice, and then for the next best.
-        while self._choices and view.forecasts < enough:
+        while self._rank_more(vacated, pending) and view.forecasts < enough:
             choice = heapq.heappop(self._choices)
             node = choice[1].node
             if node in taken:
@@ -56,6 +63,15 @@ class RoomSearch:
                 heapq.heappush(self._choices, choice)
         self._nodes.save_cursor()
         return first_failure or Attempt()
+
+    def _rank_more(self, vacated: Layout, pending: Pod) -> bool:
+        """Ranks further nodes if no choice is left. Returns whether there is one then."""
+        while not self._choices:
+            ranked = [self._choose(vacated, pending, name) for name in islice(self._unranked, self._batch)]
+            if not ranked:
+                return False
+            self._choices = sorted(chain(*ranked))
+        return True
 
     def _choose(self, vacated: Layout, pending: Pod, node: str) -> list[_Choice]:
         """The node's best victims, if any would do."""

@@ -79,7 +79,7 @@ class Seat:
             or template.ports
             or pod.claims
             or cluster.ephemeral_claims[pod.uid.removesuffix("+")]
-            or any(layout.pods_whose_terms_select(pod))
+            or any(layout.terms_selecting(pod))
         )
         self.checks = 0  # how often the slower filters were run
 

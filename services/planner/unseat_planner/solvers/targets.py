@@ -46,7 +46,7 @@ class Targets:
     def __init__(self, view: View, layout: Layout, pod: Pod) -> None:
         view.depend_on_landing(pod)
         cluster, template = view.cluster, pod.template
-        self._view, self._home, self._before, self._victim = view, cluster.nodes[pod.node], layout, pod
+        self._view, self._home = view, cluster.nodes[pod.node]
         self.pod = successor(cluster, pod)
         surges = view.surges(pod)
         meets = surges or meets_its_replacement(cluster, pod, view.policy.document.grace_period_seconds)
@@ -72,12 +72,7 @@ class Targets:
 
     def booked_on(self, node: str) -> Layout:
         """The layout after a move to the node."""
-        replacement = replace(self.pod, node=node)
-        return (
-            self._before.move(self._victim, replacement)
-            if self._room is self._before
-            else self.layout.book(replacement)
-        )
+        return self.layout.book(replace(self.pod, node=node))
 
     def refusal(self, node: Node) -> str | None:
         """Why the node is no target, or None."""
@@ -117,7 +112,7 @@ class Gathering:
         cluster, owners = view.cluster, owner_uids(view.cluster, pod)
         self._node: str | None = None
         self._zone: str | None = None
-        booked = (each for each in layout.booked if each.owner_uid in owners)
+        booked = (each for owner in owners for each in layout.bookings.owned_by.get(owner, ()))
         one_zone = len(cluster.node_indexes.get(("label", ZONE), lambda node: node.labels.get(ZONE)).groups) < 2
         others, nodes, zones = [], set(), set()
         for other in filter(layout.stays, chain(*map(cluster.owned_by.__getitem__, owners), booked)):

@@ -60,7 +60,7 @@ class VictimSelector:
     def __init__(self, view: View, layout: Layout, pending: Pod) -> None:
         self._view, self._layout, self._pending = view, layout, pending
         template = pending.template
-        self._topological = bool(template.terms or template.spread or any(layout.pods_whose_terms_select(pending)))
+        self._topological = bool(template.terms or template.spread or any(layout.terms_selecting(pending)))
 
     def nodes(self) -> list[str]:
         """The nodes that could take the pod if they were empty. Those that lack the least come first."""

@@ -87,9 +87,11 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
         if not own:
             return
         view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
-        graph = self._connected(layout, scope)
+        first, graph = self._connected(layout, scope)
         resolver = ConflictResolver(view, [each for each in self.all_strategies if isinstance(each, AntiAffinity)])
-        reported = view.cached((AntiAffinity, min(graph)), lambda: resolver.resolve(graph))
+        reported = view.cached(
+            (AntiAffinity, first), lambda: {uid: place for place, uid in enumerate(resolver.resolve(graph))}
+        )
         for uid, conflicts in own.items():
             pod = view.cluster.pods[uid]
             # Both pods' timers run, so that a change of victim does not start settling anew.
@@ -97,10 +99,13 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
             if uid in reported and self.applies(pod, view.cluster.nodes[pod.node]):
                 other, key = min(conflicts, key=lambda each: (each[0].uid in reported, each[0].path, each[1]))
                 detail = f"it shares {key}={view.cluster.domain(pod, key)} with {other.path}, against anti-affinity"
-                yield Violation(pod, Reason.ANTI_AFFINITY, detail, order=reported.index(uid), settles_at=settles_at)
+                yield Violation(pod, Reason.ANTI_AFFINITY, detail, order=reported[uid], settles_at=settles_at)
 
-    def _connected(self, layout: Layout, scope: Hashable) -> Graph:
-        """The graph of conflicts among all the owners that are linked to this one by conflicts."""
+    def _connected(self, layout: Layout, scope: Hashable) -> tuple[str, Graph]:
+        """The graph of conflicts among all the owners that are linked to this one by conflicts, and its first UID."""
+        known: dict[Hashable, tuple[str, Graph]] = layout.remember(AntiAffinity, dict)
+        if scope in known:
+            return known[scope]
         graph: Graph = {}
         seen, frontier = {scope}, [scope]
         while frontier:
@@ -110,7 +115,8 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
                     fresh = {owner_scope(other) for other, _ in conflicts} - seen
                     seen |= fresh
                     frontier += fresh
-        return graph
+        known.update(dict.fromkeys(seen, (min(graph), graph)))
+        return known[scope]
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         return int(self.rule.covers(pod) and bool(conflicts_of(layout, pod)))

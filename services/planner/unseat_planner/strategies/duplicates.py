@@ -14,6 +14,7 @@ from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
 from unseat_planner.strategies.base import Precondition, Strategy, Violation, pods_in_scope
+from unseat_planner.strategies.landings import Columns
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
@@ -120,6 +121,9 @@ class Duplicates(Strategy[RemoveDuplicates]):
 
         share = forecast.layout.remember("real share", real_share)
         return {Rank.WORKLOAD_WISH: (counts[node.name] >= share) - (counts[pod.node] > share)}
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        return [map(_per_node(layout, pod).get, names)]
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         """It did unless the new node now runs more of the owner's pods than the old one."""

@@ -18,6 +18,7 @@ from unseat.reasons import Rank, Reason, rank_of
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Precondition, Strategy, Violation, owner_scope, pods_in_scope
+from unseat_planner.strategies.landings import Columns
 from unseat_planner.view.view import View
 
 POOL = "pending"
@@ -180,6 +181,9 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         return {} if scope is None else {Rank.MUST_RUN: -1}
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        return []
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         return replacement.node != move.pod.node

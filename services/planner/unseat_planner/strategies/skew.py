@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from unseat.cluster.spread import SpreadRule
 
@@ -34,6 +34,7 @@ class Skew:
     counts: Counter[str]
     sizes: Counter[int]  # how many domains hold each number of pods
     excess: int
+    _changes: dict[tuple[int | None, int | None], int] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(
@@ -54,17 +55,19 @@ class Skew:
         return Skew.of(self.rule, self.node_domains, domains, self.counts)
 
     @staticmethod
-    def _excess(rule: SpreadRule, sizes: Counter[int]) -> int:
-        return fewest_moves(sizes, rule.max_skew, sizes.total() < rule.min_domains)
+    def _excess(rule: SpreadRule, sizes: Mapping[int, int]) -> int:
+        return fewest_moves(sizes, rule.max_skew, sum(sizes.values()) < rule.min_domains)
 
     def change_by_size(self, source: int | None, target: int | None) -> int:
         """The change in excess if a pod leaves a domain with `source` pods for one with `target`. None is no domain."""
-        sizes = self.sizes.copy()
-        for size, step in ((source, -1), (target, 1)):
-            if size is not None:
-                sizes.update({size: -1})
-                sizes.update({size + step: 1})
-        return self._excess(self.rule, sizes) - self.excess
+        if (source, target) not in self._changes:
+            sizes = dict(self.sizes)
+            for size, step in ((source, -1), (target, 1)):
+                if size is not None:
+                    sizes[size] = sizes.get(size, 0) - 1
+                    sizes[size + step] = sizes.get(size + step, 0) + 1
+            self._changes[source, target] = self._excess(self.rule, sizes) - self.excess
+        return self._changes[source, target]
 
     def excess_change(self, source: str | None, target: str | None) -> int:
         """The change in excess if a pod moves between these domains."""

@@ -18,6 +18,7 @@ from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector, Value
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
+from unseat_planner.strategies.landings import Columns
 from unseat_planner.strategies.skew import Skew
 from unseat_planner.view.view import View
 
@@ -64,13 +65,13 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         """The enabled constraints that count any of these pods, whichever pods declare them."""
 
         def find() -> list[SpreadRule]:
-            rules = layout.cluster.spread_rules_in(pods[0].namespace)
-            return [rule for rule in rules if any(map(rule.counts, pods)) and self._enabled(rule)]
+            rules = {rule for pod in pods for rule in layout.cluster.spread_rules_counting(pod)}
+            return list(filter(self._enabled, rules))
 
-        return layout.remember((self, *(pod.uid for pod in pods)), find)
+        return layout.shared((self, *[pod.uid for pod in pods]), find)
 
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
-        counting = [rule for rule in cluster.spread_rules_in(pod.namespace) if rule.counts(pod)]
+        counting = cluster.spread_rules_counting(pod)
         carried = spread_rules(pod.namespace, pod.template) if pod.template.spread else ()
         if not (counting or carried):
             return ()
@@ -88,7 +89,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         """A hard constraint is judged over the scheduler's domains, and a soft one over those that its pods can use."""
         index = judged = view.nodes_by(rule.domains, per_node)
         if not rule.hard:
-            declaring = view.cluster.spread_rules_in(rule.namespace)[rule].values()
+            declaring = view.cluster.spread_rules_over(rule.namespace, rule.selector)[rule].values()
             rules = layout.remember(
                 ("node rules", rule), lambda: frozenset(pod.template.rules for pod in declaring if pod.node)
             )
@@ -102,8 +103,8 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
     def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         group = cast(SpreadGroup, scope)
         found: dict[tuple[str, bool], Violation] = {}  # if a pod cannot mend a hard one, it may still mend a soft one
-        pods_by_rule = view.cluster.spread_rules_in(group.namespace)
-        rules = [rule for rule in pods_by_rule if rule.selector == group.selector and self._enabled(rule)]
+        pods_by_rule = view.cluster.spread_rules_over(group.namespace, group.selector)
+        rules = filter(self._enabled, pods_by_rule)
         for rule in sorted(rules, key=lambda rule: (not rule.hard, rule.domains.key, rule.max_skew)):
             skew = self._skew(view, layout, rule, per_node=False)
             for pod in pods_by_rule[rule].values() if skew.excess else ():
@@ -146,6 +147,10 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
             )
             result[rank] = 1 if any(change > 0 for change in changes.values()) else sum(in_scope)
         return result
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        rules = self._rules_counting(layout, pod, forecast.pod)
+        return [map(self._skew(view, layout, rule).node_domains.get, names) for rule in rules]
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         """It did if moving the pod back would make some constraint worse, or a soft one less even."""

@@ -1,0 +1,94 @@
+"""What a Layout lays over the cluster, and the sums that are carried from one layout to the next."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple, TypeVar
+
+from unseat.cluster.state import Cluster, Usage
+from unseat.model import Pod, PodTerm
+
+K = TypeVar("K")
+Signed = list[tuple[Pod, int]]  # 1 for a pod that was added, and -1 for one that was taken out
+
+
+class Difference(NamedTuple):
+    """How one layout's pods differ from another's."""
+
+    leaving: Signed
+    gone: Signed
+    booked: Signed
+
+    @property
+    def present(self) -> Signed:
+        """The change in the pods that are on nodes."""
+        return [*self.booked, *((pod, -sign) for pod, sign in self.gone)]
+
+
+class Overlay(NamedTuple):
+    """See Layout's fields."""
+
+    leaving: frozenset[str] = frozenset()
+    gone: frozenset[str] = frozenset()
+    booked: tuple[Pod, ...] = ()
+
+    def since(self, earlier: "Overlay", cluster: Cluster) -> Difference:
+        def changed(now: frozenset[str], before: frozenset[str]) -> Signed:
+            pods = filter(None, map(cluster.pods.get, () if now is before else now ^ before))
+            return [(pod, 1 if pod.uid in now else -1) for pod in pods]
+
+        common = min(len(self.booked), len(earlier.booked))
+        while common and self.booked[common - 1] is not earlier.booked[common - 1]:
+            common -= 1
+        if self.booked[:common] != earlier.booked[:common]:
+            common = 0
+        booked = [(pod, -1) for pod in reversed(earlier.booked[common:])] + [(pod, 1) for pod in self.booked[common:]]
+        return Difference(changed(self.leaving, earlier.leaving), changed(self.gone, earlier.gone), booked)
+
+
+class Bookings(NamedTuple):
+    """The booked pods, indexed. Each tuple is in the order of booking."""
+
+    on_node: Mapping[str, tuple[Pod, ...]] = MappingProxyType({})
+    owned_by: Mapping[str, tuple[Pod, ...]] = MappingProxyType({})
+    terms: Mapping[PodTerm, tuple[Pod, ...]] = MappingProxyType({})
+
+    def updated(self, change: Difference) -> "Bookings":
+        if not change.booked:
+            return self
+        on_node, owned_by, terms = dict(self.on_node), dict(self.owned_by), dict(self.terms)
+        for pod, sign in change.booked:
+            _stack(on_node, pod.node, pod, sign)
+            _stack(owned_by, pod.owner_uid, pod, sign)
+            for term in pod.template.terms:
+                _stack(terms, term, pod, sign)
+        return Bookings(on_node, owned_by, terms)
+
+
+def _stack(groups: dict[K, tuple[Pod, ...]], key: K, pod: Pod, sign: int) -> None:
+    """Bookings are taken out in the reverse of their order, so the pod is then the last of its group."""
+    if pods := (*groups.get(key, ()), pod) if sign > 0 else groups[key][:-1]:
+        groups[key] = pods
+    else:
+        del groups[key]
+
+
+class UsageTally(NamedTuple):
+    """The usage of the nodes on which pods are booked or gone."""
+
+    cluster: Cluster
+    usage: dict[str, Usage]
+    pods: dict[str, int]  # how many are booked or gone on each
+
+    def updated(self, change: Difference) -> "UsageTally":
+        usage, pods, touched = dict(self.usage), dict(self.pods), set[str]()
+        for pod, sign in (*change.booked, *change.gone):
+            pods[pod.node] = pods.get(pod.node, 0) + sign
+            touched.add(pod.node)
+        for name in touched:
+            usage[name] = (usage.get(name) or self.cluster.usage(name)).copy()
+        for pod, sign in change.present:
+            usage[pod.node].add(pod, sign)
+        for name in touched:
+            if not pods[name]:
+                del usage[name], pods[name]
+        return UsageTally(self.cluster, usage, pods)
