@@ -247,3 +247,18 @@ def test_owners_that_wait_their_turn_get_room_in_the_end():
     world = crowd(12, 6)
     assert len(Simulation(world, ROOM).run(200)) == 6
     assert all(world.pod(f"big{index}-0").ready for index in range(6))
+
+
+def test_long_searches_of_many_owners_are_spaced_out_and_none_starves():
+    world = crowd(60, 0)
+    engine = Engine(ROOM, world.cluster)
+    engine.finish(world.now)
+    world.listeners.append(engine.observe)
+    for index in range(8):
+        world.pending(f"big{index}", cpu=f"{3000 + index}m")
+    engine.finish(world.now)
+    assert len(engine.plans) == 1
+    for step in range(1, 20):
+        world.change(world.pod("app0-0"), node=f"a{step % 2}")
+        engine.finish(world.now + step)
+    assert len(engine.plans) == 8

@@ -35,6 +35,8 @@ _SCOPES_PER_RECONCILE, _FORECASTS_PER_RECONCILE = 100, 12
 _FEW_INTENTS = 50
 # A search that finds nothing to do now pauses, so that it takes a few percent of a core.
 _LONG_SEARCH, _PAUSE_PER_FORECAST = 50, 0.04
+# After any long search the strategy rests briefly, or the searches of its many scopes would delay a drain.
+_REST_PER_FORECAST, _FEW_SEARCHES = 0.004, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +93,7 @@ class Engine:
         self._with_intents: set[Key] = set()
         taking_turns = policy.settings.steering and not explain
         self._turns = {each: Turns() for each in self._strategies if taking_turns and each.takes_turns}
+        self._rests_until: dict[Strategy[Any], float] = {}
         self._moves_changed = False
         self._handed_over: set[Key] = set()
         self._sweep: set[Key] = set()
@@ -240,12 +243,21 @@ class Engine:
             if strategy in self._turns:
                 self._queue.add_first((strategy, scope) for scope in self._turns[strategy].wake(view))
             for key in islice(self._queue.queued(strategy), _SCOPES_PER_RECONCILE):
+                if now < self._rests_until.get(strategy, now) and not self._is_awaited(key):
+                    self._queue.postpone(key, self._rests_until[strategy])
+                    continue
                 changed.append(self._evaluate(view, key))
-                if view.forecasts >= enough:
+                if view.forecasts >= enough and not self.explain:  # nothing waits for a one-off command
                     break
             if len(self.evaluated) > evaluated:
                 self.after_strategy(strategy.rule)
         return [*filter(None, changed), *self._sweep_some(view)]
+
+    def _is_awaited(self, key: Key) -> bool:
+        """Whether the scope is evaluated even while its strategy rests. The evictor needs only one plan of many."""
+        if self.explain or key in self._unevaluated:
+            return True
+        return key in self._with_intents and sum(each[0] is key[0] for each in self._with_intents) <= _FEW_SEARCHES
 
     def _enqueue_changes(self, view: View) -> list[Key]:
         """Queues the invalidated scopes.
@@ -265,6 +277,7 @@ class Engine:
             self.triggers.note_changes(dict.fromkeys(readers, self._invalidator.placement_trigger))
         self._invalidator.placement_changed = self._moves_changed = False
         self._queue.advance(view.now)
+        self._queue.resume()
         handed_over, self._handed_over = self._handed_over, set()
         urgent = invalidated.keys() & self._with_intents
         return [
@@ -292,7 +305,7 @@ class Engine:
         """Evaluates one scope and subscribes it to what it read. Returns its plan if that changed."""
         strategy, scope = key
         cause, before = strategy.cause(scope), self._states.pop(key, _NO_STATE)
-        began = view.forecasts
+        began, was_awaited = view.forecasts, strategy.searches_nodes and self._is_awaited(key)
         findings, record = self._solve(view, key, before), view.record
         if self.shard.has(key):
             self.evaluated.append(cause)
@@ -301,11 +314,13 @@ class Engine:
         self.triggers.assign(key, cause, findings, view.now, first=key in self._unevaluated)
         self._unevaluated.discard(key)
 
-        read = frozenset(record.dependencies)
+        read = frozenset(() if self.explain else record.dependencies)  # a one-off command sees no change
         self._invalidator.subscribe(key, before.dependencies, read)
         work, no_intents = view.forecasts - began, all(finding.verdict != "evict" for finding in findings)
         throttle = strategy.searches_nodes and (work > _LONG_SEARCH if no_intents else record.blocked)
         self._queue.done(key, record.deadline, work * _PAUSE_PER_FORECAST if throttle else 0)
+        if strategy.searches_nodes and work > _LONG_SEARCH and not was_awaited:
+            self._rests_until[strategy] = view.now + work * _REST_PER_FORECAST
         if read or record.first_seen:
             self._states[key] = _ScopeState(read, record.first_seen, record.cursor, record.targets)
         self._with_intents.discard(key)
@@ -313,7 +328,13 @@ class Engine:
             self._with_intents.add(key)
 
         plan, earlier = (
-            Plan(cause, findings, strategy.rule.digest, strategy.predictive, dependencies.POD_PLACEMENT in read),
+            Plan(
+                cause,
+                findings,
+                strategy.rule.digest,
+                strategy.predictive,
+                dependencies.POD_PLACEMENT in record.dependencies,
+            ),
             self.plans.pop(cause, None),
         )
         if findings:

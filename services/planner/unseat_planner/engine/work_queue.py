@@ -29,10 +29,11 @@ class WorkQueue:
         self._tiebreak = count()
         self._throttled_until: dict[Key, float] = {}
         self._deferred: set[Key] = set()  # invalidated while throttled
-        self._now = -math.inf
+        self._postponed: dict[Key, None] = {}  # the longest waiting first
+        self._resume_at, self._now = math.inf, -math.inf
 
     def __contains__(self, key: Key) -> bool:
-        return key[1] in self._queues[key[0]] or key in self._batch or key in self._deferred
+        return key[1] in self._queues[key[0]] or key in self._batch or key in self._deferred or key in self._postponed
 
     @property
     def busy(self) -> bool:
@@ -56,6 +57,11 @@ class WorkQueue:
             else:
                 yield key
 
+    def postpone(self, key: Key, until: float) -> None:
+        """Takes a queued scope out until then. It keeps its place among the postponed ones, so that none starves."""
+        del self._queues[key[0]][key[1]]
+        self._postponed[key], self._resume_at = None, min(self._resume_at, until)
+
     def add_batched(self, keys: Iterable[Key]) -> None:
         """Queues the keys with the next batch. Batches are at least a second apart, and further after a large one."""
         self._batch.update(keys)
@@ -69,6 +75,7 @@ class WorkQueue:
         self._batch.discard(key)
         self._throttled_until.pop(key, None)
         self._deferred.discard(key)
+        self._postponed.pop(key, None)
         if pause:
             self._throttled_until[key] = self._now + pause
         self._set_deadline(key, deadline)
@@ -84,7 +91,8 @@ class WorkQueue:
     def next_deadline(self) -> float:
         while self._heap and self._deadlines.get(self._heap[0][2]) != self._heap[0][0]:
             heapq.heappop(self._heap)
-        return min(self._heap[0][0] if self._heap else math.inf, self._next_batch_at if self._batch else math.inf)
+        batch_at = self._next_batch_at if self._batch else math.inf
+        return min(self._heap[0][0] if self._heap else math.inf, batch_at, self._resume_at)
 
     def advance(self, now: float) -> None:
         """Queues the batch and the deadlines that are due."""
@@ -98,6 +106,12 @@ class WorkQueue:
             if self._deadlines.get(key) == deadline:
                 del self._deadlines[key]
                 self.add_first([key])
+
+    def resume(self) -> None:
+        """Puts the postponed scopes first, if their time has come."""
+        if self._now >= self._resume_at:
+            self._resume_at = math.inf
+            self.add_first(reversed(self._postponed))
 
     def queued(self, strategy: Strategy[Any]) -> Iterator[Key]:
         """Yields the strategy's queued scopes. Each must be `done` before the next is taken."""
