@@ -1,0 +1,115 @@
+"""Each recipe gains what its page says, on the sample cluster that the page names."""
+
+import json
+import shlex
+import subprocess
+from collections import Counter
+
+import pytest
+import yaml
+
+from tests.deploy.chart import CHART, Rendered, helm
+from tests.support.command import run_command
+from tests.support.manual import ROOT, blocks, is_excerpt
+from tests.support.terminal import on_terminal, widest
+
+HOUR = 3600
+SAMPLES = {}  # by policy file: the command's words, and the output that the page shows
+for _, block in blocks("docs/recipes.md", "console"):
+    command, _, sample = block.partition("\n")
+    words = shlex.split(command.removeprefix("$ unseat "))
+    if words[0] == "simulate":
+        SAMPLES[words[2]] = words, sample
+
+
+@pytest.fixture(autouse=True)
+def in_examples(monkeypatch):
+    monkeypatch.chdir(ROOT / "examples")
+
+
+@pytest.fixture
+def simulate(capsys):
+    """Runs a recipe's command, which must cause no outage and leave no pod Pending."""
+
+    def run(policy, *flags):
+        result = run_command(capsys, *SAMPLES[policy][0], "-o=json", "--fail-on=outage,pending", *flags)
+        assert (result.code, result.err) == (0, "")
+        return result.json
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("page", "block"),
+    [(page, text) for page in ("README.md", "docs/recipes.md") for _, text in blocks(page, "console")],
+)
+def test_the_sample_output_is_real_and_fits_80_columns(capsys, monkeypatch, page, block):
+    command, _, sample = block.partition("\n")
+    monkeypatch.chdir(ROOT if page == "README.md" else ROOT / "examples")
+    on_terminal(monkeypatch)
+    result = run_command(capsys, *shlex.split(command.removeprefix("$ unseat ")))
+    assert (result.code, result.err) == (0, "")
+    assert is_excerpt(sample, result.out), result.out
+    assert widest(result.out) <= 80
+
+
+@pytest.mark.parametrize("policy", SAMPLES)
+def test_the_chart_takes_the_policy_as_the_page_passes_it(policy):
+    wrap = blocks("docs/recipes.md", "sh")[0][1].partition(" > values.yaml")[0].replace("pack.yaml", policy)
+    values = yaml.safe_load(subprocess.run(["sh", "-c", wrap], capture_output=True, check=True).stdout)
+    wanted = yaml.safe_load((ROOT / "examples" / policy).read_text())
+    flags = [f"--set=steering.enabled={json.dumps(wanted['unseat'].get('steering', False))}", "--set=dryRun=false"]
+    rendered = Rendered(helm("template", "unseat", CHART, *flags, values=values))
+    installed = yaml.safe_load(rendered.one("ConfigMap", "policy")["data"]["policy.yaml"])
+    installed["unseat"].pop("unsteeredNamespaces", None)
+    assert installed == wanted
+
+
+def test_packing_frees_five_of_eight_nodes(simulate):
+    assert len(simulate("pack.yaml")["freed"]["nodes"]) == 5
+
+
+def test_packing_with_holds_is_slower_and_needs_an_autoscaler(simulate):
+    holds = "--set=steering=false", "--set=holdNodes=true"
+    held = simulate("pack.yaml", *holds)
+    assert len(held["freed"]["nodes"]) == 5
+    assert held["seconds"] > simulate("pack.yaml")["seconds"]
+    assert len(simulate("pack.yaml", *holds, "--remove-empty-nodes=false")["freed"]["nodes"]) == 1
+
+
+@pytest.mark.parametrize("autoscaler", ["true", "false"])
+def test_packing_at_night_waits_for_the_evening_and_the_morning_undoes_nothing(simulate, autoscaler):
+    outcome = simulate("pack-at-night.yaml", f"--remove-empty-nodes={autoscaler}")
+    assert len(outcome["freed"]["nodes"]) == 5
+    assert all(8 * HOUR <= move["at"] < 16 * HOUR for move in outcome["moves"])
+
+
+def test_a_wave_is_drained_and_the_only_pod_surges(simulate):
+    outcome = simulate("upgrade.yaml")
+    assert outcome["freed"]["nodes"] == ["n1", "n2", "n3", "n4"]
+    assert [move["pod"] for move in outcome["moves"] if move["surged"]] == ["shop/admin-1"]
+
+
+def test_the_same_wave_does_not_start_under_the_default_brake(simulate):
+    assert simulate("upgrade.yaml", "--set=brakes={}")["evictions"] == 0
+
+
+def test_a_third_of_each_workload_returns_to_the_zone(simulate):
+    moves = simulate("recover-zone.yaml")["moves"]
+    assert Counter((move["workload"], move["to"][0]) for move in moves) == {
+        ("Deployment/web", "c"): 4,
+        ("Deployment/cart", "c"): 2,
+    }
+
+
+def test_three_whole_gpu_nodes_are_freed(simulate):
+    freed = simulate("free-gpus.yaml")["freed"]
+    assert (len(freed["nodes"]), freed["gpus"]) == (3, 24)
+
+
+def test_a_team_is_left_alone_until_its_hours_unless_cordons_override_them(simulate):
+    def hours(*flags):
+        return {move["pod"]: move["at"] // HOUR for move in simulate("team-hours.yaml", *flags)["moves"]}
+
+    assert hours() == {"shop/web-5": 0, "payments/ledger-1": 8}
+    assert hours("--set=cordonOverridesTeamWindows=true") == {"shop/web-5": 0, "payments/ledger-1": 0}
