@@ -1,7 +1,6 @@
 """`unseat explain`: from a snapshot as a user runs it, and the stories that it makes of a history."""
 
 import json
-import re
 
 import pytest
 from msgspec.structs import replace
@@ -35,11 +34,12 @@ def removed_for(reason):
 
 
 def test_why_a_pod_waits_and_what_would_unblock_it(explain):
-    title, why, remedy = explain("shop/db-1").out.splitlines()
+    title, why, remedy, tried = explain("shop/db-1").out.splitlines()
     assert title == "shop/db-1 (StatefulSet/db, on node-1)"
     assert why.startswith("  It is waiting to be evicted, for RemovePodsViolatingNodeTaints")
     assert why.endswith("but PodDisruptionBudget shop/db allows no further disruption.")
     assert remedy.strip() == OBSTACLES["pdb"]
+    assert tried.endswith("a further obstacle: its StatefulSet would not recreate it until db-0 is available.")
 
 
 @pytest.mark.parametrize(
@@ -81,6 +81,7 @@ def test_a_pod_in_any_spelling(explain, line):
         ("shop/sts/web", "there is no pod of"),
         ("deploy/web -n other", "there is no pod of"),
         ("shop/deploy/web -n other", "is not in the --namespace other"),
+        ("node/node-9", "there is no node node-9 in the cluster"),
         ("shop/", "is not NAMESPACE/POD"),
         ("a/b/c/d", "is not NAMESPACE/POD"),
     ],
@@ -90,17 +91,14 @@ def test_what_names_nothing(explain, line, message):
     assert (result.code, message in result.err) == (2, True)
 
 
-def test_it_needs_a_bus_or_a_policy(unseat):
+def test_it_needs_a_bus_a_policy_or_a_cluster(unseat):
     assert "give --nats-url" in unseat("explain", "a/b").err
     assert "need --policy-config-file" in unseat("explain", "a/b", "--snapshot=s").err
 
 
-def test_every_reason_in_the_manual_has_a_sentence(examples):
-    section = (examples.parent / "docs/reasons.md").read_text()
-    rows = [line.split("|") for line in section.partition("\n| `moved`")[0].splitlines() if line.startswith("|")]
-    documented = {code for row in rows for code in re.findall(r"`([-a-z]+)`", row[2])}
-    assert len(documented) > 50
-    assert documented - CAUSES.keys() - OBSTACLES.keys() == set()
+def test_every_reason_for_a_verdict_has_a_sentence():
+    outcomes = {Reason.READY, Reason.NOT_REPLACED, Reason.TIMEOUT, Reason.WITHDRAWN}
+    assert set(Reason) - outcomes - CAUSES.keys() - OBSTACLES.keys() == set()
 
 
 def test_every_reason_is_in_the_manual(examples):

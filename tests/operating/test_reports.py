@@ -122,7 +122,7 @@ def test_a_stale_status_is_not_passed_off_as_current():
 
 
 def test_which_lease_is_paused():
-    left, running, other = (SeenLease(space, "x", holder, False) for space, holder in (("a", None), "be", "cf"))
+    left, running, other = (SeenLease(space, "x", holder) for space, holder in (("a", None), "be", "cf"))
     assert choose([left, running], None, None) == running
     assert choose([left, running, other], "c", None) == other
     assert choose([left], None, None) == left

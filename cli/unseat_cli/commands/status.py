@@ -110,7 +110,11 @@ def as_json(report: Report) -> dict[str, object]:
         where = {"pod": each.pod.path, "node": each.pod.node, "landed": each.landed or None}
         return where | {"strategy": each.cause.strategy} | {name: getattr(each, name) for name in names}
 
-    leases = [{"service": service, **vars(each)} for service, found in report.leases.items() for each in found]
+    leases = [
+        {"service": service, **msgspec.to_builtins(each), "paused": each.paused}
+        for service, found in report.leases.items()
+        for each in found
+    ]
     from_bus = {
         "watcher": report.watcher and {"epoch": report.watcher.epoch, "inTouch": report.watcher.in_touch},
         "planners": sorted({each.name for each in report.active.planners} if report.active else report.planners),

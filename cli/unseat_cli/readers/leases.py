@@ -9,7 +9,8 @@ import msgspec
 
 from unseat.errors import InputError
 from unseat.kube.api import Api
-from unseat.kube.lease import EVICTOR_OF, default_namespace, is_paused, lease_name, leases_path
+from unseat.kube.lease import EVICTOR_OF, default_namespace, lease_name, leases_path, pause_of
+from unseat.pauses import Pause
 
 RESOURCE = "leases.coordination.k8s.io"
 
@@ -19,7 +20,11 @@ class SeenLease:
     namespace: str
     name: str
     holder: str | None  # only while it is being renewed
-    paused: bool
+    pause: Pause | None = None
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.pause)
 
     @property
     def path(self) -> str:
@@ -30,7 +35,7 @@ def seen(lease: dict[str, Any]) -> SeenLease:
     spec, meta = lease.get("spec", {}), lease["metadata"]
     renewed = datetime.fromisoformat(spec["renewTime"]).timestamp() if spec.get("renewTime") else 0
     alive = time.time() - renewed < 2 * spec.get("leaseDurationSeconds", 0)  # our clock may be ahead of the holder's
-    return SeenLease(meta["namespace"], meta["name"], (alive and spec.get("holderIdentity")) or None, is_paused(lease))
+    return SeenLease(meta["namespace"], meta["name"], (alive and spec.get("holderIdentity")) or None, pause_of(lease))
 
 
 async def find(api: Api, cluster: str, service: str, namespace: str | None, name: str | None = None) -> list[SeenLease]:

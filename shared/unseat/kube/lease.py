@@ -20,11 +20,12 @@ import msgspec
 
 from unseat.errors import Unavailable
 from unseat.kube.api import Api
+from unseat.pauses import Pause, read_pause
 from unseat.runtime.supervision import Readiness
 
 PAUSED = "unseat/paused"
 EVICTOR_OF = "unseat/evictor-of"  # a label, by which the Lease is found whatever it is called
-_LONGEST_SLEEP = 2  # the holder learns of a resume when it renews
+_LONGEST_SLEEP = 2  # the holder learns that a pause has ended when it renews
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 log = logging.getLogger(__name__)
 
@@ -41,8 +42,12 @@ def leases_path(namespace: str | None) -> str:
     return f"/apis/coordination.k8s.io/v1/{f'namespaces/{namespace}/' if namespace else ''}leases"
 
 
+def pause_of(lease: dict[str, Any]) -> Pause | None:
+    return read_pause(lease["metadata"].get("annotations", {}).get(PAUSED, "false"), time.time())
+
+
 def is_paused(lease: dict[str, Any]) -> bool:
-    return bool(lease["metadata"].get("annotations", {}).get(PAUSED, "false").lower() != "false")
+    return pause_of(lease) is not None
 
 
 class Lease:
@@ -58,7 +63,11 @@ class Lease:
         self._renewal_seen = 0.0
         self._written: dict[str, Any] = {}
         self.readiness = Readiness("the Lease has not been read yet")
-        self.paused = False
+        self.pause: Pause | None = None  # as last seen
+
+    @property
+    def paused(self) -> bool:
+        return self.pause is not None
 
     @property
     def held(self) -> bool:
@@ -101,7 +110,7 @@ class Lease:
             self._valid_until = -math.inf
             return None
         lease: dict[str, Any] = msgspec.json.decode(reply.body)
-        self.paused = is_paused(lease)
+        self.pause = pause_of(lease)
         if lease.setdefault("spec", {}).get("holderIdentity") != self.identity:
             self._valid_until = -math.inf
         return lease
@@ -144,7 +153,7 @@ class Lease:
         if reply.code in (200, 201):
             self._valid_until = sent + self._seconds * 2 / 3 if holder else -math.inf
             self._written = msgspec.json.decode(reply.body)
-            self.paused = is_paused(self._written)
+            self.pause = pause_of(self._written)
             self._note_renewal(self._written["spec"])
         elif reply.code != 409:
             raise self._api.refusal(reply, "update" if lease else "create", "leases.coordination.k8s.io")

@@ -3,62 +3,113 @@
 import json
 import time
 from argparse import Namespace
+from dataclasses import dataclass, field
 
 import msgspec
 
+from unseat.cluster.state import Cluster
 from unseat.errors import InputError
 from unseat.policy.load import load_document
 from unseat.policy.rules import Policy
+from unseat_cli.commands.explain.advice import add_advice
+from unseat_cli.commands.explain.model import Model
+from unseat_cli.commands.explain.nodes import about_node
 from unseat_cli.commands.explain.stories import Story, foreseen
-from unseat_cli.output.terminal import count, plain, warn
+from unseat_cli.commands.explain.text import pod_sections, section, totals
+from unseat_cli.output.terminal import paragraph, progress, terminal_width, warn
+from unseat_cli.readers.cluster import load_cluster
 from unseat_cli.readers.subjects import Subject, parse_subject
 
-_MOST_TOLD = 20
+_ADD_A_KUBECONFIG = "To have remedies tried under the installed policy, add --kubeconfig or --context."
+
+
+@dataclass
+class _Findings:
+    cluster: Cluster
+    stories: list[Story]
+    searched: str  # where, for the message that nothing was found
+    model: Model | None = None  # if the policy is known
+    notes: list[str] = field(default_factory=list)
 
 
 def run(args: Namespace) -> None:
     subject = parse_subject(args.subject, args.namespace)
-    if args.policy_config_file:
-        stories, notes = _from_the_cluster(args, subject), list[str]()
-        where = "the cluster; for a pod that has gone, ask the bus with --nats-url and no policy"
-    elif args.snapshot or args.kubeconfig or args.now is not None:
-        raise InputError("--kubeconfig, --snapshot and --now need --policy-config-file, to judge the cluster by")
-    elif args.nats_url:
-        from unseat_cli.commands.explain.recorded import from_the_bus
-
-        (stories, notes), where = from_the_bus(args, subject), "the cluster, or in the history that is kept"
-    else:
-        raise InputError("give --nats-url to ask the history, or --policy-config-file to judge the cluster as it is")
-    if not stories:
-        raise InputError(f"there is no pod of {subject.text} in {where}")
-    stories.sort(key=lambda story: (story.state == "unopposed", -story.time, story.pod))
+    found = _gather(args, subject)
+    stories, node = found.stories, subject.node
+    if node and node not in found.cluster.nodes and not any(story.node == node for story in stories):
+        if not stories:  # or it named a pod in a namespace called `node`
+            raise InputError(f"there is no node {node} in the cluster")
+        node = None
+    if not (stories or node):
+        raise InputError(f"there is no pod of {subject.text} in {found.searched}")
+    stories.sort(key=lambda story: (story.state == "unopposed", bool(node) and story.has_gone, -story.time, story.pod))
+    with progress("Trying changes on a model of the cluster"):
+        of_node = about_node(found.cluster, node, found.model) if node else []
+        if found.model:
+            add_advice(stories, found.model, about_node=bool(node))
+        elif node or any(story.state in ("waiting", "spared") for story in stories):
+            found.notes.append(_ADD_A_KUBECONFIG)
     if args.output == "json":
-        print(json.dumps({"pods": msgspec.to_builtins(stories), "notes": notes}, indent=2))
-    else:
-        print("\n\n".join([*_paragraphs(stories), *map(plain, notes)]))
+        answer = {"pods": msgspec.to_builtins(stories), "notes": found.notes}
+        print(json.dumps(answer | ({"node": {"name": node, "sentences": of_node}} if node else {}), indent=2))
+        return
+    parts = [totals(stories)] if terminal_width() and len(stories) > 1 else []
+    parts += [section(f"node/{node}", of_node)] if node else []
+    parts += pod_sections(stories, wide=args.output == "wide", of_node=bool(node))
+    print("\n\n".join([*parts, *map(paragraph, found.notes)]))
 
 
-def _from_the_cluster(args: Namespace, subject: Subject) -> list[Story]:
-    from unseat_cli.offline.plan import decide
-    from unseat_cli.readers.cluster import load_cluster
-    from unseat_evictor.state.config import EvictorConfig
+def _gather(args: Namespace, subject: Subject) -> _Findings:
+    if args.policy_config_file:
+        policy = Policy(load_document(args.policy_config_file, warn), args.policy_config_file)
+        searched = "the cluster; for a pod that has gone, ask without --policy-config-file"
+        return _judge(
+            Model(policy, load_cluster(args, policy), _now(args), args.descheduling_interval), subject, searched
+        )
+    if args.snapshot or args.now is not None:
+        raise InputError("--snapshot and --now need --policy-config-file, to judge the cluster by")
+    return _from_the_history(args, subject) if args.nats_url else _from_the_installation(args, subject)
 
-    policy = Policy(load_document(args.policy_config_file, warn), args.policy_config_file)
-    cluster, now = load_cluster(args, policy), time.time() if args.now is None else args.now
-    if not (pods := [pod for pod in cluster.pods.values() if subject.covers_pod(cluster, pod)]):
-        return []
-    verdicts = {each.uid: each for each in decide(EvictorConfig(policy, args.descheduling_interval), cluster, now)}
-    return [foreseen(policy, cluster, pod, verdicts.get(pod.uid), now) for pod in pods]
+
+def _now(args: Namespace) -> float:
+    return time.time() if args.now is None else float(args.now)
 
 
-def _paragraphs(stories: list[Story]) -> list[str]:
-    told = [story for story in stories if story.state != "unopposed" or len(stories) == 1]
-    paragraphs = []
-    for story in told[:_MOST_TOLD]:
-        title = f"{story.pod} ({story.workload}{f', on {story.node}' if story.node else ''})"
-        paragraphs.append("\n  ".join(map(plain, (title, *story.sentences))))
-    if len(told) > _MOST_TOLD:
-        paragraphs.append(f"And {count(len(told) - _MOST_TOLD, 'more pod')}; -o json has them all.")
-    if rest := len(stories) - len(told):
-        paragraphs.append(f"No strategy objects to {count(rest, 'other pod') if told else f'any of its {rest} pods'}.")
-    return paragraphs
+def _judge(model: Model, subject: Subject, searched: str) -> _Findings:
+    cluster = model.cluster
+    pods = [pod for pod in cluster.pods.values() if subject.covers_pod(cluster, pod)]
+    with progress("Planning"):
+        stories = [foreseen(cluster, pod, model.verdicts.by_uid.get(pod.uid)) for pod in pods]
+    return _Findings(cluster, stories, searched, model)
+
+
+def _from_the_installation(args: Namespace, subject: Subject) -> _Findings:
+    from unseat_cli.commands.explain.installed import read_installed
+
+    try:
+        installed = read_installed(args, subject)
+    except InputError as error:
+        raise InputError(f"{error}\nor give --nats-url, to ask the history") from error
+    cluster = load_cluster(args, installed.policy)
+    cluster.installation = installed.cluster
+    searched = "the cluster, or in its recent Events; for an older pod, ask the history with --nats-url"
+    found = _judge(Model(installed.policy, cluster, time.time(), installed.interval), subject, searched)
+    found.stories = list({story.uid: story for story in (*found.stories, *installed.evictions)}.values())
+    found.notes = installed.notes
+    return found
+
+
+def _from_the_history(args: Namespace, subject: Subject) -> _Findings:
+    """A kubeconfig is read only if one is named, since the default one may lead to another cluster than the bus."""
+    from unseat_cli.commands.explain.recorded import from_the_bus
+
+    cluster, stories, notes = from_the_bus(args, subject)
+    found = _Findings(cluster, stories, "the cluster, or in the history that is kept", notes=notes)
+    if args.kubeconfig:
+        from unseat_cli.commands.explain.installed import read_installed
+
+        installed = read_installed(args, subject)
+        cluster.installation = installed.cluster
+        found.model = Model(installed.policy, cluster, time.time(), installed.interval)
+        found.notes += installed.notes
+    return found

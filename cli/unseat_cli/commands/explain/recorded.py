@@ -19,22 +19,22 @@ from unseat_cli.readers.history import current_view, each_decision, pod_events
 from unseat_cli.readers.subjects import Subject
 
 
-def from_the_bus(args: Namespace, subject: Subject) -> tuple[list[Story], list[str]]:
-    """The stories, and notes on how far they can be trusted."""
+def from_the_bus(args: Namespace, subject: Subject) -> tuple[Cluster, list[Story], list[str]]:
+    """The cluster, the stories, and notes on how far they can be trusted."""
 
-    async def gather() -> tuple[list[Story], list[str]]:
+    async def gather() -> tuple[Cluster, list[Story], list[str]]:
         async with connector(args)() as bus:
             status = next(iter(await records.statuses(bus, now := time.time())), None)
-            return await _stories(bus, subject, status), _notes(status, now)
+            # Read first, so that a pod which we evict meanwhile is not seen gone before its move or decision is seen.
+            cluster = await current_view(bus)
+            return cluster, await _stories(bus, cluster, subject, status), _notes(status, now)
 
     with progress("Reading the history"):
         return anyio.run(gather)
 
 
-async def _stories(bus: Bus, subject: Subject, status: EvictorStatus | None) -> list[Story]:
-    # In this order, so that a pod which we evict meanwhile is not seen gone before its move or decision is seen.
-    cluster = await current_view(bus)
-    namespace = None if None in subject.namespaces else next(iter(subject.namespaces))
+async def _stories(bus: Bus, cluster: Cluster, subject: Subject, status: EvictorStatus | None) -> list[Story]:
+    namespace = subject.only_namespace
     departures = await _departures(bus, cluster, subject, namespace)
     moves = {move.pod.uid: move for move in await records.read(bus, MOVE_RECORDS, Move)}
     pods = {uid: each.pod for uid, each in departures.items()}

@@ -9,8 +9,6 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.messages import Decision, EvictorStatus, Move, MovePhase, Trigger
 from unseat.model import Pod
-from unseat.policy.rules import Policy
-from unseat.protections import protection
 from unseat.reasons import Reason
 from unseat.units import format_time
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES, OTHERS
@@ -31,6 +29,11 @@ class Story(Struct):
     time: float = 0
     sentences: list[str] = []
     decisions: list[Decision] = []
+    remedies: list[str] = []  # each would let it move, as a trial on the model has shown
+
+    @property
+    def has_gone(self) -> bool:
+        return self.state in ("evicted", "left")
 
 
 class Departure(NamedTuple):
@@ -42,7 +45,7 @@ def is_leaving(pod: Pod) -> bool:
     return pod.terminating or (pod.finished and (pod.reason == "Evicted" or bool(_remover(pod))))
 
 
-def foreseen(policy: Policy, cluster: Cluster, pod: Pod, verdict: Decision | None, now: float) -> Story:
+def foreseen(cluster: Cluster, pod: Pod, verdict: Decision | None) -> Story:
     """From the cluster alone, with no history."""
     story = Story(pod.path, pod.uid, pod.node, workload_name(cluster, pod))
     if pod.terminating:
@@ -51,10 +54,6 @@ def foreseen(policy: Policy, cluster: Cluster, pod: Pod, verdict: Decision | Non
         _add_objections(story, [verdict], "unseat would evict it now")
     else:
         story.sentences.append(_unopposed(pod))
-        active = sum(each.active for each in cluster.owned_by[pod.owner_uid])
-        for rule in policy.rules if pod.node else ():
-            if refusal := protection(cluster, rule, pod, now, lambda: active):
-                story.sentences.append(f"{rule.strategy} would leave it alone in any case: {refusal.detail}.")
     return story
 
 
@@ -129,7 +128,11 @@ def _add_eviction(story: Story, eviction: Decision, outcomes: list[Decision]) ->
 
 
 def _set_off_by(trigger: Trigger) -> str:
-    causes = {"start": "a planner first looked", "time": "a deadline passed", "move": "another pod was moved"}
+    causes = {
+        "start": "unseat first looked at the cluster",
+        "time": "a deadline passed",
+        "move": "another pod was moved",
+    }
     event = f"{trigger.kind} {trigger.name} was {trigger.what}"
     return f"The objection arose when {causes.get(trigger.what, event)},{_at(trigger.time)}."
 
@@ -165,7 +168,7 @@ def _destination(decision: Decision, done: bool) -> list[str]:
         verb = "was expected to go" if done else "would probably go"
     sentences = [f"Its replacement {verb} to {decision.target}."] if decision.target else []
     if decision.group:
-        sentences.append(f"The move belongs to the group for node {decision.group}, which helps only as a whole.")
+        sentences.append(f"It is one of several moves that only help together, to clear node {decision.group}.")
     return sentences
 
 

@@ -1,0 +1,83 @@
+"""Adds to stories what only the policy can tell: what would let a pod move, and why nothing asks it to."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from unseat.cordons import cordon_refusal, occupies_node
+from unseat.disruption import balancing_refusal
+from unseat.model import Pod
+from unseat.policy.plugins import RemoveDuplicates, RemovePodsViolatingTopologySpreadConstraint
+from unseat.policy.rules import Rule
+from unseat.protections import protection
+from unseat.reasons import Refusal
+from unseat_cli.commands.explain.model import Model, workload_path
+from unseat_cli.commands.explain.stories import Story
+from unseat_cli.commands.explain.trials import remedies, without_hints
+from unseat_cli.commands.explain.utilization import Thresholds, thresholds_of
+
+_SPREADING = (RemoveDuplicates.__name__, RemovePodsViolatingTopologySpreadConstraint.__name__)
+
+
+def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None:
+    """With `about_node`, what holds for the whole node is not repeated for each pod."""
+    thresholds = list(thresholds_of(model))
+    for story in stories:
+        pod, verdict = model.cluster.pods.get(story.uid), model.verdicts.by_uid.get(story.uid)
+        if pod is None:
+            continue
+        if story.state in ("waiting", "spared") and verdict and verdict.reason == story.reason:
+            story.remedies, sentence = remedies(model, pod)
+            story.sentences += filter(None, [sentence])
+        elif story.state == "unopposed" and pod.node in model.cluster.nodes:
+            if refusal := _keeps_node_occupied(model, thresholds, pod):
+                story.reason = refusal.reason
+                story.sentences.append(f"It keeps node {pod.node} from being empty: {refusal.detail}.")
+            else:
+                story.sentences += _protections(model, pod)
+            story.sentences += _reported_on_a_sibling(model, story)
+            story.sentences += () if about_node else (each.sentence(pod.node) for each in thresholds)
+        elif story.state == "unopposed":
+            story.sentences += _room_being_made(model, pod)
+        story.sentences = list(map(without_hints, story.sentences))
+
+
+def _refusal(model: Model, rule: Rule, pod: Pod) -> Refusal | None:
+    cluster = model.cluster
+    refusal = protection(cluster, rule, pod, model.now, lambda: sum(e.active for e in cluster.owned_by[pod.owner_uid]))
+    return refusal or (balancing_refusal(cluster, pod) if rule.balances else None)
+
+
+def _keeps_node_occupied(model: Model, thresholds: list[Thresholds], pod: Pod) -> Refusal | None:
+    """Why a pod stays on a cordoned or an underused node. The planner reports only the first on an underused one."""
+    node = model.cluster.nodes[pod.node]
+    if not occupies_node(pod):
+        return None
+    if node.cordoned and (refusal := cordon_refusal(model.policy, node, pod)):
+        return refusal
+    return next(filter(None, (_refusal(model, e.rule, pod) for e in thresholds if e.wants_empty(node.name))), None)
+
+
+def _protections(model: Model, pod: Pod) -> Iterator[str]:
+    strategies: defaultdict[str, list[str]] = defaultdict(list)
+    for rule in model.policy.rules:
+        if refusal := _refusal(model, rule, pod):
+            strategies[refusal.detail].append(rule.strategy)
+    for detail, names in strategies.items():
+        who = "Every strategy" if len(names) == len(model.policy.rules) > 1 else " and ".join(dict.fromkeys(names))
+        yield f"{who} would leave it alone in any case: {detail}."
+
+
+def _reported_on_a_sibling(model: Model, story: Story) -> Iterator[str]:
+    """Spreading a workload takes only some of its pods, and if none can go, only one of them is reported."""
+    workload = f"{story.pod.partition('/')[0]}/{story.workload}"
+    for strategy in _SPREADING:
+        found = (e for e in model.verdicts.by_uid.values() if e.strategy == strategy and workload_path(e) == workload)
+        if sibling := next(found, None):
+            yield f"{strategy} would rather move {sibling.pod}, of the same workload: {sibling.detail}."
+
+
+def _room_being_made(model: Model, pending: Pod) -> Iterator[str]:
+    for each in model.verdicts.by_uid.values():
+        if f"the pending pod {pending.path} " in each.detail:
+            how = "would move" if each.uid in model.verdicts.moving else "would have to move"
+            yield f"To make room for it, {each.pod} {how}: {each.detail}."

@@ -1,0 +1,208 @@
+"""For each reason that holds a pod back, the changes that are worth trying."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from unseat import wellknown
+from unseat.cluster.workloads import workload_name, workload_pods
+from unseat.model import AnyObject, Node, Pod
+from unseat.policy.document import Document, PluginConfig
+from unseat.policy.fields import LabelSelector, Names
+from unseat.policy.plugins import DefaultEvictor, EvictionLimits, PodProtections, PriorityThreshold
+from unseat.policy.rules import Rule
+from unseat.policy.settings import Share
+from unseat.reasons import Reason
+from unseat.selectors import EVERYTHING
+from unseat_cli.commands.explain.model import Change, Model
+from unseat_cli.offline.simulation.what_if import _node_like
+
+Option = list[Change]  # variants of one idea, of which only the first that works is named
+_KINDS_OF_NODE_TRIED, _MANY_NODES = 3, 5
+_OPT_OUTS = (
+    wellknown.EVICT,
+    wellknown.PREFER_NO_EVICTION,
+    wellknown.SAFE_TO_EVICT,
+    wellknown.DO_NOT_EVICT,
+    wellknown.DO_NOT_DISRUPT,
+)
+# Each protection's name, and the older flag for it as the file and as DefaultEvictor spell it.
+_PROTECTIONS: dict[str, tuple[str, str, str]] = {
+    Reason.BARE_POD: ("FailedBarePods", "evictFailedBarePods", "evict_failed_bare_pods"),
+    Reason.DAEMONSET: ("DaemonSetPods", "evictDaemonSetPods", "evict_daemon_set_pods"),
+    Reason.LOCAL_STORAGE: ("PodsWithLocalStorage", "evictLocalStoragePods", "evict_local_storage_pods"),
+    Reason.PVC: ("PodsWithPVC", "ignorePvcPods", "ignore_pvc_pods"),
+    Reason.NO_PDB: ("PodsWithoutPDB", "ignorePodsWithoutPDB", "ignore_pods_without_pdb"),
+    Reason.RESOURCE_CLAIMS: ("PodsWithResourceClaims", "", ""),
+}
+_LOSSES: dict[str, str] = {
+    Reason.BARE_POD: " (nothing would replace it)",
+    Reason.LOCAL_STORAGE: " (it would lose its local data)",
+}
+
+
+def options(model: Model, pod: Pod, rule: Rule, reason: str) -> Iterator[Option]:
+    """What might remove this obstacle to the pod's eviction under this rule."""
+    for change in (*_in_the_policy(model, rule, reason), *_in_the_cluster(model, pod, reason)):
+        yield [change]
+    if reason in (Reason.NO_ROOM, Reason.NO_GAIN, Reason.SINGLE_NODE):
+        yield _more_room(model, pod)
+
+
+def _in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
+    document = model.policy.document
+    candidates: list[Change] = []
+    match reason:
+        case Reason.NO_GAIN | Reason.NO_ROOM:
+            candidates = [
+                _setting("turning steering on", steering=True),
+                _setting("setting unseat.holdNodes: true", hold_nodes=True),
+                _setting("removing unseat.packingHeadroom", packing_headroom=0),
+                _evictor(rule, "turning DefaultEvictor's nodeFit off", node_fit=False),
+            ]
+        case Reason.MIN_REPLICAS:
+            candidates = [_evictor(rule, "removing DefaultEvictor's minReplicas", min_replicas=0)]
+        case Reason.MIN_POD_AGE:
+            candidates = [_evictor(rule, "removing DefaultEvictor's minPodAge", min_pod_age=None)]
+        case Reason.PRIORITY:
+            text = "removing DefaultEvictor's priorityThreshold"
+            candidates = [_evictor(rule, text, priority_threshold=PriorityThreshold())]
+        case Reason.UNAVAILABLE:
+            text = "raising unseat.maxUnavailablePerWorkload"
+            candidates = [_setting(text, max_unavailable_per_workload=Share(100, True))]
+        case Reason.LIMIT:
+            candidates = list(_higher_limits(rule))
+        case Reason.NOT_SELECTED | Reason.NAMESPACE_NOT_SELECTED | Reason.NODE_NOT_SELECTED:
+            candidates = list(_wider_selectors(rule))
+        case _ if reason in _PROTECTIONS:
+            candidates = [_without_protection(rule, reason)]
+    return (change for change in candidates if change.edit(document) != document)
+
+
+def _setting(text: str, **fields: Any) -> Change:
+    return Change(text, lambda document: replace(document, unseat=replace(document.unseat, **fields)))
+
+
+def _top_level(text: str, **fields: Any) -> Change:
+    return Change(text, lambda document: replace(document, **fields))
+
+
+def _evictor(rule: Rule, text: str, **fields: Any) -> Change:
+    return _plugin(rule, "DefaultEvictor", text, lambda args: replace(args, **fields))
+
+
+def _plugin(rule: Rule, name: str, text: str, edit_args: Callable[[Any], Any]) -> Change:
+    """Edits one plugin's arguments in the rule's profile."""
+
+    def edit(document: Document) -> Document:
+        profiles = list(document.profiles)
+        for index, profile in enumerate(profiles):
+            if rule.profile in (profile.name, f"{profile.name}#{index + 1}"):
+                before = profile.args(name) or DefaultEvictor()
+                if (after := edit_args(before)) != before:  # of two entries for a plugin, the first is used
+                    profiles[index] = replace(
+                        profile, plugin_config=[PluginConfig(name, after), *profile.plugin_config]
+                    )
+        return replace(document, profiles=profiles)
+
+    return Change(f"{text} in the profile {rule.profile}", edit)
+
+
+def _without_protection(rule: Rule, reason: str) -> Change:
+    """In the policy's own style, since podProtections and the older flags cannot be combined."""
+    name, flag, attribute = _PROTECTIONS[reason]
+    on_by_default = name in DefaultEvictor().protections()
+    if flag and rule.protections != DefaultEvictor(pod_protections=rule.evictor.pod_protections).protections():
+        text = f"setting DefaultEvictor's {flag}: {str(on_by_default).lower()}"
+        change = _evictor(rule, text, **{attribute: on_by_default})
+    else:
+
+        def edit(args: DefaultEvictor) -> DefaultEvictor:
+            lists: Any = args.pod_protections
+            disabled: Any = [*lists.default_disabled, name] if on_by_default else lists.default_disabled
+            extra = [each for each in lists.extra_enabled if each != name]
+            return replace(args, pod_protections=PodProtections(disabled, extra, lists.config))
+
+        how = (
+            "adding {} to podProtections.defaultDisabled"
+            if on_by_default
+            else "removing {} from podProtections.extraEnabled"
+        )
+        change = _plugin(rule, "DefaultEvictor", how.format(name), edit)
+    return Change(change.text + _LOSSES.get(reason, ""), change.edit)
+
+
+def _higher_limits(rule: Rule) -> Iterator[Change]:
+    yield _top_level("raising maxNoOfPodsToEvictTotal", max_no_of_pods_to_evict_total=None)
+    yield _top_level("raising maxNoOfPodsToEvictPerNode", max_no_of_pods_to_evict_per_node=None)
+    yield _top_level("raising maxNoOfPodsToEvictPerNamespace", max_no_of_pods_to_evict_per_namespace=None)
+    if rule.limit_per_node is not None:
+        unlimited = EvictionLimits(node=1000)
+        text = "raising evictionLimits.node"
+        yield _plugin(rule, rule.strategy, text, lambda args: replace(args, eviction_limits=unlimited))
+
+
+def _wider_selectors(rule: Rule) -> Iterator[Change]:
+    yield _top_level("widening the policy's nodeSelector", node_selector=EVERYTHING)
+    yield _evictor(rule, "widening DefaultEvictor's labelSelector", label_selector=LabelSelector())
+    yield _evictor(rule, "widening DefaultEvictor's namespaceLabelSelector", namespace_label_selector=LabelSelector())
+    if hasattr(rule.args, "evictable_namespaces"):
+        text = f"removing the evictableNamespaces of {rule.strategy}"
+        yield _plugin(rule, rule.strategy, text, lambda args: replace(args, evictable_namespaces=Names()))
+
+
+def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
+    cluster = model.cluster
+    pods = workload_pods(cluster, pod)
+    whose = f"the pods of {pod.namespace}/{workload_name(cluster, pod)}" if pod.owner else f"pod {pod.path}"
+    if reason in (*_PROTECTIONS, Reason.PRIORITY, Reason.MIN_REPLICAS, Reason.MIN_POD_AGE):
+        forced = tuple(replace(each, annotations=each.annotations | {wellknown.EVICT: "true"}) for each in pods)
+        yield Change(f'annotating {whose} with {wellknown.EVICT}: "true"{_LOSSES.get(reason, "")}', objects=forced)
+    elif reason == Reason.OPTED_OUT:
+        yield from _unmarked(whose, pod, pods, _OPT_OUTS)
+        yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], _OPT_OUTS)
+    elif reason == Reason.SCALE_DOWN_DISABLED:
+        yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], wellknown.NO_SCALE_DOWN)
+    elif reason == Reason.PDB:
+        for budget in (each for each in cluster.budgets_of(pod) if not each.stale):
+            looser = replace(budget, allowed=1, desired_healthy=max(0, budget.healthy - 1))
+            yield Change(f"loosening PodDisruptionBudget {budget.path} to allow one disruption", objects=(looser,))
+    elif reason == Reason.SEVERAL_PDBS:
+        kept, *others = sorted(cluster.budgets_of(pod), key=lambda budget: (-budget.allowed, budget.name))
+        yield Change(f"leaving {whose} under PodDisruptionBudget {kept.path} alone", removed=tuple(others))
+
+
+def _unmarked(whose: str, example: Pod | Node, items: list[Any], keys: tuple[str, ...]) -> Iterator[Change]:
+    """Takes from all the items those of these labels and annotations that the example has."""
+
+    def without(marks: dict[str, str]) -> dict[str, str]:
+        return {key: value for key, value in marks.items() if key not in present}
+
+    if present := [key for key in keys if key in example.annotations or key in example.labels]:
+        changed = (replace(each, annotations=without(each.annotations), labels=without(each.labels)) for each in items)
+        yield Change(f"removing {' and '.join(present)} from {whose}", objects=tuple(changed))
+
+
+def _more_room(model: Model, pod: Pod) -> Option:
+    """One more node, of a few kinds that the pod may run on, and then several."""
+    kinds: dict[object, Node] = {}
+    by_size = sorted(model.cluster.nodes.values(), key=lambda node: (-node.allocatable.get("cpu", 0), node.name))
+    for node in sorted(by_size, key=lambda node: node.name != pod.node):
+        if pod.template.rules.admits(_node_like(node, "new", model.now)):
+            kinds.setdefault((node.labels.get(wellknown.ZONE), node.allocatable.get("cpu")), node)
+    examples = list(kinds.values())[:_KINDS_OF_NODE_TRIED]
+    return [
+        *(_new_nodes(model, node, 1) for node in examples),
+        *(_new_nodes(model, e, _MANY_NODES) for e in examples[:1]),
+    ]
+
+
+def _new_nodes(model: Model, like: Node, number: int) -> Change:
+    """Each gets a copy of the original's DaemonSet pods, which take some of its room."""
+    daemons = [pod for pod in model.cluster.on_node[like.name] if pod.owner_kind == "DaemonSet" and pod.active]
+    objects: list[AnyObject] = []
+    for name in (f"{like.name}+{serial}" for serial in range(number)):  # no real node can have such a name
+        objects.append(_node_like(like, name, model.now))
+        objects += (replace(pod, uid=f"{pod.uid}-{name}", node=name, containers=()) for pod in daemons)
+    return Change(f"adding {'a node' if number == 1 else f'{number} nodes'} like {like.name}", objects=tuple(objects))

@@ -1,0 +1,81 @@
+"""Judges a cluster as `plan` does: as it is, and with changes to the policy or to its objects."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from unseat.cluster.state import Cluster
+from unseat.messages import Decision
+from unseat.model import AnyObject
+from unseat.policy.document import Document
+from unseat.policy.rules import Policy
+from unseat.reasons import PACING, Reason
+from unseat_cli.offline.plan import decide
+from unseat_evictor.state.config import EvictorConfig
+
+_PASSING = PACING | {Reason.SETTLING, Reason.HOLDS_BUSY, Reason.WINDOW, Reason.PAUSED}
+_ONE_AT_A_TIME = frozenset({Reason.PDB, Reason.UNAVAILABLE, Reason.ORDERED, Reason.MIN_REPLICAS})
+
+
+@dataclass(frozen=True)
+class Change:
+    """Something that the user could do. `text` says what, and tells it from other changes."""
+
+    text: str
+    edit: Callable[[Document], Document] = field(default=lambda document: document, compare=False)
+    objects: tuple[AnyObject, ...] = field(default=(), compare=False)  # each is added, or replaces its namesake
+    removed: tuple[AnyObject, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    by_uid: dict[str, Decision]
+
+    @cached_property
+    def moving(self) -> dict[str, Decision]:
+        """The pods that go now, or that wait only for their turn, a window or the end of a pause."""
+        going = {uid: each for uid, each in self.by_uid.items() if _is_going(each)}
+        workloads = {workload_path(each) for each in going.values()}
+        return going | {
+            uid: each
+            for uid, each in self.by_uid.items()
+            if each.verdict == "wait" and each.reason in _ONE_AT_A_TIME and workload_path(each) in workloads
+        }
+
+
+def _is_going(decision: Decision) -> bool:
+    planned = decision.reason == Reason.QUEUED and bool(decision.target)  # without a target it has not been judged
+    return decision.verdict == "evict" or (decision.verdict == "wait" and (planned or decision.reason in _PASSING))
+
+
+def workload_path(decision: Decision) -> str:
+    return f"{decision.pod.partition('/')[0]}/{decision.workload}"
+
+
+class Model:
+    """A cluster and a policy at one moment."""
+
+    def __init__(self, policy: Policy, cluster: Cluster, now: float, interval: float) -> None:
+        self.policy, self.cluster, self.now, self._interval = policy, cluster, now, interval
+        self.tried: dict[frozenset[Change], Verdicts] = {}
+
+    @property
+    def verdicts(self) -> Verdicts:
+        return self.verdicts_after(())
+
+    def verdicts_after(self, changes: Iterable[Change]) -> Verdicts:
+        if (key := frozenset(changes)) not in self.tried:
+            self.tried[key] = self._judge(sorted(key, key=lambda change: change.text))
+        return self.tried[key]
+
+    def _judge(self, changes: list[Change]) -> Verdicts:
+        """The objects are changed in place and put back, since a large cluster takes seconds to copy."""
+        document, undo = self.policy.document, []
+        for change in changes:
+            document = change.edit(document)
+            undo += [(item, self.cluster.apply(item)) for item in change.objects]
+            undo += [(item, self.cluster.apply(item, removed=True)) for item in change.removed]
+        decisions = decide(EvictorConfig(Policy(document), self._interval), self.cluster, self.now)
+        for item, before in reversed(undo):
+            self.cluster.apply(before or item, removed=before is None)
+        return Verdicts({each.uid: each for each in decisions})

@@ -1,0 +1,77 @@
+"""What there is to say about a node: why it is not drained, and what keeps it from being empty."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from unseat.cluster.state import Cluster
+from unseat.cordons import cordon_refusal, drain_refusal, occupies_node
+from unseat.model import CORDON_TAINT, Node, Pod
+from unseat_cli.commands.explain.model import Change, Model
+from unseat_cli.commands.explain.utilization import thresholds_of
+from unseat_cli.output.terminal import count
+
+_MOST_NAMED = 5
+
+
+def about_node(cluster: Cluster, name: str, model: Model | None) -> list[str]:
+    """Without a model, which takes the policy, it gives only the node's state."""
+    if (node := cluster.nodes.get(name)) is None:
+        return ["It is no longer in the cluster."]
+    pods = sorted(filter(occupies_node, cluster.on_node[name]), key=lambda pod: pod.path)
+    sentences = [*_state(node), _occupancy(len(pods), len(cluster.on_node[name]) - len(pods))]
+    if model and pods and not node.draining:
+        sentences += _of_a_drain(model, pods) if node.cordoned else _of_an_open_node(model, node, pods)
+    return sentences
+
+
+def _state(node: Node) -> Iterator[str]:
+    yield "It is cordoned." if node.cordoned else "It is not cordoned."
+    if not node.ready:
+        yield "It is not ready, and unseat evicts no pod from such a node."
+    if node.draining:
+        how = f"has the taint {node.drain_taints[0].key}" if node.drain_taints else "is being deleted"
+        yield f"It {how}, which means that another controller is draining it."
+    if node.held_by is not None:
+        yield "unseat has put a taint on it, so that the pods that it evicts do not come back."
+
+
+def _occupancy(occupying: int, others: int) -> str:
+    head = f"{count(occupying, 'pod')} would have to leave for it to be empty" if occupying else "It is empty"
+    return f"{head}, not counting {count(others, 'DaemonSet, static or finished pod')}." if others else f"{head}."
+
+
+def _of_a_drain(model: Model, pods: list[Pod]) -> Iterator[str]:
+    if refusal := drain_refusal(model.policy):
+        yield f"unseat does not drain it: {refusal.detail}."
+    elif staying := [pod.path for pod in pods if pod.uid not in model.verdicts.moving and not pod.terminating]:
+        yield f"The drain cannot finish because of {_some(staying)}."
+    else:
+        yield "No protection, budget or lack of room stands in the way of the drain."
+
+
+def _of_an_open_node(model: Model, node: Node, pods: list[Pod]) -> Iterator[str]:
+    thresholds = list(thresholds_of(model))
+    if not any(each.empties_nodes for each in thresholds):
+        yield "Nothing tries to empty it, since the policy does not enable HighNodeUtilization."
+    yield from (each.sentence(node.name) for each in thresholds)
+    if refusal := drain_refusal(model.policy):
+        yield f"A cordon would not drain it: {refusal.detail}."
+    elif not all(pod.uid in model.verdicts.moving for pod in pods):
+        yield _if_cordoned(model, node, pods)
+
+
+def _if_cordoned(model: Model, node: Node, pods: list[Pod]) -> str:
+    cordoned = replace(node, cordoned=True, taints=(*node.taints, CORDON_TAINT))
+    after = model.verdicts_after([Change(f"cordoning {node.name}", objects=(cordoned,))])
+    staying = []
+    for pod in (each for each in pods if each.uid not in after.moving and not each.terminating):
+        why = after.by_uid.get(pod.uid) or cordon_refusal(model.policy, node, pod)
+        staying.append(f"{pod.path} ({why.reason})" if why else pod.path)
+    outcome = f"leave {_some(staying)} on it" if staying else "drain it"
+    return f"Tried on a model of the cluster, a cordon would {outcome}."
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,0 +1,127 @@
+"""Finds what would let a pod move, by trying changes on the model. Only a change that works there is named."""
+
+import re
+from collections.abc import Iterator
+
+from unseat.messages import Decision
+from unseat.model import Pod
+from unseat.policy.plugins import HighNodeUtilization, MakeRoomForPendingPods
+from unseat_cli.commands.explain.changes import Option, options
+from unseat_cli.commands.explain.model import Change, Model, Verdicts, workload_path
+
+_MOST_CHANGES_TOGETHER = 4
+# A trial judges the whole cluster, so a large one gets fewer.
+_FEWEST_TRIALS, _MOST_TRIALS, _PODS_JUDGED = 8, 300, 100_000
+Changes = tuple[Change, ...]
+_STEERING_HINT = re.compile(
+    r"; (steering would allow the move|with unseat\.steering, room could be made on node [-.\w]*\w)"
+)
+
+
+class _OutOfTrials(Exception):
+    pass
+
+
+def without_hints(sentence: str) -> str:
+    """The planner's hint that steering would help is about one move. A trial of the whole plan replaces it."""
+    return _STEERING_HINT.sub("", sentence)
+
+
+def remedies(model: Model, pod: Pod) -> tuple[list[str], str]:
+    """What would let the pod move, and a sentence that says so. Both are empty if there is nothing to try."""
+    verdict = model.verdicts.by_uid.get(pod.uid)
+    if verdict is None or pod.uid in model.verdicts.moving:
+        return [], ""
+    search, found = _Search(model, pod, verdict), []
+    try:
+        for changes in search.shortest():
+            found.append(", and ".join(change.text for change in changes))
+    except _OutOfTrials:
+        if not found:
+            return [], "Not every change was tried for it; asking about this pod alone tries more."
+    if not found:
+        behind = f" There is a further obstacle: {search.next_obstacle}." if search.next_obstacle else ""
+        return [], f"No change that unseat tried on a model of the cluster would help.{behind}" * search.has_tried
+    goal = "let it move" if pod.node else "give it a node"
+    if search.moves_another:
+        goal += ", or another pod in its place"
+    head = "this" if len(found) == 1 else "each of these"
+    return found, f"Tried on a model of the cluster, {head} would {goal}: {'; '.join(found)}."
+
+
+class _Search:
+    """Tries single changes first. Where one only uncovers the next obstacle, it tries changes for that one too."""
+
+    def __init__(self, model: Model, pod: Pod, verdict: Decision) -> None:
+        self._model, self._pod, self._verdict = model, pod, verdict
+        self._most_trials = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _PODS_JUDGED // len(model.cluster.pods)))
+        self.has_tried = self.moves_another = False
+        self.next_obstacle = ""  # the last that a change uncovered
+
+    def shortest(self) -> Iterator[Changes]:
+        """The sets of changes that work, of the smallest size that any does."""
+        frontier: list[tuple[Changes, Decision]] = [((), self._verdict)]
+        for _ in range(_MOST_CHANGES_TOGETHER):
+            further: dict[tuple[str, str], tuple[Changes, Decision]] = {}  # one way to each new obstacle is enough
+            solved = False
+            for made, obstacle in frontier:
+                for option in self._options(obstacle):
+                    for changes in ((*made, change) for change in option if change not in made):
+                        after = self._try(changes)
+                        if self._helps(after):
+                            solved = True
+                            yield changes
+                            break
+                        if (new := self._obstacle(after)) and (new.uid, new.reason) != (obstacle.uid, obstacle.reason):
+                            further.setdefault((new.uid, new.reason), (changes, new))
+            if solved:
+                return
+            frontier = list(further.values())
+            for _, obstacle in frontier[:1]:
+                whose = "" if obstacle.uid == self._pod.uid else f"for {obstacle.pod}, "
+                self.next_obstacle = whose + without_hints(obstacle.detail.partition(", but ")[2])
+
+    def _options(self, obstacle: Decision) -> Iterator[Option]:
+        model = self._model
+        rule = next(
+            each
+            for each in model.policy.rules
+            if (each.profile, each.strategy) == (obstacle.profile, obstacle.strategy)
+        )
+        return options(model, model.cluster.pods[obstacle.uid], rule, obstacle.reason)
+
+    def _try(self, changes: Changes) -> Verdicts:
+        if frozenset(changes) not in self._model.tried and len(self._model.tried) > self._most_trials:
+            raise _OutOfTrials
+        self.has_tried = True
+        return self._model.verdicts_after(changes)
+
+    def _helps(self, after: Verdicts) -> bool:
+        before, pod = self._model.verdicts, self._pod
+        if pod.uid in after.by_uid:
+            return pod.uid in after.moving
+        if not pod.node:  # it is no longer reported itself, but a pod that should make room for it may be
+            return not any(pod.path in each.detail for each in self._held_back(after, MakeRoomForPendingPods))
+        # Where any of several pods would do, only one is reported, and the planner may now choose another.
+        gained = sum(map(self._is_alternative, after.moving.values())) > sum(
+            map(self._is_alternative, before.moving.values())
+        )
+        self.moves_another |= gained
+        return gained
+
+    def _is_alternative(self, other: Decision) -> bool:
+        ours = self._verdict
+        return other.strategy == ours.strategy and (
+            other.node == ours.node or workload_path(other) == workload_path(ours)
+        )
+
+    def _obstacle(self, after: Verdicts) -> Decision | None:
+        """The verdict that holds the pod back. On a node that is emptied as a whole, it may be a neighbour's."""
+        neighbours = (each for each in self._held_back(after, HighNodeUtilization) if each.node == self._pod.node)
+        own = after.by_uid.get(self._pod.uid)
+        if own and own.reason != "whole-plan":
+            return own
+        return next((each for each in neighbours if each.reason != "whole-plan"), None)
+
+    def _held_back(self, verdicts: Verdicts, strategy: type) -> Iterator[Decision]:
+        return (e for e in verdicts.by_uid.values() if e.strategy == strategy.__name__ and e.uid not in verdicts.moving)
