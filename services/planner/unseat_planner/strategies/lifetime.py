@@ -35,7 +35,7 @@ class Lifetime(Strategy[PodLifeTime]):
             # The age is taken in whole seconds, and must exceed the limit.
             if not view.has_reached(pod.created + args.max_pod_life_time_seconds + 1):
                 return None
-            facts.append(f"is older than {format_duration(args.max_pod_life_time_seconds)}")
+            facts.append(f"is older than the limit of {format_duration(args.max_pod_life_time_seconds)}")
         return Violation(pod, Reason.LIFETIME, f"it {' and '.join(facts)}", order=pod.created)
 
 

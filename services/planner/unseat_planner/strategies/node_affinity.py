@@ -43,12 +43,14 @@ class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
             return None
         allowed, weight = self._match(pod, node)
         if not allowed:
-            detail = f"node {node.name} no longer matches its node selector or required affinity"
+            detail = f"node {node.name} no longer matches its node selector or required node affinity"
             return Violation(pod, Reason.NODE_AFFINITY, detail, Precondition.LOWERS_EXCESS)
         if pod.template.preferences and PREFERRED_AFFINITY in self.args.node_affinity_type:
             offered = view.nodes_by(Preferences(pod.template.rules, pod.template.preferences), per_node=False)
             if (best := max(offered.groups, default=0)) > weight:
-                detail = f"node {node.name} meets preferences of weight {weight}, and another meets {best}"
+                detail = (
+                    f"its preferred node affinity gives node {node.name} a weight of {weight}, and another node {best}"
+                )
                 return Violation(pod, Reason.NODE_PREFERENCE, detail, Precondition.LOWERS_EXCESS)
         return None
 

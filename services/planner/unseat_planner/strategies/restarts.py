@@ -25,5 +25,5 @@ class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
         if self.args.states and {pod.phase, *(each.waiting for each in states)}.isdisjoint(self.args.states):
             return None
         times = "once" if restarts == 1 else f"{restarts} times"
-        detail = f"its containers have restarted {times}, and the threshold is {threshold}"
+        detail = f"its containers have restarted {times}, and podRestartThreshold is {threshold}"
         return Violation(pod, Reason.RESTARTS, detail, order=-restarts)

@@ -72,9 +72,12 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         reason, precondition = (
             (Reason.TAINT, Precondition.NONE) if _any_hard(taints) else (_SOFT, Precondition.LIKELY_FIXED)
         )
-        detail = f"it does not tolerate {', '.join(map(str, taints))} on node {node.name}"
+        detail = f"it does not tolerate the taint {' or '.join(map(str, taints))} of node {node.name}"
         if any(taint.effect == "NoSchedule" and self._is_widespread(view, pod, taint) for taint in taints):
-            precondition, detail = Precondition.FITS_ELSEWHERE, f"{detail} and much of its pool"
+            precondition, detail = (
+                Precondition.FITS_ELSEWHERE,
+                f"{detail}, which many of the nodes that it may run on have too",
+            )
         return Violation(pod, reason, detail, precondition, settles_at=settles_at)
 
     def _is_widespread(self, view: View, pod: Pod, taint: Taint) -> bool:
