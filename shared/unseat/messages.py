@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from unseat.model import AnyObject, OwnerRef, Pod, Release
+from unseat.pauses import Pause
 from unseat.selectors import Value
 
 VERSION = 1
@@ -247,6 +248,16 @@ class PlannerStatus(Value, frozen=True):
     silent: float  # seconds since its last heartbeat
 
 
+class HeldBackPods(Value, frozen=True):
+    """Pods of one workload that wait, or are spared on cordoned nodes, for one reason."""
+
+    verdict: Verdict
+    reason: str
+    workload: str  # namespace/Kind/name
+    pods: int
+    nodes: tuple[str, ...]  # the first few
+
+
 class EvictorStatus(Message, frozen=True):
     """A record that the active evictor, or a dry run, writes every few seconds."""
 
@@ -270,6 +281,12 @@ class EvictorStatus(Message, frozen=True):
     oldest_gate: float = 0  # the seconds for which a pod has had our scheduling gate
     released: int = 0  # pods that surges have taken from their ReplicaSets
     oldest_release: float = 0  # the seconds for which one of them has been so
+    spared: dict[str, int] = {}  # pods that stay on cordoned nodes, by reason
+    held_back: tuple[HeldBackPods, ...] = ()  # the largest groups of the waiting pods, and of those spared ones
+    workloads: dict[str, str] = {}  # names for the scopes of back-offs that are UIDs
+    pause: Pause | None = None  # the one on the Lease
+    paused_by_policy: bool = False
+    policy_errors: tuple[str, ...] = ()  # why the last edit of the policy file was rejected
 
 
 LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged

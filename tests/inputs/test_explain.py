@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from unseat.messages import Cause, Decision, EvictorStatus, Move, Trigger
-from unseat.model import Condition, Pod
+from unseat.model import Condition, OwnerRef, Pod
 from unseat.reasons import Reason
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES
 from unseat_cli.commands.explain.stories import Departure, Story, recorded
@@ -93,11 +93,15 @@ def test_what_names_nothing(explain, line, message):
 
 def test_it_needs_a_bus_a_policy_or_a_cluster(unseat):
     assert "give --nats-url" in unseat("explain", "a/b").err
-    assert "need --policy-config-file" in unseat("explain", "a/b", "--snapshot=s").err
+
+
+def test_a_snapshot_alone_is_judged_by_the_default_policy(unseat, examples):
+    result = unseat("explain", "shop/web-1", "--snapshot", examples / "cluster.yaml")
+    assert "default policy" in result.err and "unseat would evict it now" in result.out
 
 
 def test_every_reason_for_a_verdict_has_a_sentence():
-    outcomes = {Reason.READY, Reason.NOT_REPLACED, Reason.TIMEOUT, Reason.WITHDRAWN}
+    outcomes = {Reason.READY, Reason.NOT_REPLACED, Reason.TIMEOUT, Reason.WITHDRAWN, Reason.SURGE_UNDONE}
     assert set(Reason) - outcomes - CAUSES.keys() - OBSTACLES.keys() == set()
 
 
@@ -117,6 +121,16 @@ def test_an_eviction_and_its_outcome():
         "Its replacement was expected to go to n2.",
         "The move was futile at 1970-01-01T00:02:00Z: it was not ready in time.",
     ]
+
+
+def test_a_surge_under_way_given_up_and_done():
+    cause, owner = Cause("main", "Taints", "n1"), OwnerRef("Deployment", "web", "d")
+    begun = replace(WAIT, reason="surging", surged=True, owner=owner)
+    story = tell(begun, move=Move(POD, "Deployment/web", cause, "cordon", "n1 is cordoned", 0, "surging", landed="n2"))
+    assert (story.state, story.sentences[-1]) == ("evicting", "Its replacement is on n2.")
+    story = tell(begun, replace(begun, verdict="futile", reason="timeout", detail="it was too slow"))
+    assert story.sentences[-1] == "A surge of it was given up at 1970-01-01T00:00:00Z: it was too slow."
+    assert "It moved by surge" in tell(begun, replace(EVICT, surged=True), pod=None).sentences[1]
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,12 @@
 import pytest
 
 from tests.simulate.snapshots import app, budget, nodes
+from tests.simulate.test_surges import deployment
 from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, LOW, LOW_CPU, MAKE_ROOM, TAINTS, policy_file
 from tests.support.terminal import on_terminal, widest
 from unseat.wellknown import SAFE_TO_EVICT
 from unseat_cli.commands.explain import trials
+from unseat_cli.lab.manifests import manifest
 
 CORDONED = [*nodes("a1", unschedulable=True), *nodes("a2")]
 SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
@@ -119,9 +121,39 @@ def test_running_out_of_trials_is_not_passed_off_as_no_remedy(ask, monkeypatch):
     assert "Not every change was tried" in said(ask("explain web-0", items, {TAINTS: {}}))
 
 
+def test_surge_is_named_only_for_a_pod_that_could_surge(ask):
+    items = [*CORDONED, *deployment("web", "a1"), *deployment("old", "a1", strategy={"type": "Recreate"})]
+    surge, evict = "setting unseat.surge: true", "setting unseat.lastPod: evict (its workload would be down)"
+    assert remedies(ask("explain web-0", items, {TAINTS: {}}, {"lastPod": "spare"})) == [surge, evict]
+    assert remedies(ask("explain old-0", items, {TAINTS: {}}, {"lastPod": "spare"})) == [evict]
+
+
+def test_a_surge_or_why_there_is_none(ask):
+    items = [*CORDONED, *deployment("web", "a1"), *deployment("api", "a1 a2"), *app("db", "a1", kind="StatefulSet")]
+    for pod, words in (
+        ("web-0", "would move by surge"),
+        ("api-0", "needs no surge"),
+        ("db-0", "cannot surge, since only"),
+    ):
+        assert said(ask(f"explain {pod}", items, {TAINTS: {}}, {"surge": True})).count(words) == 1
+
+
+def test_a_teams_window_may_hide_another_obstacle(ask):
+    night = {"annotations": {"unseat/windows": '{cron: "0 22 * * *", duration: 1h}'}}
+    items = [*CORDONED, manifest("v1", "Namespace", "default", night), *app("web", "a1"), *app("huge", "a1", cpu="5")]
+    noon = ("--now=2026-06-02T12:00:00Z", "-o", "json")
+    assert remedies(ask("explain web-0", items, {TAINTS: {}}, flags=noon)) == [
+        "setting unseat.cordonOverridesTeamWindows: true",
+        "waiting until every window is open for the pods of default/Deployment/web",
+    ]
+    assert "There is a further obstacle" in said(ask("explain huge-0", items, {TAINTS: {}}, flags=noon))
+
+
 def test_a_pending_pod(ask):
     items = [*nodes("a1 a2"), *app("big", "a1 a2", cpu="3"), *app("new", "-", cpu="2")]
-    assert "To make room for it, default/big-0 would have to move" in said(ask("explain new-0", items, {MAKE_ROOM: {}}))
+    result = ask("explain new-0", items, {MAKE_ROOM: {}})
+    assert said(result).startswith("It is Pending: the scheduler has found no node for it, but")
+    assert remedies(result) == ["adding a node like a1"]
 
 
 @pytest.mark.parametrize("what", ["node/a1", "nodes/a1", "no/a1", "node a1", "node/a1 -n other"])
@@ -133,7 +165,7 @@ def test_why_a_cordoned_node_is_not_drained(ask, what):
     assert result.json["node"]["sentences"] == [
         "It is cordoned.",
         "4 pods would have to leave for it to be empty, not counting 1 DaemonSet, static or finished pod.",
-        "The drain cannot finish because of default/agent-0, default/tmp-0, ops/ops-0.",
+        "The drain is held up by default/agent-0, default/tmp-0, ops/ops-0.",
     ]
     assert "It keeps node a1 from being empty: it tolerates the taint of a cordon" in said(result)
     assert f"It keeps node a1 from being empty: the namespaces or labelSelector of {TAINTS} leave it out" in said(

@@ -4,11 +4,13 @@ import time
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from unseat.bus import Bus, Connect, send
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
 from unseat.messages import EvictorStatus, PlansWanted
+from unseat.runtime.edits import policy_errors
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
 from unseat.updates import Update
@@ -111,7 +113,9 @@ class _Connection:
 
     def _publish_status(self, halted: str | None) -> None:
         evictor, status = self._evictor, self._core.status()
-        evictor.status_publisher.update(status, halted)
+        evictor.status_publisher.update(
+            replace(status, pause=evictor.lease.pause, policy_errors=tuple(policy_errors)), halted
+        )
         for sentence in () if halted else evictor.warnings.check(status, self._follower.cluster):
             self._tasks.start_soon(post_brake_event, evictor.api, evictor.lease, sentence, status.time)
 

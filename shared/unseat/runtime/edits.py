@@ -6,6 +6,8 @@ import anyio
 
 POLL_SECONDS = 1.0
 _Stamp = tuple[int, ...] | None
+# What is wrong with the last edit of this process's policy file. It is for the whole process, as its metric is.
+policy_errors: list[str] = []
 
 
 def _stamp(path: str) -> _Stamp:

@@ -9,15 +9,14 @@ import msgspec
 
 from unseat.cluster.state import Cluster
 from unseat.errors import InputError
-from unseat.policy.load import load_document
-from unseat.policy.rules import Policy
 from unseat_cli.commands.explain.advice import add_advice
 from unseat_cli.commands.explain.model import Model
 from unseat_cli.commands.explain.nodes import about_node
 from unseat_cli.commands.explain.stories import Story, foreseen
 from unseat_cli.commands.explain.text import pod_sections, section, totals
-from unseat_cli.output.terminal import paragraph, progress, terminal_width, warn
+from unseat_cli.output.terminal import paragraph, progress, terminal_width
 from unseat_cli.readers.cluster import load_cluster
+from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import Subject, parse_subject
 
 _ADD_A_KUBECONFIG = "To have remedies tried under the installed policy, add --kubeconfig or --context."
@@ -60,14 +59,14 @@ def run(args: Namespace) -> None:
 
 
 def _gather(args: Namespace, subject: Subject) -> _Findings:
-    if args.policy_config_file:
-        policy = Policy(load_document(args.policy_config_file, warn), args.policy_config_file)
+    if args.policy_config_file or args.snapshot:
+        policy = policy_or_default(args.policy_config_file)
         searched = "the cluster; for a pod that has gone, ask without --policy-config-file"
         return _judge(
             Model(policy, load_cluster(args, policy), _now(args), args.descheduling_interval), subject, searched
         )
-    if args.snapshot or args.now is not None:
-        raise InputError("--snapshot and --now need --policy-config-file, to judge the cluster by")
+    if args.nats_url and args.now is not None:
+        raise InputError("--now judges the cluster at another time, so it does not go with --nats-url")
     return _from_the_history(args, subject) if args.nats_url else _from_the_installation(args, subject)
 
 
@@ -93,7 +92,7 @@ def _from_the_installation(args: Namespace, subject: Subject) -> _Findings:
     cluster = load_cluster(args, installed.policy)
     cluster.installation = installed.cluster
     searched = "the cluster, or in its recent Events; for an older pod, ask the history with --nats-url"
-    found = _judge(Model(installed.policy, cluster, time.time(), installed.interval), subject, searched)
+    found = _judge(Model(installed.policy, cluster, _now(args), installed.interval), subject, searched)
     found.stories = list({story.uid: story for story in (*found.stories, *installed.evictions)}.values())
     found.notes = installed.notes
     return found
@@ -110,6 +109,6 @@ def _from_the_history(args: Namespace, subject: Subject) -> _Findings:
 
         installed = read_installed(args, subject)
         cluster.installation = installed.cluster
-        found.model = Model(installed.policy, cluster, time.time(), installed.interval)
+        found.model = Model(installed.policy, cluster, _now(args), installed.interval)
         found.notes += installed.notes
     return found

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from unseat.cordons import cordon_refusal, occupies_node
 from unseat.disruption import balancing_refusal
+from unseat.messages import Decision
 from unseat.model import Pod
 from unseat.policy.plugins import RemoveDuplicates, RemovePodsViolatingTopologySpreadConstraint
 from unseat.policy.rules import Rule
 from unseat.protections import protection
 from unseat.reasons import Refusal
+from unseat.surge import SurgeRules
 from unseat_cli.commands.explain.model import Model, workload_path
 from unseat_cli.commands.explain.stories import Story
 from unseat_cli.commands.explain.trials import remedies, without_hints
@@ -21,6 +23,7 @@ _SPREADING = (RemoveDuplicates.__name__, RemovePodsViolatingTopologySpreadConstr
 def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None:
     """With `about_node`, what holds for the whole node is not repeated for each pod."""
     thresholds = list(thresholds_of(model))
+    surge = SurgeRules(model.cluster, model.policy, {})
     for story in stories:
         pod, verdict = model.cluster.pods.get(story.uid), model.verdicts.by_uid.get(story.uid)
         if pod is None:
@@ -36,8 +39,8 @@ def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None
                 story.sentences += _protections(model, pod)
             story.sentences += _reported_on_a_sibling(model, story)
             story.sentences += () if about_node else (each.sentence(pod.node) for each in thresholds)
-        elif story.state == "unopposed":
-            story.sentences += _room_being_made(model, pod)
+        if verdict and verdict.reason == story.reason:
+            story.sentences += _why_no_surge(model, surge, pod, verdict) if pod.node else _victims(model, pod)
         story.sentences = list(map(without_hints, story.sentences))
 
 
@@ -76,7 +79,17 @@ def _reported_on_a_sibling(model: Model, story: Story) -> Iterator[str]:
             yield f"{strategy} would rather move {sibling.pod}, of the same workload: {sibling.detail}."
 
 
-def _room_being_made(model: Model, pending: Pod) -> Iterator[str]:
+def _why_no_surge(model: Model, surge: SurgeRules, pod: Pod, verdict: Decision) -> Iterator[str]:
+    """For a policy with surge on, unless the verdict says it already."""
+    if not (model.policy.settings.surge and pod.serving) or verdict.surged or "surge" in verdict.detail:
+        return
+    if not surge.is_needed(pod):
+        yield from ["It needs no surge, since its workload can spare it."] * (pod.uid in model.verdicts.moving)
+    elif why := surge.exclusion(pod):
+        yield f"It cannot surge, since {why}."
+
+
+def _victims(model: Model, pending: Pod) -> Iterator[str]:
     for each in model.verdicts.by_uid.values():
         if f"the pending pod {pending.path} " in each.detail:
             how = "would move" if each.uid in model.verdicts.moving else "would have to move"

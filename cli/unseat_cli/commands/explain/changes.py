@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from unseat import wellknown
 from unseat.cluster.workloads import workload_name, workload_pods
-from unseat.model import AnyObject, Node, Pod
+from unseat.model import AnyObject, Namespace, Node, Pod
 from unseat.policy.document import Document, PluginConfig
 from unseat.policy.fields import LabelSelector, Names
 from unseat.policy.plugins import DefaultEvictor, EvictionLimits, PodProtections, PriorityThreshold
@@ -52,6 +52,7 @@ def options(model: Model, pod: Pod, rule: Rule, reason: str) -> Iterator[Option]
 
 def _in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
     document = model.policy.document
+    surge = _setting("setting unseat.surge: true", surge=True)
     candidates: list[Change] = []
     match reason:
         case Reason.NO_GAIN | Reason.NO_ROOM:
@@ -61,8 +62,18 @@ def _in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
                 _setting("removing unseat.packingHeadroom", packing_headroom=0),
                 _evictor(rule, "turning DefaultEvictor's nodeFit off", node_fit=False),
             ]
+        case Reason.PDB:
+            candidates = [surge]
+        case Reason.LAST_POD:
+            candidates = [
+                surge,
+                _setting("setting unseat.lastPod: evict (its workload would be down)", last_pod="evict"),
+            ]
+        case Reason.WINDOW:
+            text = "setting unseat.cordonOverridesTeamWindows: true"
+            candidates = [_setting(text, cordon_overrides_team_windows=True)]
         case Reason.MIN_REPLICAS:
-            candidates = [_evictor(rule, "removing DefaultEvictor's minReplicas", min_replicas=0)]
+            candidates = [surge, _evictor(rule, "removing DefaultEvictor's minReplicas", min_replicas=0)]
         case Reason.MIN_POD_AGE:
             candidates = [_evictor(rule, "removing DefaultEvictor's minPodAge", min_pod_age=None)]
         case Reason.PRIORITY:
@@ -156,14 +167,23 @@ def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
     cluster = model.cluster
     pods = workload_pods(cluster, pod)
     whose = f"the pods of {pod.namespace}/{workload_name(cluster, pod)}" if pod.owner else f"pod {pod.path}"
+    if reason == Reason.NO_GAIN:
+        yield from _without_terms(model, pod, whose, (wellknown.STEERING,))
+    if reason in (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD) and model.policy.settings.surge:
+        yield from _without_terms(model, pod, whose, (wellknown.SURGE,))
     if reason in (*_PROTECTIONS, Reason.PRIORITY, Reason.MIN_REPLICAS, Reason.MIN_POD_AGE):
         forced = tuple(replace(each, annotations=each.annotations | {wellknown.EVICT: "true"}) for each in pods)
         yield Change(f'annotating {whose} with {wellknown.EVICT}: "true"{_LOSSES.get(reason, "")}', objects=forced)
     elif reason == Reason.OPTED_OUT:
-        yield from _unmarked(whose, pod, pods, _OPT_OUTS)
+        yield from _without_terms(model, pod, whose, _OPT_OUTS)
         yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], _OPT_OUTS)
     elif reason == Reason.SCALE_DOWN_DISABLED:
         yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], wellknown.NO_SCALE_DOWN)
+    elif reason == Reason.WINDOW:
+        terms = _without_terms(model, pod, whose, (wellknown.WINDOWS,))
+        objects = tuple(item for change in terms for item in change.objects)
+        always_open = _setting("", windows=[], profiles={}).edit
+        yield Change(f"waiting until every window is open for {whose}", always_open, objects)
     elif reason == Reason.PDB:
         for budget in (each for each in cluster.budgets_of(pod) if not each.stale):
             looser = replace(budget, allowed=1, desired_healthy=max(0, budget.healthy - 1))
@@ -173,7 +193,14 @@ def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
         yield Change(f"leaving {whose} under PodDisruptionBudget {kept.path} alone", removed=tuple(others))
 
 
-def _unmarked(whose: str, example: Pod | Node, items: list[Any], keys: tuple[str, ...]) -> Iterator[Change]:
+def _without_terms(model: Model, pod: Pod, whose: str, keys: tuple[str, ...]) -> Iterator[Change]:
+    """Takes these annotations from the pod's workload, and from its namespace."""
+    yield from _unmarked(whose, pod, workload_pods(model.cluster, pod), keys)
+    if namespace := model.cluster.namespaces.get(pod.namespace):
+        yield from _unmarked(f"namespace {namespace.name}", namespace, [namespace], keys)
+
+
+def _unmarked(whose: str, example: Pod | Node | Namespace, items: list[Any], keys: tuple[str, ...]) -> Iterator[Change]:
     """Takes from all the items those of these labels and annotations that the example has."""
 
     def without(marks: dict[str, str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from unseat.reasons import PACING, Reason
 from unseat_cli.offline.plan import decide
 from unseat_evictor.state.config import EvictorConfig
 
-_PASSING = PACING | {Reason.SETTLING, Reason.HOLDS_BUSY, Reason.WINDOW, Reason.PAUSED}
+_PASSING = PACING | {Reason.SETTLING, Reason.HOLDS_BUSY, Reason.PAUSED}
 _ONE_AT_A_TIME = frozenset({Reason.PDB, Reason.UNAVAILABLE, Reason.ORDERED, Reason.MIN_REPLICAS})
 
 
@@ -33,7 +33,7 @@ class Verdicts:
 
     @cached_property
     def moving(self) -> dict[str, Decision]:
-        """The pods that go now, or that wait only for their turn, a window or the end of a pause."""
+        """The pods that go now, or that wait only for their turn or the end of a pause."""
         going = {uid: each for uid, each in self.by_uid.items() if _is_going(each)}
         workloads = {workload_path(each) for each in going.values()}
         return going | {
@@ -44,6 +44,8 @@ class Verdicts:
 
 
 def _is_going(decision: Decision) -> bool:
+    if decision.reason in (Reason.MAKE_ROOM, Reason.SURGING):  # even as `spare`: a Pending pod gets its node
+        return True
     planned = decision.reason == Reason.QUEUED and bool(decision.target)  # without a target it has not been judged
     return decision.verdict == "evict" or (decision.verdict == "wait" and (planned or decision.reason in _PASSING))
 

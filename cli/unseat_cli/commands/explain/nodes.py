@@ -45,7 +45,7 @@ def _of_a_drain(model: Model, pods: list[Pod]) -> Iterator[str]:
     if refusal := drain_refusal(model.policy):
         yield f"unseat does not drain it: {refusal.detail}."
     elif staying := [pod.path for pod in pods if pod.uid not in model.verdicts.moving and not pod.terminating]:
-        yield f"The drain cannot finish because of {_some(staying)}."
+        yield f"The drain is held up by {_some(staying)}."
     else:
         yield "No protection, budget or lack of room stands in the way of the drain."
 

@@ -15,6 +15,7 @@ from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES, OTHERS
 
 State = Literal["evicted", "evicting", "left", "would-evict", "waiting", "spared", "unopposed"]
 _EVICTION_API = "EvictionByEvictionAPI"
+_WOULD_SURGE = "It would move by surge: its replacement starts first, and it is evicted once that is ready."
 _STATES: dict[str, State] = {"evict": "would-evict", "wait": "waiting", "spare": "spared"}
 
 
@@ -50,6 +51,9 @@ def foreseen(cluster: Cluster, pod: Pod, verdict: Decision | None) -> Story:
     story = Story(pod.path, pod.uid, pod.node, workload_name(cluster, pod))
     if pod.terminating:
         story.state, story.sentences = "left", _not_ours(Departure(None, pod))
+    elif mark := pod.released:
+        story.state, story.reason, story.time = "evicting", mark.reason, mark.since
+        story.sentences += _surging(mark.cause[1], mark.detail, mark.since)
     elif verdict:
         _add_objections(story, [verdict], "unseat would evict it now")
     else:
@@ -67,6 +71,10 @@ def recorded(
     elif move and move.state in (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.EVICTED):
         story.state, story.reason, story.time = "evicting", move.reason, move.opened
         story.sentences.append(f"unseat is evicting it, for {move.cause.strategy}: {move.detail}.")
+    elif move and move.state in (MovePhase.RELEASING, MovePhase.SURGING):
+        story.state, story.reason, story.time = "evicting", move.reason, move.opened
+        story.sentences += _surging(move.cause.strategy, move.detail, move.opened)
+        story.sentences += [f"Its replacement is on {move.landed}."] if move.landed else []
     elif pod is None or is_leaving(pod):
         story.state, story.time = "left", (departure and departure.time) or 0
         if asked := [each for each in real if each.reason in ("denied", "background")]:
@@ -81,7 +89,14 @@ def recorded(
         story.sentences.append(_unopposed(pod))
         if earlier := [each for each in story.decisions if each.verdict in _STATES]:
             story.sentences.append(f"An earlier objection{_at(earlier[-1].time)} has ended; it was {_why(earlier[-1])}")
+    undone = [each for each in real if each.surged and each.verdict in ("futile", "withdrawn") and each.owner]
+    if undone and story.state not in ("evicted", "evicting"):
+        story.sentences.append(f"A surge of it was given up{_at(undone[-1].time)}: {undone[-1].detail}.")
     return story
+
+
+def _surging(strategy: str, detail: str, since: float) -> list[str]:
+    return [f"unseat began to move it by surge{_at(since)}, for {strategy}: {detail}.", OBSTACLES[Reason.SURGING]]
 
 
 def _standing(decisions: Sequence[Decision], status: EvictorStatus | None) -> list[Decision]:
@@ -106,11 +121,15 @@ def _add_objections(story: Story, objections: list[Decision], would_evict: str, 
     story.decisions = story.decisions or objections
     for each in objections:
         since = f" (as of {format_time(each.time)})" if dated else ""
+        if not each.node:
+            story.sentences.append(f"It is Pending{since}: {each.detail}.")
+            continue
         if each.verdict == "evict" and each.reason != "background":
             story.sentences += [f"{would_evict}{since}, {_why(each)}", *_destination(each, done=False)]
         else:
             stance = "It is spared" if each.verdict == "spare" else "It is waiting to be evicted"
             story.sentences.append(f"{stance}{' in a dry run' * each.dry_run}{since}, {_why(each)}")
+            story.sentences += [_WOULD_SURGE] if each.surged else []
         story.sentences += filter(None, [OBSTACLES.get(each.reason) or CAUSES.get(each.reason)])
 
 
@@ -167,6 +186,10 @@ def _destination(decision: Decision, done: bool) -> list[str]:
     else:
         verb = "was expected to go" if done else "would probably go"
     sentences = [f"Its replacement {verb} to {decision.target}."] if decision.target else []
+    if decision.surged:
+        sentences.append(
+            "It moved by surge: its replacement was ready before it was evicted." if done else _WOULD_SURGE
+        )
     if decision.group:
         sentences.append(f"It is one of several moves that only help together, to clear node {decision.group}.")
     return sentences

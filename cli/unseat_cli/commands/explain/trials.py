@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from unseat.messages import Decision
 from unseat.model import Pod
-from unseat.policy.plugins import HighNodeUtilization, MakeRoomForPendingPods
+from unseat.policy.plugins import HighNodeUtilization
+from unseat.reasons import Reason
 from unseat_cli.commands.explain.changes import Option, options
 from unseat_cli.commands.explain.model import Change, Model, Verdicts, workload_path
 
@@ -100,8 +101,8 @@ class _Search:
         before, pod = self._model.verdicts, self._pod
         if pod.uid in after.by_uid:
             return pod.uid in after.moving
-        if not pod.node:  # it is no longer reported itself, but a pod that should make room for it may be
-            return not any(pod.path in each.detail for each in self._held_back(after, MakeRoomForPendingPods))
+        if not pod.node:
+            return False
         # Where any of several pods would do, only one is reported, and the planner may now choose another.
         gained = sum(map(self._is_alternative, after.moving.values())) > sum(
             map(self._is_alternative, before.moving.values())
@@ -117,11 +118,12 @@ class _Search:
 
     def _obstacle(self, after: Verdicts) -> Decision | None:
         """The verdict that holds the pod back. On a node that is emptied as a whole, it may be a neighbour's."""
-        neighbours = (each for each in self._held_back(after, HighNodeUtilization) if each.node == self._pod.node)
         own = after.by_uid.get(self._pod.uid)
-        if own and own.reason != "whole-plan":
+        if own and own.reason != Reason.WHOLE_PLAN:
             return own
-        return next((each for each in neighbours if each.reason != "whole-plan"), None)
-
-    def _held_back(self, verdicts: Verdicts, strategy: type) -> Iterator[Decision]:
-        return (e for e in verdicts.by_uid.values() if e.strategy == strategy.__name__ and e.uid not in verdicts.moving)
+        neighbours = (
+            each
+            for each in after.by_uid.values()
+            if (each.strategy, each.node) == (HighNodeUtilization.__name__, self._pod.node)
+        )
+        return next((e for e in neighbours if e.uid not in after.moving and e.reason != Reason.WHOLE_PLAN), None)

@@ -11,7 +11,7 @@ from prometheus_client import Gauge
 from unseat.errors import InputError
 from unseat.policy.load import load_document
 from unseat.policy.rules import Policy
-from unseat.runtime.edits import Edits
+from unseat.runtime.edits import Edits, policy_errors
 from unseat.runtime.process import Service
 from unseat.runtime.supervision import Wakeup
 
@@ -47,10 +47,12 @@ class PolicyFile:
             policy = Policy(load_document(self._path, warnings.append), self._path)
         except InputError as error:
             _VALID.set(0)
-            for line in str(error).split("\n"):
+            policy_errors[:] = str(error).split("\n")
+            for line in policy_errors:
                 log.error("the policy %s stays, since the edit is invalid: %s", self.policy.hash, line)
             return
         _VALID.set(1)
+        policy_errors.clear()
         changed = policy.hash != self.policy.hash
         for warning in warnings if edited or changed else ():
             log.warning("%s", warning)

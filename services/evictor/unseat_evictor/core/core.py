@@ -209,5 +209,5 @@ class Core:
         planners = self._planners
         up_to_date = all(self._journal.covers_all_moves(planner.position) for planner in planners.live)
         planned = planners.idle and up_to_date and not self._selector.awaits_planner
-        status = status_of(self._context, planners, self._selector.waiting(), planned)
+        status = status_of(self._context, planners, self._selector.waiting(), planned, self._reported)
         return replace(status, oldest_gate=self._gates.oldest)

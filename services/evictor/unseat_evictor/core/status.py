@@ -1,24 +1,34 @@
 """The part of an evictor's status that follows from its state."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 
-from unseat.messages import EvictorStatus
+from unseat.cluster.workloads import workload_name
+from unseat.messages import Decision, EvictorStatus
 from unseat_evictor.checks.brakes import brakes
+from unseat_evictor.core.held_back import held_back
 from unseat_evictor.moves.groups import hold_expiries
 from unseat_evictor.moves.surges import our_released_pods
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.planners import Planners
 
+_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
-def status_of(context: Context, planners: Planners, waiting: Counter[str], planned: bool) -> EvictorStatus:
+
+def status_of(
+    context: Context, planners: Planners, waiting: Counter[str], planned: bool, verdicts: Iterable[Decision] = ()
+) -> EvictorStatus:
     """`waiting` counts pods by reason, and `planned` says that nothing more happens without a change."""
     details: dict[str, str] = {each.reason: each.detail for each in brakes(context)}
     released = [pod.released.since for pod in our_released_pods(context) if pod.released]
+    spared, groups = held_back(context, verdicts)
     return EvictorStatus(
         time=context.now,
         evictor="",
         policy=context.config.policy.hash,
         paused=context.paused or context.settings.paused,
+        paused_by_policy=context.settings.paused,
         brakes=tuple(details),
         brake_details=details,
         steering=context.steering.describe() if context.settings.steering else "",
@@ -26,9 +36,30 @@ def status_of(context: Context, planners: Planners, waiting: Counter[str], plann
         planners=planners.describe(context.now),
         planned=planned,
         waiting=dict(waiting),
+        spared=spared,
+        held_back=groups,
+        workloads=_workloads_backing_off(context),
         moves=len(context.records.moves.rows),
         released=len(released),
         oldest_release=max(0, context.now - min(released, default=context.now)),
         clearing=tuple(sorted(context.records.groups.rows)),
         held=tuple(sorted(name for name, until in hold_expiries(context).items() if context.now < until)),
     )
+
+
+def _workloads_backing_off(context: Context) -> dict[str, str]:
+    """A scope is often the UID of an owner, or of a DaemonSet's pod."""
+    cluster, names = context.cluster, {}
+    for scope in (each.cause.scope for each in context.records.backoffs if context.now < each.until):
+        if pod := next(iter(cluster.owned_by[scope]), None) or cluster.pods.get(scope):
+            names[scope] = f"{pod.namespace}/{workload_name(cluster, pod)}"
+        elif owner := cluster.owners.get(scope):
+            kind, name = (
+                (owner.controller.kind, owner.controller.name)
+                if owner.controller
+                else (type(owner).__name__, owner.name)
+            )
+            names[scope] = f"{owner.namespace}/{kind}/{name}"
+        elif _UID.fullmatch(scope):
+            names[scope] = "a workload that has gone"
+    return names
