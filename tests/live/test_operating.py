@@ -105,6 +105,7 @@ def test_a_user_who_may_touch_one_lease_can_pause(site, tmp_path):
 
     assert "give the evictor's with --namespace" in unseat("pause", *flags, code=2).err
     paused = json.loads(unseat("pause", *flags, "-n", site.name, "-o", "json").out)
+    assert paused.pop("pause")["by"] == f"system:serviceaccount:{site.name}:user"
     assert paused == {"paused": True, "lease": f"{site.name}/{name}", "evictor": None}
     assert unseat("status", *flags, "-n", site.name).out.splitlines()[1].split()[1:] == ["evictor", "nobody", "paused"]
 
