@@ -42,6 +42,7 @@ class Reason(StrEnum):
     PDB = "pdb"
     MIN_REPLICAS = "min-replicas"
     UNAVAILABLE = "unavailable"
+    UNKNOWN_DEPLOYMENT = "unknown-deployment"
     ORDERED = "ordered"
     LIMIT = "limit"
     BACKOFF = "backoff"

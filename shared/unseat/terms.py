@@ -16,6 +16,7 @@ from unseat.wellknown import EVICT, LONGEST_ANNOTATION, OUR_PREFIX, STEERING, SU
 from unseat.yaml_limits import check_limits, describe
 
 _EXAMPLE = 'write one like {cron: "0 22 * * *", duration: 6h, timeZone: Europe/Berlin}, or a list of such'
+_MOST_WINDOWS, _ANY_TIME = 10, 1.8e9
 _POD, _NAMESPACE = "it", "its namespace"
 
 
@@ -42,12 +43,13 @@ def unreadable(cluster: Cluster, pod: Pod) -> Refusal | None:
     """Somebody has asked for something, and we cannot tell what, so the pod stays."""
     for who, notes in annotations_over(cluster, pod):
         for key in sorted(notes):
-            if problem := _problem(key, notes[key], who is _NAMESPACE):
+            if problem := problem_of(key, notes[key], who is _NAMESPACE):
                 return Refusal(Reason.BAD_ANNOTATION, f"{who} has an annotation {key} that cannot be read: {problem}")
     return None
 
 
-def _problem(key: str, value: str, on_namespace: bool) -> str | None:
+def problem_of(key: str, value: str, on_namespace: bool = False) -> str | None:
+    """What keeps one annotation from being read."""
     if key == WINDOWS:
         windows = parse_windows(value)
         return windows if isinstance(windows, str) else None
@@ -71,12 +73,17 @@ def parse_windows(text: str) -> list[Window] | str:
         node = yaml.compose(text, yaml.CSafeLoader)
         if not (isinstance(node, yaml.CollectionNode) and node.value):
             return f"it names no window; {_EXAMPLE}"
+        if isinstance(node, yaml.SequenceNode) and len(node.value) > _MOST_WINDOWS:
+            return f"it names more than {_MOST_WINDOWS} windows"
         windows = reader.windows(node)
     except yaml.YAMLError as error:
         return f"{describe(error, text)}; {_EXAMPLE}"
     except ValueError as error:
         return str(error)
-    return windows or ": ".join(filter(None, (reader.errors[0].path, reader.errors[0].text)))
+    if windows is None:
+        return ": ".join(filter(None, (reader.errors[0].path, reader.errors[0].text)))
+    never = next((each for each in windows if each.opens(_ANY_TIME) == math.inf), None)
+    return f"the schedule {never.cron!r} names no day that exists" if never else windows
 
 
 def _windows_over(cluster: Cluster, pod: Pod) -> Iterator[tuple[str, list[Window]]]:

@@ -7,11 +7,11 @@ from tests.support import build
 from tests.support.build import DUPLICATES, HIGH, MAKE_ROOM, SPREAD, TAINTS, policy
 from tests.support.simulation import DENIED, NO_REPLY, Simulation
 from tests.support.world import World
-from unseat.model import Deployment, PersistentVolumeClaim, PodDisruptionBudget, Service
+from unseat.model import Deployment, PersistentVolumeClaim, PodDisruptionBudget, Service, Taint
 from unseat.selectors import Selector
 from unseat.wellknown import EVICT, SURGE, TEMPLATE_HASH, ZONE
 from unseat_cli.lab.manifests import manifest
-from unseat_evictor.state.effects import Evict, GiveBack, ReleasePod, Store
+from unseat_evictor.state.effects import Evict, GiveBack, ReleasePod, Store, Ungate
 from unseat_evictor.state.records import Records
 from unseat_evictor.state.replies import interpret
 
@@ -70,10 +70,10 @@ def test_an_only_pod_is_evicted_once_its_replacement_is_ready(settings):
     assert said == [("wait", "surging", True), ("evict", "taint", True), ("moved", "ready", True)]
 
 
-def test_min_ready_seconds_count():
+def test_min_ready_seconds_count_and_may_outlast_the_timeout():
     world = tainted()
     world.change(world.cluster.owners["default/web"], min_ready_seconds=20)
-    simulation = Watched(world)
+    simulation = Watched(world, settings=ON | {"moveTimeout": "10s"})
     assert simulation.run(20) == []
     assert simulation.run(5) == ["web-0"]
 
@@ -117,7 +117,6 @@ EXCLUSIONS = {
     "maxSurge is 0": lambda world: world.put(replace(DEPLOYMENT, no_max_surge=True)),
     "its Deployment is annotated": lambda world: world.put(replace(DEPLOYMENT, annotations={SURGE: "false"})),
     "it is annotated": lambda world: world.change(world.pod("web-0"), annotations={SURGE: "False"}),
-    "Deployment is not known": lambda world: world.put(DEPLOYMENT, removed=True),
     "only a Deployment": lambda world: world.change(world.cluster.owners["default/web"], controller=None),
     "claim data cannot": lambda world: (
         world.put(PersistentVolumeClaim("data", "data", "default")),
@@ -144,6 +143,45 @@ def test_a_pod_that_cannot_surge_is_treated_as_without_surge_and_told_why(why):
         decision = world.plan(policy(plugins, settings))["web-0"]
         assert (decision.verdict, decision.reason, decision.surged) == (verdict, reason, False)
         assert why in decision.detail
+
+
+def test_a_pod_waits_while_its_deployment_is_unknown_or_has_a_typo():
+    world = tainted()
+    for change, reason in ((True, "unknown-deployment"), (False, "bad-annotation")):
+        world.put(replace(DEPLOYMENT, annotations={SURGE: "ture"}), removed=change)
+        decision = world.plan(policy({TAINTS: {}}, ON))["web-0"]
+        assert (decision.verdict, decision.reason) == ("wait", reason)
+
+
+def test_a_pod_waits_for_a_quota_that_a_neighbours_surplus_pod_fills():
+    world = tainted()
+    world.add(quota({"pods": "3"}))
+    world.deployment("mail", "a2 a2")
+    world.change(world.cluster.owners["default/mail"], replicas=1)
+    assert world.plan(policy({TAINTS: {}}, ON))["web-0"].reason == "queued"
+
+
+@pytest.mark.parametrize("fields", [{"ready": False}, {"taints": (Taint("karpenter.sh/disrupted", "NoSchedule"),)}])
+def test_a_surge_goes_on_when_the_pods_node_fails_or_is_drained(fields):
+    world, simulation = surging()
+    world.change(world.cluster.nodes["a1"], **fields)
+    world.node("a3")
+    assert simulation.run(70) == ["web-0"] and world.per_node("web") == {"a2": 1}
+
+
+def test_a_replacement_that_lost_its_target_in_a_crash_is_made_anew_at_once():
+    world = World("a1", "a2", "a3")
+    world.deploy("big", "a1 a1 a1 a1", **build.sized(600))
+    world.deployment("web", "a2", **build.sized(200))
+    simulation = Watched(world, {HIGH: build.HIGH_CPU}, BOTH)
+    simulation.lost = (Ungate,)
+    simulation.run(1)
+    simulation.lost = ()
+    (gated,) = world.cluster.on_node[""]
+    world.change(gated, gated=False, labels={"app": "web"}, node="a3")
+    simulation.restart_evictor()
+    assert simulation.run(15) == ["web-0"]
+    assert (world.per_node("web"), simulation.fewest["web"]) == ({"a1": 1}, 1)
 
 
 def test_a_shared_claim_and_a_quota_for_other_pods_exclude_nothing():

@@ -78,3 +78,12 @@ def test_a_released_pod_goes_with_its_workload(site, change):
 
     wait_for("the pod to go", lambda: pod["metadata"]["uid"] not in site.kubelet.pods)
     assert change != "rolled out" or site.fewest_ready("web") == 1
+
+
+def test_a_single_run_gives_its_released_pods_back_before_it_exits(site):
+    pod = surge(site)
+    site.fleet.kill("run")
+    site.fleet.start("run", "--once", "--once-timeout=6s")
+
+    assert site.fleet.running["run"].wait(60) == 0
+    wait_until_given_back(site, pod)

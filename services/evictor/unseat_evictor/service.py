@@ -75,10 +75,7 @@ class Evictor:
             if self.config.policy.settings.steering or self.webhook:
                 term.start_soon(sweep_gates, self.api, self.config.cluster, lambda: not self.readiness.reason)
             if self.config.policy.settings.surge:
-                timeout = self.config.policy.settings.move_timeout
-                term.start_soon(
-                    surges.sweep_releases, self.api, self.config.cluster, timeout, lambda: not self.readiness.reason
-                )
+                term.start_soon(surges.sweep_releases, self.api, self.config, lambda: not self.readiness.reason)
             await retry_forever(connection, self.readiness)
 
 

@@ -1,8 +1,10 @@
 """Windows: the times at which evictions may happen."""
 
 import math
+import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -11,6 +13,7 @@ from unseat.policy.fields import Duration, Remarks, Section
 from unseat.reasons import Reason, Refusal
 from unseat.units import format_time
 
+_ZONE_NAME = re.compile(r"[A-Za-z][-+\w]{0,30}(/[A-Za-z][-+\w]{0,30}){0,3}", re.ASCII)
 _LONGEST = 10 * 366 * 86400
 
 
@@ -26,6 +29,23 @@ def _cron_problem(text: str) -> str | None:
     return None
 
 
+def _is_time_zone(name: str) -> bool:
+    if not _ZONE_NAME.fullmatch(name):  # ZoneInfo treats a name as a path to import, and fails in many ways
+        return False
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def _next_start(cron: str, time_zone: str, minute: int) -> float:
+    """The first after this minute of the epoch. The search is slow, and is asked for with every pod."""
+    start = next(CronSim(cron, datetime.fromtimestamp(60 * minute, ZoneInfo(time_zone))), None)
+    return start.timestamp() if start else math.inf
+
+
 class Window(Section):
     cron: str = ""
     duration: Duration = 0
@@ -34,9 +54,7 @@ class Window(Section):
     def errors(self) -> Remarks:
         if problem := _cron_problem(self.cron):
             yield "cron", f"{problem}; write one like '0 22 * * 1-5' (minute, hour, day, month, weekday)"
-        try:
-            ZoneInfo(self.time_zone)
-        except (KeyError, ValueError, OSError):
+        if not _is_time_zone(self.time_zone):
             yield "timeZone", f"{self.time_zone!r} is not a time zone; write one like Europe/Berlin"
         if not self.duration:
             yield "duration", "is missing; say how long the window stays open, such as 4h"
@@ -45,9 +63,7 @@ class Window(Section):
 
     def opens(self, now: float) -> float:
         """When the current opening began, or else when the next one does."""
-        earliest = datetime.fromtimestamp(now, UTC) - timedelta(seconds=self.duration)
-        start = next(CronSim(self.cron, earliest.astimezone(ZoneInfo(self.time_zone))), None)
-        return start.timestamp() if start else math.inf
+        return _next_start(self.cron, self.time_zone, int((now - self.duration) // 60))
 
 
 def window_refusal(windows: Sequence[Window], now: float, whose: str = "") -> Refusal | None:

@@ -3,9 +3,10 @@
 Planners ask so that they count the extra pod. The evictor asks again for itself, and has the last word.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from unseat import terms
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import health, in_rollout, owner_uids, successor, workload_of, workload_pods
 from unseat.disruption import loses_work
@@ -15,6 +16,7 @@ from unseat.policy.rules import Policy
 from unseat.reasons import Reason, Refusal
 from unseat.surge import quotas
 from unseat.surge.exclusions import exclusion
+from unseat.wellknown import SURGE
 
 
 class SurgeRules:
@@ -55,26 +57,20 @@ class SurgeRules:
     def ready_replicas(self, pod: Pod) -> int:
         """Of its workload, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
         if pod.owner_uid not in self._ready:
-            ready = _ready_after(workload_pods(self._cluster, pod), self.moves_of_workload(pod))
+            ready = _ready_after(workload_pods(self._cluster, pod), self._moves_of_workload(pod))
             desired = health(self._cluster, pod, ()).desired
             self._ready[pod.owner_uid] = ready if desired is None else min(ready, desired)
         return self._ready[pod.owner_uid]
 
-    def moves_of_workload(self, pod: Pod) -> list[Move]:
+    def _moves_of_workload(self, pod: Pod) -> list[Move]:
         owners = owner_uids(self._cluster, pod) if self._moves else ()
         return [move for move in self._moves.values() if move.pod.owner_uid in owners and not move.pod.finished]
 
     def exclusion(self, pod: Pod) -> str | None:
         """Why the pod cannot surge, as a clause."""
         if pod.uid not in self._exclusions:
-            found = exclusion(self._cluster, pod) or self._full_quota(pod)
-            if not found and self._settings.surge and not self._knows_deployment(pod):
-                found = "its Deployment is not known"
-            self._exclusions[pod.uid] = found
+            self._exclusions[pod.uid] = exclusion(self._cluster, pod) or self._full_quota(pod)
         return self._exclusions[pod.uid]
-
-    def _knows_deployment(self, pod: Pod) -> bool:
-        return workload_of(self._cluster, pod).uid in self._cluster.deployments
 
     def _full_quota(self, pod: Pod) -> str | None:
         for quota in sorted(self._cluster.quotas_in[pod.namespace], key=lambda quota: quota.name):
@@ -83,17 +79,25 @@ class SurgeRules:
         return None
 
     def _usage_at_rest(self, quota: ResourceQuota) -> Counter[str]:
-        """Without the pods that are on their way out."""
+        """Without the pods that are on their way out, and those that a ReplicaSet or a rollout has too many."""
         if quota.key not in self._lasting_usage:
-            pods = (pod for pod in self._cluster.in_namespace(quota.namespace) if not (pod.terminating or pod.released))
-            self._lasting_usage[quota.key] = quotas.usage(quota, pods)
+            cluster, by_workload = self._cluster, defaultdict(list)
+            for pod in cluster.in_namespace(quota.namespace):
+                if not (pod.terminating or pod.released):
+                    by_workload[workload_of(cluster, pod).uid].append(pod)
+            lasting: list[Pod] = []
+            for uid, pods in by_workload.items():
+                size = max((owner.replicas for owner in cluster.replica_sets_of[uid]), default=None)
+                lasting += sorted(pods, key=lambda pod: (pod.finished, pod.created, pod.uid))[:size]
+            self._lasting_usage[quota.key] = quotas.usage(quota, lasting)
         return self._lasting_usage[quota.key]
 
     def why_not(self, pod: Pod) -> str:
         """For a pod that needs a surge and gets none: the end of a sentence about it."""
         if found := self.exclusion(pod):
             return f"; it cannot surge, since {found}" if self._settings.surge else ""
-        return f"; with unseat.surge it {'would' if self._knows_deployment(pod) else 'might'} move without a gap"
+        is_known = workload_of(self._cluster, pod).uid in self._cluster.deployments
+        return f"; with unseat.surge it {'would' if is_known else 'might'} move without a gap"
 
     def last_pod_refusal(self, pod: Pod) -> Refusal | None:
         """Enforces `lastPod: spare`."""
@@ -104,12 +108,25 @@ class SurgeRules:
 
     def delay(self, pod: Pod) -> Refusal | None:
         """Why a surge of the pod cannot begin yet."""
+        return self.workload_delay(pod) or self._quota_delay(pod)
+
+    def workload_delay(self, pod: Pod) -> Refusal | None:
         cluster = self._cluster
-        busy = [move.pod.name for move in self.moves_of_workload(pod)]
+        if (deployment := cluster.deployments.get(workload_of(cluster, pod).uid)) is None:
+            how = "the watcher must be allowed to list deployments, and a snapshot must hold them"
+            return Refusal(Reason.UNKNOWN_DEPLOYMENT, f"it needs a surge, and its Deployment is not known; {how}")
+        if problem := terms.problem_of(SURGE, deployment.annotations.get(SURGE, "true")):
+            detail = f"its Deployment has an annotation {SURGE} that cannot be read: {problem}"
+            return Refusal(Reason.BAD_ANNOTATION, detail)
+        busy = [move.pod.name for move in self._moves_of_workload(pod)]
         if busy := busy or [each.name for each in workload_pods(cluster, pod) if each.released and each.active]:
             return Refusal(Reason.UNAVAILABLE, f"its workload surges one pod at a time, and {min(busy)} is moving")
         if in_rollout(cluster, pod):
             return Refusal(Reason.ROLLOUT, "its workload is in a rollout, and it can surge when that ends")
+        return None
+
+    def _quota_delay(self, pod: Pod) -> Refusal | None:
+        cluster = self._cluster
         coming = [
             e.pod for e in self._moves.values() if e.surge and not e.replacement and e.pod.namespace == pod.namespace
         ]

@@ -27,8 +27,8 @@ def _of_workload(cluster: Cluster, pod: Pod) -> str | None:
     deployment = cluster.deployments.get(workload.uid)
     if clause := terms.opted_out(cluster, pod, SURGE):
         return clause
-    if deployment and terms.word(value := deployment.annotations.get(SURGE, "true")) != "true":
-        return f'its Deployment is annotated {SURGE}: "{value}"'
+    if deployment and terms.word(deployment.annotations.get(SURGE, "")) == "false":
+        return f'its Deployment is annotated {SURGE}: "false"'
     if deployment and deployment.recreate:
         return "its Deployment's strategy is Recreate"
     return "its Deployment's maxSurge is 0" if deployment and deployment.no_max_surge else None

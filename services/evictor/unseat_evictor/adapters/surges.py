@@ -1,6 +1,7 @@
 """Takes a pod from its ReplicaSet for a surge, and gives it back. Each is one patch, so no pod is left half-way."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from unseat.messages import Move
 from unseat.model import OwnerRef
 from unseat.wellknown import RELEASE, RELEASED_LABEL, TEMPLATE_HASH
 from unseat_evictor.adapters.calls import pod_path, try_each
+from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.effects import EvictionReply, GiveBack
 from unseat_evictor.state.replies import EvictionResult, interpret_release
 
@@ -84,7 +86,7 @@ async def _restore(api: Api, namespace: str, name: str) -> None:
     raise api.refusal(reply, "patch", "pods")
 
 
-async def give_all_back(api: Api, cluster: str, released_before: float = float("inf")) -> list[str]:
+async def give_all_back(api: Api, cluster: str, released_before: float = math.inf) -> list[str]:
     """Finds this installation's released pods by their label, gives them back, and returns them."""
     reply = await api.call("GET", KINDS["Pod"].path, query={"labelSelector": f"{RELEASED_LABEL}={cluster}"})
     if reply.code != 200:
@@ -102,12 +104,25 @@ async def give_all_back(api: Api, cluster: str, released_before: float = float("
     return ["/".join(pod) for pod in pods]
 
 
-async def sweep_releases(api: Api, cluster: str, timeout: float, sees_pods: Callable[[], bool]) -> None:
-    """Undoes surges that have timed out while the core has lost sight of the cluster, as when NATS is down."""
-    while True:
-        await anyio.sleep(_SWEEP_SECONDS)
-        try:
-            for pod in () if sees_pods() else await give_all_back(api, cluster, time.time() - timeout):
-                log.info("gave %s back to its ReplicaSet", pod)
-        except Unavailable as error:
-            log.warning("released pods may be left: %s", error)
+async def sweep_releases(api: Api, config: EvictorConfig, sees_pods: Callable[[], bool]) -> None:
+    """Undoes surges that have timed out while the core has lost sight of the cluster, as when NATS is down.
+
+    At the end of `run --once` it undoes all, since no other evictor follows.
+    """
+    try:
+        while True:
+            await anyio.sleep(_SWEEP_SECONDS)
+            if not sees_pods():
+                await _sweep(api, config.cluster, time.time() - config.policy.settings.move_timeout)
+    finally:
+        if config.created_by < math.inf:
+            with anyio.move_on_after(_SWEEP_SECONDS, shield=True):
+                await _sweep(api, config.cluster, math.inf)
+
+
+async def _sweep(api: Api, cluster: str, released_before: float) -> None:
+    try:
+        for pod in await give_all_back(api, cluster, released_before):
+            log.info("gave %s back to its ReplicaSet", pod)
+    except Unavailable as error:
+        log.warning("released pods may be left: %s", error)

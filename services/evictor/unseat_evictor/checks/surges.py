@@ -21,16 +21,22 @@ def reason_to_undo(context: Context, move: Move, pod: Pod) -> str | None:
     # During a rollout `desired` includes the new pods, so it stays until they are ready.
     if state.desired is None or state.ready >= state.desired:
         return "its workload no longer needs a replacement"
+    # Giving back a pod that is about to be lost would only delete the one that can take over.
+    doomed = not (pod.ready and node and node.ready and not node.draining)
+    if doomed and not is_covered(context, move, pod):
+        return None
     checks = Checks(context)
     for refusal in checks.cluster_wide:
         if refusal.reason != Reason.BRAKE_CORDONS or move.reason == Reason.CORDON:
             return refusal.detail
-    if node and move.reason in (Reason.CORDON, Reason.TAINT) and not pod.template.rules.barred_by(node):
+    if node and not doomed and move.reason in (Reason.CORDON, Reason.TAINT) and not pod.template.rules.barred_by(node):
         return f"node {node.name} takes it again"
     if (rule := context.config.policy.rule(move.cause.profile, move.cause.strategy)) is None:
         return f"the policy no longer enables {move.cause.strategy}"
     as_before = replace(pod, released=None, labels=move.pod.labels)
     protected = protection(cluster, rule, as_before, context.now, lambda: rule.evictor.min_replicas)
+    if protected and protected.reason in (Reason.NODE_NOT_READY, Reason.NODE_DRAINING):
+        protected = None
     refusal_now = protected or checks.profile_window(rule)
     return refusal_now.detail if refusal_now else None
 

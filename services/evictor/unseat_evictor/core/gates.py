@@ -30,7 +30,7 @@ class Gates:
         self._gated_since: dict[str, float] = {}
         self._ungate_after: dict[str, float] = {}  # infinite while a request is under way
         # Between connections gates are removed without a nomination, so earlier moves prove nothing.
-        self._earlier_moves = set(context.records.moves.rows)
+        context.interrupted = set(context.records.moves.rows)
         for pod in context.cluster.on_node[""]:
             self.observe(pod)
 
@@ -102,7 +102,7 @@ class Gates:
             self._set(move, SteeringPhase.DROPPED)
 
     def _miss(self, move: Move, scheduler: str, why: str) -> None:
-        if move.pod.uid in self._earlier_moves:
+        if move.pod.uid in self._context.interrupted:
             self._set(move, SteeringPhase.DROPPED)
         else:
             self._context.steering.note_failure(scheduler, why, self._context.now)

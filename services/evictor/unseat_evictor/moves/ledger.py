@@ -103,6 +103,7 @@ def recover_surge(context: Context, pod: Pod, mark: Release) -> None:
         released=True,
     )
     context.records.moves.put(move)
+    context.interrupted.add(pod.uid)
 
 
 def apply(context: Context, move: Move, event: MoveEvent, note: str = "", **changes: Any) -> None:
@@ -111,6 +112,7 @@ def apply(context: Context, move: Move, event: MoveEvent, note: str = "", **chan
     if after is None:
         moves.drop(move.pod.uid)
         _record_outcome(context, move, event, note)
+        context.interrupted.discard(move.pod.uid)
         return
     if after.state is MovePhase.EVICTED and move.state is not MovePhase.EVICTED:
         after = replace(after, target=after.target or _predict_target(context, after))
@@ -124,7 +126,7 @@ def apply(context: Context, move: Move, event: MoveEvent, note: str = "", **chan
         reason = Reason.BACKGROUND if after.background else Reason.DENIED
         context.decisions.append(about_move(after, context.now, "wait", reason, f"{after.detail}, {note}"))
     elif event is MoveEvent.LANDED_WITHOUT_GAIN:
-        _record_futile(context, move, Reason.NO_GAIN, note)
+        _record_futile(context, move, Reason.NO_GAIN, note, backs_off=not lost_its_steering(context, move))
     moves.put(after)
 
 
@@ -138,6 +140,11 @@ def follow_replacement(context: Context, move: Move) -> None:
 
 def advance_steering(context: Context, move: Move, phase: SteeringPhase) -> None:
     context.records.moves.put(steering_transition(move, phase))
+
+
+def lost_its_steering(context: Context, move: Move) -> bool:
+    """Whether a fault of ours may have cost the replacement its target, which is then not the cause's fault."""
+    return context.settings.steering and move.pod.uid in context.interrupted and move.landed != move.target
 
 
 def _predict_target(context: Context, move: Move) -> str | None:
@@ -229,9 +236,10 @@ def _record_timeout(context: Context, move: Move) -> None:
         context.records.timeouts.put(Timeouts(replacements, context.now))
 
 
-def _record_futile(context: Context, move: Move, reason: Reason, note: str) -> None:
+def _record_futile(context: Context, move: Move, reason: Reason, note: str, backs_off: bool = True) -> None:
     if not move.futile:  # a move has one outcome
-        context.records.back_off(move.cause, context.now, note)
+        if backs_off:
+            context.records.back_off(move.cause, context.now, note)
         context.decisions.append(about_move(move, context.now, "futile", reason, note))
 
 

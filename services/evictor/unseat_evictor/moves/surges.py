@@ -1,11 +1,13 @@
 """Follows a surge from the release of its pod until that may be evicted, or has been given back."""
 
-from unseat.cluster.workloads import health
+import math
+
+from unseat.cluster.workloads import available_at, health
 from unseat.messages import Move, MovePhase
 from unseat.model import Pod
 from unseat.units import format_duration
 from unseat_evictor.checks.surges import eviction_refusal, is_covered, reason_to_undo
-from unseat_evictor.moves.ledger import apply, follow_replacement, recover_surge
+from unseat_evictor.moves.ledger import apply, follow_replacement, lost_its_steering, recover_surge
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.replies import LOST_REPLY, Cooldown
@@ -61,10 +63,13 @@ class SurgeTracker:
         if why := reason_to_undo(context, move, pod):
             return MoveEvent.GIVEN_UP, why
         if no_gain:
-            return MoveEvent.LANDED_WITHOUT_GAIN, f"a replacement landed on {move.landed}, where it does not help"
+            event = MoveEvent.GIVEN_UP if lost_its_steering(context, move) else MoveEvent.LANDED_WITHOUT_GAIN
+            return event, f"a replacement landed on {move.landed}, where it does not help"
         if is_covered(context, move, pod):
             return self._lasting_refusal(move, pod)
-        if age > (timeout := context.settings.move_timeout):
+        replacement = context.cluster.pods.get(move.replacement)
+        is_warming = replacement and context.now < available_at(context.cluster, replacement) < math.inf
+        if age > (timeout := context.settings.move_timeout) and not is_warming:  # minReadySeconds may be longer
             return MoveEvent.TIMED_OUT, f"a replacement was not available within {format_duration(timeout)}"
         return None
 

@@ -22,6 +22,7 @@ class Context:
     cooldowns: Cooldowns = field(default_factory=Cooldowns)
     steering: SteeringHealth = field(default_factory=SteeringHealth)
     unmatched_gated_pods: set[str] = field(default_factory=set)  # gated while no move awaited them, as in a scale-up
+    interrupted: set[str] = field(default_factory=set)  # moves that a reconnect or a new leader found open
     paused: bool = False  # by the annotation on the Lease
     decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported
 

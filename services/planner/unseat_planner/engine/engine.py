@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor
-from unseat.messages import Cause, Finding, Move, Plan, Trigger
+from unseat.messages import Cause, Finding, Move, MovePhase, Plan, Trigger
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy, Rule
 from unseat.sharding import owner_of
@@ -152,7 +152,8 @@ class Engine:
             self.moves[uid] = move
             self._recent.discard(uid)
         else:
-            if old and old.landed and any(each.searches_nodes and _caused(each, old) for each in self._strategies):
+            made = old and old.landed and old.state != MovePhase.RESTORING
+            if old and made and any(each.searches_nodes and _caused(each, old) for each in self._strategies):
                 self._recent.add(old)
             self.futile.discard(uid)
             self._checked_replacements.pop(uid, None)

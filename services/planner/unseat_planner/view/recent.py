@@ -16,7 +16,7 @@ class RecentMoves:
         self._moves: OrderedDict[str, tuple[Move, float]] = OrderedDict()  # oldest first
         self._new: dict[str, Move] = {}  # they get their time at the next `advance`
         self.sources: defaultdict[Cause, Counter[str]] = defaultdict(Counter)
-        self.targets: defaultdict[Cause, Counter[str]] = defaultdict(Counter)  # of those that were not futile
+        self.targets: defaultdict[Cause, Counter[str]] = defaultdict(Counter)  # but for futile or missed ones
         self.origins: dict[str, tuple[str, float]] = {}  # by each replacement's UID, the old node and the time
 
     def __iter__(self) -> Iterator[tuple[Move, float]]:
@@ -60,7 +60,8 @@ class RecentMoves:
         self._tally(move, 1)
 
     def _tally(self, move: Move, step: int) -> None:
-        ends = [(self.sources, move.pod.node), *([] if move.futile else [(self.targets, move.landed)])]
+        astray = move.futile or (move.steering and move.landed != move.target)
+        ends = [(self.sources, move.pod.node), *([] if astray else [(self.targets, move.landed)])]
         for by_cause, node in ends:
             counts = by_cause[move.cause]
             counts[node] += step

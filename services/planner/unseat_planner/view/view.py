@@ -187,9 +187,9 @@ class View:
         return state
 
     def at_max_unavailable(self, pod: Pod) -> bool:
-        """Whether evicting the pod would exceed `maxUnavailablePerWorkload`, or be its workload's second surge."""
+        """Whether evicting the pod would exceed `maxUnavailablePerWorkload`, or its surge has to wait."""
         if self.surges(pod):
-            return bool(self._surge.moves_of_workload(pod))
+            return bool(self._surge.workload_delay(pod))
         state = self.health(pod)
         return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
 
