@@ -50,6 +50,7 @@ def test_a_drain_that_is_paused_for_a_while_and_then_cannot_finish(site, nats):
         "the Event",
         lambda: f"{site.name}/{web} (Deployment/web, on a1)\n  unseat evicted it at" in explain("deploy/web"),
     )
+    assert "unseat evicted it at" in explain(web, f"--policy-config-file={fleet.policy_file}")
     remedy = "adding PodsWithLocalStorage to podProtections.defaultDisabled"
     assert (remedy in explain("node/a1", bus), remedy in unseat("explain", "node/a1", kube[1], bus).out) == (
         True,

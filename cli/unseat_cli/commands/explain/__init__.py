@@ -4,22 +4,31 @@ import json
 import time
 from argparse import Namespace
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from unseat.cluster.state import Cluster
 from unseat.errors import InputError
+from unseat.policy.rules import Policy
 from unseat_cli.commands.explain.advice import add_advice
 from unseat_cli.commands.explain.model import Model
 from unseat_cli.commands.explain.nodes import about_node
 from unseat_cli.commands.explain.stories import Story, foreseen
 from unseat_cli.commands.explain.text import pod_sections, section, totals
+from unseat_cli.flags.common import DEFAULT_INTERVAL
 from unseat_cli.output.terminal import paragraph, progress, terminal_width
 from unseat_cli.readers.cluster import load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import Subject, parse_subject
 
-_ADD_A_KUBECONFIG = "To have remedies tried under the installed policy, add --kubeconfig or --context."
+if TYPE_CHECKING:
+    from unseat_cli.readers.installation import Installation
+
+_ADD_A_BUS = "Open moves, back-offs and older evictions are known only with --nats-url."
+_ADD_A_POLICY = (
+    "To have remedies tried, ask with --policy-config-file, or add --kubeconfig to use the installed policy."
+)
 
 
 @dataclass
@@ -47,7 +56,7 @@ def run(args: Namespace) -> None:
         if found.model:
             add_advice(stories, found.model, about_node=bool(node))
         elif node or any(story.state in ("waiting", "spared") for story in stories):
-            found.notes.append(_ADD_A_KUBECONFIG)
+            found.notes.append(_ADD_A_POLICY)
     if args.output == "json":
         answer = {"pods": msgspec.to_builtins(stories), "notes": found.notes}
         print(json.dumps(answer | ({"node": {"name": node, "sentences": of_node}} if node else {}), indent=2))
@@ -59,19 +68,22 @@ def run(args: Namespace) -> None:
 
 
 def _gather(args: Namespace, subject: Subject) -> _Findings:
-    if args.policy_config_file or args.snapshot:
+    if args.snapshot:
         policy = policy_or_default(args.policy_config_file)
-        searched = "the cluster; for a pod that has gone, ask without --policy-config-file"
-        return _judge(
-            Model(policy, load_cluster(args, policy), _now(args), args.descheduling_interval), subject, searched
-        )
-    if args.nats_url and args.now is not None:
+        return _judge(_model(args, policy, load_cluster(args, policy)), subject, "the cluster")
+    if args.policy_config_file or not args.nats_url:
+        return _from_the_cluster(args, subject)
+    if args.now is not None:
         raise InputError("--now judges the cluster at another time, so it does not go with --nats-url")
-    return _from_the_history(args, subject) if args.nats_url else _from_the_installation(args, subject)
+    return _from_the_history(args, subject)
 
 
-def _now(args: Namespace) -> float:
-    return time.time() if args.now is None else float(args.now)
+def _model(args: Namespace, policy: Policy, cluster: Cluster, installation: "Installation | None" = None) -> Model:
+    interval = args.descheduling_interval
+    if installation:
+        cluster.installation = installation.cluster
+        interval = (interval == DEFAULT_INTERVAL and installation.interval) or interval
+    return Model(policy, cluster, time.time() if args.now is None else args.now, interval)
 
 
 def _judge(model: Model, subject: Subject, searched: str) -> _Findings:
@@ -82,19 +94,22 @@ def _judge(model: Model, subject: Subject, searched: str) -> _Findings:
     return _Findings(cluster, stories, searched, model)
 
 
-def _from_the_installation(args: Namespace, subject: Subject) -> _Findings:
-    from unseat_cli.commands.explain.installed import read_installed
+def _from_the_cluster(args: Namespace, subject: Subject) -> _Findings:
+    from unseat_cli.commands.explain.live import read_activity, read_installation
 
-    try:
-        installed = read_installed(args, subject)
-    except InputError as error:
-        raise InputError(f"{error}\nor give --nats-url, to ask the history") from error
-    cluster = load_cluster(args, installed.policy)
-    cluster.installation = installed.cluster
-    searched = "the cluster, or in its recent Events; for an older pod, ask the history with --nats-url"
-    found = _judge(Model(installed.policy, cluster, _now(args), installed.interval), subject, searched)
-    found.stories = list({story.uid: story for story in (*found.stories, *installed.evictions)}.values())
-    found.notes = installed.notes
+    if args.policy_config_file:
+        installation, policy = None, policy_or_default(args.policy_config_file)
+    else:
+        try:
+            installation, policy = read_installation(args)
+        except InputError as error:
+            raise InputError(f"{error}\nor give --nats-url, to ask the history") from error
+    searched = "the cluster, or in its recent Events; for an older pod, ask the history with --nats-url and no policy"
+    found = _judge(_model(args, policy, load_cluster(args, policy), installation), subject, searched)
+    evictions, found.notes = read_activity(args, subject, installation)
+    found.stories = list({story.uid: story for story in (*found.stories, *evictions)}.values())
+    if installation:
+        found.notes.append(f"The policy is from {installation.origin}. {_ADD_A_BUS}")
     return found
 
 
@@ -105,10 +120,9 @@ def _from_the_history(args: Namespace, subject: Subject) -> _Findings:
     cluster, stories, notes = from_the_bus(args, subject)
     found = _Findings(cluster, stories, "the cluster, or in the history that is kept", notes=notes)
     if args.kubeconfig:
-        from unseat_cli.commands.explain.installed import read_installed
+        from unseat_cli.commands.explain.live import read_installation
 
-        installed = read_installed(args, subject)
-        cluster.installation = installed.cluster
-        found.model = Model(installed.policy, cluster, _now(args), installed.interval)
-        found.notes += installed.notes
+        installation, policy = read_installation(args)
+        found.model = _model(args, policy, cluster, installation)
+        found.notes.append(f"Remedies were tried under the policy from {installation.origin}.")
     return found
