@@ -34,6 +34,7 @@ OBSTACLES = {
     "holds-busy": f"{_MOMENTS}: only a few nodes are tainted for emptying at a time, and its node's turn will come.",
     "background": "Its own controller is migrating it, as KubeVirt does; it goes when that has finished.",
     "surging": "It goes on serving until its replacement is ready, and is evicted then.",
+    "unknown-deployment": "It stays until its Deployment can be read, since that says whether two pods may run.",
     "last-pod": "The policy protects a workload's only ready pod, unless it can move by surge.",
     "bad-annotation": "It is protected until that annotation is corrected or removed.",
     "throttled": "The API server asked for a delay, after which the eviction is tried again.",
