@@ -25,7 +25,7 @@ class Unseat:
         self.fleet = Fleet(processes, kubeconfig, self.nats.url, policy_file(PLUGINS, SETTINGS))
         for name in services:
             self.fleet.start(name)
-        [server] = [child for child in psutil.Process().children() if child.name() == "nats-server"]
+        [server] = [child for child in psutil.Process().children() if child.name().startswith("nats-server")]
         self.pids = {name: process.pid for name, process in self.fleet.running.items()} | {"nats": server.pid}
         for name in services:
             patiently(f"the {name}", lambda name=name: self.fleet.get(name, "/readyz")[0] == 200)
