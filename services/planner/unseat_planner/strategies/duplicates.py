@@ -53,13 +53,16 @@ class Duplicates(Strategy[RemoveDuplicates]):
         return (pod.owner_uid,) if self._has_replicas(pod) else ()
 
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
-        return pod.active and cluster.has_sibling_on_its_node(pod)
+        is_booked = pod.uid.endswith("+") and bool(pod.node)  # a sibling may come to its node later
+        return pod.active and (is_booked or cluster.has_sibling_on_its_node(pod))
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {uid for uid, pods in cluster.owned_by.groups.items() if _share_a_node(pods.values())}
 
     def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         pods = pods_in_scope(view.cluster, scope)
+        if scope in layout.bookings.owned_by:  # `may_violate` does not see a pod join a booked sibling
+            view.depend_on(dependencies.Replicas(str(scope)))
         shares: dict[Template, float] = {}  # siblings have the same, and there may be hundreds of them
         for pod in pods if layout.booked or _share_a_node(pods) else ():
             if not layout.stays(pod) or (here := _per_node(layout, pod)[pod.node]) < 2:
