@@ -171,3 +171,36 @@ def test_pods_with_one_spec_keep_what_depends_on_their_namespace_and_labels():
         template = decode("Pod", spec=spec, metadata={"namespace": namespace, "labels": {"hash": revision}}).template
         assert template.spread[0].selector == parse_selector(f"hash={revision}")
         assert template.terms[0].namespaces == (namespace,)
+
+
+RELEASE_MARK = (
+    '{"cluster":"default","hash":"5d8f7c","replicaSet":{"kind":"ReplicaSet","name":"web-5d8f7c","uid":"rs"},'
+    '"deployment":{"kind":"Deployment","name":"web","uid":"d"},"since":1800000000.5,"ready":1,"newestSibling":1.7e9,'
+    '"cause":["main","RemovePodsViolatingNodeTaints","rs"],"reason":"cordon","detail":"node a1 is cordoned"}'
+)
+
+
+@pytest.mark.parametrize(("mark", "owner"), [(RELEASE_MARK, "rs"), (RELEASE_MARK[:40], "d"), ("{}", "d")])
+def test_a_released_pod_counts_as_its_replica_sets_if_its_mark_is_whole(mark, owner):
+    metadata = {
+        "name": "web-0",
+        "labels": {"unseat/released-by": "default"},
+        "annotations": {"unseat/release": mark},
+        "ownerReferences": [{"kind": "Deployment", "name": "web", "uid": "d"}],
+    }
+    pod = KINDS["Pod"].decode(json.dumps({"metadata": metadata}).encode())
+    assert (pod.owner_uid, bool(pod.released), pod.annotations) == (owner, owner == "rs", {})
+
+
+@pytest.mark.parametrize(
+    ("spec", "allows_none"),
+    [
+        ({"maxUnavailable": 0}, True),
+        ({"maxUnavailable": "0%"}, True),
+        ({"minAvailable": "100%"}, True),
+        ({"minAvailable": 1}, False),
+    ],
+)
+def test_a_budget_that_means_never_is_known_as_such(spec, allows_none):
+    budget = KINDS["PodDisruptionBudget"].decode(json.dumps({"metadata": {"name": "b"}, "spec": spec}).encode())
+    assert (budget.allows_none, budget.min_available) == (allows_none, "minAvailable" in spec)

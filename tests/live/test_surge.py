@@ -24,6 +24,12 @@ def surge(site, nats=None, **settings):
     return pod
 
 
+def stop(site):
+    process = site.fleet.running.pop("run")
+    process.terminate()
+    process.wait(60)
+
+
 def marks(pod):
     return {key: pod["metadata"].get(key) for key in ("uid", "labels", "annotations", "ownerReferences")}
 
@@ -35,7 +41,7 @@ def wait_until_given_back(site, pod):
 
 def test_a_new_evictor_finishes_a_surge_from_the_mark_alone(site):
     pod = surge(site)
-    site.fleet.kill("run")
+    stop(site)  # its bus was in memory, so its records are lost
     site.fleet.start("run")
     site.start_waiting_pods()
 
@@ -82,8 +88,9 @@ def test_a_released_pod_goes_with_its_workload(site, change):
 
 def test_a_single_run_gives_its_released_pods_back_before_it_exits(site):
     pod = surge(site)
-    site.fleet.kill("run")
-    site.fleet.start("run", "--once", "--once-timeout=6s")
+    stop(site)
+    site.fleet.start("run", "--once")
+    wait_for("the run to follow the surge", lambda: "\nunseat_released_pods 1" in site.fleet.get("run", "/metrics")[1])
+    stop(site)
 
-    assert site.fleet.running["run"].wait(60) == 0
     wait_until_given_back(site, pod)

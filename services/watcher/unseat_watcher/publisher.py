@@ -11,6 +11,7 @@ import anyio
 from prometheus_client import Counter, Gauge
 
 from unseat.bus import Bus, send
+from unseat.decode import KINDS
 from unseat.errors import Unavailable
 from unseat.messages import Event, Message, SnapshotPointer, WatcherHeartbeat
 from unseat.runtime import snapshots
@@ -31,6 +32,9 @@ _EVENTS = Counter("unseat_events", "Events published", ["kind", "what"])
 _BACKLOG = Gauge("unseat_watcher_backlog", "Changes that wait to be published")
 log = logging.getLogger(__name__)
 _counter = cache(_EVENTS.labels)
+for _kind in KINDS:  # rate() would miss the first count of a new series
+    for _what in ("added", "changed", "removed", *(("cordoned", "uncordoned") if _kind == "Node" else ())):
+        _counter(_kind, _what)
 
 
 class Publisher:
