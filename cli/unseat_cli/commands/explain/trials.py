@@ -13,6 +13,7 @@ from unseat_cli.commands.explain.model import Change, Model, Verdicts, workload_
 _MOST_CHANGES_TOGETHER = 4
 # A trial judges the whole cluster, so a large one gets fewer.
 _FEWEST_TRIALS, _MOST_TRIALS, _PODS_JUDGED = 8, 300, 100_000
+_PLACEMENT = frozenset({Reason.NO_ROOM, Reason.NO_GAIN})  # a new node may turn one into the other, which is no news
 Changes = tuple[Change, ...]
 _STEERING_HINT = re.compile(
     r"; (steering would allow the move|with unseat\.steering, room could be made on node [-.\w]*\w)"
@@ -78,7 +79,7 @@ class _Search:
             if solved:
                 return
             frontier = list(further.values())
-            for _, obstacle in frontier[:1]:
+            for obstacle in [each for _, each in frontier if not {each.reason, self._verdict.reason} <= _PLACEMENT][:1]:
                 whose = "" if obstacle.uid == self._pod.uid else f"for {obstacle.pod}, "
                 self.next_obstacle = whose + without_hints(obstacle.detail.partition(", but ")[2])
 

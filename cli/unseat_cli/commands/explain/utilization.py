@@ -18,7 +18,8 @@ class Thresholds:
 
     def __init__(self, model: Model, strategy: UtilizationStrategy[Any]) -> None:
         self._model, self._strategy = model, strategy
-        self._usage = strategy.usage(View(model.policy, model.cluster, {}, {}, model.now, explain=True))
+        self._view = View(model.policy, model.cluster, {}, {}, model.now, explain=True)
+        self._usage = strategy.usage(self._view)
         self.rule: Rule = strategy.rule
         self.empties_nodes = strategy.empties_nodes
         ours = (self.rule.profile, self.rule.strategy)
@@ -43,51 +44,42 @@ class Thresholds:
 
     def _of_high(self, node: str, percents: Percents, here: list[Decision]) -> str:
         name, usage, moving = self.rule.strategy, self._usage, self._model.verdicts.moving
-        figures = self._figures(percents, usage.low, "threshold")
+        figures = self._figures(node, percents, usage.low)
         if node not in usage.under:
-            return f"{name} empties only nodes that are within all its thresholds, and node {node} has {figures}."
-        head = f"Node {node} is underused, with {figures}"
+            return f"Node {node} is too full for {name} to empty: {figures}."
+        head = f"Node {node} is underused: {figures}"
         if blocking := [each for each in here if each.uid not in moving]:
             first = min(blocking, key=lambda each: each.reason == "whole-plan")
-            return f"{head}, but {name} moves all of a node's pods or none, and {first.pod} cannot go."
+            return f"{head}. But {name} moves all of a node's pods or none, and {first.pod} cannot go."
         if here:
-            return f"{head}, so {name} would empty it."
+            return f"{head}. So {name} would empty it."
         if len(usage.under) <= (least := self._strategy.args.number_of_nodes):
-            return f"{head}, but {name} acts only once more than {count(least, 'node')} are (numberOfNodes)."
+            return f"{head}. But {name} acts only once more than {count(least, 'node')} are (numberOfNodes)."
         if arriving := sum(each.target == node for each in self._decisions):
-            return f"{head}, but {name} keeps it, to take {count(arriving, 'pod')} from the nodes that it empties."
-        return f"{head}, but {name} has no plan to empty it now."
+            return f"{head}. But {name} keeps it, to take {count(arriving, 'pod')} from the nodes that it empties."
+        return f"{head}. But {name} has no plan to empty it now."
 
     def _of_low(self, node: str, percents: Percents, here: list[Decision]) -> str:
         name, usage = self.rule.strategy, self._usage
-        figures = self._figures(percents, usage.high, "target")
+        figures = self._figures(node, percents, usage.high)
         if node not in usage.over:
-            return f"{name} moves pods only from nodes that are over a target, and node {node} has {figures}."
-        head = f"Node {node} is over a target of {name}, with {figures}"
+            return f"Node {node} is not full enough for {name} to move pods from: {figures}."
+        head = f"Node {node} is too full for {name}: {figures}"
         if moving := [each for each in here if each.uid in self._model.verdicts.moving]:
-            return f"{head}; for that, {count(len(moving), 'pod')} would move."
+            return f"{head}. For that, {count(len(moving), 'pod')} would move."
         if here:
-            return f"{head}, but none of its pods can move; the verdict on {here[0].pod} says why."
+            return f"{head}. But none of its pods can move; the verdict on {here[0].pod} says why."
         takers = sum(not self._model.cluster.nodes[each].cordoned for each in usage.under)
         if takers > (least := max(0, self._strategy.args.number_of_nodes)):
-            return f"{head}, but there is no plan for it now."
+            return f"{head}. But there is no plan for it now."
         bounds = _listed(
             f"{bound:.3g}% of {each}" for each, bound in zip(self._strategy.meter.resources, usage.low, strict=True)
         )
         few = f"no more than {count(least, 'node')} (numberOfNodes) are" if least else "no node is"
-        return f"{head}, but {few} empty enough to take pods, which means at most {bounds}."
+        return f"{head}. But {few} empty enough to take pods, which means at most {bounds}."
 
-    def _figures(self, percents: Percents, bounds: Percents, bound_name: str) -> str:
-        """Such as "62% of its cpu requested (target 50%)"."""
-        meter = self._strategy.meter
-
-        def figure(resource: str, percent: float, bound: float) -> str:
-            what = (
-                "pod slots taken" if resource == "pods" else f"{resource} {'in use' if meter.source else 'requested'}"
-            )
-            return f"{percent:.3g}% of its {what} ({bound_name} {bound:.3g}%)"
-
-        return _listed(map(figure, meter.resources, percents, bounds))
+    def _figures(self, node: str, percents: Percents, bounds: Percents) -> str:
+        return self._strategy.describe(self._view, node, percents, bounds, range(len(percents)))
 
 
 def thresholds_of(model: Model) -> Iterator[Thresholds]:
