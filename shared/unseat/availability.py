@@ -61,7 +61,7 @@ def joined_refusal(
         if unavailable >= (allowed := settings.max_unavailable_per_workload.of(size)):
             detail = (
                 f"the {len(workloads)} workloads of {type(joiner).__name__} {joiner.path} have {unavailable} of "
-                f"{size} replicas unavailable, and may have {allowed}"
+                f"{size} replicas unavailable, and maxUnavailablePerWorkload allows {allowed}"
             )
             return Refusal(Reason.UNAVAILABLE, detail, min(each[2] for each in counts))
     return None

@@ -83,13 +83,13 @@ def own_node_refusal(node: Node) -> Refusal | None:
 def balancing_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
     """Why the pod is not moved for the sake of balance or of another pod. It reads the pod, its owner and its node."""
     if pod.owner_kind == "Job":
-        return Refusal(Reason.RUNNING_JOB, "balancing leaves running Jobs alone")
+        return Refusal(Reason.RUNNING_JOB, "it belongs to a running Job, whose work would be lost")
     if loses_work(pod):
         return Refusal(
             Reason.RUN_ONCE, f"its restartPolicy is {pod.template.restart_policy}, so its work would be lost"
         )
     if mark := gang_of(pod):
-        return Refusal(Reason.GANG, f"it belongs to a gang, by {mark}, and losing one member stops them all")
+        return Refusal(Reason.GANG, f"it is one of a group of pods that only run together ({mark})")
     node = cluster.nodes.get(pod.node)
     if node and node.allocatable.get("pods") == 1:
         return Refusal(Reason.OWN_NODE, f"node {node.name} takes only one pod")

@@ -143,13 +143,12 @@ def _of_standing(
         if threshold is None:
             return Refusal(Reason.PRIORITY, f"priorityThreshold names the missing class {args.priority_threshold.name}")
         if pod.template.priority is not None and pod.template.priority >= threshold:
-            return Refusal(Reason.PRIORITY, f"its priority, {pod.template.priority}, is not below {threshold}")
+            detail = f"its priority is {pod.template.priority}, and pods of {threshold} or more are protected"
+            return Refusal(Reason.PRIORITY, detail)
     if not rule.evictor_labels.matches(pod.labels):
         return Refusal(Reason.NOT_SELECTED, "it does not match DefaultEvictor's labelSelector")
     if args.min_replicas > 1 and pod.owner and active_replicas() < args.min_replicas:
-        return Refusal(
-            Reason.MIN_REPLICAS, f"its controller has fewer active pods than minReplicas, {args.min_replicas}"
-        )
+        return Refusal(Reason.MIN_REPLICAS, f"minReplicas protects workloads with fewer than {args.min_replicas} pods")
     if args.min_pod_age is not None:
         if pod.started is None:
             return Refusal(Reason.MIN_POD_AGE, "it has not started, and minPodAge is set")

@@ -106,7 +106,7 @@ def test_with_nowhere_to_go_only_node_fit_holds_a_pod_back():
     assert verdicts(world) == {"db-0": "evict"}
     (decision,) = world.plan(policy({ANTI_AFFINITY: {}, "DefaultEvictor": {"nodeFit": True}})).values()
     assert decision.verdict == "spare"
-    assert decision.detail.endswith("0 of 2 nodes help: 2 are ruled out by pod anti-affinity")
+    assert decision.detail.endswith("take its replacement: 2 are ruled out by pod anti-affinity")
 
 
 def test_victims_must_fit_together():

@@ -167,7 +167,7 @@ def test_zonal_volumes_pin_their_pods_and_the_reason_says_so():
     for args in (build.BOTH_KINDS, build.BOTH_KINDS | {"topologyBalanceNodeFit": False}):
         (decision,) = world.plan(policy({SPREAD: args})).values()
         assert decision.verdict == "spare"
-        assert "0 of 5 nodes help: 3 are outside the volume's zone" in decision.detail
+        assert "for it: 3 are outside the volume's zone" in decision.detail
 
 
 def test_a_pending_pod_takes_the_new_room_first():
@@ -184,8 +184,12 @@ def test_a_pending_pod_takes_the_new_room_first():
 @pytest.mark.parametrize(
     ("spec", "settings", "says"),
     [
-        ({"affinity": build.prefers(HOSTNAME, "a1")}, {}, "1 of 2 nodes helps, and the scheduler is too likely"),
-        ({"schedulerName": "unknown"}, {}, "1 of 2 nodes helps, and the scheduler is too likely"),
+        (
+            {"affinity": build.prefers(HOSTNAME, "a1")},
+            {},
+            "only 1 of 2 nodes would be a better place for it, and the scheduler",
+        ),
+        ({"schedulerName": "unknown"}, {}, "only 1 of 2 nodes would be a better place for it, and the scheduler"),
         ({"resourceClaims": [{}]}, {}, "cannot be judged"),
     ],
 )
@@ -253,7 +257,7 @@ def test_a_move_may_not_raise_another_strategys_excess():
     affinity = {NODE_AFFINITY: build.BOTH_TYPES}
 
     assert victims(world, affinity) == ["web-0"]
-    assert "1 would upset RemoveDuplicates" in world.plan(policy(affinity | {DUPLICATES: {}}))["web-0"].detail
+    assert "worse for RemoveDuplicates" in world.plan(policy(affinity | {DUPLICATES: {}}))["web-0"].detail
 
 
 @pytest.mark.parametrize("spec", [{"nodeSelector": {"pool": "x"}}, {"affinity": build.requires("pool", "x")}])

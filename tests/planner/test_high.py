@@ -62,7 +62,7 @@ def test_one_protected_pod_keeps_them_all():
     world.deploy("bare", "a2", kind=None, **sized(10))
     (only,) = world.plan(policy({HIGH: HIGH_CPU}, PACKING)).values()
     assert (only.pod, only.verdict, only.reason) == ("default/bare-0", "spare", "bare-pod")
-    assert only.detail.endswith("so none of the 3 pods that would have to go is moved")
+    assert only.detail.endswith("3 pods would have to go together, so none is moved")
 
 
 def test_pods_that_each_fit_elsewhere_but_not_together_stay():

@@ -46,7 +46,7 @@ def test_a_pod_that_would_take_the_receiver_over_its_target_stays():
     world.deploy("big", "a1", cpu="3")
     assert world.plan(policy({LOW: LOW_CPU}))["big-0"].detail == (
         "node a1 is too full: its pods request 75% of its cpu (the policy aims for at most 50%), "
-        "but 0 of 2 nodes help: 1 lacks cpu, 1 would go over the target with it"
+        "but no node would be a better place for it: 1 lacks cpu, 1 would go over the target with it"
     )
 
 

@@ -51,7 +51,7 @@ def test_low_is_bound_by_a_workloads_wish_and_the_plan_names_its_rank():
     world.deploy("web", "a1 a2", cpu="300m")
     assert evicted(world, {LOW: LOW_CPU}) == ["web-0"]
     decision = world.plan(policy({LOW: LOW_CPU, SPREAD: {}, DUPLICATES: {}}))["web-0"]
-    assert "1 would upset RemoveDuplicates (rank 4: wishes of the workload)" in decision.detail
+    assert "1 would make things worse for RemoveDuplicates (rank 4: wishes of the workload)" in decision.detail
 
 
 def test_a_soft_taint_is_not_escaped_at_the_cost_of_another_wish():

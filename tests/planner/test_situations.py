@@ -28,7 +28,7 @@ def test_a_preferred_node_that_is_full_attracts_nothing_until_it_has_room():
     assert simulation.run() == []
     assert simulation.said("spare") == [("web-0", "no-gain")]
     assert simulation.last_word("web-0").detail.endswith(
-        "0 of 3 nodes help: 1 is where it runs now, 1 lacks cpu, 1 would be no better"
+        "no node would be a better place for it: 1 is where it runs now, 1 lacks cpu, 1 would be no better"
     )
     world.put(filler, removed=True)
     assert (simulation.run(), world.per_node("web")) == (["web-0"], {"a3": 1})

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from unseat.bus import Connect, send
 from unseat.cluster.state import Cluster
 from unseat.messages import Decision, EvictorStatus, PlansWanted
+from unseat.runtime.edits import policy_errors
 from unseat.runtime.follower import Following
 from unseat.runtime.supervision import Readiness, retry_forever
 from unseat_evictor.adapters.reporting import Reporter
@@ -73,8 +74,9 @@ class DryRun:
             changed = self._reported.update(None, preview(self._config, cluster, plans, now), now)
             self._reporter.report(replace(self._with_target(cluster, each), dry_run=True) for each in changed)
         waiting = Counter(each.reason for each in self._reported if each.verdict == "wait")
-        status = status_of(Context(self._config, cluster, now), planners, waiting, complete and planners.idle)
-        self._status_publisher.update(status, self._readiness.reason)
+        context = Context(self._config, cluster, now)
+        status = status_of(context, planners, waiting, complete and planners.idle, self._reported)
+        self._status_publisher.update(replace(status, policy_errors=tuple(policy_errors)), self._readiness.reason)
         if not self._readiness.reason:
             self._warnings.check(status, cluster)
 

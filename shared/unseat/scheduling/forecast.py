@@ -208,7 +208,7 @@ def _feasible(layout: Layout, pod: Pod, topology: Topology, packing: bool, home:
         if isinstance(fit, str):
             result.refusals[fit] += len(names)
         elif names[0] in held:
-            result.refusals["are held"] += 1
+            result.refusals["are being kept free of new pods"] += 1
         elif refusal := topology.refusal(nodes[names[0]]) or (
             limits.refusal(names[0]) if names[0] in uncertain else None
         ):

@@ -16,7 +16,7 @@ from unseat.policy.settings import Share
 from unseat.reasons import Reason
 from unseat.selectors import EVERYTHING
 from unseat_cli.commands.explain.model import Change, Model
-from unseat_cli.offline.simulation.what_if import _node_like
+from unseat_cli.offline.simulation.what_if import node_like
 
 Option = list[Change]  # variants of one idea, of which only the first that works is named
 _KINDS_OF_NODE_TRIED, _MANY_NODES = 3, 5
@@ -216,7 +216,7 @@ def _more_room(model: Model, pod: Pod) -> Option:
     kinds: dict[object, Node] = {}
     by_size = sorted(model.cluster.nodes.values(), key=lambda node: (-node.allocatable.get("cpu", 0), node.name))
     for node in sorted(by_size, key=lambda node: node.name != pod.node):
-        if pod.template.rules.admits(_node_like(node, "new", model.now)):
+        if pod.template.rules.admits(node_like(node, "new", model.now)):
             kinds.setdefault((node.labels.get(wellknown.ZONE), node.allocatable.get("cpu")), node)
     examples = list(kinds.values())[:_KINDS_OF_NODE_TRIED]
     return [
@@ -230,6 +230,6 @@ def _new_nodes(model: Model, like: Node, number: int) -> Change:
     daemons = [pod for pod in model.cluster.on_node[like.name] if pod.owner_kind == "DaemonSet" and pod.active]
     objects: list[AnyObject] = []
     for name in (f"{like.name}+{serial}" for serial in range(number)):  # no real node can have such a name
-        objects.append(_node_like(like, name, model.now))
+        objects.append(node_like(like, name, model.now))
         objects += (replace(pod, uid=f"{pod.uid}-{name}", node=name, containers=()) for pod in daemons)
     return Change(f"adding {'a node' if number == 1 else f'{number} nodes'} like {like.name}", objects=tuple(objects))

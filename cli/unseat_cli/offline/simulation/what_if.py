@@ -86,7 +86,7 @@ def _add_nodes(kubernetes: Kubernetes, like: str, number: int) -> None:
     daemons = sorted((pod for pod in cluster.on_node[like] if pod.owner_kind == "DaemonSet"), key=lambda pod: pod.uid)
     unused = (name for serial in count(1) if (name := f"{like}-new{serial}") not in cluster.nodes)
     for name in islice(unused, number):
-        kubernetes.put(_node_like(original, name, kubernetes.now))
+        kubernetes.put(node_like(original, name, kubernetes.now))
         kubernetes.metrics.copy_node(like, name)
         for pod in (each for each in daemons if each.active):
             # A DaemonSet ties each of its pods to a node by an affinity for the node's name.
@@ -96,7 +96,7 @@ def _add_nodes(kubernetes: Kubernetes, like: str, number: int) -> None:
             kubernetes.metrics.copy_pod(pod, new)
 
 
-def _node_like(node: Node, name: str, now: float) -> Node:
+def node_like(node: Node, name: str, now: float) -> Node:
     """Healthy and open, with the labels and taints of the original's pool."""
     passing = (*DRAIN_TAINTS, SCALE_DOWN_CANDIDATE)
     taints = (

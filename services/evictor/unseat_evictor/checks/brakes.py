@@ -26,7 +26,7 @@ class _NodeState(Value, frozen=True):
 
 def brakes(context: Context) -> list[Refusal]:
     """The brakes that are on, each with how to lift it."""
-    return [Refusal(reason, f"the brake is on: {why}", until) for reason, why, until in _engaged(context)]
+    return [Refusal(reason, f"a safety brake is on: {why}", until) for reason, why, until in _engaged(context)]
 
 
 def applies_to(refusal: Refusal, finding: Finding, pod: Pod) -> bool:
@@ -49,7 +49,7 @@ def _engaged(context: Context) -> Iterator[tuple[Reason, str, float]]:
     timeouts = context.records.timeouts.rows.get(None)
     if timeouts and len(timeouts.replacements) >= limits.timeouts:
         until = timeouts.last + _TIMEOUT_BRAKE_SECONDS
-        lift = f"it lifts when one is, at {format_time(until)}, or with a higher unseat.brakes.timeouts"
+        lift = f"it ends when one gets ready, at {format_time(until)}, or with a higher unseat.brakes.timeouts"
         if context.now < until:
             yield Reason.BRAKE_STALLED, f"{limits.timeouts} replacements in a row were not ready in time; {lift}", until
 

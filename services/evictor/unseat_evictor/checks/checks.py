@@ -106,7 +106,7 @@ class Checks:
         """Refuses while the cause backs off, or would only restart a broken pod once more."""
         backoff = self._records.backoffs.rows.get(intent.plan.cause)
         if backoff and self._context.now < backoff.until:
-            detail = f"{backoff.why}, so it backs off until {format_time(backoff.until)}"
+            detail = f"{backoff.why}, so unseat does not try again until {format_time(backoff.until)}"
             return Refusal(Reason.BACKOFF, detail, backoff.until)
         earlier = self._by_replacement.get(intent.finding.uid)
         if earlier and earlier.cause == intent.plan.cause and intent.rank is Rank.HOUSEKEEPING:
@@ -122,8 +122,8 @@ class Checks:
         """A pause, a closed window, and the brakes that are on."""
         settings, now, refusals = self._context.settings, self._context.now, []
         if settings.paused or self._context.paused:
-            source = "policy" if settings.paused else "Lease"
-            refusals.append(Refusal(Reason.PAUSED, f"evictions are paused by the {source}"))
+            source = "the policy" if settings.paused else "`unseat pause`"
+            refusals.append(Refusal(Reason.PAUSED, f"evictions are paused by {source}"))
         if closed := window_refusal(settings.windows, now):
             refusals.append(closed)
         return refusals + brakes(self._context)
@@ -177,9 +177,9 @@ class Checks:
         if starting := next((each for each in running if each.cause == intent.plan.cause and not each.victims), None):
             return Refusal(Reason.LANDING, f"the plan for node {starting.node} has to begin first")
         if finding.hold and self._cluster.nodes[finding.group_node].held_by is not None:
-            return Refusal(Reason.HOLDS_BUSY, f"node {finding.group_node} is still held for something else")
+            return Refusal(Reason.HOLDS_BUSY, f"node {finding.group_node} still has another plan's taint")
         if finding.hold and sum(each.hold for each in running) >= MOST_HOLDS:
-            return Refusal(Reason.HOLDS_BUSY, f"{MOST_HOLDS} nodes are held already")
+            return Refusal(Reason.HOLDS_BUSY, f"only {MOST_HOLDS} nodes are tainted for emptying at a time")
         return None
 
     def _steering(self, finding: Finding, pod: Pod) -> Refusal | None:
@@ -191,7 +191,7 @@ class Checks:
         health, scheduler = self._context.steering, pod.template.scheduler
         steerable = self._context.settings.steers(pod.namespace) and not opted_out(self._cluster, pod, STEERING)
         if health.is_off(scheduler, self._context.now) or not steerable:
-            return Refusal(Reason.STALE, "it was planned for steering, which is off for it")
+            return Refusal(Reason.STALE, "steering is now off for it, so its move is planned again")
         if scheduler in health.proven or rank_of(finding.reason) is Rank.MUST_LEAVE:  # a drain waits for no trial
             return None
         unproven = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
@@ -213,7 +213,7 @@ class Checks:
         for move in self.moves.values():
             related = move.cause == intent.plan.cause or move.pod.owner_uid == pod.owner_uid
             if related and move.state in (MovePhase.UNSURE, MovePhase.RETRY) and not retrying:
-                return Refusal(Reason.UNCONFIRMED, f"the eviction of {move.pod.name} has to be settled first")
+                return Refusal(Reason.UNCONFIRMED, f"it is not yet known whether {move.pod.name} was evicted")
             # A forecast is surest when no other replacement is on its way to the scheduler.
             until = move.opened + (
                 move.pod.template.grace_seconds + _SAME_CAUSE_SECONDS if related else _BINDING_SECONDS
@@ -221,7 +221,7 @@ class Checks:
             until = math.inf if move.pod.owner_uid == pod.owner_uid else until
             both_chosen = intent.finding.steer and move.steering in (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
             if intent.plan.balancing and not both_chosen and move.needs_room and self._context.now < until:
-                return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to land first", until)
+                return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to get a node first", until)
         return None
 
     @cached_property

@@ -19,7 +19,7 @@ class TokenBucket:
     def refusal(self, now: float, ahead: int = 0) -> Refusal | None:
         """None if a token is left after the `ahead` moves that are about to take theirs."""
         if (short := self._missing(now) + ahead + 1 - self._burst) > 1e-6:  # time has only so many digits
-            return Refusal(Reason.RATE, "evictionsPerSecond and burst are used up", now + short * self._interval)
+            return Refusal(Reason.RATE, "it waits its turn under evictionsPerSecond", now + short * self._interval)
         return None
 
     def take(self, now: float) -> None:

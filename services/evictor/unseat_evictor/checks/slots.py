@@ -22,9 +22,9 @@ _OWNER_SECONDS = 2  # an owner that means to replace a pod has usually done so b
 class _Kind(Enum):
     """What a slot is for. The value ends the sentence of a refusal."""
 
-    DISRUPTION = "open moves"
-    NOT_READY = "open moves of pods that were not ready"
-    FINISHED = "open moves of finished pods"
+    DISRUPTION = "moves at a time"
+    NOT_READY = "moves of unready pods at a time"
+    FINISHED = "evictions of finished pods at a time"
     TERMINATING = "evicted pods are stuck terminating on its node"
     SLOW_SURGE = "surges whose replacements are slow to start"
     DENIED = "denied evictions before a refused pod is tried again"
@@ -82,4 +82,4 @@ class Slots:
         if surged:
             needed.append((_Kind.SLOW_SURGE, None))
         full = next((slot[0] for slot in needed if self._taken[slot] >= self._most), None)
-        return Refusal(Reason.IN_FLIGHT, f"maxInFlight allows {self._most} {full.value}") if full else None
+        return Refusal(Reason.IN_FLIGHT, f"maxInFlight allows only {self._most} {full.value}") if full else None

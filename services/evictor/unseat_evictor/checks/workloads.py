@@ -72,14 +72,15 @@ class WorkloadChecks:
         state = self.health(pod)
         if state.desired is None:
             if any(move.pod.owner_uid == pod.owner_uid and not move.pod.finished for move in self._moves.values()):
-                return Refusal(Reason.UNAVAILABLE, "its owner is not watched, so its pods move one at a time")
+                return Refusal(Reason.UNAVAILABLE, "pods of this kind of owner move one at a time, and one is moving")
             if pod.ready and (deficit := self._context.records.deficits.rows.get(pod.owner_uid)):
                 detail = f"its workload is not yet back to {deficit.ready} ready pods"
                 return Refusal(Reason.UNAVAILABLE, detail, deficit.until)
         allowed = self._context.settings.max_unavailable_per_workload.of(state.size)
         if pod.ready and state.unavailable >= allowed:
             detail = (
-                f"its workload has {state.unavailable} of {state.size} replicas unavailable, and may have {allowed}"
+                f"its workload has {state.unavailable} of {state.size} replicas unavailable, "
+                f"and maxUnavailablePerWorkload allows {allowed}"
             )
             return Refusal(Reason.UNAVAILABLE, detail, state.changes_at)
         return None

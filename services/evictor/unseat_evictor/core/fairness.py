@@ -31,7 +31,7 @@ class PlannerFairness:
 
     def refusal(self, plan: Plan, now: float) -> Refusal | None:
         if (reserved := self._reservation(now)) and reserved.planner != plan.planner:
-            return Refusal(Reason.RATE, "another planner's move has its turn", self._reserved_at + _RESERVED_SECONDS)
+            return Refusal(Reason.RATE, "another move comes first", self._reserved_at + _RESERVED_SECONDS)
         return None
 
     def note_served(self, served: Plan, overtaken: Iterable[Plan], now: float) -> None:

@@ -203,7 +203,7 @@ class IntentSelector:
         if intent.finding.hold and node in self._context.records.groups.rows:
             until = self._held_since.get(node, math.inf) + _HOLD_PROPAGATION_SECONDS
             if now < until:
-                return "wait", Refusal(Reason.HOLDING, f"the hold on node {node} has to take effect first", until)
+                return "wait", Refusal(Reason.HOLDING, f"node {node} is first tainted, to keep its pods away", until)
         refusal = self._planner_fairness.refusal(intent.plan, now) or self._tokens.refusal(now, ahead)
         return ("wait", refusal) if refusal else None
 

@@ -88,7 +88,7 @@ class ReportedVerdicts:
                     time=now,
                     verdict="withdrawn",
                     reason=Reason.WITHDRAWN,
-                    detail="the violation has ended",
+                    detail="the reason to evict it has gone",
                 )
         if after:
             self.by_cause[cause] = after

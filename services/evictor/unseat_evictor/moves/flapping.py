@@ -20,4 +20,4 @@ def detect_flapping(records: Records, backoff: Backoff, plan: Plan | None, now: 
         returns = (*(time for time in backoff.relapses if time > now - _WINDOW_SECONDS), now)
         records.backoffs.put(replace(backoff, cured=False, relapses=returns, updated=now))
         if len(returns) >= _MOST_RETURNS:
-            records.back_off(backoff.cause, now, f"it was cured and came back {_MOST_RETURNS} times in an hour")
+            records.back_off(backoff.cause, now, f"its problem came back {_MOST_RETURNS} times in an hour")

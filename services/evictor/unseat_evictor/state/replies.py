@@ -51,7 +51,7 @@ def interpret(code: int, message: str, causes: list[str], retry_after: str) -> E
         return Cooldown(Reason.PDB_REFUSED, "the API server found its PodDisruptionBudget used up", extent="budget")
     if code == 429:
         seconds = int(retry_after) if retry_after.isdigit() else 1
-        return Cooldown(Reason.THROTTLED, "the API server asks us to slow down", seconds, "all")
+        return Cooldown(Reason.THROTTLED, "the API server asks unseat to slow down", seconds, "all")
     if code == 500 and "more than one PodDisruptionBudget" in message:
         detail = "more than one PodDisruptionBudget covers it"
         return Cooldown(Reason.SEVERAL_PDBS, detail, verdict="spare", pass_over=True)
@@ -79,7 +79,7 @@ def interpret_release(code: int, message: str) -> EvictionResult | Cooldown:
     if code == 409:
         return POD_CHANGED
     if code == 429:
-        return Cooldown(Reason.THROTTLED, "the API server asks us to slow down", 1, "all")
+        return Cooldown(Reason.THROTTLED, "the API server asks unseat to slow down", 1, "all")
     if code == 401 or (code == 403 and "cannot patch" in message):
         return Cooldown(Reason.FORBIDDEN, f"for a surge, RBAC must allow patch on pods: {message}", 10, pass_over=True)
     if code >= 500 and "failed calling webhook" not in message:

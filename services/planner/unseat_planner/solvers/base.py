@@ -11,7 +11,7 @@ from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.view.view import View
 
 _LOOKAHEAD, _BALANCING_LOOKAHEAD, _LOOKAHEAD_WHEN_EXPLAINING = 10, 3, 200
-QUEUED = Refusal(Reason.QUEUED, "it is judged once the moves before it are made")
+QUEUED = Refusal(Reason.QUEUED, "other moves come first, and it is looked at again after them")
 
 
 class Step(NamedTuple):

@@ -32,7 +32,7 @@ def _of_group(view: View, group: Group) -> Iterator[Finding]:
     """A group's steps are intents once it has settled and is not queued. Until then they wait."""
     settling = None
     if not view.has_reached(group.settles_at):
-        settling = Refusal(Reason.SETTLING, f"it has to last until {format_time(group.settles_at)}")
+        settling = Refusal(Reason.SETTLING, f"unseat waits until {format_time(group.settles_at)} in case that passes")
     for step in group.steps:
         refusal = settling or (QUEUED if group.queued or step.queued else None)
         yield replace(

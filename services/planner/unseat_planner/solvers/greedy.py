@@ -100,7 +100,7 @@ def pick_victims(
 
 def _refusal(evaluator: PlacementEvaluator, pod: Pod) -> Refusal | None:
     if pod.uid in evaluator.view.steered_replacements:  # its move would be left without one
-        return Refusal(Reason.LANDING, "it has just been steered there, and that move has to end first")
+        return Refusal(Reason.LANDING, "it has only just been moved there, and that move has to end first")
     return balancing_refusal(evaluator.view, evaluator.strategy.rule, pod)
 
 

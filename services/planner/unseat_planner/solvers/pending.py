@@ -9,7 +9,7 @@ from unseat_planner.solvers.base import QUEUED, Attempt, Group, Skipped
 from unseat_planner.strategies.base import Violation
 from unseat_planner.view.view import View
 
-NO_VICTIMS = "no node would take it, whichever of the pods that may be moved left"
+NO_VICTIMS = "no node would take it, even if every pod that may be moved left"
 
 
 def report_seat(view: View, cause: Cause, pending: Pod, node: str) -> Iterator[Skipped]:

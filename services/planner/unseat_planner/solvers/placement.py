@@ -224,7 +224,7 @@ class PlacementEvaluator:
         # A move may raise only a lower rank's excess, so no two strategies can undo each other for ever.
         if worsened := [(rank, name) for rank, name, change in changes if change > 0 and rank <= violation.rank]:
             rank, name = min(worsened)
-            return f"would upset {name} (rank {rank}: {_RANK_NAMES[rank]})"
+            return f"would make things worse for {name} (rank {rank}: {_RANK_NAMES[rank]})"
         return -sum(change for _, _, change in changes)
 
     def _unschedulable_sibling(self, pod: Pod) -> Pod | None:
@@ -263,11 +263,13 @@ class PlacementEvaluator:
             else:
                 tally[outcome] += len(site.names)
         counted = ", ".join(_count(times, what) for what, times in sorted(tally.items(), key=lambda e: (-e[1], e[0])))
-        head = f"{helpful} of {len(self.view.cluster.nodes)} nodes help{'s' if helpful == 1 else ''}"
+        head = "no node would be a better place for it" if others else "no other node would take its replacement"
         if helpful:
-            head += ", and the scheduler is too likely to pick another"
-        detail = f"{head}: {counted}" if counted else head
-        if has_target and not self.view.policy.settings.steering:
+            head = f"only {helpful} of {len(self.view.cluster.nodes)} nodes would be a better place for it"
+            head += ", and the scheduler might pick another"
+        detail = f"{head}{'; of the rest,' if helpful else ':'} {counted}" if counted else head
+        settings = self.view.policy.settings
+        if has_target and not settings.steering and replace(settings, steering=True).steers(pod.namespace):
             detail += "; steering would allow the move"
         return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, detail)
 

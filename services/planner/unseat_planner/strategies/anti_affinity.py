@@ -98,7 +98,7 @@ class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
             settles_at = view.settles_at(uid, view.policy.settings.settle)
             if uid in reported and self.applies(pod, view.cluster.nodes[pod.node]):
                 other, key = min(conflicts, key=lambda each: (each[0].uid in reported, each[0].path, each[1]))
-                detail = f"it shares {key}={view.cluster.domain(pod, key)} with {other.path}, against anti-affinity"
+                detail = f"anti-affinity forbids it to share {key}={view.cluster.domain(pod, key)} with {other.path}"
                 yield Violation(pod, Reason.ANTI_AFFINITY, detail, order=reported[uid], settles_at=settles_at)
 
     def _connected(self, layout: Layout, scope: Hashable) -> tuple[str, Graph]:

@@ -70,7 +70,8 @@ class Duplicates(Strategy[RemoveDuplicates]):
             if pod.template not in shares:
                 shares[pod.template] = self._share(view, layout, pod) if self._is_counted(view, pod) else math.inf
             if here > shares[pod.template]:
-                detail = f"node {pod.node} runs {here} of its kind, above the even share"
+                now = max(here, _per_node(view.layout, pod)[pod.node])  # before the plan's earlier moves
+                detail = f"node {pod.node} runs {now} pods of its workload, more than an even share"
                 yield Violation(pod, Reason.DUPLICATE, detail, Precondition.LOWERS_EXCESS, order=-here)
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:

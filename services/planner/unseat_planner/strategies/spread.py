@@ -114,7 +114,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
                     domain = skew.node_domains[pod.node]
                     detail = (
                         f"{rule.domains.key}={domain} holds {skew.counts[domain]} pods with {rule.selector} "
-                        f"and the emptiest domain {skew.emptiest}, against a maxSkew of {rule.max_skew}"
+                        f"while the emptiest holds {skew.emptiest}, and maxSkew allows a difference of {rule.max_skew}"
                     )
                     found[key] = Violation(
                         pod,
