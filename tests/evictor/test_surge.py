@@ -272,6 +272,12 @@ def test_an_eviction_without_a_reply_is_tried_again():
     assert simulation.run(70) == ["web-0"] and simulation.fewest == {"web": 1}
 
 
+def test_brief_refusals_do_not_add_up_to_a_lasting_one():
+    _, simulation = surging()
+    simulation.replies = [interpret(429, "", [], "10")] * 3
+    assert simulation.run(95) == ["web-0"] and not simulation.said("withdrawn")
+
+
 def test_the_pod_stays_if_its_replacement_fails_at_the_last_moment():
     world, simulation = surging()
     simulation.run(56)

@@ -65,21 +65,25 @@ class SurgeTracker:
         if no_gain:
             event = MoveEvent.GIVEN_UP if lost_its_steering(context, move) else MoveEvent.LANDED_WITHOUT_GAIN
             return event, f"a replacement landed on {move.landed}, where it does not help"
+        timeout = context.settings.move_timeout
+        available = (
+            available_at(context.cluster, new) if (new := context.cluster.pods.get(move.replacement)) else math.inf
+        )
+        # minReadySeconds may be longer than the timeout, and a budget's status follows a moment later.
+        is_late = age > timeout and not context.now < available + _REFUSED_SECONDS < math.inf
         if is_covered(context, move, pod):
-            return self._lasting_refusal(move, pod)
-        replacement = context.cluster.pods.get(move.replacement)
-        is_warming = replacement and context.now < available_at(context.cluster, replacement) < math.inf
-        if age > (timeout := context.settings.move_timeout) and not is_warming:  # minReadySeconds may be longer
+            return self._lasting_refusal(move, pod, is_late)
+        if is_late:
             return MoveEvent.TIMED_OUT, f"a replacement was not available within {format_duration(timeout)}"
         return None
 
-    def _lasting_refusal(self, move: Move, pod: Pod) -> tuple[MoveEvent, str] | None:
+    def _lasting_refusal(self, move: Move, pod: Pod, is_late: bool) -> tuple[MoveEvent, str] | None:
         context, now = self._context, self._context.now
         if (refusal := eviction_refusal(context, pod)) is None:
+            self._refused_since.pop(pod.uid, None)
             return None
         if not context.cooldowns.is_refused_for_now(pod, now):
-            patience = min(_REFUSED_SECONDS, context.settings.move_timeout)
-            if now < self._refused_since.setdefault(pod.uid, now) + patience:
+            if not is_late and now < self._refused_since.setdefault(pod.uid, now) + _REFUSED_SECONDS:
                 return None
             context.cooldowns.start(Cooldown(refusal.reason, refusal.detail, pass_over=True), move.pod, [], now)
         return MoveEvent.GIVEN_UP, refusal.detail
