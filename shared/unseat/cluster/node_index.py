@@ -1,7 +1,7 @@
 """Nodes grouped by some value, and kept up to date by looking only at those that changed."""
 
 from bisect import bisect_left, insort
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -19,17 +19,6 @@ class NodeIndex:
         self.tick = 0
         self._derived: dict[Hashable, Any] = {}
         self._ordered: list[tuple[Any, str]] | None = None
-
-    def mapped(self, convert: Callable[[Any], Hashable]) -> "NodeIndex":
-        """A new index of the converted values. Nodes with the same value are converted once."""
-        index, groups = NodeIndex(), defaultdict[Hashable, list[str]](list)
-        for value, names in zip(map(convert, self.groups), self.groups.values(), strict=True):
-            groups[value] += names
-        for value, names in groups.items():
-            index.groups[value] = sorted(names)
-            index.values.update(dict.fromkeys(names, value))
-        index.tick = self.tick
-        return index
 
     def ordered(self) -> list[tuple[Any, str]]:
         """Each node's value and name, sorted. From the first call on, the list is kept up to date."""
@@ -111,11 +100,18 @@ class NodeIndexes:
         index.tick = changes.tick
         return index
 
-    def mapped(self, key: Hashable, source: NodeIndex, convert: Callable[[Any], Hashable]) -> NodeIndex:
-        """`key` stands for `convert` applied to `source`, which is an up-to-date index with `of_pods`."""
-        if key not in self._indexes:
-            return self._keep(key, source.mapped(convert))
-        return self.get(key, lambda node: convert(source.values[node.name]), of_pods=True)
+    def get_in_bulk(
+        self, key: Hashable, value: Callable[[Node], Hashable], groups: Callable[[], dict[Hashable, list[str]]]
+    ) -> NodeIndex:
+        """Like `get` with `of_pods`. A new index is made from `groups`, which gives all the nodes by their value."""
+        if key in self._indexes:
+            return self.get(key, value, of_pods=True)
+        index = NodeIndex()
+        for each, names in groups().items():
+            index.groups[each] = sorted(names)
+            index.values.update(dict.fromkeys(names, each))
+        index.tick = self.changes.tick
+        return self._keep(key, index)
 
     def _keep(self, key: Hashable, index: NodeIndex) -> NodeIndex:
         self._indexes[key] = index

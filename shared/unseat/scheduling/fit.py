@@ -3,10 +3,11 @@
 A refusal is the rest of a sentence about several nodes: "8 lack cpu".
 """
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, cast
 
+from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
 from unseat.model import Demand, HostPort, Node, NodeRules, NodeTerm, Pod, Reach
 from unseat.selectors import Value
@@ -15,6 +16,7 @@ from unseat.wellknown import BETA_TOPOLOGY, CORDON, HOSTNAME, SCALE_DOWN_CANDIDA
 OUTSIDE_VOLUME = "are outside the volume's zone"
 UNBOUND_VOLUME = "cannot mount a claim that is missing or unbound"
 _NOWHERE, _NOTHING = Reach(terms=()), Demand()
+_MOST_SIZES = 1000
 
 
 class Standing(NamedTuple):
@@ -100,45 +102,75 @@ class Needs(Value, frozen=True):
     packing: bool
     balance_change: bool = False  # BalancedAllocation scores the change in a node's balance, and not the result
 
-    def judge(self) -> Callable[[Load | str], Fit | str]:
-        """It runs for every node and size of pod, so it makes few calls."""
+    def groups(self, loads: NodeIndex) -> dict[Hashable, list[str]]:
+        """The nodes by their Fit or refusal. `loads` is the index of what the Wants read."""
+        # This is far smaller than an index, so more are kept, though only until a node changes.
+        known = loads.derived(_no_groups)
+        if self in known:
+            return known[self]
+        groups = defaultdict[Hashable, list[str]](list)
+        for standing, (alike, nodes) in loads.derived(_by_standing).items():
+            by_score = defaultdict[int | str, list[str]](list)
+            scores = [standing] if isinstance(standing, str) else self._scores(alike)
+            for score, names in zip(scores, nodes, strict=True):
+                by_score[score] += names
+            for score, names in by_score.items():
+                groups[score if isinstance(score, str) else Fit(cast(Standing, standing), score)] += names
+        if len(known) < _MOST_SIZES:
+            known[self] = groups
+        return groups
+
+    def judge(self, loads: list[Load | str]) -> list[Fit | str]:
+        scores = iter(self._scores([load for load in loads if not isinstance(load, str)]))
+        return [
+            load if isinstance(load, str) else score if isinstance(score := next(scores), str) else Fit(load[0], score)
+            for load in loads
+        ]
+
+    def _scores(self, loads: list[Load]) -> list[int | str]:
+        """Each node's score for resources, or what it lacks. It runs for every size of pod, so it makes few calls."""
         demand, packing, balance_change = self.demand, self.packing, self.balance_change
         more_cpu, more_memory = demand.scored_on_arrival or (demand.scored_cpu, demand.scored_memory)
-        cpu, memory = (dict(demand.requests).get(name, 0) for name in ("cpu", "memory"))
-        requests = [(place, amount, f"lack {name}") for place, (name, amount) in enumerate(demand.requests)]
-
-        def fit(load: Load | str) -> Fit | str:
-            if isinstance(load, str):
-                return load
-            standing, free, all_cpu, all_memory, used_cpu, used_memory, scored_cpu, scored_memory = load
-            for place, amount, refusal in requests:
+        requested = dict(demand.requests)
+        cpu, memory = requested.get("cpu", 0), requested.get("memory", 0)
+        requests, scores = list(enumerate(requested.values())), list[int | str]()
+        for _, free, all_cpu, all_memory, used_cpu, used_memory, scored_cpu, scored_memory in loads:
+            for place, amount in requests:
                 if amount > free[place]:
-                    return refusal
-            scored_cpu += more_cpu
-            scored_memory += more_memory
-            if scored_cpu > all_cpu:
-                scored_cpu = all_cpu
-            if scored_memory > all_memory:
-                scored_memory = all_memory
-            score = all_cpu and 100 * (scored_cpu if packing else all_cpu - scored_cpu) // all_cpu
-            score += all_memory and 100 * (scored_memory if packing else all_memory - scored_memory) // all_memory
-            balance = 75 if balance_change else 100
-            if all_cpu and all_memory:
-                score //= 2
-                balance = _balance((used_cpu + cpu) / all_cpu, (used_memory + memory) / all_memory)
-                if balance_change:
-                    balance = 50 + (50 + balance - _balance(used_cpu / all_cpu, used_memory / all_memory)) // 2
-            return _shared_fit(standing, score + (balance if cpu or memory else 0))
-
-        return fit
+                    scores.append(f"lack {demand.requests[place][0]}")
+                    break
+            else:
+                idle_cpu, idle_memory = all_cpu - scored_cpu - more_cpu, all_memory - scored_memory - more_memory
+                idle_cpu, idle_memory = idle_cpu if idle_cpu > 0 else 0, idle_memory if idle_memory > 0 else 0
+                score = all_cpu and 100 * (all_cpu - idle_cpu if packing else idle_cpu) // all_cpu
+                score += all_memory and 100 * (all_memory - idle_memory if packing else idle_memory) // all_memory
+                balance = 75 if balance_change else 100
+                if all_cpu and all_memory:
+                    score //= 2
+                    balance = _balance((used_cpu + cpu) / all_cpu, (used_memory + memory) / all_memory)
+                    if balance_change:
+                        balance = 50 + (50 + balance - _balance(used_cpu / all_cpu, used_memory / all_memory)) // 2
+                scores.append(score + balance if cpu or memory else score)
+        return scores
 
 
-_shared_fit = lru_cache(maxsize=4096)(Fit)
+def _no_groups(loads: NodeIndex) -> dict[Needs, dict[Hashable, list[str]]]:
+    return {}
+
+
+def _by_standing(loads: NodeIndex) -> dict[Standing | str, tuple[list[Load], list[list[str]]]]:
+    """For each Standing or refusal: the Loads, and the nodes that have each."""
+    table = defaultdict[Standing | str, tuple[list[Load], list[list[str]]]](lambda: ([], []))
+    for load, names in loads.groups.items():
+        alike, nodes = table[load if isinstance(load, str) else load.standing]
+        alike.append(load)
+        nodes.append(names)
+    return table
 
 
 def _balance(cpu_share: float, memory_share: float) -> int:
-    gap = (cpu_share if cpu_share < 1 else 1.0) - (memory_share if memory_share < 1 else 1.0)
-    return int((1.0 - abs(gap) / 2.0) * 100.0)
+    gap = (cpu_share if cpu_share < 1.0 else 1.0) - (memory_share if memory_share < 1.0 else 1.0)
+    return int((1.0 - (gap if gap > 0.0 else -gap) / 2.0) * 100.0)
 
 
 def scores_balance_change(cluster: Cluster) -> bool:

@@ -6,7 +6,7 @@ of pod it is derived from the nodes' Loads, which all sizes share.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import filterfalse, groupby
 from typing import ClassVar, Protocol
@@ -19,6 +19,7 @@ from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring, ScoringType
 from unseat.scheduling.fit import (
     Fit,
+    Load,
     Needs,
     NodeConstraints,
     Standing,
@@ -233,19 +234,16 @@ def _with_image_scores(cluster: Cluster, pod: Pod, sites: list[Site]) -> list[Si
 
 def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit | str, list[str]]]:
     """The nodes by their Fit in the layout. Each node in `apart` is a group by itself."""
-    cluster, read, judge = layout.cluster, needs.wants.reader(layout.cluster), needs.judge()
-    loads = cluster.node_indexes.get(needs.wants, lambda node: read(node, cluster.usage(node.name)), of_pods=True)
-    index, altered = cluster.node_indexes.mapped(needs, loads, judge), layout.altered_usage
-    judged: dict[str, tuple[Usage, Fit | str]] = layout.shared(needs, dict) if altered else {}
+    cluster, read, indexes = layout.cluster, needs.wants.reader(layout.cluster), layout.cluster.node_indexes
+    loads = indexes.get(needs.wants, lambda node: read(node, cluster.usage(node.name)), of_pods=True)
+    index = indexes.get_in_bulk(
+        needs, lambda node: needs.judge([loads.values[node.name]])[0], lambda: needs.groups(loads)
+    )
+    altered = _altered_fits(layout, needs, read) if layout.altered_usage else {}
     singled_out = cluster.nodes.keys() & {*apart, *altered}
     joining = defaultdict[Fit | str, list[str]](list)
     for name in singled_out:
-        if (usage := altered.get(name)) is None:
-            fit = index.values[name]
-        elif (known := judged.get(name)) and known[0] is usage:
-            fit = known[1]
-        else:
-            judged[name] = usage, (fit := judge(read(cluster.nodes[name], usage)))
+        fit = altered.get(name) or index.values[name]
         if name in apart:
             yield fit, [name]
         else:
@@ -256,6 +254,20 @@ def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit
         if rest := sorted(rest + joining.pop(fit)) if fit in joining else rest:
             yield fit, rest
     yield from ((fit, sorted(names)) for fit, names in joining.items())
+
+
+def _altered_fits(layout: Layout, needs: Needs, read: Callable[[Node, Usage], Load | str]) -> dict[str, Fit | str]:
+    """For the nodes whose usage the layout changes. Each is read again only when that has changed further."""
+    nodes, loads = layout.cluster.nodes, {}
+    known: dict[str, tuple[Usage, Load | str]] = layout.shared(needs.wants, dict)
+    for name, usage in layout.altered_usage.items():
+        if name in nodes:
+            if name not in known or known[name][0] is not usage:
+                known[name] = usage, read(nodes[name], usage)
+            loads[name] = known[name][1]
+    distinct = list(set(loads.values()))
+    fits = dict(zip(distinct, needs.judge(distinct), strict=True))
+    return {name: fits[load] for name, load in loads.items()}
 
 
 def _score(sites: list[Site], topology: Topology, scored: int) -> None:
