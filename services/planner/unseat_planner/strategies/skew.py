@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from unseat.cluster.spread import SpreadRule
 
@@ -42,7 +43,9 @@ class Skew:
     ) -> "Skew":
         """`pods` are the counts for each domain, of which only those in `domains` are kept."""
         counts = Counter({domain: count for domain, count in pods.items() if domain in domains})
-        sizes = +Counter({0: len(domains) - len(counts)}) + Counter(counts.values())
+        sizes = Counter(counts.values())
+        if empty := len(domains) - len(counts):
+            sizes[0] += empty
         return cls(rule, node_domains, domains, counts, sizes, cls._excess(rule, sizes))
 
     def domain_of(self, node: str) -> str | None:
@@ -76,7 +79,7 @@ class Skew:
         change = self.change_by_size(*(None if domain is None else self.counts[domain] for domain in (source, target)))
         return max(change, 0) if target is None else change  # a pod that slips out of the count mends nothing
 
-    @property
+    @cached_property
     def emptiest(self) -> int:
         """The fewest pods in any domain. With fewer domains than `minDomains`, the scheduler takes that to be 0."""
         return 0 if self.sizes.total() < self.rule.min_domains else min(self.sizes)
