@@ -18,7 +18,7 @@ from unseat.scheduling.overlay import Bookings, Difference, Overlay, UsageTally
 from unseat.wellknown import TEMPLATE_HASH
 
 T = TypeVar("T")
-_SHORT = 12  # so few moves are added up faster than they are compared with others
+_SHORT = 4  # so few moves are added up faster than they are compared with others
 
 
 @dataclass(frozen=True, eq=False)
