@@ -15,6 +15,7 @@ from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import Room, free_room, room_for
 from unseat.utilization import add
 from unseat_planner.strategies.base import Precondition, Violation
+from unseat_planner.strategies.landings import Columns
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
@@ -141,6 +142,14 @@ class High(UtilizationStrategy[HighNodeUtilization]):
             for name, sign in ((pod.node, -1), (node.name, 1))
         )
         return {Rank.CLUSTER_WISH: (change > 0) - (change < 0)}
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        def key(name: str) -> Hashable:
+            node = view.cluster.nodes[name]
+            pods = self._pods_to_move(layout, name) if self.is_under(view, layout, name) else ()
+            return len(pods), may_be_removed(node), node.held_by, self.leaves_headroom(view, layout, pod, node)
+
+        return [*super().landing_keys(view, layout, pod, forecast, names), map(key, names)]
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         """It did unless the replacement is back on its node, or alone on an underused one."""

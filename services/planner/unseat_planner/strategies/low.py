@@ -13,6 +13,7 @@ from unseat.scheduling.layout import Layout
 from unseat.units import format_time
 from unseat.utilization import Amounts, add
 from unseat_planner.strategies.base import Precondition, Violation
+from unseat_planner.strategies.landings import Columns
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
@@ -159,6 +160,14 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         )
         changes = [round(sum(then) - sum(now), 2) for now, then in zip(before, after, strict=True)]
         return {Rank.CLUSTER_WISH: 1 if max(changes) > 0 else -1 if min(changes) < 0 else 0}
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        return [
+            *super().landing_keys(view, layout, pod, forecast, names),
+            map(self.planned_changes(view.layout).get, names),
+            map(self._recent_targets(view).__contains__, names),
+            map(self._nodes_awaiting_sample(view).__contains__, names),
+        ]
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         return replacement.node != move.pod.node and not any(self._excess(view, view.layout, replacement.node))

@@ -1,6 +1,5 @@
 """What LowNodeUtilization and HighNodeUtilization have in common: one scope, which is all of the policy's nodes."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -10,9 +9,12 @@ from unseat.model import METRIC_RESOURCE, Node, Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Rule
 from unseat.reasons import Refusal
+from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.overlay import Difference
 from unseat.utilization import Amounts, Meter, Percents, add
 from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.strategies.landings import Columns
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
@@ -71,18 +73,22 @@ class UtilizationStrategy(Strategy[U]):
         return self._usage
 
     def planned_changes(self, layout: Layout) -> dict[str, Amounts]:
-        """What the layout's moves add to, or take from, each node that they touch."""
+        """What the layout's moves add to, or take from, each node whose usage they change."""
 
-        def tally() -> dict[str, Amounts]:
-            cluster = layout.cluster
-            changes: dict[str, Amounts] = defaultdict(lambda: (0,) * len(self.meter.resources))
-            leaving = (pod for uid in layout.leaving if (pod := cluster.pods.get(uid)) and pod.active)
-            for sign, pods in ((-1, leaving), (1, layout.booked)):
-                for pod in pods:
-                    changes[pod.node] = add(changes[pod.node], [self.meter.replacement(cluster, pod)], sign)
-            return dict(changes)
+        def update(changes: dict[str, Amounts], difference: Difference) -> dict[str, Amounts]:
+            changes, nothing = dict(changes), (0,) * len(self.meter.resources)
+            leaving = ((pod, -sign) for pod, sign in difference.leaving if pod.active)
+            for pod, sign in (*leaving, *difference.booked):
+                amounts = add(changes.pop(pod.node, nothing), [self.meter.replacement(layout.cluster, pod)], sign)
+                if any(amounts):
+                    changes[pod.node] = amounts
+            return changes
 
-        return layout.remember(("moved", self.meter), tally)
+        return layout.tally(self, {}, update)
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        capacities = view.cluster.node_indexes.get(self.meter, self.meter.capacity).values
+        return [map(each.get, names) for each in (self.usage(view).used, self.planned_changes(layout), capacities)]
 
     def used(self, view: View, layout: Layout, node: str) -> Amounts | None:
         """The node's usage after the layout's moves. None if it is not ready, not selected or not sampled."""
