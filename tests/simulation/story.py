@@ -65,7 +65,7 @@ class Story:
             settings["steering"] = Random(f"steering {seed}").random() < 0.4
             if (random := Random(f"surge {seed}")).random() < 0.4:
                 settings["surge"] = True
-                add_surges(self.world, plugins, random)
+                add_surges(self.world, plugins, self.stuck, random)
         self.world.admit = self._admit
         tell(plugins, self.stuck.replies, settings, limits, self.world.floors)
         self.policy, self.limited = policy(plugins, settings, **limits), bool(limits)
@@ -220,7 +220,7 @@ class Story:
             return f"{held} are still held"
         if any(pod.gated for pod in world.cluster.on_node[""]):
             return "a pod is still gated"
-        if world.cluster.released:
+        if any(pod.owner_uid not in stuck.owners for pod in world.cluster.released.values()):
             return "a pod is still released"
         if "evictor" not in records:
             return "no evictor keeps the records"

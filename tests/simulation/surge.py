@@ -7,7 +7,7 @@ from unseat.wellknown import TEMPLATE_HASH
 _NODE = "b9"
 
 
-def add_surges(world, plugins, random):
+def add_surges(world, plugins, stuck, random):
     if random.random() < 0.7:
         plugins.setdefault(TAINTS, {})
         world.node(_NODE, cpu=1)
@@ -20,6 +20,7 @@ def add_surges(world, plugins, random):
                 world.min_available(app, replicas)
             if random.random() < 0.1:  # its replacement never becomes ready
                 world.kubelet.broken.add(f"default/{app}")
+                stuck.owners.add(f"default/{app}")
     for pod in [pod for pod in world.cluster.pods.values() if pod.owner_kind == "ReplicaSet"]:
         owner = world.cluster.owners[pod.owner_uid]
         world.put(Deployment(owner.controller.uid, owner.controller.name, owner.namespace))
