@@ -18,7 +18,7 @@ END = "--- end of block ---\n"
 @pytest.fixture
 def shell(control_plane, tmp_path):
     """Runs blocks of commands in one shell, which stops at the first that fails. Returns each block's output."""
-    kubectl = programs._provide("kubectl-1.34", ("kubernetes-client 1.34.*",), ("kubectl",))["kubectl"]
+    kubectl = programs.tool("kubectl")
     path = os.pathsep.join([str(Path(sys.executable).parent), str(Path(kubectl).parent), os.environ["PATH"]])
     env = os.environ | {"PATH": path, "KUBECONFIG": str(control_plane.kubeconfig), "HOME": str(tmp_path)}
 

@@ -20,6 +20,7 @@ _TOOLS = {
     "bwrap": ("bubblewrap", "0.11.1"),
     "docker-compose": ("docker-compose", "5.5.1"),
     "helm": ("kubernetes-helm", "3.19.0"),
+    "kubectl": ("kubernetes-client", "1.34.3"),
     "prometheus": ("prometheus", "2.34.0"),
 }
 NATS_SERIES = "2.15"  # as in the chart and in compose.yaml
