@@ -82,6 +82,7 @@ def test_packing_at_night_waits_for_the_evening_and_the_morning_undoes_nothing(s
     outcome = simulate("pack-at-night.yaml", f"--remove-empty-nodes={autoscaler}")
     assert len(outcome["freed"]["nodes"]) == 5
     assert all(8 * HOUR <= move["at"] < 16 * HOUR for move in outcome["moves"])
+    assert outcome["atRest"] and "window" not in [each["reason"] for each in outcome["stays"]]
 
 
 def test_a_wave_is_drained_and_the_only_pod_surges(simulate):

@@ -26,6 +26,7 @@ class Recorder:
         self.waited_for_window = False
         self.last_change = self.last_pod_change = kubernetes.now
         self.standing: dict[tuple[str, str, str], Decision] = {}  # why pods stay, by UID, profile and strategy
+        self._stayed_in_window: set[tuple[str, str, str]] = set()  # so the next window would change nothing for them
         self._by_victim: dict[str, int] = {}  # places in `_moves`, by the UID of the pod that left
         self._by_replacement: dict[str, int] = {}
         self._not_evicted: set[int] = set()  # the places of surges that are open or were undone
@@ -76,7 +77,13 @@ class Recorder:
     def take(self, decisions: Iterable[Decision]) -> None:
         for each in decisions:
             key = each.uid, each.profile, each.strategy
-            self.standing.pop(key, None)
+            if each.reason == Reason.WINDOW and key in self._stayed_in_window:
+                continue
+            earlier = self.standing.pop(key, None)
+            if each.verdict not in ("spare", "withdrawn"):
+                self._stayed_in_window.discard(key)
+            elif earlier and earlier.reason == Reason.WINDOW:
+                self._stayed_in_window.add(key)
             if each.verdict in ("wait", "spare"):
                 self.standing[key] = each
                 self.waited_for_window |= each.reason == Reason.WINDOW
