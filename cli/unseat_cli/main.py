@@ -7,7 +7,7 @@ from importlib import import_module
 
 from unseat.errors import InputError, Unavailable
 from unseat_cli.flags.commands import build_parser
-from unseat_cli.output.terminal import plain
+from unseat_cli.output.terminal import note
 
 
 def _known_failure(error: BaseException) -> InputError | Unavailable | None:
@@ -42,6 +42,6 @@ def main(argv: list[str] | None = None) -> int:
         if (failure := _known_failure(error)) is None:
             raise
         for line in str(failure).split("\n"):
-            print(f"error: {plain(line)}", file=sys.stderr)
+            note(f"error: {line}")
         return 2 if isinstance(failure, InputError) else 1
     return 0

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -75,7 +76,15 @@ def count(number: int, noun: str) -> str:
 
 def note(text: str) -> None:
     """A remark on standard error, which leaves the output itself fit for a pipe."""
-    sys.stderr.write(f"{_ERASE if sys.stderr.isatty() else ''}{plain(text)}\n")
+    text = plain(text)
+    if sys.stderr.isatty():
+        text = _ERASE + _wrapped(text, max(shutil.get_terminal_size().columns, _NARROWEST))
+    sys.stderr.write(f"{text}\n")
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Only at spaces, so that a path or a flag can be copied."""
+    return textwrap.fill(text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
 
 
 def warn(text: str) -> None:

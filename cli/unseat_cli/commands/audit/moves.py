@@ -94,19 +94,24 @@ async def show(connect: Connect, selection: Selection, output: str) -> None:
             print(json.dumps(_json(move)))
     elif not moves:
         print("No moves match.", file=sys.stderr)
-    elif not terminal_width():
-        print(table([_HEADING, *map(_row, moves)]))
     else:
-        rows = [_HEADING, *map(_row, moves)] if output == "wide" else [_SHORT_HEADING, *map(_short_row, moves)]
-        print(paragraph(_totals(moves)), table(rows), sep="\n\n")
+        print(as_text(moves, wide=output == "wide"))
+
+
+def as_text(moves: list[RecordedMove], wide: bool) -> str:
+    if not terminal_width():
+        return table([_HEADING, *map(_row, moves)])
+    rows = [_HEADING, *map(_row, moves)] if wide else [_SHORT_HEADING, *map(_short_row, moves)]
+    return f"{paragraph(_totals(moves))}\n\n{table(rows)}"
 
 
 def _totals(moves: list[RecordedMove]) -> str:
     tally, evictions = Counter(move.outcome for move in moves), [move for move in moves if move.evicted]
     outcomes = ", ".join(f"{tally[name]} {words}" for name, words in _OUTCOMES.items() if tally[name])
-    surges = sum(move.last.surged for move in evictions)
-    by_surge = f" ({surges} by surge)" if surges else ""
-    return f"{count(len(moves), 'move')}, with {count(len(evictions), 'eviction')}{by_surge}: {outcomes}."
+    ways = {"steered": sum(e.cause.steered for e in evictions), "by surge": sum(e.last.surged for e in evictions)}
+    how = ", ".join(f"{number} {way}" for way, number in ways.items() if number)
+    remark = f" ({how})" if how else ""
+    return f"{count(len(moves), 'move')}, with {count(len(evictions), 'eviction')}{remark}: {outcomes}."
 
 
 def _outcome_cell(move: RecordedMove) -> str:
@@ -146,7 +151,8 @@ def _row(move: RecordedMove) -> tuple[str, ...]:
 
 def _short_row(move: RecordedMove) -> tuple[str, ...]:
     cause = move.cause
-    return age(move.first.time), cause.pod, _outcome_cell(move), cause.reason, cause.node, _destination(move)
+    to = move.last.landed or _destination(move)  # without its remarks, for which 80 columns have no room
+    return age(move.first.time), cause.pod, _outcome_cell(move), cause.reason, cause.node, to
 
 
 def _json(move: RecordedMove) -> dict[str, object]:
