@@ -82,6 +82,7 @@ def test_a_pod_in_any_spelling(explain, line):
         ("deploy/web -n other", "there is no pod of"),
         ("shop/deploy/web -n other", "is not in the --namespace other"),
         ("node/node-9", "there is no node node-9 in the cluster"),
+        ("node-1", "for the node, ask about node/node-1"),
         ("shop/", "is not NAMESPACE/POD"),
         ("a/b/c/d", "is not NAMESPACE/POD"),
     ],
@@ -142,6 +143,14 @@ def test_another_removed_it(reason, who):
     assert (story.state, story.sentences[0]) == ("left", "It was not unseat that evicted it.")
     assert who in story.sentences[1]
     assert story.sentences[2].startswith("A dry run would have evicted it")
+
+
+def test_a_pod_that_went_while_no_watcher_ran_is_blamed_on_nobody():
+    """A new watcher reports it as removed, in the state in which the last one saw it."""
+    assert tell(pod=None, departure=Departure(120, POD)).sentences == [
+        "It went during a gap in the history, so there is no record of who removed it."
+        " That was noticed at 1970-01-01T00:02:00Z."
+    ]
 
 
 def test_it_denies_nothing_that_may_have_been_its_own_doing():

@@ -146,7 +146,36 @@ def test_a_teams_window_may_hide_another_obstacle(ask):
         "setting unseat.cordonOverridesTeamWindows: true",
         "waiting until every window is open for the pods of default/Deployment/web",
     ]
-    assert "There is a further obstacle" in said(ask("explain huge-0", items, {TAINTS: {}}, flags=noon))
+    answer = said(ask("explain huge-0", items, {TAINTS: {}}, flags=noon))
+    assert "There is a further obstacle" in answer and "No change" not in answer
+
+
+def test_a_pod_whose_neighbour_waits_only_for_its_turn_goes_once_its_window_opens(unseat, examples):
+    """At night, ledger-1 waits for web-5, which waits for another pod of web to be replaced."""
+
+    def explain(what, hour):
+        files = "--policy-config-file", examples / "pack.yaml", "--snapshot", examples / "snapshots/quiet.yaml"
+        return unseat("explain", what, *files, f"--now=2026-06-01T{hour}:00:00+02:00", "-o", "json")
+
+    assert remedies(explain("payments/ledger-1", 14)) == [
+        "waiting until every window is open for the pods of payments/Deployment/ledger"
+    ]
+    assert "So HighNodeUtilization would empty it." in " ".join(explain("node/n5", 23).json["node"]["sentences"])
+
+
+def test_a_pod_that_packing_would_keep_at_night_is_promised_no_move(ask):
+    night = {"annotations": {"unseat/windows": '{cron: "0 22 * * *", duration: 1h}'}}
+    items = [*nodes("a1 a2"), manifest("v1", "Namespace", "default", night), *app("web", "a1"), *app("api", "a2")]
+    noon = ("--now=2026-06-02T12:00:00Z", "-o", "json")
+    answer = said(ask("explain api-0", items, {HIGH: HIGH_CPU}, {"steering": True}, noon))
+    assert "It may stay then too" in answer and "No change" not in answer
+
+
+def test_the_totals_count_the_pods_that_keep_a_node_from_being_empty(ask, monkeypatch):
+    items = [*CORDONED, *app("agent", "a1 a1 a2", tolerations=[{"operator": "Exists"}])]
+    on_terminal(monkeypatch)
+    totals = ask("explain agent", items, {TAINTS: {}}, flags=()).out.splitlines()[0]
+    assert totals == "3 pods: 1 not asked to leave, 2 keeping a node from being empty."
 
 
 def test_a_pending_pod(ask):

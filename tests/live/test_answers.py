@@ -66,4 +66,6 @@ def test_a_drain_that_is_paused_for_a_while_and_then_cannot_finish(site, nats):
     fleet.policy_file.write_text(json.dumps(policy_file({TAINTS: {}})))
     wait_for("its end", lambda: "rejected" not in status())
     site.client.call("DELETE", config_map)
-    assert "has installed no policy" in unseat("explain", "node/a1", *kube[:1], code=2).err
+    without_a_chart = unseat("explain", "node/a1", *kube)
+    assert "default policy" in without_a_chart.err and "No chart is installed" in without_a_chart.out
+    assert f"{site.name}/{web} (Deployment/web, on a1)\n  unseat evicted it at" in without_a_chart.out

@@ -16,6 +16,10 @@ _COMPONENT = "app.kubernetes.io/component"
 _KEY = "policy.yaml"
 
 
+class NotInstalled(InputError):
+    """The cluster has no release of the chart."""
+
+
 @dataclass(frozen=True)
 class Installation:
     """One release of the chart. `flags` is empty if the evictor's Deployment could not be read."""
@@ -83,6 +87,6 @@ def choose_installation(found: list[Installation], cluster: str) -> Installation
     if len(candidates) == 1:
         return candidates[0]
     if not found:
-        raise InputError("the Helm chart has installed no policy in this cluster; give one with --policy-config-file")
+        raise NotInstalled("the Helm chart has installed no policy in this cluster; give one with --policy-config-file")
     listed = ", ".join(f"{each.origin} (--cluster {each.cluster})" for each in found)
     raise InputError(f"the installed policies are {listed}; choose one with --cluster or --policy-config-file")

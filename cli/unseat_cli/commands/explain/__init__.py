@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from unseat_cli.readers.installation import Installation
 
 _ADD_A_BUS = "Open moves, back-offs and older evictions are known only with --nats-url."
+_NO_CHART = (
+    "No chart is installed, so the pods that are still there were judged by its default policy. "
+    "If you use `unseat run`, name its policy with --policy-config-file."
+)
 _ADD_A_POLICY = (
     "To have remedies tried, ask with --policy-config-file, or add --kubeconfig to use the installed policy."
 )
@@ -49,6 +53,8 @@ def run(args: Namespace) -> None:
             raise InputError(f"there is no node {node} in the cluster")
         node = None
     if not (stories or node):
+        if subject.text in found.cluster.nodes:
+            raise InputError(f"there is no pod of {subject.text}; for the node, ask about node/{subject.text}")
         raise InputError(f"there is no pod of {subject.text} in {found.searched}")
     stories.sort(key=lambda story: (story.state == "unopposed", bool(node) and story.has_gone, -story.time, story.pod))
     with progress("Trying changes on a model of the cluster"):
@@ -96,12 +102,15 @@ def _judge(model: Model, subject: Subject, searched: str) -> _Findings:
 
 def _from_the_cluster(args: Namespace, subject: Subject) -> _Findings:
     from unseat_cli.commands.explain.live import read_activity, read_installation
+    from unseat_cli.readers.installation import NotInstalled
 
     if args.policy_config_file:
         installation, policy = None, policy_or_default(args.policy_config_file)
     else:
         try:
             installation, policy = read_installation(args)
+        except NotInstalled:
+            installation, policy = None, policy_or_default(None)
         except InputError as error:
             raise InputError(f"{error}\nor give --nats-url, to ask the history") from error
     searched = "the cluster, or in its recent Events; for an older pod, ask the history with --nats-url and no policy"
@@ -110,6 +119,8 @@ def _from_the_cluster(args: Namespace, subject: Subject) -> _Findings:
     found.stories = list({story.uid: story for story in (*found.stories, *evictions)}.values())
     if installation:
         found.notes.append(f"The policy is from {installation.origin}. {_ADD_A_BUS}")
+    elif not args.policy_config_file:
+        found.notes.append(_NO_CHART)
     return found
 
 

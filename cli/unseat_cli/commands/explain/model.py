@@ -8,6 +8,7 @@ from unseat.cluster.state import Cluster
 from unseat.messages import Decision
 from unseat.model import AnyObject
 from unseat.policy.document import Document
+from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
 from unseat.reasons import PACING, Reason
 from unseat_cli.offline.plan import decide
@@ -36,11 +37,19 @@ class Verdicts:
         """The pods that go now, or that wait only for their turn or the end of a pause."""
         going = {uid: each for uid, each in self.by_uid.items() if _is_going(each)}
         workloads = {workload_path(each) for each in going.values()}
-        return going | {
+        going |= {
             uid: each
             for uid, each in self.by_uid.items()
             if each.verdict == "wait" and each.reason in _ONE_AT_A_TIME and workload_path(each) in workloads
         }
+        return going | self._with_their_neighbours(going)
+
+    def _with_their_neighbours(self, going: dict[str, Decision]) -> dict[str, Decision]:
+        """On a node that is emptied as a whole, the pods that wait only for others that will go."""
+        packed = [each for each in self.by_uid.values() if each.strategy == HighNodeUtilization.__name__]
+        awaited = [each for each in packed if each.reason != Reason.WHOLE_PLAN]
+        nodes = {each.node for each in awaited} - {each.node for each in awaited if each.uid not in going}
+        return {each.uid: each for each in packed if each.verdict == "wait" and each.node in nodes}
 
 
 def _is_going(decision: Decision) -> bool:

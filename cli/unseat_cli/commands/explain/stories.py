@@ -162,6 +162,9 @@ def _not_ours(departure: Departure | None) -> list[str]:
     remover = _remover(departure.pod) or ("TerminationByKubelet" if departure.pod.reason == "Evicted" else "")
     if remover == _EVICTION_API and departure.time is None:
         return ["It was evicted through the Eviction API. Only a history that reaches back to then can tell by whom."]
+    if not (remover or departure.pod.terminating):  # a watcher that was running would have seen it terminate
+        noticed = f" That was noticed{_at(departure.time)}." if departure.time else ""
+        return [f"It went during a gap in the history, so there is no record of who removed it.{noticed}"]
     how = f"removed by {OTHERS.get(remover, remover)}" if remover else "deleted without an eviction"
     when = f",{_at(departure.time)}" if departure.time else ""
     return ["It was not unseat that evicted it.", f"It was {how}{when}."]

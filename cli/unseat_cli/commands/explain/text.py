@@ -10,12 +10,13 @@ _MOST_TOLD = 20
 _STATES: dict[State, str] = {
     "evicted": "evicted",
     "evicting": "being evicted",
-    "left": "removed by others",
+    "left": "gone with no eviction by unseat on record",
     "would-evict": "to evict now",
     "waiting": "waiting",
     "spared": "spared",
     "unopposed": "not asked to leave",
 }
+_KEEPING = "keeping a node from being empty"
 
 
 def section(title: str, sentences: Sequence[str]) -> str:
@@ -37,8 +38,8 @@ def pod_sections(stories: list[Story], wide: bool, of_node: bool) -> Iterator[st
 
 
 def totals(stories: list[Story]) -> str:
-    tally = Counter(story.state for story in stories)
-    parts = (f"{tally[state]} {words}" for state, words in _STATES.items() if tally[state])
+    tally = Counter(_KEEPING if each.state == "unopposed" and each.reason else _STATES[each.state] for each in stories)
+    parts = (f"{tally[words]} {words}" for words in (*_STATES.values(), _KEEPING) if tally[words])
     return paragraph(f"{count(len(stories), 'pod')}: {', '.join(parts)}.")
 
 

@@ -14,6 +14,7 @@ _MOST_CHANGES_TOGETHER = 4
 # A trial judges the whole cluster, so a large one gets fewer.
 _FEWEST_TRIALS, _MOST_TRIALS, _PODS_JUDGED = 8, 300, 100_000
 _PLACEMENT = frozenset({Reason.NO_ROOM, Reason.NO_GAIN})  # a new node may turn one into the other, which is no news
+_NOT_PICKED = "It may stay then too: on a model of the cluster with the window open, it is not asked to leave."
 Changes = tuple[Change, ...]
 _STEERING_HINT = re.compile(
     r"; (steering would allow the move|with unseat\.steering, room could be made on node [-.\w]*\w)"
@@ -42,13 +43,19 @@ def remedies(model: Model, pod: Pod) -> tuple[list[str], str]:
         if not found:
             return [], "Not every change was tried for it; asking about this pod alone tries more."
     if not found:
-        behind = f" There is a further obstacle: {search.next_obstacle}." if search.next_obstacle else ""
-        return [], f"No change that unseat tried on a model of the cluster would help.{behind}" * search.has_tried
+        return [], _without_a_remedy(search, verdict)
     goal = "let it move" if pod.node else "give it a node"
     if search.moves_another:
         goal += ", or another pod in its place"
     head = "this" if len(found) == 1 else "each of these"
     return found, f"Tried on a model of the cluster, {head} would {goal}: {'; '.join(found)}."
+
+
+def _without_a_remedy(search: "_Search", verdict: Decision) -> str:
+    behind = f"There is a further obstacle: {search.next_obstacle}." if search.next_obstacle else ""
+    if verdict.reason == Reason.WINDOW:  # a window opens by itself, so the pod is not stuck for want of a change
+        return behind or _NOT_PICKED * search.ends_the_objection
+    return f"No change that unseat tried on a model of the cluster would help. {behind}".rstrip() * search.has_tried
 
 
 class _Search:
@@ -58,6 +65,7 @@ class _Search:
         self._model, self._pod, self._verdict = model, pod, verdict
         self._most_trials = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _PODS_JUDGED // len(model.cluster.pods)))
         self.has_tried = self.moves_another = False
+        self.ends_the_objection = False  # after some change, the pod was neither held back nor asked to leave
         self.next_obstacle = ""  # the last that a change uncovered
 
     def shortest(self) -> Iterator[Changes]:
@@ -74,7 +82,9 @@ class _Search:
                             solved = True
                             yield changes
                             break
-                        if (new := self._obstacle(after)) and (new.uid, new.reason) != (obstacle.uid, obstacle.reason):
+                        if (new := self._obstacle(after)) is None:
+                            self.ends_the_objection |= self._pod.uid not in after.by_uid
+                        elif (new.uid, new.reason) != (obstacle.uid, obstacle.reason):
                             further.setdefault((new.uid, new.reason), (changes, new))
             if solved:
                 return
