@@ -114,3 +114,9 @@ def test_a_team_is_left_alone_until_its_hours_unless_cordons_override_them(simul
 
     assert hours() == {"shop/web-5": 0, "payments/ledger-1": 8}
     assert hours("--set=cordonOverridesTeamWindows=true") == {"shop/web-5": 0, "payments/ledger-1": 0}
+
+
+def test_the_team_recipe_has_an_outage_until_the_settings_that_the_page_names_are_added(capsys):
+    command = *SAMPLES["team-hours.yaml"][0], "--cordon=n2", "--fail-on=outage"
+    assert run_command(capsys, *command).code == 3
+    assert run_command(capsys, *command, "--set=surge=true", "--set=lastPod=spare").code == 0
