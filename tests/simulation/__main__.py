@@ -9,7 +9,7 @@ from collections import Counter
 from unittest.mock import patch
 
 from tests.simulation.stage import play
-from unseat_evictor.checks import slots, surges
+from unseat_evictor.checks import surges
 from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.core.gates import Gates
 from unseat_evictor.core.journal import Journal
@@ -18,7 +18,6 @@ from unseat_evictor.moves.surges import SurgeTracker
 # To show that the checks can fail.
 GUARDS = {
     "ungating": lambda: patch.object(Gates, "reconcile", lambda *_: []),
-    "allowances": lambda: patch.object(slots, "_slot_of", lambda *_: (slots._Kind.DISRUPTION, None)),
     "floor": lambda: patch.object(WorkloadChecks, "_min_replicas", lambda *_: None),
     "covering": lambda: patch.object(surges, "is_covered", lambda *_: True),
     "recovery": lambda: patch.object(SurgeTracker, "recover", lambda *_: None),

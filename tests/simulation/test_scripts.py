@@ -2,9 +2,12 @@
 
 import asyncio
 
+import pytest
+
 from tests.simulation.stage import play
 from tests.support.build import TAINTS
 from unseat.kube.lease import PAUSED
+from unseat_evictor.checks import slots
 
 SETTINGS = {"settle": "0s", "maxUnavailablePerWorkload": "100%", "evictionsPerSecond": 5, "burst": 10}
 
@@ -96,3 +99,32 @@ def test_a_lost_snapshot_is_written_again():
         await asyncio.sleep(15)
 
     assert len(evictions(script)) == 1
+
+
+@pytest.mark.parametrize(("allowances", "breaches"), [(True, []), (False, ["progress"])])
+def test_the_check_of_progress_fails_if_denied_pods_may_take_every_slot(allowances, breaches, monkeypatch):
+    denied = [f"denied{index}" for index in range(24)]
+
+    def populate(world):
+        world.node("a1")
+        world.node("b1")
+        for app in (*denied, "web"):
+            world.deploy(app, "a1", cpu="10m")
+        world.taint("a1")
+        return (
+            {"DefaultEvictor": {"minReplicas": 0}, TAINTS: {}},
+            SETTINGS | {"moveTimeout": "60s", "maxInFlight": 2},
+            {},
+        )
+
+    async def script(story):
+        for app in denied:
+            story.stuck.owners.add(f"default/{app}")
+            story.stuck.replies[f"default/{app}-0"] = 429, 'admission webhook "guard" denied the request'
+        story._plan_faults = lambda *_: None
+        await story.run()
+
+    if not allowances:
+        monkeypatch.setattr(slots, "_slot_of", lambda *_: (slots._Kind.DISRUPTION, None))
+    story = play(0, script=script, populate=populate, extras=False)
+    assert [each.partition(":")[0] for each in story.oracle.breaches] == breaches

@@ -36,7 +36,6 @@ def test_every_promise_is_kept_and_work_resumes():
     ("guard", "check"),
     [
         ("floor", "minReplicas"),
-        ("allowances", "progress"),
         ("ungating", "gate"),
         ("covering", "outage"),
         ("recovery", "orphan"),
