@@ -1,11 +1,9 @@
 """What strategies and solvers see of the cluster at one moment."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -31,25 +29,13 @@ from unseat.surge.exclusions import repels_itself
 from unseat.wellknown import PREFER_NO_EVICTION, REQUEST_EVICT_ONLY, STEERING
 from unseat_planner.view import dependencies
 from unseat_planner.view.recent import RECENT_SECONDS, RecentMoves
+from unseat_planner.view.recording import EvaluationRecorder
 
-T = TypeVar("T")
 NODES_NAMED = 8
 _MOST_WAITING_PODS = 50
 
 
-@dataclass(slots=True)
-class EvaluationRecord:
-    """What one evaluation of a scope read, and when time alone may change its result."""
-
-    dependencies: set[Hashable] = field(default_factory=set)
-    deadline: float = math.inf
-    first_seen: dict[Hashable, float] = field(default_factory=dict)  # when each violation began
-    cursor: int = 0  # where its search of nodes stopped
-    targets: dict[str, str] = field(default_factory=dict)  # by UID, where it planned to send each pod
-    blocked: bool = False  # it has intents, and expects the evictor to serve none of them yet
-
-
-class View:
+class View(EvaluationRecorder):
     """The cluster, the open moves and the time, for one reconcile.
 
     Its methods add what they read to `record`, so that the scope is evaluated again when that changes.
@@ -67,50 +53,17 @@ class View:
         unsteered: Mapping[str, float] | None = None,
     ) -> None:
         """`refused` is the engine's, lapsed entries included."""
+        super().__init__(now, explain)
         self._recent, self.refused, self._unsteered = recent or RecentMoves(), refused, unsteered or {}
-        self.policy, self.cluster, self.moves, self.now = policy, cluster, moves, now
-        self.explain = explain  # see Engine
-        self.record = EvaluationRecord()
+        self.policy, self.cluster, self.moves = policy, cluster, moves
         self.forecasts = 0  # how many were made, which is the measure of work
-        self._first_seen: Mapping[Hashable, float] = {}
-        self.previous_cursor = 0  # where the scope's previous evaluation stopped its search of nodes
-        self.previous_targets: Mapping[str, str] = {}  # and the targets that it chose
         self.parked = False  # the scope waits for its turn, so its solver only reports pods as queued; see Turns
-        self._cache: dict[Hashable, tuple[Any, EvaluationRecord]] = {}
         self._surge = SurgeRules(cluster, policy, moves)
 
     @cached_property
     def layout(self) -> Layout:
         """The cluster as it will be once the open moves are done."""
         return Layout.with_moves(self.cluster, self.moves.values())
-
-    def begin(self, first_seen: Mapping[Hashable, float], cursor: int, targets: Mapping[str, str]) -> EvaluationRecord:
-        """Starts the record of a scope's evaluation. The arguments come from its previous one."""
-        self.previous_targets = targets
-        self.record, self._first_seen, self.previous_cursor = EvaluationRecord(), first_seen, cursor
-        return self.record
-
-    def depend_on(self, *read: Hashable) -> None:
-        self.record.dependencies.update(read)
-
-    def has_reached(self, moment: float) -> bool:
-        """Whether that time has come. If not, the scope is evaluated again then."""
-        if self.now < moment:
-            self.record.deadline = min(self.record.deadline, moment)
-        return self.now >= moment
-
-    def settles_at(self, violation: Hashable, settle: float) -> float:
-        """When the violation will have lasted `settle` seconds.
-
-        Its timer resets if an evaluation does not ask for it.
-        """
-        since = self.record.first_seen[violation] = self._first_seen.get(violation, self.now)
-        return -math.inf if self.explain else since + settle
-
-    def keep_timers(self, violations: Iterable[Hashable]) -> None:
-        """Starts the timers of these violations, or keeps them running."""
-        earlier, now = self._first_seen.get, self.now
-        self.record.first_seen.update({each: earlier(each, now) for each in violations})
 
     def balance_settles_at(self) -> float:
         """When balancing may start. Ask only while a move is possible, so that a new node is not filled at once."""
@@ -146,18 +99,6 @@ class View:
         if cause in tallies:
             self.has_reached(self._recent.next_expiry)
         return tallies.get(cause, ())
-
-    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Computes a value once for all the scopes of this reconcile. Each of them depends on what that read."""
-        if key not in self._cache:
-            outer, self.record = self.record, EvaluationRecord()
-            self._cache[key] = compute(), self.record
-            self.record = outer
-        result: T
-        result, record = self._cache[key]
-        self.depend_on(*record.dependencies)
-        self.record.deadline = min(self.record.deadline, record.deadline)
-        return result
 
     def nodes_by(self, node_property: dependencies.NodeProperty, per_node: bool) -> NodeIndex:
         """The nodes, grouped by a property. See NodeValues for `per_node`."""

@@ -1,0 +1,73 @@
+"""Records what a scope's evaluation reads and which times it waits for, so that it is repeated when they change."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class EvaluationRecord:
+    """What one evaluation of a scope read, and when time alone may change its result."""
+
+    dependencies: set[Hashable] = field(default_factory=set)
+    deadline: float = math.inf
+    first_seen: dict[Hashable, float] = field(default_factory=dict)  # when each violation began
+    cursor: int = 0  # where its search of nodes stopped
+    targets: dict[str, str] = field(default_factory=dict)  # by UID, where it planned to send each pod
+    blocked: bool = False  # it has intents, and expects the evictor to serve none of them yet
+
+
+class EvaluationRecorder:
+    """Keeps the record of the scope that is being evaluated, for one reconcile."""
+
+    def __init__(self, now: float, explain: bool) -> None:
+        self.now = now
+        self.explain = explain  # see Engine
+        self.record = EvaluationRecord()
+        self._first_seen: Mapping[Hashable, float] = {}
+        self.previous_cursor = 0  # where the scope's previous evaluation stopped its search of nodes
+        self.previous_targets: Mapping[str, str] = {}  # and the targets that it chose
+        self._cache: dict[Hashable, tuple[Any, EvaluationRecord]] = {}
+
+    def begin(self, first_seen: Mapping[Hashable, float], cursor: int, targets: Mapping[str, str]) -> EvaluationRecord:
+        """Starts the record of a scope's evaluation. The arguments come from its previous one."""
+        self.previous_targets = targets
+        self.record, self._first_seen, self.previous_cursor = EvaluationRecord(), first_seen, cursor
+        return self.record
+
+    def depend_on(self, *read: Hashable) -> None:
+        self.record.dependencies.update(read)
+
+    def has_reached(self, moment: float) -> bool:
+        """Whether that time has come. If not, the scope is evaluated again then."""
+        if self.now < moment:
+            self.record.deadline = min(self.record.deadline, moment)
+        return self.now >= moment
+
+    def settles_at(self, violation: Hashable, settle: float) -> float:
+        """When the violation will have lasted `settle` seconds.
+
+        Its timer resets if an evaluation does not ask for it.
+        """
+        since = self.record.first_seen[violation] = self._first_seen.get(violation, self.now)
+        return -math.inf if self.explain else since + settle
+
+    def keep_timers(self, violations: Iterable[Hashable]) -> None:
+        """Starts the timers of these violations, or keeps them running."""
+        earlier, now = self._first_seen.get, self.now
+        self.record.first_seen.update({each: earlier(each, now) for each in violations})
+
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Computes a value once for all the scopes of this reconcile. Each of them depends on what that read."""
+        if key not in self._cache:
+            outer, self.record = self.record, EvaluationRecord()
+            self._cache[key] = compute(), self.record
+            self.record = outer
+        result: T
+        result, record = self._cache[key]
+        self.depend_on(*record.dependencies)
+        self.record.deadline = min(self.record.deadline, record.deadline)
+        return result
