@@ -74,6 +74,7 @@ def test_a_team_can_only_narrow_what_the_policy_allows():
     assert decision(world, windows=[{"cron": "0 22 * * *", "duration": "1h"}]).reason == "window"
     annotate(world, "pod", {WINDOWS: SOON})
     assert "no window of its own is open" in decision(world).detail
+    assert decision(world).detail.endswith("08:02:00Z, which is 09:02 in Europe/Berlin")
     annotate(world, "pod", {EVICT: "true"})
     annotate(world, "namespace", {EVICT: "false"})
     assert decision(world).reason == "opted-out"

@@ -68,11 +68,15 @@ class Window(Section):
 
 def window_refusal(windows: Sequence[Window], now: float, whose: str = "") -> Refusal | None:
     """None if one of the windows is open, or there are none. `whose` follows "no window" in the sentence."""
-    opens = min((window.opens(now) for window in windows), default=now)
+    opens, zone = min(((window.opens(now), window.time_zone) for window in windows), default=(now, "UTC"))
     if opens <= now:
         return None
-    when = f"the next opens at {format_time(opens)}" if opens < math.inf else "none will open"
+    when = f"the next opens at {format_time(opens)}{_local_time(opens, zone)}" if opens < math.inf else "none will open"
     return Refusal(Reason.WINDOW, f"no window{whose and ' '}{whose} is open; {when}", opens)
+
+
+def _local_time(moment: float, zone: str) -> str:
+    return "" if zone == "UTC" else f", which is {datetime.fromtimestamp(moment, ZoneInfo(zone)):%H:%M} in {zone}"
 
 
 def next_change(windows: Sequence[Window], now: float) -> float:
