@@ -69,3 +69,5 @@ def test_a_drain_that_is_paused_for_a_while_and_then_cannot_finish(site, nats):
     without_a_chart = unseat("explain", "node/a1", *kube)
     assert "default policy" in without_a_chart.err and "No chart is installed" in without_a_chart.out
     assert f"{site.name}/{web} (Deployment/web, on a1)\n  unseat evicted it at" in without_a_chart.out
+    from_the_history = explain("node/a1", bus)
+    assert f"{site.name}/{cache}" in from_the_history and "To have remedies tried" in from_the_history

@@ -31,7 +31,7 @@ _NO_CHART = (
     "If you use `unseat run`, name its policy with --policy-config-file."
 )
 _ADD_A_POLICY = (
-    "To have remedies tried, ask with --policy-config-file, or add --kubeconfig to use the installed policy."
+    "To have remedies tried, ask with --policy-config-file. If the chart is installed, --kubeconfig finds its policy."
 )
 
 
@@ -132,8 +132,12 @@ def _from_the_history(args: Namespace, subject: Subject) -> _Findings:
     found = _Findings(cluster, stories, "the cluster, or in the history that is kept", notes=notes)
     if args.kubeconfig:
         from unseat_cli.commands.explain.live import read_installation
+        from unseat_cli.readers.installation import NotInstalled
 
-        installation, policy = read_installation(args)
+        try:
+            installation, policy = read_installation(args)
+        except NotInstalled:
+            return found
         found.model = _model(args, policy, cluster, installation)
         found.notes.append(f"Remedies were tried under the policy from {installation.origin}.")
     return found
