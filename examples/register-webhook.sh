@@ -10,7 +10,7 @@ address=${1:?give the IP:PORT at which the API server reaches unseat}
 dir=${2:?give a folder for the certificate}
 
 mkdir -p "$dir"
-openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=unseat \
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 365 -subj /CN=unseat \
   -addext "subjectAltName=IP:${address%:*}" -keyout "$dir/tls.key" -out "$dir/tls.crt"
 
 kubectl apply -f - <<END

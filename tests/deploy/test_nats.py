@@ -14,7 +14,9 @@ def version_of(program):
 
 def test_the_tests_run_on_the_series_that_the_chart_ships():
     assert render().pods()["nats"]["containers"][0]["image"].startswith(f"nats:{programs.NATS_SERIES}.")
-    assert version_of(programs.nats_server()).startswith(f"{programs.NATS_SERIES}.")
+    assert version_of(programs.nats_server()).startswith(f"{programs.NATS_SERIES}."), (
+        "Debian's suite has moved on, or PATH has another series: see docs/contributing.md#the-lab"
+    )
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,8 @@ def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
     lines += ["", *(_alone(runs[0]) if len(runs) == 1 else _compared(runs)), ""]
     lines += [line for run in runs if run.windowed for line in _periods(run, runs)]
     closing = _wrapped(wording.assumed(runs), 2)
-    return "\n".join([*lines, *_stays(runs, _HEIGHT - len(lines) - len(closing)), *closing])
+    stays = _stays(runs, _HEIGHT - len(lines) - len(closing) - 1)
+    return "\n".join([*lines, *stays, *([""] if stays else []), *closing])
 
 
 def _cut(text: str, width: int = _WIDTH) -> str:
