@@ -178,7 +178,8 @@ def test_a_scheduler_that_surprises_us_costs_one_eviction_even_across_a_restart(
     stopped.terminate()
     assert stopped.wait() == 0
     fleet.start("evictor")
-    wait_for("the back-off again", lambda: len(site.tap(nats, "decisions", reason="backoff")) == 6)
+    wait_for("the back-off again", lambda: site.processes.log("evictor").count("reason=backoff") == 6)
+    assert len(site.tap(nats, "decisions", reason="backoff")) == 3
     assert site.evicted() == [futile["pod"].split("/")[1]]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.live.proxy import status
 from tests.support import build
-from unseat.decode import KINDS
+from unseat.decode import KINDS, SURGE_KINDS
 from unseat.kube.api import connect
 from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import wait_for
@@ -25,7 +25,7 @@ def relabel(site, name, **labels):
 
 
 def test_all_kinds_are_published_and_changes_that_do_not_matter_are_not(site, nats):
-    site.start({}, nats, ["watcher"])
+    site.start({}, nats, ["watcher"], settings={"surge": True})
     site.nodes("a1")
     site.add_namespace()
     site.create(manifests.budget("web", maxUnavailable=1), *build.bound_claim("data", "a", site.name))
@@ -34,6 +34,7 @@ def test_all_kinds_are_published_and_changes_that_do_not_matter_are_not(site, na
     site.create(manifests.manifest("v1", "Service", "web", spec={"clusterIP": "None", "selector": {"app": "web"}}))
     site.deploy("web", 1)
     site.deploy("db", 1, kind="StatefulSet")
+    site.create(manifests.manifest("v1", "ResourceQuota", "pods", spec={"hard": {"pods": "9"}}))
     site.client.call("PATCH", "/api/v1/nodes/a1", {"metadata": {"annotations": {"note": "unused"}}})
     site.client.call("DELETE", "/api/v1/nodes/a1")
 
@@ -116,7 +117,8 @@ def test_it_lists_again_when_the_clusters_revision_goes_back(site, nats, proxy):
     restored = b'{"metadata": {"resourceVersion": "1"}}'
     proxy.fault = lambda request: request.path.endswith("namespaces?limit=1") and request.answer(200, restored)
 
-    wait_for("the lists", lambda: sum("limit=500" in path for _, path, _, _ in proxy.forwarded) == len(KINDS))
+    watched = KINDS.keys() - SURGE_KINDS
+    wait_for("the lists", lambda: sum("limit=500" in path for _, path, _, _ in proxy.forwarded) == len(watched))
     site.nodes("a2")
     assert wait_for("the node", lambda: node_events(site, nats)) == [("added", "a2")]
 

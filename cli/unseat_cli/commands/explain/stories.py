@@ -100,7 +100,7 @@ def _surging(strategy: str, detail: str, since: float) -> list[str]:
 
 
 def _standing(decisions: Sequence[Decision], status: EvictorStatus | None) -> list[Decision]:
-    """A new evictor, or a new policy, repeats the objections that hold, and does not withdraw the others."""
+    """A new policy, or the end of a dry run, repeats the objections that hold, and does not withdraw the others."""
     if not decisions:
         return []
     dry_run = status.dry_run if status else decisions[-1].dry_run
