@@ -9,10 +9,11 @@ ROOT = Path(__file__).parents[2]
 
 def test_a_wheel_brings_all_that_run_needs(site, tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     programs = tmp_path / "venv" / "bin"
     pinned = ["--constraint", ROOT / "requirements.lock"]
-    subprocess.run([programs / "pip", "install", "--quiet", *pinned, *tmp_path.glob("*.whl")], check=True)
+    install = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "--quiet", "--no-compile"]
+    subprocess.run([*install, *pinned, *tmp_path.glob("*.whl")], check=True)
     assert subprocess.check_output([programs / "kubectl-unseat", "--version"]).startswith(b"unseat ")
     site.nodes("a1")
     web = site.deploy("web", 1)
