@@ -58,5 +58,6 @@ def test_a_layout_that_is_derived_from_others_equals_a_new_one(seed):
             )
         repelling = Counter(each.node for each in present if each.template.terms)
         assert layout.domains_selected_by(term) == dict(layout.terms_selecting(pods[0])).get(term, {}) == repelling
+        assert layout.siblings_per_node(pod) == Counter(each.node for each in layout.siblings(pod))
         new = Layout(cluster, layout.leaving, layout.gone, layout.booked)
         assert forecast(layout, pod, "LeastAllocated").sites == forecast(new, pod, "LeastAllocated").sites

@@ -35,6 +35,7 @@ def load_cluster(args: Namespace, policy: Policy) -> Cluster:
             )
         gc.freeze()
     finally:
+        gc.set_threshold(20_000)  # planning makes many short-lived objects, and hardly any cycle
         gc.enable()
     if skipped:
         warn(f"skipped {count(len(skipped), 'malformed object')} in all")

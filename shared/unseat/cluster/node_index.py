@@ -101,15 +101,14 @@ class NodeIndexes:
         return index
 
     def get_in_bulk(
-        self, key: Hashable, value: Callable[[Node], Hashable], groups: Callable[[], dict[Hashable, list[str]]]
+        self, key: Hashable, value: Callable[[Node], Hashable], groups: Callable[[], Mapping[Any, list[str]]]
     ) -> NodeIndex:
         """Like `get` with `of_pods`. A new index is made from `groups`, which gives all the nodes by their value."""
         if key in self._indexes:
             return self.get(key, value, of_pods=True)
         index = NodeIndex()
-        for each, names in groups().items():
-            index.groups[each] = sorted(names)
-            index.values.update(dict.fromkeys(names, each))
+        index.groups = {each: sorted(names) for each, names in groups().items()}
+        index.values = {name: each for each, names in index.groups.items() for name in names}
         index.tick = self.changes.tick
         return self._keep(key, index)
 

@@ -4,8 +4,8 @@ A refusal is the rest of a sentence about several nodes: "8 lack cpu".
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
-from typing import NamedTuple, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
@@ -57,17 +57,33 @@ class Fit(NamedTuple):
     resources: int
 
 
-class Load(NamedTuple):
+class Supply(Value, frozen=True):
+    """A node's cpu, or its memory."""
+
+    total: int
+    used: int
+    scored: int  # as `used`, but with the scheduler's default for containers that request none
+
+
+class Load(Value, frozen=True):
     """All that decides a node's Fit, whatever the size of the pod."""
 
     standing: Standing
     free: tuple[int, ...]  # of each resource that the pod requests
-    all_cpu: int
-    all_memory: int
-    used_cpu: int
-    used_memory: int
-    scored_cpu: int
-    scored_memory: int
+    cpu: Supply
+    memory: Supply
+
+
+class _Loads:
+    """Several Loads, laid out to be scored together. Far fewer Supplies differ than Loads do."""
+
+    def __init__(self, loads: Sequence[Load]) -> None:
+        cpus, memories = dict[Supply, int](), dict[Supply, int]()
+        self.places = [
+            (cpus.setdefault(load.cpu, len(cpus)), memories.setdefault(load.memory, len(memories))) for load in loads
+        ]
+        self.cpus, self.memories = list(cpus), list(memories)
+        self.free = list(zip(*[load.free for load in loads], strict=True))  # a column for each resource
 
 
 class Wants(Value, frozen=True):
@@ -88,8 +104,8 @@ class Wants(Value, frozen=True):
                 return refusal
             total, used = node.allocatable.get, usage.requests.get
             free = tuple([total(name, 0) - used(name, 0) for name in self.resources])
-            sizes = total("cpu", 0), total("memory", 0), used("cpu", 0), used("memory", 0)
-            return Load(standing, free, *sizes, usage.scored_cpu, usage.scored_memory)
+            cpu = Supply(total("cpu", 0), used("cpu", 0), usage.scored_cpu)
+            return Load(standing, free, cpu, Supply(total("memory", 0), used("memory", 0), usage.scored_memory))
 
         return load
 
@@ -102,13 +118,13 @@ class Needs(Value, frozen=True):
     packing: bool
     balance_change: bool = False  # BalancedAllocation scores the change in a node's balance, and not the result
 
-    def groups(self, loads: NodeIndex) -> dict[Hashable, list[str]]:
+    def groups(self, loads: NodeIndex) -> dict[Fit | str, list[str]]:
         """The nodes by their Fit or refusal. `loads` is the index of what the Wants read."""
         # This is far smaller than an index, so more are kept, though only until a node changes.
         known = loads.derived(_no_groups)
         if self in known:
             return known[self]
-        groups = defaultdict[Hashable, list[str]](list)
+        groups = defaultdict[Fit | str, list[str]](list)
         for standing, (alike, nodes) in loads.derived(_by_standing).items():
             by_score = defaultdict[int | str, list[str]](list)
             scores = [standing] if isinstance(standing, str) else self._scores(alike)
@@ -120,57 +136,65 @@ class Needs(Value, frozen=True):
             known[self] = groups
         return groups
 
-    def judge(self, loads: list[Load | str]) -> list[Fit | str]:
-        scores = iter(self._scores([load for load in loads if not isinstance(load, str)]))
-        return [
-            load if isinstance(load, str) else score if isinstance(score := next(scores), str) else Fit(load[0], score)
-            for load in loads
-        ]
+    def judge(self, load: Load | str) -> Fit | str:
+        if isinstance(load, str):
+            return load
+        (score,) = self._scores(_Loads([load]))
+        return score if isinstance(score, str) else Fit(load.standing, score)
 
-    def _scores(self, loads: list[Load]) -> list[int | str]:
-        """Each node's score for resources, or what it lacks. It runs for every size of pod, so it makes few calls."""
-        demand, packing, balance_change = self.demand, self.packing, self.balance_change
+    def _scores(self, loads: _Loads) -> list[int | str]:
+        """Each node's score for resources, or what it lacks."""
+        demand = self.demand
         more_cpu, more_memory = demand.scored_on_arrival or (demand.scored_cpu, demand.scored_memory)
         requested = dict(demand.requests)
         cpu, memory = requested.get("cpu", 0), requested.get("memory", 0)
-        requests, scores = list(enumerate(requested.values())), list[int | str]()
-        for _, free, all_cpu, all_memory, used_cpu, used_memory, scored_cpu, scored_memory in loads:
-            for place, amount in requests:
-                if amount > free[place]:
-                    scores.append(f"lack {demand.requests[place][0]}")
-                    break
+        cpus, memories = self._parts(loads.cpus, cpu, more_cpu), self._parts(loads.memories, memory, more_memory)
+        scores = list[int | str]()
+        balanced, balance_change = bool(cpu or memory), self.balance_change
+        for cpu_place, memory_place in loads.places:
+            cpu_score, cpu_before, cpu_after = cpus[cpu_place]
+            memory_score, memory_before, memory_after = memories[memory_place]
+            if cpu_after < 0.0 or memory_after < 0.0:
+                score, balance = cpu_score + memory_score, 75 if balance_change else 100
             else:
-                idle_cpu, idle_memory = all_cpu - scored_cpu - more_cpu, all_memory - scored_memory - more_memory
-                idle_cpu, idle_memory = idle_cpu if idle_cpu > 0 else 0, idle_memory if idle_memory > 0 else 0
-                score = all_cpu and 100 * (all_cpu - idle_cpu if packing else idle_cpu) // all_cpu
-                score += all_memory and 100 * (all_memory - idle_memory if packing else idle_memory) // all_memory
-                balance = 75 if balance_change else 100
-                if all_cpu and all_memory:
-                    score //= 2
-                    balance = _balance((used_cpu + cpu) / all_cpu, (used_memory + memory) / all_memory)
-                    if balance_change:
-                        balance = 50 + (50 + balance - _balance(used_cpu / all_cpu, used_memory / all_memory)) // 2
-                scores.append(score + balance if cpu or memory else score)
+                score = (cpu_score + memory_score) // 2
+                balance = int((1.0 - abs(cpu_after - memory_after) / 2.0) * 100.0)
+                if balance_change:
+                    balance = 50 + (50 + balance - int((1.0 - abs(cpu_before - memory_before) / 2.0) * 100.0)) // 2
+            scores.append(score + balance if balanced else score)
+        for (name, amount), free in reversed(list(zip(demand.requests, loads.free, strict=False))):
+            if amount > min(free):  # the first resource that it lacks is named
+                scores = [f"lack {name}" if amount > each else score for each, score in zip(free, scores, strict=True)]
         return scores
 
+    def _parts(self, supplies: list[Supply], requested: int, scored: int) -> list[tuple[int, float, float]]:
+        """For each Supply: its score, and the share in use without the pod and with it, or -1 if the node has none."""
+        parts = []
+        for each in supplies:
+            if total := each.total:
+                idle = total - each.scored - scored
+                idle = idle if idle > 0 else 0
+                before, after = each.used / total, (each.used + requested) / total
+                score = 100 * (total - idle if self.packing else idle) // total
+                parts.append((score, before if before < 1.0 else 1.0, after if after < 1.0 else 1.0))
+            else:
+                parts.append((0, -1.0, -1.0))
+        return parts
 
-def _no_groups(loads: NodeIndex) -> dict[Needs, dict[Hashable, list[str]]]:
+
+def _no_groups(loads: NodeIndex) -> dict[Needs, dict[Fit | str, list[str]]]:
     return {}
 
 
-def _by_standing(loads: NodeIndex) -> dict[Standing | str, tuple[list[Load], list[list[str]]]]:
+def _by_standing(loads: NodeIndex) -> dict[Standing | str, tuple[_Loads, list[list[str]]]]:
     """For each Standing or refusal: the Loads, and the nodes that have each."""
-    table = defaultdict[Standing | str, tuple[list[Load], list[list[str]]]](lambda: ([], []))
+    table = defaultdict[Standing | str, dict[Any, list[str]]](dict)
     for load, names in loads.groups.items():
-        alike, nodes = table[load if isinstance(load, str) else load.standing]
-        alike.append(load)
-        nodes.append(names)
-    return table
-
-
-def _balance(cpu_share: float, memory_share: float) -> int:
-    gap = (cpu_share if cpu_share < 1.0 else 1.0) - (memory_share if memory_share < 1.0 else 1.0)
-    return int((1.0 - (gap if gap > 0.0 else -gap) / 2.0) * 100.0)
+        table[load if isinstance(load, str) else load.standing][load] = names
+    return {
+        standing: (_Loads([] if isinstance(standing, str) else list(nodes)), list(nodes.values()))
+        for standing, nodes in table.items()
+    }
 
 
 def scores_balance_change(cluster: Cluster) -> bool:

@@ -5,7 +5,7 @@ template and only patched as nodes change, so a forecast costs the number of sit
 of pod it is derived from the nodes' Loads, which all sizes share.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import filterfalse, groupby
@@ -13,6 +13,7 @@ from typing import ClassVar, Protocol
 
 from msgspec.structs import replace
 
+from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import named_node, successor
 from unseat.model import Node, Pod
@@ -236,38 +237,38 @@ def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit
     """The nodes by their Fit in the layout. Each node in `apart` is a group by itself."""
     cluster, read, indexes = layout.cluster, needs.wants.reader(layout.cluster), layout.cluster.node_indexes
     loads = indexes.get(needs.wants, lambda node: read(node, cluster.usage(node.name)), of_pods=True)
-    index = indexes.get_in_bulk(
-        needs, lambda node: needs.judge([loads.values[node.name]])[0], lambda: needs.groups(loads)
-    )
-    altered = _altered_fits(layout, needs, read) if layout.altered_usage else {}
-    singled_out = cluster.nodes.keys() & {*apart, *altered}
-    joining = defaultdict[Fit | str, list[str]](list)
-    for name in singled_out:
-        fit = altered.get(name) or index.values[name]
-        if name in apart:
-            yield fit, [name]
-        else:
-            joining[fit].append(name)
+    index = indexes.get_in_bulk(needs, lambda node: needs.judge(loads.values[node.name]), lambda: needs.groups(loads))
+    altered = _altered_loads(layout, needs.wants, read)
+    apart = cluster.nodes.keys() & apart
+    singled_out = altered.values.keys() | apart
+    joining = dict[Fit | str, list[str]]()
+    for fit, names in needs.groups(altered).items() if altered.values else ():
+        yield from ((fit, [name]) for name in apart.intersection(names))
+        joining[fit] = list(filterfalse(apart.__contains__, names))
+    yield from ((index.values[name], [name]) for name in apart if name not in altered.values)
     thinned = set(map(index.values.__getitem__, singled_out))
     for fit, names in index.groups.items():
         rest = list(filterfalse(singled_out.__contains__, names)) if fit in thinned else names
         if rest := sorted(rest + joining.pop(fit)) if fit in joining else rest:
             yield fit, rest
-    yield from ((fit, sorted(names)) for fit, names in joining.items())
+    yield from ((fit, sorted(names)) for fit, names in joining.items() if names)
 
 
-def _altered_fits(layout: Layout, needs: Needs, read: Callable[[Node, Usage], Load | str]) -> dict[str, Fit | str]:
-    """For the nodes whose usage the layout changes. Each is read again only when that has changed further."""
-    nodes, loads = layout.cluster.nodes, {}
-    known: dict[str, tuple[Usage, Load | str]] = layout.shared(needs.wants, dict)
-    for name, usage in layout.altered_usage.items():
+def _altered_loads(layout: Layout, wants: Wants, read: Callable[[Node, Usage], Load | str]) -> NodeIndex:
+    """The nodes whose usage the layout changes, by their Load. Related layouts take turns with one index."""
+    nodes, altered = layout.cluster.nodes, layout.altered_usage
+    if not altered:
+        return NodeIndex()
+    index, known = layout.shared(wants, lambda: (NodeIndex(), dict[str, tuple[Usage, Load | str]]()))
+    for name in index.values.keys() - altered.keys():
+        index.place(name, None)
+    for name in [name for name, usage in altered.items() if name not in known or known[name][0] is not usage]:
         if name in nodes:
-            if name not in known or known[name][0] is not usage:
-                known[name] = usage, read(nodes[name], usage)
-            loads[name] = known[name][1]
-    distinct = list(set(loads.values()))
-    fits = dict(zip(distinct, needs.judge(distinct), strict=True))
-    return {name: fits[load] for name, load in loads.items()}
+            known[name] = altered[name], read(nodes[name], altered[name])
+            index.place(name, known[name][1])
+    for name in (altered.keys() - index.values.keys()) & known.keys():
+        index.place(name, known[name][1])
+    return index
 
 
 def _score(sites: list[Site], topology: Topology, scored: int) -> None:

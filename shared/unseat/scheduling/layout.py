@@ -162,6 +162,19 @@ class Layout:
         booked = self.bookings.owned_by.get(pod.owner_uid, ())
         return [each for each in (*self.cluster.owned_by[pod.owner_uid], *booked) if self.stays(each)]
 
+    def siblings_per_node(self, pod: Pod) -> Counter[str]:
+        """How many of the `siblings` are on each node."""
+        owner, cluster, leaving = pod.owner_uid, self.cluster, self.leaving
+
+        def placed() -> list[tuple[str, str]]:
+            return [(each.uid, each.node) for each in filter(Layout(cluster).stays, cluster.owned_by[owner])]
+
+        def count() -> Counter[str]:
+            nodes = [node for uid, node in self.shared(("placed", owner), placed) if uid not in leaving]
+            return Counter(nodes + [each.node for each in self.bookings.owned_by.get(owner, ()) if self.stays(each)])
+
+        return self.remember(("per node", owner), count)
+
     def counted_by(self, rule: SpreadRule) -> list[Pod]:
         if not (rule.selector and rule.selector.requirements):  # the scheduler counts nothing for `{}`
             return []

@@ -52,7 +52,7 @@ class Topology:
         layout = self._layout
         for rule in spread_rules(pod.namespace, pod.template):
             if not rule.hard:
-                self._tally_soft(layout.counted_by(rule), rule.domains, rule.max_skew)
+                self._tally_soft(Counter(each.node for each in layout.counted_by(rule)), rule.domains, rule.max_skew)
                 continue
             # A hold is a taint like any other here: its node drops out of a constraint that honours taints.
             held = layout.held_against(pod) if rule.domains.honor_taints else frozenset()
@@ -65,14 +65,18 @@ class Topology:
             least = min(counts.values()) if len(counts) == domains >= max(rule.min_domains, 1) else 0
             self._limits.append(_Limit(rule.domains.key, counts, least + rule.max_skew - rule.counts(pod)))
         if self._default_spread and not self._explicit and pod.owner_kind in _SPREAD_BY_DEFAULT:
-            siblings = layout.siblings(pod)
+            siblings = layout.siblings_per_node(pod)
             rules = NodeRules(pod.template.rules.selector, pod.template.rules.terms)
             for key, max_skew in _DEFAULT_SKEWS.items():
                 self._tally_soft(siblings, Domains(key, (), rules, False), max_skew)
 
-    def _tally_soft(self, pods: list[Pod], domains: Domains, max_skew: int) -> None:
-        by_node = domains.key == HOSTNAME
-        counts = Counter(pod.node for pod in pods) if by_node else self._layout.per_domain(pods, domains)
+    def _tally_soft(self, per_node: Counter[str], domains: Domains, max_skew: int) -> None:
+        counts = per_node
+        if domains.key != HOSTNAME:
+            counts, values = Counter(), self._layout.domains(domains).values
+            for name, count in per_node.items():
+                if name in values:
+                    counts[values[name]] += count
         self._soft.append(_SoftSpread(domains.key, counts, max_skew, domains))
 
     def _tally_affinity(self, pod: Pod) -> None:
@@ -124,7 +128,7 @@ class Topology:
         for key, domains in self._sought.items():
             if key not in labels or not (self._first_of_its_kind or labels[key] in domains):
                 return "do not satisfy its pod affinity"
-        if any(labels.get(key) in domains for key, domains in self._barred.items()):
+        if self._barred and any(labels.get(key) in domains for key, domains in self._barred.items()):
             return "are ruled out by pod anti-affinity"
         return None
 

@@ -141,5 +141,4 @@ def _best(
 def _fit_order(layout: Layout, violation: Violation) -> tuple[float, ...]:
     """Pods of the most crowded domain and node first, then the smallest, which leaves the most room for the next."""
     pod, demand = violation.pod, violation.pod.template.demand
-    siblings = layout.remember(("per node", pod.owner_uid), lambda: Counter(each.node for each in layout.siblings(pod)))
-    return violation.order, -siblings[pod.node], demand.scored_cpu, demand.scored_memory
+    return violation.order, -layout.siblings_per_node(pod)[pod.node], demand.scored_cpu, demand.scored_memory
