@@ -45,7 +45,7 @@ def test_a_layout_that_is_derived_from_others_equals_a_new_one(seed):
     pods += world.deploy("api", " ".join(names), cpu="700m")
     cluster, (term,) = world.cluster, pods[0].template.terms
     layouts = [Layout(cluster)]
-    for _ in range(150):
+    for _ in range(300):
         pod, earlier = random.choice(pods), random.choice(layouts[-4:])
         booked = earlier.book(replace(pod, uid=f"{pod.uid}+", node=random.choice(names)))
         layouts.append(layout := random.choice((booked, booked, earlier.leave(pod), earlier.leave(pod, at_once=True))))
@@ -61,3 +61,4 @@ def test_a_layout_that_is_derived_from_others_equals_a_new_one(seed):
         assert layout.siblings_per_node(pod) == Counter(each.node for each in layout.siblings(pod))
         new = Layout(cluster, layout.leaving, layout.gone, layout.booked)
         assert forecast(layout, pod, "LeastAllocated").sites == forecast(new, pod, "LeastAllocated").sites
+    assert layouts[-1].has_many_moves

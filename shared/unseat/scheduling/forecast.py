@@ -259,7 +259,8 @@ def _altered_loads(layout: Layout, wants: Wants, read: Callable[[Node, Usage], L
     nodes, altered = layout.cluster.nodes, layout.altered_usage
     if not altered:
         return NodeIndex()
-    index, known = layout.shared(wants, lambda: (NodeIndex(), dict[str, tuple[Usage, Load | str]]()))
+    slot = wants, layout.has_many_moves
+    index, known = layout.shared(slot, lambda: (NodeIndex(), dict[str, tuple[Usage, Load | str]]()))
     for name in index.values.keys() - altered.keys():
         index.place(name, None)
     for name in [name for name, usage in altered.items() if name not in known or known[name][0] is not usage]:

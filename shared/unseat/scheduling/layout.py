@@ -19,6 +19,7 @@ from unseat.wellknown import TEMPLATE_HASH
 
 T = TypeVar("T")
 _SHORT = 4  # so few moves are added up faster than they are compared with others
+_MANY = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +108,18 @@ class Layout:
         """
         if key not in self._memo:
             own = Overlay(self.leaving, self.gone, self.booked)
-            is_long = len(self.leaving) + len(self.booked) > _SHORT
-            earlier, value = self._of_cluster.get(key, (Overlay(), empty)) if is_long else (Overlay(), empty)
+            is_long, slot = len(self.leaving) + len(self.booked) > _SHORT, (key, self.has_many_moves)
+            earlier, value = self._of_cluster.get(slot, (Overlay(), empty)) if is_long else (Overlay(), empty)
             self._memo[key] = update(value, own.since(earlier, self.cluster))
             if is_long:
-                self._of_cluster[key] = own, self._memo[key]
+                self._of_cluster[slot] = own, self._memo[key]
         result: T = self._memo[key]
         return result
+
+    @property
+    def has_many_moves(self) -> bool:
+        """A long plan also judges each group by itself. Sums for the two are carried apart, as they differ by much."""
+        return len(self.leaving) > _MANY
 
     @cached_property
     def bookings(self) -> Bookings:

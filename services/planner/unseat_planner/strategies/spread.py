@@ -107,15 +107,18 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         rules = filter(self._enabled, pods_by_rule)
         for rule in sorted(rules, key=lambda rule: (not rule.hard, rule.domains.key, rule.max_skew)):
             skew = self._skew(view, layout, rule, per_node=False)
-            for pod in pods_by_rule[rule].values() if skew.excess else ():
+            if not skew.excess:
+                continue
+            ending = (
+                f"pods with {rule.selector} while the emptiest holds {skew.emptiest}, "
+                f"and maxSkew allows a difference of {rule.max_skew}"
+            )
+            for pod in pods_by_rule[rule].values():
                 key = pod.uid, rule.hard
-                if key not in found and layout.stays(pod) and rule.counts(pod) and skew.is_crowded(pod.node):
+                if key not in found and layout.stays(pod) and skew.is_crowded(pod.node) and rule.counts(pod):
                     view.depend_on_replicas(pod)
                     domain = skew.node_domains[pod.node]
-                    detail = (
-                        f"{rule.domains.key}={domain} holds {skew.counts[domain]} pods with {rule.selector} "
-                        f"while the emptiest holds {skew.emptiest}, and maxSkew allows a difference of {rule.max_skew}"
-                    )
+                    detail = f"{rule.domains.key}={domain} holds {skew.counts[domain]} {ending}"
                     found[key] = Violation(
                         pod,
                         Reason.SPREAD,

@@ -59,6 +59,7 @@ class View(EvaluationRecorder):
         self.forecasts = 0  # how many were made, which is the measure of work
         self.parked = False  # the scope waits for its turn, so its solver only reports pods as queued; see Turns
         self._surge = SurgeRules(cluster, policy, moves)
+        self._replicas_read: dict[str, tuple[dependencies.Replicas, ...]] = {}  # by UID; it is asked for very often
 
     @cached_property
     def layout(self) -> Layout:
@@ -106,7 +107,10 @@ class View(EvaluationRecorder):
         return self.cluster.node_indexes.get(node_property, node_property.value)
 
     def depend_on_replicas(self, pod: Pod) -> None:
-        self.depend_on(dependencies.Replicas(pod.owner_uid), dependencies.Replicas(workload_of(self.cluster, pod).uid))
+        if not (read := self._replicas_read.get(pod.uid)):
+            uids = pod.owner_uid, workload_of(self.cluster, pod).uid
+            read = self._replicas_read[pod.uid] = tuple(map(dependencies.Replicas, uids))
+        self.record.dependencies.update(read)
 
     def owner_kinds(self, pod: Pod) -> tuple[str, ...]:
         """The kinds of the pod's owners and, for a ReplicaSet's pod, of its controller, such as Deployment."""
