@@ -113,7 +113,8 @@ class Oracle:
             self.check_reason(pod, strategy, sent)
         if not pod.ready:
             return
-        moments = self._recent(pod, sent, self.evictions)
+        # A sibling that failed while this request was on its way was not lost through us, though we then evicted it.
+        moments = self._recent(pod, sent, (each for each in self.evictions if each.pod.ready or each.time < sent))
         left = max(
             sum(each.ready and each.owner == pod.owner and each.uid != pod.uid for each in pods) for pods, _ in moments
         )
@@ -170,6 +171,12 @@ class Oracle:
         for pod in self._world.cluster.released.values():
             age = self._world.now - max(pod.released.since, leader_since)
             self.expect(age < _RELEASE_SECONDS, "orphan", f"{pod.name} is still released")
+
+    def filled_by_unsteered_surges(self):
+        """The nodes where the scheduler put the replacement of a pod that packing moved by surge."""
+        owners = {each.pod.owner for each in self.evictions if each.strategy == HIGH and each.pod.released}
+        pods = self._world.cluster.pods.values()
+        return {pod.node for pod in pods if pod.owner in owners and pod.uid not in self.nominations}
 
     def check_holds(self):
         held = self._world.cluster.held
