@@ -16,6 +16,11 @@ TAINT = {"key": "benchmark", "effect": "NoSchedule"}
 _BUILT = 1_700_000_000
 _SIZES = (2, 2, 3, 3, 3, 5, 8, 12, 20, 40, 100)
 _CONDITIONS = {"PodScheduled": 0, "Initialized": 0, "PodReadyToStartContainers": 2, "ContainersReady": 9, "Ready": 9}
+# Every real pod has these. If they were missing, the API server would add them at a pod's first change.
+_DEFAULT_TOLERATIONS = [
+    {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+    for name in ("not-ready", "unreachable")
+]
 _RESOURCES = ("cpu", "memory", "pods")
 
 # What upstream's Helm chart enables by default.
@@ -107,6 +112,7 @@ def _workload(app, namespace, homes, luck, rules):
     name, labels = f"{app}-{revision}", {"app": app, "tier": "backend", "pod-template-hash": revision}
     spec = {"containers": [_container(app, luck)], "priority": 0, "serviceAccountName": "default", **rules}
     template = {"metadata": {"labels": labels}, "spec": spec}
+    admitted = spec | {"tolerations": [*spec.get("tolerations", ()), *_DEFAULT_TOLERATIONS]}
     yield manifests.manifest(
         "apps/v1",
         "ReplicaSet",
@@ -127,7 +133,7 @@ def _workload(app, namespace, homes, luck, rules):
             "Pod",
             f"{name}-{index:05}",
             meta | {"creationTimestamp": format_time(born)},
-            spec=spec | {"nodeName": home, "volumes": [token]},
+            spec=admitted | {"nodeName": home, "volumes": [token]},
             status=_status(spec["containers"][0]["image"], born, luck),
         )
 

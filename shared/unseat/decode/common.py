@@ -13,8 +13,8 @@ from unseat.wellknown import ANNOTATIONS, LONGEST_ANNOTATION, OUR_PREFIX, RELEAS
 Quantities = dict[str, str | float] | None
 
 
-class Wire(Struct, frozen=True, rename="camel", gc=False):
-    pass
+class Wire(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """Part of an API object. Defaults are left out when it is encoded, which keeps the keys of caches short."""
 
 
 class RawOwnerRef(Wire, frozen=True):

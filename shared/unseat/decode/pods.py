@@ -91,7 +91,7 @@ def _spread_labels(spec: Spec, labels: dict[str, str]) -> Pairs:
     return tuple((key, labels[key]) for key in keys if key in labels)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=16384)  # enough for the workloads of a cluster of 5,000 nodes
 def _shared_parts(packed: bytes, namespace: str, labels: Pairs, qos: str) -> tuple[Template, tuple[str, ...]]:
     spec = msgpack.decode(packed, type=Spec)
     claims = (each.persistent_volume_claim.claim_name for each in spec.volumes or () if each.persistent_volume_claim)

@@ -59,6 +59,7 @@ class Node(Object, frozen=True):
 
     def __post_init__(self) -> None:
         force_setattr(self, "labels", {intern(key): intern(value) for key, value in self.labels.items()})
+        force_setattr(self, "allocatable", {intern(name): amount for name, amount in self.allocatable.items()})
         if self.images:
             force_setattr(self, "images", {intern(name): size for name, size in self.images.items()})
 

@@ -1,5 +1,10 @@
 """Every kind but nodes and pods."""
 
+from sys import intern
+
+from msgspec.structs import force_setattr
+
+from unseat.interning import shared, shared_labels
 from unseat.model.base import Object
 from unseat.model.nodes import NodeTerm
 from unseat.model.pods import Demand, OwnerRef
@@ -15,6 +20,11 @@ class Owner(Object, frozen=True):
     min_ready_seconds: int = 0
     demand: Demand | None = None  # what its template asks for
     containers: int = 0  # in its template, init containers included
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "namespace", intern(self.namespace))
+        force_setattr(self, "pod_labels", shared_labels(tuple(self.pod_labels.items())))
+        force_setattr(self, "demand", shared(self.demand))
 
     @property
     def key(self) -> str:

@@ -136,6 +136,14 @@ def _shared_conditions(conditions: tuple[Condition, ...]) -> tuple[Condition, ..
     )
 
 
+@lru_cache(maxsize=131072)
+def _shared_template(template: Template) -> Template:
+    """Workloads mostly differ in their images and selectors, so the other parts are shared among them too."""
+    for name in ("demand", "rules", "limits", "qos", "scheduler", "restart_policy", "priority_class"):
+        force_setattr(template, name, shared(getattr(template, name)))
+    return template
+
+
 _NO_ANNOTATIONS: dict[str, str] = {}
 
 
@@ -163,7 +171,7 @@ class Pod(Object, frozen=True):
     released: Release | None = None  # `owner` is then the ReplicaSet that it was taken from
 
     def __post_init__(self) -> None:
-        force_setattr(self, "template", shared(self.template))
+        force_setattr(self, "template", _shared_template(self.template))
         force_setattr(self, "owner", shared(self.owner))
         force_setattr(self, "owner_kinds", shared(self.owner_kinds))
         force_setattr(self, "namespace", intern(self.namespace))
