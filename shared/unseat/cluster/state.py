@@ -356,9 +356,8 @@ class Cluster:
         return list(self._spread_carriers.all_keys())
 
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
-        return [
-            each for _, named in sorted(self._budgets.selecting(pod.namespace, pod.labels)) for each in named.values()
-        ]
+        selecting = self._budgets.selecting(pod.namespace, pod.labels)
+        return [each for _, named in sorted(selecting) for each in named.values()] if selecting else []
 
     def services_of(self, pod: Pod) -> list[model.Service]:
         return [

@@ -5,7 +5,8 @@ template and only patched as nodes change, so a forecast costs the number of sit
 of pod it is derived from the nodes' Loads, which all sizes share.
 """
 
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import filterfalse, groupby
@@ -37,6 +38,7 @@ from unseat.scheduling.volumes import AttachLimits, shared_volume
 
 _PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 _LANDINGS = 64
+_FEW = 8  # looking a name up in a list costs about as much as copying this many
 
 
 @dataclass(slots=True)
@@ -246,12 +248,24 @@ def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit
         yield from ((fit, [name]) for name in apart.intersection(names))
         joining[fit] = list(filterfalse(apart.__contains__, names))
     yield from ((index.values[name], [name]) for name in apart if name not in altered.values)
-    thinned = set(map(index.values.__getitem__, singled_out))
+    thinned = defaultdict[Fit | str, list[str]](list)
+    for name in singled_out:
+        thinned[index.values[name]].append(name)
     for fit, names in index.groups.items():
-        rest = list(filterfalse(singled_out.__contains__, names)) if fit in thinned else names
+        rest = _without(names, thinned[fit]) if fit in thinned else names
         if rest := sorted(rest + joining.pop(fit)) if fit in joining else rest:
             yield fit, rest
     yield from ((fit, sorted(names)) for fit, names in joining.items() if names)
+
+
+def _without(names: list[str], some: list[str]) -> list[str]:
+    """`names` are sorted, and include `some`."""
+    if len(some) * _FEW > len(names):
+        return list(filterfalse(set(some).__contains__, names))
+    rest = names.copy()
+    for name in some:
+        del rest[bisect_left(rest, name)]
+    return rest
 
 
 def _altered_loads(layout: Layout, wants: Wants, read: Callable[[Node, Usage], Load | str]) -> NodeIndex:

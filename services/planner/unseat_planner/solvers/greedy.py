@@ -77,16 +77,18 @@ def pick_victims(
 ) -> Attempt:
     """Picks up to `steps` victims greedily, booking each move before the next. If stuck, reports one blocked pod."""
     view, groups, after = evaluator.view, list[Group](), None
-    ranked = 0
+    ranked, refusal_of = 0, dict[str, Refusal | None]()  # by UID; no step changes these
     while len(groups) < steps and (ranked < _MOST_PODS_RANKED or len(groups) < _FEWEST_STEPS):
         if not (violations := sorted(violations_in(layout), key=lambda each: upstream_order(each.pod))):
             break
         ranked += len(violations)
-        refusals = [_refusal(evaluator, each.pod) for each in violations]
-        evictable = [each for each, refusal in zip(violations, refusals, strict=True) if not refusal]
+        for each in violations:
+            if each.pod.uid not in refusal_of:
+                refusal_of[each.pod.uid] = _refusal(evaluator, each.pod)
+        evictable = [each for each in violations if not refusal_of[each.pod.uid]]
         if not (best := _best(evaluator, layout, evictable)):
             blocked = (evictable or violations)[0]
-            refusal = refusals[violations.index(blocked)] or evaluator.explain(layout, blocked)
+            refusal = refusal_of[blocked.pod.uid] or evaluator.explain(layout, blocked)
             return Attempt(tuple(groups), (Skipped(blocked, refusal),), after)
         violation, placement = best
         if groups and view.is_stuck(violation.pod):

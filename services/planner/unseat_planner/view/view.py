@@ -265,8 +265,9 @@ class View(EvaluationRecorder):
         `layout`.
         """
         self.depend_on(dependencies.Budgets(pod.namespace))
-        if self.cluster.budgets_of(pod):
-            self.depend_on(dependencies.POD_PLACEMENT)
+        if not self.cluster.budgets_of(pod):
+            return True
+        self.depend_on(dependencies.POD_PLACEMENT)
         planned = layout.leaving - self.layout.leaving
         # Surges go one after another, and each leaves the budget as it found it.
         if self.surges(pod):
