@@ -204,3 +204,12 @@ def test_a_released_pod_counts_as_its_replica_sets_if_its_mark_is_whole(mark, ow
 def test_a_budget_that_means_never_is_known_as_such(spec, allows_none):
     budget = KINDS["PodDisruptionBudget"].decode(json.dumps({"metadata": {"name": "b"}, "spec": spec}).encode())
     assert (budget.allows_none, budget.min_available) == (allows_none, "minAvailable" in spec)
+
+
+def test_workloads_that_differ_in_their_image_share_the_rest():
+    tolerations = [{"key": "spot", "operator": "Exists"}]
+    specs = [{"containers": [container(123, image=image)], "tolerations": tolerations} for image in ("web", "api")]
+    web, api = (msgspec.json.decode(msgspec.json.encode(decode("Pod", spec=each)), type=model.Pod) for each in specs)
+    assert (web.template.images, api.template.images) == (("web",), ("api",))
+    assert web.template.demand is api.template.demand
+    assert web.template.rules is api.template.rules

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from unseat.cluster.state import Cluster
+from unseat.messages import Decision
 from unseat.reasons import PACING, Reason
 from unseat_cli.offline.driver import Driver
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.replay import longest_settling
 from unseat_cli.offline.simulation import figures, schedule
 from unseat_cli.offline.simulation.excess import Gauge, Measure
+from unseat_cli.offline.simulation.filled_nodes import left_on_filled_nodes
 from unseat_cli.offline.simulation.outcome import Excess, NodeLoad, Outcome
 from unseat_cli.offline.simulation.recorder import Recorder
 from unseat_cli.offline.simulation.surge_gain import freed_by_surge
@@ -68,7 +70,7 @@ class Simulation:
         last = recorder.last_pod_change if at_rest else model.now
         seconds = round(last - self._began, 3) if recorder.moves or not at_rest else 0
         loads_after, in_use_after = figures.loads(cluster), figures.nodes_in_use(cluster)
-        stays = figures.obstacles(cluster, recorder.standing.values())
+        stays = figures.obstacles(cluster, self._reasons_to_stay(at_rest))
         return Outcome(
             at_rest=at_rest,
             seconds=seconds,
@@ -85,6 +87,14 @@ class Simulation:
             surges_undone=recorder.surges_undone,
             surge_would_free=freed_by_surge(self._config.policy, cluster, stays),
         )
+
+    def _reasons_to_stay(self, at_rest: bool) -> list[Decision]:
+        model, reported = self.kubernetes, list(self.recorder.standing.values())
+        if not (at_rest and any(self._history[-1][1].values())):
+            return reported
+        known = {each.uid for each in reported}
+        unreported = left_on_filled_nodes(self._config, model.cluster, model.now, self.recorder.moves)
+        return [*reported, *(each for each in unreported if each.uid not in known)]
 
     def _run_to_rest(self, history: bool, progress: Callable[[float, int], None]) -> bool:
         """Returns False if the horizon came first."""
