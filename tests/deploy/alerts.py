@@ -18,12 +18,14 @@ def promtool(*args):
 
 def case(title, series, alert, firing):
     """Expects so many of the alerts that match the pattern `alert` to fire at minute 70. A value lasts a minute."""
-    query = f'count(ALERTS{{alertname=~"{alert}", alertstate="firing"}}) or vector(0)'
+    query, expected = f'ALERTS{{alertname=~"{alert}", alertstate="firing"}}', []  # a failure then names them
+    if firing:
+        query, expected = f"count({query})", [{"labels": "{}", "value": firing}]
     return {
         "name": title,
         "interval": "1m",
         "input_series": [{"series": key, "values": values} for key, values in series.items()],
-        "promql_expr_test": [{"expr": query, "eval_time": "70m", "exp_samples": [{"labels": "{}", "value": firing}]}],
+        "promql_expr_test": [{"expr": query, "eval_time": "70m", "exp_samples": expected}],
     }
 
 

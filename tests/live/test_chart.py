@@ -71,6 +71,8 @@ def test_from_a_dry_run_to_an_eviction_to_uninstalling(site, tmp_path):
     wait_for(
         "the Event", lambda: site.client.items(f"/api/v1/namespaces/{site.name}/events?fieldSelector=reason={TAINTS}")
     )
+    # The planner left to read the new policy, and the gauges may be half a second behind the outcome.
+    wait_for("the planner to be counted again", lambda: release.metric("evictor", "unseat_planners"))
     assert web in release.ask("explain", f"{site.name}/{web}")
     assert "evictor" in release.ask("status").lower()
     pages = {name: release.metrics(name) for name in SERVICES}

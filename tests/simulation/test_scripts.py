@@ -90,6 +90,20 @@ def test_a_planner_that_lags_is_served_while_another_still_has_work():
     assert 20 < served.count(False) < 140 - len(lagging)
 
 
+@pytest.mark.parametrize("delay", [0, 0.5, 1, 1.5])
+def test_the_status_shows_a_change_that_comes_right_after_another(delay):
+    async def script(story, _, evictor, planner):
+        await asyncio.sleep(0.3 + delay)  # at different points between heartbeats
+        planner.stop()
+        await asyncio.sleep(0.6)
+        assert evictor.service.status.planners == ()
+        story.start("planner")
+        await asyncio.sleep(0.6)
+        assert len(evictor.service.status.planners) == 1
+
+    assert evictions(script) == []
+
+
 def test_a_lost_snapshot_is_written_again():
     async def script(story, _, __, planner):
         story.nats.snapshots.clear()

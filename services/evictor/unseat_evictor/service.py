@@ -102,11 +102,15 @@ class _Connection:
         while True:
             halted = evictor.readiness.reason = self._halted()
             self._start(core.step(time.time(), view_is_current=not halted, paused=evictor.lease.paused))
+            longest_sleep = 1 if halted else _LONGEST_SLEEP
             # An eviction that is on its way comes before the status.
-            if time.monotonic() >= self._status_due + (2 if core.evicting else 0):
+            until_status = self._status_due + (2 if core.evicting else 0) - time.monotonic()
+            if until_status > 0:  # nothing else may wake us to publish what this step has changed
+                longest_sleep = min(longest_sleep, until_status)
+            else:
                 self._status_due = time.monotonic() + _STATUS_SECONDS
                 self._publish_status(halted)
-            await self._wakeup.wait(min(max(core.next_deadline - time.time(), 0.005), 1 if halted else _LONGEST_SLEEP))
+            await self._wakeup.wait(min(max(core.next_deadline - time.time(), 0.005), longest_sleep))
 
     def _publish_status(self, halted: str | None) -> None:
         evictor, status = self._evictor, self._core.status()
