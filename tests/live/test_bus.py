@@ -53,6 +53,17 @@ async def test_a_cancelled_receive_loses_nothing(connect):
         assert await reader.receive() == [(1, "plan.x", b"1")]
 
 
+async def test_stray_messages_in_its_inboxes_do_not_end_a_connection(nats):
+    async with jetstream.connect(nats.url, "test") as bus, bus.read(0) as reader:
+        inboxes = [each.subject.replace(">", "stray") for each in bus.client._subs.values()]
+        assert len(inboxes) == 2  # for replies, and for the reader
+        for inbox in inboxes:
+            await bus.client.publish(inbox, b"?", reply="no.sequence")
+        await bus.client.flush()
+        await bus.publish([("plan.x", b"1")])
+        assert await reader.receive() == [(1, "plan.x", b"1")]
+
+
 async def test_records_are_set_listed_by_group_and_deleted(connect):
     async with connect() as bus:
         assert (await bus.record("move.a"), await bus.records("move")) == (None, {})

@@ -10,11 +10,11 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 import anyio
-from nats.aio.msg import Msg
 
 from unseat.bus import Entry
+from unseat.bus.client import CLIENT_ERRORS, Headers
 from unseat.bus.inbox import Inbox
-from unseat.bus.link import CLIENT_ERRORS, Link, Unanswered
+from unseat.bus.link import Link, Unanswered
 from unseat.errors import Unavailable
 
 _BATCH = 1000  # at most two are asked for, on their way or queued
@@ -53,7 +53,7 @@ class _Consumer:
             "inactive_threshold": _LINGER_SECONDS * 10**9,
         }
         with link.failing_as_unavailable():
-            subscription = await link.client.subscribe(self._inbox, cb=self._on_message, pending_bytes_limit=0)
+            subscription = await link.client.listen(self._inbox, self._on_message)
         link.on_failure.add(self._fail)
         try:
             info = await self._create(config)
@@ -64,7 +64,7 @@ class _Consumer:
         finally:
             link.on_failure.remove(self._fail)
             with anyio.move_on_after(2, shield=True), suppress(*CLIENT_ERRORS):
-                await subscription.unsubscribe()
+                await link.client.stop_listening(subscription)
 
     async def _create(self, config: Mapping[str, object]) -> dict[str, Any]:
         """A cluster may give the consumer to a server that has just died, and then nobody answers."""
@@ -81,17 +81,17 @@ class _Consumer:
             with suppress(*CLIENT_ERRORS):  # a lost connection fails the reader by itself
                 await self._link.client.publish(self._next, b'{"batch":%d}' % self._batch, self._inbox)
 
-    async def _on_message(self, message: Msg) -> None:
-        if not message.reply:
-            why = (message.headers or {}).get("Description", "Consumer Deleted").lower()
+    def _on_message(self, subject: str, reply: str, data: bytes, headers: Headers) -> None:
+        if not reply:
+            why = (headers or {}).get("Description", "Consumer Deleted").lower()
             return self._fail(f"{self._link.where}: reading {self._source.stream} ended: {why}")
         self.credit -= 1
         # $JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<consumer's sequence>.<time>.<remaining>, or with
         # a domain and an account after ACK
-        tokens = message.reply.split(".")
+        tokens = reply.split(".")
         at = 5 if len(tokens) == 9 else 7
-        subject = message.subject.removeprefix(self._source.prefix)
-        return self._deliver(Entry(int(tokens[at]), subject, message.data), int(tokens[at + 3]))
+        entry = Entry(int(tokens[at]), subject.removeprefix(self._source.prefix), data)
+        return self._deliver(entry, int(tokens[at + 3]))
 
 
 class _Reader:

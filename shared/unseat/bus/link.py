@@ -20,15 +20,12 @@ from typing import Any, NamedTuple, TypeVar
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from msgspec import json
-from nats import errors as nats_errors
-from nats.aio.client import Client
-from nats.aio.msg import Msg
 
+from unseat.bus.client import CLIENT_ERRORS, Client, Headers
 from unseat.bus.settings import Access
 from unseat.errors import InputError, Unavailable
 
 STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
-CLIENT_ERRORS = (nats_errors.Error, OSError, RuntimeError)  # the last is uvloop's, for a write after a reset
 _PATIENCE_SECONDS = 5
 _ELECTION_SECONDS = 30
 _IN_FLIGHT = 500
@@ -80,22 +77,12 @@ class _Exchange:
             self.outcome.set_result(failure)
 
 
-class _Client(Client):
-    async def _close(self, status: int, do_cbs: bool = True) -> None:
-        """If its last write fails, the library gives up halfway: it neither ends its tasks nor reports the loss."""
-        try:
-            await super()._close(status, do_cbs)
-        except CLIENT_ERRORS:
-            self._pending, self._pending_data_size, self._status = [], 0, Client.DISCONNECTED
-            await super()._close(status, do_cbs)
-
-
 class Link:
     def __init__(self, url: str, name: str, access: Access, outlast_elections: bool = False) -> None:
         """With `outlast_elections`, a call or a read is repeated while its stream has no leader."""
         self.full = ""  # NATS's words, once it has refused a write for lack of room
         self._outlast_elections = outlast_elections
-        self.client: Client = _Client()
+        self.client = Client()
         self.on_failure: set[Callable[[str], None]] = set()
         self._urls = [each.strip() for each in url.split(",")]
         self.where = "NATS at " + ",".join(re.sub(r"^(\w+://)?.*@", r"\1", each) for each in self._urls)
@@ -130,7 +117,7 @@ class Link:
             with suppress(Unavailable):
                 return await self._connect(url, options)
             await self.close()
-            self.client, self._last_error = _Client(), ""
+            self.client, self._last_error = Client(), ""
         return await self._connect(last, options)
 
     async def _connect(self, url: str, options: Mapping[str, Any]) -> None:
@@ -148,7 +135,7 @@ class Link:
                 **options,
             )
             self._last_error = ""
-            await self.client.subscribe(f"{self._replies}.>", cb=self._on_reply)
+            await self.client.listen(f"{self._replies}.>", self._on_reply)
 
     async def close(self) -> None:
         with anyio.move_on_after(2, shield=True), suppress(*CLIENT_ERRORS):
@@ -178,16 +165,16 @@ class Link:
         for fail in self.on_failure:
             fail(reason)
 
-    async def _on_reply(self, message: Msg) -> None:
-        _, number, index = message.subject.rsplit(".", 2)
+    def _on_reply(self, inbox: str, _: str, data: bytes, headers: Headers) -> None:
+        _, number, index = inbox.rsplit(".", 2)
         if not (exchange := self._exchanges.get(number)):
             return
-        if message.headers and not message.data:
+        if headers and not data:
             subject = exchange.subjects[int(index)]
             cause = _NO_JETSTREAM if subject.startswith("$JS.") else f"no stream takes {subject}"
             exchange.end(Unavailable(f"{self.where}: {cause}"))
         exchange.missing -= not exchange.replies[int(index)]
-        exchange.replies[int(index)] = message.data
+        exchange.replies[int(index)] = data
         if not exchange.missing:
             exchange.end()
 
