@@ -45,6 +45,22 @@ def test_all_kinds_are_published_and_changes_that_do_not_matter_are_not(site, na
     assert node_events(site, nats) == [("added", "a1"), ("removed", "a1")]
 
 
+def test_the_kinds_for_surge_are_published_once_an_edit_turns_it_on(site, nats):
+    site.nodes("a1")
+    site.deploy("web", 1)
+    site.create(manifests.manifest("v1", "ResourceQuota", "pods", spec={"hard": {"pods": "9"}}))
+    fleet = site.start({}, nats, ["watcher"])
+
+    def kinds():
+        return {each["object"]["kind"] for each in site.tap(nats, "log", what="added")}
+
+    fleet.policy_file.write_text(json.dumps(build.policy_file({}, {"burst": 3})))
+    wait_for("the first edit", lambda: "the policy is now" in site.processes.log("watcher"))
+    assert kinds().isdisjoint(SURGE_KINDS)
+    fleet.policy_file.write_text(json.dumps(build.policy_file({}, {"surge": True})))
+    wait_for("the kinds", lambda: kinds().issuperset(SURGE_KINDS))
+
+
 def test_the_last_of_a_steady_stream_of_pod_changes_is_not_left_in_its_batch(site, nats):
     site.nodes("a1")
     [pod] = site.deploy("web", 1)

@@ -18,22 +18,24 @@ from unseat_watcher.usage import Poller
 _PROBE_SECONDS = 2
 _PROBE_PATIENCE = 3
 _USAGE_PATIENCE = 5
-_POLICY_CHECK_SECONDS = 0.5
 
 
 class Watcher:
     def __init__(self, api: Api, connect: Connect, lease: Lease | None, policy: Policy | None = None) -> None:
         """Without a Lease it must be the only watcher on its bus."""
         self._api, self._connect, self._lease = api, connect, lease
-        self.policy = (
-            policy  # says where real usage comes from and whether surge is on, and may be replaced at any time
-        )
+        self._policy, self._policy_changed = policy, anyio.Event()
         self._publisher: Publisher | None = None
         self._first_view = False  # nothing has been published that a list could fall behind
         self._reflectors: list[Reflector] = []
         self._revision = 0
         self._api_readiness = Readiness("connecting to the API server")
         self._bus_readiness = Readiness("starting")
+
+    def set_policy(self, policy: Policy) -> None:
+        """The policy says where real usage comes from, and whether surge is on."""
+        changed, self._policy, self._policy_changed = self._policy_changed, policy, anyio.Event()
+        changed.set()
 
     def not_ready(self) -> str | None:
         if self._lease and not self._lease.held:
@@ -55,7 +57,7 @@ class Watcher:
         }
         later = [reflectors.pop(name) for name in SURGE_KINDS if not self._surges()]
         self._reflectors = list(reflectors.values())
-        poller = Poller(self._api, mirror, lambda: self.policy)
+        poller = Poller(self._api, mirror, lambda: self._policy)
         self._bus_readiness.reason = "connecting to the bus"
 
         async def poll() -> None:
@@ -88,11 +90,11 @@ class Watcher:
 
     def _surges(self) -> bool:
         """Without a policy it cannot know, and publishes what it may read."""
-        return self.policy is None or self.policy.settings.surge
+        return self._policy is None or self._policy.settings.surge
 
     async def _run_once_surge_is_on(self, reflector: Reflector) -> None:
         while not self._surges():
-            await anyio.sleep(_POLICY_CHECK_SECONDS)
+            await self._policy_changed.wait()
         self._reflectors.append(reflector)
         await reflector.run()
 

@@ -98,7 +98,7 @@ class _Process:
         lease = self._lease(api, "watcher") if self._args.nats_url else None
         watcher = Watcher(api, self._connect, lease, file.policy if file else None)
         if file:  # it reads the policy at each poll of usage, and a new one would list the whole cluster again
-            file.listeners.append(partial(setattr, watcher, "policy"))
+            file.listeners.append(watcher.set_policy)
         self.services.append(watcher)
 
     def _add_evictor(self, api: "Api | None", file: PolicyFile) -> None:
