@@ -104,6 +104,25 @@ def test_the_status_shows_a_change_that_comes_right_after_another(delay):
     assert evictions(script) == []
 
 
+def test_no_heartbeat_vouches_for_a_plan_that_was_not_stored():
+    async def script(story, *_):
+        log, losses = story.nats.log, ["lose a message"]
+
+        def lose_the_plan(mishap):
+            return mishap in losses and log[-1].subject.startswith("event.node.") and bool(losses.pop())
+
+        story.weather.strikes = lose_the_plan
+        start = len(log)
+        story.world.taint("a1")
+        await asyncio.sleep(1)
+        subjects = [entry.subject for entry in log[start:]]
+        assert not losses
+        assert not any(each.startswith(("plan.", "control.PlannerHeartbeat")) for each in subjects)
+        await asyncio.sleep(25)
+
+    assert len(evictions(script)) == 1
+
+
 def test_a_lost_snapshot_is_written_again():
     async def script(story, _, __, planner):
         story.nats.snapshots.clear()

@@ -13,7 +13,7 @@ from prometheus_client import Counter, Histogram
 
 from unseat.bus import Bus, Connect, Entry, send
 from unseat.errors import Unavailable
-from unseat.messages import MOVE_RECORDS, Move
+from unseat.messages import MOVE_RECORDS, LogMessage, Move
 from unseat.policy.rules import Policy, Rule
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.records import read_records
@@ -92,7 +92,7 @@ class Planner:
                 _DRIFT.inc(engine.drift - drift)
             if messages:
                 self._unacknowledged = worker
-                await send(bus, messages)
+                await _publish(bus, messages)
                 self._unacknowledged = None
             if worker.ready:
                 self._readiness.clear()
@@ -101,6 +101,14 @@ class Planner:
             with anyio.move_on_after(min(max(0.001, worker.next_deadline - time.time()), 2)):
                 entries = await follower.receive()
             _feed(worker, follower, entries)
+
+
+async def _publish(bus: Bus, messages: list[LogMessage]) -> None:
+    """The heartbeat, which comes last, vouches for the plans. NATS may drop one and still store what follows."""
+    *plans, heartbeat = messages
+    if plans:
+        await send(bus, plans)
+    await send(bus, [heartbeat])
 
 
 def _new_name() -> str:
