@@ -13,14 +13,12 @@ from unseat_evictor.checks import surges
 from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.core.gates import Gates
 from unseat_evictor.core.journal import Journal
-from unseat_evictor.moves.surges import SurgeTracker
 
 # To show that the checks can fail.
 GUARDS = {
     "ungating": lambda: patch.object(Gates, "reconcile", lambda *_: []),
     "floor": lambda: patch.object(WorkloadChecks, "_min_replicas", lambda *_: None),
     "covering": lambda: patch.object(surges, "is_covered", lambda *_: True),
-    "recovery": lambda: patch.object(SurgeTracker, "recover", lambda *_: None),
     "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
 

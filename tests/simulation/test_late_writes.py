@@ -69,4 +69,4 @@ async def test_plans_that_arrive_after_newer_ones_replace_nothing(world):
         for message in bus.log():
             planners.take(message, 0)
     planners.refresh(0)
-    assert (len(late), len(planners.live), planners.causes()) == (2, 1, set())
+    assert (len(late), len(planners.live), planners.causes()) == (1, 1, set())

@@ -8,6 +8,7 @@ from tests.simulation.stage import play
 from tests.support.build import TAINTS
 from unseat.kube.lease import PAUSED
 from unseat_evictor.checks import slots
+from unseat_evictor.moves.surges import SurgeTracker
 
 SETTINGS = {"settle": "0s", "maxUnavailablePerWorkload": "100%", "evictionsPerSecond": 5, "burst": 10}
 
@@ -161,3 +162,23 @@ def test_the_check_of_progress_fails_if_denied_pods_may_take_every_slot(allowanc
         monkeypatch.setattr(slots, "_slot_of", lambda *_: (slots._Kind.DISRUPTION, None))
     story = play(0, script=script, populate=populate, extras=False)
     assert [each.partition(":")[0] for each in story.oracle.breaches] == breaches
+
+
+@pytest.mark.parametrize(("recovery", "breaches"), [(True, set()), (False, {"orphan"})])
+def test_the_check_for_orphans_fails_if_a_new_evictor_ignores_released_pods(recovery, breaches, monkeypatch):
+    async def script(story):
+        def forget_everything(evictor):
+            evictor.kill()
+            story.lose_storage(None)
+            story.start("evictor")
+
+        story._plan_faults = lambda *_: None
+        story.weather.clear()
+        story.weather.traps = [("pod released", forget_everything)]
+        await story.run()
+
+    if not recovery:
+        monkeypatch.setattr(SurgeTracker, "recover", lambda *_: None)
+    story = play(13, script=script)  # its cluster has pods that surge
+    assert story.weather.struck["a fault when pod released"] == 1
+    assert {each.partition(":")[0] for each in story.oracle.breaches} & {"orphan", "crash"} == breaches

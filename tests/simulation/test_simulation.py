@@ -38,7 +38,6 @@ def test_every_promise_is_kept_and_work_resumes():
         ("floor", "minReplicas"),
         ("ungating", "gate"),
         ("covering", "outage"),
-        ("recovery", "orphan"),
     ],
 )
 def test_the_checks_fail_without_a_guard(guard, check):
