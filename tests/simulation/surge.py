@@ -21,6 +21,11 @@ def add_surges(world, plugins, stuck, random):
             if random.random() < 0.1:  # its replacement never becomes ready
                 world.kubelet.broken.add(f"default/{app}")
                 stuck.owners.add(f"default/{app}")
+    add_deployments(world)
+
+
+def add_deployments(world):
+    """Gives each ReplicaSet a Deployment, and its pods the template's hash."""
     for pod in [pod for pod in world.cluster.pods.values() if pod.owner_kind == "ReplicaSet"]:
         owner = world.cluster.owners[pod.owner_uid]
         world.put(Deployment(owner.controller.uid, owner.controller.name, owner.namespace))

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.simulation.stage import play
+from tests.simulation.surge import add_deployments
 from tests.support.build import TAINTS
 from unseat.kube.lease import PAUSED
 from unseat_evictor.checks import slots
@@ -164,8 +165,16 @@ def test_the_check_of_progress_fails_if_denied_pods_may_take_every_slot(allowanc
     assert [each.partition(":")[0] for each in story.oracle.breaches] == breaches
 
 
-@pytest.mark.parametrize(("recovery", "breaches"), [(True, set()), (False, {"orphan"})])
+@pytest.mark.parametrize(("recovery", "breaches"), [(True, []), (False, ["orphan"])])
 def test_the_check_for_orphans_fails_if_a_new_evictor_ignores_released_pods(recovery, breaches, monkeypatch):
+    def populate(world):
+        world.node("a1")
+        world.node("b1")
+        world.deploy("solo", "a1", cpu="10m")
+        add_deployments(world)
+        world.taint("a1")
+        return {"DefaultEvictor": {"minReplicas": 0}, TAINTS: {}}, SETTINGS | {"surge": True}, {}
+
     async def script(story):
         def forget_everything(evictor):
             evictor.kill()
@@ -179,6 +188,6 @@ def test_the_check_for_orphans_fails_if_a_new_evictor_ignores_released_pods(reco
 
     if not recovery:
         monkeypatch.setattr(SurgeTracker, "recover", lambda *_: None)
-    story = play(13, script=script)  # its cluster has pods that surge
+    story = play(0, script=script, populate=populate, extras=False)
     assert story.weather.struck["a fault when pod released"] == 1
-    assert {each.partition(":")[0] for each in story.oracle.breaches} & {"orphan", "crash"} == breaches
+    assert [each.partition(":")[0] for each in story.oracle.breaches] == breaches

@@ -70,7 +70,7 @@ class ShardWorker:
         return min(self.engine.next_deadline, self._heartbeat_due, self._peers.next_expiry)
 
     def reconcile(self, now: float, position: int) -> list[LogMessage]:
-        """Reconciles the engine, and returns the messages to publish.
+        """Reconciles the engine, and returns the messages to publish. If there are any, the last is a heartbeat.
 
         `position` is that of the last event or move taken.
         """
