@@ -21,6 +21,7 @@ from unseat_cli.flags.commands import build_parser
 from unseat_cli.lab import manifests, programs
 from unseat_cli.lab.control_plane import ControlPlane
 from unseat_cli.lab.fleet import SERVICES, Fleet
+from unseat_cli.lab.kubelet import is_ready
 from unseat_cli.lab.narrator import Narrator
 from unseat_cli.lab.nats import NatsServer
 from unseat_cli.lab.processes import Processes, wait_for
@@ -51,9 +52,15 @@ def run(_: Namespace) -> None:
         anyio.run(_show, lab, Fleet(processes, lab.kubeconfig, url, _POLICY), url)
 
 
+def _ready_by_node(lab: ControlPlane, app: str) -> Counter[str]:
+    """Asks the API server, since the lab's own watch may be behind what the bus has shown."""
+    pods = lab.client.items(f"/api/v1/namespaces/default/pods?labelSelector=app={app}")
+    return Counter(pod["spec"]["nodeName"] for pod in pods if is_ready(pod))
+
+
 def _print_pods(lab: ControlPlane, *apps: str) -> None:
     for app in apps:
-        nodes = Counter(pod["spec"]["nodeName"] for pod in lab.kubelet.ready(app))
+        nodes = _ready_by_node(lab, app)
         print(f"  {app}: {', '.join(f'{count} on {name}' for name, count in sorted(nodes.items()))}")
 
 
@@ -111,7 +118,7 @@ async def _consolidate(lab: ControlPlane, narrator: Narrator) -> bool:
     scale = partial(lab.client.call, "PATCH", "/apis/apps/v1/namespaces/default/deployments/peak")
     if not await narrator.follow(partial(scale, {"spec": {"replicas": 0}}), moves=len(_DAYTIME_NODES)):
         return False
-    in_use = {pod["spec"]["nodeName"] for pod in lab.kubelet.ready("queue")}
+    in_use = set(_ready_by_node(lab, "queue"))
     print(f"\nEmpty, for an autoscaler to remove: {', '.join(sorted(set(_DAYTIME_NODES) - in_use))}. Now:")
     _print_pods(lab, "queue")
     return True
