@@ -31,15 +31,15 @@ def forces_eviction(pod: Pod) -> bool:
 
 
 def protection(
-    cluster: Cluster, rule: Rule, pod: Pod, now: float, active_replicas: Callable[[], int]
+    cluster: Cluster, rule: Rule, pod: Pod, now: float, active_replicas: Callable[[], int], despite_node: bool = False
 ) -> Refusal | None:
-    """`active_replicas` counts the active pods of the pod's controller."""
+    """`active_replicas` counts the active pods of the pod's controller. `despite_node` ignores the node's state."""
     node = cluster.nodes.get(pod.node)
     if node is None or not rule.nodes.matches(node.labels):
         return Refusal(Reason.NODE_NOT_SELECTED, "its node is unknown, or outside the policy's nodeSelector")
     if not rule.covers(pod):
         return Refusal(Reason.NOT_SELECTED, "the strategy's namespaces or labelSelector leave it out")
-    refusal = _of_node(cluster, rule, pod, node) or _of_pod(cluster, pod, node, now)
+    refusal = (None if despite_node else _of_node(cluster, rule, pod, node)) or _of_pod(cluster, pod, node, now)
     if not refusal and not forces_eviction(pod):
         refusal = _of_kind(cluster, rule, pod) or _of_standing(cluster, rule, pod, now, active_replicas)
     if not refusal and not rule.namespace_labels.matches(cluster.namespace_labels(pod.namespace)):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.live.shell import unseat
-from tests.support.build import MAINTENANCE, TAINTS
+from tests.support.build import MAINTENANCE, TAINTS, policy_file
 from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import wait_for
 
@@ -86,11 +86,35 @@ def test_a_released_pod_goes_with_its_workload(site, change):
     assert change != "rolled out" or site.fewest_ready("web") == 1
 
 
-def test_a_single_run_gives_its_released_pods_back_before_it_exits(site):
+@pytest.mark.parametrize("still_on", [True, False])
+def test_a_single_run_gives_its_released_pods_back_before_it_exits(site, still_on):
     pod = surge(site)
     stop(site)
+    site.fleet.policy_file.write_text(json.dumps(policy_file({TAINTS: {}}, {"surge": still_on})))
     site.fleet.start("run", "--once")
     wait_for("the run to follow the surge", lambda: "\nunseat_released_pods 1" in site.fleet.get("run", "/metrics")[1])
     stop(site)
 
     wait_until_given_back(site, pod)
+
+
+def test_the_last_ready_pod_of_a_stuck_rollout_is_not_given_back(site):
+    pod, apps = surge(site), f"/apis/apps/v1/namespaces/{site.name}"
+    replica_set = f"{apps}/replicasets/{pod['metadata']['ownerReferences'][0]['name']}"
+    for revision in (2, 3):  # to make room for the third, the Deployment scales down the first
+        template = {"metadata": {"annotations": {"version": str(revision)}}}
+        site.client.call("PATCH", f"{apps}/deployments/web", {"spec": {"template": template}})
+        wait_for("its ReplicaSet", lambda count=revision: len(site.client.items(f"{apps}/replicasets")) == count)
+    wait_for("the first to have no pod", lambda: not site.client.call("GET", replica_set)["status"]["replicas"])
+    stop(site)
+    site.fleet.policy_file.write_text(json.dumps(policy_file({TAINTS: {}}, {"surge": True, "paused": True})))
+    site.fleet.start("run", "--once")
+    wait_for("the run to follow the surge", lambda: "\nunseat_released_pods 1" in site.fleet.get("run", "/metrics")[1])
+    stop(site)
+    assert "may be the last ready pod" in site.processes.log("run")
+
+    site.fleet.start("run")
+    site.fleet.wait_until_ready()
+    site.start_waiting_pods()
+    wait_for("the pod to go", lambda: pod["metadata"]["uid"] not in site.kubelet.pods)
+    assert site.fewest_ready("web") == 1

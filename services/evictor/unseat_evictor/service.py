@@ -69,13 +69,16 @@ class Evictor:
                 async with following.follow(bus) as follower, anyio.create_task_group() as tasks:
                     await _Connection(self, core, holds, bus, follower, tasks).run()
 
+        def has_surges() -> bool:
+            """Some may be open from before surge was turned off. With none, we may lack the right to list pods."""
+            return self.config.policy.settings.surge or bool(core and core.has_surges)
+
         async with anyio.create_task_group() as term:
             if self.config.policy.settings.hold_nodes:
                 term.start_soon(holds.run)
             if self.config.policy.settings.steering or self.webhook:
                 term.start_soon(sweep_gates, self.api, self.config.cluster, lambda: not self.readiness.reason)
-            if self.config.policy.settings.surge:
-                term.start_soon(surges.sweep_releases, self.api, self.config, lambda: not self.readiness.reason)
+            term.start_soon(surges.sweep_releases, self.api, self.config, lambda: not self.readiness.reason, has_surges)
             await retry_forever(connection, self.readiness)
 
 

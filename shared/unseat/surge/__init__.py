@@ -35,7 +35,7 @@ class SurgeRules:
 
     def is_needed(self, pod: Pod) -> bool:
         """Whether a plain eviction would take its workload down, or break minReplicas or a minAvailable."""
-        if not _is_missed(pod):
+        if not _is_missed(self._cluster, pod):
             return False
         ready = self.ready_replicas(pod)
         if ready <= 1 or any(rule.evictor.min_replicas == ready + 1 for rule in self._policy.rules):
@@ -52,7 +52,7 @@ class SurgeRules:
 
     def is_last(self, pod: Pod) -> bool:
         """Whether it is its workload's only ready pod, for any other reason than our own moves."""
-        return _is_missed(pod) and self.ready_replicas(pod) <= 1
+        return _is_missed(self._cluster, pod) and self.ready_replicas(pod) <= 1
 
     def ready_replicas(self, pod: Pod) -> int:
         """Of its workload, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
@@ -143,6 +143,12 @@ def _ready_after(pods: list[Pod], moves: list[Move]) -> int:
     return sum(pod.serving and pod.uid not in moving for pod in pods) + sum(move.pod.serving for move in moves)
 
 
-def _is_missed(pod: Pod) -> bool:
-    """Whether the pod serves something. A placeholder, of negative priority, only keeps room."""
-    return pod.serving and not loses_work(pod) and (pod.template.priority or 0) >= 0
+def may_be_placeholder(pod: Pod) -> bool:
+    """A pod of negative priority only keeps room, unless a Service selects it."""
+    return (pod.template.priority or 0) < 0
+
+
+def _is_missed(cluster: Cluster, pod: Pod) -> bool:
+    """Whether the pod serves something."""
+    is_placeholder = may_be_placeholder(pod) and not cluster.services_of(pod)
+    return pod.serving and not loses_work(pod) and not is_placeholder

@@ -14,11 +14,15 @@ from unseat.wellknown import REQUEST_EVICT_ONLY, SURGE, TEMPLATE_HASH
 def exclusion(cluster: Cluster, pod: Pod) -> str | None:
     """The reason, as a clause. A Deployment that is not known excludes nothing here."""
     return (
-        _of_workload(cluster, pod) or _of_claims(cluster, pod) or _of_selectors(cluster, pod) or _of_room(cluster, pod)
+        workload_exclusion(cluster, pod)
+        or _of_claims(cluster, pod)
+        or _of_selectors(cluster, pod)
+        or _of_room(cluster, pod)
     )
 
 
-def _of_workload(cluster: Cluster, pod: Pod) -> str | None:
+def workload_exclusion(cluster: Cluster, pod: Pod) -> str | None:
+    """The reasons that lie in the pod's workload, or in what its owner has asked for."""
     workload = workload_of(cluster, pod)
     if (pod.owner_kind, workload.kind) != ("ReplicaSet", "Deployment") or TEMPLATE_HASH not in pod.labels:
         return "only a Deployment's pods can"

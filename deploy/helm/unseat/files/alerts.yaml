@@ -96,7 +96,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A surge has outlasted moveTimeout, and its pod still has no ReplicaSet.
-          description: The evictor's log says why it cannot end the surge. `unseat lift-holds` gives all such pods back.
+          description: If its Deployment's rollout is stuck, it may be the last ready pod, so repair that first. Otherwise see the evictor's log. `unseat lift-holds` gives all such pods back.
 
       - alert: UnseatSteeringFailed
         expr: max by (job) (unseat_steering_failed) == 1

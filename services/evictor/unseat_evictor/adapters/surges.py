@@ -15,7 +15,7 @@ from unseat.decode.pods import release_mark
 from unseat.errors import Unavailable
 from unseat.kube.api import Api, StrategicPatch
 from unseat.messages import Move
-from unseat.model import OwnerRef
+from unseat.model import OwnerRef, Release
 from unseat.wellknown import RELEASE, RELEASED_LABEL, TEMPLATE_HASH
 from unseat_evictor.adapters.calls import pod_path, try_each
 from unseat_evictor.state.config import EvictorConfig
@@ -86,25 +86,38 @@ async def _restore(api: Api, namespace: str, name: str) -> None:
     raise api.refusal(reply, "patch", "pods")
 
 
-async def give_all_back(api: Api, cluster: str, released_before: float = math.inf) -> list[str]:
-    """Finds this installation's released pods by their label, gives them back, and returns them."""
-    reply = await api.call("GET", KINDS["Pod"].path, query={"labelSelector": f"{RELEASED_LABEL}={cluster}"})
+async def _list_pods(api: Api, path: str, selector: str) -> list[dict[str, Any]]:
+    """The metadata of those that are not terminating."""
+    reply = await api.call("GET", path, query={"labelSelector": selector})
     if reply.code != 200:
         raise api.refusal(reply, "list", "pods")
-    pods = []
-    for pod in (item["metadata"] for item in msgspec.json.decode(reply.body)["items"]):
-        mark = release_mark(pod["labels"], pod.get("annotations"))
-        if mark is None:
+    pods = (item["metadata"] for item in msgspec.json.decode(reply.body)["items"])
+    return [pod for pod in pods if "deletionTimestamp" not in pod]
+
+
+async def _find_released(api: Api, cluster: str) -> dict[tuple[str, str], Release]:
+    """This installation's released pods, by namespace and name."""
+    found = {}
+    for pod in await _list_pods(api, KINDS["Pod"].path, f"{RELEASED_LABEL}={cluster}"):
+        if mark := release_mark(pod["labels"], pod.get("annotations")):
+            found[pod["namespace"], pod["name"]] = mark
+        else:
             log.warning(
                 "%s/%s cannot be given back: its annotation %s was changed", pod["namespace"], pod["name"], RELEASE
             )
-        elif mark.since < released_before and "deletionTimestamp" not in pod:
-            pods.append((pod["namespace"], pod["name"]))
+    return found
+
+
+async def give_all_back(api: Api, cluster: str) -> list[str]:
+    """Gives this installation's released pods back, and returns them."""
+    pods = await _find_released(api, cluster)
     await try_each(partial(_restore, api, *pod) for pod in pods)
     return ["/".join(pod) for pod in pods]
 
 
-async def sweep_releases(api: Api, config: EvictorConfig, sees_pods: Callable[[], bool]) -> None:
+async def sweep_releases(
+    api: Api, config: EvictorConfig, sees_pods: Callable[[], bool], has_surges: Callable[[], bool]
+) -> None:
     """Undoes surges that have timed out while the core has lost sight of the cluster, as when NATS is down.
 
     At the end of `run --once` it undoes all, since no other evictor follows.
@@ -112,17 +125,32 @@ async def sweep_releases(api: Api, config: EvictorConfig, sees_pods: Callable[[]
     try:
         while True:
             await anyio.sleep(_SWEEP_SECONDS)
-            if not sees_pods():
+            if not sees_pods() and has_surges():
                 await _sweep(api, config.cluster, time.time() - config.policy.settings.move_timeout)
     finally:
-        if config.created_by < math.inf:
+        if config.created_by < math.inf and has_surges():
             with anyio.move_on_after(_SWEEP_SECONDS, shield=True):
                 await _sweep(api, config.cluster, math.inf)
 
 
 async def _sweep(api: Api, cluster: str, released_before: float) -> None:
     try:
-        for pod in await give_all_back(api, cluster, released_before):
-            log.info("gave %s back to its ReplicaSet", pod)
+        pods = (await _find_released(api, cluster)).items()
+        await try_each(partial(_sweep_one, api, *pod, mark) for pod, mark in pods if mark.since < released_before)
     except Unavailable as error:
         log.warning("released pods may be left: %s", error)
+
+
+async def _sweep_one(api: Api, namespace: str, name: str, mark: Release) -> None:
+    """If only other revisions have pods, the ReplicaSet was scaled to zero, and would delete this one."""
+    revisions = {
+        pod["labels"][TEMPLATE_HASH]
+        for pod in await _list_pods(api, f"/api/v1/namespaces/{namespace}/pods", TEMPLATE_HASH)
+        for owner in pod.get("ownerReferences", ())
+        if owner["name"] == f"{mark.deployment.name}-{pod['labels'][TEMPLATE_HASH]}"
+    }
+    if revisions and mark.hash not in revisions:
+        log.warning("%s/%s stays released: it may be the last ready pod of a rollout", namespace, name)
+        return
+    await _restore(api, namespace, name)
+    log.info("gave %s/%s back to its ReplicaSet", namespace, name)

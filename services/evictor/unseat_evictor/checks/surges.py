@@ -2,50 +2,64 @@
 
 from msgspec.structs import replace
 
+from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import available_at, health
 from unseat.messages import Move
 from unseat.model import Pod
 from unseat.protections import protection
 from unseat.reasons import Reason, Refusal
+from unseat.surge.exclusions import workload_exclusion
 from unseat.wellknown import TEMPLATE_HASH
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.state.context import Context
 
 
-def reason_to_undo(context: Context, move: Move, pod: Pod) -> str | None:
-    """Why the released pod is not to be evicted after all."""
-    cluster, node = context.cluster, context.cluster.nodes.get(pod.node)
+def reason_it_is_over(context: Context, move: Move, pod: Pod) -> str | None:
+    """Why the released pod needs no replacement any more."""
     if TEMPLATE_HASH in pod.labels or pod.finished:
         return "it has ended" if pod.finished else f"its {TEMPLATE_HASH} label was put back"
-    state = health(cluster, pod, {pod.uid, move.replacement})
+    state = health(context.cluster, pod, {pod.uid, move.replacement})
     # During a rollout `desired` includes the new pods, so it stays until they are ready.
     if state.desired is None or state.ready >= state.desired:
         return "its workload no longer needs a replacement"
-    # Giving back a pod that is about to be lost would only delete the one that can take over.
-    doomed = not (pod.ready and node and node.ready and not node.draining)
-    if doomed and not is_covered(context, move, pod):
-        return None
-    checks = Checks(context)
+    return None
+
+
+def reason_to_undo(context: Context, move: Move, pod: Pod) -> str | None:
+    """Why the released pod is not to be evicted after all."""
+    cluster, checks = context.cluster, Checks(context)
     for refusal in checks.cluster_wide:
         if refusal.reason != Reason.BRAKE_CORDONS or move.reason == Reason.CORDON:
             return refusal.detail
-    if node and not doomed and move.reason in (Reason.CORDON, Reason.TAINT) and not pod.template.rules.barred_by(node):
+    node, losing_node = cluster.nodes.get(pod.node), is_losing_its_node(cluster, pod)
+    was_barred = pod.ready and not losing_node and move.reason in (Reason.CORDON, Reason.TAINT)
+    if node and was_barred and not pod.template.rules.barred_by(node):
         return f"node {node.name} takes it again"
     if (rule := context.config.policy.rule(move.cause.profile, move.cause.strategy)) is None:
         return f"the policy no longer enables {move.cause.strategy}"
     as_before = replace(pod, released=None, labels=move.pod.labels)
-    protected = protection(cluster, rule, as_before, context.now, lambda: rule.evictor.min_replicas)
-    if protected and protected.reason in (Reason.NODE_NOT_READY, Reason.NODE_DRAINING):
-        protected = None
+    protected = protection(
+        cluster, rule, as_before, context.now, lambda: rule.evictor.min_replicas, despite_node=losing_node
+    )
     refusal_now = protected or checks.profile_window(rule)
-    return refusal_now.detail if refusal_now else None
+    return refusal_now.detail if refusal_now else workload_exclusion(cluster, as_before)
+
+
+def is_losing_its_node(cluster: Cluster, pod: Pod) -> bool:
+    """Whether the pod's node is gone, down, or being drained by another controller. The pod may still show Ready."""
+    node = cluster.nodes.get(pod.node)
+    return node is None or not node.ready or node.draining
 
 
 def is_covered(context: Context, move: Move, pod: Pod) -> bool:
     """Whether the replacement is available, and the workload has as many available pods without this one as it had."""
     assert move.surge
     cluster, replacement = context.cluster, context.cluster.pods.get(move.replacement)
-    if replacement is None or context.now < available_at(cluster, replacement):
+    if (
+        replacement is None
+        or is_losing_its_node(cluster, replacement)
+        or context.now < available_at(cluster, replacement)
+    ):
         return False
     state = health(cluster, pod, context.records.moves.rows, context.now)
     return state.ready - state.warming >= min(move.surge.ready, state.size)
@@ -61,5 +75,7 @@ def may_finish(context: Context, move: Move, pod: Pod) -> bool:
     return (
         pod.released is not None
         and is_covered(context, move, pod)
-        and not (reason_to_undo(context, move, pod) or eviction_refusal(context, pod))
+        and not reason_it_is_over(context, move, pod)
+        and not reason_to_undo(context, move, pod)
+        and not eviction_refusal(context, pod)
     )

@@ -22,6 +22,7 @@ from unseat_evictor.core.surges import SurgeEndings
 from unseat_evictor.moves.decisions import ReportedVerdicts
 from unseat_evictor.moves.flapping import detect_flapping
 from unseat_evictor.moves.groups import advance_group, hold_expiries, open_group
+from unseat_evictor.moves.surges import our_released_pods
 from unseat_evictor.moves.tracker import Tracker
 from unseat_evictor.state import effects
 from unseat_evictor.state.config import EvictorConfig
@@ -56,6 +57,11 @@ class Core:
         self._evictions = Evictions(context, self._reported)
         self._surges = SurgeEndings(context, self._evictions, self._tokens)
         self._selector = IntentSelector(context, self._planners, self._journal, self._tokens, self._reported)
+
+    @property
+    def has_surges(self) -> bool:
+        """Whether the records or the last copy of the cluster show one."""
+        return any(move.surge for move in self.records.moves) or bool(our_released_pods(self._context))
 
     def handle(self, event: Update | EffectResult, now: float) -> list[Effect]:
         """Takes a log entry or a result. Whatever more it calls for is left to `step`, which is then due at once."""

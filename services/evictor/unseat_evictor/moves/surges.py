@@ -6,7 +6,8 @@ from unseat.cluster.workloads import available_at, health
 from unseat.messages import Move, MovePhase
 from unseat.model import Pod
 from unseat.units import format_duration
-from unseat_evictor.checks.surges import eviction_refusal, is_covered, reason_to_undo
+from unseat_evictor.checks import giving_back
+from unseat_evictor.checks.surges import eviction_refusal, is_covered, reason_it_is_over, reason_to_undo
 from unseat_evictor.moves.ledger import apply, follow_replacement, lost_its_steering, recover_surge
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
@@ -60,22 +61,29 @@ class SurgeTracker:
             return MoveEvent.POD_GONE, LOST_REPLY if move.attempt > 1 else "something else deleted the pod"
         if not pod.released:
             return (MoveEvent.GIVEN_BACK, "the pod was given back") if move.released or age > _MARK_SECONDS else None
+        if why := reason_it_is_over(context, move, pod):
+            return MoveEvent.GIVEN_UP, why
+        is_late = self._is_late(move, age)
+        if giving_back.would_do_harm(context, move, pod, is_late):
+            self._refused_since.pop(pod.uid, None)
+            return None
         if why := reason_to_undo(context, move, pod):
             return MoveEvent.GIVEN_UP, why
         if no_gain:
             event = MoveEvent.GIVEN_UP if lost_its_steering(context, move) else MoveEvent.LANDED_WITHOUT_GAIN
             return event, f"a replacement landed on {move.landed}, where it does not help"
-        timeout = context.settings.move_timeout
-        available = (
-            available_at(context.cluster, new) if (new := context.cluster.pods.get(move.replacement)) else math.inf
-        )
-        # minReadySeconds may be longer than the timeout, and a budget's status follows a moment later.
-        is_late = age > timeout and not context.now < available + _REFUSED_SECONDS < math.inf
         if is_covered(context, move, pod):
             return self._lasting_refusal(move, pod, is_late)
         if is_late:
-            return MoveEvent.TIMED_OUT, f"a replacement was not available within {format_duration(timeout)}"
+            timeout = format_duration(context.settings.move_timeout)
+            return MoveEvent.TIMED_OUT, f"a replacement was not available within {timeout}"
         return None
+
+    def _is_late(self, move: Move, age: float) -> bool:
+        """minReadySeconds may be longer than the timeout, and a budget's status follows a moment later."""
+        context, replacement = self._context, self._context.cluster.pods.get(move.replacement)
+        available = available_at(context.cluster, replacement) if replacement else math.inf
+        return age > context.settings.move_timeout and not context.now < available + _REFUSED_SECONDS < math.inf
 
     def _lasting_refusal(self, move: Move, pod: Pod, is_late: bool) -> tuple[MoveEvent, str] | None:
         context, now = self._context, self._context.now

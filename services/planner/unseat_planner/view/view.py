@@ -24,7 +24,7 @@ from unseat.reasons import Reason, Refusal
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement, forecast_surge
 from unseat.scheduling.layout import Layout
 from unseat.selectors import EVERYTHING
-from unseat.surge import SurgeRules
+from unseat.surge import SurgeRules, may_be_placeholder
 from unseat.surge.exclusions import repels_itself
 from unseat.wellknown import PREFER_NO_EVICTION, REQUEST_EVICT_ONLY, STEERING
 from unseat_planner.view import dependencies
@@ -235,6 +235,8 @@ class View(EvaluationRecorder):
         self.depend_on(dependencies.Budgets(pod.namespace))
         if self.cluster.budgets_of(pod):
             self.depend_on(dependencies.POD_PLACEMENT)
+        if may_be_placeholder(pod):
+            self.depend_on(dependencies.NamespaceContents(pod.namespace))
         if not self._surge.is_needed(pod):
             return False
         self.depend_on(dependencies.NamespaceObject(pod.namespace), dependencies.NamespaceContents(pod.namespace))
