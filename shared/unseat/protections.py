@@ -48,10 +48,13 @@ def protection(
 
 
 def _of_team_windows(cluster: Cluster, rule: Rule, pod: Pod, node: Node, now: float) -> Refusal | None:
+    return None if cordon_overrides_windows(rule, pod, node) else terms.closed_window(cluster, pod, now)
+
+
+def cordon_overrides_windows(rule: Rule, pod: Pod, node: Node) -> bool:
+    """Whether the pod's team has no say in when it leaves."""
     overridden = rule.cordon_overrides_team_windows and node.cordoned
-    if overridden and not any(each.tolerates(CORDON_TAINT) for each in pod.template.rules.tolerations):
-        return None
-    return terms.closed_window(cluster, pod, now)
+    return overridden and not any(each.tolerates(CORDON_TAINT) for each in pod.template.rules.tolerations)
 
 
 def _of_node(cluster: Cluster, rule: Rule, pod: Pod, node: Node) -> Refusal | None:

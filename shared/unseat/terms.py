@@ -12,11 +12,12 @@ from unseat.policy.document import closest
 from unseat.policy.reader import Reader
 from unseat.policy.windows import Window, next_change, window_refusal
 from unseat.reasons import Reason, Refusal
-from unseat.wellknown import EVICT, LONGEST_ANNOTATION, OUR_PREFIX, STEERING, SURGE, TERMS, WINDOWS
+from unseat.wellknown import EVICT, LONGEST_ANNOTATION, OUR_PREFIX, SAFE_TO_EVICT, STEERING, SURGE, TERMS, WINDOWS
 from unseat.yaml_limits import check_limits, describe
 
 _EXAMPLE = 'write one like {cron: "0 22 * * *", duration: 6h, timeZone: Europe/Berlin}, or a list of such'
 _MOST_WINDOWS, _ANY_TIME = 10, 1.8e9
+_REFUSALS = ("no", "n", "f", "0", "off", "never", "disabled")
 _POD, _NAMESPACE = "it", "its namespace"
 
 
@@ -53,13 +54,21 @@ def problem_of(key: str, value: str, on_namespace: bool = False) -> str | None:
     if key == WINDOWS:
         windows = parse_windows(value)
         return windows if isinstance(windows, str) else None
-    # On a pod, upstream takes any value of EVICT as leave to evict.
     if key in (STEERING, SURGE) or (key == EVICT and on_namespace):
         return None if word(value) in ("true", "false") else f'{value[:80]!r} is neither "true" nor "false"'
+    # On a pod, upstream takes any value of EVICT as leave to evict. So only what may be meant as "false" is refused.
+    if key in (EVICT, SAFE_TO_EVICT) and _is_mistyped_false(value):
+        return f'{value[:80]!r} may mean "false"; write false or true, with no quotes inside the value'
     if key.startswith(OUR_PREFIX):
         guess = closest(key, TERMS)
         return f"there is no such key; {f'did you mean {guess}?' if guess else 'the keys are ' + ', '.join(TERMS)}"
     return None
+
+
+@lru_cache(maxsize=1024)
+def _is_mistyped_false(value: str) -> bool:
+    bare = word(value).strip("\"' ")
+    return word(value) != "false" and (bare in _REFUSALS or closest(bare, ["false"]) is not None)
 
 
 @lru_cache(maxsize=1024)
@@ -75,6 +84,8 @@ def parse_windows(text: str) -> list[Window] | str:
             return f"it names no window; {_EXAMPLE}"
         if isinstance(node, yaml.SequenceNode) and len(node.value) > _MOST_WINDOWS:
             return f"it names more than {_MOST_WINDOWS} windows"
+        if isinstance(node, yaml.MappingNode) and "windows" in reader.entries(node):
+            return f"leave out the key windows, and {_EXAMPLE}"
         windows = reader.windows(node)
     except yaml.YAMLError as error:
         return f"{describe(error, text)}; {_EXAMPLE}"
@@ -82,6 +93,8 @@ def parse_windows(text: str) -> list[Window] | str:
         return str(error)
     if windows is None:
         return ": ".join(filter(None, (reader.errors[0].path, reader.errors[0].text)))
+    if reader.warnings:
+        return f"{reader.warnings[0].path} is given twice; {_EXAMPLE}"
     never = next((each for each in windows if each.opens(_ANY_TIME) == math.inf), None)
     return f"the schedule {never.cron!r} names no day that exists" if never else windows
 
@@ -90,6 +103,11 @@ def _windows_over(cluster: Cluster, pod: Pod) -> Iterator[tuple[str, list[Window
     for who, notes in annotations_over(cluster, pod):
         if WINDOWS in notes and not isinstance(windows := parse_windows(notes[WINDOWS]), str):
             yield who, windows
+
+
+def windows_of(cluster: Cluster, pod: Pod) -> list[list[Window]]:
+    """The pod's list and its namespace's, where they have one."""
+    return [windows for _, windows in _windows_over(cluster, pod)]
 
 
 def closed_window(cluster: Cluster, pod: Pod, now: float) -> Refusal | None:
@@ -101,4 +119,4 @@ def closed_window(cluster: Cluster, pod: Pod, now: float) -> Refusal | None:
 
 
 def next_window_change(cluster: Cluster, pod: Pod, now: float) -> float:
-    return min((next_change(windows, now) for _, windows in _windows_over(cluster, pod)), default=math.inf)
+    return min((next_change(windows, now) for windows in windows_of(cluster, pod)), default=math.inf)

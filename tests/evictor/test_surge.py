@@ -145,12 +145,17 @@ def test_a_pod_that_cannot_surge_is_treated_as_without_surge_and_told_why(why):
         assert why in decision.detail
 
 
-def test_a_pod_waits_while_its_deployment_is_unknown_or_has_a_typo():
+def test_a_pod_stays_while_its_deployment_is_unknown_or_has_a_typo():
     world = tainted()
-    for change, reason in ((True, "unknown-deployment"), (False, "bad-annotation")):
-        world.put(replace(DEPLOYMENT, annotations={SURGE: "ture"}), removed=change)
+    for removed, expected in ((True, ("wait", "unknown-deployment")), (False, ("spare", "bad-annotation"))):
+        world.put(replace(DEPLOYMENT, annotations={SURGE: "ture"}), removed=removed)
         decision = world.plan(policy({TAINTS: {}}, ON))["web-0"]
-        assert (decision.verdict, decision.reason) == ("wait", reason)
+        assert (decision.verdict, decision.reason) == expected
+    assert (decision.target, decision.surged) == (None, False)
+    simulation = Watched(world)
+    assert simulation.run(10) == []
+    world.put(DEPLOYMENT)
+    assert simulation.run(10) == ["web-0"]
 
 
 def test_a_pod_waits_for_a_quota_that_a_neighbours_surplus_pod_fills():

@@ -1,6 +1,7 @@
 """What teams can ask for by annotations, and the windows of profiles."""
 
 import json
+from datetime import datetime
 
 import pytest
 
@@ -13,6 +14,7 @@ from unseat.errors import InputError
 from unseat.model import CORDON_TAINT
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
+from unseat.policy.windows import Window, window_refusal
 from unseat.units import format_time
 from unseat.wellknown import EVICT, STEERING, SURGE, WINDOWS
 from unseat_cli.lab.manifests import manifest
@@ -144,6 +146,10 @@ def test_a_team_can_opt_out_of_surge_and_steering(where):
         ({WINDOWS: f"[&a {NOW}{', *a' * 20}]"}, "more than 10 windows"),
         ({WINDOWS: "[" * 150}, "levels deep"),
         ({WINDOWS: f"[{', '.join([NOW] * 100)}]"}, "longer than"),
+        ({WINDOWS: '{cron: "0 22 * * *", duration: 1h, duration: 24h}'}, "duration is given twice"),
+        ({WINDOWS: f"{{windows: [{NOW}]}}"}, "leave out the key windows"),
+        *(({EVICT: value}, '"false"') for value in ('"false"', "'False'", "no", "0", "never", "flase")),
+        ({wellknown.SAFE_TO_EVICT: "no"}, 'may mean "false"'),
         ({SURGE: "off"}, 'neither "true" nor "false"'),
         ({"unseat/window": NOW}, "did you mean unseat/windows?"),
     ],
@@ -153,6 +159,24 @@ def test_an_annotation_that_cannot_be_read_protects_the_pod_and_gets_an_event(wh
     assert (found.verdict, found.reason) == ("spare", "bad-annotation") and has_event(found, policy({}))
     (event,) = events_for(found)
     assert (event["type"], event["reason"]) == ("Warning", "UnreadableAnnotation") and says in event["note"]
+
+
+@pytest.mark.parametrize("value", ["", "true", "yes", "1", "always"])
+def test_other_values_of_evict_still_lift_a_pods_protections(value):
+    assert decision(tainted("pod", {EVICT: value}), {"minPodAge": "87600h"}).verdict == "evict"
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "began"),
+    [
+        ("30 2 * * *", "Europe/Berlin", "2026-10-25T00:30:00Z"),
+        ("30 1 * * *", "America/New_York", "2026-11-01T05:30:00Z"),
+    ],
+)
+def test_a_window_opens_once_when_the_clocks_go_back(cron, zone, began):
+    windows, start = [Window(cron, 4 * 3600, zone)], datetime.fromisoformat(began).timestamp()
+    is_open = [not window_refusal(windows, start + 60 * minute) for minute in range(-60, 420)]
+    assert is_open == [False] * 60 + [True] * 240 + [False] * 180
 
 
 def day_and_night(**profiles):

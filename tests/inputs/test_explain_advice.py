@@ -6,7 +6,7 @@ from tests.simulate.snapshots import app, budget, nodes
 from tests.simulate.test_surges import deployment
 from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, LOW, LOW_CPU, MAKE_ROOM, TAINTS, policy_file
 from tests.support.terminal import on_terminal, widest
-from unseat.wellknown import SAFE_TO_EVICT
+from unseat.wellknown import EVICT, SAFE_TO_EVICT, SURGE
 from unseat_cli.commands.explain import trials
 from unseat_cli.lab.manifests import manifest
 
@@ -148,6 +148,30 @@ def test_a_teams_window_may_hide_another_obstacle(ask):
     ]
     answer = said(ask("explain huge-0", items, {TAINTS: {}}, flags=noon))
     assert "There is a further obstacle" in answer and "No change" not in answer
+
+
+@pytest.mark.parametrize(
+    ("cron", "says", "remedy"),
+    [
+        ("0 3 * * *", "finds no time at which all of its windows are open", "making the windows overlap"),
+        ("30 22 * * 5", "until all of its windows are open, at 2026-06-05T22:30:00Z", "waiting until"),
+        ("0 22 * * *", "until that window opens", "waiting until"),
+    ],
+)
+def test_waiting_is_advised_only_for_windows_that_overlap(ask, cron, says, remedy):
+    night = {"annotations": {"unseat/windows": '{cron: "0 22 * * *", duration: 1h}'}}
+    items = [*CORDONED, manifest("v1", "Namespace", "default", night), *app("web", "a1")]
+    settings = {"windows": [{"cron": cron, "duration": "2h"}]}
+    result = ask("explain web-0", items, {TAINTS: {}}, settings, ("--now=2026-06-02T12:00:00Z", "-o", "json"))
+    assert says in said(result) and said(result).count("It stays") == 1
+    assert remedies(result)[-1].startswith(remedy)
+
+
+@pytest.mark.parametrize(("key", "places"), [(EVICT, 2), (SURGE, 3)])
+def test_an_opt_out_has_to_go_from_every_object_that_has_it(ask, key, places):
+    items = annotated([manifest("v1", "Namespace", "default"), *deployment("web", "a1")], {key: "false"})
+    result = ask("explain web-0", [*CORDONED, *items], {TAINTS: {}}, {"surge": True, "lastPod": "spare"})
+    assert remedies(result)[-1].count(f"removing {key} from") == places
 
 
 def test_a_pod_whose_neighbour_waits_only_for_its_turn_goes_once_its_window_opens(unseat, examples):

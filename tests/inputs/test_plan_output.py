@@ -74,6 +74,10 @@ def test_filters_change_what_is_shown_and_not_what_is_planned(drain, flags, show
     assert len(part) == shown and all(each in whole for each in part)
 
 
+def test_a_selector_that_matches_nothing_does_not_read_as_all_being_well(drain):
+    assert drain("-l", "app=nope").out == "No pod matches the filters.\n"
+
+
 def test_a_filtered_plan_counts_its_own_pods_and_draws_every_move(drain):
     out = drain("-n", "office").out
     assert out.endswith("Of 1 selected pod: 1 to evict now, 0 waiting, 0 spared.\n")

@@ -120,3 +120,9 @@ def test_the_team_recipe_has_an_outage_until_the_settings_that_the_page_names_ar
     command = *SAMPLES["team-hours.yaml"][0], "--cordon=n2", "--fail-on=outage"
     assert run_command(capsys, *command).code == 3
     assert run_command(capsys, *command, "--set=surge=true", "--set=lastPod=spare").code == 0
+
+
+def test_packing_that_begins_by_day_goes_on_when_a_teams_window_opens(simulate):
+    by_night, by_day = simulate("pack.yaml"), simulate("pack.yaml", "--now=2026-06-02T12:00:00Z")
+    assert len(by_day["moves"]) == len(by_night["moves"]) == 10
+    assert by_day["moves"][0]["at"] < HOUR < 8 * HOUR <= by_day["moves"][-1]["at"]

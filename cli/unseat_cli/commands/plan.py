@@ -43,6 +43,8 @@ def run(args: Namespace) -> None:
     elif shown:
         totals = f"Of {_looked_at(args, cluster, len(pods))}: {_tally(shown)}."
         print("\n\n".join(filter(None, _report(args, totals, shown, _bars(args, policy, cluster, plan, shown)))))
+    elif _is_filtered(args) and not pods:
+        print("No pod matches the filters.")
     else:
         print(paragraph(f"No strategy objects to any of {_looked_at(args, cluster, len(pods))}."))
 

@@ -15,6 +15,7 @@ from unseat.units import format_time
 
 _ZONE_NAME = re.compile(r"[A-Za-z][-+\w]{0,30}(/[A-Za-z][-+\w]{0,30}){0,3}", re.ASCII)
 _LONGEST = 10 * 366 * 86400
+_MOST_OPENINGS_TRIED = 1000
 
 
 def _cron_problem(text: str) -> str | None:
@@ -42,8 +43,9 @@ def _is_time_zone(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def _next_start(cron: str, time_zone: str, minute: int) -> float:
     """The first after this minute of the epoch. The search is slow, and is asked for with every pod."""
-    start = next(CronSim(cron, datetime.fromtimestamp(60 * minute, ZoneInfo(time_zone))), None)
-    return start.timestamp() if start else math.inf
+    starts = (each.timestamp() for each in CronSim(cron, datetime.fromtimestamp(60 * minute, ZoneInfo(time_zone))))
+    # In the hour that repeats when the clocks go back, CronSim begins with a start that has passed.
+    return next((start for start in starts if start > 60 * minute), math.inf)
 
 
 class Window(Section):
@@ -83,3 +85,15 @@ def next_change(windows: Sequence[Window], now: float) -> float:
     """When one of the windows next opens or closes."""
     openings = ((window.opens(now), window.duration) for window in windows)
     return min((opens if now < opens else opens + duration for opens, duration in openings), default=math.inf)
+
+
+def open_together(lists: Sequence[Sequence[Window]], now: float) -> float:
+    """The first moment from now on at which each list has an open window. Infinite if none is found."""
+    moment = now
+    for _ in range(_MOST_OPENINGS_TRIED):
+        opens = max((min(each.opens(moment) for each in windows) for windows in lists if windows), default=moment)
+        if opens <= moment:
+            return moment
+        if (moment := opens) == math.inf:
+            break
+    return math.inf

@@ -99,6 +99,15 @@ class SurgeRules:
         is_known = workload_of(self._cluster, pod).uid in self._cluster.deployments
         return f"; with unseat.surge it {'would' if is_known else 'might'} move without a gap"
 
+    def unreadable(self, pod: Pod) -> Refusal | None:
+        """A mistyped annotation on the Deployment protects its pods, as one on the pod would."""
+        cluster = self._cluster
+        deployment = cluster.deployments.get(workload_of(cluster, pod).uid) if self._settings.surge else None
+        if deployment and (problem := terms.problem_of(SURGE, deployment.annotations.get(SURGE, "true"))):
+            detail = f"its Deployment has an annotation {SURGE} that cannot be read: {problem}"
+            return Refusal(Reason.BAD_ANNOTATION, detail)
+        return None
+
     def last_pod_refusal(self, pod: Pod) -> Refusal | None:
         """Enforces `lastPod: spare`."""
         if self._settings.last_pod == "spare" and self.is_last(pod) and not self.applies(pod):
@@ -112,12 +121,9 @@ class SurgeRules:
 
     def workload_delay(self, pod: Pod) -> Refusal | None:
         cluster = self._cluster
-        if (deployment := cluster.deployments.get(workload_of(cluster, pod).uid)) is None:
+        if workload_of(cluster, pod).uid not in cluster.deployments:
             how = "the watcher must be allowed to list deployments, and a snapshot must hold them"
             return Refusal(Reason.UNKNOWN_DEPLOYMENT, f"it needs a surge, and its Deployment is not known; {how}")
-        if problem := terms.problem_of(SURGE, deployment.annotations.get(SURGE, "true")):
-            detail = f"its Deployment has an annotation {SURGE} that cannot be read: {problem}"
-            return Refusal(Reason.BAD_ANNOTATION, detail)
         busy = [move.pod.name for move in self._moves_of_workload(pod)]
         if busy := busy or [each.name for each in workload_pods(cluster, pod) if each.released and each.active]:
             return Refusal(Reason.UNAVAILABLE, f"its workload surges one pod at a time, and {min(busy)} is moving")
@@ -143,12 +149,11 @@ def _ready_after(pods: list[Pod], moves: list[Move]) -> int:
     return sum(pod.serving and pod.uid not in moving for pod in pods) + sum(move.pod.serving for move in moves)
 
 
-def may_be_placeholder(pod: Pod) -> bool:
+def is_placeholder(cluster: Cluster, pod: Pod) -> bool:
     """A pod of negative priority only keeps room, unless a Service selects it."""
-    return (pod.template.priority or 0) < 0
+    return (pod.template.priority or 0) < 0 and not cluster.services_of(pod)
 
 
 def _is_missed(cluster: Cluster, pod: Pod) -> bool:
     """Whether the pod serves something."""
-    is_placeholder = may_be_placeholder(pod) and not cluster.services_of(pod)
-    return pod.serving and not loses_work(pod) and not is_placeholder
+    return pod.serving and not loses_work(pod) and not is_placeholder(cluster, pod)

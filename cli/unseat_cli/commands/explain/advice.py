@@ -1,5 +1,6 @@
 """Adds to stories what only the policy can tell: what would let a pod move, and why nothing asks it to."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -10,12 +11,15 @@ from unseat.model import Pod
 from unseat.policy.plugins import RemoveDuplicates, RemovePodsViolatingTopologySpreadConstraint
 from unseat.policy.rules import Rule
 from unseat.protections import protection
-from unseat.reasons import Refusal
+from unseat.reasons import Reason, Refusal
 from unseat.surge import SurgeRules
+from unseat.units import format_time
 from unseat_cli.commands.explain.model import Model, workload_path
+from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.explain.stories import Story
 from unseat_cli.commands.explain.trials import remedies, without_hints
 from unseat_cli.commands.explain.utilization import Thresholds, thresholds_of
+from unseat_cli.offline.openings import next_opening
 
 _SPREADING = (RemoveDuplicates.__name__, RemovePodsViolatingTopologySpreadConstraint.__name__)
 
@@ -29,6 +33,8 @@ def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None
         if pod is None:
             continue
         if story.state in ("waiting", "spared") and verdict and verdict.reason == story.reason:
+            if truer := _on_other_windows(model, pod, verdict):
+                story.sentences = [truer if each == OBSTACLES[Reason.WINDOW] else each for each in story.sentences]
             story.remedies, sentence = remedies(model, pod)
             story.sentences += filter(None, [sentence])
         elif story.state == "unopposed" and pod.node in model.cluster.nodes:
@@ -42,6 +48,19 @@ def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None
         if verdict and verdict.reason == story.reason:
             story.sentences += _why_no_surge(model, surge, pod, verdict) if pod.node else _victims(model, pod)
         story.sentences = list(map(without_hints, story.sentences))
+
+
+def _on_other_windows(model: Model, pod: Pod, verdict: Decision) -> str | None:
+    """A verdict names one closed window. When that opens, another may be closed."""
+    rule = model.policy.rule(verdict.profile, verdict.strategy)
+    if verdict.reason != Reason.WINDOW or rule is None:
+        return None
+    opens = next_opening(model.policy, model.cluster, rule, pod, model.now)
+    if opens == math.inf:
+        return "It stays, since unseat finds no time at which all of its windows are open."
+    if opens <= model.now or format_time(opens) in verdict.detail:  # the window is a neighbour's, or decides alone
+        return None
+    return f"It stays until all of its windows are open, at {format_time(opens)}."
 
 
 def _refusal(model: Model, rule: Rule, pod: Pod) -> Refusal | None:

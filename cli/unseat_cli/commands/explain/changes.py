@@ -1,12 +1,13 @@
 """For each reason that holds a pod back, the changes that are worth trying."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from unseat import wellknown
-from unseat.cluster.workloads import workload_name, workload_pods
+from unseat.cluster.workloads import workload_name, workload_of, workload_pods
 from unseat.model import AnyObject, Namespace, Node, Pod
 from unseat.policy.document import Document, PluginConfig
 from unseat.policy.fields import LabelSelector, Names
@@ -16,6 +17,7 @@ from unseat.policy.settings import Share
 from unseat.reasons import Reason
 from unseat.selectors import EVERYTHING
 from unseat_cli.commands.explain.model import Change, Model
+from unseat_cli.offline.openings import next_opening
 from unseat_cli.offline.simulation.what_if import node_like
 
 Option = list[Change]  # variants of one idea, of which only the first that works is named
@@ -46,6 +48,10 @@ def options(model: Model, pod: Pod, rule: Rule, reason: str) -> Iterator[Option]
     """What might remove this obstacle to the pod's eviction under this rule."""
     for change in (*_in_the_policy(model, rule, reason), *_in_the_cluster(model, pod, reason)):
         yield [change]
+    if reason == Reason.WINDOW:
+        yield [_windows_open(model, pod, rule)]
+    if removals := list(_without_opt_outs(model, pod, reason)):
+        yield [*removals, *([_together(removals)] if removals[1:] else [])]
     if reason in (Reason.NO_ROOM, Reason.NO_GAIN, Reason.SINGLE_NODE):
         yield _more_room(model, pod)
 
@@ -166,24 +172,12 @@ def _wider_selectors(rule: Rule) -> Iterator[Change]:
 def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
     cluster = model.cluster
     pods = workload_pods(cluster, pod)
-    whose = f"the pods of {pod.namespace}/{workload_name(cluster, pod)}" if pod.owner else f"pod {pod.path}"
-    if reason == Reason.NO_GAIN:
-        yield from _without_terms(model, pod, whose, (wellknown.STEERING,))
-    if reason in (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD) and model.policy.settings.surge:
-        yield from _without_terms(model, pod, whose, (wellknown.SURGE,))
+    whose = _pods_named(model, pod)
     if reason in (*_PROTECTIONS, Reason.PRIORITY, Reason.MIN_REPLICAS, Reason.MIN_POD_AGE):
         forced = tuple(replace(each, annotations=each.annotations | {wellknown.EVICT: "true"}) for each in pods)
         yield Change(f'annotating {whose} with {wellknown.EVICT}: "true"{_LOSSES.get(reason, "")}', objects=forced)
-    elif reason == Reason.OPTED_OUT:
-        yield from _without_terms(model, pod, whose, _OPT_OUTS)
-        yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], _OPT_OUTS)
     elif reason == Reason.SCALE_DOWN_DISABLED:
         yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], wellknown.NO_SCALE_DOWN)
-    elif reason == Reason.WINDOW:
-        terms = _without_terms(model, pod, whose, (wellknown.WINDOWS,))
-        objects = tuple(item for change in terms for item in change.objects)
-        always_open = _setting("", windows=[], profiles={}).edit
-        yield Change(f"waiting until every window is open for {whose}", always_open, objects)
     elif reason == Reason.PDB:
         for budget in (each for each in cluster.budgets_of(pod) if not each.stale):
             looser = replace(budget, allowed=1, desired_healthy=max(0, budget.healthy - 1))
@@ -193,9 +187,43 @@ def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
         yield Change(f"leaving {whose} under PodDisruptionBudget {kept.path} alone", removed=tuple(others))
 
 
-def _without_terms(model: Model, pod: Pod, whose: str, keys: tuple[str, ...]) -> Iterator[Change]:
+def _pods_named(model: Model, pod: Pod) -> str:
+    return f"the pods of {pod.namespace}/{workload_name(model.cluster, pod)}" if pod.owner else f"pod {pod.path}"
+
+
+def _windows_open(model: Model, pod: Pod, rule: Rule) -> Change:
+    whose = _pods_named(model, pod)
+    overlap = next_opening(model.policy, model.cluster, rule, pod, model.now) < math.inf
+    text = f"waiting until every window is open for {whose}" if overlap else f"making the windows overlap for {whose}"
+    always_open = _setting("", windows=[], profiles={}).edit
+    return Change(text, always_open, _together(list(_without_terms(model, pod, (wellknown.WINDOWS,)))).objects)
+
+
+def _without_opt_outs(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
+    """One change for each object whose annotations may be behind the reason."""
+    cluster = model.cluster
+    if reason == Reason.NO_GAIN:
+        yield from _without_terms(model, pod, (wellknown.STEERING,))
+    elif reason == Reason.OPTED_OUT:
+        yield from _without_terms(model, pod, _OPT_OUTS)
+        yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], _OPT_OUTS)
+    elif reason in (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD) and model.policy.settings.surge:
+        yield from _without_terms(model, pod, (wellknown.SURGE,))
+        deployment = cluster.deployments.get(workload_of(cluster, pod).uid)
+        if deployment and wellknown.SURGE in deployment.annotations:
+            text = f"removing {wellknown.SURGE} from Deployment {deployment.path}"
+            yield Change(text, objects=(replace(deployment, annotations={}),))
+
+
+def _together(changes: list[Change]) -> Change:
+    """For changes to different objects."""
+    text = ", and ".join(change.text for change in changes)
+    return Change(text, objects=tuple(item for change in changes for item in change.objects))
+
+
+def _without_terms(model: Model, pod: Pod, keys: tuple[str, ...]) -> Iterator[Change]:
     """Takes these annotations from the pod's workload, and from its namespace."""
-    yield from _unmarked(whose, pod, workload_pods(model.cluster, pod), keys)
+    yield from _unmarked(_pods_named(model, pod), pod, workload_pods(model.cluster, pod), keys)
     if namespace := model.cluster.namespaces.get(pod.namespace):
         yield from _unmarked(f"namespace {namespace.name}", namespace, [namespace], keys)
 

@@ -10,8 +10,10 @@ from unseat.messages import Decision
 from unseat.model import AnyObject, Pod, Sample
 from unseat.policy.rules import Policy
 from unseat.reasons import Reason
+from unseat.surge import is_placeholder
 from unseat_cli.offline.kubernetes.autoscaler import belongs_to_node
 from unseat_cli.offline.kubernetes.model import Kubernetes
+from unseat_cli.offline.openings import next_opening
 from unseat_cli.offline.simulation.outcome import Outage, PodMove
 from unseat_cli.offline.simulation.surge_gain import would_surge
 
@@ -82,7 +84,7 @@ class Recorder:
             earlier = self.standing.pop(key, None)
             if each.verdict not in ("spare", "withdrawn"):
                 self._stayed_in_window.discard(key)
-            elif earlier and earlier.reason == Reason.WINDOW:
+            elif earlier and earlier.reason == Reason.WINDOW and self._windows_are_open(each):
                 self._stayed_in_window.add(key)
             if each.verdict in ("wait", "spare"):
                 self.standing[key] = each
@@ -93,6 +95,11 @@ class Recorder:
                 move = self._moves[self._by_victim[each.uid]]
                 move.profile, move.strategy, move.reason = each.profile, each.strategy, str(each.reason)
                 move.steered, move.group, move.surged = each.steered, each.group, each.surged
+
+    def _windows_are_open(self, decision: Decision) -> bool:
+        cluster, now = self._kubernetes.cluster, decision.time
+        pod, rule = cluster.pods.get(decision.uid), self._policy.rule(decision.profile, decision.strategy)
+        return bool(pod and rule and next_opening(self._policy, cluster, rule, pod, now) == now)
 
     def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
         pod, now = new or old, self._kubernetes.now
@@ -130,7 +137,7 @@ class Recorder:
         # Nobody misses a node's own pod once the node has gone, a workload that was scaled to zero, or a placeholder.
         left_with_node = belongs_to_node(pod) and pod.node not in cluster.nodes
         scaled_away = pod.uid not in cluster.pods
-        if not (left_with_node or scaled_away or (pod.template.priority or 0) < 0):
+        if not (left_with_node or scaled_away or is_placeholder(cluster, pod)):
             self._down_since[workload] = self.elapsed
             outage = self._outages.setdefault(workload, Outage(*workload, self.elapsed, 0, surge_would_avoid=True))
             outage.surge_would_avoid &= pod.uid in self._would_surge

@@ -65,7 +65,7 @@ class Checks:
             return "wait", Refusal(Reason.STALE, "the pod has changed since it was judged")
         if refusal := protection(self._cluster, rule, pod, self._context.now, lambda: rule.evictor.min_replicas):
             return "spare", refusal
-        if refusal := self.surge.last_pod_refusal(pod):
+        if refusal := self.surge.unreadable(pod) or self.surge.last_pod_refusal(pod):
             return "spare", refusal
         if pod.created > config.created_by:
             return "spare", Refusal(Reason.NEW_POD, "it was created after this run began")

@@ -41,7 +41,7 @@ def reason_to_undo(context: Context, move: Move, pod: Pod) -> str | None:
     protected = protection(
         cluster, rule, as_before, context.now, lambda: rule.evictor.min_replicas, despite_node=losing_node
     )
-    refusal_now = protected or checks.profile_window(rule)
+    refusal_now = protected or checks.surge.unreadable(pod) or checks.profile_window(rule)
     return refusal_now.detail if refusal_now else workload_exclusion(cluster, as_before)
 
 

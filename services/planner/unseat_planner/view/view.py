@@ -24,7 +24,7 @@ from unseat.reasons import Reason, Refusal
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement, forecast_surge
 from unseat.scheduling.layout import Layout
 from unseat.selectors import EVERYTHING
-from unseat.surge import SurgeRules, may_be_placeholder
+from unseat.surge import SurgeRules
 from unseat.surge.exclusions import repels_itself
 from unseat.wellknown import PREFER_NO_EVICTION, REQUEST_EVICT_ONLY, STEERING
 from unseat_planner.view import dependencies
@@ -188,7 +188,7 @@ class View(EvaluationRecorder):
         self.depend_on(
             dependencies.PROTECTIONS, dependencies.NodeObject(pod.node), dependencies.NamespaceObject(pod.namespace)
         )
-        if pod.claims and "PodsWithPVC" in rule.protections:
+        if self.policy.settings.surge or (pod.claims and "PodsWithPVC" in rule.protections):
             self.depend_on(dependencies.NamespaceContents(pod.namespace))
         if "PodsWithoutPDB" in rule.protections:
             self.depend_on(dependencies.Budgets(pod.namespace))
@@ -205,6 +205,7 @@ class View(EvaluationRecorder):
                 else refusal
             )
         self.has_reached(refusal.until if refusal else terms.next_window_change(self.cluster, pod, self.now))
+        refusal = refusal or self._surge.unreadable(pod)
         if not refusal and self.policy.settings.last_pod == "spare" and self._needs_surge(pod):
             refusal = self._surge.last_pod_refusal(pod)
         return refusal or self._stranding(pod)
@@ -232,14 +233,12 @@ class View(EvaluationRecorder):
     def _needs_surge(self, pod: Pod) -> bool:
         """If it does, this also depends on all that decides whether it can."""
         self.depend_on_replicas(pod)
-        self.depend_on(dependencies.Budgets(pod.namespace))
+        self.depend_on(dependencies.Budgets(pod.namespace), dependencies.NamespaceContents(pod.namespace))
         if self.cluster.budgets_of(pod):
             self.depend_on(dependencies.POD_PLACEMENT)
-        if may_be_placeholder(pod):
-            self.depend_on(dependencies.NamespaceContents(pod.namespace))
         if not self._surge.is_needed(pod):
             return False
-        self.depend_on(dependencies.NamespaceObject(pod.namespace), dependencies.NamespaceContents(pod.namespace))
+        self.depend_on(dependencies.NamespaceObject(pod.namespace))
         if self.cluster.quotas_in[pod.namespace]:
             self.depend_on(dependencies.POD_PLACEMENT)
         if repels_itself(self.cluster, pod):
