@@ -4,6 +4,7 @@ No watch is instant, so an eviction is justified if it was right at some moment 
 evicted ourselves is never excused that way: those pods are gone from every such moment.
 """
 
+import json
 import math
 from collections import Counter
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from tests.simulation.cluster import HIGH_THRESHOLD, LIMITS, LOW_TARGET
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
+from tests.support.world import START
 from unseat.model import Pod
 from unseat.wellknown import TEMPLATE_HASH
 
@@ -63,7 +65,7 @@ class Oracle:
         self.breaches, self.evictions, self.surges = [], [], Counter()
         self.nominations, self._first_pods = {}, list(world.cluster.pods.values())
         self.leader = lambda: ""
-        self._written, self._vouched = {}, -math.inf
+        self._written, self._opened, self._vouched = {}, {}, -math.inf
         self._storage_lost, self._forgotten = None, -math.inf
 
     def _remember(self, *_):
@@ -77,6 +79,8 @@ class Oracle:
     def note_stored(self, process, name, data):
         if name.startswith("move.") and data:
             self._written[process, name] = data
+            if (move := json.loads(data))["state"] in ("opened", "releasing"):
+                self._opened[move["pod"]["uid"]] = move["opened"] - START
         elif name == "control.WatcherHeartbeat" and b'"inTouch":true' in data:
             self._vouched = self._loop.now
 
@@ -100,9 +104,10 @@ class Oracle:
 
     def check_reason(self, pod, strategy, sent):
         """For the request that begins a move. Released pods count as gone."""
-        # An eviction for another reason may have overtaken this one, rightly counting its pod as gone.
+        # Since its move opened, an eviction for another reason may have overtaken it, rightly counting its pod as gone.
+        opened = max(min(self._opened.get(pod.uid, sent), sent), sent - _CHECK_SECONDS)
         moments = self._recent(
-            pod, sent, (each for each in self.evictions if each.time < sent or each.strategy == strategy)
+            pod, sent, (each for each in self.evictions if each.time < opened or each.strategy == strategy)
         )
         reasons = (_has_reason(strategy, pod, [e for e in pods if not e.released], nodes) for pods, nodes in moments)
         self.expect(any(reasons), "reason", f"{strategy} for {pod.name}")
