@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs, so that the offline ones start quickly."""
 
+import errno
 import io
 import os
 import sys
@@ -10,6 +11,11 @@ from unseat_cli.flags.commands import build_parser
 from unseat_cli.output.terminal import note
 
 
+def _discard_output() -> None:
+    """Python would otherwise try again at exit to write what is left, and print a traceback."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _known_failure(error: BaseException) -> InputError | Unavailable | None:
     if isinstance(error, BaseExceptionGroup):
         failures = [_known_failure(each) for each in error.exceptions]
@@ -17,6 +23,9 @@ def _known_failure(error: BaseException) -> InputError | Unavailable | None:
     if isinstance(error, MemoryError):
         error.__traceback__ = None  # its frames hold what filled the memory
         return Unavailable("out of memory; raise the limit on this process, or give it a snapshot with fewer objects")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        _discard_output()
+        return Unavailable(f"the output is incomplete: {error.strerror}")
     return error if isinstance(error, InputError | Unavailable) else None
 
 
@@ -37,7 +46,7 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
     except Exception as error:
         if (failure := _known_failure(error)) is None:
             raise

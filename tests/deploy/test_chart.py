@@ -101,6 +101,8 @@ def test_a_schedule_never_grants_the_limits_more_often_than_it_runs(schedule):
         ),
         ({"cmdOptions": {"logging-format": "xml"}}, "logging-format"),
         ({"nats": {"retention": "7 days"}}, "retention"),
+        ({"nats": {"retention": "9m59s"}}, "nats.retention must be at least 10m"),
+        ({"nats": {"retentionSize": "16M"}}, "nats.retentionSize must be at least 16Mi"),
         ({"nats": {"retentionSize": "4GB"}}, "retentionSize"),
         ({"nats": {"persistence": {"size": "4200M"}}}, "nats.retentionSize must be below nats.persistence.size"),
         ({"cmdOptions": {"secure-port": 10258}}, "cmdOptions.secure-port"),

@@ -77,6 +77,16 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
     )
 
 
+def test_an_outage_of_every_pod_alerts_until_it_ends_or_the_pods_are_removed(tmp_path):
+    down = {"unseat_policy_valid": "1x3 stale", "unseat_planners": "1x3 stale", "up": "1x3 0x67"}
+    stories = {
+        "still down": (down, 1),
+        "back": (down | {"unseat_planners": "1x3 stale _x62 1x3"}, 0),
+        "removed": (down | {"up": "1x3 stale"}, 0),
+    }
+    check(tmp_path, [case(title, series, "UnseatEvictorAbsent", fires) for title, (series, fires) in stories.items()])
+
+
 def test_the_dashboards_queries_parse(tmp_path):
     rules = [{"record": f"q{at}", "expr": each.replace("$__rate_interval", "5m")} for at, each in enumerate(QUERIES)]
     (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))

@@ -137,3 +137,11 @@ def test_a_piped_policy_is_validated_and_output_survives_an_encoding_that_lacks_
 def test_the_policies_in_the_manual_are_valid(validate, examples):
     blocks = re.findall(r"```yaml\n(apiVersion.*?)```", (examples.parent / "docs/policy.md").read_text(), re.DOTALL)
     assert {(result.code, result.err) for result in map(validate, blocks)} == {(0, "")}
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs Linux's /dev/full")
+def test_a_full_disk_is_a_clear_error(examples):
+    command = [sys.executable, "-m", "unseat_cli", "validate", examples / "policy.yaml"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "error: the output is incomplete: No space left on device\n")

@@ -61,6 +61,7 @@ REFUSED = {
     "empty": ("", "make one with `kubectl get "),
     "empty List": (listed(), "it holds no pods, nodes or other objects"),
     "kubectl's table": ("NAME READY\nweb-1 1/1\n", "make one with `kubectl get "),
+    "yaml cut short": (YAML[: YAML.rindex("\n- ")], "the file was probably cut short"),
     "cut short": (JSON[:500], "the file was probably cut short"),
     "bad json": (listed() + '\n{\n"kind": "Pod",\n}', "line 4: not valid JSON: trailing comma"),
     "bad json far down": (JSON[:-1] + ",}", f"line {len(JSON.splitlines())}: not valid JSON: trailing comma"),

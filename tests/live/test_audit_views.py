@@ -10,6 +10,7 @@ from tests.support.build import TAINTS, policy, policy_file
 from tests.support.recording import Recording, decision
 from tests.support.terminal import on_terminal, widest
 from tests.support.world import MAINTENANCE, World
+from unseat.messages import PlannerHeartbeat
 from unseat.model import OwnerRef
 
 OWNER = OwnerRef("Deployment", "web", "uid")
@@ -131,3 +132,18 @@ def test_replay_says_why_the_history_is_short(recording, tmp_path):
     assert "not 168h, because they are limited to 5 messages" in recording.err
     recording.run("audit", "--summary")
     assert "evictions by others are known only since" in recording.err
+
+
+def test_replay_knows_of_a_policy_that_has_objected_to_nothing(recording, tmp_path):
+    strict, lenient = {TAINTS: {}}, {TAINTS: {"excludedTaints": ["maintenance"]}}
+    (tmp_path / "strict").write_text(json.dumps(policy_file(strict)))
+    world = World("a1", "a2")
+    world.deploy("web", "a1")
+    recording.snapshot(world.cluster)
+    recording.send(decision("default/gone", when=time.time() - 60, policy=policy(strict).hash))
+    recording.send(PlannerHeartbeat("planner", recording.epoch, 0, policy_hash=policy(lenient).hash, time=time.time()))
+    recording.event(world.change(world.cluster.nodes["a1"], taints=(MAINTENANCE,)))
+
+    shown = recording.run("replay", "--policy-config-file", tmp_path / "strict")
+    assert "To evict: 0 as recorded, 1 under this policy." in shown
+    assert f"({policy(lenient).hash}) as --recorded-policy" in recording.err

@@ -80,13 +80,14 @@ class Result(NamedTuple):
 
 def like_for_like(replay: "Replay", recorded: Sequence[Decision], control: "Replay | None" = None) -> Result:
     """`control` is a replay of the recorded policy over the same history."""
-    hashed = sorted((each for each in recorded if each.policy), key=lambda each: each.time)
+    # Decisions tell less than heartbeats, since a policy that objects to nothing leaves none.
+    policies = sorted(replay.recorded_policies or ((each.time, each.policy) for each in recorded if each.policy))
 
     def running(pair: Comparison) -> str:
         """The hash of the policy under which the pod was judged, or would have been."""
-        if pair.recorded or not hashed:
+        if pair.recorded or not policies:
             return pair.recorded.policy if pair.recorded else ""
-        return hashed[max(bisect_right(hashed, pair.subject.time, key=lambda each: each.time) - 1, 0)].policy
+        return policies[max(bisect_right(policies, pair.subject.time, key=lambda each: each[0]) - 1, 0)][1]
 
     result = Result([], [], set())
     for pair in compare(replay, recorded):

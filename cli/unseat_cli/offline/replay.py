@@ -33,6 +33,7 @@ class Replay:
         self.cluster, self.now, self.since = cluster, now, max(since, now)
         self.furthest: dict[str, Decision] = {}  # the first verdict on each pod that got as far as any
         self.pods_at_start: set[str] | None = None
+        self.recorded_policies: list[tuple[float, str]] = []  # when planners began to name each hash
         self.policy, self._config, cluster.installation = config.policy, config, config.cluster
         self._engine: Engine | None = None
         self._moves: dict[str, Move] = {}  # until there is an engine

@@ -75,7 +75,10 @@ class _Parser:
             else:
                 fields[key] = self._value(first, 1)
                 kind = str(fields[key] or "") if key == "kind" else kind
-        yield Part(_merged(fields), kind, is_item=False)
+        fields = _merged(fields)
+        if {"apiVersion", "items"} <= fields.keys() and "kind" not in fields:  # kubectl writes it after the items
+            raise ValueError("the list ends without its `kind: List`; the file was probably cut short")
+        yield Part(fields, kind, is_item=False)
 
     def _value(self, event: Any, depth: int) -> object:
         if isinstance(event, yaml.AliasEvent):

@@ -7,14 +7,14 @@ from msgspec.json import Decoder
 
 from unseat.bus import Archive, Entry
 from unseat.errors import Unavailable
-from unseat.messages import Event, MovesChanged, SnapshotPointer
+from unseat.messages import Event, MovesChanged, PlannerHeartbeat, SnapshotPointer
 from unseat.runtime import snapshots
 from unseat.units import format_time
 from unseat_cli.offline.replay import Replay
 from unseat_cli.output.terminal import count, warn
 from unseat_cli.readers.history import EVENT, readable
 
-_MOVES = Decoder(MovesChanged)
+_MOVES, _HEARTBEAT = Decoder(MovesChanged), Decoder(PlannerHeartbeat)
 
 
 class Point(NamedTuple):
@@ -68,6 +68,11 @@ class Log:
                 if any(move.opened > self._end for move in message.open):
                     return False
                 self._replay.moves_changed(message)
+        elif entry.subject == "control.PlannerHeartbeat":
+            policies = self._replay.recorded_policies
+            for _, heartbeat in readable([entry], _HEARTBEAT):
+                if heartbeat.policy_hash and not (policies and policies[-1][1] == heartbeat.policy_hash):
+                    policies.append((heartbeat.time, heartbeat.policy_hash))
         return True
 
     def _is_next(self, event: Event) -> bool:

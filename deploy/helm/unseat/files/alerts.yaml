@@ -10,9 +10,13 @@ groups:
           summary: The edited policy is invalid. The one before it is in force, and a pod that restarts will not start.
           description: The services' logs name the error, and so does `unseat validate`.
 
-      # Only an evictor that is at work, or in a dry run, reports unseat_planners.
+      # Only an evictor that is at work, or in a dry run, reports unseat_planners. If every pod is down, the alert
+      # keeps itself firing for as long as Prometheus has them as targets.
       - alert: UnseatEvictorAbsent
-        expr: count by (job) (max_over_time(unseat_policy_valid[1h])) unless count by (job) (unseat_planners)
+        expr: >-
+          (count by (job) (max_over_time(unseat_policy_valid[1h]))
+          or (count by (job) (up) and count by (job) (ALERTS{alertname="UnseatEvictorAbsent"})))
+          unless count by (job) (unseat_planners)
         for: 5m
         labels: {severity: warning}
         annotations:

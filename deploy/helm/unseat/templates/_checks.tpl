@@ -39,6 +39,14 @@ successfulJobsHistoryLimit ttlSecondsAfterFinished
 {{- if not (or $values.serviceAccount.create $values.serviceAccount.name) }}
   {{- fail "serviceAccount.name must name an existing account when serviceAccount.create is false" }}
 {{- end }}
+{{- with and (ne $values.mode "single") $values.nats }}
+  {{- $date := toDate "2006-01-02" "2000-01-01" }}
+  {{- if and .retention (not (contains "d" .retention)) (lt (sub (dateModify .retention $date | unixEpoch) (unixEpoch $date)) 600) }}
+    {{- fail "nats.retention must be at least 10m, to reach back to the last snapshot" }}
+  {{- else if and .retentionSize (lt (include "unseat.bytes" .retentionSize | float64) 16777216.0) }}
+    {{- fail "nats.retentionSize must be at least 16Mi" }}
+  {{- end }}
+{{- end }}
 {{- with $values.nats }}
   {{- if contains "@" .url }}
     {{- fail "nats.url must hold no password, which would show in the pods' arguments; use nats.existingSecret" }}
