@@ -84,8 +84,18 @@ class Site:
             if pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
                 self.kubelet.start(pod)
 
+    def catch_up(self):
+        """unseat may report a change to a pod before the lab's own watch has shown it."""
+
+        def newest(pods):
+            return max((int(pod["metadata"]["resourceVersion"]) for pod in pods), default=0)
+
+        current = newest(pod for name in self.namespaces for pod in self.client.items(_CONTENTS[-1].format(name)))
+        wait_for("the lab's watch", lambda: newest(pod for _, pod in list(self.kubelet.history)) >= current)
+
     def evicted(self):
         """In order, as the API server marked them."""
+        self.catch_up()
         marked = {
             pod["metadata"]["uid"]: pod["metadata"]["name"]
             for _, pod in list(self.kubelet.history)

@@ -157,6 +157,7 @@ def test_a_steered_surge_needs_only_the_charts_rights_and_turning_surge_off_give
     site.create(manifests.manifest("v1", "Pod", "big", spec=manifests.pod_spec("3", nodeName="a2")))
     wait_for("the outcome", lambda: release.metric("run", 'unseat_surges_total{outcome="moved"}'))
     assert release.metric("run", 'unseat_steered_landings_total{on_target="true"}') == 1
+    site.catch_up()
     assert (site.per_node("web"), site.fewest_ready("web"), len(site.evicted())) == ({"a2": 1}, 1, 1)
 
     [before] = site.kubelet.ready("web")
