@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.evictor.test_surge import BOTH, DEPLOYMENT, ON, Watched, assert_given_back, surging, tainted
 from tests.support import build
-from tests.support.build import HIGH
+from tests.support.build import HIGH, TAINTS
 from tests.support.world import World
 from unseat.model import Service, Taint
 from unseat.selectors import Selector
@@ -115,16 +115,31 @@ def test_a_protected_pod_on_a_draining_node_is_not_evicted_and_is_given_back_in_
     assert_given_back(world, simulation)
 
 
-def test_the_replacement_of_a_pod_that_has_failed_stays_wherever_it_lands():
+def packing():
+    """The pod is released, and its replacement is still gated."""
     world = World("a1", "a2", "a3")
     world.start_seconds = 60
     world.deploy("big", "a1 a1 a1 a1", **build.sized(600))
     world.deployment("web", "a2", **build.sized(200))
-    simulation = Watched(world, {HIGH: build.HIGH_CPU}, BOTH)
+    simulation = Watched(world, {HIGH: build.HIGH_CPU, TAINTS: {}}, BOTH)
     simulation.lost = (Ungate,)
     simulation.run(1)
     simulation.lost = ()
     (gated,) = world.cluster.on_node[""]
+    return world, simulation, gated
+
+
+def test_a_surge_that_did_not_help_packing_does_not_delay_a_drain():
+    world, simulation, gated = packing()
+    world.change(gated, gated=False, labels={"app": "web"}, node="a3")
+    assert simulation.run(100) == [] and simulation.said("futile") == [("web-0", "no-gain")]
+    assert len(simulation.opened) == 1
+    world.taint("a2")
+    assert simulation.run(80) == ["web-0"]
+
+
+def test_the_replacement_of_a_pod_that_has_failed_stays_wherever_it_lands():
+    world, simulation, gated = packing()
     world.change(world.pod("web-0"), ready=False)
     world.change(gated, gated=False, labels={"app": "web"}, node="a3")
     simulation.run(5)

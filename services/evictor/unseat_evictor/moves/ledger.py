@@ -180,8 +180,10 @@ def _record_undoing(context: Context, move: Move, event: MoveEvent, note: str) -
     if event is not MoveEvent.POD_GONE:
         note_refusal(context, move)
     if reason := _FUTILE_SURGES.get(event):
-        context.cooldowns.start(Cooldown(Reason.BACKOFF, f"its surge was undone: {note}", pass_over=True), pod, [], now)
-        if move.cause.scope != ALL_NODES or event is MoveEvent.LANDED_WITHOUT_GAIN:  # or other workloads can go on
+        if reason is not Reason.NO_GAIN:  # which is the cause's fault, and must not keep the pod from a drain
+            cooldown = Cooldown(Reason.BACKOFF, f"its surge was undone: {note}", pass_over=True)
+            context.cooldowns.start(cooldown, pod, [], now)
+        if move.cause.scope != ALL_NODES or reason is Reason.NO_GAIN:  # or other workloads can go on
             context.records.back_off(move.cause, now, note)
         context.decisions.append(about_move(move, now, "futile", reason, f"{note}, so the pod stays"))
     elif move.released:
