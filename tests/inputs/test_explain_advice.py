@@ -102,6 +102,12 @@ def test_other_remedies(ask, more, top_level, remedy):
     assert named.startswith(remedy)
 
 
+def test_a_wait_for_an_eviction_that_is_only_planned_says_so(ask):
+    items, assumes = [*CORDONED, *app("web", "a1 a1 a2 a2")], "assumes that unseat has first evicted default/web-0."
+    assert assumes in said(ask("explain web-1", [*items, *budget("web", 4, 3)], {TAINTS: {}}))
+    assert "assumes" not in said(ask("explain web-1", [*items, *budget("web", 4, 4)], {TAINTS: {}}))
+
+
 def test_a_neighbours_obstacle_has_to_go_too(ask):
     small = [*app("one", "a1", cpu="200m", **SCRATCH), *annotated(app("two", "a1"), {SAFE_TO_EVICT: "false"})]
     items = [*nodes("a1 a2"), *small, *app("big", "a2", cpu="2")]

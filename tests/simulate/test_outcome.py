@@ -178,7 +178,7 @@ def test_a_summary_fits_a_screen_whatever_the_names_and_the_number_of_reasons(si
     lines = result.out.splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
-    assert "And, in -o html or -o json: " in result.out
+    assert "More reasons, with their pods in -o wide: " in result.out
 
 
 def test_a_seed_gives_the_same_run_in_every_process():

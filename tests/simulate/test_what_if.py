@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from tests.simulate.snapshots import app, budget, nodes
-from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, HOLDS, TAINTS
+from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, HOLDS, TAINTS, spread
 
 CLUSTER = nodes("a1 a2", labels={"pool": "old"}) + nodes("b1 b2") + app("web", "a1 a2 b1 b2", cpu="1")
 DRAIN = {TAINTS: {}}
@@ -30,6 +30,26 @@ def test_a_lost_zone_takes_its_pods_along_and_is_not_counted_as_freed(simulate):
     assert set(cpu(outcome)) == {"b1", "b2"}
     assert (outcome["evictions"], outcome["freed"]["nodes"]) == (0, [])
     assert [each["workload"] for each in outcome["outages"]] == ["Deployment/solo"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "warned"), [({}, True), ({"hard": False}, False), ({"nodeTaintsPolicy": "Honor"}, False)]
+)
+def test_losing_a_zone_warns_of_a_spread_that_failed_nodes_would_block(simulate, rule, warned):
+    cart = app("cart", "a1 b1", topologySpreadConstraints=[spread("cart", **rule)])
+    assert ("such as default/Deployment/cart" in simulate(CLUSTER + cart, DRAIN, "--lose-zone=a").err) == warned
+
+
+def test_a_wave_that_a_brake_stops_says_so_first(simulate):
+    items = nodes("a1 a2 a3 a4 b1") + app("web", "a1 a2 a3 a4")
+    out = simulate(items, DRAIN, "--cordon=a1,a2,a3,a4", "-o=table").out
+    assert out.startswith("No pod would be evicted. A brake holds back 4 pods.")
+
+
+def test_a_run_that_ends_before_a_window_opens_says_what_is_left(simulate):
+    window = '--set=windows=[{cron: "0 22 * * *", duration: 1h}]'
+    out = simulate(CLUSTER, DRAIN, "--cordon=a1", window, "--now=2026-06-02T12:00:00Z", "--horizon=2h", "-o=table").out
+    assert "A closed window holds back 1 pod; a longer --horizon shows more." in " ".join(out.split())
 
 
 def test_added_nodes_are_open_and_run_the_daemons_of_their_original(simulate):

@@ -70,7 +70,8 @@ def add_serving(parser: ArgumentParser) -> None:
     add("--tls-cert-file", metavar="FILE", type=values.file, help="default: a self-signed certificate")
     add("--tls-private-key-file", metavar="FILE", type=values.file, help="that certificate's key")
     add("--cert-dir", metavar="DIR", type=values.file, help="holds descheduler.crt and .key, which are made if missing")
-    add("--tls-min-version", choices=[f"VersionTLS1{minor}" for minor in range(4)], help="1.2 is the least in any case")
+    versions, says = [f"VersionTLS1{minor}" for minor in range(4)], "VersionTLS13 refuses 1.2, the least otherwise"
+    add("--tls-min-version", choices=versions, metavar="VERSION", help=says)
     add_switch(group, "--disable-metrics", "leave out /metrics")
 
 

@@ -17,7 +17,7 @@ from unseat_cli.commands.explain.nodes import about_node
 from unseat_cli.commands.explain.stories import Story, foreseen
 from unseat_cli.commands.explain.text import pod_sections, section, totals
 from unseat_cli.flags.common import DEFAULT_INTERVAL
-from unseat_cli.output.terminal import paragraph, progress, terminal_width
+from unseat_cli.output.terminal import count, paragraph, progress, terminal_width
 from unseat_cli.readers.cluster import load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import Subject, parse_subject
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from unseat_cli.readers.installation import Installation
 
 _ADD_A_BUS = "Open moves, back-offs and older evictions are known only with --nats-url."
+_A_FORECAST = (
+    "This is a forecast, which takes every settling time as over. "
+    "For what a running unseat is waiting for, ask with --nats-url and no policy file."
+)
 _NO_CHART = (
     "No chart is installed, so the pods that are still there were judged by its default policy. "
     "If you use `unseat run`, name its policy with --policy-config-file."
@@ -42,6 +46,7 @@ class _Findings:
     searched: str  # where, for the message that nothing was found
     model: Model | None = None  # if the policy is known
     notes: list[str] = field(default_factory=list)
+    halts: list[str] = field(default_factory=list)  # the notes on why nothing is evicted now
 
 
 def run(args: Namespace) -> None:
@@ -67,10 +72,11 @@ def run(args: Namespace) -> None:
         answer = {"pods": msgspec.to_builtins(stories), "notes": found.notes}
         print(json.dumps(answer | ({"node": {"name": node, "sentences": of_node}} if node else {}), indent=2))
         return
-    parts = [totals(stories)] if terminal_width() and len(stories) > 1 else []
+    first = found.halts if terminal_width() else []
+    parts = [*map(paragraph, first), *([totals(stories)] if terminal_width() and len(stories) > 1 else [])]
     parts += [section(f"node/{node}", of_node)] if node else []
     parts += pod_sections(stories, wide=args.output == "wide", of_node=bool(node))
-    print("\n\n".join([*parts, *map(paragraph, found.notes)]))
+    print("\n\n".join([*parts, *(paragraph(each) for each in found.notes if each not in first)]))
 
 
 def _gather(args: Namespace, subject: Subject) -> _Findings:
@@ -97,6 +103,10 @@ def _judge(model: Model, subject: Subject, searched: str) -> _Findings:
     pods = [pod for pod in cluster.pods.values() if subject.covers_pod(cluster, pod)]
     with progress("Planning"):
         stories = [foreseen(cluster, pod, model.verdicts.by_uid.get(pod.uid)) for pod in pods]
+    for story in (each for each in stories if each.state == "waiting"):
+        if first := model.verdicts.counted_as_gone(model.verdicts.by_uid[story.uid]):
+            others = f" and {count(len(first) - 1, 'more pod')}" if first[1:] else ""
+            story.sentences.insert(1, f"That assumes that unseat has first evicted {first[0].pod}{others}.")
     return _Findings(cluster, stories, searched, model)
 
 
@@ -115,7 +125,8 @@ def _from_the_cluster(args: Namespace, subject: Subject) -> _Findings:
             raise InputError(f"{error}\nor give --nats-url, to ask the history") from error
     searched = "the cluster, or in its recent Events; for an older pod, ask the history with --nats-url and no policy"
     found = _judge(_model(args, policy, load_cluster(args, policy), installation), subject, searched)
-    evictions, found.notes = read_activity(args, subject, installation)
+    evictions, found.halts = read_activity(args, subject, installation)
+    found.notes = [*found.halts, *([_A_FORECAST] if any(each.state == "would-evict" for each in found.stories) else [])]
     found.stories = list({story.uid: story for story in (*found.stories, *evictions)}.values())
     if installation:
         found.notes.append(f"The policy is from {installation.origin}. {_ADD_A_BUS}")

@@ -44,6 +44,13 @@ class Verdicts:
         }
         return going | self._with_their_neighbours(going)
 
+    def counted_as_gone(self, decision: Decision) -> list[Decision]:
+        """The evictions that were assumed to have begun, and that may be why this pod waits."""
+        evicted = [each for each in self.by_uid.values() if each.verdict == "evict"]
+        if decision.verdict == "wait" and decision.reason in _ONE_AT_A_TIME:
+            return [each for each in evicted if workload_path(each) == workload_path(decision)]
+        return evicted if decision.reason in (Reason.IN_FLIGHT, Reason.RATE) else []
+
     def _with_their_neighbours(self, going: dict[str, Decision]) -> dict[str, Decision]:
         """On a node that is emptied as a whole, the pods that wait only for others that will go."""
         packed = [each for each in self.by_uid.values() if each.strategy == HighNodeUtilization.__name__]

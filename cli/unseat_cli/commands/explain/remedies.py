@@ -25,7 +25,7 @@ CAUSES = {
 
 # Why it has not gone, and what it waits for.
 OBSTACLES = {
-    "settling": f"{_MOMENTS}: unseat waits a little in case the problem passes by itself, and then evicts it.",
+    "settling": f"{_MOMENTS}: unseat waits a little in case the problem passes, and then checks windows and budgets.",
     "queued": f"{_MOMENTS}: its turn comes after the moves that are ahead of it.",
     "landing": f"{_MOMENTS}: it goes once the replacement of an earlier pod has been given a node.",
     "unconfirmed": f"{_MOMENTS}: an earlier eviction got no clear reply, and unseat first finds out how it ended.",

@@ -6,6 +6,7 @@ from argparse import Namespace
 from msgspec.structs import fields, replace
 
 from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import workload_name
 from unseat.errors import InputError
 from unseat.policy.document import API_VERSION, KIND
 from unseat.policy.load import parse_document
@@ -13,6 +14,7 @@ from unseat.policy.plugins import RemovePodsViolatingNodeTaints, Utilization
 from unseat.policy.rules import Policy
 from unseat.policy.settings import Settings
 from unseat.utilization import Meter
+from unseat.wellknown import ZONE
 from unseat_cli.offline.simulation.what_if import Scaling, WhatIf
 from unseat_cli.output.terminal import count, warn
 from unseat_cli.readers.cluster import check_policy, load_cluster
@@ -58,7 +60,24 @@ def cluster(args: Namespace, policies: list[Policy]) -> Cluster:
     for policy in policies if args.cordon else ():
         if not any(isinstance(rule.args, RemovePodsViolatingNodeTaints) for rule in policy.rules):
             warn(f"{policy.origin} does not enable RemovePodsViolatingNodeTaints, so --cordon moves no pod off a node")
+    _warn_of_zone_spread(loaded, args.lose_zone)
     return loaded
+
+
+def _warn_of_zone_spread(cluster: Cluster, lost: list[str]) -> None:
+    """The scheduler counts a zone whose nodes are down as an empty one, until the nodes are deleted."""
+    workloads = {
+        f"{pod.namespace}/{workload_name(cluster, pod)}"
+        for node in cluster.nodes.values()
+        if node.labels.get(ZONE) in lost
+        for pod in cluster.on_node[node.name]
+        if any(each.hard and each.key == ZONE and not each.honor_taints for each in pod.template.spread)
+    }
+    if workloads:
+        warn(
+            f"--lose-zone removes the nodes. While failed nodes are still there, a DoNotSchedule spread by zone can "
+            f"keep replacements Pending, in {count(len(workloads), 'workload')} such as {min(workloads)}"
+        )
 
 
 def _reads_usage(policy: Policy) -> bool:

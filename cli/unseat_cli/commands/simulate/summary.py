@@ -109,6 +109,6 @@ def _stays(runs: Sequence[Run], room: int) -> list[str]:
         pods = " against ".join(number(each, "pod") for each in counts)
         entry = [_cut(f"  {pods}: {reason}, such as {group.pods[0]}"), *_wrapped(group.remedy, 4, 4)]
         if shown and len(lines) + len(entry) + (shown < len(groups) - 1) > room:
-            return [*lines, _cut(f"  And, in -o html or -o json: {', '.join(list(groups)[shown:])}")]
+            return [*lines, _cut(f"  More reasons, with their pods in -o wide: {', '.join(list(groups)[shown:])}")]
         lines += entry
     return lines

@@ -1,10 +1,11 @@
 """The words that the terminal's summary and the page have in common."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from unseat.reasons import Reason
 from unseat.units import format_duration
 from unseat_cli.offline.simulation.outcome import Capacity, Excess, Outage, Outcome
 from unseat_cli.offline.simulation.run import Assumptions
@@ -77,7 +78,16 @@ def headline(run: Run) -> str:
     outages, pending = len(run.outcome.outages), sum(each.new for each in run.outcome.pending)
     harm = [f"{number(outages, 'workload')} would have an outage."] if outages else []
     harm += [f"{number(pending, 'more pod')} would be left Pending."] if pending else []
-    return " ".join([_answer(run), *harm])
+    return " ".join([_answer(run), *harm, *_held_back(run.outcome)])
+
+
+def _held_back(outcome: Outcome) -> Iterator[str]:
+    """What would make the answer read as if nothing were left to do, or as if the moves never ended."""
+    if braked := sum(len(each.pods) for each in outcome.stays if each.reason.startswith("brake-")):
+        yield f"A brake holds back {number(braked, 'pod')}."
+    waiting = sum(len(each.pods) for each in outcome.stays if each.reason == Reason.WINDOW)
+    if waiting and not outcome.at_rest:
+        yield f"A closed window holds back {number(waiting, 'pod')}; a longer --horizon shows more."
 
 
 def _answer(run: Run) -> str:

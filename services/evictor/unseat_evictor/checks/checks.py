@@ -199,7 +199,9 @@ class Checks:
         if trial := next(
             (each for each in trials if each.needs_room and not is_stuck_terminating(self._context, each)), None
         ):
-            return Refusal(Reason.LANDING, f"the replacement of {trial.pod.name} has to show that steering works")
+            return Refusal(
+                Reason.LANDING, f"unseat first checks that the replacement of {trial.pod.name} lands as told"
+            )
         return None
 
     def _other_moves(self, intent: Intent, pod: Pod) -> Refusal | None:
