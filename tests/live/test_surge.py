@@ -1,6 +1,8 @@
 """A workload's only pod moves without a gap, under the real controllers."""
 
 import json
+import time
+from datetime import datetime
 
 import pytest
 
@@ -101,6 +103,9 @@ def test_a_single_run_gives_its_released_pods_back_before_it_exits(site, still_o
 def test_the_last_ready_pod_of_a_stuck_rollout_is_not_given_back(site):
     pod, apps = surge(site), f"/apis/apps/v1/namespaces/{site.name}"
     replica_set = f"{apps}/replicasets/{pod['metadata']['ownerReferences'][0]['name']}"
+    # The Deployment orders its ReplicaSets by the second of their creation, and within one second by name.
+    created = datetime.fromisoformat(site.client.call("GET", replica_set)["metadata"]["creationTimestamp"])
+    wait_for("the next second", lambda: time.time() >= created.timestamp() + 1)
     for revision in (2, 3):  # to make room for the third, the Deployment scales down the first
         template = {"metadata": {"annotations": {"version": str(revision)}}}
         site.client.call("PATCH", f"{apps}/deployments/web", {"spec": {"template": template}})
