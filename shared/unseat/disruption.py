@@ -5,7 +5,7 @@ eviction, `may_be_removed` before High empties a node, and `is_widespread` befor
 `protection` calls `own_node_refusal`. What a workload can spare at the moment is in `availability`.
 """
 
-from unseat import wellknown
+from unseat import terms, wellknown
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import named_node, needs_a_node, successor
 from unseat.model import Node, NodeRules, PersistentVolume, Pod, Taint
@@ -19,6 +19,11 @@ from unseat.scheduling.volumes import bound_volumes, shared_volume
 from unseat.selectors import Selector, Value
 
 _NODE_NAME_KEYS = (wellknown.HOSTNAME, "metadata.name")
+
+
+def forces_eviction(pod: Pod) -> bool:
+    """Whether it has the `evict` annotation, by which its team accepts what an eviction costs."""
+    return terms.word(pod.annotations.get(wellknown.EVICT, "false")) != "false"
 
 
 def _is_virtual_machine(pod: Pod) -> bool:
@@ -81,7 +86,7 @@ def own_node_refusal(node: Node) -> Refusal | None:
 
 
 def balancing_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
-    """Why the pod is not moved for the sake of balance or of another pod. It reads the pod, its owner and its node."""
+    """Why the pod is not moved for the sake of balance or of another pod. It reads its owner, node and claims."""
     if pod.owner_kind == "Job":
         return Refusal(Reason.RUNNING_JOB, "it belongs to a running Job, whose work would be lost")
     if loses_work(pod):
@@ -95,15 +100,28 @@ def balancing_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
         return Refusal(Reason.OWN_NODE, f"node {node.name} takes only one pod")
     if is_pinned(cluster, pod):
         return Refusal(Reason.PINNED, f"its owner pins it to node {pod.node}, so it would come straight back")
-    return own_node_refusal(node) if node else None
+    return (own_node_refusal(node) if node else None) or host_data_refusal(cluster, pod)
+
+
+def host_data_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
+    """Its replacement would start without its data. That of an emptyDir or an ephemeral claim is meant to go."""
+    if pod.finished or forces_eviction(pod):
+        return None
+    if claim := next((claim for claim, volume in bound_volumes(cluster, pod) if volume.local), None):
+        place = f"the volume of its claim {claim.name}"
+    elif pod.template.host_data:
+        place = f"the hostPath {pod.template.host_data}"
+    else:
+        return None
+    return Refusal(Reason.HOST_DATA, f"its data in {place} would stay behind on node {pod.node}")
 
 
 def _is_local(volume: PersistentVolume, node: Node) -> bool:
     """CSI drivers of local disks each have their own topology key, whose value is the node's name."""
     names = {(node.name,), (node.labels.get(wellknown.HOSTNAME),)}
-    terms = volume.reach.terms or ()
-    named = all(any(each.operator == "In" and each.values in names for each in t.labels.requirements) for t in terms)
-    return bool(terms) and (volume.local or named)
+    reach = volume.reach.terms or ()
+    named = all(any(each.operator == "In" and each.values in names for each in t.labels.requirements) for t in reach)
+    return bool(reach) and (volume.local or named)
 
 
 def _can_return(cluster: Cluster, pod: Pod, node: Node) -> bool:

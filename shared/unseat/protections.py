@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from unseat import terms, wellknown
 from unseat.cluster.state import Cluster
-from unseat.disruption import own_node_refusal
+from unseat.disruption import forces_eviction, own_node_refusal
 from unseat.model import CORDON_TAINT, Node, Pod
 from unseat.policy.plugins import SYSTEM_CRITICAL_PRIORITY
 from unseat.policy.rules import Rule
@@ -24,10 +24,6 @@ class UsableNodes(Value, frozen=True):
 def has_second_node(cluster: Cluster) -> bool:
     usable = UsableNodes(EVERYTHING)
     return len(cluster.node_indexes.get(usable, usable.value).values) > 1
-
-
-def forces_eviction(pod: Pod) -> bool:
-    return terms.word(pod.annotations.get(wellknown.EVICT, "false")) != "false"
 
 
 def protection(

@@ -88,6 +88,7 @@ class Reason(StrEnum):
     SINGLE_NODE = "single-node"
     RUNNING_JOB = "running-job"
     RUN_ONCE = "run-once"
+    HOST_DATA = "host-data"
     GANG = "gang"
     SCALE_DOWN_DISABLED = "scale-down-disabled"
     ROLLOUT = "rollout"

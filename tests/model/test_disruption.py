@@ -1,15 +1,18 @@
 """Which pods must stay where they are."""
 
 import pytest
+from msgspec import convert
 from msgspec.structs import replace
 
 from tests.model.objects import disk, pod
 from tests.support import build
 from tests.support.build import TAINTS, policy
-from tests.support.world import MAINTENANCE, World
+from tests.support.world import MAINTENANCE, START, World
 from unseat import disruption, wellknown
 from unseat.budgets import budget_refusal
-from unseat.model import Taint
+from unseat.cluster.workloads import RECENTLY_READY_SECONDS, counts_as_ready
+from unseat.decode.pod_shapes import Spec
+from unseat.model import Condition, Taint
 from unseat.protections import protection
 from unseat.selectors import EVERYTHING
 from unseat.wellknown import HOSTNAME, ZONE
@@ -19,7 +22,26 @@ LWS, KUEUE = "leaderworkerset.sigs.k8s.io", "kueue.x-k8s.io"
 SET_NODE_NAME = [{"manager": "operator", "fieldsV1": {"f:spec": {"f:nodeName": {}}}}]
 BY_NAME = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a1"]}]}
 LIFETIME = {"PodLifeTime": {"maxPodLifeTimeSeconds": 60}}
+
+
+def host_path(path="/srv/data", mount=None, role="containers", annotations=None, **source):
+    container = {"name": "app", "image": "app", "volumeMounts": [{"name": "data"} | (mount or {})]}
+    volumes = [{"name": "data", "hostPath": {"path": path} | source}, {"name": "scratch", "emptyDir": {}}]
+    return pod(annotations=annotations, volumes=volumes, **{role: [container]})
+
+
 PODS = {
+    "a writable hostPath": (host_path(), "host-data"),
+    "one that an init container writes": (host_path(role="initContainers", type="DirectoryOrCreate"), "host-data"),
+    "a database file": (host_path("/srv/app.db", type="FileOrCreate"), "host-data"),
+    "a path that begins like /run": (host_path("/runner"), "host-data"),
+    "a read-only hostPath": (host_path(mount={"readOnly": True}), None),
+    "a hostPath that is not mounted": (host_path(mount={"name": "scratch"}), None),
+    "a socket": (host_path("/srv/agent", type="Socket"), None),
+    "a socket of no type": (host_path("/var/lib/agent.sock"), None),
+    "a device": (host_path("/dev/fuse"), None),
+    "the node's time zone": (host_path("/etc/localtime", type="File"), None),
+    "data that may be lost": (host_path(annotations={wellknown.EVICT: "true"}), None),
     "a Job's": (pod("Job", restartPolicy="OnFailure"), "running-job"),
     "a workflow step": (pod("Workflow", restartPolicy="Never"), "run-once"),
     "a training worker": (pod("PyTorchJob", restartPolicy="OnFailure"), "run-once"),
@@ -57,6 +79,46 @@ def protected(world, pod, plugins):
 @pytest.mark.parametrize(("item", "expected"), PODS.values(), ids=PODS)
 def test_what_balancing_leaves_alone(item, expected):
     assert reason(disruption.balancing_refusal(World("a1", "a2").cluster, item)) == expected
+
+
+@pytest.mark.parametrize("steering", [False, True])
+@pytest.mark.parametrize(("source", "moves"), [({"hostPath": {"path": "/srv"}}, False), ({"nfs": {}}, True)])
+def test_balancing_leaves_a_claim_on_a_host_path(source, moves, steering):
+    world = World("a1", "a2")
+    world.add(*disk("data", "ReadWriteMany", **source))
+    world.deploy("kv", "a1 a1", volumes=build.mounts("data"))
+
+    plan = world.plan(policy({build.DUPLICATES: {}}, {"steering": steering})).values()
+    assert any(each.verdict == "evict" for each in plan) is moves
+    assert any(each.reason == "host-data" for each in plan) is not moves
+
+
+def test_the_names_of_other_volumes_are_dropped_so_that_siblings_are_decoded_once():
+    def spec(token):
+        volumes = [{"name": token, "projected": {}}, {"name": "data", "hostPath": {"path": "/srv"}}]
+        return convert({"volumes": volumes, "containers": [{"volumeMounts": [{"name": token}]}]}, Spec)
+
+    assert spec("kube-api-access-abcde") == spec("kube-api-access-fghij")
+
+
+@pytest.mark.parametrize(
+    ("changes", "unready_for", "others", "expected"),
+    [
+        ({}, 5, (), True),
+        ({}, RECENTLY_READY_SECONDS, (), False),
+        ({"terminating": True}, 5, (), False),
+        ({"phase": "Failed"}, 5, (), False),
+        ({"started": START - 5}, 5, (Condition("ContainersReady", "False"),), False),
+        ({"started": START - 5}, 5, (Condition("ContainersReady", "True"),), True),
+    ],
+    ids=["a failed probe", "long ago", "terminating", "failed", "never ready", "withdrawn by another controller"],
+)
+def test_a_pod_that_was_ready_a_moment_ago(changes, unready_for, others, expected):
+    (web,) = World("a1").deploy("web", "a1")
+    conditions = (Condition("Ready", "False", "", START - unready_for), *others)
+
+    assert counts_as_ready(web, START)
+    assert counts_as_ready(replace(web, ready=False, conditions=conditions, **changes), START) is expected
 
 
 def test_a_finished_pod_has_no_work_to_lose():

@@ -10,6 +10,8 @@ from unseat.cluster.state import Cluster
 from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, StatefulSet
 from unseat.wellknown import REVISION
 
+RECENTLY_READY_SECONDS = 120  # enough for a few failed probes, or a restart
+
 
 def workload_of(cluster: Cluster, pod: Pod) -> OwnerRef:
     owner = cluster.owners.get(pod.owner_uid)
@@ -60,6 +62,31 @@ def available_at(cluster: Cluster, pod: Pod) -> float:
         return math.inf
     owner = cluster.owners.get(pod.owner_uid)
     return pod.readiness_changed + owner.min_ready_seconds if owner and owner.min_ready_seconds else -math.inf
+
+
+def counts_as_ready(pod: Pod, now: float) -> bool:
+    """Whether the pod is serving, or was a moment ago. The answer changes by itself at `counts_as_ready_until`."""
+    return now < counts_as_ready_until(pod)
+
+
+def counts_as_ready_until(pod: Pod) -> float:
+    """Infinite while it is serving, and minus infinity if it never has, or never will again."""
+    if pod.serving:
+        return math.inf
+    if pod.active and pod.phase == "Running" and _has_been_ready(pod):
+        return pod.readiness_changed + RECENTLY_READY_SECONDS
+    return -math.inf
+
+
+def _has_been_ready(pod: Pod) -> bool:
+    """For a pod that is not ready. The kubelet first writes `Ready: False` together with the start time."""
+    conditions = {each.type: each for each in pod.conditions}
+    ready, containers = conditions.get("Ready"), conditions.get("ContainersReady")
+    if ready is None or ready.since is None:
+        return False
+    # Ready containers make a ready pod, but for a readiness gate. So another controller has withdrawn the condition.
+    withdrawn = containers is not None and containers.status == "True" and ready.reason != "ReadinessGatesNotReady"
+    return withdrawn or (pod.started is not None and ready.since > pod.started)
 
 
 def health(cluster: Cluster, pod: Pod, gone: Container[str], now: float | None = None) -> Health:

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from unseat.decode.common import Meta, Quantities, RawCondition, RawNodeSelector, RawNodeTerm, RawSelector, Wire
 from unseat.model import Toleration
@@ -22,12 +23,18 @@ class Port(Wire, frozen=True):
     host_ip: str = field(default="", name="hostIP")
 
 
+class Mount(Wire, frozen=True):
+    name: str = ""
+    read_only: bool = False
+
+
 class Container(Wire, frozen=True):
     name: str = ""
     image: str = ""
     resources: Requirements = Requirements()
     ports: list[Port] | None = None
     restart_policy: str = ""
+    volume_mounts: list[Mount] | None = None
 
 
 class Empty(Wire, frozen=True):
@@ -38,9 +45,15 @@ class ClaimSource(Wire, frozen=True):
     claim_name: str
 
 
+class HostPath(Wire, frozen=True):
+    path: str = ""
+    type: str = ""
+
+
 class Volume(Wire, frozen=True):
+    name: str = ""
     empty_dir: Empty | None = None
-    host_path: Empty | None = None
+    host_path: HostPath | None = None
     persistent_volume_claim: ClaimSource | None = None
 
 
@@ -109,6 +122,18 @@ class Spec(Wire, frozen=True):
     scheduling_group: Empty | None = None
     workload_ref: Empty | None = None
     restart_policy: str = ""
+
+    def __post_init__(self) -> None:
+        """Keeps only hostPath volumes' names and mounts. Others, such as the token's, differ among siblings."""
+        kept = []
+        for volume in self.volumes or ():
+            if volume.host_path:
+                kept.append(volume.name)
+            else:
+                force_setattr(volume, "name", "")
+        for container in (*(self.containers or ()), *(self.init_containers or ())):
+            mounts = kept and [each for each in container.volume_mounts or () if each.name in kept]
+            force_setattr(container, "volume_mounts", mounts or None)
 
 
 class Phase(Wire, frozen=True):

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import DecodeError, convert, json, msgpack
 from msgspec.structs import replace
 
-from unseat.decode import demand
+from unseat.decode import demand, host_paths
 from unseat.decode.common import RawCondition, node_terms, ownership, seconds, selector
 from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, ManagedFields, RawPod, Spec, Status, Term
 from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Release, Spread, Template
@@ -158,6 +158,7 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         scheduling_group=bool(spec.scheduling_group or spec.workload_ref),
         limits=demand.limits(spec),
         priority_class=spec.priority_class_name,
+        host_data=host_paths.written_path(spec),
     )
 
 

@@ -85,6 +85,7 @@ class Template(Value, frozen=True):
     scheduling_group: bool = False  # it has spec.schedulingGroup or spec.workloadRef
     limits: Resources = ()  # only quotas read these two
     priority_class: str = ""
+    host_data: str = ""  # a hostPath in which it can store data
 
 
 class OwnerRef(Value, frozen=True):

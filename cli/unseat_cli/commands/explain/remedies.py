@@ -83,6 +83,7 @@ OBSTACLES = {
     "node-not-ready": "unseat leaves the pods of a node that is not ready to Kubernetes.",
     "running-job": "A Job's pod is left to finish, unless it must leave its node.",
     "run-once": "It is left to finish, unless it must leave its node.",
+    "host-data": "It goes only if it must leave its node, unless it is annotated to allow the loss of that data.",
     "gang": "It goes only for a cordon, a taint or a broken rule, and never for balance.",
     "pinned": "Its owner chooses its node, so only a change to the owner moves it.",
     "own-node": "No move can help a pod that gets a node of its own.",
