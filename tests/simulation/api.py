@@ -5,11 +5,15 @@ from collections import Counter
 
 import msgspec
 
+from tests.simulation import wire
 from tests.simulation.clock import resolve
 from unseat.errors import Unavailable
 from unseat.kube.api import CALL_SECONDS, Api, Reply
-from unseat.model import HOLD_TAINT, Release
-from unseat.wellknown import RELEASE, STEERING_LABEL
+from unseat.model import HOLD_TAINT, Release, ReplicaSet
+from unseat.selectors import parse_selector
+from unseat.wellknown import RELEASE, STEERING_GATE, STEERING_LABEL
+
+_STEERING_CHECK = "unseat-steering-check"
 
 
 def _reply(code, body=None, retry_after=""):
@@ -29,26 +33,45 @@ class Server:
 
     def serve(self, process, method, path, body, sent, query=None):
         *_, collection, name = path.split("/")
+        query = query or {}
         if "leases" in (collection, name):
             return self._lease(method, body["metadata"]["name"] if body else name, body)
         if name == "eviction":
             return self._evict(process, body, sent)
-        if name == "pods":
-            label = query["labelSelector"].partition("=")[0]
-            pods = (pod for pod in self.world.cluster.pods.values() if label in pod.labels)
-            return _reply(200, {"items": [{"metadata": self._metadata(pod)} for pod in pods]})
-        if method == "PATCH" and "ownerReferences" in body["metadata"]:
-            return self._patch_owner(process, name, body["metadata"], sent)
-        if method == "PATCH" and "/pods/" in path:
-            return self._patch_pod(process, body)
+        if method == "GET":
+            return self._get(process, collection, name, query)
+        if collection == "nodes":
+            return self._patch_node(process, name, body)
+        if method == "POST":
+            assert (name, query.get("dryRun")) == ("pods", "All"), path
+            return self._try_creating(body, query)
+        return self._patch_pod(process, path.partition("/pods/")[2], body, query, sent)
+
+    def _get(self, process, collection, name, query):
+        cluster = self.world.cluster
         if collection == "pods":
             pod = self._pod(name)
             self.weather.reach("pod read", process)
-            return _reply(200, msgspec.to_builtins(pod) | {"metadata": self._metadata(pod)}) if pod else _reply(404)
-        if name == "nodes":
-            return _reply(200, {"items": [*map(self._node, self.world.cluster.nodes)]})
-        assert collection == "nodes", path
-        return _reply(200, self._node(name)) if method == "GET" else self._patch_node(process, name, body)
+            return _reply(200, self._manifest(pod)) if pod else _reply(404)
+        if collection == "deployments":
+            found = next((each for each in cluster.deployments.values() if each.name == name), None)
+            return _reply(200, wire.deployment(self.world, found)) if found else _reply(404)
+        if collection == "nodes":
+            return _reply(200, self._node(name))
+        return _reply(200, {"items": self._list(name, query)})
+
+    def _list(self, resource, query):
+        cluster, selects = self.world.cluster, parse_selector(query.get("labelSelector", "")).matches
+        if resource == "pods":
+            pods = {None: cluster.pods.values(), "spec.nodeName=": cluster.on_node[""]}[query.get("fieldSelector")]
+            return [self._manifest(pod) for pod in pods if selects(pod.labels)]
+        if resource == "replicasets":
+            owners = (each for each in cluster.owners.values() if isinstance(each, ReplicaSet))
+            return [wire.replica_set(each) for each in owners if selects(each.pod_labels)]
+        if resource == "poddisruptionbudgets":
+            return [wire.budget(self.world, each) for each in cluster.budgets.values()]
+        assert resource == "nodes", resource
+        return [*map(self._node, cluster.nodes)]
 
     def _lease(self, method, name, body):
         stored = self.leases.get(name)
@@ -63,28 +86,59 @@ class Server:
     def _pod(self, name):
         return next((pod for pod in self.world.cluster.pods.values() if pod.name == name), None)
 
-    def _metadata(self, pod):
-        metadata = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid, "labels": pod.labels}
-        metadata["resourceVersion"] = str(self._versions[pod.name])
-        metadata["annotations"] = {RELEASE: msgspec.json.encode(pod.released).decode()} if pod.released else {}
-        return metadata | ({"deletionTimestamp": "now"} if pod.terminating else {})
+    def _manifest(self, pod):
+        return wire.pod(self.world, pod, str(self._versions[pod.name]))
 
-    def _patch_owner(self, process, name, metadata, sent):
+    def _try_creating(self, pod, query):
+        if query.get("fieldManager") == _STEERING_CHECK:
+            pod["metadata"].setdefault("labels", {})[STEERING_LABEL] = "default"
+            pod["spec"]["schedulingGates"] = [{"name": STEERING_GATE}]
+        return _reply(201, pod)
+
+    def _patch_pod(self, process, path, patch, query, sent):
+        name, _, subresource = path.partition("/")
+        metadata = patch.get("metadata", {})
         if (pod := self._pod(name)) is None:
             return _reply(404)
-        if metadata["resourceVersion"] != str(self._versions[name]):
+        if metadata.get("uid", pod.uid) != pod.uid:
+            return _reply(422, {"message": "metadata.uid: Invalid value: field is immutable"})
+        if metadata.get("resourceVersion", str(self._versions[name])) != str(self._versions[name]):
             return _reply(409)
-        if text := metadata["annotations"][RELEASE]:
-            mark = msgspec.json.decode(text, type=Release)
+        if subresource:
+            return self._nominate(process, pod, patch["status"]["nominatedNodeName"])
+        if "dryRun" in query:
+            return _reply(200, self._manifest(pod))
+        annotations = metadata.get("annotations", {})
+        if wire.DELETION_COST in annotations:
+            pod = self.world.change(pod, deletion_cost=int(annotations[wire.DELETION_COST] or 0))
+        if "ownerReferences" in metadata:
+            self._change_owner(process, pod, annotations[RELEASE], sent)
+        elif "spec" in patch:
+            labels = {key: value for key, value in pod.labels.items() if key != STEERING_LABEL}
+            gate = {"steering_gate": False} if hasattr(pod, "steering_gate") else {}
+            self.world.change(pod, gated=False, labels=labels, **gate)
+        return _reply(200, self._manifest(self.world.cluster.pods[pod.uid]))
+
+    def _nominate(self, process, pod, node):
+        if pod.node and node:
+            return _reply(422, {"message": "status.nominatedNodeName: Forbidden: may not be set on a bound pod"})
+        pod = self.world.change(pod, nominated=node or "")
+        if node:
+            self.oracle.check_nomination(pod)
+            self.weather.reach("pod nominated", process)
+        return _reply(200)
+
+    def _change_owner(self, process, pod, release, sent):
+        if release:
+            mark = msgspec.json.decode(release, type=Release)
             self.oracle.check_reason(pod, mark.cause[1], sent)
             self.world.release(pod.uid, mark)
         else:
             self.world.give_back(pod.uid)
             self.oracle.check_given_back(pod)
-        what = "pod released" if text else "pod given back"
+        what = "pod released" if release else "pod given back"
         self.oracle.surges[what] += 1
         self.weather.reach(what, process)
-        return _reply(200)
 
     def _evict(self, process, body, sent):
         pod = self._pod(body["metadata"]["name"])
@@ -107,17 +161,6 @@ class Server:
             self.world.evict(pod.uid)
             self.weather.reach("pod evicted", process)
         return _reply(201)
-
-    def _patch_pod(self, process, patch):
-        if (pod := self.world.cluster.pods.get(patch["metadata"]["uid"])) is None:
-            return _reply(404)
-        if "status" not in patch:
-            labels = {key: value for key, value in pod.labels.items() if key != STEERING_LABEL}
-            self.world.change(pod, gated=False, labels=labels)
-        elif not pod.node:
-            self.oracle.check_nomination(self.world.change(pod, nominated=patch["status"]["nominatedNodeName"]))
-            self.weather.reach("pod nominated", process)
-        return _reply(200)
 
     def _node(self, name):
         held_by = self.world.cluster.nodes[name].held_by
@@ -148,7 +191,7 @@ class Client(Api):
         if evicting:
             server.oracle.check_request(process, body["deleteOptions"]["preconditions"]["uid"])
             weather.reach("eviction sent", process)
-        elif method == "PATCH" and body["metadata"].get("annotations", {}).get(RELEASE):
+        elif method == "PATCH" and body.get("metadata", {}).get("annotations", {}).get(RELEASE):
             server.oracle.check_request(process, path.rpartition("/")[2], "name")
             weather.reach("release sent", process)
         reply, sent, body = loop.create_future(), loop.now, json.loads(json.dumps(body))

@@ -5,6 +5,8 @@ from collections import Counter
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.world import START, World
+from unseat.model import Condition
+from unseat_cli.lab import manifests
 
 NODES = ("a1", "b1", "a2", "b2", "a3", "b3")
 LOW_TARGET, HIGH_THRESHOLD = 50, 30  # percent of a node's cpu
@@ -21,9 +23,18 @@ class RunningWorld(World):
         self.loop, self._stirred = loop, False
         super().__init__(seed=seed)
         self.floors = {}  # the ready pods that each app's PDB asks for
+        self.unavailable = {}  # the maxUnavailable of each PDB that has one
+        self.specs = {}  # what each pod template was decoded from
         self.listeners.append(self._stir)
 
     now = property(lambda self: START + self.loop.now, lambda self, _: None)
+
+    def change(self, item, **fields):
+        """A running pod's Ready condition follows its readiness."""
+        if "ready" in fields and "conditions" not in fields:
+            ready = Condition("Ready", str(fields["ready"]), since=fields.get("started", self.now))
+            fields["conditions"] = (*(each for each in item.conditions if each.type != "Ready"), ready)
+        return super().change(item, **fields)
 
     def _stir(self, *_):
         if not self._stirred:
@@ -37,7 +48,13 @@ class RunningWorld(World):
             self.loop.after(moment - self.now, act)
         self._timers = []
 
+    def deploy(self, app, nodes, kind="ReplicaSet", labels=None, **spec):
+        pods = super().deploy(app, nodes, kind, labels=labels, **spec)
+        self.specs[pods[0].template] = manifests.pod_spec(**spec)
+        return pods
+
     def budget(self, app, unavailable):
+        self.unavailable[app] = unavailable
         self.floors[app] = len(self.pods(app)) - unavailable
         super().budget(app, unavailable)
 

@@ -6,13 +6,9 @@ import traceback
 from random import Random
 from unittest.mock import patch
 
-from msgspec.json import Decoder
-
 from tests.simulation.clock import Loop
 from tests.simulation.story import Story
 from tests.support.world import START
-from unseat.model import Pod
-from unseat_evictor.adapters import calls
 
 
 def play(seed, tell=False, script=Story.run, **cast):
@@ -22,7 +18,6 @@ def play(seed, tell=False, script=Story.run, **cast):
     with (
         patch.multiple(time, time=lambda: START + loop.now, monotonic=loop.time),
         patch.object(secrets, "token_hex", lambda size: tokens.randbytes(size).hex()),
-        patch.object(calls, "KINDS", {"Pod": Decoder(Pod)}),  # the simulated API server speaks the model's JSON
     ):
         try:
             loop.run_until_complete(script(story))

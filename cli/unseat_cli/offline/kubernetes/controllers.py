@@ -1,12 +1,13 @@
 """The controllers that replace pods."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
 
-from unseat.cluster.workloads import is_replaced, named_node, successor
+from unseat.cluster.workloads import is_replaced, named_node, owner_uids, successor
 from unseat.model import AnyObject, Pod, StatefulSet
 from unseat.wellknown import EVICTION_IN_PROGRESS
 from unseat_cli.offline.kubernetes.store import Store
@@ -18,6 +19,25 @@ def ordinal(pod: Pod) -> int:
     """Of a StatefulSet's pod."""
     digits = pod.name.rpartition("-")[2]
     return int(digits) if digits.isdecimal() else 0
+
+
+def _deletion_order(pod: Pod, siblings_on_node: int, now: float) -> tuple[int | str, ...]:
+    """A ReplicaSet deletes the lowest first. It compares ages by their power of two, in nanoseconds."""
+
+    def age(since: float) -> int:
+        return int(max(0, now - since) * 1e9).bit_length()
+
+    return (
+        bool(pod.node),
+        {"Unknown": 1, "Running": 2}.get(pod.phase, 0),
+        pod.ready,
+        getattr(pod, "deletion_cost", 0),
+        -siblings_on_node,
+        age(pod.readiness_changed) if pod.ready else 0,
+        -max((each.restarts for each in pod.containers if each.role == "main"), default=0),
+        age(pod.created),
+        pod.uid,
+    )
 
 
 class Controllers:
@@ -56,10 +76,14 @@ class Controllers:
         return [pod for pod in self._store.cluster.owned_by[owner_uid] if pod.active and not pod.released]
 
     def surplus(self, owner_uid: str) -> list[Pod]:
-        """The pods that a ReplicaSet has too many of: unscheduled ones first, then unready ones, then the newest."""
-        owner = self._store.cluster.owners.get(owner_uid)
-        pods = sorted(self._members(owner_uid), key=lambda pod: (not pod.node, not pod.ready, pod.created, pod.uid))
-        return pods[owner.replicas if owner else 0 :]
+        """The pods that a ReplicaSet has too many of, in the order in which it deletes them."""
+        cluster, members = self._store.cluster, self._members(owner_uid)
+        owner = cluster.owners.get(owner_uid)
+        excess = len(members) - (owner.replicas if owner else 0)
+        if excess <= 0:
+            return []
+        siblings = Counter(pod.node for uid in owner_uids(cluster, members[0]) for pod in self._members(uid))
+        return sorted(members, key=lambda pod: _deletion_order(pod, siblings[pod.node], self._store.now))[:excess]
 
     def pod_deleted(self, pod: Pod) -> None:
         """Takes the pod as it was before it began to terminate, or was released."""
