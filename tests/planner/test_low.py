@@ -1,6 +1,7 @@
 """LowNodeUtilization, by requests and by real usage."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support import build
 from tests.support.build import DUPLICATES, GPU, HOLDS, LOW, LOW_CPU, policy
@@ -205,11 +206,65 @@ def test_missing_and_stale_samples_mean_no_eviction_and_a_reason():
     def verdicts():
         return [(each.verdict, each.detail.partition(", but ")[2]) for each in world.plan(real).values()]
 
-    assert verdicts() == [("wait", "node a1 has no sample of its usage, so no node is judged")]
+    def left_out(why):
+        return [("wait", f"node {name} {why}, so no pod is moved from or to it") for name in ("a1", "a2")]
+
+    assert sorted(verdicts()) == left_out("has no sample of its usage")
     sample(world, {"hot": 800, "cold": 400}, age=SAMPLE_SECONDS)
-    assert verdicts() == [("wait", "node a1 was last sampled at 2027-01-15T07:57:00Z, so no node is judged")]
+    assert sorted(verdicts()) == left_out("was last sampled at 2027-01-15T07:57:00Z")
     sample(world, {"hot": 800, "cold": 400}, age=SAMPLE_SECONDS - 1)
     assert verdicts()[0] == ("evict", "")
+
+
+def lose_sample(world, name, stale):
+    found = world.cluster.samples[f"{name} KubernetesMetrics"]
+    world.put(replace(found, time=world.now - SAMPLE_SECONDS), removed=not stale)
+
+
+@pytest.mark.parametrize("settings", [HOLDS, {"steering": True}])
+@pytest.mark.parametrize("stale", [False, True])
+def test_a_node_without_a_fresh_sample_is_left_out_and_the_others_are_balanced(stale, settings):
+    world = mismatched_world()
+    world.node("a3")
+    world.deploy("blind", "a3 a3 a3 a3", labels={"kind": "hot"}, cpu="800m")
+    simulation = Simulation(world, policy({LOW: REAL}, settings))
+    for _ in range(10):
+        sample(world, {"hot": 800, "cold": 400})
+        lose_sample(world, "a3", stale)
+        simulation.run(15)
+    assert per_node(world) == {"a1": 2, "a2": 3, "a3": 4}
+    assert ("blind-0", "no-sample") in simulation.said("wait")
+
+
+@pytest.mark.parametrize("settings", [HOLDS, {"steering": True}])
+def test_an_empty_node_with_a_stale_sample_takes_no_pod_until_it_has_a_fresh_one(settings):
+    world = World("a1", "a2")
+    world.deploy("hot", "a1 a1 a1 a1", labels={"kind": "hot"})
+    sample(world, {"hot": 800})
+    lose_sample(world, "a2", stale=True)
+    simulation = Simulation(world, policy({LOW: REAL}, settings))
+    assert simulation.run(30) == []
+    assert "node a2 was last sampled at" in simulation.last_word("hot-0").detail
+    sample(world, {"hot": 800})
+    assert len(simulation.run(30)) == 1
+
+
+def test_the_mean_is_that_of_the_sampled_nodes_and_needs_half_of_them():
+    world = mismatched_world()
+    deviation = {"useDeviationThresholds": True, "thresholds": {"cpu": 10}, "targetThresholds": {"cpu": 10}}
+    real = policy({LOW: REAL | deviation}, {"steering": True})
+
+    def details_with_idle_unsampled_node(name):
+        world.node(name)
+        sample(world, {"hot": 800, "cold": 400})
+        for each in world.cluster.nodes.keys() - {"a1", "a2"}:
+            lose_sample(world, each, stale=True)
+        return " ".join(each.detail for each in world.plan(real).values())
+
+    assert "the policy aims for at most 55%" in details_with_idle_unsampled_node("a3")
+    assert "the policy aims for at most 55%" in details_with_idle_unsampled_node("a4")
+    details = details_with_idle_unsampled_node("a5")
+    assert "no node is judged, as most lack one" in details and "aims for" not in details
 
 
 def test_an_intent_is_withdrawn_when_its_samples_go_stale():

@@ -54,6 +54,7 @@ def pod(raw: RawPod) -> Pod:
         reason=status.reason,
         ready=ready,
         terminating=meta.deletion_timestamp is not None,
+        grace_ends=seconds(meta.deletion_timestamp),
         gated=bool(spec.scheduling_gates),
         nominated=status.nominated_node_name,
         conditions=conditions,

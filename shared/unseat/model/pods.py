@@ -1,5 +1,6 @@
 """Pods."""
 
+import math
 from functools import lru_cache
 from sys import intern
 from typing import Literal
@@ -19,6 +20,7 @@ from unseat.wellknown import (
 )
 
 FINISHED = ("Succeeded", "Failed")
+_OVERDUE_SECONDS = 30  # after its grace period, a kubelet still needs a moment to kill a pod and report that
 
 
 class PodTerm(Value, frozen=True):
@@ -170,6 +172,7 @@ class Pod(Object, frozen=True):
     prebound: bool = False  # its creator set nodeName, so no scheduler placed it
     resized_by_hand: bool = False  # resized in place, and not by an autoscaler that would size its replacement too
     released: Release | None = None  # `owner` is then the ReplicaSet that it was taken from
+    grace_ends: float | None = None  # its deletionTimestamp
 
     def __post_init__(self) -> None:
         force_setattr(self, "template", _shared_template(self.template))
@@ -219,11 +222,18 @@ class Pod(Object, frozen=True):
     def evacuating(self) -> bool:
         return self.active and REQUEST_EVICT_ONLY in self.annotations and EVICTION_IN_PROGRESS in self.annotations
 
+    def stuck_at(self, move_timeout: float) -> float:
+        """From when it counts as stuck terminating, so that nothing waits for its room any longer."""
+        if self.grace_ends is None or not self.terminating or self.finished:
+            return math.inf
+        return self.grace_ends + min(_OVERDUE_SECONDS, move_timeout)
+
     def stands_like(self, other: "Pod") -> bool:
         """Whether two versions of a pod take the same room in the same place."""
         return (
             self.node == other.node
             and self.terminating == other.terminating
+            and self.grace_ends == other.grace_ends
             and (self.phase == other.phase or self.finished == other.finished)
             and (self.template is other.template or self.template == other.template)
             and (self.owner is other.owner or self.owner == other.owner)

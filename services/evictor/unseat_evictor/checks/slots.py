@@ -40,9 +40,10 @@ def _slot_for(pod: Pod, rank: Rank) -> _Slot:
 
 
 def is_stuck_terminating(context: Context, move: Move) -> bool:
-    """Whether the evicted pod has outlasted its grace period, with no replacement that could go on without it."""
+    """Whether the evicted pod has outlasted its grace period or its move, and no replacement goes on without it."""
     grace = context.config.policy.document.grace_period_seconds or move.pod.template.grace_seconds
-    overdue = move.state is MovePhase.EVICTED and context.now >= move.opened + grace + _OWNER_SECONDS
+    allowed = min(grace + _OWNER_SECONDS, context.settings.move_timeout)
+    overdue = move.state is MovePhase.EVICTED and context.now >= move.opened + allowed
     return overdue and not move.replacement and move.pod.uid in context.cluster.terminating
 
 

@@ -8,6 +8,8 @@ reported.
 from msgspec.structs import replace
 
 from unseat.messages import Move, Plan
+from unseat.model import Pod
+from unseat.policy.plugins import MakeRoomForPendingPods
 from unseat.reasons import PACING, Reason
 from unseat.units import format_duration
 from unseat_evictor.checks.checks import Checks
@@ -69,17 +71,31 @@ def _end_if_done(
     def end(failure: str = "", seats: str = group.seats) -> None:
         context.records.groups.put(replace(group, ended=context.now, failure=failure, seats=seats))
 
+    def give_up_on(pod: Pod) -> None:
+        context.records.groups.put(replace(_failed_by(group, pod), ended=context.now))
+
     findings = [each for each in (plan.findings if plan else ()) if each.group_node == group.node]
     more_to_move = not up_to_date or any(each.verdict != "spare" for each in findings)
-    unbound = [move for move in moves if move.needs_room]
+    awaited, timeout = _awaited_pods(context, group), context.settings.move_timeout
+    stuck = {pod.uid: pod for pod in awaited if context.now >= pod.stuck_at(timeout)}
+    # A StatefulSet makes no replacement for as long as the old pod is there.
+    unbound = [move for move in moves if move.needs_room and (move.replacement or move.pod.uid not in stuck)]
     # The room is not free, nor the next landing certain, until the old pods have gone.
     needs_room_freed = group.seats or (group.whole and findings)
-    terminating = needs_room_freed and any(uid in context.cluster.pods for uid in group.victims)
+    terminating = needs_room_freed and any(uid in context.cluster.pods for uid in set(group.victims) - stuck.keys())
+    lacks_room = group.cause.strategy == MakeRoomForPendingPods.__name__ and not (
+        group.seats and _is_room_used(context, group)
+    )
     if stranded := next((move for move in unbound if _is_stranded(context, move)), None):
         end(f"the replacement of {stranded.pod.name} found no other node")
-    elif context.now >= _expires_at(group, context.settings.move_timeout):
+    elif stuck and lacks_room:
+        give_up_on(next(iter(stuck.values())))
+    elif context.now >= _expires_at(group, timeout):
         failed = unbound or (more_to_move and (group.whole or not group.victims))
-        end(_why_expired(context, group) if failed else "")
+        if awaited and (failed or lacks_room):
+            give_up_on(awaited[0])
+        else:
+            end(_why_expired(context, group) if failed else "")
     elif unbound:
         return
     elif group.refused:
@@ -94,6 +110,21 @@ def _end_if_done(
     elif not more_to_move and not terminating:
         unfinished = group.whole and not group.seats and group.victims and findings and not context.settings.steering
         end(f"node {group.node} was only partly cleared" if unfinished else "")
+
+
+def _awaited_pods(context: Context, group: MoveGroup) -> list[Pod]:
+    """The group's victims that are still terminating, and other such pods on whose room its pending pod counts."""
+    pods = [pod for uid in group.victims if (pod := context.cluster.terminating.get(uid))]
+    if group.seats and group.victims:
+        others = (pod for pod in context.cluster.on_node[group.node] if pod.terminating and pod not in pods)
+        pods += [pod for pod in others if pod.stuck_at(context.settings.move_timeout) > group.progress]
+    return [pod for pod in pods if not pod.finished]
+
+
+def _failed_by(group: MoveGroup, terminating: Pod) -> MoveGroup:
+    """The fault is that one pod's, so the cause does not back off."""
+    failure = f"{terminating.path} is still terminating, so its room on node {terminating.node} is not free"
+    return replace(group, failure=failure, refused=terminating.name)
 
 
 def _why_expired(context: Context, group: MoveGroup) -> str:
@@ -139,7 +170,10 @@ def _judge(context: Context, group: MoveGroup) -> None:
     still_held = group.hold and node and node.held_by is not None
     if (still_pending or still_held) and context.now < group.ended + _SCHEDULER_SECONDS:
         return
-    if still_pending:
+    if still_pending and (awaited := _awaited_pods(context, group)):
+        group = _failed_by(group, awaited[0])
+        failure = group.failure
+    elif still_pending:
         failure = f"the room on node {group.node} was made, but the pending pod was not placed"
     if failure and not group.refused:  # then only that pod backs off, and other nodes can go on
         context.records.back_off(group.cause, context.now, failure)

@@ -125,7 +125,8 @@ class ChainSearch:
         candidates = sorted(filter(self.may_move, present), key=upstream_order)
 
         def reluctance(pod: Pod) -> tuple[float, ...]:
-            obstacles = view.refused_until(pod), view.is_degraded(pod), not view.has_budget(pod, view.layout)
+            is_stuck = view.is_degraded(pod) or view.may_not_stop(pod)
+            obstacles = view.refused_until(pod), is_stuck, not view.has_budget(pod, view.layout)
             return *obstacles, priority(pod), not self._may_have_room(pod), is_only_ready_pod(view, pod)
 
         victims = seat.fewest_victims(self._cluster.nodes[node], free, candidates, reluctance)
@@ -257,7 +258,7 @@ class ChainSearch:
             if name in draft.receiving or not covers(nodes[name].allocatable, wanted):
                 continue
             if (blockers := self._blockers(before, pod, name)) is not None:
-                waits = sum(map(self._view.must_wait, blockers))
+                waits = sum(self._view.must_wait(each) or self._view.may_not_stop(each) for each in blockers)
                 homeless = sum(not self._may_have_room(each) for each in blockers)
                 found.append((waits > 0, len(blockers) + homeless, name in self.last_resorts, len(found), name))
         return [each[-1] for each in sorted(found)[:count]]

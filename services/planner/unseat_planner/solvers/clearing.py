@@ -147,7 +147,7 @@ class ClearingSearch:
         return Cost(
             exceeds_limits(view, pods),
             max(map(view.refused_until, pods)),
-            any(map(view.is_stuck, pods)),
+            any(view.is_stuck(pod) or view.may_not_stop(pod) for pod in pods),
             not has_begun,
             len(beyond_budget(view, pods)),
             max(map(priority, pods)),
@@ -164,7 +164,7 @@ class ClearingSearch:
         chain, victims = Chain(draft), []
         for move in clearing.moves:
             pod = self._cluster.pods.get(move.uid)
-            if move.uid in view.denied:
+            if move.uid in view.keeping_room:
                 return None
             if pod is None or not view.layout.stays(pod):
                 chain = chain._replace(moves=(*chain.moves, move))

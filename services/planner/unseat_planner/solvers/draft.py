@@ -105,7 +105,7 @@ class Draft:
         draft = cls(layout, booked, going)
         for pod in filter(layout.holds_room, layout.booked):
             booked[pod.node] = plus(draft.free(pod.node), [pod], -1)
-        for uid in (layout.leaving | cluster.terminating.keys()) - view.denied:
+        for uid in (layout.leaving | cluster.terminating.keys()) - view.keeping_room:
             if (leaver := cluster.pods.get(uid)) and layout.holds_room(leaver):
                 going[leaver.node] = plus(draft.free_later(leaver.node), [leaver])
         return draft

@@ -64,7 +64,7 @@ class _PredictedPlan:
             if pod.uid in self._placed:
                 yield from report_seat(view, self._cause, pod, self._placed[pod.uid])
             elif why := self._earlier_failure(kind, pod):
-                yield still_pending(pod, why)
+                yield still_pending(view, pod, why)
             elif self._tries_left and view.forecasts < self._enough and self._has_turn(kind):
                 self._tries_left -= 1
                 yield from self._seat(kind, pod)
@@ -105,7 +105,7 @@ class _PredictedPlan:
         if not attempt.layout:
             why = why_no_room(attempt, after_others=bool(self._cleared))
             self._failed[kind.sizeless()].append((requests_of(pod), why))
-            yield still_pending(pod, why)
+            yield still_pending(view, pod, why)
             yield from (self._with_steering_hint(pod, each) for each in attempt.skipped)
             return
         group = self._if_first(pod, *attempt.groups)

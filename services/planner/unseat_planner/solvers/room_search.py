@@ -78,7 +78,7 @@ class RoomSearch:
         view, selector = self._view, VictimSelector(self._view, vacated, pending)
         pods = (pod for pod in vacated.staying_on(node) if pod.uid not in self._immovable)
         candidates = [pod for pod in pods if may_go(view, self._strategy.rule, pod, pending)]
-        free = [pod for pod in candidates if not view.is_stuck(pod)]
+        free = [pod for pod in candidates if not (view.is_stuck(pod) or view.may_not_stop(pod))]
         choice = selector.choose(node, free)
         needs_stuck_pod = choice is None and len(free) < len(candidates)
         if needs_stuck_pod:

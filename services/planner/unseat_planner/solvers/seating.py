@@ -309,9 +309,9 @@ class _PoolPlanner:
         if len(self.results) >= _MOST_REPORTS and not self._view.explain:
             return
         if may_predict is False:
-            self.results.append(still_pending(need.pod, NO_VICTIMS))
+            self.results.append(still_pending(self._view, need.pod, NO_VICTIMS))
         elif may_predict and (why := self._failed_predictions.get(self._kind(need))):
-            self.results.append(still_pending(need.pod, why))
+            self.results.append(still_pending(self._view, need.pod, why))
         elif not (may_predict and self._predictions_left and self._add_predicted(need)):
             self._strategy.settles_at(self._view, need)  # its timer runs while it waits its turn
             self.results.append(waits_its_turn(need.pod))
@@ -322,7 +322,7 @@ class _PoolPlanner:
         attempt = self._predict(self._draft.layout, need.pod)
         if not attempt.layout:
             why = self._failed_predictions[self._kind(need)] = why_no_room(attempt)
-            self.results += (still_pending(need.pod, why), *attempt.skipped)
+            self.results += (still_pending(self._view, need.pod, why), *attempt.skipped)
             return True
         (group,) = attempt.groups
         if (node := group.steps[0].violation.pod.node) in self._draft.closed:

@@ -1,6 +1,7 @@
 """LowNodeUtilization. The excess is the amount by which nodes are over their targets."""
 
 from collections.abc import Hashable, Iterator
+from operator import attrgetter
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import needs_a_node
@@ -19,6 +20,8 @@ from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
 
 _REASON = Reason.OVERLOADED
+_UNSAMPLED_REPORTED = 20
+_path = attrgetter("path")
 
 
 class Low(UtilizationStrategy[LowNodeUtilization]):
@@ -31,10 +34,22 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         low, high = self.ordered(args.thresholds), self.ordered(args.target_thresholds)
         return NodeUsage(cluster, self.meter, self.rule.nodes, low, high, args.use_deviation_thresholds)
 
+    def usage(self, view: View) -> NodeUsage:
+        """Without the nodes whose sample is missing or stale."""
+        usage = super().usage(view)
+
+        def stale() -> frozenset[str]:
+            times = usage.sampled_at.items()
+            return frozenset(name for name, time in times if view.has_reached(time + SAMPLE_SECONDS))
+
+        if self.meter.source:
+            usage.leave_out(view.cached((self, "stale"), stale))
+        return usage
+
     def source_nodes(self, view: View) -> list[str]:
-        """The overloaded nodes, the worst first. None while samples are missing or too few nodes are underused."""
+        """The overloaded nodes, the worst first. None while too few nodes are underused."""
         usage = self.usage(view)
-        if not usage.over or self._node_without_sample(view) is not None or not self._has_destinations(view):
+        if not usage.over or self._lacks_mean(view) or not self._has_destinations(view):
             return []
         changed, overshoots = self.planned_changes(view.layout), usage.overshoots
         ranked = (
@@ -75,14 +90,14 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
             return False
         return name in self._recent_targets(view) or self.is_under(view, view.layout, name)
 
-    def _node_without_sample(self, view: View) -> str | None:
-        """The node with the oldest sample, if that is missing or stale."""
+    def _lacks_mean(self, view: View) -> bool:
+        """Whether the thresholds follow the mean, and most nodes are missing from it, as when the source fails."""
+        usage = self.usage(view)
+        return self.args.use_deviation_thresholds and 2 * len(usage.used) < len(usage.sampled_at)
 
-        def find() -> str | None:
-            oldest = min(((time, name) for name, time in self.usage(view).sampled_at.items()), default=None)
-            return oldest[1] if oldest and view.has_reached(oldest[0] + SAMPLE_SECONDS) else None
-
-        return view.cached((self, "unsampled"), find) if self.meter.source else None
+    def _is_unsampled(self, view: View, name: str) -> bool:
+        usage = self.usage(view)
+        return name in usage.sampled_at and name not in usage.used
 
     def _nodes_awaiting_sample(self, view: View) -> set[str]:
         """Nodes whose sample does not show our last move from or to them yet."""
@@ -96,21 +111,28 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         return view.cached((self, "unsettled"), find) if self.meter.source else set()
 
     def missing_samples(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
-        usage = self.usage(view)
-        if (name := self._node_without_sample(view)) is not None:
-            time = usage.sampled_at[name]
-            why = f"was last sampled at {format_time(time)}" if time else "has no sample of its usage"
-            # Any pod serves to carry the reason, and one of that node's is best.
-            for node in (name, *sorted(usage.sampled_at)):
-                if pods := view.layout.staying_on(node):
-                    violation = Violation(min(pods, key=lambda pod: pod.path), _REASON, "its node may be too full")
-                    yield violation, Refusal(Reason.NO_SAMPLE, f"node {name} {why}, so no node is judged")
-                    return
-        elif awaiting := self._nodes_awaiting_sample(view):
+        usage, awaiting = self.usage(view), self._nodes_awaiting_sample(view)
+        if unsampled := sorted(usage.sampled_at.keys() - usage.used.keys()):
+            yield from self._report_unsampled(view, unsampled)
+        if awaiting:
             view.balance_settles_at()  # keeps the timer running until the sample comes
             for node in sorted(awaiting & usage.over):
                 for violation in sorted(self.violations_on(view, view.layout, node), key=lambda e: e.pod.path)[:1]:
                     yield violation, Refusal(Reason.NO_SAMPLE, "its node has not been sampled since the last move")
+
+    def _report_unsampled(self, view: View, names: list[str]) -> Iterator[tuple[Violation, Refusal]]:
+        """A finding needs a pod. For an empty node it is one of another node, which has no finding of its own."""
+        usage, nodes = self.usage(view), view.cluster.on_node
+        outcome = "no node is judged, as most lack one" if self._lacks_mean(view) else "no pod is moved from or to it"
+        busy = {*self.source_nodes(view), *self._nodes_awaiting_sample(view), *view.sources_of(self.cause(ALL_NODES))}
+        idle = sorted(usage.used.keys() - busy, key=lambda name: (name not in usage.over, name))
+        others = (pod for name in idle for pod in sorted(nodes[name], key=_path) if view.layout.stays(pod))
+        for name in names[:_UNSAMPLED_REPORTED]:
+            time = usage.sampled_at[name]
+            why = f"was last sampled at {format_time(time)}" if time else "has no sample of its usage"
+            if pod := min(filter(view.layout.stays, nodes[name]), key=_path, default=None) or next(others, None):
+                violation = Violation(pod, _REASON, "its node may be too full")
+                yield violation, Refusal(Reason.NO_SAMPLE, f"node {name} {why}, so {outcome}")
 
     def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         percents, high = self.percents(view, layout, node), self.usage(view).high
@@ -127,6 +149,8 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         return violations
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        if self._is_unsampled(view, node.name):
+            return "have no fresh sample of usage"
         if not self._is_destination(view, node.name):
             return "are too full to be given more pods"
         if node.name in self._nodes_awaiting_sample(view):
@@ -151,7 +175,8 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
-        if node.name == pod.node or self._node_without_sample(view) is not None:
+        is_unknown = self._lacks_mean(view) or any(self._is_unsampled(view, name) for name in (pod.node, node.name))
+        if node.name == pod.node or is_unknown:
             return {}
         size = self.meter.replacement(view.cluster, pod)
         before = zip(self._excess(view, layout, pod.node), self._excess(view, layout, node.name), strict=True)
@@ -166,6 +191,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
             *super().landing_keys(view, layout, pod, forecast, names),
             map(self.planned_changes(view.layout).get, names),
             map(self._recent_targets(view).__contains__, names),
+            map(self.usage(view).sampled_at.__contains__, names),
             map(self._nodes_awaiting_sample(view).__contains__, names),
         ]
 

@@ -1,6 +1,7 @@
 """Which nodes are under and over their thresholds, kept up to date by looking only at those that changed."""
 
 from bisect import bisect_left, insort
+from collections.abc import Collection
 
 from unseat.cluster.state import Cluster
 from unseat.model import Node
@@ -19,6 +20,7 @@ class NodeUsage:
         """With `deviation`, the thresholds are distances from the mean."""
         self.cluster, self.meter, self._nodes = cluster, meter, nodes
         self._configured, self._deviation = (low, high), deviation
+        self._left_out: frozenset[str] = frozenset()
         self.measured = 0  # nodes looked at, which is the measure of work done
         self._reset()
 
@@ -44,6 +46,15 @@ class NodeUsage:
             self._reset()
             stale = list(self.cluster.nodes)
         self._tick = changes.tick
+        self._measure_anew(stale)
+
+    def leave_out(self, names: frozenset[str]) -> None:
+        """From now on these nodes, and no others, are neither judged nor part of the mean."""
+        if names is not self._left_out:
+            changed, self._left_out = names ^ self._left_out, names
+            self._measure_anew(changed)
+
+    def _measure_anew(self, stale: Collection[str]) -> None:
         for name in stale:
             self._measure(name)
         for name in {*stale, *self._follow_mean()}:
@@ -83,7 +94,7 @@ class NodeUsage:
         if meter.source:
             sample = meter.sample(self.cluster, name)
             self.sampled_at[name] = sample.time if sample else 0
-        if (used := meter.node(self.cluster, name)) is not None:
+        if name not in self._left_out and (used := meter.node(self.cluster, name)) is not None:
             self.used[name], self._percents[name] = used, meter.percents(node, used)
             if self._deviation:
                 self._averaged[name] = tuple(index for index, total in enumerate(meter.capacity(node)) if total)

@@ -177,11 +177,36 @@ class View(EvaluationRecorder):
         return self.is_stuck(pod) or not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
 
     def vacated(self, layout: Layout) -> Layout:
-        """What a Pending pod meets once the pods that are on their way out have gone. Denied ones keep their room."""
+        """What a Pending pod meets once the pods that are on their way out have gone, but for those `keeping_room`."""
         later = layout.vacated()
-        if not self.denied:
+        if not (keeping := self.keeping_room):
             return later
-        return Layout(self.cluster, later.leaving, later.gone - self.denied, later.booked, later.held)
+        return Layout(self.cluster, later.leaving, later.gone - keeping, later.booked, later.held)
+
+    @property
+    def keeping_room(self) -> frozenset[str]:
+        """The UIDs of pods that should be on their way out, but whose room nothing may count on."""
+        stuck = self.stuck_terminating
+        return self.denied.union(stuck) if stuck else self.denied
+
+    @property
+    def stuck_terminating(self) -> Mapping[str, Pod]:
+        """By UID, the pods that still hold room well after their grace period."""
+
+        def find() -> dict[str, Pod]:
+            self.depend_on(dependencies.POD_PLACEMENT)
+            timeout, pods = self.policy.settings.move_timeout, self.cluster.terminating.items()
+            return {uid: pod for uid, pod in pods if pod.node and self.has_reached(pod.stuck_at(timeout))}
+
+        return self.cached("stuck terminating", find)
+
+    def may_not_stop(self, pod: Pod) -> bool:
+        """Whether a pod of the same owner or node is stuck terminating, so that this one may well get stuck too."""
+
+        def find() -> set[str]:
+            return {key for each in self.stuck_terminating.values() for key in (each.owner_uid, each.node)}
+
+        return not self.cached("owners and nodes of stuck pods", find).isdisjoint((pod.owner_uid, pod.node))
 
     def protection(self, rule: Rule, pod: Pod) -> Refusal | None:
         """Why the rule may never evict the pod as it is now, or None."""
@@ -362,10 +387,9 @@ class View(EvaluationRecorder):
     def layout_with_pending(self) -> Layout:
         """`layout` with room booked for unscheduled pods, which the scheduler places before any new replacement."""
         self.depend_on(dependencies.POD_PLACEMENT)
-        return self._layout_with_pending
+        return self.cached("layout with pending", self._book_pending)
 
-    @cached_property
-    def _layout_with_pending(self) -> Layout:
+    def _book_pending(self) -> Layout:
         layout = self.layout
         unplaceable = set()
         for pod in waiting_pods(self.cluster, self.moves):
