@@ -27,7 +27,8 @@ class RunningWorld(World):
         self.specs = {}  # what each pod template was decoded from
         self.listeners.append(self._stir)
 
-    now = property(lambda self: START + self.loop.now, lambda self, _: None)
+    # In whole microseconds, so that a timestamp is the same after `wire` has written it.
+    now = property(lambda self: round(START + self.loop.now, 6), lambda self, _: None)
 
     def change(self, item, **fields):
         """A running pod's Ready condition follows its readiness."""
