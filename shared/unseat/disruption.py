@@ -36,6 +36,14 @@ def loses_work(pod: Pod) -> bool:
     return runs_once and not pod.finished and not _is_virtual_machine(pod)
 
 
+def lost_work_refusal(pod: Pod, remedy: str = "") -> Refusal:
+    """For a pod that `loses_work`."""
+    if pod.owner_kind == "Job":
+        return Refusal(Reason.RUNNING_JOB, f"it belongs to a running Job, whose work would be lost{remedy}")
+    detail = f"its restartPolicy is {pod.template.restart_policy}, so its work would be lost{remedy}"
+    return Refusal(Reason.RUN_ONCE, detail)
+
+
 def gang_of(pod: Pod) -> str | None:
     """The field, label or annotation that makes it one of several pods that only run together."""
     if pod.template.scheduling_group:
@@ -87,12 +95,8 @@ def own_node_refusal(node: Node) -> Refusal | None:
 
 def balancing_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
     """Why the pod is not moved for the sake of balance or of another pod. It reads its owner, node and claims."""
-    if pod.owner_kind == "Job":
-        return Refusal(Reason.RUNNING_JOB, "it belongs to a running Job, whose work would be lost")
-    if loses_work(pod):
-        return Refusal(
-            Reason.RUN_ONCE, f"its restartPolicy is {pod.template.restart_policy}, so its work would be lost"
-        )
+    if pod.owner_kind == "Job" or loses_work(pod):
+        return lost_work_refusal(pod)
     if mark := gang_of(pod):
         return Refusal(Reason.GANG, f"it is one of a group of pods that only run together ({mark})")
     node = cluster.nodes.get(pod.node)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from unseat import terms, wellknown
 from unseat.cluster.state import Cluster
-from unseat.disruption import forces_eviction, own_node_refusal
+from unseat.disruption import forces_eviction, loses_work, lost_work_refusal, own_node_refusal
 from unseat.model import CORDON_TAINT, Node, Pod
 from unseat.policy.plugins import SYSTEM_CRITICAL_PRIORITY
 from unseat.policy.rules import Rule
@@ -40,7 +40,15 @@ def protection(
         refusal = _of_kind(cluster, rule, pod) or _of_standing(cluster, rule, pod, now, active_replicas)
     if not refusal and not rule.namespace_labels.matches(cluster.namespace_labels(pod.namespace)):
         return Refusal(Reason.NAMESPACE_NOT_SELECTED, "its namespace does not match namespaceLabelSelector")
-    return refusal or _of_team_windows(cluster, rule, pod, node, now)
+    return refusal or _of_work(rule, pod) or _of_team_windows(cluster, rule, pod, node, now)
+
+
+def _of_work(rule: Rule, pod: Pod) -> Refusal | None:
+    """Enforces `runOncePods: wait`. Housekeeping is how a stuck Job's pod is removed, so it is exempt."""
+    if rule.cleans_up or not (rule.waits_for_run_once_pods and loses_work(pod)) or forces_eviction(pod):
+        return None
+    remedy = f"; it is left to finish, unless unseat.runOncePods is evict or it is annotated {wellknown.EVICT}"
+    return lost_work_refusal(pod, "" if rule.balances else remedy)  # balancing leaves it whatever the setting
 
 
 def _of_team_windows(cluster: Cluster, rule: Rule, pod: Pod, node: Node, now: float) -> Refusal | None:

@@ -116,10 +116,10 @@ def test_a_team_is_left_alone_until_its_hours_unless_cordons_override_them(simul
     assert hours("--set=cordonOverridesTeamWindows=true") == {"shop/web-5": 0, "payments/ledger-1": 0}
 
 
-def test_the_team_recipe_has_an_outage_until_the_settings_that_the_page_names_are_added(capsys):
+def test_the_team_recipe_has_no_outage_unless_the_policy_allows_one(capsys):
     command = *SAMPLES["team-hours.yaml"][0], "--cordon=n2", "--fail-on=outage"
-    assert run_command(capsys, *command).code == 3
-    assert run_command(capsys, *command, "--set=surge=true", "--set=lastPod=spare").code == 0
+    assert run_command(capsys, *command).code == run_command(capsys, *command, "--set=surge=true").code == 0
+    assert run_command(capsys, *command, "--set=lastPod=evict").code == 3
 
 
 def test_packing_that_begins_by_day_goes_on_when_a_teams_window_opens(simulate):

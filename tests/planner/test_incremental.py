@@ -17,6 +17,7 @@ from tests.support.random_worlds import (
 )
 from unseat import model, wellknown
 from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import RECENTLY_READY_SECONDS
 from unseat.messages import Cause, Move
 from unseat.selectors import Selector
 from unseat_planner.engine.engine import Engine
@@ -198,7 +199,9 @@ def change_for_surge(world, engine, random):
         )
     )
     world.put(item, removed=random.random() < 0.25)
-    world.change(pod, ready=random.random() < 0.7)
+    ready = random.random() < 0.7
+    since = world.now - random.choice((0, RECENTLY_READY_SECONDS - 30))
+    world.change(pod, ready=ready, conditions=(model.Condition("Ready", str(ready), "", since),))
 
 
 def check_history(seed, steps=40, steering=False, surge=False):
@@ -219,6 +222,8 @@ def check_history(seed, steps=40, steering=False, surge=False):
         settings |= utilization_settings(world)
     if surge:
         settings |= {"surge": seed % 4 > 0, "lastPod": random.choice(("evict", "spare"))}
+    elif seed % 3 == 0:
+        settings |= build.DEFAULTS
     policy = build.policy(plugins, settings | {"steering": steering})
     changes = (*CHANGES, change_steering, serve_intent, serve_intent) if steering else CHANGES
     changes += (change_for_surge,) * 3 * surge

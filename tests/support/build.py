@@ -24,6 +24,8 @@ BOTH_KINDS = {"constraints": ["DoNotSchedule", "ScheduleAnyway"]}
 BOTH_TYPES = {"nodeAffinityType": [REQUIRED, PREFERRED]}
 MAINTENANCE = [{"key": "maintenance", "effect": "NoSchedule"}]
 UNPACED = {"maxUnavailablePerWorkload": "100%"}
+LIKE_UPSTREAM = {"lastPod": "evict", "runOncePods": "evict"}
+DEFAULTS = dict.fromkeys(LIKE_UPSTREAM)  # null is as good as absent
 
 
 def decoded(item):
@@ -31,8 +33,9 @@ def decoded(item):
 
 
 def policy_file(plugins, settings=None, **top_level):
-    """Settling is off unless a test asks for it."""
-    return manifests.policy(plugins, unseat={"settle": "0s", "balanceSettle": "0s"} | (settings or {}), **top_level)
+    """Settling is off, and only pods and run-once pods are evicted, unless a test asks otherwise, as with DEFAULTS."""
+    unseat = {"settle": "0s", "balanceSettle": "0s"} | LIKE_UPSTREAM | (settings or {})
+    return manifests.policy(plugins, unseat=unseat, **top_level)
 
 
 def policy(plugins, settings=None, **top_level):

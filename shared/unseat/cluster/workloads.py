@@ -108,6 +108,11 @@ def in_rollout(cluster: Cluster, pod: Pod) -> bool:
     return sum(1 for owner in owners if owner.replicas or any(each.active for each in cluster.owned_by[owner.uid])) > 1
 
 
+def is_placeholder(cluster: Cluster, pod: Pod) -> bool:
+    """A pod of negative priority only keeps room, unless a Service selects it."""
+    return (pod.template.priority or 0) < 0 and not cluster.services_of(pod)
+
+
 def is_replaced(cluster: Cluster, pod: Pod) -> bool:
     """Whether evicting the pod makes its owner create another."""
     if pod.finished or pod.owner is None:

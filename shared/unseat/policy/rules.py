@@ -36,6 +36,7 @@ class Rule:
     digest: int  # of what only a planner checks, so that the evictor can tell if theirs is another policy
     windows: tuple[Window, ...] = ()  # its profile's
     cordon_overrides_team_windows: bool = False
+    waits_for_run_once_pods: bool = True
 
     @property
     def strategy(self) -> str:
@@ -109,7 +110,8 @@ class Policy:
                 assert isinstance(args, PodFilter | Utilization) and isinstance(evictor, DefaultEvictor)
                 digest = _digest(args, evictor.node_fit, evictor.node_selector, planning)
                 overrides = settings.cordon_overrides_team_windows and isinstance(args, RemovePodsViolatingNodeTaints)
-                rules.append(Rule(name, args, evictor, document.node_selector, digest, windows, overrides))
+                waits = settings.run_once_pods == "wait"
+                rules.append(Rule(name, args, evictor, document.node_selector, digest, windows, overrides, waits))
         self.rules = sorted(rules, key=lambda rule: rule.balances)
 
     def rule(self, profile: str, strategy: str) -> Rule | None:

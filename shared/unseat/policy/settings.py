@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from unseat.policy.fields import Between, Duration, Parsed, Positive, Remarks, Section
 from unseat.policy.windows import Window
@@ -77,13 +77,25 @@ class Settings(Section):
     steering: bool = False
     unsteered_namespaces: list[str] = []  # those that the webhook skips, besides kube-system
     surge: bool = False
-    last_pod: Literal["evict", "spare"] = "evict"  # for a workload's only ready pod, if it cannot surge
+    # These two are None unless the file states them, since `validate` points out the defaults.
+    stated_last_pod: Literal["evict", "spare"] | None = field(default=None, name="lastPod")
+    stated_run_once_pods: Literal["evict", "wait"] | None = field(default=None, name="runOncePods")
     packing_headroom: Annotated[int, Parsed(_percent, "a percentage")] = 0
     windows: list[Window] = []
     profiles: dict[str, ProfileSettings] = {}  # by name
     cordon_overrides_team_windows: bool = False
     paused: bool = False
     brakes: Brakes = Brakes()
+
+    @property
+    def last_pod(self) -> Literal["evict", "spare"]:
+        """For a workload's only ready pod, if it does not surge."""
+        return self.stated_last_pod or "spare"
+
+    @property
+    def run_once_pods(self) -> Literal["evict", "wait"]:
+        """For a pod that runs to completion, and is on a node that it should leave."""
+        return self.stated_run_once_pods or "wait"
 
     def most_in_flight(self, nodes: int) -> int:
         """`maxInFlight`, which by default is a tenth of the nodes, from 5 to 100."""

@@ -8,21 +8,34 @@ from collections.abc import Mapping
 
 from unseat import terms
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import health, in_rollout, owner_uids, successor, workload_of, workload_pods
-from unseat.disruption import loses_work
+from unseat.cluster.workloads import (
+    counts_as_ready,
+    health,
+    in_rollout,
+    is_placeholder,
+    owner_uids,
+    successor,
+    workload_of,
+    workload_pods,
+)
+from unseat.disruption import forces_eviction, loses_work
 from unseat.messages import Move
 from unseat.model import Pod, PodDisruptionBudget, ResourceQuota
 from unseat.policy.rules import Policy
 from unseat.reasons import Reason, Refusal
 from unseat.surge import quotas
 from unseat.surge.exclusions import exclusion
-from unseat.wellknown import SURGE
+from unseat.wellknown import EVICT, SURGE
 
 
 class SurgeRules:
-    """It caches, so it must not outlive a change to the cluster or to the open `moves`."""
+    """It caches, so it must not outlive a change to the cluster, to the open `moves` or to the time.
 
-    def __init__(self, cluster: Cluster, policy: Policy, moves: Mapping[str, Move]) -> None:
+    A pod that was ready a moment ago is protected like a ready one, but does not stand in for its siblings.
+    """
+
+    def __init__(self, cluster: Cluster, policy: Policy, moves: Mapping[str, Move], now: float) -> None:
+        self._now = now
         self._cluster, self._policy, self._settings, self._moves = cluster, policy, policy.settings, moves
         self._ready: dict[str, int] = {}
         self._at_minimum: dict[str, bool] = {}
@@ -35,10 +48,12 @@ class SurgeRules:
 
     def is_needed(self, pod: Pod) -> bool:
         """Whether a plain eviction would take its workload down, or break minReplicas or a minAvailable."""
-        if not _is_missed(self._cluster, pod):
+        if self.is_last(pod):
+            return True
+        if not (pod.serving and self._is_missed(pod)):
             return False
         ready = self.ready_replicas(pod)
-        if ready <= 1 or any(rule.evictor.min_replicas == ready + 1 for rule in self._policy.rules):
+        if any(rule.evictor.min_replicas == ready + 1 for rule in self._policy.rules):
             return True
         return any(budget.min_available and self._is_at_minimum(budget) for budget in self._cluster.budgets_of(pod))
 
@@ -47,17 +62,28 @@ class SurgeRules:
         if budget.key not in self._at_minimum:
             selected = self._cluster.select(budget.namespace, budget.selector)
             moves = [move for move in self._moves.values() if budget in self._cluster.budgets_of(move.pod)]
-            self._at_minimum[budget.key] = _ready_after(selected, moves) <= budget.desired_healthy
+            self._at_minimum[budget.key] = _ready_after(self._cluster, selected, moves) <= budget.desired_healthy
         return self._at_minimum[budget.key]
 
     def is_last(self, pod: Pod) -> bool:
         """Whether it is its workload's only ready pod, for any other reason than our own moves."""
-        return _is_missed(self._cluster, pod) and self.ready_replicas(pod) <= 1
+        return self._is_missed(pod) and self.ready_replicas(pod) <= int(pod.serving)
+
+    def is_last_for_now(self, pod: Pod) -> bool:
+        """Whether its workload has other ready pods once the open moves are done, and none until then."""
+        if not (self._moves_of_workload(pod) and self._is_missed(pod)) or self.is_last(pod):
+            return False
+        others = (each for each in workload_pods(self._cluster, pod) if each.uid != pod.uid)
+        return not any(_is_up(self._cluster, each) and each.uid not in self._moves for each in others)
+
+    def _is_missed(self, pod: Pod) -> bool:
+        """Whether the pod serves something."""
+        return counts_as_ready(pod, self._now) and not loses_work(pod) and not is_placeholder(self._cluster, pod)
 
     def ready_replicas(self, pod: Pod) -> int:
         """Of its workload, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
         if pod.owner_uid not in self._ready:
-            ready = _ready_after(workload_pods(self._cluster, pod), self._moves_of_workload(pod))
+            ready = _ready_after(self._cluster, workload_pods(self._cluster, pod), self._moves_of_workload(pod))
             desired = health(self._cluster, pod, ()).desired
             self._ready[pod.owner_uid] = ready if desired is None else min(ready, desired)
         return self._ready[pod.owner_uid]
@@ -110,10 +136,12 @@ class SurgeRules:
 
     def last_pod_refusal(self, pod: Pod) -> Refusal | None:
         """Enforces `lastPod: spare`."""
-        if self._settings.last_pod == "spare" and self.is_last(pod) and not self.applies(pod):
-            detail = "it is its workload's only ready pod, and unseat.lastPod is spare"
-            return Refusal(Reason.LAST_POD, detail + self.why_not(pod))
-        return None
+        if self._settings.last_pod == "evict" or not self.is_last(pod) or forces_eviction(pod) or self.applies(pod):
+            return None
+        what = "is" if pod.serving else "was until a moment ago"
+        surge = self.why_not(pod) or f"; it could not surge, since {self.exclusion(pod)}"
+        remedy = f"a second ready replica would let it go, as would unseat.lastPod: evict or the annotation {EVICT}"
+        return Refusal(Reason.LAST_POD, f"it {what} its workload's only ready pod{surge}; {remedy}")
 
     def delay(self, pod: Pod) -> Refusal | None:
         """Why a surge of the pod cannot begin yet."""
@@ -143,17 +171,12 @@ class SurgeRules:
         return None
 
 
-def _ready_after(pods: list[Pod], moves: list[Move]) -> int:
+def _ready_after(cluster: Cluster, pods: list[Pod], moves: list[Move]) -> int:
     """Each move counts as the one pod that it began with."""
     moving = {uid for move in moves for uid in (move.pod.uid, move.replacement)}
-    return sum(pod.serving and pod.uid not in moving for pod in pods) + sum(move.pod.serving for move in moves)
+    return sum(_is_up(cluster, pod) and pod.uid not in moving for pod in pods) + sum(move.pod.serving for move in moves)
 
 
-def is_placeholder(cluster: Cluster, pod: Pod) -> bool:
-    """A pod of negative priority only keeps room, unless a Service selects it."""
-    return (pod.template.priority or 0) < 0 and not cluster.services_of(pod)
-
-
-def _is_missed(cluster: Cluster, pod: Pod) -> bool:
-    """Whether the pod serves something."""
-    return pod.serving and not loses_work(pod) and not is_placeholder(cluster, pod)
+def _is_up(cluster: Cluster, pod: Pod) -> bool:
+    """A pod still shows Ready for a while after its node has died or been deleted."""
+    return pod.serving and (node := cluster.nodes.get(pod.node)) is not None and node.ready

@@ -27,7 +27,7 @@ _SPREADING = (RemoveDuplicates.__name__, RemovePodsViolatingTopologySpreadConstr
 def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None:
     """With `about_node`, what holds for the whole node is not repeated for each pod."""
     thresholds = list(thresholds_of(model))
-    surge = SurgeRules(model.cluster, model.policy, {})
+    surge = SurgeRules(model.cluster, model.policy, {}, model.now)
     for story in stories:
         pod, verdict = model.cluster.pods.get(story.uid), model.verdicts.by_uid.get(story.uid)
         if pod is None:

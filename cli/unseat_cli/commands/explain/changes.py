@@ -73,8 +73,11 @@ def _in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
         case Reason.LAST_POD:
             candidates = [
                 surge,
-                _setting("setting unseat.lastPod: evict (its workload would be down)", last_pod="evict"),
+                _setting("setting unseat.lastPod: evict (its workload would be down)", stated_last_pod="evict"),
             ]
+        case Reason.RUNNING_JOB | Reason.RUN_ONCE if not rule.balances:
+            text = "setting unseat.runOncePods: evict (its work would be lost)"
+            candidates = [_setting(text, stated_run_once_pods="evict")]
         case Reason.WINDOW:
             text = "setting unseat.cordonOverridesTeamWindows: true"
             candidates = [_setting(text, cordon_overrides_team_windows=True)]

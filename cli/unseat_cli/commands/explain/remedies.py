@@ -4,6 +4,7 @@ None of them promises that a setting or another node would help. trials.py names
 """
 
 _MOMENTS = "Nothing needs doing"
+_RUN_ONCE = "Under runOncePods: evict, a cordon, a taint or a broken rule moves it."
 
 # Why a strategy wants a pod gone, and what would let it stay.
 CAUSES = {
@@ -35,7 +36,7 @@ OBSTACLES = {
     "background": "Its own controller is migrating it, as KubeVirt does; it goes when that has finished.",
     "surging": "It goes on serving until its replacement is ready, and is evicted then.",
     "unknown-deployment": "It stays until its Deployment can be read, since that says whether two pods may run.",
-    "last-pod": "The policy protects a workload's only ready pod, unless it can move by surge.",
+    "last-pod": "A workload's only ready pod goes by a surge, once it has a ready sibling, or under lastPod: evict.",
     "bad-annotation": "It is protected until that annotation is corrected or removed.",
     "throttled": "The API server asked for a delay, after which the eviction is tried again.",
     "rate": f"{_MOMENTS}: evictions are spaced out by evictionsPerSecond and burst, and its turn will come.",
@@ -81,8 +82,8 @@ OBSTACLES = {
     "terminating": f"{_MOMENTS}: it is on its way out.",
     "node-draining": "unseat leaves it to the controller that drains its node.",
     "node-not-ready": "unseat leaves the pods of a node that is not ready to Kubernetes.",
-    "running-job": "A Job's pod is left to finish, unless it must leave its node.",
-    "run-once": "It is left to finish, unless it must leave its node.",
+    "running-job": f"A Job's pod is left to finish. {_RUN_ONCE}",
+    "run-once": f"It is left to finish. {_RUN_ONCE}",
     "host-data": "It goes only if it must leave its node, unless it is annotated to allow the loss of that data.",
     "gang": "It goes only for a cordon, a taint or a broken rule, and never for balance.",
     "pinned": "Its owner chooses its node, so only a change to the owner moves it.",

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from unseat.cluster.workloads import workload_name
+from unseat.cluster.workloads import is_placeholder, workload_name
 from unseat.messages import Decision
 from unseat.model import AnyObject, Pod, Sample
 from unseat.policy.rules import Policy
 from unseat.reasons import Reason
-from unseat.surge import is_placeholder
 from unseat_cli.offline.kubernetes.autoscaler import belongs_to_node
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.openings import next_opening
@@ -60,7 +59,8 @@ class Recorder:
             self._not_evicted.discard(self._by_victim[pod.uid])
             return
         self._depart(pod, "evicted")
-        if self._ready[self._workload(pod)] == 1 and would_surge(self._policy, self._kubernetes.cluster, pod):
+        model = self._kubernetes
+        if self._ready[self._workload(pod)] == 1 and would_surge(self._policy, model.cluster, pod, model.now):
             self._would_surge.add(pod.uid)
 
     def _released(self, pod: Pod) -> None:

@@ -85,7 +85,7 @@ class Simulation:
             moves=recorder.moves,
             periods=schedule.periods(recorder.moves, [*self._in_use, (math.inf, len(in_use_after))]),
             surges_undone=recorder.surges_undone,
-            surge_would_free=freed_by_surge(self._config.policy, cluster, stays),
+            surge_would_free=freed_by_surge(self._config.policy, cluster, stays, model.now),
         )
 
     def _reasons_to_stay(self, at_rest: bool) -> list[Decision]:

@@ -13,22 +13,22 @@ from unseat_cli.offline.simulation.outcome import Obstacle
 _LIFTED_BY_SURGE = (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD)
 
 
-def would_surge(policy: Policy, cluster: Cluster, pod: Pod) -> bool:
+def would_surge(policy: Policy, cluster: Cluster, pod: Pod, now: float) -> bool:
     """Whether the pod would move by a surge now, and only the setting is missing."""
     if policy.settings.surge:
         return False
-    rules = SurgeRules(cluster, policy, {})
+    rules = SurgeRules(cluster, policy, {}, now)
     return rules.is_needed(pod) and not rules.exclusion(pod) and not budget_refusal(cluster, pod, surged=True)
 
 
-def freed_by_surge(policy: Policy, cluster: Cluster, stays: Iterable[Obstacle]) -> list[str]:
+def freed_by_surge(policy: Policy, cluster: Cluster, stays: Iterable[Obstacle], now: float) -> list[str]:
     """The pods that stay for a reason that surge would remove."""
     reasons = {path: each.reason for each in stays if each.reason in _LIFTED_BY_SURGE for path in each.pods}
     minimum = min((rule.evictor.min_replicas for rule in policy.rules if rule.evictor.min_replicas > 1), default=0)
 
     def is_freed(pod: Pod) -> bool:
-        with_extra_pod = SurgeRules(cluster, policy, {}).ready_replicas(pod) + 1
+        with_extra_pod = SurgeRules(cluster, policy, {}, now).ready_replicas(pod) + 1
         too_few = reasons[pod.path] == Reason.MIN_REPLICAS and with_extra_pod < minimum
-        return not too_few and would_surge(policy, cluster, pod)
+        return not too_few and would_surge(policy, cluster, pod, now)
 
     return sorted(pod.path for pod in cluster.pods.values() if pod.path in reasons and is_freed(pod))

@@ -9,6 +9,7 @@ from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.protections import protection
 from unseat.reasons import BRAKES, Reason, Refusal
 from unseat.selectors import Selector, Value
+from unseat.surge import SurgeRules
 from unseat.units import format_time
 from unseat_evictor.state.context import Context
 
@@ -65,6 +66,7 @@ def _count_draining(context: Context) -> int:
     """The cordoned nodes with a pod that we would move. Protected and refused pods may stay for ever."""
     cluster, policy = context.cluster, context.config.policy
     rules = [rule for rule in policy.rules if isinstance(rule.args, RemovePodsViolatingNodeTaints)]
+    surge = SurgeRules(cluster, policy, context.records.moves.rows, context.now)
 
     def is_occupied(node: Node) -> bool | None:
         return (node.cordoned and any(map(needs_a_node, cluster.on_node[node.name]))) or None
@@ -75,7 +77,8 @@ def _count_draining(context: Context) -> int:
         if any(each.tolerates(CORDON_TAINT) for each in pod.template.rules.tolerations):
             return False
         replicas = len(cluster.owned_by[pod.owner_uid])
-        return any(not protection(cluster, rule, pod, context.now, lambda: replicas) for rule in rules)
+        unprotected = any(not protection(cluster, rule, pod, context.now, lambda: replicas) for rule in rules)
+        return unprotected and not surge.last_pod_refusal(pod)
 
     # The index spares a look at each of the nodes that are drained already.
     occupied = cluster.node_indexes.get("cordoned and occupied", is_occupied, of_pods=True).values

@@ -37,7 +37,7 @@ class Checks:
         """`without` is the UID of a pod whose own open move is left out, so that it can be checked again."""
         self._context, self._cluster, self._records = context, context.cluster, context.records
         self.moves = {uid: move for uid, move in context.records.moves.rows.items() if uid != without}
-        self.surge = SurgeRules(context.cluster, context.config.policy, self.moves)
+        self.surge = SurgeRules(context.cluster, context.config.policy, self.moves, context.now)
         self._windows: dict[str, Refusal | None] = {}
         self.workloads = WorkloadChecks(context, self.moves, self.surge)
 

@@ -57,11 +57,10 @@ class WorkloadChecks:
         return None
 
     def _last_for_now(self, pod: Pod) -> Refusal | None:
-        """An operator who has asked for no outages gets none from a generous maxUnavailablePerWorkload either."""
+        """A generous maxUnavailablePerWorkload does not take a workload down either."""
         settings = self._context.settings
-        if not (settings.surge or settings.last_pod == "spare") or not pod.serving or self.health(pod).ready > 1:
-            return None
-        if self._surge.ready_replicas(pod) > 1:
+        spared = settings.last_pod == "spare" and not forces_eviction(pod)
+        if (settings.surge or spared) and self._surge.is_last_for_now(pod):
             return Refusal(Reason.UNAVAILABLE, "it is its workload's only ready pod until the others have moved")
         return None
 

@@ -4,7 +4,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from unseat.reasons import Rank
+from unseat.disruption import host_data_refusal
+from unseat.reasons import Rank, Refusal
 from unseat_planner.solvers.base import QUEUED, Group, Skipped, lookahead
 from unseat_planner.solvers.placement import PlacementEvaluator
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
@@ -18,7 +19,7 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
         return
     evictable = []
     for violation in sorted(violations, key=lambda each: upstream_order(each.pod)):
-        if refusal := view.protection(strategy.rule, violation.pod):
+        if refusal := view.protection(strategy.rule, violation.pod) or _data_left_behind(view, violation):
             yield Skipped(violation, refusal)
         else:
             evictable.append(violation)
@@ -48,6 +49,11 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
         else:
             waits = violation.precondition in (Precondition.FITS_ELSEWHERE, Precondition.LIKELY_FIXED)
             yield Skipped(violation, evaluator.explain(layout, violation), "wait" if waits else "spare")
+
+
+def _data_left_behind(view: View, violation: Violation) -> Refusal | None:
+    """A preference is no more worth a pod's data than balance is."""
+    return host_data_refusal(view.cluster, violation.pod) if violation.rank is Rank.WORKLOAD_WISH else None
 
 
 def _may_wait_alone(view: View, violation: Violation, settles_at: float) -> bool:

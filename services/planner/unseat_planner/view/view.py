@@ -13,7 +13,15 @@ from unseat.budgets import budget_refusal
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import Health, health, named_node, needs_a_node, successor, workload_of
+from unseat.cluster.workloads import (
+    Health,
+    counts_as_ready_until,
+    health,
+    named_node,
+    needs_a_node,
+    successor,
+    workload_of,
+)
 from unseat.disruption import stranding_refusal
 from unseat.messages import Cause, Move
 from unseat.model import Pod
@@ -58,7 +66,7 @@ class View(EvaluationRecorder):
         self.policy, self.cluster, self.moves = policy, cluster, moves
         self.forecasts = 0  # how many were made, which is the measure of work
         self.parked = False  # the scope waits for its turn, so its solver only reports pods as queued; see Turns
-        self._surge = SurgeRules(cluster, policy, moves)
+        self._surge = SurgeRules(cluster, policy, moves, now)
         self._replicas_read: dict[str, tuple[dependencies.Replicas, ...]] = {}  # by UID; it is asked for very often
 
     @cached_property
@@ -230,10 +238,19 @@ class View(EvaluationRecorder):
                 else refusal
             )
         self.has_reached(refusal.until if refusal else terms.next_window_change(self.cluster, pod, self.now))
-        refusal = refusal or self._surge.unreadable(pod)
-        if not refusal and self.policy.settings.last_pod == "spare" and self._needs_surge(pod):
-            refusal = self._surge.last_pod_refusal(pod)
-        return refusal or self._stranding(pod)
+        return refusal or self._surge.unreadable(pod) or self._last_pod(pod) or self._stranding(pod)
+
+    def _last_pod(self, pod: Pod) -> Refusal | None:
+        if self.policy.settings.last_pod == "spare" and self._is_last(pod) and self._needs_surge(pod):
+            return self._surge.last_pod_refusal(pod)
+        return None
+
+    def _is_last(self, pod: Pod) -> bool:
+        self.depend_on_replicas(pod)
+        if (pod.template.priority or 0) < 0:  # a Service decides whether it is a placeholder
+            self.depend_on(dependencies.NamespaceContents(pod.namespace))
+        self.has_reached(counts_as_ready_until(pod))
+        return self._surge.is_last(pod)
 
     def is_open(self, rule: Rule) -> bool:
         """Whether the rule's profile may evict at this time of day."""
@@ -257,11 +274,10 @@ class View(EvaluationRecorder):
 
     def _needs_surge(self, pod: Pod) -> bool:
         """If it does, this also depends on all that decides whether it can."""
-        self.depend_on_replicas(pod)
         self.depend_on(dependencies.Budgets(pod.namespace), dependencies.NamespaceContents(pod.namespace))
         if self.cluster.budgets_of(pod):
             self.depend_on(dependencies.POD_PLACEMENT)
-        if not self._surge.is_needed(pod):
+        if not (self._is_last(pod) or self._surge.is_needed(pod)):
             return False
         self.depend_on(dependencies.NamespaceObject(pod.namespace))
         if self.cluster.quotas_in[pod.namespace]:
