@@ -72,6 +72,8 @@ services:
       - --kubeconfig=/etc/unseat/kubeconfig
       - --dry-run=${UNSEAT_DRY_RUN:-true}
       - --descheduling-interval=${UNSEAT_INTERVAL:-5m}
+    # Before it stops, it gives released pods back, for up to 20 s, and lifts its holds, for up to 10 s.
+    stop_grace_period: 45s
     networks: [bus, default]
     volumes: [*policy, *kubeconfig]
 

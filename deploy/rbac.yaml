@@ -1,6 +1,7 @@
 # What the services may do, for an installation in the namespace "unseat". Planners need no account at all.
 # For `unseat run`, bind all three roles to one account.
 # The chart grants the same. The roles after the bindings are bound to nobody: bind them only if the policy needs them.
+# Those that may patch can change any field, so apply admission-policy.yaml with them.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: watcher, namespace: unseat}
@@ -76,6 +77,9 @@ kind: ClusterRole
 metadata: {name: unseat-surge}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 ---
 # For the watcher, with surge.
 apiVersion: rbac.authorization.k8s.io/v1

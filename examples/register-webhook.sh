@@ -22,6 +22,7 @@ webhooks:
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
     sideEffects: None
+    reinvocationPolicy: IfNeeded
     timeoutSeconds: 2
     clientConfig:
       url: https://$address/steer

@@ -14,6 +14,13 @@ ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy/helm/unseat"
 HOLDS = {"dryRun": False, "deschedulerPolicy": {"unseat": {"holdNodes": True}}}
 
+# What it takes to give released pods back.
+GIVING_BACK = {(None, "pods", None, verb) for verb in ("get", "list", "patch")} | {
+    (None, "deployments.apps", None, "get"),
+    (None, "replicasets.apps", None, "list"),
+    (None, "poddisruptionbudgets.policy", None, "list"),
+}
+
 
 class Refused(Exception):
     pass
@@ -83,5 +90,6 @@ def permissions(role):
     }
 
 
-def render(values=None):
-    return Rendered(helm("template", "unseat", CHART, "--namespace=unseat", values=values))
+def render(values=None, kubernetes="1.34.0"):
+    flags = "--namespace=unseat", f"--kube-version={kubernetes}"
+    return Rendered(helm("template", "unseat", CHART, *flags, values=values))

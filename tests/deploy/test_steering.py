@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 
-from tests.deploy.chart import CHART, HOLDS, ROOT, Refused, Rendered, helm, permissions, render
+from tests.deploy.chart import CHART, GIVING_BACK, HOLDS, ROOT, Refused, Rendered, helm, permissions, render
 from unseat.policy.load import parse_document
 from unseat_cli.commands.webhook_certificate import LIFETIME, RENEW_BEFORE, renewed
 
@@ -17,7 +17,6 @@ NOW = datetime(2026, 6, 1, tzinfo=UTC)
 FILES = renewed({}, HOST, NOW)
 PEM = FILES["ca.crt"].decode()
 GATES = {(None, "pods", None, "list"), (None, "pods", None, "patch")}
-PODS = GATES | {(None, "pods", None, "get")}
 NODES = {(None, "nodes", None, verb) for verb in ("get", "list", "patch")}
 
 
@@ -68,6 +67,7 @@ def test_the_webhook_cannot_stop_a_pod_and_skips_what_the_policy_does_not_steer(
     webhook, settings = webhook_of(chart), settings_of(chart)
     assert (webhook["failurePolicy"], webhook["sideEffects"], webhook["timeoutSeconds"]) == ("Ignore", "None", 2)
     assert [(rule["resources"], rule["operations"]) for rule in webhook["rules"]] == [(["pods"], ["CREATE"])]
+    assert webhook["reinvocationPolicy"] == "IfNeeded"
     [skipped] = webhook["namespaceSelector"]["matchExpressions"]
     assert skipped["values"] == ["kube-system", "batch", "tools"]
     assert [name for name in (*skipped["values"], "shop") if settings.steers(name)] == ["shop"]
@@ -89,13 +89,15 @@ def test_each_account_gets_only_what_steering_needs():
     ]
     assert added == {
         "watcher": set(),
-        "evictor": GATES | {(None, "pods/status", None, "patch")},
-        "lift-holds": PODS,
+        "evictor": GATES | {(None, "pods/status", None, "patch"), (None, "pods", None, "create")},
+        "lift-holds": GIVING_BACK,
         "certificate": {(*each, verb) for each in objects for verb in ("get", "patch")},
     }
-    without_helm = Rendered((ROOT / "deploy/rbac.yaml").read_text())
-    assert permissions(without_helm.one("ClusterRole", "steering")) == added["evictor"]
-    assert render(steering() | HOLDS).grants()["lift-holds"] == PODS | NODES
+    roles, policy = (Rendered((ROOT / f"deploy/{name}.yaml").read_text()) for name in ("rbac", "admission-policy"))
+    check = permissions(policy.one("ClusterRole", "steering-check"))
+    assert permissions(roles.one("ClusterRole", "steering")) == added["evictor"] - check
+    assert check == {(None, "pods", None, "create")}
+    assert render(steering() | HOLDS).grants()["lift-holds"] == GIVING_BACK | NODES
 
 
 def test_every_render_is_the_same_and_sets_nothing_that_is_filled_in_later():

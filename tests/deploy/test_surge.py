@@ -2,13 +2,12 @@
 
 import pytest
 
-from tests.deploy.chart import ROOT, Refused, Rendered, permissions, render
+from tests.deploy.chart import GIVING_BACK, ROOT, Refused, Rendered, permissions, render
 from unseat.policy.load import parse_document
 
 ON = {"surge": {"enabled": True}}
 LIVE = {"dryRun": False}
 READ = {(None, kind, None, verb) for kind in ("deployments.apps", "resourcequotas") for verb in ("list", "watch")}
-PODS = {(None, "pods", None, verb) for verb in ("get", "list", "patch")}
 
 
 def in_policy(surge):
@@ -27,8 +26,8 @@ def test_each_account_gets_only_what_surge_needs(values, setting):
     assert (None, "pods", None, "patch") not in plain["evictor"] and not READ & plain["watcher"]
     assert chart.grants() == {
         "watcher": plain["watcher"] | READ,
-        "evictor": plain["evictor"] | PODS,
-        "lift-holds": PODS,
+        "evictor": plain["evictor"] | GIVING_BACK,
+        "lift-holds": GIVING_BACK,
     }
     assert chart.one("Job", "lift-holds")["metadata"]["annotations"]["helm.sh/hook"] == "post-delete"
 
@@ -47,7 +46,7 @@ def test_it_is_off_by_default_and_with_values_that_are_reused_from_a_version_wit
 
 def test_the_roles_without_helm_are_the_same():
     roles = Rendered((ROOT / "deploy/rbac.yaml").read_text())
-    assert permissions(roles.one("ClusterRole", "surge")) == PODS
+    assert permissions(roles.one("ClusterRole", "surge")) == GIVING_BACK
     assert permissions(roles.one("ClusterRole", "surge-watcher")) == READ
 
 

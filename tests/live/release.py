@@ -17,6 +17,7 @@ from unseat_cli.lab.processes import free_port, wait_for
 
 SERVICES = ("watcher", "planner", "evictor")
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _REVISION = "deployment.kubernetes.io/revision"
 # No proxy routes a Service's address here. The API server follows an ExternalName, and still checks the Service's name.

@@ -5,7 +5,7 @@ import pytest
 
 from tests.deploy import alerts
 from tests.deploy.chart import helm
-from tests.live.release import SERVICES, WEBHOOKS, Release, values
+from tests.live.release import POLICIES, SERVICES, WEBHOOKS, Release, values
 from tests.support.build import HIGH, TAINTS, policy_file
 from unseat.wellknown import HOSTNAME
 from unseat_cli.lab import manifests
@@ -14,6 +14,7 @@ from unseat_cli.lab.processes import wait_for
 
 HOLD = {"key": "unseat/hold", "value": "lab", "effect": "NoSchedule"}
 OTHER = {"key": "dedicated", "effect": "PreferNoSchedule"}
+RELABEL = {"metadata": {"labels": {"app": "other"}}}
 
 
 def is_forbidden(client, method, path, body=None):
@@ -199,13 +200,14 @@ def test_steering_gets_a_trusted_webhook_and_its_rights_and_leaves_no_gate(site,
 
     wait_for("the API server to trust the webhook", lambda: release.reaches_webhook(site.name))
     assert not release.reaches_webhook("kube-system") and not release.reaches_webhook(release.namespace)
-    assert not release.reaches_webhook(site.name, owned=False) and not release.reaches_webhook(site.name, nodeName="a1")
+    assert not release.reaches_webhook(site.name, owned=False) and release.reaches_webhook(site.name, nodeName="a1")
     stray = gated_pod("stray")
     wait_for("the evictor to remove a gate without a move", lambda: is_released(stray))
 
     evictor, renewer = release.client_of("run"), release.client_of("certificate")
     secrets = f"/api/v1/namespaces/{release.namespace}/secrets"
     evictor.call("PATCH", f"{stray}/status", {"status": {"nominatedNodeName": "a1"}})
+    assert is_forbidden(evictor, "PATCH", stray, RELABEL)
     assert is_forbidden(evictor, "DELETE", stray) and is_forbidden(evictor, "POST", f"{stray}/binding", {})
     assert is_forbidden(evictor, "PATCH", configuration, {}) and is_forbidden(evictor, "GET", secrets)
     assert is_forbidden(renewer, "PATCH", f"{WEBHOOKS}/other", {}) and is_forbidden(renewer, "PATCH", stray, {})
@@ -230,5 +232,12 @@ def test_steering_gets_a_trusted_webhook_and_its_rights_and_leaves_no_gate(site,
 
     release.apply(steering)
     last = gated_pod("last")
-    release.with_hooks(lambda: helm("uninstall", *release.target))
+
+    def the_hook_is_confined():
+        hook = release.client_of("lift-holds")
+        wait_for("its policy", lambda: is_forbidden(hook, "PATCH", f"{last}?dryRun=All", RELABEL))
+        assert not is_forbidden(hook, "PATCH", last, {})
+
+    release.with_hooks(lambda: helm("uninstall", *release.target), [the_hook_is_confined])
     assert is_released(last) and taints(site, "a1") == []
+    assert not any(each["metadata"]["name"].endswith(release.namespace) for each in client.items(POLICIES))

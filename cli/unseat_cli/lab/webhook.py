@@ -23,6 +23,7 @@ def register_webhook(client: Client, folder: Path) -> list[str]:
         "admissionReviewVersions": ["v1"],
         "failurePolicy": "Ignore",
         "sideEffects": "None",
+        "reinvocationPolicy": "IfNeeded",
         "timeoutSeconds": 10,
     }
     version = "admissionregistration.k8s.io/v1"

@@ -136,6 +136,13 @@ networkPolicy:
   # Those that may reach the steering webhook; anyone if empty. It must cover the API server's addresses.
   webhookFrom: []
 
+# A ValidatingAdmissionPolicy that lets the evictor and the hooks change only unseat's own marks on pods and nodes.
+admissionPolicy:
+  # auto: with rbac.create, on Kubernetes 1.30 or later. Or true or false.
+  enabled: auto
+  # Labels and annotations that another admission webhook writes whenever a pod or node is updated.
+  ignoredKeys: []
+
 rbac:
   create: true
 serviceAccount:

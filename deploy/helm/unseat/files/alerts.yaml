@@ -100,7 +100,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A surge has outlasted moveTimeout, and its pod still has no ReplicaSet.
-          description: If its Deployment's rollout is stuck, it may be the last ready pod, so repair that first. Otherwise see the evictor's log. `unseat lift-holds` gives all such pods back.
+          description: Giving it back would most likely delete a good pod, because its Deployment's rollout is stuck. Repair the rollout, or undo it with `kubectl rollout undo`, and the evictor ends the surge. Its log says why the pod stays. If no evictor runs, use `unseat lift-holds`.
 
       - alert: UnseatSteeringFailed
         expr: max by (job) (unseat_steering_failed) == 1

@@ -20,6 +20,33 @@ subjects:
   - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ include "unseat.namespace" .root | quote }}}
 {{- end }}
 
+{{/* An admission policy that confines an account to unseat's marks. Takes a dict: root, name, account, and optionally annotations. */}}
+{{- define "unseat.confine" }}
+{{- $namespace := include "unseat.namespace" .root }}
+{{- $name := printf "%s-%s.%s" (include "unseat.fullname" .root) .name $namespace }}
+{{- $metadata := merge (dict "name" $name "labels" (include "unseat.labels" (list .root "") | fromJson)) (pick . "annotations") }}
+{{- $spec := .root.Files.Get "files/admission-rules.yaml" | fromYaml }}
+{{- $user := printf "request.userInfo.?username.orValue('') == 'system:serviceaccount:%s:%s'" $namespace .account }}
+{{- $_ := set $spec "matchConditions" (list (dict "name" "is-unseat" "expression" $user)) }}
+{{- $ignored := (.root.Values.admissionPolicy).ignoredKeys | default list }}
+{{- range $spec.variables }}
+  {{- if eq .name "ignoredKeys" }}{{ $_ := set . "expression" (toJson $ignored) }}{{ end }}
+{{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  {{- toYaml $spec | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec: {policyName: {{ quote $name }}, validationActions: [Deny]}
+{{- end }}
+
 {{/* Takes the policy. */}}
 {{- define "unseat.rules.watcher" }}
 - apiGroups: [""]
@@ -57,6 +84,13 @@ subjects:
 
 {{- define "unseat.rules.surge" }}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [get]}
+- {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+{{- end }}
+
+{{- define "unseat.rules.steeringCheck" }}
+- {apiGroups: [""], resources: [pods], verbs: [create]}
 {{- end }}
 
 {{- define "unseat.rules.steering" }}

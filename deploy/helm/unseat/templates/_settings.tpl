@@ -41,6 +41,12 @@
     "configuration" (printf "%s-steering.%s" (include "unseat.fullname" .) (include "unseat.namespace" .))
     "ownCertificate" (not (or $steering.existingSecret $steering.certManager.enabled))) }}
 {{- end }}
+{{- $confined := (.Values.admissionPolicy).enabled }}
+{{- if not (kindIs "bool" $confined) }}
+  {{- /* `helm template` knows a version, but no kinds. Whoever may not create roles is unlikely to be allowed a policy. */}}
+  {{- $served := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+  {{- $confined = and .Values.rbac.create (or $served (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version)) }}
+{{- end }}
 {{- dict
   "policy" $policy
   "interval" $timing.interval
@@ -49,6 +55,7 @@
   "holds" (and (not $dryRun) (eq (toString $own.holdNodes) "true"))
   "webhook" $webhook
   "surge" $surge
+  "confined" $confined
   "services" ($single | ternary (list "run") (list "watcher" "planner" "evictor"))
   "watcher" ($single | ternary "run" "watcher")
   "evictor" ($single | ternary "run" "evictor")

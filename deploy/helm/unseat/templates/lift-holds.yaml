@@ -33,6 +33,11 @@ metadata:
   {{- include "unseat.metadata" (list $ $name) | nindent 2 }}
   annotations: {{ toJson $hook }}
 {{- end }}
+{{- if $settings.confined }}
+{{- /* The release's own policy has gone by now, or names another account. This one comes before the role. */}}
+{{- $first := merge (dict "helm.sh/hook-weight" "-1") $hook }}
+{{- include "unseat.confine" (dict "root" $ "name" $name "account" $account "annotations" $first) }}
+{{- end }}
 {{- if $.Values.rbac.create }}
 {{- include "unseat.grant" (dict "root" $ "name" $name "account" $account "rules" $rules "annotations" $hook) }}
 {{- end }}

@@ -37,6 +37,10 @@ spec:
       serviceAccountName: default
       automountServiceAccountToken: false
       {{- end }}
+      {{- if eq $service $settings.evictor }}
+      {{- /* Before it stops, it gives released pods back, for up to 20 s, and lifts its holds, for up to 10 s. */}}
+      terminationGracePeriodSeconds: 45
+      {{- end }}
       {{- with $.Values.initContainers }}
       initContainers: {{ toJson . }}
       {{- end }}

@@ -29,6 +29,8 @@ webhooks:
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
     sideEffects: None
+    {{- /* If a later webhook gives the pod a node, this one is called again and takes its gate off. */}}
+    reinvocationPolicy: IfNeeded
     timeoutSeconds: {{ int .timeoutSeconds }}
     clientConfig:
       service: {name: {{ $service }}, namespace: {{ quote $namespace }}, path: /steer, port: 443}
@@ -44,5 +46,4 @@ webhooks:
     {{- /* Other pods are never steered, so they need not wait for an answer. */}}
     matchConditions:
       - {name: has-an-owner, expression: "has(object.metadata.ownerReferences)"}
-      - {name: names-no-node, expression: "!has(object.spec.nodeName)"}
 {{- end }}
