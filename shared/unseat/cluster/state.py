@@ -125,6 +125,7 @@ class Cluster:
         self.released: dict[str, Pod] = {}  # taken from their ReplicaSets by a surge, and not terminating
         self.quotas_in: Index[str, model.ResourceQuota] = Index()
         self.placeholders: dict[str, Pod] = {}  # those of negative priority
+        self.priorities: Counter[int] = Counter()  # of the unfinished pods
         self.claim_users: Index[str, Pod] = Index()  # by the claim's namespace/name
         self.ephemeral_claims: Index[str, model.PersistentVolumeClaim] = Index()  # by their pod's UID
         self.image_bytes: Counter[str] = Counter()  # by name, summed over the nodes that hold it
@@ -218,6 +219,11 @@ class Cluster:
         self.on_node.file(pod.node, pod, present)
         self.owned_by.file(pod.owner_uid, pod, present)
         self._in_namespace.file(pod.namespace, pod, present)
+        if not pod.finished:
+            priority = pod.template.priority or 0
+            self.priorities[priority] += 1 if present else -1
+            if not self.priorities[priority]:
+                del self.priorities[priority]
         if usage := self._usage.get(pod.node):
             usage.add(pod, 1 if present else -1)
             if not usage.pods:

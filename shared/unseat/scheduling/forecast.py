@@ -196,6 +196,11 @@ def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Fore
     return result
 
 
+def fitting_nodes(layout: Layout, pod: Pod) -> set[str]:
+    """The nodes that would take an unscheduled pod, if it preempts nothing."""
+    return {name for site in _feasible(layout, pod, Topology(layout, pod), False, "").sites for name in site.names}
+
+
 def _feasible(layout: Layout, pod: Pod, topology: Topology, packing: bool, home: str) -> Forecast:
     """The filters. The sites are not yet scored."""
     result = Forecast(pod, layout)

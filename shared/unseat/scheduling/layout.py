@@ -1,7 +1,7 @@
 """The cluster with moves laid over it."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import Domains, SpreadRule
 from unseat.cluster.state import Cluster, Usage
-from unseat.cluster.workloads import successor
+from unseat.cluster.workloads import is_placeholder, successor
 from unseat.messages import Move
 from unseat.model import FINISHED, Pod, PodTerm
 from unseat.scheduling.overlay import Bookings, Difference, Overlay, UsageTally
@@ -61,6 +61,10 @@ class Layout:
         """Once these pods have gone altogether."""
         gone = self.gone | {uid for uid in uids if uid in self.cluster.pods}
         return Layout(self.cluster, self.leaving | gone, gone, self.booked, self.held, self._of_cluster)
+
+    def without_booked(self, uids: Container[str]) -> "Layout":
+        booked = tuple(pod for pod in self.booked if pod.uid not in uids)
+        return Layout(self.cluster, self.leaving, self.gone, booked, self.held, self._of_cluster)
 
     def vacated(self) -> "Layout":
         """What a pending pod meets in the end: no hold, and no pod that is on its way out."""
@@ -154,10 +158,11 @@ class Layout:
         return [*present, *self.bookings.on_node.get(node, ())]
 
     def preempted_by(self, pod: Pod) -> "Layout | None":
-        """Without the placeholders, pods of negative priority, that this pod may preempt. None if there are none."""
+        """Without the placeholders that this pod may preempt. None if there are none."""
         priority = min(pod.template.priority or 0, 0)
         placeholders = self.cluster.placeholders.values() if pod.template.preempts else ()
-        uids = [each.uid for each in placeholders if (each.template.priority or 0) < priority and self.holds_room(each)]
+        lower = (each for each in placeholders if (each.template.priority or 0) < priority and self.holds_room(each))
+        uids = [each.uid for each in lower if is_placeholder(self.cluster, each)]
         return self.remember(("preempted", priority), lambda: self.without(uids)) if uids else None
 
     def _with_booked(self, key: Hashable, find: Callable[[], list[Pod]], matches: Callable[[Pod], bool]) -> list[Pod]:

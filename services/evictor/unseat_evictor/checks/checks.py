@@ -12,6 +12,8 @@ from unseat.protections import protection
 from unseat.reasons import Rank, Reason, Refusal, rank_of
 from unseat.scheduling.forecast import has_room
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.preemption import contested_room_refusal, may_preempt, preemption_refusal
+from unseat.scheduling.waiting import with_waiting_pods
 from unseat.surge import SurgeRules
 from unseat.terms import opted_out
 from unseat.units import format_time
@@ -51,8 +53,10 @@ class Checks:
             or self._steering(finding, pod)
             or self._other_moves(intent, pod)
             or self._slots.refusal(intent, pod, self.surge.applies(pod))
+            or self._preemption(finding, pod)
         ):
-            return "spare" if refusal.reason == Reason.NO_ROOM and not finding.cordon else "wait", refusal
+            lacks_room = refusal.reason == Reason.NO_ROOM
+            return "spare" if lacks_room and not finding.cordon else "wait", refusal
         return None
 
     def _check_pod(self, intent: Intent) -> Blocked | None:
@@ -225,6 +229,18 @@ class Checks:
             if intent.plan.balancing and not both_chosen and move.needs_room and self._context.now < until:
                 return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to get a node first", until)
         return None
+
+    def _preemption(self, finding: Finding, pod: Pod) -> Refusal | None:
+        """Refuses if this move's replacement could preempt a pod, or make another move's do so."""
+        moves, grace = self.moves.values(), self._context.config.policy.document.grace_period_seconds
+        refusal = None if finding.steer else contested_room_refusal(self._layout, pod, moves)
+        if refusal or not may_preempt(self._layout, pod):
+            return refusal
+        return preemption_refusal(self._layout_with_pending, pod, self.surge.applies(pod), grace, moves)
+
+    @cached_property
+    def _layout_with_pending(self) -> Layout:
+        return with_waiting_pods(self._layout, self.moves, self._context.settings.scheduler_scoring)
 
     @cached_property
     def _layout(self) -> Layout:

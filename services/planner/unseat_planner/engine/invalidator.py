@@ -25,12 +25,14 @@ from unseat.model import (
     Service,
 )
 from unseat.protections import UsableNodes
+from unseat.scheduling.preemption import lowest_priority, priority_of
+from unseat.scheduling.waiting import waiting_pods
 from unseat.selectors import EVERYTHING
 from unseat_planner.engine.work_queue import Key
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view import dependencies
-from unseat_planner.view.view import View, waiting_pods
+from unseat_planner.view.view import View
 
 
 class Invalidator:
@@ -55,6 +57,7 @@ class Invalidator:
             each for each in strategies if not (each.counts_pods or isinstance(each, UtilizationStrategy))
         ]
         self._reads_utilization = len(self._counting_strategies) + len(self._per_pod_strategies) < len(strategies)
+        self._lowest_priority = lowest_priority(cluster)
         self.trigger: Trigger | None = None  # the change that is being taken
         self.scopes: dict[Key, Trigger | None] = {}
         self.placement_changed = False
@@ -109,6 +112,7 @@ class Invalidator:
     def changed(self, old: AnyObject | None, new: AnyObject | None) -> None:
         """Invalidates for any object that was added, changed or removed. The cluster already has the change."""
         item = new or old
+        self._note_lowest_priority(item)
         if isinstance(old, Pod) and isinstance(new, Pod) and not self._affects_others(old, new):
             self.pod_changed(new, False)
         elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
@@ -137,6 +141,16 @@ class Invalidator:
             self._invalidate_readers(dependencies.NamespaceContents(item.namespace))
         elif isinstance(item, Sample | CSINode):
             self._mark_placement_changed()
+
+    def _note_lowest_priority(self, item: AnyObject | None) -> None:
+        """It decides whose replacements may preempt. A Service can make a placeholder count."""
+        lowest = self._lowest_priority
+        if isinstance(item, Service) or (
+            isinstance(item, Pod) and (priority_of(item) < max(lowest, 0) or lowest not in self._cluster.priorities)
+        ):
+            self._lowest_priority = lowest_priority(self._cluster)
+            if self._lowest_priority != lowest:
+                self._invalidate_readers(dependencies.PROTECTIONS)
 
     def _affects_others(self, old: Pod, new: Pod) -> bool:
         """Whether the pod's change matters to other pods' placement or counts, unlike a change of status."""

@@ -35,7 +35,8 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
         if view.parked:
             yield Skipped(violation, QUEUED, "wait")
             continue
-        if not (evaluator.needs_forecast(violation) or evaluator.may_steer(violation) or (view.explain and moves_left)):
+        cares_where = evaluator.needs_forecast(violation) or evaluator.may_steer(violation)
+        if not (cares_where or view.may_preempt(violation.pod) or (view.explain and moves_left)):
             yield evaluator.single_move(violation, None, settles_at)
             continue
         layout = layout or view.layout_with_pending()

@@ -70,6 +70,8 @@ class PlacementEvaluator:
             # Otherwise the scheduler may still do well by itself, as it can wait for the old pod to go.
             if steered or violation.rank is Rank.CLUSTER_WISH:
                 return steered
+        if self.view.preemption(layout, pod):
+            return None
         forecast = self.view.forecast(layout, pod)
         if not self.needs_forecast(violation):
             return _placement(forecast, forecast.likeliest)
@@ -244,6 +246,9 @@ class PlacementEvaluator:
             return Refusal(Reason.NO_GAIN, "it would not be replaced on another node")
         forecast = self.view.forecast(layout, pod)
         others = self.view.other_nodes(self.strategy.rule, pod, forecast)
+        lacks_room = not others and self.needs_forecast(violation)  # that is reason enough, and says more
+        if not lacks_room and (preemption := self.view.preemption(layout, pod)):
+            return preemption
         if others and (sibling := self._unschedulable_sibling(pod)):
             return Refusal(Reason.NO_ROOM, f"the scheduler has found no node for its sibling {sibling.name}")
         tally, helpful = Counter(forecast.refusals), 0

@@ -11,7 +11,7 @@ from unseat.selectors import Value
 
 POD_PLACEMENT = "pod placement"  # where pods are, and so where another one would go
 ANY_NODE = "any node"
-PROTECTIONS = "protections"  # the cluster-wide ones: priority classes, and whether there is a second node
+PROTECTIONS = "protections"  # priority classes, the lowest priority, and whether there is a second node
 STEERING = "steering"  # the schedulers for which steering has been seen not to work
 
 

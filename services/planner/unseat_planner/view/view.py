@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import islice
 
-from msgspec.structs import replace
-
 from unseat import terms
 from unseat.availability import ordered_refusal
 from unseat.budgets import budget_refusal
@@ -19,7 +17,6 @@ from unseat.cluster.workloads import (
     health,
     named_node,
     needs_a_node,
-    successor,
     workload_of,
 )
 from unseat.disruption import stranding_refusal
@@ -31,6 +28,8 @@ from unseat.protections import protection
 from unseat.reasons import Reason, Refusal
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement, forecast_surge
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.preemption import may_preempt, preemption_refusal
+from unseat.scheduling.waiting import with_waiting_pods
 from unseat.selectors import EVERYTHING
 from unseat.surge import SurgeRules
 from unseat.surge.exclusions import repels_itself
@@ -40,7 +39,6 @@ from unseat_planner.view.recent import RECENT_SECONDS, RecentMoves
 from unseat_planner.view.recording import EvaluationRecorder
 
 NODES_NAMED = 8
-_MOST_WAITING_PODS = 50
 
 
 class View(EvaluationRecorder):
@@ -385,6 +383,20 @@ class View(EvaluationRecorder):
             return layout.remember(("surge", pod.uid), lambda: forecast_surge(layout, pod, scoring))
         return layout.remember(("forecast", pod.uid), lambda: forecast_replacement(layout, pod, scoring, grace))
 
+    def may_preempt(self, pod: Pod) -> bool:
+        """Whether `preemption` has anything to judge."""
+        self.depend_on(dependencies.PROTECTIONS)
+        self.depend_on_replicas(pod)
+        return may_preempt(self.layout, pod)
+
+    def preemption(self, layout: Layout, pod: Pod) -> Refusal | None:
+        """Refuses a move whose replacement would preempt another pod."""
+        if not self.may_preempt(pod):
+            return None
+        self.depend_on_landing(pod)
+        surges, grace = self.surges(pod), self.policy.document.grace_period_seconds
+        return layout.remember(("preemption", pod.uid), lambda: preemption_refusal(layout, pod, surges, grace))
+
     def forecast_pending(self, layout: Layout, pod: Pod) -> Forecast:
         """Where the scheduler would put a pod that has no node."""
         return forecast(layout, pod, self.policy.settings.scheduler_scoring)
@@ -406,24 +418,4 @@ class View(EvaluationRecorder):
         return self.cached("layout with pending", self._book_pending)
 
     def _book_pending(self) -> Layout:
-        layout = self.layout
-        unplaceable = set()
-        for pod in waiting_pods(self.cluster, self.moves):
-            kind = (pod.owner_uid, pod.template, pod.claims)
-            if kind not in unplaceable:
-                node = pod.nominated or self.forecast_pending(layout, pod).likeliest
-                if not node and (later := self.vacated(layout)) is not layout:  # no replacement may take that room
-                    node = self.forecast_pending(later, pod).likeliest
-                if node:
-                    layout = layout.book(replace(pod, node=node))
-                else:
-                    unplaceable.add(kind)
-        return layout
-
-
-def waiting_pods(cluster: Cluster, moves: Mapping[str, Move]) -> list[Pod]:
-    """Unscheduled pods, and replacements for which no node is booked, in the scheduler's order."""
-    replacements = {move.replacement for move in moves.values()}
-    pods = [pod for pod in cluster.on_node[""] if pod.active and not pod.gated and pod.uid not in replacements]
-    pods += [successor(cluster, move.pod) for move in moves.values() if move.needs_room and not move.target]
-    return sorted(pods, key=lambda pod: (-(pod.template.priority or 0), pod.created, pod.uid))[:_MOST_WAITING_PODS]
+        return with_waiting_pods(self.layout, self.moves, self.policy.settings.scheduler_scoring, self.vacated)
