@@ -8,13 +8,14 @@ from pathlib import Path
 from benchmarks import offline
 from benchmarks.report import figure, heading
 from benchmarks.shapes import SHAPES
+from tests.support.build import LIKE_UPSTREAM
 from unseat_cli.lab import manifests
 
 
 def measure(folder, shape, steering, size):
     """The number of decisions, CPU seconds and megabytes."""
     cluster, plugins, settings = SHAPES[shape]
-    policy = manifests.policy(plugins, unseat=settings | {"steering": steering})
+    policy = manifests.policy(plugins, unseat=LIKE_UPSTREAM | settings | {"steering": steering})
     output, seconds, megabytes = offline.run("plan", folder, cluster(size), policy)
     return len(output["decisions"]), seconds, megabytes
 

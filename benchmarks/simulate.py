@@ -12,6 +12,7 @@ from random import Random
 
 from benchmarks import offline
 from benchmarks.report import figure, heading
+from tests.support.build import LIKE_UPSTREAM
 from unseat_cli.lab import manifests
 
 NODES, IDLE_NODES, CORDONED_NODES, CORES = 96, 12, 6, 96
@@ -75,7 +76,8 @@ def deployment(app, cores, nodes):
 def measure(folder, job, times):
     """Returns the job's evictions, CPU seconds and megabytes."""
     cluster = objects(times, cordon=job == "cordon")
-    output, seconds, megabytes = offline.run("simulate", folder, cluster, manifests.policy(JOBS[job]))
+    policy = manifests.policy(JOBS[job], unseat=LIKE_UPSTREAM)
+    output, seconds, megabytes = offline.run("simulate", folder, cluster, policy)
     return output["evictions"], seconds, megabytes
 
 

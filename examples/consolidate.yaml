@@ -18,4 +18,5 @@ profiles:
       balance:
         enabled: [RemoveDuplicates, HighNodeUtilization]
 unseat:
+  runOncePods: wait # a running Job is left to finish
   holdNodes: true # taints a node while it is emptied, so that its pods do not come back

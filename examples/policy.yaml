@@ -28,5 +28,6 @@ profiles:
           - RemoveDuplicates
           - RemovePodsViolatingTopologySpreadConstraint
 unseat:
+  runOncePods: wait # a running Job is left to finish
   settle: 10s
   maxUnavailablePerWorkload: 25%

@@ -12,4 +12,4 @@ profiles:
       balance:
         enabled: [RemovePodsViolatingTopologySpreadConstraint, RemoveDuplicates]
 unseat:
-  lastPod: spare # never takes a workload down
+  lastPod: spare # a workload's only pod stays

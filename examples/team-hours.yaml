@@ -12,4 +12,6 @@ profiles:
       balance:
         enabled: [RemoveDuplicates]
 unseat:
+  lastPod: spare # a workload's only pod stays
+  runOncePods: wait # a running Job is left to finish
   cordonOverridesTeamWindows: false # the default: a drain waits for the team's window too

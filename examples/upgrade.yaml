@@ -17,5 +17,6 @@ profiles:
 unseat:
   surge: true # starts the replacement of a Deployment's only pod first
   lastPod: spare # an only pod that cannot surge stays
+  runOncePods: wait # a running Job is left to finish
   brakes:
     cordonedNodes: 50% # the largest wave; the default is 10%, or three nodes

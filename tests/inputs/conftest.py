@@ -35,7 +35,14 @@ def write(tmp_path):
 
 @pytest.fixture
 def validate(unseat, write):
-    return lambda policy: unseat("validate", write("policy.yaml", policy))
+    """Without the warnings about defaults, which most policies get, and which have tests of their own."""
+
+    def validate(policy):
+        result = unseat("validate", write("policy.yaml", policy))
+        result.err = "".join(line for line in result.err.splitlines(True) if "so unlike upstream" not in line)
+        return result
+
+    return validate
 
 
 @pytest.fixture

@@ -130,8 +130,16 @@ def test_running_out_of_trials_is_not_passed_off_as_no_remedy(ask, monkeypatch):
 def test_surge_is_named_only_for_a_pod_that_could_surge(ask):
     items = [*CORDONED, *deployment("web", "a1"), *deployment("old", "a1", strategy={"type": "Recreate"})]
     surge, evict = "setting unseat.surge: true", "setting unseat.lastPod: evict (its workload would be down)"
-    assert remedies(ask("explain web-0", items, {TAINTS: {}}, {"lastPod": "spare"})) == [surge, evict]
-    assert remedies(ask("explain old-0", items, {TAINTS: {}}, {"lastPod": "spare"})) == [evict]
+    *settings, annotation = remedies(ask("explain web-0", items, {TAINTS: {}}, {"lastPod": "spare"}))
+    assert settings == [surge, evict] and annotation.startswith("annotating the pods of default/Deployment/web")
+    assert remedies(ask("explain old-0", items, {TAINTS: {}}, {"lastPod": "spare"}))[:-1] == [evict]
+
+
+def test_a_run_once_pod_is_told_of_the_setting_and_the_annotation(ask):
+    items = [*CORDONED, *deployment("step", "a1")]
+    items[-1]["spec"]["restartPolicy"] = "Never"
+    setting, annotation = remedies(ask("explain step-0", items, {TAINTS: {}}, {"runOncePods": None}))
+    assert setting == "setting unseat.runOncePods: evict (its work would be lost)" and "annotating" in annotation
 
 
 def test_a_surge_or_why_there_is_none(ask):

@@ -1,9 +1,11 @@
 """Warnings about the parts of a policy that can do nothing in a cluster."""
 
 import json
+import re
 
 import pytest
 
+from tests.support.build import TAINTS
 from unseat.cluster.state import Cluster
 from unseat.model import Namespace, Node, Pod
 from unseat.policy.load import parse_document
@@ -81,3 +83,20 @@ def test_plan_prints_them(plan):
     result = plan(policy=policy({FAILED: {}}, nodeSelector="absent"))
     assert (result.code, result.verdicts) == (0, {})
     assert result.err.startswith("warning: policy.yaml: nodeSelector: 'absent' matches no node")
+
+
+@pytest.mark.parametrize(
+    ("plugins", "settings", "expected"),
+    [
+        ({TAINTS: {}}, {}, ["lastPod", "runOncePods"]),
+        ({TAINTS: {}}, {"lastPod": "spare"}, ["runOncePods"]),
+        ({TAINTS: {}}, {"lastPod": "evict", "runOncePods": "wait"}, []),
+        ({TAINTS: {}, "DefaultEvictor": {"minReplicas": 2}}, {}, ["runOncePods"]),
+        ({HIGH: {"thresholds": {"cpu": 20}}}, {"surge": True}, ["lastPod"]),
+        ({LIFETIME: {"maxPodLifeTimeSeconds": 60}}, {}, ["lastPod"]),
+        ({LIFETIME: {"states": ["Succeeded"]}, FAILED: {}}, {}, []),
+    ],
+)
+def test_validate_names_the_defaults_that_do_less_than_upstream(unseat, write, plugins, settings, expected):
+    result = unseat("validate", write("policy.yaml", policy(plugins, unseat=settings)))
+    assert (result.code, re.findall(r"unseat\.(\w+) is", result.err)) == (0, expected)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tests.support.build import DUPLICATES, TAINTS, policy
+from tests.support.build import DEFAULTS, DUPLICATES, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.terminal import on_terminal, widest
 from tests.support.world import World
@@ -46,6 +46,17 @@ def test_every_pod_that_stays_on_a_cordoned_node_is_counted():
     world.change(world.cluster.nodes["a1"], cordoned=False, taints=())
     simulation.run(5)
     assert (simulation.core.status().spared, simulation.core.status().held_back) == ({}, ())
+
+
+def test_the_status_says_what_would_move_an_only_pod_and_a_job():
+    world = World("a1", "a2")
+    world.deploy("lone", "a1")
+    world.deploy("report", "a1", "Job")
+    cordon(world, "a1")
+    simulation = Simulation(world, policy({TAINTS: {}}, DEFAULTS))
+    assert simulation.run(5) == []
+    text = shown(simulation.core.status())
+    assert "lastPod: evict" in text and "runOncePods: evict" in text
 
 
 def test_waiting_pods_and_back_offs_are_named_by_their_workload():

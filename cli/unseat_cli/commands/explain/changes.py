@@ -41,6 +41,10 @@ _PROTECTIONS: dict[str, tuple[str, str, str]] = {
 _LOSSES: dict[str, str] = {
     Reason.BARE_POD: " (nothing would replace it)",
     Reason.LOCAL_STORAGE: " (it would lose its local data)",
+    Reason.HOST_DATA: " (it would lose its local data)",
+    Reason.LAST_POD: " (its workload would be down)",
+    Reason.RUNNING_JOB: " (its work would be lost)",
+    Reason.RUN_ONCE: " (its work would be lost)",
 }
 
 
@@ -176,7 +180,7 @@ def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
     cluster = model.cluster
     pods = workload_pods(cluster, pod)
     whose = _pods_named(model, pod)
-    if reason in (*_PROTECTIONS, Reason.PRIORITY, Reason.MIN_REPLICAS, Reason.MIN_POD_AGE):
+    if reason in (*_PROTECTIONS, *_LOSSES, Reason.PRIORITY, Reason.MIN_REPLICAS, Reason.MIN_POD_AGE):
         forced = tuple(replace(each, annotations=each.annotations | {wellknown.EVICT: "true"}) for each in pods)
         yield Change(f'annotating {whose} with {wellknown.EVICT}: "true"{_LOSSES.get(reason, "")}', objects=forced)
     elif reason == Reason.SCALE_DOWN_DISABLED:

@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from unseat.messages import ALL_NODES, EvictorStatus, Move, SteeringPhase, WatcherHeartbeat
+from unseat.reasons import Reason
 from unseat.units import format_duration, format_time
+from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.status.report import Report
 from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import count, paragraph, table, terminal_width
 from unseat_cli.readers import records
 
 _MOST_ROWS = 20
+_SPARED_BY_DEFAULT = (Reason.LAST_POD, Reason.RUNNING_JOB, Reason.RUN_ONCE)
 
 
 def sections(report: Report, wide: bool = False) -> Iterator[str]:
@@ -106,6 +109,7 @@ def _held_back(status: EvictorStatus, brief: bool) -> Iterator[str]:
         stay = "is spared, and stays on a cordoned node" if spared == 1 else "are spared, and stay on cordoned nodes"
         yield paragraph(f"{count(spared, 'pod')} {stay}. `unseat explain node/NAME` says more.")
         yield from by_workload("spare", "SPARED")
+        yield from (paragraph(f"{each}: {OBSTACLES[each]}") for each in _SPARED_BY_DEFAULT if each in status.spared)
 
 
 def _moves(report: Report, brief: bool) -> str:

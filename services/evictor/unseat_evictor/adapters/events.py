@@ -14,20 +14,24 @@ from unseat.reasons import API_REFUSALS, Reason
 from unseat.text import plain
 
 _NOTE_BYTES = 1024  # the API server's limit
+_SPARED: dict[str, str] = {Reason.LAST_POD: "LastPod", Reason.RUNNING_JOB: "RunOncePod", Reason.RUN_ONCE: "RunOncePod"}
 log = logging.getLogger(__name__)
 
 
 def has_event(decision: Decision, policy: Policy) -> bool:
-    """Whether the decision is an eviction, an unreadable annotation, or a failure that the policy wants Events for."""
-    if decision.reason == Reason.BAD_ANNOTATION:
+    """Whether it is an eviction, a pod whose team can let it go, or a failure that the policy wants Events for."""
+    if decision.reason in (Reason.BAD_ANNOTATION, Reason.LAST_POD):
         return True
+    if decision.reason in _SPARED:  # balancing never moves such a pod, so there is nothing to tell
+        rule = policy.rule(decision.profile, decision.strategy)
+        return rule is not None and not rule.balances
     failed = decision.reason in API_REFUSALS or decision.reason == Reason.LIMIT
     return decision.verdict == "evict" or (failed and policy.document.eviction_failure_event_notification)
 
 
 async def post_events(api: Api, decisions: list[Decision]) -> None:
-    """Creates the decisions' Events."""
-    for decision in decisions:
+    """Creates the decisions' Events. Those of spared pods come last, since at the start there may be thousands."""
+    for decision in sorted(decisions, key=lambda each: each.reason in _SPARED):
         await _post(api, decision.pod, events_for(decision))
 
 
@@ -44,7 +48,7 @@ async def _post(api: Api, subject: str, events: Iterable[dict[str, object]]) -> 
     try:
         for event in events:
             reply = await api.call("POST", path, event)
-            if reply.code != 201:
+            if reply.code not in (201, 409):
                 raise api.refusal(reply, "create", "events.events.k8s.io")
     except Unavailable as error:
         log.warning("no Event for %s: %s", subject, error)
@@ -56,6 +60,11 @@ def events_for(decision: Decision) -> Iterator[dict[str, object]]:
         return
     namespace, _, name = decision.pod.partition("/")
     evicted, pod = decision.verdict == "evict", _reference(OwnerRef("Pod", name, decision.uid, "v1"), namespace)
+    if spared := _SPARED.get(decision.reason):
+        once = _event(pod, decision.time, "Normal", spared, "Spared", f"Left on {decision.node}: {decision.detail}")
+        # The API server refuses a second of this name, whichever strategy, verdict or leader it comes from.
+        yield once | {"metadata": {"name": f"unseat-{decision.reason}-{decision.uid}"}}
+        return
     failure = "UnreadableAnnotation" if decision.reason == Reason.BAD_ANNOTATION else "EvictionFailed"
     kind, reason = ("Normal", decision.strategy) if evicted else ("Warning", failure)
 
