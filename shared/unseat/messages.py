@@ -186,6 +186,7 @@ class Move(Message, frozen=True):
     group: str = ""  # the node that its group clears, if it helps only together with other moves
     surge: Release | None = None  # for a surge, the mark that its pod gets
     released: bool = False  # the watch has shown that mark
+    unconfirmed: bool = False  # the pod has gone, but nothing shows that our eviction removed it
 
     @property
     def displaces(self) -> bool:
@@ -201,7 +202,9 @@ class Move(Message, frozen=True):
     @property
     def awaits_gated_pod(self) -> bool:
         """Whether the webhook should gate the next pod of its owner."""
-        return self.steering == SteeringPhase.EXPECTED and self.needs_room
+        # Under a hard spread, a sibling that is scheduled first can take the nominated pod's place.
+        guards_target = self.steering == SteeringPhase.NOMINATED and self.pod.template.has_hard_spread
+        return (self.steering == SteeringPhase.EXPECTED or guards_target) and self.needs_room
 
     @property
     def is_denied(self) -> bool:
@@ -216,6 +219,7 @@ class MovesChanged(Message, frozen=True):
     complete: bool = False  # no other move is open
     refused: dict[str, float] = {}  # pods that could not be evicted, by UID, and until when planners pass them over
     unsteered: dict[str, float] = {}  # schedulers, and until when steering is off for them; "" stands for all
+    unsteered_owners: dict[str, float] = {}  # the same for the pods of single owners, by UID
 
 
 class Decision(Message, frozen=True):
@@ -238,6 +242,7 @@ class Decision(Message, frozen=True):
     steered: bool = False  # `target` was chosen, not predicted
     group: str | None = None  # for a move that helps only with others, the node that they clear together
     surged: bool = False  # the replacement is available before the pod is evicted
+    unconfirmed: bool = False  # the pod has gone, but nothing shows that our eviction removed it
 
 
 class PlannerStatus(Value, frozen=True):
@@ -277,7 +282,7 @@ class EvictorStatus(Message, frozen=True):
     held: tuple[str, ...] = ()
     brake_details: dict[str, str] = {}  # for each of `brakes`, why it is on and how to lift it
     steering: str = ""  # whether steering works, as a sentence; empty if the policy has it off
-    steering_failed: bool = False  # for some scheduler, planners have gone back to prediction
+    steering_failed: bool = False  # planners have gone back to prediction, and no steered move has landed since
     oldest_gate: float = 0  # the seconds for which a pod has had our scheduling gate
     released: int = 0  # pods that surges have taken from their ReplicaSets
     oldest_release: float = 0  # the seconds for which one of them has been so

@@ -34,6 +34,7 @@ class Reason(StrEnum):
     NO_SAMPLE = "no-sample"
     BACKGROUND = "background"
     SURGING = "surging"
+    STAYS_RELEASED = "stays-released"
     STALE = "stale"
     RATE = "rate"
     IN_FLIGHT = "in-flight"

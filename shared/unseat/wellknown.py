@@ -6,6 +6,8 @@ REGION = "topology.kubernetes.io/region"
 BETA_TOPOLOGY = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}
 REVISION = "controller-revision-hash"
 TEMPLATE_HASH = "pod-template-hash"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+LOWEST_DELETION_COST = -(2**31)
 
 EVICT = "descheduler.alpha.kubernetes.io/evict"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
@@ -93,6 +95,7 @@ HOLD = "status-taint.cluster-autoscaler.kubernetes.io/unseat-hold"
 HOLD_KEYS = (HOLD, "unseat/hold")  # version 0.1 wrote the second, which is still read and lifted
 STEERING_GATE = "unseat/steering"  # our scheduling gate
 STEERING_LABEL = "unseat/gated-by"  # on a pod for as long as it has that gate; its value is --cluster
+STEERING_CHECK = "unseat-steering-check"  # the fieldManager of a dry run that the webhook is to gate
 RELEASED_LABEL = "unseat/released-by"  # on a pod that a surge took from its ReplicaSet; its value is --cluster
 RELEASE = "unseat/release"  # the annotation beside that label, which holds a model.Release as JSON
 CORDON = "node.kubernetes.io/unschedulable"

@@ -8,6 +8,7 @@ import pytest
 from tests.support.build import DUPLICATES, TAINTS, UNPACED, policy
 from tests.support.simulation import DENIED, NO_REPLY, Simulation
 from tests.support.world import World
+from unseat.model import Condition
 from unseat_evictor.moves.tracker import Tracker
 from unseat_evictor.state.effects import Evict
 from unseat_evictor.state.replies import interpret
@@ -244,3 +245,20 @@ def test_a_move_does_not_take_the_replacement_of_one_that_has_closed_even_under_
     world.put(second, removed=True)
     simulation.run(5)
     assert (len(simulation.said("moved")), len(simulation.stored["move"])) == (1, 1)
+
+
+@pytest.mark.parametrize("marked_as_evicted", [False, True])
+def test_a_pod_that_goes_after_a_lost_reply_is_our_eviction_only_if_it_shows_that(marked_as_evicted):
+    world = World("a1", "a2")
+    world.deploy("web", "a1 a2 a2")
+    world.taint("a1")
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    simulation.replies = [NO_REPLY]
+    simulation.react()
+    if marked_as_evicted:
+        world.change(world.pod("web-0"), conditions=(Condition("DisruptionTarget", "True", "EvictionByEvictionAPI"),))
+    world.change(world.cluster.owners["default/web"], replicas=2)
+    world.delete("default/web-0")
+    simulation.run(1)
+    (eviction,) = (each for each in simulation.decisions if each.verdict == "evict")
+    assert (eviction.unconfirmed, "it is unknown" in eviction.detail) == (not marked_as_evicted,) * 2

@@ -83,11 +83,12 @@ def test_both_pods_stay_until_a_shared_budget_has_recovered(paused):
     assert not world.cluster.released
 
 
-def test_a_budget_that_does_not_recover_keeps_no_pod_released():
+def test_both_pods_stay_past_the_timeout_while_a_shared_budget_needs_them():
     world, simulation = surge_under_a_shared_budget()
     world.kubelet.broken.add("default/mail")
     simulation.run(130)
-    assert (world.cluster.released, world.per_node("cron")) == ({}, {"a1": 1})
+    assert world.per_node("cron") == {"a1": 1, "a2": 1}
+    assert "PodDisruptionBudget ops needs" in simulation.last_word("cron-0").detail
 
 
 def test_a_budget_that_asks_for_more_pods_than_there_are_undoes_the_surge():
@@ -131,7 +132,7 @@ def packing():
 
 def test_a_surge_that_did_not_help_packing_does_not_delay_a_drain():
     world, simulation, gated = packing()
-    world.change(gated, gated=False, labels={"app": "web"}, node="a3")
+    world.change(gated, gated=False, steering_gate=False, labels={"app": "web"}, node="a3")
     assert simulation.run(100) == [] and simulation.said("futile") == [("web-0", "no-gain")]
     assert len(simulation.opened) == 1
     world.taint("a2")
@@ -141,7 +142,7 @@ def test_a_surge_that_did_not_help_packing_does_not_delay_a_drain():
 def test_the_replacement_of_a_pod_that_has_failed_stays_wherever_it_lands():
     world, simulation, gated = packing()
     world.change(world.pod("web-0"), ready=False)
-    world.change(gated, gated=False, labels={"app": "web"}, node="a3")
+    world.change(gated, gated=False, steering_gate=False, labels={"app": "web"}, node="a3")
     simulation.run(5)
     assert world.cluster.pods[gated.uid].active
 

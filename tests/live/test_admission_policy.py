@@ -16,7 +16,7 @@ from unseat.wellknown import HOLD, RELEASE, RELEASED_LABEL, STEERING_GATE, STEER
 from unseat_cli.lab import manifests
 from unseat_cli.lab.client import Client, Refused, collection_of
 from unseat_cli.lab.processes import wait_for
-from unseat_evictor.adapters import gates, holds, surges
+from unseat_evictor.adapters import gates, giving_back, holds, surges
 from unseat_evictor.state.effects import Ungate
 
 COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -220,6 +220,6 @@ def test_a_pod_may_be_released_to_its_deployment_and_given_back_to_its_replica_s
         patch([replica_set, other], "other", None),
         annotations(**{RELEASE: text.replace(replica_set["uid"], "other")}),
     )
-    evictor.run(surges.give_all_back, "lab")
+    evictor.run(giving_back.give_all_back, "lab")
     after = site.client.call("GET", path)["metadata"]
     assert all(after[key] == before["metadata"][key] for key in ("labels", "ownerReferences"))

@@ -7,6 +7,7 @@ import pytest
 from tests.live.shell import unseat
 from tests.support.build import HIGH, UNPACED
 from unseat.wellknown import STEERING_LABEL
+from unseat_cli.lab.client import Refused
 from unseat_cli.lab.processes import wait_for
 from unseat_cli.lab.webhook import CONFIGURATION, register_webhook
 
@@ -54,13 +55,89 @@ def test_a_node_is_emptied_against_the_schedulers_taste(site, nats, flags, kind)
     wait_for("the status", lambda: "Steering works" in ask(site, nats, "status"))
 
 
-def test_a_webhook_that_is_not_called_costs_one_eviction_and_is_reported(site, nats, flags):
-    site.client.call("PATCH", REGISTRATION, {"webhooks": []})
-    start(site, nats, flags)
-
+def wait_until_it_has_failed(site, nats):
     def evictor():
         return json.loads(ask(site, nats, "status", "-o", "json"))["evictors"]
 
     wait_for("the status", lambda: any(each.get("steeringFailed") and each["planned"] for each in evictor()))
-    assert "Steering does not work" in ask(site, nats, "status")
-    assert len(site.evicted()) == 1
+    return " ".join(ask(site, nats, "status").split())
+
+
+def test_a_webhook_that_is_not_called_is_found_before_any_eviction(site, nats, flags):
+    site.client.call("PATCH", REGISTRATION, {"webhooks": []})
+    start(site, nats, flags)
+
+    assert "the webhook does not gate its new pods" in wait_until_it_has_failed(site, nats)
+    assert site.evicted() == []
+
+
+@pytest.fixture
+def require(site):
+    """Puts a ValidatingAdmissionPolicy on the site's pods."""
+    group = "admissionregistration.k8s.io/v1"
+
+    def put(operation, expression):
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["pods"]}
+        canary = "!has(object.metadata.name) || object.metadata.name != 'canary'"
+        canary_rule = rule | {"operations": ["CREATE"], "resources": ["configmaps"]}
+        checks = [{"expression": f"object.kind != 'Pod' || ({expression})"}, {"expression": canary}]
+        spec = {"matchConstraints": {"resourceRules": [rule, canary_rule]}, "validations": checks}
+        site.client.call("POST", f"/apis/{group}/validatingadmissionpolicies", {"metadata": name, "spec": spec})
+        binding = {"policyName": site.name, "validationActions": ["Deny"]}
+        site.client.call(
+            "POST", f"/apis/{group}/validatingadmissionpolicybindings", {"metadata": name, "spec": binding}
+        )
+        wait_for("the policy to be in force", is_in_force)
+
+    def is_in_force():
+        try:
+            path = f"/api/v1/namespaces/{site.name}/configmaps?dryRun=All"
+            site.client.call("POST", path, {"metadata": {"name": "canary"}})
+        except Refused:
+            return True
+        return False
+
+    name = {"name": site.name}
+    yield put
+    for kind in ("validatingadmissionpolicybindings", "validatingadmissionpolicies"):
+        site.client.call("DELETE", f"/apis/{group}/{kind}/{site.name}")
+
+
+def in_site(site, expression):
+    """The policy outlasts its deletion by a moment, and must not reach the next test."""
+    return f"request.namespace != '{site.name}' || {expression}"
+
+
+@pytest.mark.parametrize(
+    ("operation", "expression", "found"),
+    [
+        ("CREATE", "!has(object.spec.schedulingGates)", "admission refuses its new pods with our gate"),
+        ("UPDATE", "object.metadata.labels == oldObject.metadata.labels", "our gate could not be removed"),
+    ],
+)
+def test_a_policy_against_our_marks_is_found_before_any_eviction(
+    site, nats, flags, require, operation, expression, found
+):
+    require(operation, in_site(site, expression))
+    start(site, nats, flags)
+
+    assert found in wait_until_it_has_failed(site, nats)
+    assert site.evicted() == []
+
+
+@pytest.mark.parametrize(
+    ("operation", "expression"),
+    [
+        ("CREATE", "request.dryRun || !has(object.spec.schedulingGates)"),
+        ("UPDATE", "has(object.spec.schedulingGates) == has(oldObject.spec.schedulingGates)"),
+    ],
+)
+def test_a_policy_that_no_dry_run_reveals_does_not_keep_the_replacement_from_running(
+    site, nats, flags, require, operation, expression
+):
+    require(operation, in_site(site, expression))
+    start(site, nats, flags)
+
+    assert f"does not work for {site.name}/Deployment/small" in wait_until_it_has_failed(site, nats)
+    wait_for("the replacement", lambda: len(site.kubelet.ready("small")) == 2)
+    assert site.fewest_ready("small") == 1

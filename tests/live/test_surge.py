@@ -8,6 +8,7 @@ import pytest
 
 from tests.live.shell import unseat
 from tests.support.build import MAINTENANCE, TAINTS, policy_file
+from unseat.wellknown import DELETION_COST
 from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import wait_for
 
@@ -32,6 +33,17 @@ def stop(site):
     process.wait(60)
 
 
+def free_the_lease(site):
+    """A killed evictor's Lease would otherwise have to run out."""
+    lease = f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/unseat-{site.name}-evictor"
+    site.client.call("PATCH", lease, {"spec": {"holderIdentity": ""}})
+
+
+def lift_holds(site, code=0):
+    flags = f"--kubeconfig={site.plane.kubeconfig}", f"--cluster={site.name}", "-o", "json"
+    return json.loads(unseat("lift-holds", *flags, code=code).out)
+
+
 def marks(pod):
     return {key: pod["metadata"].get(key) for key in ("uid", "labels", "annotations", "ownerReferences")}
 
@@ -43,7 +55,8 @@ def wait_until_given_back(site, pod):
 
 def test_a_new_evictor_finishes_a_surge_from_the_mark_alone(site):
     pod = surge(site)
-    stop(site)  # its bus was in memory, so its records are lost
+    site.fleet.kill("run")  # its bus was in memory, so its records are lost
+    free_the_lease(site)
     site.fleet.start("run")
     site.start_waiting_pods()
 
@@ -63,9 +76,8 @@ def test_a_surge_is_shown_and_a_pause_undoes_it(site, nats):
 def test_lift_holds_gives_a_released_pod_back(site):
     pod = surge(site)
     site.fleet.kill("run")
-    result = unseat("lift-holds", f"--kubeconfig={site.plane.kubeconfig}", f"--cluster={site.name}", "-o", "json")
 
-    assert json.loads(result.out)["givenBack"] == [f"{site.name}/{pod['metadata']['name']}"]
+    assert lift_holds(site)["givenBack"] == [f"{site.name}/{pod['metadata']['name']}"]
     wait_until_given_back(site, pod)
 
 
@@ -88,16 +100,46 @@ def test_a_released_pod_goes_with_its_workload(site, change):
     assert change != "rolled out" or site.fewest_ready("web") == 1
 
 
-@pytest.mark.parametrize("still_on", [True, False])
-def test_a_single_run_gives_its_released_pods_back_before_it_exits(site, still_on):
+def test_an_evictor_that_stops_with_no_standby_gives_its_pods_back(site):
     pod = surge(site)
     stop(site)
-    site.fleet.policy_file.write_text(json.dumps(policy_file({TAINTS: {}}, {"surge": still_on})))
+    wait_until_given_back(site, pod)
+
+
+def test_an_evictor_that_stops_leaves_its_surges_to_a_standby(site):
+    pod = surge(site)
+    site.fleet.start("run-standby")
+    site.fleet.wait_until_ready()
+    stop(site)
+    assert "back to its ReplicaSet" not in site.processes.log("run")
+
+    site.start_waiting_pods()
+    site.wait_for_placement("web", a2=1)
+    assert (site.evicted(), site.fewest_ready("web")) == ([pod["metadata"]["name"]], 1)
+
+
+def test_a_single_run_gives_released_pods_back_although_surge_is_off_by_then(site):
+    pod = surge(site)
+    site.fleet.kill("run")
+    free_the_lease(site)
+    site.fleet.policy_file.write_text(json.dumps(policy_file({TAINTS: {}})))
     site.fleet.start("run", "--once")
     wait_for("the run to follow the surge", lambda: "\nunseat_released_pods 1" in site.fleet.get("run", "/metrics")[1])
     stop(site)
 
     wait_until_given_back(site, pod)
+
+
+def test_of_two_ready_pods_a_give_back_deletes_the_replacement(site):
+    pod = surge(site)
+    site.fleet.kill("run")
+    site.start_waiting_pods()
+    site.wait_for_placement("web", a1=1, a2=1)
+    path = f"/api/v1/namespaces/{site.name}/pods/{pod['metadata']['name']}"
+    site.client.call("PATCH", path, {"metadata": {"annotations": {DELETION_COST: "-10"}}})
+
+    lift_holds(site)
+    site.wait_for_placement("web", a1=1)
 
 
 def test_the_last_ready_pod_of_a_stuck_rollout_is_not_given_back(site):
@@ -112,11 +154,9 @@ def test_the_last_ready_pod_of_a_stuck_rollout_is_not_given_back(site):
         wait_for("its ReplicaSet", lambda count=revision: len(site.client.items(f"{apps}/replicasets")) == count)
     wait_for("the first to have no pod", lambda: not site.client.call("GET", replica_set)["status"]["replicas"])
     stop(site)
-    site.fleet.policy_file.write_text(json.dumps(policy_file({TAINTS: {}}, {"surge": True, "paused": True})))
-    site.fleet.start("run", "--once")
-    wait_for("the run to follow the surge", lambda: "\nunseat_released_pods 1" in site.fleet.get("run", "/metrics")[1])
-    stop(site)
-    assert "may be the last ready pod" in site.processes.log("run")
+    name = f"{site.name}/{pod['metadata']['name']}"
+    assert f"{name} stays released: its ReplicaSet would delete it" in site.processes.log("run")
+    assert list(lift_holds(site, code=1)["stillReleased"]) == [name]
 
     site.fleet.start("run")
     site.fleet.wait_until_ready()

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import urllib3
 from anyio.from_thread import start_blocking_portal
+from msgspec.structs import replace
 
 from tests.support.build import TAINTS, policy_file
 from unseat.bus import send
@@ -20,6 +21,7 @@ from unseat.model import OwnerRef, Pod
 from unseat.runtime import edits
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.endpoints import Https
+from unseat.wellknown import STEERING_CHECK
 from unseat_cli.lab.processes import free_port, wait_for
 from unseat_evictor.adapters import webhook as adapter
 from unseat_evictor.state.admission import LEADER_SILENCE_SECONDS
@@ -113,8 +115,23 @@ def test_it_leaves_other_pods_alone(served):
 def test_it_gates_nothing_while_the_leader_is_silent(served):
     served.now = LEADER_SILENCE_SECONDS
     assert served.patch_for(review()) == []
-    served.publish(MovesChanged("leader", (MOVE,)))
+    served.publish(MovesChanged("leader", (replace(MOVE, opened=1),)))
     wait_for("the leader to be heard again", lambda: served.patch_for(review()))
+
+
+def test_it_gates_only_the_evictors_own_dry_runs(served):
+    def dry_run(owner, manager):
+        asked = review(owner)
+        return {"request": asked["request"] | {"dryRun": True, "options": {"fieldManager": manager}}}
+
+    assert served.patch_for(dry_run("db", STEERING_CHECK))
+    assert served.patch_for(dry_run("web", "kubectl")) == []
+
+
+def test_it_takes_its_gate_off_a_pod_that_a_later_webhook_has_given_a_node(served):
+    asked = review(labels={"unseat/gated-by": "lab"}, schedulingGates=[OTHER_GATE, GATE], nodeName="a1")
+    paths = ["/spec/schedulingGates/1", "/metadata/labels/unseat~1gated-by"]
+    assert served.patch_for(asked) == [{"op": "remove", "path": path} for path in paths]
 
 
 def test_a_bad_request_is_admitted_or_gets_an_http_error(served, caplog):

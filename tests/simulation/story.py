@@ -97,7 +97,7 @@ class Story:
         replicas = [each for each in self.processes if each.role == "evictor" and not each.stopped]
         if not (self.policy.settings.steering and replicas) or (process := self.random.choice(replicas)).frozen:
             return pod
-        if not process.service.webhook._expected.expects(pod.owner_uid, pod.name, self.loop.now):
+        if not process.service.webhook._expected.gates(pod.owner_uid, pod.name, self.loop.now):
             return pod
         self.loop.after(0, self.weather.reach, "pod gated", self._active("evictor"))
         return replace(pod, gated=True, labels=pod.labels | {STEERING_LABEL: "default"})

@@ -32,10 +32,12 @@ def add_operating(command: AddCommand) -> None:
         if name == "pause":
             _add_pause_flags(parser)
 
-    lift = command("lift-holds", "lift_holds", "Remove unseat's hold taints and scheduling gates.")
+    lift = command("lift-holds", "lift_holds", "Remove unseat's hold taints and scheduling gates, and undo its surges.")
     add_kubeconfig(lift)
     add_cluster_flag(lift)
     add_output(lift)
+    purpose = "give a released pod back even where its ReplicaSet then deletes a pod that the workload needs"
+    lift.add_argument("--force", action="store_true", help=purpose)
 
     _add_webhook_certificate(command)
 

@@ -15,7 +15,7 @@ from unseat.messages import Decision, Event, LogMessage, Move, MovesChanged, Pla
 from unseat.model import AnyObject, Pod, Release
 from unseat.reasons import Refusal
 from unseat.updates import Update
-from unseat.wellknown import STEERING_LABEL
+from unseat.wellknown import LOWEST_DELETION_COST, STEERING_LABEL
 from unseat_evictor.core.core import Core
 from unseat_evictor.state import effects
 from unseat_evictor.state.admission import ExpectedPods
@@ -118,9 +118,9 @@ class Driver:
         self._effects += self.core.handle(event, self.kubernetes.now)
 
     def _admit(self, pod: Pod) -> Pod:
-        if not self._expected.expects(pod.owner_uid, pod.name, self.kubernetes.now):
+        if not self._expected.gates(pod.owner_uid, pod.name, self.kubernetes.now):
             return pod
-        return replace(pod, gated=True, labels=pod.labels | {STEERING_LABEL: self.config.cluster})
+        return replace(pod, gated=True, steering_gate=True, labels=pod.labels | {STEERING_LABEL: self.config.cluster})
 
     def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
         item = new or old
@@ -157,16 +157,28 @@ class Driver:
             case effects.ReleasePod(move) if move.surge:
                 kubernetes.release(move.pod.uid, move.surge)
                 self._handle(effects.EvictionReply(move.pod.uid, EvictionResult.ACCEPTED))
-            case effects.GiveBack(pod):
+            case effects.GiveBack(pod, deletes):
+                if deletes:
+                    kubernetes.change(kubernetes.cluster.pods[deletes.uid], deletion_cost=LOWEST_DELETION_COST)
                 kubernetes.give_back(pod.uid)
             case effects.SetHolds():
                 self._set_holds(effect)
+            case effects.CheckSteering(pod):
+                self._handle(effects.SteeringChecked(pod.uid))
             case effects.Ungate(pod, node):
-                labels = {key: value for key, value in pod.labels.items() if key != STEERING_LABEL}
-                kubernetes.change(kubernetes.cluster.pods[pod.uid], gated=False, nominated=node or "", labels=labels)
+                self._ungate(kubernetes.cluster.pods[pod.uid], node)
+            case effects.EvictGated(pod):
+                kubernetes.evict(pod.uid)
                 self._handle(effects.Ungated(pod.uid))
+            case effects.WithdrawNomination(pod):
+                kubernetes.change(kubernetes.cluster.pods[pod.uid], nominated="")
             case effects.Report(decisions):
                 self.decisions += decisions
+
+    def _ungate(self, pod: Pod, node: str | None) -> None:
+        labels = {key: value for key, value in pod.labels.items() if key != STEERING_LABEL}
+        self.kubernetes.change(pod, gated=False, steering_gate=False, nominated=node or pod.nominated, labels=labels)
+        self._handle(effects.Ungated(pod.uid))
 
     def _store(self, effect: effects.Store) -> None:
         for key, value in effect.records:

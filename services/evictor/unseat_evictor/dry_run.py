@@ -45,6 +45,9 @@ class DryRun:
     async def run(self) -> None:
         await retry_forever(self._connection, self._readiness)
 
+    async def stop(self) -> None:
+        """A dry run leaves no marks to remove."""
+
     async def _connection(self) -> None:
         async with self._connect() as bus, self._following.follow(bus) as follower, anyio.create_task_group() as tasks:
             tasks.start_soon(self._reporter.run, bus)

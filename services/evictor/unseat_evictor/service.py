@@ -14,12 +14,13 @@ from unseat.runtime.edits import policy_errors
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
 from unseat.updates import Update
-from unseat_evictor.adapters import calls, surges
+from unseat_evictor.adapters import calls, gates, giving_back, surges
 from unseat_evictor.adapters.events import has_event, post_brake_event, post_events
-from unseat_evictor.adapters.gates import sweep_gates, ungate
 from unseat_evictor.adapters.holds import HoldTaints
 from unseat_evictor.adapters.reporting import Reporter
 from unseat_evictor.adapters.status import StatusPublisher
+from unseat_evictor.adapters.steering_check import check_steering
+from unseat_evictor.adapters.stopping import remove_marks_unless_replaced
 from unseat_evictor.adapters.storage import Storage, load_records
 from unseat_evictor.adapters.warnings import Warnings
 from unseat_evictor.adapters.webhook import Webhook
@@ -44,6 +45,7 @@ class Evictor:
         self.readiness = Readiness("connecting to the bus")
         self.reporter, self.status_publisher = Reporter(), StatusPublisher()
         self.warnings = Warnings(config.policy)
+        self._core: Core | None = None  # of the present or the last term
 
     @property
     def status(self) -> EvictorStatus | None:
@@ -55,30 +57,46 @@ class Evictor:
     async def run(self) -> None:
         await self.lease.lead(self._lead)
 
+    async def stop(self) -> None:
+        """To be called after `run`, when the process ends."""
+        nominations = self._core.nominations if self._core else []
+        await remove_marks_unless_replaced(
+            self.api, self.lease, self.config.cluster, self._steers, self._has_surges, nominations
+        )
+
+    @property
+    def _steers(self) -> bool:
+        return bool(self.config.policy.settings.steering or self.webhook)
+
+    @property
+    def _has_surges(self) -> bool:
+        """Some may be open from before surge was turned off. With none, we may lack the right to list pods."""
+        return self.config.policy.settings.surge or bool(self._core and self._core.has_surges)
+
     async def _lead(self) -> None:
         """One term as leader. The core and the holds outlast connections to NATS."""
-        self.readiness.reason = "connecting to the bus"
+        self.readiness.reason, self._core = "connecting to the bus", None
         following = Following(self.readiness)
         holds = HoldTaints(self.api, self.config.cluster, lambda: self.lease.held)
-        core: Core | None = None
 
         async def connection() -> None:
-            nonlocal core
             async with self._connect() as bus:
-                core = core or Core(self.config, await load_records(bus), time.time())
+                core = self._core = self._core or Core(self.config, await load_records(bus), time.time())
                 async with following.follow(bus) as follower, anyio.create_task_group() as tasks:
                     await _Connection(self, core, holds, bus, follower, tasks).run()
 
-        def has_surges() -> bool:
-            """Some may be open from before surge was turned off. With none, we may lack the right to list pods."""
-            return self.config.policy.settings.surge or bool(core and core.has_surges)
+        def sees_pods() -> bool:
+            return not self.readiness.reason
+
+        def has_unseen_surges() -> bool:
+            return self._has_surges and not sees_pods()
 
         async with anyio.create_task_group() as term:
             if self.config.policy.settings.hold_nodes:
                 term.start_soon(holds.run)
-            if self.config.policy.settings.steering or self.webhook:
-                term.start_soon(sweep_gates, self.api, self.config.cluster, lambda: not self.readiness.reason)
-            term.start_soon(surges.sweep_releases, self.api, self.config, lambda: not self.readiness.reason, has_surges)
+            if self._steers:
+                term.start_soon(gates.sweep_gates, self.api, self.config.cluster, sees_pods)
+            term.start_soon(giving_back.sweep_releases, self.api, self.config, has_unseen_surges)
             await retry_forever(connection, self.readiness)
 
 
@@ -168,9 +186,15 @@ class _Connection:
             case effects.ReadLease(uid):
                 self._handle(await calls.read_lease(evictor.lease, uid))
             case effects.Ungate():
-                self._handle(await ungate(evictor.api, effect))
-            case effects.GiveBack():
-                await surges.give_back(evictor.api, effect)
+                self._handle(await gates.ungate(evictor.api, effect))
+            case effects.EvictGated(pod):
+                self._handle(await gates.evict_gated(evictor.api, pod))
+            case effects.WithdrawNomination():
+                await gates.withdraw_nomination(evictor.api, effect)
+            case effects.CheckSteering(pod):
+                self._handle(await check_steering(evictor.api, pod, evictor.config.cluster))
+            case effects.GiveBack(pod):
+                await giving_back.give_back(evictor.api, pod)
             case effects.Evict() | effects.ReleasePod() if self._halted() or time.monotonic() >= effect.deadline:
                 self._handle(effects.EvictionReply(effect.move.pod.uid, EvictionResult.NOT_SENT))
             case effects.ReleasePod(move, _, version):

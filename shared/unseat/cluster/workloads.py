@@ -15,6 +15,8 @@ RECENTLY_READY_SECONDS = 120  # enough for a few failed probes, or a restart
 
 def workload_of(cluster: Cluster, pod: Pod) -> OwnerRef:
     owner = cluster.owners.get(pod.owner_uid)
+    if owner is None and pod.released:  # it outlives its ReplicaSet
+        return pod.released.deployment
     return (owner and owner.controller) or pod.owner or OwnerRef("Pod", pod.name, pod.uid)
 
 
@@ -26,7 +28,7 @@ def workload_name(cluster: Cluster, pod: Pod) -> str:
 def _owners(cluster: Cluster, pod: Pod) -> list[Owner]:
     owner = cluster.owners.get(pod.owner_uid)
     if owner is None:
-        return []
+        return list(cluster.replica_sets_of[pod.released.deployment.uid]) if pod.released else []
     return list(cluster.replica_sets_of[owner.controller.uid]) if owner.controller else [owner]
 
 
@@ -176,4 +178,6 @@ def successor(cluster: Cluster, pod: Pod, node: str = "") -> Pod:
         terminating=False,
         ready=False,
         released=None,
+        gated=False,
+        steering_gate=False,
     )

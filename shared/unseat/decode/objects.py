@@ -211,17 +211,24 @@ class _DeploymentSpec(Wire, frozen=True):
     strategy: _Strategy = _Strategy()
 
 
+class _DeploymentStatus(Wire, frozen=True):
+    observed_generation: int | None = None
+
+
 class RawDeployment(Wire, frozen=True):
     metadata: Meta
     spec: _DeploymentSpec = _DeploymentSpec()
+    status: _DeploymentStatus = _DeploymentStatus()
 
 
 def deployment(raw: RawDeployment) -> model.Deployment:
+    observed = raw.status.observed_generation
     return model.Deployment(
         *raw.metadata.identity("Deployment"),
         annotations=raw.metadata.used_annotations(),
         recreate=raw.spec.strategy.type == "Recreate",
         no_max_surge=_is_zero(raw.spec.strategy.rolling_update.max_surge),
+        stale=observed is not None and observed < raw.metadata.generation,
     )
 
 

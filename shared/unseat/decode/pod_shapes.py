@@ -101,6 +101,10 @@ class Constraint(Wire, frozen=True):
     node_taints_policy: str = "Ignore"
 
 
+class Gate(Wire, frozen=True):
+    name: str = ""
+
+
 class Spec(Wire, frozen=True):
     node_name: str = ""
     containers: list[Container] | None = None
@@ -115,7 +119,7 @@ class Spec(Wire, frozen=True):
     priority: int | None = None
     priority_class_name: str = ""
     scheduler_name: str = ""
-    scheduling_gates: list[Empty] | None = None
+    scheduling_gates: list[Gate] | None = None
     resource_claims: list[Empty] | None = None
     termination_grace_period_seconds: int = 30
     preemption_policy: str = ""

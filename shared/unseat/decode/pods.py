@@ -1,5 +1,6 @@
 """A pod, split into what is its own and the template that it shares with its siblings."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
@@ -14,10 +15,11 @@ from unseat.decode.common import RawCondition, node_terms, ownership, seconds, s
 from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, ManagedFields, RawPod, Spec, Status, Term
 from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Release, Spread, Template
 from unseat.selectors import Selector
-from unseat.wellknown import RELEASE, RELEASED_LABEL, TEMPLATE_HASH
+from unseat.wellknown import DELETION_COST, RELEASE, RELEASED_LABEL, STEERING_GATE, TEMPLATE_HASH
 
 __all__ = ["RawPod", "pod", "release_mark"]
 Pairs = tuple[tuple[str, str], ...]
+_INTEGER = re.compile(r"-?[0-9]{1,10}")
 _pack = msgpack.Encoder().encode
 
 
@@ -62,7 +64,15 @@ def pod(raw: RawPod) -> Pod:
         prebound=prebound,
         resized_by_hand=resized_by_hand,
         released=released,
+        steering_gate=bool(spec.scheduling_gates) and any(e.name == STEERING_GATE for e in spec.scheduling_gates or ()),
+        deletion_cost=_deletion_cost(meta.annotations) if meta.annotations else 0,
     )
+
+
+def _deletion_cost(annotations: dict[str, str]) -> int:
+    """The ReplicaSet takes a value that it cannot read as 0."""
+    text = annotations.get(DELETION_COST)
+    return int(text) if text and _INTEGER.fullmatch(text) else 0
 
 
 def release_mark(labels: dict[str, str], annotations: dict[str, str] | None) -> Release | None:

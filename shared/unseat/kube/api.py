@@ -1,6 +1,7 @@
 """Raw requests to the API server. The client library serves only for credentials and transport."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,7 +18,18 @@ from unseat.kube.kubeconfig import read_context
 
 CALL_SECONDS = 30
 _ANONYMOUS = b"system:anonymous"
+_BY_ADMISSION = re.compile("admission webhook|failed calling webhook|AdmissionPolicy|exceeded quota|PodSecurity")
 Query = Mapping[str, str | int] | None
+
+
+class Refused(Unavailable):
+    """The API server has turned a request down, and is likely to do so again."""
+
+
+class Forbidden(Refused):
+    """RBAC does not allow the request."""
+
+    verb = ""
 
 
 class _Cause(msgspec.Struct):
@@ -139,14 +151,19 @@ class Api:
             return self._clients[-1]
 
     def refusal(self, reply: Reply, verb: str, resource: str) -> Unavailable:
-        hints = {401: "the credentials are not accepted", 403: f"RBAC must allow {verb} on {resource}"}
-        code = 401 if _ANONYMOUS in reply.body else reply.code
-        if b"cannot impersonate" in reply.body:
-            hints[403] = "RBAC must allow the kubeconfig's user to impersonate"
-        hint = f"; {hints[code]}" if code in hints else ""
-        return Unavailable(
-            f"the API server at {self.address} refused to {verb} {resource} ({reply.code} {reply.status.message}){hint}"
-        )
+        """The error for a reply that is no success."""
+        message = reply.status.message
+        text = f"the API server at {self.address} refused to {verb} {resource} ({reply.code} {message})"
+        if reply.code == 401 or _ANONYMOUS in reply.body:
+            return Unavailable(f"{text}; the credentials are not accepted")
+        if reply.code == 403 and "cannot impersonate" in message:
+            return Unavailable(f"{text}; RBAC must allow the kubeconfig's user to impersonate")
+        if reply.code == 403 and not _BY_ADMISSION.search(message):
+            error = Forbidden(f"{text}; RBAC must allow {verb} on {resource}")
+            error.verb = verb
+            return error
+        is_lasting = reply.code in (400, 403, 422) or _BY_ADMISSION.search(message)
+        return Refused(text) if is_lasting else Unavailable(text)
 
 
 async def _lacks_credentials(response: aiohttp.ClientResponse) -> bool:

@@ -26,6 +26,7 @@ from unseat.runtime.supervision import Readiness
 PAUSED = "unseat/paused"
 EVICTOR_OF = "unseat/evictor-of"  # a label, by which the Lease is found whatever it is called
 _LONGEST_SLEEP = 2  # the holder learns that a pause has ended when it renews
+_REPLY_SECONDS = 0.5  # for a standby to read the Lease and write it
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 log = logging.getLogger(__name__)
 
@@ -96,10 +97,26 @@ class Lease:
                             await self._contend(renewing=True)
                         tasks.cancel_scope.cancel()
                     log.warning("lost the Lease %s", self.name)
-                await anyio.sleep(min(self._seconds / 15, _LONGEST_SLEEP))
+                await anyio.sleep(self._polling_seconds)
         finally:
             with anyio.move_on_after(2, shield=True), suppress(Unavailable):
                 await self._release()
+
+    @property
+    def _polling_seconds(self) -> float:
+        """How often a standby tries for the Lease."""
+        return min(self._seconds / 15, _LONGEST_SLEEP)
+
+    async def is_taken(self, wait: bool) -> bool:
+        """Whether another process holds it. With `wait`, a standby gets the time to notice that it is free."""
+        deadline = time.monotonic() + (2 * self._polling_seconds + _REPLY_SECONDS if wait else 0)
+        while True:
+            lease = await self.read()
+            if lease and lease["spec"].get("holderIdentity", "") not in ("", self.identity):
+                return True
+            if time.monotonic() >= deadline:
+                return False
+            await anyio.sleep(self._polling_seconds / 4)
 
     async def read(self) -> dict[str, Any] | None:
         """Also brings `held` and `paused` up to date."""

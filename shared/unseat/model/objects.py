@@ -41,11 +41,12 @@ class StatefulSet(Owner, frozen=True):
 
 
 class Deployment(Object, frozen=True):
-    """Only what decides whether its pods may surge."""
+    """Only what decides whether its pods may surge, and be given back."""
 
     annotations: dict[str, str] = {}
     recreate: bool = False  # its strategy is Recreate
     no_max_surge: bool = False  # its maxSurge is 0
+    stale: bool = False  # its controller has yet to act on its spec
 
     @property
     def key(self) -> str:

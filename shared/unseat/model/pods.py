@@ -89,6 +89,10 @@ class Template(Value, frozen=True):
     priority_class: str = ""
     host_data: str = ""  # a hostPath in which it can store data
 
+    @property
+    def has_hard_spread(self) -> bool:
+        return any(each.hard for each in self.spread)
+
 
 class OwnerRef(Value, frozen=True):
     kind: str
@@ -173,6 +177,8 @@ class Pod(Object, frozen=True):
     resized_by_hand: bool = False  # resized in place, and not by an autoscaler that would size its replacement too
     released: Release | None = None  # `owner` is then the ReplicaSet that it was taken from
     grace_ends: float | None = None  # its deletionTimestamp
+    steering_gate: bool = False  # one of its scheduling gates is ours
+    deletion_cost: int = 0  # a ReplicaSet that scales down deletes the lowest first
 
     def __post_init__(self) -> None:
         force_setattr(self, "template", _shared_template(self.template))
@@ -217,6 +223,11 @@ class Pod(Object, frozen=True):
     def unschedulable(self) -> bool:
         """The scheduler has tried, and found no node."""
         return not self.node and self.active and any(each.reason == "Unschedulable" for each in self.conditions)
+
+    @property
+    def waits_for_another_gate(self) -> bool:
+        """Only other controllers' scheduling gates hold it, as in a job queue."""
+        return self.gated and not self.steering_gate
 
     @property
     def evacuating(self) -> bool:

@@ -77,6 +77,7 @@ class Settings(Section):
     steering: bool = False
     unsteered_namespaces: list[str] = []  # those that the webhook skips, besides kube-system
     surge: bool = False
+    surge_overlap: Duration = 0.0  # the least time for which a surged pod and its replacement are both ready
     # These two are None unless the file states them, since `validate` points out the defaults.
     stated_last_pod: Literal["evict", "spare"] | None = field(default=None, name="lastPod")
     stated_run_once_pods: Literal["evict", "wait"] | None = field(default=None, name="runOncePods")
@@ -109,3 +110,5 @@ class Settings(Section):
             yield "evictionsPerSecond", "must be above 0; to stop evictions, set paused: true"
         if not self.move_timeout:
             yield "moveTimeout", "must be above 0, or every move would count as futile"
+        elif self.surge_overlap >= self.move_timeout:
+            yield "surgeOverlap", "must be shorter than moveTimeout, in which a move has to end"

@@ -26,7 +26,7 @@ def row(decision: Decision) -> tuple[str, ...]:
 
 def verdict(decision: Decision) -> str:
     surged = decision.surged and decision.verdict not in ("wait", "withdrawn")  # the reasons of these say so
-    remarks = ["dry run"] * decision.dry_run + ["surge"] * surged
+    remarks = ["dry run"] * decision.dry_run + ["surge"] * surged + ["unconfirmed"] * decision.unconfirmed
     return f"{decision.verdict} ({', '.join(remarks)})" if remarks else decision.verdict
 
 

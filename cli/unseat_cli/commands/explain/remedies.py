@@ -35,6 +35,7 @@ OBSTACLES = {
     "holds-busy": f"{_MOMENTS}: only a few nodes are tainted for emptying at a time, and its node's turn will come.",
     "background": "Its own controller is migrating it, as KubeVirt does; it goes when that has finished.",
     "surging": "It goes on serving until its replacement is ready, and is evicted then.",
+    "stays-released": "It goes on serving until its workload can do without it: repair or undo the rollout.",
     "unknown-deployment": "It stays until its Deployment can be read, since that says whether two pods may run.",
     "last-pod": "A workload's only ready pod goes by a surge, once it has a ready sibling, or under lastPod: evict.",
     "bad-annotation": "It is protected until that annotation is corrected or removed.",

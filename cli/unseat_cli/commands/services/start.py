@@ -89,7 +89,7 @@ class _Process:
 
             self.services.append(Rebuilt(file, lambda policy: Planner(policy, self._connect, args.cluster)))
         if file and "evictor" in wanted:
-            self._add_evictor(None if args.dry_run else api, file)
+            self._add_evictor(None if args.dry_run else api, file, stack)
         return self
 
     def _add_watcher(self, api: "Api", file: PolicyFile | None) -> None:
@@ -101,7 +101,7 @@ class _Process:
             file.listeners.append(watcher.set_policy)
         self.services.append(watcher)
 
-    def _add_evictor(self, api: "Api | None", file: PolicyFile) -> None:
+    def _add_evictor(self, api: "Api | None", file: PolicyFile, stack: AsyncExitStack) -> None:
         from unseat_evictor.state.config import EvictorConfig
 
         args = self._args
@@ -133,6 +133,7 @@ class _Process:
 
         evictor = Rebuilt(file, build)
         self.services.append(evictor)
+        stack.push_async_callback(lambda: evictor.service.stop())  # not at a new policy, which only rebuilds it
         if once:
             self.until = partial(until_done, lambda: evictor.service.status, not_ready, args.once_timeout)
 

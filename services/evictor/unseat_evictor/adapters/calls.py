@@ -2,47 +2,67 @@
 
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
 
 import msgspec
 
 from unseat.decode import KINDS, Malformed
 from unseat.errors import Unavailable
-from unseat.kube.api import Api
+from unseat.kube.api import Api, Reply
 from unseat.kube.lease import Lease, is_paused
 from unseat.messages import Move
-from unseat.model import Pod
+from unseat.model import AnyObject, Pod
 from unseat_evictor.state.effects import EvictionReply, LeaseRead, PodRead
 from unseat_evictor.state.replies import EvictionResult, interpret
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    resource_version: str = ""
-
-
-class _Versioned(msgspec.Struct):
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
-
-
-_VERSIONED = msgspec.json.Decoder(_Versioned)
 
 
 def pod_path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
+async def get_object(api: Api, kind: str, namespace: str, name: str) -> dict[str, Any] | None:
+    """The object as the API server has it, or None if there is none."""
+    reply = await api.call("GET", f"{_collection(kind, namespace)}/{name}", seconds=5)
+    if reply.code not in (200, 404):
+        raise api.refusal(reply, "get", KINDS[kind].resource)
+    return msgspec.json.decode(reply.body) if reply.code == 200 else None
+
+
+async def list_objects(api: Api, kind: str, namespace: str = "", **query: str) -> list[dict[str, Any]]:
+    """The objects as the API server has them, of all namespaces unless one is given."""
+    reply = await api.call("GET", _collection(kind, namespace), query=query)
+    if reply.code != 200:
+        raise api.refusal(reply, "list", KINDS[kind].resource)
+    return list(msgspec.json.decode(reply.body)["items"])
+
+
+def decode_object(kind: str, item: dict[str, Any]) -> AnyObject:
+    try:
+        return KINDS[kind].decode(item)
+    except Malformed as error:
+        raise Unavailable(str(error)) from error
+
+
+def decode_pod(item: dict[str, Any]) -> Pod:
+    pod = decode_object("Pod", item)
+    assert isinstance(pod, Pod)
+    return pod
+
+
+def _collection(kind: str, namespace: str) -> str:
+    found = KINDS[kind]
+    return f"{found.group_path}/namespaces/{namespace}/{found.resource}" if namespace else found.path
+
+
 async def read_pod(api: Api, pod: Pod) -> PodRead:
     """Gets whichever pod has this one's name now."""
     asked_at = time.monotonic()
     try:
-        reply = await api.call("GET", pod_path(pod), seconds=5)
-        if reply.code not in (200, 404):
-            raise api.refusal(reply, "get", "pods")
-        fresh = KINDS["Pod"].decode(reply.body) if reply.code == 200 else None
-    except (Unavailable, Malformed) as error:
+        if (item := await get_object(api, "Pod", pod.namespace, pod.name)) is None:
+            return PodRead(pod.uid, None, asked_at)
+        return PodRead(pod.uid, decode_pod(item), asked_at, version=item["metadata"].get("resourceVersion", ""))
+    except Unavailable as error:
         return PodRead(pod.uid, None, asked_at, str(error))
-    assert isinstance(fresh, Pod | None)
-    version = _VERSIONED.decode(reply.body).metadata.resource_version if fresh else ""
-    return PodRead(pod.uid, fresh, asked_at, version=version)
 
 
 async def read_lease(lease: Lease, uid: str) -> LeaseRead:
@@ -54,22 +74,27 @@ async def read_lease(lease: Lease, uid: str) -> LeaseRead:
     return LeaseRead(uid, found is not None and is_paused(found))
 
 
-async def evict(api: Api, move: Move, grace_seconds: int | None, version: str = "") -> EvictionReply:
+async def post_eviction(api: Api, pod: Pod, why: str, grace_seconds: int | None, version: str) -> Reply:
     """Calls the Eviction API, with the pod's UID as a precondition, and its resourceVersion if that is given."""
-    pod = move.pod
     options: dict[str, object] = {"preconditions": {"uid": pod.uid} | ({"resourceVersion": version} if version else {})}
     if grace_seconds is not None:
         options["gracePeriodSeconds"] = grace_seconds
-    notes = {"requested-by": "unseat", "reason": f"{move.cause.profile}/{move.cause.strategy}: {move.detail}"}
+    notes = {"requested-by": "unseat", "reason": why}
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace, "annotations": notes},
         "deleteOptions": options,
     }
+    # New credentials may take so long that the checks no longer hold.
+    return await api.call("POST", f"{pod_path(pod)}/eviction", body, resend=False)
+
+
+async def evict(api: Api, move: Move, grace_seconds: int | None, version: str = "") -> EvictionReply:
+    """Evicts the move's pod, and says what the reply means."""
+    pod, why = move.pod, f"{move.cause.profile}/{move.cause.strategy}: {move.detail}"
     try:
-        # New credentials may take so long that the checks no longer hold.
-        reply = await api.call("POST", f"{pod_path(pod)}/eviction", body, resend=False)
+        reply = await post_eviction(api, pod, why, grace_seconds, version)
     except Unavailable as error:
         return EvictionReply(pod.uid, EvictionResult.NO_REPLY, str(error))
     status = reply.status

@@ -15,12 +15,13 @@ from unseat.text import plain
 
 _NOTE_BYTES = 1024  # the API server's limit
 _SPARED: dict[str, str] = {Reason.LAST_POD: "LastPod", Reason.RUNNING_JOB: "RunOncePod", Reason.RUN_ONCE: "RunOncePod"}
+_WARNINGS: dict[str, str] = {Reason.BAD_ANNOTATION: "UnreadableAnnotation", Reason.STAYS_RELEASED: "StaysReleased"}
 log = logging.getLogger(__name__)
 
 
 def has_event(decision: Decision, policy: Policy) -> bool:
     """Whether it is an eviction, a pod whose team can let it go, or a failure that the policy wants Events for."""
-    if decision.reason in (Reason.BAD_ANNOTATION, Reason.LAST_POD):
+    if decision.reason in (*_WARNINGS, Reason.LAST_POD):
         return True
     if decision.reason in _SPARED:  # balancing never moves such a pod, so there is nothing to tell
         rule = policy.rule(decision.profile, decision.strategy)
@@ -65,16 +66,18 @@ def events_for(decision: Decision) -> Iterator[dict[str, object]]:
         # The API server refuses a second of this name, whichever strategy, verdict or leader it comes from.
         yield once | {"metadata": {"name": f"unseat-{decision.reason}-{decision.uid}"}}
         return
-    failure = "UnreadableAnnotation" if decision.reason == Reason.BAD_ANNOTATION else "EvictionFailed"
-    kind, reason = ("Normal", decision.strategy) if evicted else ("Warning", failure)
+    kind, reason = (
+        ("Normal", decision.strategy) if evicted else ("Warning", _WARNINGS.get(decision.reason, "EvictionFailed"))
+    )
+    done = "Possibly evicted" if decision.unconfirmed else "Evicted"
 
     def event(regarding: dict[str, str], what: str) -> dict[str, object]:
         note = f"{what} from {decision.node}: {decision.detail}"
         return _event(regarding, decision.time, kind, reason, "Descheduled", note)
 
-    yield event(pod, "Evicted" if evicted else "Not evicted")
+    yield event(pod, done if evicted else "Not evicted")
     if evicted and decision.owner:
-        yield event(_reference(decision.owner, namespace), f"Evicted pod {name}") | {"related": pod}
+        yield event(_reference(decision.owner, namespace), f"{done} pod {name}") | {"related": pod}
 
 
 def _reference(to: OwnerRef, namespace: str) -> dict[str, str]:

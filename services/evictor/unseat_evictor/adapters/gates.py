@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any
 
 import anyio
-import msgspec
 
-from unseat.decode import KINDS
 from unseat.errors import Unavailable
-from unseat.kube.api import Api, StrategicPatch
+from unseat.kube.api import Api, Forbidden, Refused, StrategicPatch
+from unseat.model import Pod
 from unseat.wellknown import STEERING_GATE, STEERING_LABEL
-from unseat_evictor.adapters.calls import try_each
-from unseat_evictor.state.effects import Ungate, Ungated
+from unseat_evictor.adapters.calls import decode_pod, get_object, list_objects, pod_path, post_eviction, try_each
+from unseat_evictor.state.admission import bears_gate_of
+from unseat_evictor.state.effects import Ungate, Ungated, WithdrawNomination
 
 _SWEEP_SECONDS = 2
 _GATING_ENDS_SECONDS = 15  # well beyond the time for which a webhook goes on gating without word from the leader
@@ -23,43 +23,73 @@ log = logging.getLogger(__name__)
 
 async def ungate(api: Api, effect: Ungate) -> Ungated:
     """Carries out the effect. The gate is removed even if the nomination fails."""
-    pod, error = effect.pod, ""
+    pod, result = effect.pod, Ungated(effect.pod.uid)
     try:
-        try:
-            if effect.node:
-                patch = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": effect.node}}
-                await _patch(api, pod.namespace, f"{pod.name}/status", "pods/status", patch)
-        except Unavailable as failure:
-            error = str(failure)
-        await _remove_gate(api, pod.namespace, pod.name, pod.uid)
-    except Unavailable as failure:
-        error = str(failure)
+        if effect.node:
+            await _nominate(api, pod, effect.node, {"uid": pod.uid})
+    except Unavailable as error:
+        result = Ungated(pod.uid, str(error), forbidden=isinstance(error, Forbidden))
+    try:
+        await _remove_gate(api, pod)
+    except Unavailable as error:
         log.warning("%s still has our scheduling gate: %s", pod.path, error)
-    return Ungated(pod.uid, error, forbidden="RBAC must allow" in error)
+        result = Ungated(pod.uid, str(error), isinstance(error, Forbidden), refused=isinstance(error, Refused))
+    return result
 
 
-async def _remove_gate(api: Api, namespace: str, name: str, uid: str) -> None:
+async def withdraw_nomination(api: Api, effect: WithdrawNomination) -> None:
+    """Carries out the effect, unless the scheduler has bound the pod or nominated another node. The core asks again."""
+    try:
+        item = await get_object(api, "Pod", effect.pod.namespace, effect.pod.name)
+        if item and (pod := decode_pod(item)).uid == effect.pod.uid and not pod.node and pod.nominated == effect.node:
+            await _nominate(api, pod, None, {"resourceVersion": item["metadata"]["resourceVersion"]})
+    except Unavailable as error:
+        log.warning("%s is still nominated for %s: %s", effect.pod.path, effect.node, error)
+
+
+async def evict_gated(api: Api, gated: Pod) -> Ungated:
+    """Carries out the effect EvictGated, unless the gate has gone after all."""
+    try:
+        item = await get_object(api, "Pod", gated.namespace, gated.name)
+        if item and (pod := decode_pod(item)).uid == gated.uid and pod.steering_gate:
+            why = "its scheduling gate cannot be removed, so it could never run"
+            reply = await post_eviction(api, pod, why, None, item["metadata"]["resourceVersion"])
+            if reply.code not in (200, 201, 404):
+                raise api.refusal(reply, "create", "pods/eviction")
+            log.warning("evicted %s: %s", pod.path, why)
+    except Unavailable as error:
+        log.warning("%s still has our scheduling gate: %s", gated.path, error)
+        return await ungate(api, Ungate(gated, None))
+    return Ungated(gated.uid)
+
+
+async def _nominate(api: Api, pod: Pod, node: str | None, precondition: dict[str, str]) -> None:
+    await _patch(api, pod, "/status", {"metadata": precondition, "status": {"nominatedNodeName": node}})
+
+
+async def _remove_gate(api: Api, pod: Pod) -> None:
     """Other controllers' gates stay. The UID keeps the patch from a later pod of the same name."""
-    metadata = {"uid": uid, "labels": {STEERING_LABEL: None}}
     spec = {"schedulingGates": [{"name": STEERING_GATE, "$patch": "delete"}]}
-    await _patch(api, namespace, name, "pods", StrategicPatch(metadata=metadata, spec=spec))
+    try:
+        await _patch(
+            api, pod, "", StrategicPatch(metadata={"uid": pod.uid, "labels": {STEERING_LABEL: None}}, spec=spec)
+        )
+    except Refused:  # a policy may keep labels from changing, and the label alone stops nothing
+        await _patch(api, pod, "", StrategicPatch(metadata={"uid": pod.uid}, spec=spec))
 
 
-async def _patch(api: Api, namespace: str, name: str, resource: str, patch: dict[str, Any]) -> None:
-    reply = await api.call("PATCH", f"/api/v1/namespaces/{namespace}/pods/{name}", patch, seconds=5)
+async def _patch(api: Api, pod: Pod, subresource: str, patch: dict[str, Any]) -> None:
+    reply = await api.call("PATCH", pod_path(pod) + subresource, patch, seconds=5)
     if reply.code not in (200, 404) and "metadata.uid" not in reply.status.message:  # or the pod has gone
-        raise api.refusal(reply, "patch", resource)
+        raise api.refusal(reply, "patch", f"pods{subresource}")
 
 
 async def remove_all_gates(api: Api, cluster: str) -> list[str]:
-    """Finds this installation's gates by their label, removes them, and returns the pods that had one."""
-    query = {"labelSelector": f"{STEERING_LABEL}={cluster}", "fieldSelector": "spec.nodeName="}
-    reply = await api.call("GET", KINDS["Pod"].path, query=query)
-    if reply.code != 200:
-        raise api.refusal(reply, "list", "pods")
-    pods = [item["metadata"] for item in msgspec.json.decode(reply.body)["items"]]
-    await try_each(partial(_remove_gate, api, pod["namespace"], pod["name"], pod["uid"]) for pod in pods)
-    return [f"{pod['namespace']}/{pod['name']}" for pod in pods]
+    """Removes this installation's gates, and returns the pods that had one."""
+    unscheduled = map(decode_pod, await list_objects(api, "Pod", fieldSelector="spec.nodeName="))
+    pods = [pod for pod in unscheduled if bears_gate_of(pod, cluster)]
+    await try_each(partial(_remove_gate, api, pod) for pod in pods)
+    return [pod.path for pod in pods]
 
 
 async def sweep_gates(api: Api, cluster: str, sees_pods: Callable[[], bool]) -> None:

@@ -13,16 +13,23 @@ from unseat.messages import MovesChanged, UnknownVersion
 from unseat.runtime.endpoints import Https
 from unseat.runtime.reading import read
 from unseat.runtime.supervision import Readiness, retry_forever, skip
+from unseat.wellknown import STEERING_CHECK
 from unseat_evictor.adapters import metrics
-from unseat_evictor.state.admission import ExpectedPods, NewPod
+from unseat_evictor.state.admission import ExpectedPods, NewPod, Patch, gate_patch
 
 _MOST_BYTES = 4 * 2**20  # the API server takes no object above 3 MiB
 _MOVES = msgspec.json.Decoder(MovesChanged)
 
 
-class _Request(msgspec.Struct):
+class _Options(msgspec.Struct, rename="camel"):
+    field_manager: str = ""
+
+
+class _Request(msgspec.Struct, rename="camel"):
     uid: str
     operation: str = ""
+    dry_run: bool | None = None
+    options: _Options | None = None
     object: NewPod | None = None
 
 
@@ -94,9 +101,16 @@ class Webhook:
         except (ValueError, RecursionError) as error:
             raise web.HTTPBadRequest(text=f"not an AdmissionReview of a pod: {error}\n") from error
         response: dict[str, object] = {"uid": asked.uid, "allowed": True}
-        pod = asked.object if asked.operation == "CREATE" else None
-        if pod and (patch := self._expected.patch_for(pod, self._cluster, time.monotonic())):
+        if patch := self._patch_for(asked):
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
         metrics.WEBHOOK_SECONDS.observe(time.perf_counter() - began)
         return web.Response(body=msgspec.json.encode(review), content_type="application/json")
+
+    def _patch_for(self, asked: _Request) -> Patch:
+        if asked.operation != "CREATE" or asked.object is None:
+            return []
+        if asked.dry_run:  # only the evictor's own check of steering gets the gate
+            is_check = asked.options is not None and asked.options.field_manager == STEERING_CHECK
+            return gate_patch(asked.object, self._cluster, wanted=is_check)
+        return self._expected.patch_for(asked.object, self._cluster, time.monotonic())

@@ -4,23 +4,22 @@ import math
 from functools import cached_property
 
 from unseat.budgets import budget_refusal
-from unseat.messages import Finding, Move, MovePhase, SteeringPhase, Verdict
+from unseat.messages import Finding, Move, MovePhase, Verdict
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.policy.windows import window_refusal
 from unseat.protections import protection
-from unseat.reasons import Rank, Reason, Refusal, rank_of
+from unseat.reasons import Rank, Reason, Refusal
 from unseat.scheduling.forecast import has_room
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.preemption import contested_room_refusal, may_preempt, preemption_refusal
 from unseat.scheduling.waiting import with_waiting_pods
 from unseat.surge import SurgeRules
-from unseat.terms import opted_out
 from unseat.units import format_time
-from unseat.wellknown import STEERING
 from unseat_evictor.checks.brakes import applies_to, brakes
 from unseat_evictor.checks.limits import Limits
-from unseat_evictor.checks.slots import Slots, is_stuck_terminating
+from unseat_evictor.checks.slots import Slots
+from unseat_evictor.checks.steering import UNDER_WAY, spread_refusal, steering_refusal
 from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
@@ -187,26 +186,10 @@ class Checks:
         return None
 
     def _steering(self, finding: Finding, pod: Pod) -> Refusal | None:
-        """For a steered move: refuses until its chain has freed the room, and while steering is off or being tried."""
         if not finding.steer:
             return None
-        if before := next(filter(None, map(self._cluster.pods.get, finding.after)), None):
-            return Refusal(Reason.QUEUED, f"{before.path} has to go first")
-        health, scheduler = self._context.steering, pod.template.scheduler
-        steerable = self._context.settings.steers(pod.namespace) and not opted_out(self._cluster, pod, STEERING)
-        if health.is_off(scheduler, self._context.now) or not steerable:
-            return Refusal(Reason.STALE, "steering is now off for it, so its move is planned again")
-        if scheduler in health.proven or rank_of(finding.reason) is Rank.MUST_LEAVE:  # a drain waits for no trial
-            return None
-        unproven = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
-        trials = (e for e in self.moves.values() if e.steering in unproven and e.pod.template.scheduler == scheduler)
-        if trial := next(
-            (each for each in trials if each.needs_room and not is_stuck_terminating(self._context, each)), None
-        ):
-            return Refusal(
-                Reason.LANDING, f"unseat first checks that the replacement of {trial.pod.name} lands as told"
-            )
-        return None
+        refusal = steering_refusal(self._context, finding, pod, self.moves.values())
+        return refusal or spread_refusal(self._context, self._layout, finding, pod, self.surge.applies(pod))
 
     def _other_moves(self, intent: Intent, pod: Pod) -> Refusal | None:
         """Refuses if another move has reserved the room, is unconfirmed, or must see its replacement bound first."""
@@ -225,7 +208,7 @@ class Checks:
                 move.pod.template.grace_seconds + _SAME_CAUSE_SECONDS if related else _BINDING_SECONDS
             )
             until = math.inf if move.pod.owner_uid == pod.owner_uid else until
-            both_chosen = intent.finding.steer and move.steering in (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
+            both_chosen = intent.finding.steer and move.steering in UNDER_WAY
             if intent.plan.balancing and not both_chosen and move.needs_room and self._context.now < until:
                 return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to get a node first", until)
         return None

@@ -1,5 +1,7 @@
 """The checks on an open surge: whether to give it up, and whether its pod may be evicted now."""
 
+import math
+
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
@@ -51,15 +53,26 @@ def is_losing_its_node(cluster: Cluster, pod: Pod) -> bool:
     return node is None or not node.ready or node.draining
 
 
+def needs_its_replacement(context: Context, move: Move, pod: Pod) -> bool:
+    """Whether the pod has failed or is losing its node. A give-back would delete the one pod that can take over."""
+    return is_losing_its_node(context.cluster, pod) if pod.ready else not is_covered(context, move, pod)
+
+
+def takes_over_at(context: Context, move: Move) -> float:
+    """When the replacement is available, and has served beside the pod for `surgeOverlap`. Infinite if not ready."""
+    cluster, overlap = context.cluster, context.settings.surge_overlap
+    if (replacement := cluster.pods.get(move.replacement)) is None:
+        return math.inf
+    # The time at which it became ready is rounded down to a second.
+    overlapped_at = replacement.readiness_changed + 1 + overlap if overlap else -math.inf
+    return max(available_at(cluster, replacement), overlapped_at)
+
+
 def is_covered(context: Context, move: Move, pod: Pod) -> bool:
     """Whether the replacement is available, and the workload has as many available pods without this one as it had."""
     assert move.surge
     cluster, replacement = context.cluster, context.cluster.pods.get(move.replacement)
-    if (
-        replacement is None
-        or is_losing_its_node(cluster, replacement)
-        or context.now < available_at(cluster, replacement)
-    ):
+    if replacement is None or is_losing_its_node(cluster, replacement) or context.now < takes_over_at(context, move):
         return False
     state = health(cluster, pod, context.records.moves.rows, context.now)
     return state.ready - state.warming >= min(move.surge.ready, state.size)

@@ -42,6 +42,7 @@ class Core:
         self.records, self._context = records, Context(config, Cluster(), now, records)
         self._tokens, self._reported = TokenBucket(config.policy.settings), ReportedVerdicts()
         self._holds: effects.SetHolds | None = None
+        self._gates = Gates(self._context)
         self.next_deadline = -math.inf
         for group in records.groups:
             if not group.ended:
@@ -63,6 +64,11 @@ class Core:
         """Whether the records or the last copy of the cluster show one."""
         return any(move.surge for move in self.records.moves) or bool(our_released_pods(self._context))
 
+    @property
+    def nominations(self) -> list[effects.WithdrawNomination]:
+        """What would take back our nominations of pods that have no node yet."""
+        return self._gates.withdrawals()
+
     def handle(self, event: Update | EffectResult, now: float) -> list[Effect]:
         """Takes a log entry or a result. Whatever more it calls for is left to `step`, which is then due at once."""
         self._context.now, step_due = now, False
@@ -77,6 +83,8 @@ class Core:
                 self._evictions.take_pod(event)
             case effects.LeaseRead():
                 self._evictions.take_lease(event)
+            case effects.SteeringChecked():
+                self._evictions.take_dry_runs(event)
             case effects.Ungated():
                 self._gates.take_result(event)
                 step_due = True
@@ -107,7 +115,7 @@ class Core:
             self._planners.take(message, self._context.now)
             if isinstance(message, PlansReset):  # the planner may be new, and neither of these is stored
                 self._context.cooldowns.unannounced.update(self._context.cooldowns.refused)
-                self._context.steering.unannounced = self._context.steering.failed
+                self._context.steering.unannounced = self._context.settings.steering
         return True
 
     def _depends_on(self, pod: Pod) -> bool:

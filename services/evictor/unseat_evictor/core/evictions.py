@@ -1,10 +1,10 @@
 """The sequence from an opened move to the Eviction API's reply. All that keeps an eviction safe happens here, in order.
 
 1. The move is opened. The journal stores it, and then announces it on the log.
-2. Meanwhile the pod and the Lease are read from the API server.
+2. Meanwhile the pod and the Lease are read from the API server. For a steered move, dry runs check that it can be.
 3. The announcement is read back from the log. Planners drop an intent once they see its move, so exactly at that
    position the plan must still want the pod gone.
-4. With all three at hand, every check runs again.
+4. With all of that at hand, every check runs again.
 5. The eviction is sent, within five seconds of the reads.
 6. The reply becomes an event of the move. If there was none, the pod is read to find out what happened.
 
@@ -21,11 +21,12 @@ from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.surges import may_finish
 from unseat_evictor.moves.decisions import ReportedVerdicts
 from unseat_evictor.moves.groups import hold_expiries
-from unseat_evictor.moves.ledger import apply, note_refusal, open_move
+from unseat_evictor.moves.ledger import apply, note_gone_without_reply, note_refusal, open_move
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.cooldowns import Budgets
 from unseat_evictor.state.effects import (
+    CheckSteering,
     Effect,
     Evict,
     EvictionReply,
@@ -34,10 +35,11 @@ from unseat_evictor.state.effects import (
     ReadLease,
     ReadPod,
     ReleasePod,
+    SteeringChecked,
 )
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.planners import Planners
-from unseat_evictor.state.replies import EVACUATION, LOST_REPLY, POD_CHANGED, Cooldown, EvictionResult
+from unseat_evictor.state.replies import EVACUATION, POD_CHANGED, Cooldown, EvictionResult
 
 _FRESH_SECONDS = 5  # an older reading no longer justifies an eviction
 _READ_AGAIN_SECONDS = 1
@@ -64,7 +66,13 @@ class _Request:
     pod_read: PodRead | None = None
     lease_read: LeaseRead | None = None
     still_wanted: bool | None = None  # None until the announcement has been read back
+    awaits_dry_runs: bool = False
     sent: bool = False
+
+    @property
+    def is_prepared(self) -> bool:
+        has_answers = self.pod_read and self.lease_read and self.still_wanted is not None and not self.awaits_dry_runs
+        return bool(has_answers) and not self.sent
 
 
 class Evictions:
@@ -95,8 +103,10 @@ class Evictions:
     def _prepare(self, move: Move, intent: Intent | None, earlier: Move | None) -> list[Effect]:
         cluster = self._context.cluster
         pod = cluster.pods[move.pod.uid]
-        self._requests[pod.uid] = _Request(move, intent, pod, cluster.nodes[pod.node], cluster.budgets_of(pod), earlier)
-        return [ReadPod(pod), ReadLease(pod.uid)]
+        request = _Request(move, intent, pod, cluster.nodes[pod.node], cluster.budgets_of(pod), earlier)
+        request.awaits_dry_runs = intent is not None and intent.finding.steer
+        self._requests[pod.uid] = request
+        return [ReadPod(pod), ReadLease(pod.uid), *([CheckSteering(pod)] if request.awaits_dry_runs else [])]
 
     def take_pod(self, read: PodRead) -> None:
         if read.uid in self._requests:
@@ -106,6 +116,13 @@ class Evictions:
 
     def take_lease(self, read: LeaseRead) -> None:
         self._requests[read.uid].lease_read = read
+
+    def take_dry_runs(self, checked: SteeringChecked) -> None:
+        """A problem turns steering off for the workload, so that the checks of step 4 call the move off."""
+        request = self._requests[checked.uid]
+        request.awaits_dry_runs = False
+        if checked.problem:
+            self._context.steering.note_failed_dry_run(request.move, checked.problem, self._context.now)
 
     def take_announcement(self, move: Move, planners: Planners) -> None:
         """Step 3."""
@@ -118,8 +135,7 @@ class Evictions:
 
     def prepared(self) -> list[_Request]:
         """The requests that have all that step 4 needs."""
-        requests = self._requests.values()
-        return [e for e in requests if e.pod_read and e.lease_read and e.still_wanted is not None and not e.sent]
+        return [request for request in self._requests.values() if request.is_prepared]
 
     def send(self, view_is_current: bool) -> list[Effect]:
         """Steps 4 and 5, for each request that is prepared."""
@@ -213,4 +229,4 @@ class Evictions:
             apply(context, move, MoveEvent.POD_UNTOUCHED, opened=context.now, attempt=attempt)
             self._cool_down(_TRY_AGAIN if move.attempt < _MOST_ATTEMPTS else _KEEPS_FAILING, move, [])
         else:
-            apply(context, move, MoveEvent.POD_GONE, LOST_REPLY)
+            note_gone_without_reply(context, move, read.pod)

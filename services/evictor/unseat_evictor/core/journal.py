@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from unseat.messages import Move, MovesChanged, encode
 from unseat_evictor.state.context import Context
@@ -16,6 +17,7 @@ _MESSAGE_BYTES = 2**18  # a quarter of what NATS takes by default
 _MOST_REFUSED = 5000  # in one message, which takes about as many bytes again
 _REPAIR_SECONDS = 30
 _REPEAT_SECONDS = 1
+_SAID_ONCE: dict[str, Any] = {"closed": (), "complete": False, "refused": {}}  # in an announcement of several parts
 
 
 class Journal:
@@ -101,12 +103,17 @@ class Journal:
         refused = [(uid, e.until) for uid, e in cooldowns.refused.items() if complete or uid in cooldowns.unannounced]
         cooldowns.unannounced, steering.unannounced, self._to_repeat = set(), False, set()
         first, *rest = _batches(changed)
-        messages = [
-            MovesChanged(
-                next(self._tokens), first, closed, complete, dict(refused[-_MOST_REFUSED:]), steering.off_until()
-            )
-        ]
-        messages += (MovesChanged(next(self._tokens), batch) for batch in rest)
+        first_message = MovesChanged(
+            next(self._tokens),
+            first,
+            closed,
+            complete,
+            dict(refused[-_MOST_REFUSED:]),
+            steering.schedulers_off_until(),
+            steering.owners_off_until(self._context.now),
+        )
+        messages = [first_message]
+        messages += (replace(first_message, token=next(self._tokens), open=batch, **_SAID_ONCE) for batch in rest)
         self._unread.update(message.token for message in messages)
         self._announced_at = math.inf
         return messages

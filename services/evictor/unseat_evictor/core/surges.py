@@ -3,6 +3,7 @@
 import math
 
 from unseat.messages import MovePhase
+from unseat_evictor.checks.giving_back import forecast_give_back
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.checks.surges import may_finish
 from unseat_evictor.core.evictions import Evictions
@@ -50,6 +51,10 @@ class SurgeEndings:
         earlier = self._given_back_at.items()
         self._given_back_at = {uid: at for uid, at in earlier if uid in released and 0 <= now - at < _TRY_AGAIN_SECONDS}
         restoring = (move.pod.uid for move in self._context.records.moves if move.state is MovePhase.RESTORING)
-        due = [uid for uid in restoring if uid in released and uid not in self._given_back_at]
-        self._given_back_at |= dict.fromkeys(due, now)
-        return [GiveBack(released[uid]) for uid in due]
+        todo: list[Effect] = []
+        for pod in (released[uid] for uid in restoring if uid in released and uid not in self._given_back_at):
+            forecast = forecast_give_back(self._context.cluster, pod, now)
+            if not forecast.harm:
+                self._given_back_at[pod.uid] = now
+                todo.append(GiveBack(pod, forecast.deletes))
+        return todo

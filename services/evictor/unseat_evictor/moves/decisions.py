@@ -56,6 +56,7 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
         steered=move.steering not in (SteeringPhase.NONE, SteeringPhase.DROPPED),
         group=move.group or None,
         surged=move.surge is not None,
+        unconfirmed=move.unconfirmed,
     )
 
 

@@ -80,6 +80,8 @@ def _end_if_done(
     stuck = {pod.uid: pod for pod in awaited if context.now >= pod.stuck_at(timeout)}
     # A StatefulSet makes no replacement for as long as the old pod is there.
     unbound = [move for move in moves if move.needs_room and (move.replacement or move.pod.uid not in stuck)]
+    if not group.hold:  # another controller's gate may last for hours, and the room is booked meanwhile
+        unbound = [move for move in unbound if not _waits_for_another_gate(context, move)]
     # The room is not free, nor the next landing certain, until the old pods have gone.
     needs_room_freed = group.seats or (group.whole and findings)
     terminating = needs_room_freed and any(uid in context.cluster.pods for uid in set(group.victims) - stuck.keys())
@@ -110,6 +112,11 @@ def _end_if_done(
     elif not more_to_move and not terminating:
         unfinished = group.whole and not group.seats and group.victims and findings and not context.settings.steering
         end(f"node {group.node} was only partly cleared" if unfinished else "")
+
+
+def _waits_for_another_gate(context: Context, move: Move) -> bool:
+    replacement = context.cluster.pods.get(move.replacement)
+    return replacement is not None and replacement.waits_for_another_gate
 
 
 def _awaited_pods(context: Context, group: MoveGroup) -> list[Pod]:

@@ -10,6 +10,7 @@ from unseat.model import Pod, Release
 from unseat.reasons import Reason
 from unseat.wellknown import TEMPLATE_HASH
 from unseat_evictor.checks.checks import Checks
+from unseat_evictor.checks.giving_back import predates
 from unseat_evictor.checks.slots import is_stuck_terminating
 from unseat_evictor.moves.decisions import about_move
 from unseat_evictor.moves.replacements import find_replacement, likeliest_node, replacement_is_uncertain
@@ -84,9 +85,8 @@ def _mark(context: Context, move: Move, ready: int) -> Release:
 
 def recover_surge(context: Context, pod: Pod, mark: Release) -> None:
     """Opens a move for a released pod that has none, as after the loss of NATS."""
-    older = (each for each in context.cluster.owned_by[pod.owner_uid] if each.created == mark.newest_sibling)
-    # Of the pods created in the same second as the newest, those that were ready before the release are no replacement.
-    known = {pod.uid, *(each.uid for each in older if each.ready and each.readiness_changed < mark.since - 1)}
+    newest = (each for each in context.cluster.owned_by[pod.owner_uid] if each.created == mark.newest_sibling)
+    known = {pod.uid, *(each.uid for each in newest if predates(each, mark))}
     move = Move(
         pod=replace(pod, released=None, labels=pod.labels | {TEMPLATE_HASH: mark.hash}),
         workload=f"{mark.deployment.kind}/{mark.deployment.name}",
@@ -126,8 +126,22 @@ def apply(context: Context, move: Move, event: MoveEvent, note: str = "", **chan
         reason = Reason.BACKGROUND if after.background else Reason.DENIED
         context.decisions.append(about_move(after, context.now, "wait", reason, f"{after.detail}, {note}"))
     elif event is MoveEvent.LANDED_WITHOUT_GAIN:
-        _record_futile(context, move, Reason.NO_GAIN, note, backs_off=not lost_its_steering(context, move))
+        _record_futile(context, move, Reason.NO_GAIN, note)
     moves.put(after)
+
+
+def note_gone_without_reply(context: Context, move: Move, pod: Pod | None, **changes: Any) -> None:
+    """The move's pod has gone after an eviction that got no reply. `pod` is whatever is left under its name.
+
+    It counts as our eviction, for the sake of the limits. But a scale-down may have removed it, and only the condition
+    that the Eviction API sets tells otherwise.
+    """
+    conditions = pod.conditions if pod and pod.uid == move.pod.uid else ()
+    if any(each.reason == "EvictionByEvictionAPI" for each in conditions):
+        apply(context, move, MoveEvent.POD_GONE, "the reply was lost, but the pod is marked as evicted", **changes)
+    else:
+        note = "the reply was lost and the pod has gone; it is unknown whether unseat or something else removed it"
+        apply(context, move, MoveEvent.POD_GONE, note, unconfirmed=True, **changes)
 
 
 def follow_replacement(context: Context, move: Move) -> None:
@@ -184,7 +198,7 @@ def _record_undoing(context: Context, move: Move, event: MoveEvent, note: str) -
             cooldown = Cooldown(Reason.BACKOFF, f"its surge was undone: {note}", pass_over=True)
             context.cooldowns.start(cooldown, pod, [], now)
         if move.cause.scope != ALL_NODES or reason is Reason.NO_GAIN:  # or other workloads can go on
-            context.records.back_off(move.cause, now, note)
+            _back_off(context, move, reason, note)
         context.decisions.append(about_move(move, now, "futile", reason, f"{note}, so the pod stays"))
     elif move.released:
         detail = f"its surge ended without an eviction: {note}"
@@ -213,11 +227,9 @@ def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -
         # Only the pod backs off, so that its cause can go on with a sibling.
         context.cooldowns.start(Cooldown(Reason.DENIED, note, pass_over=True), pod, [], context.now)
         context.decisions.append(about_move(move, context.now, "futile", Reason.DENIED, note))
-    elif event is MoveEvent.TIMED_OUT and is_stuck_terminating(context, move):
-        # That is the pod's own fault. It says nothing about the cluster, or about the cause's other pods.
-        context.decisions.append(
-            about_move(move, context.now, "futile", Reason.TIMEOUT, "the pod is stuck terminating")
-        )
+    elif event is MoveEvent.TIMED_OUT and (fault := _fault_of_the_pod(context, move)):
+        # That says nothing about the cluster, or about the cause's other pods.
+        context.decisions.append(about_move(move, context.now, "futile", Reason.TIMEOUT, fault))
     elif event is MoveEvent.TIMED_OUT:
         _record_timeout(context, move)
         _record_futile(context, move, Reason.TIMEOUT, note)
@@ -226,6 +238,16 @@ def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -
     else:
         records.timeouts.drop(None)
         _record_success(context, move, Reason.READY, note)
+
+
+def _fault_of_the_pod(context: Context, move: Move) -> str | None:
+    """Why a move has timed out, if the reason concerns only its own pod."""
+    pod, replacement = map(context.cluster.pods.get, (move.pod.uid, move.replacement))
+    if is_stuck_terminating(context, move) or (pod and context.now >= pod.stuck_at(context.settings.move_timeout)):
+        return "the pod is stuck terminating"
+    if replacement and replacement.waits_for_another_gate:
+        return f"its replacement {replacement.name} waits behind another controller's scheduling gate"
+    return None
 
 
 def _record_timeout(context: Context, move: Move) -> None:
@@ -238,11 +260,20 @@ def _record_timeout(context: Context, move: Move) -> None:
         context.records.timeouts.put(Timeouts(replacements, context.now))
 
 
-def _record_futile(context: Context, move: Move, reason: Reason, note: str, backs_off: bool = True) -> None:
+def _record_futile(context: Context, move: Move, reason: Reason, note: str) -> None:
     if not move.futile:  # a move has one outcome
-        if backs_off:
-            context.records.back_off(move.cause, context.now, note)
+        _back_off(context, move, reason, note)
         context.decisions.append(about_move(move, context.now, "futile", reason, note))
+
+
+def _back_off(context: Context, move: Move, reason: Reason, note: str) -> None:
+    """Stops what was at fault. A replacement that missed its target says nothing against the plan."""
+    if reason is Reason.NO_GAIN and lost_its_steering(context, move):
+        return
+    if reason is Reason.NO_GAIN and move.steering and move.landed != move.target:
+        context.steering.note_lost_target(move, note, context.now)
+    else:
+        context.records.back_off(move.cause, context.now, note)
 
 
 def _record_success(context: Context, move: Move, reason: Reason, note: str) -> None:

@@ -9,7 +9,7 @@ from unseat.model import Pod, ReplicaSet
 from unseat.policy.rules import Policy
 from unseat.scheduling.forecast import forecast_replacement
 from unseat.scheduling.layout import Layout
-from unseat.wellknown import STEERING_LABEL
+from unseat_evictor.state.admission import bears_gate_of
 from unseat_evictor.state.context import Context
 
 
@@ -39,7 +39,7 @@ def find_replacement(context: Context, move: Move) -> Pod | None:
 
 
 def has_our_gate(context: Context, pod: Pod) -> bool:
-    return pod.labels.get(STEERING_LABEL) == context.config.cluster
+    return bears_gate_of(pod, context.config.cluster)
 
 
 def _is_short_of_pods(context: Context, move: Move) -> bool:

@@ -7,11 +7,10 @@ from unseat.model import Pod
 from unseat.units import format_duration
 from unseat.wellknown import REQUEST_EVICT_ONLY
 from unseat_evictor.moves import surges
-from unseat_evictor.moves.ledger import apply, follow_replacement
+from unseat_evictor.moves.ledger import apply, follow_replacement, note_gone_without_reply
 from unseat_evictor.moves.replacements import expects_replacement, replacement_is_uncertain
 from unseat_evictor.moves.transitions import MoveEvent
 from unseat_evictor.state.context import Context
-from unseat_evictor.state.replies import LOST_REPLY
 
 # How long the API server may still act on a request whose sender has died. Until then no sibling goes instead.
 RETRY_SECONDS = 35
@@ -59,7 +58,7 @@ class Tracker:
         uid, pod = move.pod.uid, self._context.cluster.pods.get(move.pod.uid)
         gone = pod is None or pod.terminating or bool(move.background and pod.finished)
         if gone and move.state not in (MovePhase.OPENED, MovePhase.EVICTED):
-            self._note_gone(move)
+            self._note_gone(move, pod)
         elif pod and not gone:
             self._check_remaining_pod(move, pod)
         if uid not in self._moves:
@@ -73,15 +72,16 @@ class Tracker:
             # A planner has yet to judge a landing that we have only just seen.
             self._close_if_done(self._moves[uid], gone, landings_judged and self._moves[uid].landed == move.landed)
 
-    def _note_gone(self, move: Move) -> None:
+    def _note_gone(self, move: Move, pod: Pod | None) -> None:
         """The pod has gone although no eviction of it was seen to be accepted."""
         context = self._context
         if move.state is not MovePhase.DENIED:
-            apply(context, move, MoveEvent.POD_GONE, LOST_REPLY)
+            note_gone_without_reply(context, move, pod)
             return
-        denied = "a webhook denied the eviction, but the pod has gone"
+        denied = "a webhook denied the eviction, but the pod has gone; it is unknown whether because of that request"
         note = "its controller moved it in the background" if move.background else denied
-        apply(context, move, MoveEvent.POD_GONE, note, opened=context.now)  # the time for its replacement starts now
+        # The time for its replacement starts now.
+        apply(context, move, MoveEvent.POD_GONE, note, opened=context.now, unconfirmed=not move.background)
 
     def _check_remaining_pod(self, move: Move, pod: Pod) -> None:
         """Gives up on a move whose pod stays."""

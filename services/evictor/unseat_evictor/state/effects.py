@@ -96,9 +96,10 @@ class ReleasePod:
 
 @dataclass(frozen=True, slots=True)
 class GiveBack:
-    """Undo ReleasePod. It has no result, since the watch shows that."""
+    """Undo ReleasePod, unless fresh reads show that to be harmful. It has no result, since the watch shows that."""
 
     pod: Pod
+    deletes: Pod | None  # the surplus pod, which first gets the lowest deletion cost
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +137,37 @@ class Ungated:
     uid: str
     error: str = ""
     forbidden: bool = False  # the error is a missing right
+    refused: bool = False  # the API server would not remove the gate
+
+
+@dataclass(frozen=True, slots=True)
+class EvictGated:
+    """Evict a pod that has never run, since its gate cannot be removed. The result is Ungated."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class WithdrawNomination:
+    """Clear the pod's nomination if it still names this node. It has no result, since the watch shows that."""
+
+    pod: Pod
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class CheckSteering:
+    """Find out by dry runs whether this pod's replacement could be gated, and the gate removed."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class SteeringChecked:
+    """The result of CheckSteering."""
+
+    uid: str
+    problem: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +178,19 @@ class Report:
 
 
 Effect = (
-    Store | ReadRecords | AskForPlans | ReadPod | ReadLease | Evict | ReleasePod | GiveBack | SetHolds | Ungate | Report
+    Store
+    | ReadRecords
+    | AskForPlans
+    | ReadPod
+    | ReadLease
+    | Evict
+    | ReleasePod
+    | GiveBack
+    | SetHolds
+    | Ungate
+    | EvictGated
+    | WithdrawNomination
+    | CheckSteering
+    | Report
 )
-EffectResult = Stored | RecordsRead | PodRead | LeaseRead | EvictionReply | Ungated
+EffectResult = Stored | RecordsRead | PodRead | LeaseRead | EvictionReply | Ungated | SteeringChecked

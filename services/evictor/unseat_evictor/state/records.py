@@ -72,7 +72,7 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
     judged: bool = False  # `failure` is final
     failure: str = ""
     outcomes: tuple[Decision, ...] = ()  # of its moves, kept back until it is judged
-    refused: str = ""  # the name of a pod of its that could not be evicted
+    refused: str = ""  # the name of a pod of its that could not be evicted, or did not stop
 
     def covers(self, move: Move) -> bool:
         return (move.group or move.pod.node, move.cause) == (self.node, self.cause)

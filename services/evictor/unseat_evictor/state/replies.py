@@ -8,7 +8,6 @@ from unseat.messages import Verdict
 from unseat.reasons import Reason
 
 LONG_COOLDOWN = 300
-LOST_REPLY = "the reply was lost, but the pod has gone"
 EVACUATION = "Eviction triggered evacuation"  # KubeVirt's answer when it moves the pod itself
 
 

@@ -176,7 +176,7 @@ class Engine:
             self._invalidator.pod_changed(pod, moved=True)
 
     def set_unsteered(self, unsteered: Mapping[str, float]) -> None:
-        """Until when landings are predicted instead of steered, for each scheduler. "" stands for all."""
+        """Until when landings are predicted instead of steered, by scheduler or owner UID. "" stands for all."""
         if unsteered != self.unsteered:
             self.unsteered, self._moves_changed = dict(unsteered), True
             self._invalidator.trigger = Trigger("move", 0)

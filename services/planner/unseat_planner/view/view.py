@@ -320,18 +320,18 @@ class View(EvaluationRecorder):
         steerable = self.policy.settings.steers(pod.namespace) and self.is_steerable(pod)
         # A StatefulSet makes the replacement once the pod has gone. If the move has timed out by then, it is not gated.
         too_slow = pod.owner_kind == "StatefulSet" and self.grace_seconds(pod) >= self.policy.settings.move_timeout
-        return steerable and not too_slow and self.steering_works(pod.template.scheduler)
+        return steerable and not too_slow and self.steering_works(pod.template.scheduler, pod.owner_uid)
 
     def grace_seconds(self, pod: Pod) -> float:
         """How long the pod may take to stop, once we have evicted it."""
         return self.policy.document.grace_period_seconds or pod.template.grace_seconds
 
-    def steering_works(self, scheduler: str = "default-scheduler") -> bool:
-        """Whether steering is on, and has not lately failed for this scheduler."""
+    def steering_works(self, scheduler: str = "default-scheduler", owner_uid: str = "") -> bool:
+        """Whether steering is on, and has not lately failed for this scheduler, or for the pods of this owner."""
         if not self.policy.settings.steering:
             return False
         self.depend_on(dependencies.STEERING)
-        return self.has_reached(max(self._unsteered.get(name, -math.inf) for name in ("", scheduler)))
+        return self.has_reached(max(self._unsteered.get(name, -math.inf) for name in ("", scheduler, owner_uid)))
 
     def is_steerable(self, pod: Pod) -> bool:
         """Whether the pod's owner makes a replacement and leaves its node to the scheduler, and its team agrees."""
