@@ -65,6 +65,7 @@ class Reason(StrEnum):
     # Its replacement would be no better off.
     NO_ROOM = "no-room"
     NO_GAIN = "no-gain"
+    WOULD_PREEMPT = "would-preempt"
     STRANDED = "stranded"
     PINNED = "pinned"
     OWN_NODE = "own-node"

@@ -36,9 +36,9 @@ def outcome(world, plugins=None, settings=None):
 @pytest.mark.parametrize(
     ("web", "db", "expected"),
     [
-        (TOP, {}, "no-room"),
+        (TOP, {}, "would-preempt"),
         (TOP | {"cpu": "500m"}, {}, "evict"),
-        (TOP | {"cpu": "500m", "affinity": build.repels("db")}, {}, "no-room"),
+        (TOP | {"cpu": "500m", "affinity": build.repels("db")}, {}, "would-preempt"),
         (TOP | {"preemptionPolicy": "Never"}, {}, "evict"),
         (TOP | {"nodeSelector": {HOSTNAME: "a1"}}, {}, "evict"),
         (TOP | {"cpu": "5"}, {}, "evict"),
@@ -61,7 +61,7 @@ def test_a_pod_of_negative_priority_that_serves_is_no_placeholder():
     assert simulation.run(5) == ["web-0"]
 
 
-@pytest.mark.parametrize(("priority", "expected"), [(-10, "evict"), (-1, "no-room")])
+@pytest.mark.parametrize(("priority", "expected"), [(-10, "evict"), (-1, "would-preempt")])
 def test_the_scheduler_takes_a_placeholder_only_if_its_priority_is_the_lowest(priority, expected):
     world = crowded(db={"priority": -5})
     world.put(Service("db", "db", "default", Selector.of({"app": "db"})))
@@ -71,7 +71,7 @@ def test_the_scheduler_takes_a_placeholder_only_if_its_priority_is_the_lowest(pr
     assert outcome(world) == expected
 
 
-@pytest.mark.parametrize(("kind", "expected"), [("ReplicaSet", "no-room"), ("StatefulSet", "evict")])
+@pytest.mark.parametrize(("kind", "expected"), [("ReplicaSet", "would-preempt"), ("StatefulSet", "evict")])
 def test_housekeeping_counts_on_the_pods_own_room_only_if_the_replacement_comes_after_it(kind, expected):
     world = World("a1", "a2")
     world.deploy("web", "a1", kind, **TOP)
@@ -86,7 +86,7 @@ def test_the_evictor_checks_it_again():
     world.deploy("db", "a2", cpu="3")
 
     (decision,) = preview(EvictorConfig(policy({TAINTS: {}}), 300), world.cluster, plans, world.now)
-    assert (decision.verdict, decision.reason) == ("spare", "no-room") and "default/db-0" in decision.detail
+    assert (decision.verdict, decision.reason) == ("spare", "would-preempt") and "default/db-0" in decision.detail
 
 
 def test_a_planner_notices_the_first_pod_of_lower_priority_and_the_room_that_ends_it():
@@ -101,7 +101,7 @@ def test_a_planner_notices_the_first_pod_of_lower_priority_and_the_room_that_end
 
     assert reasons() == ["taint"]
     world.deploy("db", "a2", cpu="3")
-    assert reasons() == ["no-room"]
+    assert reasons() == ["would-preempt"]
     world.node("a3")
     assert reasons() == ["taint"]
 

@@ -51,7 +51,7 @@ def preemption_refusal(
     if (victim := _victim(met, newcomer)) is None:
         return None
     return Refusal(
-        Reason.NO_ROOM,
+        Reason.WOULD_PREEMPT,
         f"its replacement would fit on no node, and so preempt a pod of lower priority, such as {victim.path}; "
         "room on a node would let it go, as would a priority class with preemptionPolicy: Never",
     )

@@ -56,7 +56,7 @@ def options(model: Model, pod: Pod, rule: Rule, reason: str) -> Iterator[Option]
         yield [_windows_open(model, pod, rule)]
     if removals := list(_without_opt_outs(model, pod, reason)):
         yield [*removals, *([_together(removals)] if removals[1:] else [])]
-    if reason in (Reason.NO_ROOM, Reason.NO_GAIN, Reason.SINGLE_NODE):
+    if reason in (Reason.NO_ROOM, Reason.NO_GAIN, Reason.WOULD_PREEMPT, Reason.SINGLE_NODE):
         yield _more_room(model, pod)
 
 

@@ -60,6 +60,7 @@ OBSTACLES = {
     "refused": "It is tried again in five minutes; the API server's words say what is wrong.",
     "api-error": "It is tried again by itself once the API server answers properly.",
     "no-room": "It stays, since no other node would take the pod that has to be placed.",
+    "would-preempt": "It stays until a node has room for its replacement, so that no other pod is preempted for it.",
     "no-gain": "It stays, since evicting it would probably not solve the problem.",
     "no-sample": "It needs fresh samples of usage: see that the metrics source answers, and read the watcher's log.",
     "new-pod": "`run --once` leaves alone pods that were created after it began; the next run judges it.",

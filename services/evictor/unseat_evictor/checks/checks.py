@@ -54,7 +54,7 @@ class Checks:
             or self._slots.refusal(intent, pod, self.surge.applies(pod))
             or self._preemption(finding, pod)
         ):
-            lacks_room = refusal.reason == Reason.NO_ROOM
+            lacks_room = refusal.reason in (Reason.NO_ROOM, Reason.WOULD_PREEMPT)
             return "spare" if lacks_room and not finding.cordon else "wait", refusal
         return None
 
