@@ -3,22 +3,28 @@
 import argparse
 import json
 import logging
+import math
 import os
 import sys
 from collections import Counter
 from unittest.mock import patch
 
 from tests.simulation.stage import play
-from unseat_evictor.checks import surges
+from unseat.scheduling import preemption
+from unseat_evictor.checks import giving_back, surges
 from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.core.gates import Gates
 from unseat_evictor.core.journal import Journal
+from unseat_evictor.state import admission
 
 # To show that the checks can fail.
 GUARDS = {
     "ungating": lambda: patch.object(Gates, "reconcile", lambda *_: []),
-    "floor": lambda: patch.object(WorkloadChecks, "_min_replicas", lambda *_: None),
+    "floor": lambda: patch.object(WorkloadChecks, "_min_replicas", lambda *_, **__: None),
     "covering": lambda: patch.object(surges, "is_covered", lambda *_: True),
+    "giving-back": lambda: patch.object(giving_back, "_harm_of_deleting", lambda *_: ""),
+    "preempting": lambda: patch.object(preemption, "_victim", lambda *_: None),
+    "gating-time": lambda: patch.object(admission, "_GATING_SECONDS", math.inf),
     "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
 
@@ -42,7 +48,7 @@ def main():
         story = play(seed)
         seen += story.faults + story.weather.struck + Counter(each.strategy for each in story.oracle.evictions)
         seen.update(
-            story.oracle.surges,
+            story.oracle.surges + story.harm.seen + story.world.admission.met,
             seeds=1,
             nominations=len(story.oracle.nominations),
             stuck=len(story.stuck.owners) + story.stuck.among_the_others,

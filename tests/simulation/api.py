@@ -6,23 +6,27 @@ from collections import Counter
 import msgspec
 
 from tests.simulation import wire
+from tests.simulation.admission import Refused
 from tests.simulation.clock import resolve
 from unseat.errors import Unavailable
 from unseat.kube.api import CALL_SECONDS, Api, Reply
 from unseat.model import HOLD_TAINT, Release, ReplicaSet
 from unseat.selectors import parse_selector
-from unseat.wellknown import RELEASE, STEERING_GATE, STEERING_LABEL
-
-_STEERING_CHECK = "unseat-steering-check"
+from unseat.wellknown import DELETION_COST, RELEASE
 
 
 def _reply(code, body=None, retry_after=""):
     return Reply(code, msgspec.json.encode(body or {"code": code}), retry_after)
 
 
+def _is_for_a_gate(eviction):
+    """The eviction of a pod whose gate cannot be removed, which is no move."""
+    return "scheduling gate" in eviction["metadata"]["annotations"]["reason"]
+
+
 class Server:
-    def __init__(self, world, weather, oracle, stuck):
-        self._stuck = stuck
+    def __init__(self, world, weather, oracle, harm, stuck):
+        self._harm, self._stuck = harm, stuck
         self.world, self.loop, self.weather, self.oracle = world, world.loop, weather, oracle
         self.leases, self.down_until = {}, 0
         self._versions = Counter()
@@ -42,10 +46,14 @@ class Server:
             return self._get(process, collection, name, query)
         if collection == "nodes":
             return self._patch_node(process, name, body)
-        if method == "POST":
-            assert (name, query.get("dryRun")) == ("pods", "All"), path
-            return self._try_creating(body, query)
-        return self._patch_pod(process, path.partition("/pods/")[2], body, query, sent)
+        try:
+            if method == "POST":
+                assert (name, query.get("dryRun")) == ("pods", "All"), path
+                return _reply(201, self.world.admission.try_creating(body, query.get("fieldManager")))
+            return self._patch_pod(process, path.partition("/pods/")[2], body, query, sent)
+        except Refused as refusal:
+            code, message = refusal.args
+            return _reply(code, {"code": code, "message": message})
 
     def _get(self, process, collection, name, query):
         cluster = self.world.cluster
@@ -58,16 +66,18 @@ class Server:
             return _reply(200, wire.deployment(self.world, found)) if found else _reply(404)
         if collection == "nodes":
             return _reply(200, self._node(name))
-        return _reply(200, {"items": self._list(name, query)})
+        return _reply(200, {"items": self._list(process, name, query)})
 
-    def _list(self, resource, query):
+    def _list(self, process, resource, query):
         cluster, selects = self.world.cluster, parse_selector(query.get("labelSelector", "")).matches
         if resource == "pods":
             pods = {None: cluster.pods.values(), "spec.nodeName=": cluster.on_node[""]}[query.get("fieldSelector")]
             return [self._manifest(pod) for pod in pods if selects(pod.labels)]
         if resource == "replicasets":
             owners = (each for each in cluster.owners.values() if isinstance(each, ReplicaSet))
-            return [wire.replica_set(each) for each in owners if selects(each.pod_labels)]
+            selected = [each for each in owners if selects(each.pod_labels)]
+            self._harm.note_read(process, selected)
+            return [*map(wire.replica_set, selected)]
         if resource == "poddisruptionbudgets":
             return [wire.budget(self.world, each) for each in cluster.budgets.values()]
         assert resource == "nodes", resource
@@ -89,12 +99,6 @@ class Server:
     def _manifest(self, pod):
         return wire.pod(self.world, pod, str(self._versions[pod.name]))
 
-    def _try_creating(self, pod, query):
-        if query.get("fieldManager") == _STEERING_CHECK:
-            pod["metadata"].setdefault("labels", {})[STEERING_LABEL] = "default"
-            pod["spec"]["schedulingGates"] = [{"name": STEERING_GATE}]
-        return _reply(201, pod)
-
     def _patch_pod(self, process, path, patch, query, sent):
         name, _, subresource = path.partition("/")
         metadata = patch.get("metadata", {})
@@ -106,17 +110,17 @@ class Server:
             return _reply(409)
         if subresource:
             return self._nominate(process, pod, patch["status"]["nominatedNodeName"])
+        self.world.admission.update("dryRun" in query)
         if "dryRun" in query:
             return _reply(200, self._manifest(pod))
         annotations = metadata.get("annotations", {})
-        if wire.DELETION_COST in annotations:
-            pod = self.world.change(pod, deletion_cost=int(annotations[wire.DELETION_COST] or 0))
+        if DELETION_COST in annotations:
+            pod = self.world.change(pod, deletion_cost=int(annotations[DELETION_COST] or 0))
         if "ownerReferences" in metadata:
             self._change_owner(process, pod, annotations[RELEASE], sent)
         elif "spec" in patch:
-            labels = {key: value for key, value in pod.labels.items() if key != STEERING_LABEL}
-            gate = {"steering_gate": False} if hasattr(pod, "steering_gate") else {}
-            self.world.change(pod, gated=False, labels=labels, **gate)
+            labels = {key: value for key, value in pod.labels.items() if key not in metadata.get("labels", ())}
+            self.world.change(pod, gated=False, steering_gate=False, labels=labels)
         return _reply(200, self._manifest(self.world.cluster.pods[pod.uid]))
 
     def _nominate(self, process, pod, node):
@@ -132,10 +136,13 @@ class Server:
         if release:
             mark = msgspec.json.decode(release, type=Release)
             self.oracle.check_reason(pod, mark.cause[1], sent)
+            self._harm.note_move(pod, mark.cause[1], sent, surge=True)
             self.world.release(pod.uid, mark)
         else:
+            overtaken = self._harm.was_overtaken(process, pod)
             self.world.give_back(pod.uid)
-            self.oracle.check_given_back(pod)
+            if not overtaken:
+                self.oracle.check_given_back(pod)
         what = "pod released" if release else "pod given back"
         self.oracle.surges[what] += 1
         self.weather.reach(what, process)
@@ -149,6 +156,10 @@ class Server:
         version = str(self._versions[pod.name])
         if body["deleteOptions"]["preconditions"].get("resourceVersion", version) != version:
             return _reply(409, {"message": "Precondition failed: ResourceVersion in precondition"})
+        if _is_for_a_gate(body):
+            self._harm.note_eviction_for_gate(pod)
+            self.world.evict(pod.uid)
+            return _reply(201)
         if pod.uid in self._stuck.replies:
             code, message = self._stuck.replies[pod.uid]
             return _reply(code, {"code": code, "message": message})
@@ -158,6 +169,8 @@ class Server:
             if not self.world.budget_allows(pod):
                 return _reply(429, {"details": {"causes": [{"reason": "DisruptionBudget"}]}})
             self.oracle.note_eviction(process, pod, strategy, sent)
+            if not pod.released:
+                self._harm.note_move(pod, strategy, sent, surge=False)
             self.world.evict(pod.uid)
             self.weather.reach("pod evicted", process)
         return _reply(201)
@@ -188,7 +201,7 @@ class Client(Api):
             raise Unavailable("the API server refuses the connection")
         if path.endswith("/events"):
             return _reply(201)
-        if evicting:
+        if evicting and not _is_for_a_gate(body):
             server.oracle.check_request(process, body["deleteOptions"]["preconditions"]["uid"])
             weather.reach("eviction sent", process)
         elif method == "PATCH" and body.get("metadata", {}).get("annotations", {}).get(RELEASE):

@@ -2,10 +2,14 @@
 
 from collections import Counter
 
+from tests.simulation.admission import Admission
+from tests.simulation.controllers import RetryingControllers
+from tests.simulation.preemption import PreemptingScheduler
+from tests.simulation.rollouts import Rollout
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.world import START, World
-from unseat.model import Condition
+from unseat.model import Condition, Node
 from unseat_cli.lab import manifests
 
 NODES = ("a1", "b1", "a2", "b2", "a3", "b3")
@@ -18,13 +22,23 @@ _ARGS = {
 LIMITS = ("maxNoOfPodsToEvictTotal", "maxNoOfPodsToEvictPerNode", "maxNoOfPodsToEvictPerNamespace")
 
 
+def app_of(pod):
+    return pod.labels["app"]
+
+
 class RunningWorld(World):
+    controllers_type, scheduler_type = RetryingControllers, PreemptingScheduler
+
     def __init__(self, loop, seed):
         self.loop, self._stirred = loop, False
         super().__init__(seed=seed)
         self.floors = {}  # the ready pods that each app's PDB asks for
         self.unavailable = {}  # the maxUnavailable of each PDB that has one
         self.specs = {}  # what each pod template was decoded from
+        self.rollouts = {}  # by app
+        self.admission = Admission(self)
+        self.admit = self.admission.create
+        self.reconcilers.insert(0, self._roll)
         self.listeners.append(self._stir)
 
     # In whole microseconds, so that a timestamp is the same after `wire` has written it.
@@ -36,6 +50,36 @@ class RunningWorld(World):
             ready = Condition("Ready", str(fields["ready"]), since=fields.get("started", self.now))
             fields["conditions"] = (*(each for each in item.conditions if each.type != "Ready"), ready)
         return super().change(item, **fields)
+
+    def twin(self, seed):
+        """A copy that unseat does not touch. Its nodes get and lose the same taints."""
+        twin = RunningWorld(self.loop, seed)
+        twin.start_seconds, twin.stop_seconds, twin.specs = self.start_seconds, self.stop_seconds, self.specs
+        twin.kubelet.broken = set(self.kubelet.broken)
+        for item in self.cluster.objects():
+            twin.put(item)
+        for app, each in self.rollouts.items():
+            twin.rollouts[app] = Rollout(twin, self.cluster.owners[each.revisions[0]], *each.strategy)
+
+        def copy_taints(old, new):
+            if isinstance(new, Node) and old and old.taints != new.taints:
+                twin.change(twin.cluster.nodes[new.name], taints=new.taints)
+
+        self.listeners.append(copy_taints)
+        return twin
+
+    def fail_probe(self, pod, seconds):
+        def recover():
+            if (current := self.cluster.pods.get(pod.uid)) and current.active:
+                self.change(current, ready=True)
+
+        if pod.serving:
+            self.change(pod, ready=False)
+            self.loop.after(seconds, recover)
+
+    def _roll(self):
+        for rollout in self.rollouts.values():
+            rollout.reconcile()
 
     def _stir(self, *_):
         if not self._stirred:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tests.simulation.cluster import HIGH_THRESHOLD, LIMITS, LOW_TARGET
+from tests.simulation.cluster import HIGH_THRESHOLD, LIMITS, LOW_TARGET, app_of
+from tests.simulation.preemption import priority
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.world import START
 from unseat.model import Pod
@@ -20,6 +21,7 @@ from unseat.wellknown import TEMPLATE_HASH
 STALE_SECONDS = 15  # 5 each for the watcher to doubt the API server, the evictor the watcher, and a check to age
 WINDOW_SECONDS = 300
 _MOST_HOLDS = 3
+_SERVING = ("ReplicaSet", "StatefulSet")
 _CHECK_SECONDS = 5
 _GATE_SECONDS = 5
 _RELEASE_SECONDS = 60 + 30  # moveTimeout, and then an eviction that is refused
@@ -38,7 +40,7 @@ def _load(pods, node):
 
 
 def _has_reason(strategy, pod, pods, nodes):
-    siblings = [each for each in pods if each.owner == pod.owner and each.node]
+    siblings = [each for each in pods if app_of(each) == app_of(pod) and each.node]
     if strategy == TAINTS:
         return bool(nodes[pod.node].taints)
     if strategy in (DUPLICATES, ANTI_AFFINITY):
@@ -58,7 +60,7 @@ class Oracle:
     def __init__(self, world, plugins, settings, limits):
         self._world, self._loop = world, world.loop
         self._min_replicas, self._settings, self._limits = plugins["DefaultEvictor"]["minReplicas"], settings, limits
-        self._sizes = Counter(pod.owner for pod in world.cluster.pods.values())
+        self._sizes = Counter(map(app_of, world.cluster.pods.values()))
         self._moments = []  # when each began, with its pods and nodes
         self._remember()
         world.listeners.append(self._remember)
@@ -94,7 +96,7 @@ class Oracle:
         records = (data for key, data in self._written.items() if key[0] is process)
         self.expect(any(f'"{field}":"{uid}"'.encode() in data for data in records), "record", f"none for {uid}")
 
-    def _recent(self, pod, sent, evictions):
+    def recent(self, pod, sent, evictions):
         gone = {each.pod.uid for each in evictions}
         for began, pods, nodes in reversed(self._moments):
             if any(each.uid == pod.uid and each.node == pod.node for each in pods):
@@ -106,7 +108,7 @@ class Oracle:
         """For the request that begins a move. Released pods count as gone."""
         # Since its move opened, an eviction for another reason may have overtaken it, rightly counting its pod as gone.
         opened = max(min(self._opened.get(pod.uid, sent), sent), sent - _CHECK_SECONDS)
-        moments = self._recent(
+        moments = self.recent(
             pod, sent, (each for each in self.evictions if each.time < opened or each.strategy == strategy)
         )
         reasons = (_has_reason(strategy, pod, [e for e in pods if not e.released], nodes) for pods, nodes in moments)
@@ -119,20 +121,24 @@ class Oracle:
         if not pod.ready:
             return
         # A sibling that failed while this request was on its way was not lost through us, though we then evicted it.
-        moments = self._recent(pod, sent, (each for each in self.evictions if each.pod.ready or each.time < sent))
+        moments = self.recent(pod, sent, (each for each in self.evictions if each.pod.ready or each.time < sent))
+        app = app_of(pod)
         left = max(
-            sum(each.ready and each.owner == pod.owner and each.uid != pod.uid for each in pods) for pods, _ in moments
+            sum(each.ready and app_of(each) == app and each.uid != pod.uid for each in pods) for pods, _ in moments
         )
         allowed = self._settings["maxUnavailablePerWorkload"]
-        can_surge = TEMPLATE_HASH in pod.labels and not (pod.template.terms or pod.template.spread)
+        can_surge = self._settings.get("surge") and TEMPLATE_HASH in pod.labels
+        can_surge = can_surge and not (pod.template.terms or pod.template.spread)
+        serves = pod.owner_kind in _SERVING and priority(pod) >= 0
         floors = {
             "outage": int(bool(pod.released or can_surge)),
+            "lastPod": int(serves and self._settings.get("lastPod") == "spare"),
             "minReplicas": self._min_replicas - 1,
-            "budget": self._world.floors.get(pod.labels["app"], 0),
-            "maxUnavailable": 0 if allowed == "100%" else self._sizes[pod.owner] - allowed,
+            "budget": self._world.floors.get(app, 0),
+            "maxUnavailable": 0 if allowed == "100%" else self._sizes[app] - allowed,
         }
         if pod.released:  # it only has to leave its workload as it found it
-            floors["maxUnavailable"] = min(pod.released.ready, self._sizes[pod.owner])
+            floors["maxUnavailable"] = min(pod.released.ready, self._sizes[app])
         for name, floor in floors.items():
             self.expect(left >= floor, name, f"evicting {pod.name} leaves {left} ready, not {floor}")
 
@@ -169,7 +175,7 @@ class Oracle:
 
     def check_given_back(self, pod):
         """Once the ReplicaSet has deleted its surplus pod."""
-        siblings = self._world.cluster.owned_by[pod.owner_uid]
+        siblings = self._world.pods(app_of(pod))
         self.expect(not pod.ready or any(each.serving for each in siblings), "outage", f"{pod.name} was given back")
 
     def check_orphans(self, leader_since):

@@ -3,25 +3,28 @@
 import asyncio
 import json
 from collections import Counter
+from contextlib import suppress
 from itertools import count
 from random import Random
 
 import anyio
-from msgspec.structs import replace
 
 from tests.simulation import api, audit, bus
 from tests.simulation.clock import Process
-from tests.simulation.cluster import RunningWorld, populate
+from tests.simulation.cluster import RunningWorld, app_of, populate
+from tests.simulation.harm import Harm
 from tests.simulation.oracle import WINDOW_SECONDS, Oracle
+from tests.simulation.outside import Outside
 from tests.simulation.stuck import Stuck
 from tests.simulation.surge import add_surges
 from tests.simulation.watcher import Watcher
 from tests.simulation.weather import POINTS, STEERING_POINTS, SURGE_POINTS, Weather
 from tests.support.build import policy
 from tests.support.world import START
+from unseat.errors import Unavailable
 from unseat.kube.lease import Lease
 from unseat.runtime.supervision import Readiness, retry_forever
-from unseat.wellknown import STEERING_LABEL
+from unseat_evictor.adapters.giving_back import give_all_back
 from unseat_evictor.adapters.webhook import Webhook
 from unseat_evictor.service import Evictor
 from unseat_evictor.state.config import EvictorConfig
@@ -32,6 +35,7 @@ RECOVERY_SECONDS = 150  # a Lease, a request that may still arrive, and a replac
 TAKEOVER_SECONDS = 35  # a request that is still delayed, or a Lease that has to run out
 STUCK_SECONDS = 60  # for each stuck pod in a workload with other work: a denied move stays open for moveTimeout
 COOLDOWN_SECONDS = 300  # after refusals that the evictor is documented to sit out
+_SAT_OUT = (b"in a row had no effect", b'"pdb-refused"', b"refused to begin its surge")
 
 
 class _Lease(Lease):
@@ -47,11 +51,16 @@ class _Lease(Lease):
         await super().lead(term)
 
 
-async def _run_evictor(evictor):
+async def _run_evictor(evictor, process):
     """With its webhook's reader of the log, and without the HTTP server."""
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(retry_forever, evictor.webhook._follow_log, Readiness(""))
-        await evictor.run()
+    try:
+        async with anyio.create_task_group() as tasks:
+            if evictor.webhook:
+                tasks.start_soon(retry_forever, evictor.webhook._follow_log, Readiness(""))
+            await evictor.run()
+    finally:
+        if not process.dead:
+            await evictor.stop()
 
 
 class Story:
@@ -59,27 +68,31 @@ class Story:
         self.loop, self.random, self.tell = loop, Random(f"story {seed}"), tell
         self.world, self.weather = RunningWorld(loop, seed), Weather(seed, tell)
         plugins, settings, limits = populate(self.world)
-        self.stuck = Stuck()
+        self.stuck, self.outside = Stuck(), Outside(seed)
         if extras:
             self.stuck.add(self.world, plugins, seed)
             settings["steering"] = Random(f"steering {seed}").random() < 0.4
             if (random := Random(f"surge {seed}")).random() < 0.4:
                 settings["surge"] = True
                 add_surges(self.world, plugins, self.stuck, random)
-        self.world.admit = self._admit
+            settings["lastPod"] = Random(f"last pod {seed}").choice(("spare", "evict"))
+            self.outside.prepare(self.world, plugins, settings)
+        self.world.admission.webhook, self.world.admission.on_gated = self._webhook, self._on_gated
         tell(plugins, self.stuck.replies, settings, limits, self.world.floors)
         self.policy, self.limited = policy(plugins, settings, **limits), bool(limits)
         self._unsteered_policy = policy(plugins, settings | {"steering": False}, **limits)
         self.oracle = Oracle(self.world, plugins, settings, limits)
+        self.harm = Harm(self.world, self.world.twin(seed), self.oracle)
         self.nats, self.api = (
             bus.Server(loop, self.weather),
-            api.Server(self.world, self.weather, self.oracle, self.stuck),
+            api.Server(self.world, self.weather, self.oracle, self.harm, self.stuck),
         )
         self.oracle.leader = lambda: self.api.holder("evictor")
         self.nats.on_stored = self._on_stored
         self.processes, self._numbers = [], count(1)
         self.calm_at, self.over = STORM_SECONDS, False
         self.faults, self._patience = Counter(), 0
+        self._evictor_started, self._commands = 0, []
 
     def _on_stored(self, process, name, data):
         self.oracle.note_stored(process, name, data)
@@ -89,18 +102,18 @@ class Story:
             for state in ("opened", "evicted", "releasing", "surging"):
                 if f'"state":"{state}"'.encode() in data:
                     self.weather.reach(f"{state} move {'written' if name[0] == 'm' else 'announced'}", process)
-        elif name.startswith("decision.wait") and (b"in a row had no effect" in data or b'"pdb-refused"' in data):
+        elif name.startswith("decision.wait") and any(words in data for words in _SAT_OUT):
             self._patience = COOLDOWN_SECONDS
 
-    def _admit(self, pod):
+    def _webhook(self):
         """The API server calls one replica's webhook, and goes on without it if that does not answer."""
         replicas = [each for each in self.processes if each.role == "evictor" and not each.stopped]
         if not (self.policy.settings.steering and replicas) or (process := self.random.choice(replicas)).frozen:
-            return pod
-        if not process.service.webhook._expected.gates(pod.owner_uid, pod.name, self.loop.now):
-            return pod
+            return None
+        return process.service.webhook
+
+    def _on_gated(self, _):
         self.loop.after(0, self.weather.reach, "pod gated", self._active("evictor"))
-        return replace(pod, gated=True, labels=pod.labels | {STEERING_LABEL: "default"})
 
     def start(self, role):
         if self.over:
@@ -111,17 +124,21 @@ class Story:
             service = Planner(self.policy, connect)
         elif role == "evictor":
             webhook = Webhook(None, connect, "default") if self.policy.settings.steering else None
+            self._evictor_started = self.loop.now
             config = EvictorConfig(self.policy, WINDOW_SECONDS)
             service = Evictor(config, client, connect, _Lease(client, role, process), webhook)
         else:
             service = Watcher(self.world, self.api, connect, _Lease(client, role, process))
         process.role, process.service = role, service
-        process.start(_run_evictor(service) if role == "evictor" and service.webhook else service.run())
+        process.start(_run_evictor(service, process) if role == "evictor" else service.run())
         self.processes.append(process)
 
-    def _outage(self, *choices):
-        seconds = self.random.choice(choices) * self.random.uniform(0.7, 1.3)
+    def last_for(self, seconds):
+        """The trouble is not over before then."""
         self.calm_at = max(self.calm_at, self.loop.now + seconds)
+
+    def _outage(self, *choices):
+        self.last_for(seconds := self.random.choice(choices) * self.random.uniform(0.7, 1.3))
         return seconds
 
     def _active(self, role):
@@ -175,13 +192,21 @@ class Story:
 
     def lift_holds(self, _):
         """As an operator may, while the evictor is running."""
-        for uid in list(self.world.cluster.released):
-            self.world.give_back(uid)
+
+        async def give_back():
+            with suppress(Unavailable):
+                await give_all_back(api.Client(self.api, process), "default")
+
+        process = Process(self.loop, f"operator-{next(self._numbers)}")
+        process.start(give_back())
+        self._commands.append(process)
 
     def fail_a_pod(self, _):
         if ready := [pod for pod in self.world.cluster.pods.values() if pod.serving]:
-            pod = self.world.change(self.random.choice(ready), ready=False)
-            self.loop.after(self._outage(3, 25), self.world.start, pod.uid)
+            pod, seconds, twin = self.random.choice(ready), self._outage(3, 25), self.harm.twin
+            self.world.fail_probe(pod, seconds)
+            if alike := [each for each in twin.pods(app_of(pod)) if each.ready]:
+                twin.fail_probe(max(alike, key=lambda each: each.uid == pod.uid), seconds)
 
     def _plan_faults(self, left, within):
         """Each comes at a moment or at a point in the evictor's work, and often on the heels of the one before."""
@@ -220,6 +245,10 @@ class Story:
             return f"{held} are still held"
         if any(pod.gated for pod in world.cluster.on_node[""]):
             return "a pod is still gated"
+        if any(pod.nominated == self.oracle.nominations.get(pod.uid) for pod in world.cluster.on_node[""]):
+            return "a pod is still nominated"
+        if world.controllers.refused_since:
+            return "a pod is still refused"
         if any(pod.owner_uid not in stuck.owners for pod in world.cluster.released.values()):
             return "a pod is still released"
         if "evictor" not in records:
@@ -227,14 +256,15 @@ class Story:
         groups = [each["node"] for kind, each in stored if kind == "clearing" and each["node"] not in stuck_groups]
         if still_open := [each["pod"]["name"] for each in moves if each not in of_stuck] + groups:
             return f"{still_open} are still open"
-        pods = (pod for pod in world.cluster.pods.values() if pod.owner_uid not in stuck.owners)
-        if any(pod.terminating or (pod.node and not pod.ready) for pod in pods):
+        pods = (pod for each in (world, self.harm.twin) for pod in each.cluster.pods.values())
+        pods = (pod for pod in pods if pod.owner_uid not in stuck.owners)
+        if any(pod.terminating or not (pod.ready or pod.unschedulable) for pod in pods):
             return "pods are still starting or stopping"
         causes = (each["cause"] for kind, each in stored if kind == "history" and each["until"] > world.now)
         resting = {cause["strategy"] for cause in causes if cause["scope"] not in stuck.owners}
         if self.limited and self.oracle.evictions:
             return None  # the rest may have to wait for the next window
-        steering_failed = any(each["steeringFailed"] for kind, each in stored if kind == "status")
+        steering_failed = any("does not work" in each["steering"] for kind, each in stored if kind == "status")
         expected = self._unsteered_policy if steering_failed else self.policy
         # Packing leaves a node alone for 15 minutes after filling it, which a plan from scratch does not know.
         filled = self.oracle.filled_by_unsteered_surges() if self.policy.settings.steering else ()
@@ -250,10 +280,13 @@ class Story:
         await asyncio.sleep(STORM_SECONDS)
         self.weather.clear()
         while not self.oracle.breaches:
+            self.harm.check_rollouts()
+            self.harm.check_refusals(self._evictor_started)
             if self.loop.now > self.calm_at:
                 self.oracle.check_gates(START + self.calm_at + TAKEOVER_SECONDS)
                 self.oracle.check_orphans(START + self.calm_at + TAKEOVER_SECONDS)
                 if not (unfinished := self._unfinished()):
+                    self.harm.check_end()
                     return
                 allowed = RECOVERY_SECONDS + self._patience + STUCK_SECONDS * self.stuck.among_the_others
                 self.oracle.expect(self.loop.now < self.calm_at + allowed, "progress", unfinished)
@@ -263,6 +296,7 @@ class Story:
         random = self.random
         for role in ["watcher"] * random.randint(1, 2) + ["planner"] * random.randint(1, 3) + ["evictor"] * 2:
             self.loop.after(random.uniform(0, 0.5), self.start, role)
+        self.outside.begin(self)
         self._plan_faults(random.randint(1, 5), 4)
         await self._watch_over()
         await self.end()
@@ -273,6 +307,9 @@ class Story:
         for process in self.processes:
             self.oracle.expect(process.stopped or not process.task.done(), "crash", f"{process.name} has ended")
             process.kill()
-        for outcome in await asyncio.gather(*(each.task for each in self.processes), return_exceptions=True):
+        for command in self._commands:
+            command.kill()
+        tasks = (each.task for each in (*self.processes, *self._commands))
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
             if isinstance(outcome, Exception):
                 raise outcome

@@ -1,5 +1,6 @@
 """Makes a seed's Deployments able to surge, and adds some that need to."""
 
+from tests.simulation.rollouts import Rollout
 from tests.support.build import TAINTS
 from unseat.model import Deployment
 from unseat.wellknown import TEMPLATE_HASH
@@ -28,6 +29,7 @@ def add_deployments(world):
     """Gives each ReplicaSet a Deployment, and its pods the template's hash."""
     for pod in [pod for pod in world.cluster.pods.values() if pod.owner_kind == "ReplicaSet"]:
         owner = world.cluster.owners[pod.owner_uid]
+        world.rollouts[owner.controller.name] = Rollout(world, owner)
         world.put(Deployment(owner.controller.uid, owner.controller.name, owner.namespace))
         world.change(pod, labels=pod.labels | {TEMPLATE_HASH: "abc"})
         world.change(owner, pod_labels=owner.pod_labels | {TEMPLATE_HASH: "abc"})

@@ -33,13 +33,17 @@ def test_every_promise_is_kept_and_work_resumes():
 
 
 @pytest.mark.parametrize(
-    ("guard", "check"),
+    ("guard", "check", "first"),
     [
-        ("floor", "minReplicas"),
-        ("ungating", "gate"),
-        ("covering", "outage"),
+        ("floor", "minReplicas", 0),
+        ("ungating", "gate", 0),
+        ("covering", "outage", 20),
+        ("giving-back", "harm", 30),
+        ("preempting", "preemption", 10),
+        ("gating-time", "refused", 105),
     ],
 )
-def test_the_checks_fail_without_a_guard(guard, check):
-    (breach,) = simulate(500, "--without", guard)["breaches"].values()
+def test_the_checks_fail_without_a_guard(guard, check, first):
+    """`first` only shortens the search."""
+    (breach,) = simulate(500, "--without", guard, "--first", first)["breaches"].values()
     assert breach.startswith(f"{check}: ")

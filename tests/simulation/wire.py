@@ -4,9 +4,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from unseat.wellknown import RELEASE, STEERING_GATE
-
-DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+from unseat.wellknown import DELETION_COST, RELEASE, STEERING_GATE
 
 
 def _time(seconds):
@@ -30,8 +28,8 @@ def pod(world, pod, version):
     if pod.released:
         annotations[RELEASE] = msgspec.json.encode(pod.released).decode()
         owners = [_reference(pod.released.deployment, controller=False)]
-    if cost := getattr(pod, "deletion_cost", 0):
-        annotations[DELETION_COST] = str(cost)
+    if pod.deletion_cost:
+        annotations[DELETION_COST] = str(pod.deletion_cost)
     metadata = _metadata(
         pod,
         resourceVersion=version,
@@ -41,7 +39,7 @@ def pod(world, pod, version):
         creationTimestamp=_time(pod.created),
         deletionTimestamp=pod.terminating and _time(world.now),
     )
-    gates = [{"name": STEERING_GATE}] * pod.gated
+    gates = [{"name": STEERING_GATE}] * pod.steering_gate
     conditions = [
         _present(type=each.type, status=each.status, reason=each.reason, lastTransitionTime=_time(each.since))
         for each in pod.conditions
@@ -68,15 +66,16 @@ def replica_set(owner):
 
 
 def deployment(world, item):
-    replicas = sum(each.replicas for each in world.cluster.replica_sets_of[item.uid])
+    rollout = world.rollouts[item.name]
+    limits = {"maxSurge": rollout.max_surge, "maxUnavailable": rollout.max_unavailable}
     return {
-        "metadata": _metadata(item, generation=1, annotations=item.annotations),
+        "metadata": _metadata(item, generation=rollout.generation, annotations=item.annotations),
         "spec": {
-            "replicas": replicas,
+            "replicas": rollout.replicas,
             "selector": {"matchLabels": {"app": item.name}},
-            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}},
+            "strategy": {"type": "RollingUpdate", "rollingUpdate": limits},
         },
-        "status": {"observedGeneration": 1},
+        "status": {"observedGeneration": rollout.observed},
     }
 
 

@@ -50,4 +50,4 @@ class Kubelet:
                 store.put(current, removed=True)
 
         grace = pod.template.grace_seconds if store.grace_seconds is None else store.grace_seconds
-        store.after(min(store.stop_seconds, grace), remove)
+        store.after(min(store.stop_seconds, grace) if pod.node else 0, remove)

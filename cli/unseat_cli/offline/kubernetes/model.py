@@ -17,6 +17,8 @@ from unseat_cli.offline.kubernetes.store import Store
 
 
 class Kubernetes(Store):
+    controllers_type, scheduler_type = Controllers, Scheduler  # the fault simulation extends both
+
     def __init__(
         self, cluster: Cluster, now: float, seed: int = 0, start_seconds: float = 2, stop_seconds: float = 1
     ) -> None:
@@ -27,8 +29,8 @@ class Kubernetes(Store):
         self.on_evict: list[Callable[[Pod], None]] = []
         self.on_preempt: list[Callable[[Pod], None]] = []
         self.on_release: list[Callable[[Pod], None]] = []  # for a surge, whose replacement is made before the eviction
-        self.kubelet, self.controllers = Kubelet(self), Controllers(self)
-        self.scheduler = Scheduler(self, self.kubelet, self.controllers.pinned, self._preempt)
+        self.kubelet, self.controllers = Kubelet(self), self.controllers_type(self)
+        self.scheduler = self.scheduler_type(self, self.kubelet, self.controllers.pinned, self._preempt)
         self.budgets, self.metrics = Budgets(self), Metrics(self)
         self.controllers.on_replace.append(self.metrics.copy_pod)
         # In the order in which they act.

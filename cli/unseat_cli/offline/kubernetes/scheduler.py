@@ -126,10 +126,15 @@ class Scheduler:
 
     def _preempt_for(self, pod: Pod, layout: Layout) -> None:
         """Only pods of negative priority give way, which is how spare capacity is usually kept."""
-        pods, scoring = self._store.cluster.pods, self._store.scoring
+        pods = self._store.cluster.pods
         lower = sorted(uid for uid in self._placeholders if _priority(pods[uid]) < _priority(pod))
+        self._preempt_among(lower, pod, layout)
+
+    def _preempt_among(self, lower: list[str], pod: Pod, layout: Layout) -> bool:
+        """Whether that makes room. Of those on the chosen node, it spares as many as it can, in their order."""
+        pods, scoring = self._store.cluster.pods, self._store.scoring
         if not lower or not (result := forecast(layout.without(lower), pod, scoring)).sites:
-            return
+            return False
         node = self._draw(result)
         victims = [uid for uid in lower if pods[uid].node == node]
         for spared in list(victims):
@@ -139,3 +144,4 @@ class Scheduler:
         self._store.change(pod, nominated=node)
         for uid in victims:
             self._preempt(pods[uid])
+        return True
