@@ -5,6 +5,7 @@ import pytest
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "control_plane: starts or uses kube-apiserver")
+    config.addinivalue_line("markers", "one_mode: a test of the planner that runs once, with its policies as written")
 
 
 @pytest.hookimpl(tryfirst=True)

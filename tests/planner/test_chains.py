@@ -11,6 +11,8 @@ from tests.support.world import World
 from unseat.model import CORDON_TAINT
 from unseat_planner.engine.engine import Engine
 
+pytestmark = pytest.mark.one_mode
+
 STEERING = {"steering": True}
 ROOM = policy({MAKE_ROOM: {}}, STEERING)
 NODE_FIT = {"DefaultEvictor": {"nodeFit": True}}

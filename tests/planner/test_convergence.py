@@ -35,6 +35,7 @@ def follow_plans(seed):
     return len(seen) - 1
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("batch", range(5))
 def test_plans_come_to_rest_and_never_return_to_a_placement(batch):
     assert sum(follow_plans(seed) for seed in range(batch * 60, batch * 60 + 60)) > 60
@@ -49,9 +50,10 @@ def run_evictor(seed):
     return evictions, len(simulation.said("futile"))
 
 
-def test_moves_made_side_by_side_come_to_rest_too_and_hardly_any_is_futile():
-    evictions, futile = map(sum, zip(*map(run_evictor, range(150)), strict=True))
-    assert evictions > 200
+def test_moves_made_side_by_side_come_to_rest_too_and_hardly_any_is_futile(steering):
+    seeds = range(45 if steering else 150)
+    evictions, futile = map(sum, zip(*map(run_evictor, seeds), strict=True))
+    assert evictions > len(seeds) * 4 / 3
     assert futile <= evictions / 50
 
 
@@ -84,13 +86,13 @@ def balance_and_pack(seed, steering=False):
     return tally + Counter(both=both, all=evictions, futile=len(simulation.said("futile")))
 
 
-@pytest.mark.parametrize("steering", [False, True])
 def test_balancing_packing_and_making_room_come_to_rest_together(steering):
     tally = sum((balance_and_pack(seed, steering) for seed in range(100 if steering else 150)), Counter())
     assert min(tally[name] for name in (build.LOW, build.HIGH, build.MAKE_ROOM, "both")) > 10, tally
     assert tally["futile"] <= tally["all"] / 20, tally
 
 
+@pytest.mark.one_mode  # steering never puts all replicas on one node
 def test_high_does_not_empty_a_node_that_duplicates_would_fill_again():
     world = World("a1", "a2")
     world.deploy("web", "a1 a2")

@@ -42,6 +42,7 @@ def test_of_three_nodes_at_a_tenth_two_are_emptied(settings, sizes):
     assert len(occupied(world)) == 1
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize(("settings", "left"), [({}, {"a1", "a2"}), (HOLDS, {"a1"})])
 def test_under_a_spreading_scheduler_it_takes_a_hold(settings, left):
     world = busy_and_idle()
@@ -50,6 +51,7 @@ def test_under_a_spreading_scheduler_it_takes_a_hold(settings, left):
     assert (len(simulation.run()), occupied(world)) == (2 * (2 - len(left)), left)
 
 
+@pytest.mark.one_mode
 def test_pods_are_not_sent_to_an_empty_node():
     world = busy_and_idle()
     world.scoring = "LeastAllocated"
@@ -122,6 +124,7 @@ def test_the_settling_time_is_waited_once_for_the_whole_node():
     assert simulation.times[0] - simulation.decisions[0].time == 100
 
 
+@pytest.mark.one_mode
 def test_a_node_that_was_begun_is_finished_though_too_few_are_underused_by_then():
     world = packing_world("a1", "a2")
     world.deploy("web", "a1 a1", **sized(300))

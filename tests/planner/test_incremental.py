@@ -246,16 +246,17 @@ def check_history(seed, steps=40, steering=False, surge=False):
     return findings
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("batch", range(8))
 def test_incremental_plans_equal_plans_from_scratch(batch):
     assert sum(check_history(seed) for seed in range(batch * 20, batch * 20 + 20)) > 700
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("batch", range(3))
 def test_incremental_plans_equal_plans_from_scratch_with_steering(batch):
     assert sum(check_history(seed, steering=True) for seed in range(batch * 20, batch * 20 + 20)) > 600
 
 
-@pytest.mark.parametrize("steering", [False, True])
 def test_incremental_plans_equal_plans_from_scratch_with_surge(steering):
     assert sum(check_history(seed, steering=steering, surge=True) for seed in range(24)) > 400

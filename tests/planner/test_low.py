@@ -181,6 +181,7 @@ def mismatched_world():
     return world
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize(("settings", "moved"), [(HOLDS, 2), ({}, 0)])
 def test_on_real_usage_pods_move_with_holds_and_none_that_would_return_without(settings, moved):
     world = mismatched_world()
@@ -221,6 +222,7 @@ def lose_sample(world, name, stale):
     world.put(replace(found, time=world.now - SAMPLE_SECONDS), removed=not stale)
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("settings", [HOLDS, {"steering": True}])
 @pytest.mark.parametrize("stale", [False, True])
 def test_a_node_without_a_fresh_sample_is_left_out_and_the_others_are_balanced(stale, settings):
@@ -236,6 +238,7 @@ def test_a_node_without_a_fresh_sample_is_left_out_and_the_others_are_balanced(s
     assert ("blind-0", "no-sample") in simulation.said("wait")
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("settings", [HOLDS, {"steering": True}])
 def test_an_empty_node_with_a_stale_sample_takes_no_pod_until_it_has_a_fresh_one(settings):
     world = World("a1", "a2")
@@ -318,6 +321,7 @@ def test_the_nodes_that_a_moving_mean_passes_change_sides():
     assert (usage.under, usage.over) == ({"a2", "a3"}, {"a1"})
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize(("idle", "moves"), [(range(0, 300, 30), True), (range(290, 300), False), ([7], False)])
 def test_in_a_large_cluster_idle_nodes_count_only_if_the_scheduler_is_sure_to_see_one(idle, moves):
     world = World(*(f"a{i:03}" for i in range(300)))
@@ -326,6 +330,7 @@ def test_in_a_large_cluster_idle_nodes_count_only_if_the_scheduler_is_sure_to_se
     assert (world.plan(policy({LOW: LOW_CPU}))["web-0"].verdict == "evict") == moves
 
 
+@pytest.mark.one_mode
 def test_a_search_whose_intents_all_wait_is_not_repeated_for_every_change():
     world = World(*(f"a{i}" for i in range(20)))
     world.deploy("db", [f"a{i}" for i in range(10)] * 3, cpu="1")

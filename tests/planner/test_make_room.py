@@ -53,6 +53,7 @@ def test_free_gpus_that_are_scattered_are_gathered_for_a_job_that_needs_four():
     assert world.pod("train-0").node == "a1"
 
 
+@pytest.mark.one_mode
 def test_without_holds_it_acts_only_where_the_victim_would_not_return():
     world = World("a1", "a2")
     world.deploy("web", "a1", "StatefulSet", cpu="1")
@@ -128,6 +129,7 @@ def test_a_pod_that_is_gated_nominated_or_not_yet_refused_is_left_alone(change):
     assert world.plan(ROOM) == {}
 
 
+@pytest.mark.one_mode
 def test_nothing_moves_if_a_pod_that_is_terminating_will_leave_the_room():
     world = split_world()
     world.change(world.deploy("old", "a1", cpu="1")[0], terminating=True)
@@ -223,6 +225,7 @@ def crowd(nodes, pending):
     return world
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("settings", [HOLDS, {"steering": True}])
 def test_a_plan_gives_each_pending_pod_victims_of_its_own_or_a_reason(settings):
     decisions = crowd(4, 5).plan(policy({MAKE_ROOM: {}}, settings))
@@ -232,6 +235,7 @@ def test_a_plan_gives_each_pending_pod_victims_of_its_own_or_a_reason(settings):
     assert sorted(named) == sorted(name for name, each in decisions.items() if each.verdict != "spare")
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize(("explain", "searches"), [(True, 1), (False, 3)])
 def test_pods_of_one_kind_do_not_each_repeat_a_hopeless_search(monkeypatch, explain, searches):
     made, attempt = [], RoomSearch.attempt
@@ -249,6 +253,7 @@ def test_owners_that_wait_their_turn_get_room_in_the_end():
     assert all(world.pod(f"big{index}-0").ready for index in range(6))
 
 
+@pytest.mark.one_mode
 def test_long_searches_of_many_owners_are_spaced_out_and_none_starves():
     world = crowd(60, 0)
     engine = Engine(ROOM, world.cluster)

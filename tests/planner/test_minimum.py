@@ -1,4 +1,8 @@
+import pytest
+
 from tests.planner.minimum import compare
+
+pytestmark = pytest.mark.one_mode
 
 
 def test_evictions_are_within_five_percent_of_the_fewest_possible():

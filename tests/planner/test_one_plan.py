@@ -74,7 +74,6 @@ def test_a_node_has_one_figure_in_all_sentences_and_in_its_bar():
     assert re.search(r"a1 +cpu +\S+ +92%", utilization_bars(rules, world.cluster, list(plan.values())))
 
 
-@pytest.mark.parametrize("steering", [False, True])
 def test_in_random_clusters_no_target_is_overfilled_or_emptied(steering):
     moved = 0
     for seed in range(60):
@@ -89,6 +88,7 @@ def test_in_random_clusters_no_target_is_overfilled_or_emptied(steering):
     assert moved > 200
 
 
+@pytest.mark.one_mode
 def test_the_bars_count_the_pending_pod_that_room_is_made_for():
     world = World("a1", "a2")
     world.deploy("web", "a1 a2", cpu="1")

@@ -45,6 +45,7 @@ def test_required_affinity_may_overload_a_node_and_make_a_duplicate():
     assert evicted(world, {NODE_AFFINITY: build.BOTH_TYPES, DUPLICATES: {}, LOW: LOW_CPU}) == ["vault-0"]
 
 
+@pytest.mark.one_mode
 def test_low_is_bound_by_a_workloads_wish_and_the_plan_names_its_rank():
     world = World("a1", "a2")
     world.deploy("big", "a1", None, cpu="2")
@@ -105,9 +106,9 @@ def down_to(rank, plugins):
     return {name: args for name, args in kept.items() if name in plugins}
 
 
-def test_no_lower_rank_ever_blocks_a_higher_one():
+def test_no_lower_rank_ever_blocks_a_higher_one(steering):
     seen = Counter()
-    for seed in range(150):
+    for seed in range(100 if steering else 150):
         world = random_world(seed, replicas=(1, 8))
         plugins, settings = PLACEMENT | utilization_plugins(world), utilization_settings(world)
         del plugins[build.ANTI_AFFINITY]  # lower ranks may choose which owner's pod ends a conflict

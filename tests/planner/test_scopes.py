@@ -103,6 +103,7 @@ def test_a_node_that_changes_zone_evaluates_the_groups_with_pods_on_it(world):
     }
 
 
+@pytest.mark.one_mode
 def test_a_blocked_scope_sleeps_through_changes_to_nodes_that_it_cannot_use(world):
     world.node("dx0", cpu=0.01, labels={"pool": "x"})
     constraints = [build.spread("stuck")]
@@ -143,6 +144,7 @@ def test_the_sweep_counts_and_repairs_drift():
     assert ([each.pod for each in plan.findings], engine.drift) == (["default/web-0"], 1)
 
 
+@pytest.mark.one_mode
 def test_a_cordon_is_not_kept_waiting_by_many_balancing_scopes():
     world = World("a1", "a2", "b1")
     for i in range(40):

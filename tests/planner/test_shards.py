@@ -105,6 +105,7 @@ def test_a_new_planner_takes_its_share_from_the_others_and_nothing_else_moves():
     assert 30 < len(moved) < 70
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize(("clean", "seconds"), [(True, 0.3), (False, 7)])
 def test_a_lost_planners_scopes_get_a_new_owner(clean, seconds):
     team = tainted_team(3)
@@ -155,6 +156,7 @@ def test_with_no_intents_only_a_change_to_the_moves_is_answered_at_once():
     assert (type(answer), answer.sequence) == (PlannerHeartbeat, 3)
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("inherited", [True, False])
 def test_a_taint_does_not_wait_for_the_rest_of_a_new_share(inherited):
     world = World("a1", "a2", "a3")

@@ -11,6 +11,8 @@ from unseat.model import CORDON_TAINT
 from unseat.wellknown import HOSTNAME
 from unseat_planner.engine.engine import Engine
 
+pytestmark = pytest.mark.one_mode
+
 PACK = {HIGH: {"thresholds": {"cpu": 60}}}
 
 

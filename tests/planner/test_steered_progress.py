@@ -8,6 +8,8 @@ from tests.support.world import World
 from unseat.model import CORDON_TAINT, Taint
 from unseat_evictor.state.records import ReadyDeficit
 
+pytestmark = pytest.mark.one_mode
+
 PACK = {HIGH: {"thresholds": {"cpu": 30}}}
 STEERING = {"steering": True}
 

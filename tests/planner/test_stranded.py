@@ -1,10 +1,13 @@
 """A replacement that finds no node."""
 
+import pytest
+
 from tests.support.build import HOLDS, MAKE_ROOM, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
 
 
+@pytest.mark.one_mode
 def test_room_is_made_for_a_stranded_replacement_as_soon_as_its_move_has_timed_out():
     world = World("a1", "a2", "a3")
     world.deploy("big", "a1", cpu="3")

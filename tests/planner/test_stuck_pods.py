@@ -90,6 +90,7 @@ def test_refusals_come_from_the_log_and_outlast_a_reconnect():
     assert take(complete=True) == ["web-0"]
 
 
+@pytest.mark.one_mode
 def test_the_other_side_of_a_conflict_goes_even_if_it_is_more_pods():
     world = World("a1", "a2")
     world.deploy("loner", "a1", affinity=build.repels("web"))
@@ -102,6 +103,7 @@ def test_the_other_side_of_a_conflict_goes_even_if_it_is_more_pods():
     assert planner.intents() == ["loner-0"]
 
 
+@pytest.mark.one_mode
 def test_refused_pods_do_not_fill_the_look_ahead_of_a_drain():
     world = World("a1", "a2")
     world.deploy("web", ["a1"] * 12, cpu="10m")
@@ -179,6 +181,7 @@ def two_idle_nodes():
     return planner
 
 
+@pytest.mark.one_mode
 def test_high_empties_other_nodes_first_and_then_begins_with_the_refused_pod():
     planner = two_idle_nodes()
     planner.refuse("cron-0")
@@ -189,6 +192,7 @@ def test_high_empties_other_nodes_first_and_then_begins_with_the_refused_pod():
     assert planner.intents() == ["cron-0", "mail-0"]
 
 
+@pytest.mark.one_mode
 def test_high_leaves_a_nodes_other_pods_while_a_denied_move_is_open():
     planner = two_idle_nodes()
     planner.deny("mail-0")
@@ -201,6 +205,7 @@ def test_high_leaves_a_nodes_other_pods_while_a_denied_move_is_open():
     assert planner.intents() == ["cron-0"]
 
 
+@pytest.mark.one_mode
 def test_high_goes_on_beside_a_move_that_another_controller_makes():
     planner = two_idle_nodes()
     planner.deny("mail-0")

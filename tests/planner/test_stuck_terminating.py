@@ -46,6 +46,7 @@ def outcomes(simulation, name):
     return [(each.verdict, each.detail) for each in ends if each.pod == f"default/{name}"]
 
 
+@pytest.mark.one_mode
 @EITHER
 @KINDS
 @pytest.mark.parametrize("timeout", ["10m", "40s"])
@@ -60,6 +61,7 @@ def test_another_node_is_cleared_and_the_audit_names_the_stuck_victim(settings, 
     assert verdict == "futile" and "terminating" in detail and "was made" not in detail
 
 
+@pytest.mark.one_mode
 @EITHER
 def test_a_victim_within_a_long_grace_period_is_waited_for_and_its_room_is_not_called_made(settings):
     world = pool("x", "y", terminationGracePeriodSeconds=900)
@@ -71,6 +73,7 @@ def test_a_victim_within_a_long_grace_period_is_waited_for_and_its_room_is_not_c
     assert detail.startswith(f"default/{victim} is still terminating")
 
 
+@pytest.mark.one_mode
 @EITHER
 def test_the_siblings_of_a_stuck_pod_are_taken_last(settings):
     world = pool("x", "x", "x", "y")
@@ -82,6 +85,7 @@ def test_the_siblings_of_a_stuck_pod_are_taken_last(settings):
     assert simulation.run(AFTER) == ["y-0"] and world.pod("big-0").ready
 
 
+@pytest.mark.one_mode
 @EITHER
 def test_a_pod_with_no_other_node_is_told_which_pod_is_stuck(settings):
     world = pool("x")
@@ -91,6 +95,7 @@ def test_a_pod_with_no_other_node_is_told_which_pod_is_stuck(settings):
     assert simulation.last_word("big-0").detail.endswith("room on node a1 is taken by default/x-0, stuck terminating")
 
 
+@pytest.mark.one_mode
 @EITHER
 def test_a_stuck_pod_that_another_deleted_is_not_blamed_on_the_plan(settings):
     world = pool("x", "y")
@@ -134,6 +139,7 @@ def test_a_pod_that_must_leave_gets_room_on_another_node():
     assert sorted(simulation.run(AFTER)) == ["big-0", "x-0", "y-0"]
 
 
+@pytest.mark.one_mode
 @EITHER
 @KINDS
 @pytest.mark.parametrize("strategy", [{HIGH: HIGH_CPU}, {LOW: LOW_CPU}], ids=["high", "low"])

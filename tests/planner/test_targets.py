@@ -9,6 +9,8 @@ from unseat.wellknown import HOSTNAME, ZONE
 from unseat_planner.solvers.targets import allowed_targets, is_allowed_target
 from unseat_planner.view.view import View
 
+pytestmark = pytest.mark.one_mode
+
 STEERING = {"steering": True}
 
 

@@ -198,6 +198,7 @@ def test_a_template_that_names_its_node_always_returns_there():
     assert world.plan(policy({build.DUPLICATES: {}}))["web-0"].verdict == "spare"
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize(
     ("preferred", "verdict"), [([5], "spare"), (range(5, 15), "spare"), (range(5, 1000, 100), "evict")]
 )

@@ -1,6 +1,7 @@
 """Manifests beyond the lab's own, and policies."""
 
 import json
+from weakref import WeakSet
 
 from unseat.decode import KINDS
 from unseat.policy.load import parse_document
@@ -27,6 +28,9 @@ UNPACED = {"maxUnavailablePerWorkload": "100%"}
 LIKE_UPSTREAM = {"lastPod": "evict", "runOncePods": "evict"}
 DEFAULTS = dict.fromkeys(LIKE_UPSTREAM)  # null is as good as absent
 
+_steers_by_default = False
+_silent_on_steering = WeakSet()
+
 
 def decoded(item):
     return KINDS[item["kind"]].decode(json.dumps(item).encode())
@@ -39,7 +43,19 @@ def policy_file(plugins, settings=None, **top_level):
 
 
 def policy(plugins, settings=None, **top_level):
-    return Policy(parse_document(json.dumps(policy_file(plugins, settings, **top_level)), "test", lambda _: None))
+    made = Policy(parse_document(json.dumps(policy_file(plugins, settings, **top_level)), "test", lambda _: None))
+    if "steering" not in (settings or {}):
+        made.settings.steering = _steers_by_default
+        _silent_on_steering.add(made)
+    return made
+
+
+def steer_by_default(is_on):
+    """Turns steering on or off in each policy that does not state it, also in those that a module made on import."""
+    global _steers_by_default
+    _steers_by_default = is_on
+    for each in _silent_on_steering:
+        each.settings.steering = is_on
 
 
 def requesting(**requests):
