@@ -11,10 +11,9 @@ from unseat.cluster.workloads import named_node, needs_a_node, successor
 from unseat.model import Node, NodeRules, PersistentVolume, Pod, Taint
 from unseat.policy.settings import Brakes
 from unseat.reasons import Reason, Refusal
-from unseat.scheduling.fit import shortage
+from unseat.scheduling.filters import Filters
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.topology import Topology
 from unseat.scheduling.volumes import bound_volumes, shared_volume
 from unseat.selectors import Selector, Value
 
@@ -130,13 +129,8 @@ def _is_local(volume: PersistentVolume, node: Node) -> bool:
 
 def _can_return(cluster: Cluster, pod: Pod, node: Node) -> bool:
     layout, newcomer = Layout(cluster).leave(pod, at_once=True).holding(()), successor(cluster, pod)
-    layout, template = layout.preempted_by(newcomer) or layout, newcomer.template
-    if named_node(cluster, pod) == node.name:
-        return True
-    return template.rules.admits(node) and not (
-        shortage(template.demand, template.ports, node, layout.usage(node.name))
-        or Topology(layout, newcomer).refusal(node)
-    )
+    filters = Filters(layout.preempted_by(newcomer) or layout, newcomer)
+    return named_node(cluster, pod) == node.name or filters.may_choose(node)
 
 
 def _may_land_elsewhere(cluster: Cluster, pod: Pod) -> bool:

@@ -7,7 +7,7 @@ from tests.support import build
 from tests.support.world import World
 from unseat.cluster.workloads import successor
 from unseat.errors import InputError
-from unseat.scheduling.forecast import has_room
+from unseat.scheduling.filters import can_book
 from unseat.scheduling.layout import Layout
 from unseat_cli.lab import manifests
 
@@ -27,7 +27,7 @@ def leaving_a1():
 def fits_a2(world, pod):
     """The planner's forecast and the evictor's booking must agree."""
     forecast = "a2" in landings(world, pod)
-    assert has_room(Layout(world.cluster), pod, "a2") is forecast
+    assert can_book(Layout(world.cluster), pod, "a2") is forecast
     return forecast
 
 
@@ -97,7 +97,7 @@ def test_booked_and_ephemeral_volumes_take_attachments():
     (one,), (two,) = (world.deploy(app, "a1", volumes=build.mounts(app)) for app in ("one", "two"))
     (cache,) = world.deploy("cache", "a2")
     assert fits_a2(world, two)
-    assert not has_room(Layout(world.cluster).book(successor(world.cluster, one, "a2")), two, "a2")
+    assert not can_book(Layout(world.cluster).book(successor(world.cluster, one, "a2")), two, "a2")
 
     world.add(
         *disk("scratch", claim_metadata={"ownerReferences": [{"kind": "Pod", "name": "cache", "uid": cache.uid}]})

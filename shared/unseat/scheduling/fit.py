@@ -1,7 +1,4 @@
-"""The filters and scores that need only one node and what is on it.
-
-A refusal is the rest of a sentence about several nodes: "8 lack cpu".
-"""
+"""Sorts nodes into classes that look alike to a pod, by the filters and scores that judge one node by itself."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,41 +6,38 @@ from typing import Any, NamedTuple, cast
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
-from unseat.model import Demand, HostPort, Node, NodeRules, NodeTerm, Pod, Reach
+from unseat.model import Demand, HostPort, Node, NodeTerm
+from unseat.scheduling.filters import OUTSIDE_VOLUME as OUTSIDE_VOLUME
+from unseat.scheduling.filters import UNBOUND_VOLUME as UNBOUND_VOLUME
+from unseat.scheduling.filters import NodeFilters, lacking_resource
+from unseat.scheduling.filters import accepts_pods as accepts_pods
+from unseat.scheduling.volumes import volumes_of as volumes_of
 from unseat.selectors import Value
-from unseat.wellknown import BETA_TOPOLOGY, CORDON, HOSTNAME, SCALE_DOWN_CANDIDATE
+from unseat.wellknown import HOSTNAME
 
-OUTSIDE_VOLUME = "are outside the volume's zone"
-UNBOUND_VOLUME = "cannot mount a claim that is missing or unbound"
-_NOWHERE, _NOTHING = Reach(terms=()), Demand()
-_MOST_SIZES = 1000
+_MOST_SIZES = 1000  # of pods, whose classes are kept; this only bounds the memory
 
 
 class Standing(NamedTuple):
+    """What the scores read of a node that passes the static filters."""
+
     soft_taints: int
     preference: int
     accepting: bool
     topology: tuple[str | None, ...]
+    start_failure: str | None = None
 
 
 class NodeConstraints(Value, frozen=True):
     """What a pod asks of a node itself. Many templates ask the same, and differ only in their demand."""
 
-    rules: NodeRules
+    filters: NodeFilters
     preferences: tuple[NodeTerm, ...]
-    volumes: tuple[Reach, ...]
     keys: tuple[str, ...]  # the topology keys that matter to it
 
     def value(self, node: Node) -> Standing | str:
-        if not self.rules.selects(node):
-            return "do not match its node selector or affinity"
-        if taint := self.rules.barred_by(node):
-            return "are cordoned" if taint.key == CORDON else f"have the taint {taint.key}"
-        for reach in self.volumes:
-            if not _reaches(reach, node):
-                return UNBOUND_VOLUME if reach == _NOWHERE else OUTSIDE_VOLUME
-        return Standing(
-            len(self.rules.untolerated(node)),
+        return self.filters.static_refusal(node) or Standing(
+            len(self.filters.rules.untolerated(node)),
             preference(self.preferences, node),
             accepts_pods(node),
             tuple(_topology_value(node, key) for key in self.keys),
@@ -91,17 +85,19 @@ class Wants(Value, frozen=True):
 
     constraints: NodeConstraints
     resources: tuple[str, ...]
-    ports: tuple[HostPort, ...]
 
     def reader(self, cluster: Cluster) -> Callable[[Node, Usage], Load | str]:
         standings = cluster.node_indexes.get(self.constraints, self.constraints.value).values
+        filters = self.constraints.filters
 
         def load(node: Node, usage: Usage) -> Load | str:
             standing: Standing | str = standings[node.name]
             if isinstance(standing, str):
                 return standing
-            if refusal := shortage(_NOTHING, self.ports, node, usage):
+            if refusal := filters.state_refusal(cluster, node, usage):
                 return refusal
+            if failure := filters.start_failure(cluster, node):
+                standing = standing._replace(accepting=False, start_failure=failure)
             total, used = node.allocatable.get, usage.requests.get
             free = tuple([total(name, 0) - used(name, 0) for name in self.resources])
             cpu = Supply(total("cpu", 0), used("cpu", 0), usage.scored_cpu)
@@ -208,38 +204,11 @@ def shortage(demand: Demand, ports: tuple[HostPort, ...], node: Node, usage: Usa
         return "have its host port in use"
     if usage.pods >= node.allocatable.get("pods", 0):
         return "have no pod slot free"
-    for name, amount in demand.requests:
-        if amount > node.allocatable.get(name, 0) - usage.requests.get(name, 0):
-            return f"lack {name}"
-    return None
+    return lacking_resource(demand, node, usage)
 
 
 def preference(terms: tuple[NodeTerm, ...], node: Node) -> int:
     return sum(term.weight for term in terms if term.matches(node))
-
-
-def accepts_pods(node: Node) -> bool:
-    """The scheduler may use a node that is down or about to go, but a pod is no better off there."""
-    return node.ready and not node.draining and all(taint.key != SCALE_DOWN_CANDIDATE for taint in node.taints)
-
-
-def volumes_of(cluster: Cluster, pod: Pod) -> tuple[Reach, ...]:
-    def reach(name: str) -> Reach:
-        claim = cluster.claims.get(f"{pod.namespace}/{name}")
-        volume = cluster.volumes.get(claim.volume) if claim and not claim.deleting else None
-        return volume.reach if volume else _NOWHERE
-
-    return tuple(map(reach, pod.claims))
-
-
-def _reaches(reach: Reach, node: Node) -> bool:
-    if reach.terms is not None and not any(term.labels.matches(node.labels) for term in reach.terms):
-        return False
-    if not reach.zones or not any(key in node.labels for pair in BETA_TOPOLOGY.items() for key in pair):
-        return True
-    return all(
-        node.labels.get(key, node.labels.get(BETA_TOPOLOGY.get(key, key))) in zones for key, zones in reach.zones
-    )
 
 
 def _topology_value(node: Node, key: str) -> str | None:

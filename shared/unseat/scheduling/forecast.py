@@ -19,22 +19,12 @@ from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import named_node, successor
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring, ScoringType
-from unseat.scheduling.fit import (
-    Fit,
-    Load,
-    Needs,
-    NodeConstraints,
-    Standing,
-    Wants,
-    scores_balance_change,
-    shortage,
-    volumes_of,
-)
+from unseat.scheduling.filters import Filters
+from unseat.scheduling.fit import Fit, Load, Needs, NodeConstraints, Standing, Wants, scores_balance_change
 from unseat.scheduling.images import ImageLocality
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.sampling import chance_of_seeing, sample_size
 from unseat.scheduling.topology import Topology
-from unseat.scheduling.volumes import AttachLimits, shared_volume
 
 _PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 _LANDINGS = 64
@@ -76,6 +66,7 @@ class Forecast:
     layout: Layout  # what it meets
     sites: list[Site] = field(default_factory=list)  # the feasible ones, best first
     refusals: Counter[str] = field(default_factory=Counter)
+    may_not_start: bool = False  # the scheduler may choose a node on which the pod would not run
 
     @property
     def likeliest(self) -> str | None:
@@ -118,12 +109,17 @@ def forecast_replacement(layout: Layout, pod: Pod, scoring: Scoring, grace_secon
     result = None
     if meets_its_replacement(cluster, pod, grace_seconds):
         # If nothing fits, the replacement waits for the old pod to go.
-        result = _forecast_with_preemption(layout.leave(pod), newcomer, scoring, pod.node)
-    if not (result and result.sites):
-        result = _forecast_with_preemption(layout.leave(pod, at_once=True), newcomer, scoring, pod.node)
-    if pod.claims and (shared := shared_volume(layout, pod)):
-        _keep_home(result, pod.node, f"cannot attach the claim {shared[0].name} while {shared[1].name} uses it")
+        result = _forecast_with_preemption(layout.leave(pod), newcomer, scoring, pod)
+    if not (result and (result.sites or result.may_not_start)):
+        result = _forecast_with_preemption(layout.leave(pod, at_once=True), newcomer, scoring, pod)
     return result
+
+
+def met_by_replacement(layout: Layout, pod: Pod, surges: bool, grace_seconds: int | None) -> Layout:
+    """The layout at the moment when the pod's replacement is first scheduled."""
+    if surges:
+        return layout.release(pod)
+    return layout.leave(pod, at_once=not meets_its_replacement(layout.cluster, pod, grace_seconds))
 
 
 def forecast_surge(layout: Layout, pod: Pod, scoring: Scoring) -> Forecast:
@@ -131,7 +127,7 @@ def forecast_surge(layout: Layout, pod: Pod, scoring: Scoring) -> Forecast:
     newcomer = successor(layout.cluster, pod)
     if named := named_node(layout.cluster, pod):
         return _bypass(layout.leave(pod), newcomer, named)
-    result = _forecast_with_preemption(layout.release(pod), newcomer, scoring, pod.node)
+    result = _forecast_with_preemption(layout.release(pod), newcomer, scoring, pod)
     result.layout = layout.leave(pod)  # the gain is judged by where pods are in the end
     return result
 
@@ -144,51 +140,48 @@ def meets_its_replacement(cluster: Cluster, pod: Pod, grace_seconds: int | None)
     return bool(grace) and not waits
 
 
-def has_room(layout: Layout, pod: Pod, name: str) -> bool:
-    """Whether the node still has the resources, ports and attachments for this pod's replacement.
-
-    The evictor calls it to book room, with the open moves in `layout`. Selectors and taints are the planner's to judge.
-    """
-    node = layout.cluster.nodes.get(name)
-    if node is None or (name != pod.node and shared_volume(layout, pod)):
-        return False
-    newcomer = successor(layout.cluster, pod)
-    layout, template = layout.preempted_by(newcomer) or layout, newcomer.template
-    lacking = shortage(template.demand, template.ports, node, layout.usage(name))
-    return not (lacking or AttachLimits(layout, newcomer).refusal(name))
-
-
-def _forecast_with_preemption(layout: Layout, pod: Pod, scoring: Scoring, home: str) -> Forecast:
-    result = forecast(layout, pod, scoring, home)
-    if result.sites or not scoring_of(scoring, pod.template.scheduler) or not (emptied := layout.preempted_by(pod)):
-        return result
-    # Preemption chooses a node by its victims, so scores say nothing. Only some of the placeholders will go.
-    result = _feasible(emptied, pod, Topology(emptied, pod), False, home)
-    result.layout = layout
-    result.sites.sort(key=lambda site: site.node.name)
-    _weigh(layout.cluster, result.sites, 1)
+def _forecast_with_preemption(layout: Layout, pod: Pod, scoring: Scoring, replaces: Pod) -> Forecast:
+    result = _scored(Filters(layout, pod, replaces, for_scores=True), scoring, replaces.node)
+    if not result.sites and scoring_of(scoring, pod.template.scheduler) and (emptied := layout.preempted_by(pod)):
+        # Preemption chooses a node by its victims, so scores say nothing. Only some of the placeholders will go.
+        result = _feasible(Filters(emptied, pod, replaces, for_scores=True), False, replaces.node)
+        result.layout = layout
+        result.sites.sort(key=lambda site: site.node.name)
+        _weigh(layout.cluster, result.sites, 1)
+    _drop_start_failures(result, replaces.node)
     return result
 
 
-def _keep_home(result: Forecast, home: str, refusal: str) -> None:
-    """The scheduler may still choose another node, but the pod would never start there."""
-    if others := sum(len(site.names) for site in result.sites if site.node.name != home):
-        result.refusals[refusal] += others
-    result.sites = [site for site in result.sites if site.node.name == home]
+def _drop_start_failures(result: Forecast, home: str) -> None:
+    """Takes out the nodes on which the pod would not run. If one may be chosen, no move away from `home` is safe."""
+    result.may_not_start = any(site.chance and site.fit.standing.start_failure for site in result.sites)
+    kept = []
     for site in result.sites:
-        site.chance = 1
+        if failure := site.fit.standing.start_failure:
+            result.refusals[failure] += len(site.names)
+        elif result.may_not_start and site.node.name != home:
+            result.refusals["might lose to a node on which it would not run"] += len(site.names)
+        else:
+            kept.append(site)
+    result.sites = kept
+    if result.may_not_start and kept:
+        kept[0].chance = 1
 
 
 def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Forecast:
     """Where an unscheduled pod goes, if it preempts nothing. `home` gets a site of its own."""
-    cluster, topology = layout.cluster, Topology(layout, pod)
+    return _scored(Filters(layout, pod, for_scores=True), scoring, home)
+
+
+def _scored(filters: Filters, scoring: Scoring, home: str) -> Forecast:
+    cluster, pod = filters.layout.cluster, filters.pod
     scoring = scoring_of(scoring, pod.template.scheduler)
-    result = _feasible(layout, pod, topology, scoring == "MostAllocated", home)
+    result = _feasible(filters, scoring == "MostAllocated", home)
     if result.sites:
         feasible = sum(len(site.names) for site in result.sites)
         scored = min(feasible, sample_size(len(cluster.nodes)))
         if scoring:
-            _score(result.sites, topology, scored)
+            _score(result.sites, filters.topology, scored)
             if cluster.image_bytes:
                 result.sites = _with_image_scores(cluster, pod, result.sites)
         result.sites.sort(key=lambda site: (-site.score, site.node.name))
@@ -198,29 +191,23 @@ def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Fore
 
 def fitting_nodes(layout: Layout, pod: Pod) -> set[str]:
     """The nodes that would take an unscheduled pod, if it preempts nothing."""
-    return {name for site in _feasible(layout, pod, Topology(layout, pod), False, "").sites for name in site.names}
+    return {name for site in _feasible(Filters(layout, pod), False, "").sites for name in site.names}
 
 
-def _feasible(layout: Layout, pod: Pod, topology: Topology, packing: bool, home: str) -> Forecast:
-    """The filters. The sites are not yet scored."""
-    result = Forecast(pod, layout)
-    cluster, nodes, template = layout.cluster, layout.cluster.nodes, pod.template
-    if template.resource_claims:
-        result.refusals["cannot be judged for a pod with resource claims"] = len(nodes)
+def _feasible(filters: Filters, packing: bool, home: str) -> Forecast:
+    """What `Filters.scheduler_refusal` says of all nodes, asked once for each site. The sites are not yet scored."""
+    layout, template = filters.layout, filters.pod.template
+    result, nodes = Forecast(filters.pod, layout), layout.cluster.nodes
+    if refusal := filters.blanket_refusal:
+        result.refusals[refusal] = len(nodes)
         return result
-    constraints = NodeConstraints(template.rules, template.preferences, volumes_of(cluster, pod), topology.keys())
-    wants = Wants(constraints, tuple(name for name, _ in template.demand.requests), template.ports)
-    needs = Needs(wants, template.demand, packing, scores_balance_change(cluster))
-    held, limits = layout.held_against(pod), AttachLimits(layout, pod)
-    uncertain = limits.uncertain()
-    for fit, names in _groups(layout, needs, topology.hosts() | uncertain | held | {home}):
+    constraints = NodeConstraints(filters.of_node, template.preferences, filters.topology.keys())
+    wants = Wants(constraints, tuple(name for name, _ in template.demand.requests))
+    needs = Needs(wants, template.demand, packing, scores_balance_change(layout.cluster))
+    for fit, names in _groups(layout, needs, filters.singled_out() | {home}):
         if isinstance(fit, str):
             result.refusals[fit] += len(names)
-        elif names[0] in held:
-            result.refusals["are being kept free of new pods"] += 1
-        elif refusal := topology.refusal(nodes[names[0]]) or (
-            limits.refusal(names[0]) if names[0] in uncertain else None
-        ):
+        elif refusal := filters.layout_refusal(nodes[names[0]]):
             result.refusals[refusal] += len(names)
         else:
             result.sites.append(Site(nodes[names[0]], names, fit))

@@ -24,7 +24,7 @@ _MANY = 32
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """It caches, so it must not outlive a change to the cluster."""
+    """The cluster with open and planned moves applied. Invalid once the cluster changes."""
 
     cluster: Cluster
     leaving: frozenset[str] = frozenset()  # as good as terminating: they hold their room, but count for no spread
@@ -32,6 +32,7 @@ class Layout:
     booked: tuple[Pod, ...] = ()  # pods that are expected on a node
     held: frozenset[str] | None = None  # by default, the nodes that are held now
     _of_cluster: dict[Hashable, Any] = field(default_factory=dict)  # shared with derived layouts
+    _same_usage: "Layout | None" = None  # an earlier layout, which has often added up the usage already
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -44,8 +45,9 @@ class Layout:
         return cls(cluster, frozenset(move.pod.uid for move in moves), booked=booked)
 
     def leave(self, pod: Pod, at_once: bool = False) -> "Layout":
-        gone = self.gone | {pod.uid} if at_once else self.gone
-        return Layout(self.cluster, self.leaving | {pod.uid}, gone, self.booked, self.held, self._of_cluster)
+        gone, same_usage = (self.gone | {pod.uid}, None) if at_once else (self.gone, self._same_usage or self)
+        leaving = self.leaving | {pod.uid}
+        return Layout(self.cluster, leaving, gone, self.booked, self.held, self._of_cluster, same_usage)
 
     def book(self, pod: Pod) -> "Layout":
         return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self.held, self._of_cluster)
@@ -149,6 +151,8 @@ class Layout:
     @cached_property
     def altered_usage(self) -> dict[str, Usage]:
         """For each node on which pods are booked or gone. A node's Usage is the same object until it changes."""
+        if self._same_usage:
+            return self._same_usage.altered_usage
         if not (self.booked or self.gone):
             return {}
         return self.tally(UsageTally, UsageTally(self.cluster, {}, {}), UsageTally.updated).usage

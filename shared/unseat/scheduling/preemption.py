@@ -11,7 +11,8 @@ from unseat.cluster.workloads import is_placeholder, is_replaced, named_node, su
 from unseat.messages import Move, SteeringPhase
 from unseat.model import Pod
 from unseat.reasons import Reason, Refusal
-from unseat.scheduling.forecast import fitting_nodes, has_room, meets_its_replacement
+from unseat.scheduling.filters import Filters, NodeFilters
+from unseat.scheduling.forecast import fitting_nodes, met_by_replacement
 from unseat.scheduling.layout import Layout
 
 _NODES_TRIED_TOGETHER = 64
@@ -44,8 +45,7 @@ def preemption_refusal(
     """
     if not may_preempt(layout, pod) or pod.template.resource_claims:  # no node can be judged for those
         return None
-    cluster, at_once = layout.cluster, not meets_its_replacement(layout.cluster, pod, grace_seconds)
-    met, newcomer = layout.release(pod) if surges else layout.leave(pod, at_once), successor(cluster, pod)
+    met, newcomer = met_by_replacement(layout, pod, surges, grace_seconds), successor(layout.cluster, pod)
     if fitting := fitting_nodes(met, newcomer):
         return _if_others_stray(met, newcomer, fitting, moves)
     if (victim := _victim(met, newcomer)) is None:
@@ -67,7 +67,7 @@ def _if_others_stray(layout: Layout, newcomer: Pod, fitting: set[str], moves: It
         (move.pod, name)
         for move in others
         for name in sorted(fitting - {move.target})
-        if move.pod.template.rules.admits(cluster.nodes[name]) and has_room(layout, move.pod, name)
+        if _may_take(layout, move.pod, name)
     ]
     # A stray frees the room that was booked for it. Of several, it is not known which does.
     worst = layout.without_booked({successor(cluster, strays[0][0]).uid}) if len(strays) == 1 else layout
@@ -76,6 +76,13 @@ def _if_others_stray(layout: Layout, newcomer: Pod, fitting: set[str], moves: It
     if strays and not fitting_nodes(worst, newcomer) and _victim(worst, newcomer):
         return _landing_first(strays[0][0])
     return None
+
+
+def _may_take(layout: Layout, pod: Pod, node: str) -> bool:
+    """Whether the scheduler might put the pod's replacement on the node. A booking does not stand in its own way."""
+    newcomer = successor(layout.cluster, pod)
+    layout = (layout.preempted_by(newcomer) or layout).without_booked({newcomer.uid}).leave(pod, at_once=True)
+    return Filters(layout, newcomer).may_choose(layout.cluster.nodes[node])
 
 
 def _landing_first(pod: Pod) -> Refusal:
@@ -98,9 +105,9 @@ def _victim(layout: Layout, newcomer: Pod) -> Pod | None:
 
 def _candidates(layout: Layout, newcomer: Pod, below: int, skipped: set[str]) -> Iterator[tuple[str, Pod]]:
     """Each node that the newcomer may use, with its least important pod of a priority under `below`, if it has one."""
-    cluster = layout.cluster
+    cluster, filters = layout.cluster, NodeFilters.of(layout, newcomer)
     for name in sorted(cluster.nodes.keys() - skipped):
-        pods = layout.staying_on(name) if newcomer.template.rules.admits(cluster.nodes[name]) else ()
+        pods = () if filters.static_refusal(cluster.nodes[name]) else layout.staying_on(name)
         if lower := [pod for pod in pods if priority_of(pod) < below and not is_placeholder(cluster, pod)]:
             yield name, min(lower, key=lambda pod: (priority_of(pod), pod.path))
 
@@ -112,8 +119,8 @@ def contested_room_refusal(layout: Layout, pod: Pod, moves: Iterable[Move]) -> R
         return None
     for move in moves:
         node = cluster.nodes.get(move.target or "") if move.needs_room and may_preempt(layout, move.pod) else None
-        if node and pod.template.rules.admits(node) and not has_room(layout, pod, node.name):
+        if node and not _may_take(layout, pod, node.name):
             booked_here = (each.uid for each in layout.bookings.on_node.get(node.name, ()))
-            if has_room(layout.without_booked(set(booked_here)), pod, node.name):
+            if _may_take(layout.without_booked(set(booked_here)), pod, node.name):
                 return _landing_first(move.pod)
     return None

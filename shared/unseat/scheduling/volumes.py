@@ -1,11 +1,35 @@
-"""What attaching volumes allows: so many to a node, and a ReadWriteOnce one to one node at a time."""
+"""What volumes allow: the nodes that each reaches, how many attach to a node, and who shares a ReadWriteOnce one."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 from unseat.cluster.state import Cluster
-from unseat.model import Node, PersistentVolume, PersistentVolumeClaim, Pod
+from unseat.model import Node, PersistentVolume, PersistentVolumeClaim, Pod, Reach
 from unseat.scheduling.layout import Layout
+from unseat.wellknown import BETA_TOPOLOGY
+
+NOWHERE = Reach(terms=())
+
+
+def volumes_of(cluster: Cluster, pod: Pod) -> tuple[Reach, ...]:
+    """For each of the pod's claims, the nodes that can mount it."""
+
+    def reach(name: str) -> Reach:
+        claim = cluster.claims.get(f"{pod.namespace}/{name}")
+        volume = cluster.volumes.get(claim.volume) if claim and not claim.deleting else None
+        return volume.reach if volume else NOWHERE
+
+    return tuple(map(reach, pod.claims))
+
+
+def reaches(reach: Reach, node: Node) -> bool:
+    if reach.terms is not None and not any(term.labels.matches(node.labels) for term in reach.terms):
+        return False
+    if not reach.zones or not any(key in node.labels for pair in BETA_TOPOLOGY.items() for key in pair):
+        return True
+    return all(
+        node.labels.get(key, node.labels.get(BETA_TOPOLOGY.get(key, key))) in zones for key, zones in reach.zones
+    )
 
 
 def bound_volumes(cluster: Cluster, pod: Pod) -> Iterator[tuple[PersistentVolumeClaim, PersistentVolume]]:
@@ -58,6 +82,10 @@ class AttachLimits:
     def __init__(self, layout: Layout, pod: Pod) -> None:
         self._layout = layout
         self._wanted = _attachments(layout.cluster, [pod]) if layout.cluster.csi_nodes else {}
+
+    @property
+    def applies(self) -> bool:
+        return bool(self._wanted)
 
     def uncertain(self) -> set[str]:
         """The nodes that `refusal` has to be asked about: those that are nearly full, or that the layout alters."""

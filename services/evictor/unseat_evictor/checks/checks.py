@@ -10,7 +10,7 @@ from unseat.policy.rules import Rule
 from unseat.policy.windows import window_refusal
 from unseat.protections import protection
 from unseat.reasons import Rank, Reason, Refusal
-from unseat.scheduling.forecast import has_room
+from unseat.scheduling.filters import can_book
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.preemption import contested_room_refusal, may_preempt, preemption_refusal
 from unseat.scheduling.waiting import with_waiting_pods
@@ -232,11 +232,11 @@ class Checks:
     def target(self, finding: Finding, pod: Pod) -> str | None:
         """Where to reserve the replacement's room: at the target, or if not steered, at any node that was named."""
         if finding.steer:
-            return finding.target if finding.target and has_room(self._layout, pod, finding.target) else None
+            return finding.target if finding.target and can_book(self._layout, pod, finding.target) else None
         if not finding.room or finding.target == pod.node:
             return finding.target
         for name in sorted(finding.room, key=lambda name: name != finding.target):
-            if has_room(self._layout, pod, name):
+            if can_book(self._layout, pod, name):
                 return name
         return None
 

@@ -3,13 +3,12 @@
 from collections.abc import Collection
 
 from unseat.cluster.spread import spread_rules
-from unseat.cluster.workloads import successor
 from unseat.messages import Finding, Move, SteeringPhase
 from unseat.model import Pod
 from unseat.reasons import Rank, Reason, Refusal, rank_of
-from unseat.scheduling.forecast import meets_its_replacement
+from unseat.scheduling.filters import Filters
+from unseat.scheduling.forecast import met_by_replacement
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.topology import Topology
 from unseat.terms import opted_out
 from unseat.wellknown import STEERING
 from unseat_evictor.checks.slots import is_stuck_terminating
@@ -47,9 +46,8 @@ def spread_refusal(context: Context, layout: Layout, finding: Finding, pod: Pod,
     cluster = context.cluster
     if not pod.template.has_hard_spread or (target := cluster.nodes.get(finding.target or "")) is None:
         return None
-    meets = meets_its_replacement(cluster, pod, context.config.policy.document.grace_period_seconds)
-    without_pod = layout.release(pod) if surged else layout.leave(pod, at_once=not meets)
-    if Topology(without_pod, successor(cluster, pod), default_spread=False).refusal(target):
+    met = met_by_replacement(layout, pod, surged, context.config.policy.document.grace_period_seconds)
+    if Filters.of_replacement(met, pod).topology.refusal(target):
         return Refusal(Reason.QUEUED, f"other pods have to move first, or node {target.name} would break its spread")
     return None
 

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 
 from unseat.messages import Move, MovePhase, SteeringPhase
 from unseat.model import Pod
-from unseat.scheduling.fit import accepts_pods
-from unseat.scheduling.forecast import has_room
+from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.topology import Topology
 from unseat_evictor.moves.ledger import advance_steering
 from unseat_evictor.moves.replacements import has_our_gate
 from unseat_evictor.state.context import Context
@@ -196,5 +194,4 @@ class Gates:
             return False
         others = (each for each in self._context.records.moves if each.pod.uid != move.pod.uid)
         layout = Layout.with_moves(cluster, others).without([pod.uid])
-        admitted = accepts_pods(node) and pod.template.rules.admits(node) and node.name not in layout.held_against(pod)
-        return admitted and has_room(layout, pod, node.name) and not Topology(layout, pod).refusal(node)
+        return not Filters(layout.preempted_by(pod) or layout, pod).refusal(node)

@@ -99,7 +99,7 @@ class Draft:
         """`unplaced` are the UIDs of pods to find room for. If one is a replacement, its move's booking is void."""
         cluster, layout = view.cluster, view.layout
         if void := {f"{uid}+" for uid, move in view.moves.items() if move.needs_room and move.replacement in unplaced}:
-            layout = replace(layout, booked=tuple(pod for pod in layout.booked if pod.uid not in void), _memo={})
+            layout = layout.without_booked(void)
         booked: dict[str, Amounts] = {}
         going: dict[str, Amounts] = {}
         draft = cls(layout, booked, going)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
-from unseat.scheduling.fit import NodeConstraints, accepts_pods, shortage, volumes_of
+from unseat.scheduling.filters import Filters, NodeFilters
+from unseat.scheduling.fit import NodeConstraints, accepts_pods
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.topology import Topology
-from unseat.scheduling.volumes import AttachLimits
 from unseat_planner.solvers.draft import Amounts, covers, plus, requests_of, share_of
 
 
@@ -23,7 +22,7 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, cluster: Cluster, pod: Pod) -> "Shape":
-        return cls(NodeConstraints(pod.template.rules, (), volumes_of(cluster, pod), ()), pod.template.demand.requests)
+        return cls(NodeConstraints(NodeFilters.of(Layout(cluster), pod), (), ()), pod.template.demand.requests)
 
     def standings(self, cluster: Cluster) -> Mapping[str, Any]:
         """By node name: a refusal, which is a string, if the pod's selectors, tolerations or volumes rule it out."""
@@ -71,16 +70,7 @@ class Seat:
     def __init__(self, layout: Layout, pod: Pod, meets: Callable[[Layout], Layout] = lambda layout: layout) -> None:
         """`meets` takes out of the layout the pods that will have gone before this one arrives."""
         self._layout, self._pod, self._meets = layout, pod, meets
-        self.wanted, template = requests_of(pod), pod.template
-        cluster = layout.cluster
-        self.needs_only_room = not (
-            template.terms
-            or template.spread
-            or template.ports
-            or pod.claims
-            or cluster.ephemeral_claims[pod.uid.removesuffix("+")]
-            or any(layout.terms_selecting(pod))
-        )
+        self.wanted, self.needs_only_room = requests_of(pod), Filters(layout, pod).needs_only_room
         self.checks = 0  # how often the slower filters were run
 
     @cached_property
@@ -88,8 +78,8 @@ class Seat:
         return self._meets(self._layout)
 
     @cached_property
-    def _topology(self) -> Topology:
-        return Topology(self._met, self._pod, default_spread=False)
+    def _filters(self) -> Filters:
+        return Filters(self._met, self._pod)
 
     def fits(self, node: Node, free: Amounts, victims: Collection[Pod] = ()) -> bool:
         """Whether the pod fits on the node, which has `free` left, once the victims have gone too."""
@@ -98,13 +88,8 @@ class Seat:
         if self.needs_only_room:
             return True
         self.checks += bool(victims)
-        layout, template = self._met.without(pod.uid for pod in victims), self._pod.template
-        topology = Topology(layout, self._pod, default_spread=False) if victims else self._topology
-        return not (
-            topology.refusal(node)
-            or shortage(template.demand, template.ports, node, layout.usage(node.name))
-            or AttachLimits(layout, self._pod).refusal(node.name)
-        )
+        filters = Filters(self._met.without(pod.uid for pod in victims), self._pod) if victims else self._filters
+        return not filters.refusal(node)
 
     def fewest_victims(
         self, node: Node, free: Amounts, candidates: Sequence[Pod], reluctance: Callable[[Pod], tuple[float, ...]]

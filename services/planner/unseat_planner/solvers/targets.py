@@ -10,13 +10,13 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from unseat.cluster.workloads import owner_uids, successor
+from unseat.cluster.workloads import owner_uids
 from unseat.model import Node, Pod
-from unseat.scheduling.fit import NodeConstraints, preference, shortage, volumes_of
-from unseat.scheduling.forecast import Site, forecast, meets_its_replacement
+from unseat.scheduling.filters import Filters
+from unseat.scheduling.fit import preference
+from unseat.scheduling.forecast import Site, forecast, met_by_replacement
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
-from unseat.scheduling.volumes import AttachLimits, shared_volume
 from unseat.wellknown import ZONE
 from unseat_planner.view.view import View
 
@@ -47,19 +47,13 @@ class Targets:
         view.depend_on_landing(pod)
         cluster, template = view.cluster, pod.template
         self._view, self._home = view, cluster.nodes[pod.node]
-        self.pod = successor(cluster, pod)
         surges = view.surges(pod)
-        meets = surges or meets_its_replacement(cluster, pod, view.policy.document.grace_period_seconds)
-        self.layout = layout.leave(pod, at_once=not meets)
-        self._room = layout if meets else self.layout  # the same usage, which `layout` has often added up already
-        self._constraints = NodeConstraints(template.rules, template.preferences, volumes_of(cluster, pod), ())
-        self._topology = self._lasting_topology = Topology(
-            layout.release(pod) if surges else self.layout, self.pod, default_spread=False
-        )
-        if self._topology.has_preferences:  # these are judged once the pods that are leaving have gone
+        met = met_by_replacement(layout, pod, surges, view.policy.document.grace_period_seconds)
+        self._filters = Filters.of_replacement(met, pod)
+        self.pod, self.layout = self._filters.pod, layout.leave(pod) if surges else met
+        self._lasting_topology = self._filters.topology
+        if self._lasting_topology.has_preferences:  # these are judged once the pods that are leaving have gone
             self._lasting_topology = Topology(self.layout.vacated(), self.pod, default_spread=False)
-        self._attach_limits = AttachLimits(self.layout, self.pod)
-        self._is_tied = bool(template.resource_claims or (pod.claims and shared_volume(layout, pod)))
         self._soft_taints = sum(each.effect == "PreferNoSchedule" for each in template.rules.untolerated(self._home))
         self._preference = preference(template.preferences, self._home)
         self._gathering = Gathering(view, self.layout, pod)
@@ -76,30 +70,21 @@ class Targets:
 
     def refusal(self, node: Node) -> str | None:
         """Why the node is no target, or None."""
-        template = self.pod.template
-        return (
-            shortage(template.demand, template.ports, node, self._room.usage(node.name))
-            or self._topology.refusal(node)
-            or self._attach_limits.refusal(node.name)
-            or self.refusal_of_feasible(node)
-        )
+        return self._filters.scheduler_refusal(node) or self.refusal_of_feasible(node)
 
     def refusal_of_feasible(self, node: Node) -> str | None:
-        """The same, for a node that is known to have room and to pass the topology filters."""
+        """The same, for a node that is known to pass the scheduler's filters."""
         if node.name == self._home.name:
             return "are where it runs now"
-        if self._is_tied:
-            return "cannot take over its claims"
-        standing = self._constraints.value(node)
-        if isinstance(standing, str):
-            return standing
-        if not standing.accepting or node.cordoned:
+        if objection := self._filters.objection(node):
+            return objection
+        if node.cordoned:
             return "are not ready, or marked for scale-down"
         if node.name in self.layout.held_nodes or node.name in self._view.being_emptied:
             return "are being emptied"
-        if standing.soft_taints > self._soft_taints:
+        if node.taints and len(self.pod.template.rules.untolerated(node)) > self._soft_taints:
             return "have a PreferNoSchedule taint"
-        if standing.preference < self._preference:
+        if preference(self.pod.template.preferences, node) < self._preference:
             return "suit its preferred node affinity less"
         return self._lasting_topology.lowered_preference(self._home, node) or self._gathering.refusal(node)
 

@@ -7,9 +7,8 @@ from unseat.cluster.state import Usage
 from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, Pod
 from unseat.policy.rules import Rule
-from unseat.scheduling.fit import NodeConstraints, accepts_pods, shortage, volumes_of
+from unseat.scheduling.filters import Filters, NodeFilters, lacking_resource
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.topology import Topology
 from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.view.preference import importance, is_only_ready_pod
 from unseat_planner.view.view import View
@@ -59,18 +58,15 @@ class VictimSelector:
 
     def __init__(self, view: View, layout: Layout, pending: Pod) -> None:
         self._view, self._layout, self._pending = view, layout, pending
-        template = pending.template
-        self._topological = bool(template.terms or template.spread or any(layout.terms_selecting(pending)))
+        self._needs_only_room = Filters(layout, pending).needs_only_room
 
     def nodes(self) -> list[str]:
         """The nodes that could take the pod if they were empty. Those that lack the least come first."""
         cluster, template = self._layout.cluster, self._pending.template
-        constraints = NodeConstraints(template.rules, (), volumes_of(cluster, self._pending), ())
-        ranked = []
-        for state, names in cluster.node_indexes.get(constraints, constraints.value).groups.items():
-            for node in () if isinstance(state, str) else map(cluster.nodes.__getitem__, names):
-                if accepts_pods(node) and not shortage(template.demand, (), node, Usage()):
-                    ranked.append((self._shortfall(node), node.name))
+        filters, ranked = NodeFilters.of(self._layout, self._pending), []
+        for node in cluster.nodes.values():
+            if filters.allows_if_empty(cluster, node) and not lacking_resource(template.demand, node, Usage()):
+                ranked.append((self._shortfall(node), node.name))
         return [name for _, name in sorted(ranked)]
 
     def _shortfall(self, node: Node) -> float:
@@ -117,6 +113,6 @@ class VictimSelector:
         template, usage = self._pending.template, self._layout.usage(node.name).copy()
         for uid in gone:
             usage.add(self._layout.cluster.pods[uid], -1)
-        if shortage(template.demand, template.ports, node, usage):
+        if lacking_resource(template.demand, node, usage) or usage.pods >= node.allocatable.get("pods", 0):
             return False
-        return not (self._topological and Topology(self._layout.without(gone), self._pending, False).refusal(node))
+        return self._needs_only_room or not Filters(self._layout.without(gone), self._pending).refusal(node)
