@@ -13,6 +13,8 @@ POD_PLACEMENT = "pod placement"  # where pods are, and so where another one woul
 ANY_NODE = "any node"
 PROTECTIONS = "protections"  # priority classes, the lowest priority, and whether there is a second node
 STEERING = "steering"  # the schedulers for which steering has been seen not to work
+# A new field of Node counts by default, so that a filter which reads it needs no change here.
+_FILTERED_FIELDS = [name for name in Node.__struct_fields__ if name not in ("annotations", "images")]
 
 
 class Replicas(Value, frozen=True):
@@ -68,11 +70,5 @@ class SelectedNodes(Value, frozen=True):
     def value(self, node: Node) -> Hashable | None:
         if not self.rules.selects(node):
             return None
-        return (
-            frozenset(node.labels.items()),
-            frozenset(node.allocatable.items()),
-            node.taints,
-            node.ready,
-            node.deleting,
-            node.held_by,
-        )
+        values = (getattr(node, name) for name in _FILTERED_FIELDS)
+        return tuple(frozenset(each.items()) if isinstance(each, dict) else each for each in values)
