@@ -71,6 +71,18 @@ def test_a_failed_probe_does_not_end_the_last_good_pod_of_a_stuck_rollout(second
     assert world.pod("web-0").active and GiveBack not in simulation.last
 
 
+def test_a_pod_that_was_failing_its_probe_when_it_was_released_counts_as_good():
+    world = tainted()
+    world.start_seconds = 10_000
+    fail_probe(world, "web-0")
+    simulation = Watched(world, settings=TIMEOUT)
+    simulation.run(3)
+    world.start("default/web-0")
+    push_two_broken_images(world)
+    simulation.run(60)
+    assert good_pods(world) == ["web-0"]
+
+
 def test_it_outlives_its_replica_set_until_the_workload_has_another_good_pod():
     world, simulation = surging(TIMEOUT)
     push_two_broken_images(world)

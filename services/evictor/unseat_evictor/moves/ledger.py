@@ -60,7 +60,8 @@ def open_move(context: Context, intent: Intent) -> Move:
         apply(context, earlier, MoveEvent.WANTED_AGAIN, attempt=earlier.attempt + 1, **fields)
     elif surged:
         move = Move(**fields, state=MovePhase.RELEASING)
-        context.records.moves.put(replace(move, surge=_mark(context, move, health.ready)))
+        good_pods = health.ready + (not pod.ready)  # a pod that is failing its probe for a moment surges too
+        context.records.moves.put(replace(move, surge=_mark(context, move, good_pods)))
     else:
         context.records.moves.put(Move(**fields))
     return context.records.moves.rows[pod.uid]
