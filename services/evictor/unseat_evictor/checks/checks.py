@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 from unseat.budgets import budget_refusal
+from unseat.limits import grace_seconds
 from unseat.messages import Finding, Move, MovePhase, Verdict
 from unseat.model import Pod
 from unseat.policy.rules import Rule
@@ -204,10 +205,12 @@ class Checks:
             if related and move.state in (MovePhase.UNSURE, MovePhase.RETRY) and not retrying:
                 return Refusal(Reason.UNCONFIRMED, f"it is not yet known whether {move.pod.name} was evicted")
             # A forecast is surest when no other replacement is on its way to the scheduler.
-            until = move.opened + (
-                move.pod.template.grace_seconds + _SAME_CAUSE_SECONDS if related else _BINDING_SECONDS
-            )
-            until = math.inf if move.pod.owner_uid == pod.owner_uid else until
+            if move.pod.owner_uid == pod.owner_uid:
+                until = math.inf
+            elif related:
+                until = move.opened + grace_seconds(self._context.config.policy, move.pod) + _SAME_CAUSE_SECONDS
+            else:
+                until = move.opened + _BINDING_SECONDS
             both_chosen = intent.finding.steer and move.steering in UNDER_WAY
             if intent.plan.balancing and not both_chosen and move.needs_room and self._context.now < until:
                 return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to get a node first", until)

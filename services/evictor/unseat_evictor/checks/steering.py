@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from unseat.cluster.spread import spread_rules
+from unseat.limits import grace_seconds, is_stuck_terminating
 from unseat.messages import Finding, Move, SteeringPhase
 from unseat.model import Pod
 from unseat.reasons import Rank, Reason, Refusal, rank_of
@@ -11,7 +12,6 @@ from unseat.scheduling.forecast import met_by_replacement
 from unseat.scheduling.layout import Layout
 from unseat.terms import opted_out
 from unseat.wellknown import STEERING
-from unseat_evictor.checks.slots import is_stuck_terminating
 from unseat_evictor.state.context import Context
 
 UNDER_WAY = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
@@ -35,7 +35,7 @@ def steering_refusal(context: Context, finding: Finding, pod: Pod, moves: Collec
             detail = f"the replacement of {move.pod.name} has to get a node first, since it counts for the same spread"
         else:
             continue
-        until = move.opened + move.pod.template.grace_seconds + _LANDING_SECONDS
+        until = move.opened + grace_seconds(context.config.policy, move.pod) + _LANDING_SECONDS
         if context.now < until and _is_about_to_land(context, move):
             return Refusal(Reason.LANDING, detail, until)
     return None
@@ -59,7 +59,7 @@ def _counts_for_hard_spread(pod: Pod, of: Pod) -> bool:
 
 def _is_about_to_land(context: Context, move: Move) -> bool:
     """False once the replacement is bound, fits nowhere, or waits behind another controller's gate."""
-    if not move.needs_room or is_stuck_terminating(context, move):
+    if not move.needs_room or is_stuck_terminating(context.cluster, context.config.policy, move, context.now):
         return False
     pod = context.cluster.pods.get(move.replacement)
     return not (pod and (pod.unschedulable or pod.waits_for_another_gate))

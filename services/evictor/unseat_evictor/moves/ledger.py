@@ -5,13 +5,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from unseat.cluster.workloads import is_replaced, workload_of
+from unseat.limits import is_stuck_terminating
 from unseat.messages import ALL_NODES, Cause, Move, MovePhase, SteeringPhase
 from unseat.model import Pod, Release
 from unseat.reasons import Reason
 from unseat.wellknown import TEMPLATE_HASH
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.giving_back import predates
-from unseat_evictor.checks.slots import is_stuck_terminating
 from unseat_evictor.moves.decisions import about_move
 from unseat_evictor.moves.replacements import find_replacement, likeliest_node, replacement_is_uncertain
 from unseat_evictor.moves.transitions import MoveEvent, steering_transition, transition
@@ -244,7 +244,8 @@ def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -
 def _fault_of_the_pod(context: Context, move: Move) -> str | None:
     """Why a move has timed out, if the reason concerns only its own pod."""
     pod, replacement = map(context.cluster.pods.get, (move.pod.uid, move.replacement))
-    if is_stuck_terminating(context, move) or (pod and context.now >= pod.stuck_at(context.settings.move_timeout)):
+    is_overdue = is_stuck_terminating(context.cluster, context.config.policy, move, context.now)
+    if is_overdue or (pod and context.now >= pod.stuck_at(context.settings.move_timeout)):
         return "the pod is stuck terminating"
     if replacement and replacement.waits_for_another_gate:
         return f"its replacement {replacement.name} waits behind another controller's scheduling gate"

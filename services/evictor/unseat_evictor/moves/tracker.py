@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from unseat.limits import grace_seconds
 from unseat.messages import Move, MovePhase
 from unseat.model import Pod
 from unseat.units import format_duration
@@ -122,11 +123,13 @@ class Tracker:
     def _wait_for_unwatched_owner(self, move: Move) -> None:
         """Some owners replace a pod only once it has terminated, and some never: a Job out of retries, a CI runner."""
         context, pod = self._context, self._context.cluster.pods.get(move.pod.uid)
-        age = context.now - move.opened
+        age, grace = context.now - move.opened, grace_seconds(context.config.policy, move.pod)
         waited = move.unreplaced_since and context.now - move.unreplaced_since > _UNREPLACED_SECONDS
         if waited or age > context.settings.move_timeout:
             apply(context, move, MoveEvent.NOT_REPLACED, "its owner has not replaced it")
-        elif not move.unreplaced_since and (pod is None or pod.finished or age > pod.template.grace_seconds):
+        elif not move.unreplaced_since and (
+            pod is None or pod.finished or age > grace
+        ):
             apply(context, move, MoveEvent.POD_GONE, unreplaced_since=context.now)
 
     def _drop_recovered(self) -> None:

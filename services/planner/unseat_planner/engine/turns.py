@@ -9,7 +9,8 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
-from unseat.messages import Finding, Move, MovePhase
+from unseat.limits import DISRUPTION, slot_of
+from unseat.messages import Finding
 from unseat.reasons import Reason
 from unseat_planner.view.view import View
 
@@ -99,12 +100,5 @@ class Turns:
 
 def _slots_are_full(view: View) -> bool:
     """Whether the evictor is at `maxInFlight`, so that other intents would fare no better."""
-    disruptions = sum(_takes_a_slot(view, move) for move in view.moves.values())
-    return disruptions >= view.policy.settings.most_in_flight(len(view.cluster.nodes))
-
-
-def _takes_a_slot(view: View, move: Move) -> bool:
-    """A pod that is stuck terminating, with no replacement, takes none. Nor does a surge that is slow."""
-    is_waiting = move.state == MovePhase.SURGING or not move.replacement
-    overdue = is_waiting and view.now > move.opened + view.grace_seconds(move.pod)
-    return move.pod.serving and not (move.is_denied or overdue)
+    slots = [slot_of(view.cluster, view.policy, move, view.now) for move in view.moves.values()]
+    return slots.count(DISRUPTION) >= view.policy.settings.most_in_flight(len(view.cluster.nodes))

@@ -1,7 +1,6 @@
 """Groups of one node's pods that help only if all of them go, and whether the evictor could start such a group."""
 
-from collections import Counter
-
+from unseat import limits
 from unseat.model import Pod
 from unseat.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
@@ -57,14 +56,7 @@ def is_blocked(view: View, group: Group) -> bool:
 
 
 def exceeds_limits(view: View, pods: list[Pod]) -> bool:
-    """Whether these pods of one node are more than the policy's `maxNoOfPodsToEvict*` ever let go together."""
-    document = view.policy.document
-    needs = (
-        (len(pods), document.max_no_of_pods_to_evict_total),
-        (len(pods), document.max_no_of_pods_to_evict_per_node),
-        (max(Counter(pod.namespace for pod in pods).values()), document.max_no_of_pods_to_evict_per_namespace),
-    )
-    return any(limit is not None and needed > limit for needed, limit in needs)
+    return limits.exceeds_limits(view.policy, pods)
 
 
 def largest_first(violation: Violation) -> tuple[object, ...]:

@@ -20,6 +20,7 @@ from unseat.cluster.workloads import (
     workload_of,
 )
 from unseat.disruption import stranding_refusal
+from unseat.limits import grace_seconds
 from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
@@ -319,12 +320,9 @@ class View(EvaluationRecorder):
         """Whether the evictor can send the pod's replacement to a chosen node now."""
         steerable = self.policy.settings.steers(pod.namespace) and self.is_steerable(pod)
         # A StatefulSet makes the replacement once the pod has gone. If the move has timed out by then, it is not gated.
-        too_slow = pod.owner_kind == "StatefulSet" and self.grace_seconds(pod) >= self.policy.settings.move_timeout
+        outlasts_move = grace_seconds(self.policy, pod) >= self.policy.settings.move_timeout
+        too_slow = pod.owner_kind == "StatefulSet" and outlasts_move
         return steerable and not too_slow and self.steering_works(pod.template.scheduler, pod.owner_uid)
-
-    def grace_seconds(self, pod: Pod) -> float:
-        """How long the pod may take to stop, once we have evicted it."""
-        return self.policy.document.grace_period_seconds or pod.template.grace_seconds
 
     def steering_works(self, scheduler: str = "default-scheduler", owner_uid: str = "") -> bool:
         """Whether steering is on, and has not lately failed for this scheduler, or for the pods of this owner."""
