@@ -49,7 +49,7 @@ class Harm:
         self._world, self.twin, self._oracle = world, twin, oracle
         # Placeholders serve nothing, and a policy that evicts run-once pods has asked for their loss.
         pods = (pod for pod in world.cluster.pods.values() if pod.node and priority(pod) >= 0)
-        self._apps = sorted({app_of(pod) for pod in pods if pod.template.restart_policy == "Always"})
+        self._sizes = Counter(app_of(pod) for pod in pods if pod.template.restart_policy == "Always")
         self.excused = Counter()
         self.outsiders = set()  # the apps that arrived later
         self.seen = Counter()
@@ -150,10 +150,11 @@ class Harm:
 
     def check_end(self):
         """Once both clusters are at rest."""
-        for app in self._apps:
+        for app in self._sizes:
             pods = self._world.pods(app)
             pending = [self._move_of(pod) for pod in pods if pod.unschedulable]
             self._excuse(
                 app, "Pending", sum(move.may_pend or bool(move.had_room and self.outsiders) for move in pending)
             )
-            self._compare(app, sum(pod.ready for pod in pods), sum(pod.ready for pod in self.twin.pods(app)))
+            without_us = min(sum(pod.ready for pod in self.twin.pods(app)), self._sizes[app])  # less a rollout's surge
+            self._compare(app, sum(pod.ready for pod in pods), without_us)

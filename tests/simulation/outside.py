@@ -13,6 +13,7 @@ from unseat.cluster.workloads import workload_of
 
 _STRATEGIES = ((1, 0), (1, 0), (1, 0), (2, 0), (1, 1), (2, 1))  # maxSurge and maxUnavailable
 _PUSHES = ((True,), (False,), *[(False, False)] * 4, (True, False), (False, False, False))
+_WHOLE_NODE = {"cpu": "4", "priority": HIGH_PRIORITY}
 _SMALL = 250  # millicores
 
 
@@ -118,11 +119,11 @@ class Outside:
 
     def _plan_arrival(self):
         def arrive():
-            spec = self._random.choice((ONE_GPU, ONE_GPU, {"cpu": "3", "priority": HIGH_PRIORITY}))
+            spec = self._random.choice((ONE_GPU, ONE_GPU | {"priority": 2 * HIGH_PRIORITY}, _WHOLE_NODE))
             self._note("pod arrived", spec)
             self._story.harm.outsiders.add("late")
             for world in self._worlds:
                 world.pending("late", **spec)
 
-        if self._random.random() < 0.5:
-            self._at(("opened move announced", "eviction sent", "release sent", "pod gated"), arrive)
+        if self._random.random() < 0.6:
+            self._at(("opened move announced", "eviction sent", "pod evicted", "pod released"), arrive)
