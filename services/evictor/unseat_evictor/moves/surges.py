@@ -132,7 +132,8 @@ class SurgeTracker:
         if not context.cooldowns.is_refused_for_now(pod, now):
             if not is_late and now < self._refused_since.setdefault(pod.uid, now) + _REFUSED_SECONDS:
                 return None
-            context.cooldowns.start(Cooldown(refusal.reason, refusal.detail, pass_over=True), move.pod, [], now)
+            if refusal.until > now + _REFUSED_SECONDS or not is_late:  # a brief wait at the timeout is mere chance
+                context.cooldowns.start(Cooldown(refusal.reason, refusal.detail, pass_over=True), move.pod, [], now)
         return MoveEvent.GIVEN_UP, refusal.detail
 
     def _close_if_restored(self, move: Move, pod: Pod | None) -> None:
