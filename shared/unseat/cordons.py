@@ -8,9 +8,14 @@ from unseat.reasons import Reason, Refusal
 _STRATEGY = RemovePodsViolatingNodeTaints.__name__
 
 
+def belongs_to_node(pod: Pod) -> bool:
+    """Whether it is a DaemonSet's pod or a static one, which comes and goes with its node."""
+    return pod.mirrored or pod.owner_kind in ("DaemonSet", "Node")
+
+
 def occupies_node(pod: Pod) -> bool:
-    """Whether the pod has to leave for its node to count as empty. DaemonSet, static and finished pods need not."""
-    return not (pod.finished or pod.mirrored or pod.owner_kind in ("DaemonSet", "Node"))
+    """Whether the pod has to leave for its node to count as empty."""
+    return not (pod.finished or belongs_to_node(pod))
 
 
 def _acts_on_cordons(rule: Rule) -> bool:

@@ -10,6 +10,7 @@ from tests.support.build import decoded
 from tests.support.world import START
 from unseat.cluster.state import Cluster
 from unseat.model import Sample
+from unseat.wellknown import NO_SCALE_DOWN
 from unseat_cli.offline.kubernetes import scheduler
 from unseat_cli.offline.kubernetes.model import Kubernetes
 
@@ -146,6 +147,18 @@ def test_the_autoscaler_removes_a_node_that_has_only_daemons_left():
     assert set(kubernetes.cluster.nodes) == {"a1", "a2"}
     run(kubernetes)
     assert set(kubernetes.cluster.nodes) == {pod.node for pod in kubernetes.cluster.pods.values()} == {"a1"}
+
+
+@pytest.mark.parametrize("key", NO_SCALE_DOWN)
+def test_the_autoscaler_keeps_a_node_for_as_long_as_it_is_marked_to_stay(key):
+    kubernetes = model(nodes("a1 a2"), app("web", "a1"))
+    kubernetes.change(kubernetes.cluster.nodes["a2"], annotations={key: "true"})
+    kubernetes.remove_empty_nodes(60)
+    run(kubernetes, 600)
+    assert set(kubernetes.cluster.nodes) == {"a1", "a2"}
+    kubernetes.change(kubernetes.cluster.nodes["a2"], annotations={})
+    run(kubernetes, 61)
+    assert set(kubernetes.cluster.nodes) == {"a1"}
 
 
 def test_real_usage_moves_with_a_pod():
