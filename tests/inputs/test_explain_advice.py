@@ -142,8 +142,10 @@ def test_a_run_once_pod_is_told_of_the_setting_and_the_annotation(ask):
     assert setting == "setting unseat.runOncePods: evict (its work would be lost)" and "annotating" in annotation
 
 
-def test_a_surge_or_why_there_is_none(ask):
-    items = [*CORDONED, *deployment("web", "a1"), *deployment("api", "a1 a2"), *app("db", "a1", kind="StatefulSet")]
+@pytest.mark.parametrize("node", ["a1", "a-surge"])
+def test_a_surge_or_why_there_is_none(ask, node):
+    items = [*nodes(node, unschedulable=True), *nodes("a2"), *app("db", node, kind="StatefulSet")]
+    items += [*deployment("web", node), *deployment("api", f"{node} a2")]
     for pod, words in (
         ("web-0", "would move by surge"),
         ("api-0", "needs no surge"),

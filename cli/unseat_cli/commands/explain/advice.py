@@ -100,11 +100,11 @@ def _reported_on_a_sibling(model: Model, story: Story) -> Iterator[str]:
 
 def _why_no_surge(model: Model, surge: SurgeRules, pod: Pod, verdict: Decision) -> Iterator[str]:
     """For a policy with surge on, unless the verdict says it already."""
-    if not (model.policy.settings.surge and pod.serving) or verdict.surged or "surge" in verdict.detail:
+    if not (model.policy.settings.surge and pod.serving) or verdict.surged:
         return
     if not surge.is_needed(pod):
         yield from ["It needs no surge, since its workload can spare it."] * (pod.uid in model.verdicts.moving)
-    elif why := surge.exclusion(pod):
+    elif (why := surge.exclusion(pod)) and why not in verdict.detail:
         yield f"It cannot surge, since {why}."
 
 
