@@ -97,7 +97,7 @@ class Finding(Value, frozen=True):
 class Plan(Message, frozen=True):
     cause: Cause
     findings: tuple[Finding, ...]
-    digest: int = 0  # of the policy settings that it was planned under
+    digest: int = 0  # unused
     balancing: bool = False  # its moves are made for a predicted gain
     predicted: bool = False  # it depends on where other pods are
     planner: str = ""
@@ -109,18 +109,13 @@ class PlannerHeartbeat(Message, frozen=True):
     sequence: int  # its intents take every event and move up to here into account
     futile: tuple[str, ...] = ()  # open moves whose replacement landed where it does not help
     current: tuple[Cause, ...] | None = None  # if given, only these of the predicted plans have reached `sequence`
-    policy: int = 0  # a digest
+    policy: int = 0  # unused
     policy_hash: str = ""
-    peers: tuple[str, ...] = ()  # the planners among which it shares the scopes, itself included
+    peers: tuple[str, ...] = ()  # the planners among which it shares the scopes, itself included; none while it starts
     busy: bool = False  # scopes are still waiting to be evaluated
     leaving: bool = False
     time: float = 0
     adopting: tuple[str, ...] = ()  # the peers of a new share, of which only the plans that it has sent count so far
-
-    @property
-    def starting(self) -> bool:
-        """It claims no share yet."""
-        return bool(self.adopting and not self.peers)
 
 
 class PlansReset(Message, frozen=True):

@@ -216,9 +216,10 @@ def test_evictions_wait_for_a_window():
     assert [datetime.fromtimestamp(time, UTC).strftime("%H:%M") for time in simulation.times] == ["13:00"]
 
 
-def test_a_planner_that_settles_for_less_is_not_followed():
+@pytest.mark.parametrize(("args", "settings"), [({}, {"settle": "1h"}), ({"excludedTaints": ["maintenance"]}, {})])
+def test_a_planner_with_another_policy_is_not_followed(args, settings):
     simulation = Simulation(tainted(web=1), policy({TAINTS: {}}))
-    simulation.config = EvictorConfig(policy({TAINTS: {}}, {"settle": "1h"}), 300)
+    simulation.config = EvictorConfig(policy({TAINTS: args}, settings), 300)
     simulation.restart_evictor()
 
     assert (simulation.run(), simulation.said("wait")) == ([], [("web-0", "policy-differs")])
@@ -228,7 +229,6 @@ def test_a_planner_that_settles_for_less_is_not_followed():
     ("own", "expected"),
     [
         ({}, ("wait", "policy-differs")),
-        ({TAINTS: {"excludedTaints": ["maintenance"]}}, ("wait", "policy-differs")),
         ({TAINTS: {}, "DefaultEvictor": {"minPodAge": "48h"}}, ("spare", "min-pod-age")),
     ],
 )

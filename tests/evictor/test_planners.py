@@ -13,7 +13,7 @@ def join(planners, name, sequence, epoch="now", policy_hash=POLICY.hash, peers=N
     finding = Finding(name, name, "a1", "", "evict", "", "")
     for message in (
         PlansReset(name),
-        Plan(CAUSE, (finding,), digest=7, planner=name),
+        Plan(CAUSE, (finding,), planner=name),
         PlannerHeartbeat(name, epoch, sequence, policy_hash=policy_hash, peers=peers or (name,)),
     ):
         planners.take(message, 0)
@@ -47,7 +47,7 @@ def test_a_predicted_plan_keeps_its_old_position_while_its_planner_is_behind():
     planners = Planners("now", POLICY)
     join(planners, "first", 5)
     other = Cause("main", "PodLifeTime", "api")
-    planners.take(PlannerHeartbeat("first", "now", 9, current=(other,)), 0)
+    planners.take(PlannerHeartbeat("first", "now", 9, current=(other,), peers=("first",)), 0)
     planners.refresh(0)
     plans = (Plan(CAUSE, ()), Plan(CAUSE, (), predicted=True), Plan(other, (), predicted=True))
     assert [planners.planner_for(CAUSE).position_of(plan) for plan in plans] == [9, 5, 9]
@@ -56,9 +56,9 @@ def test_a_predicted_plan_keeps_its_old_position_while_its_planner_is_behind():
 def test_a_planner_with_another_policy_is_heard_only_if_there_is_no_other_and_passes_no_check():
     planners = Planners("now", POLICY)
     join(planners, "trial", 9, policy_hash="other")
-    assert (chosen(planners), planners.plan_for(CAUSE).digest) == ("trial", -1)
+    assert (chosen(planners), planners.policy_differs) == ("trial", True)
     join(planners, "matching", 5)
-    assert (chosen(planners), planners.plan_for(CAUSE).digest) == ("matching", 7)
+    assert (chosen(planners), planners.policy_differs) == ("matching", False)
 
 
 def test_plans_lapse_without_a_heartbeat():

@@ -241,11 +241,12 @@ def test_tolerations_compare_numbers(operator, value, expected):
 
 
 @pytest.mark.parametrize("key", wellknown.HOLD_KEYS)
-def test_either_key_is_a_hold(key):
+def test_either_key_is_a_hold_and_only_the_one_that_is_written_can_be_tolerated(key):
     node = World().node("a1", taints=[{"key": key, "value": "prod", "effect": "NoSchedule"}])
 
     assert (node.held_by, node.taints) == ("prod", ())
-    assert pod(tolerations=[{"key": key, "operator": "Exists"}]).template.rules.tolerates_hold("prod")
+    rules = pod(tolerations=[{"key": key, "operator": "Exists"}]).template.rules
+    assert rules.tolerates_hold("prod") == (key == wellknown.HOLD)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,8 @@ class DryRun:
         # While shards change, a scope may be without its plan for a moment, which is no withdrawal.
         if complete := not self._readiness.reason and planners.cover_all_scopes:
             plans = list(filter(None, map(planners.plan_for, planners.causes())))
-            changed = self._reported.update(None, preview(self._config, cluster, plans, now), now)
+            verdicts = preview(self._config, cluster, plans, now, planners.policy_differs)
+            changed = self._reported.update(None, verdicts, now)
             self._reporter.report(replace(self._with_target(cluster, each), dry_run=True) for each in changed)
         waiting = Counter(each.reason for each in self._reported if each.verdict == "wait")
         context = Context(self._config, cluster, now)

@@ -10,7 +10,6 @@ from unseat.wellknown import (
     CORDON,
     DRAIN_TAINTS,
     HOLD,
-    HOLD_KEYS,
 )
 
 
@@ -103,9 +102,9 @@ class NodeRules(Value, frozen=True):
         return next((taint for taint in self.untolerated(node) if taint.effect != "PreferNoSchedule"), None)
 
     def tolerates_hold(self, installation: str) -> bool:
-        """A hold's value is the name of the installation that set it. A toleration of either key opts out of holds."""
-        taints = [Taint(key, HOLD_TAINT.effect, installation) for key in HOLD_KEYS]
-        return any(each.tolerates(taint) for each in self.tolerations for taint in taints)
+        """A hold's value is the name of the installation that set it."""
+        hold = Taint(HOLD_TAINT.key, HOLD_TAINT.effect, installation)
+        return any(each.tolerates(hold) for each in self.tolerations)
 
     def admits(self, node: Node) -> bool:
         return self.selects(node) and not self.barred_by(node)

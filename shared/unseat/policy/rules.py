@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from zlib import crc32
 
 import msgspec
 
@@ -20,7 +19,7 @@ from unseat.policy.plugins import (
     RemovePodsViolatingNodeTaints,
     Utilization,
 )
-from unseat.policy.settings import Brakes, ProfileSettings
+from unseat.policy.settings import ProfileSettings
 from unseat.policy.windows import Window
 from unseat.selectors import EVERYTHING, Selector
 
@@ -33,7 +32,6 @@ class Rule:
     args: PodFilter | Utilization
     evictor: DefaultEvictor
     nodes: Selector
-    digest: int  # of what only a planner checks, so that the evictor can tell if theirs is another policy
     windows: tuple[Window, ...] = ()  # its profile's
     cordon_overrides_team_windows: bool = False
     waits_for_run_once_pods: bool = True
@@ -89,14 +87,6 @@ class Policy:
     def __init__(self, document: Document, origin: str = "policy") -> None:
         self.document, self.origin = document, origin
         self.settings = settings = document.unseat
-        planning = (
-            settings.settle,
-            settings.balance_settle,
-            settings.transient_taint_settle,
-            settings.scheduler_scoring or "LeastAllocated",
-            *([] if settings.brakes.tainted_nodes == Brakes().tainted_nodes else [settings.brakes.tainted_nodes]),
-        )
-        self.digest = _digest(document.profiles, document.node_selector, planning)
         self.hash = sha256(msgspec.json.encode(document, order="sorted")).hexdigest()[:12]
         rules = []
         names = [profile.name for profile in document.profiles]
@@ -108,15 +98,10 @@ class Policy:
             for strategy in dict.fromkeys(profile.plugins.deschedule.enabled + profile.plugins.balance.enabled):
                 args = profile.args(strategy)
                 assert isinstance(args, PodFilter | Utilization) and isinstance(evictor, DefaultEvictor)
-                digest = _digest(args, evictor.node_fit, evictor.node_selector, planning)
                 overrides = settings.cordon_overrides_team_windows and isinstance(args, RemovePodsViolatingNodeTaints)
                 waits = settings.run_once_pods == "wait"
-                rules.append(Rule(name, args, evictor, document.node_selector, digest, windows, overrides, waits))
+                rules.append(Rule(name, args, evictor, document.node_selector, windows, overrides, waits))
         self.rules = sorted(rules, key=lambda rule: rule.balances)
 
     def rule(self, profile: str, strategy: str) -> Rule | None:
         return next((each for each in self.rules if (each.profile, each.strategy) == (profile, strategy)), None)
-
-
-def _digest(*parts: object) -> int:
-    return crc32(msgspec.json.encode(parts, order="sorted"))

@@ -63,7 +63,7 @@ class Checks:
         """The checks that do not depend on the order of moves."""
         finding, rule, config = intent.finding, intent.rule, self._context.config
         pod = self._cluster.pods.get(finding.uid)
-        if rule is None or rule.digest != intent.plan.digest:
+        if rule is None or self._context.policy_differs:
             return "wait", Refusal(Reason.POLICY_DIFFERS, "the evictor's policy differs from the planner's")
         if pod is None or pod.node != finding.node:
             return "wait", Refusal(Reason.STALE, "the pod has changed since it was judged")

@@ -137,6 +137,7 @@ class Core:
             todo, self.next_deadline = self._evictions.send(view_is_current), -math.inf
         elif view_is_current:
             self._planners.refresh(now)
+            self._context.policy_differs = self._planners.policy_differs
             group_changed = self._follow_moves()
             todo = self._gates.reconcile() + self._surges.give_back()
             todo += self._surges.finish_one(self._landings_judged())

@@ -19,9 +19,12 @@ from unseat_evictor.state.intents import Intent, intents_of
 _VERDICT_ORDER = {"evict": 0, "wait": 1, "spare": 2}
 
 
-def preview(config: EvictorConfig, cluster: Cluster, plans: Collection[Plan], now: float) -> list[Decision]:
+def preview(
+    config: EvictorConfig, cluster: Cluster, plans: Collection[Plan], now: float, policy_differs: bool = False
+) -> list[Decision]:
     """One decision for each pod. Where several strategies want it gone, the one that gets furthest is shown."""
-    context, tokens = Context(config, cluster, now), TokenBucket(config.policy.settings)
+    context = Context(config, cluster, now, policy_differs=policy_differs)
+    tokens = TokenBucket(config.policy.settings)
     checks, decisions = Checks(context), []
     for intent in intents_of(plans, config.policy):
         if intent.finding.uid in checks.moves:

@@ -127,9 +127,7 @@ class Tracker:
         waited = move.unreplaced_since and context.now - move.unreplaced_since > _UNREPLACED_SECONDS
         if waited or age > context.settings.move_timeout:
             apply(context, move, MoveEvent.NOT_REPLACED, "its owner has not replaced it")
-        elif not move.unreplaced_since and (
-            pod is None or pod.finished or age > grace
-        ):
+        elif not move.unreplaced_since and (pod is None or pod.finished or age > grace):
             apply(context, move, MoveEvent.POD_GONE, unreplaced_since=context.now)
 
     def _drop_recovered(self) -> None:

@@ -24,6 +24,7 @@ class Context:
     unmatched_gated_pods: set[str] = field(default_factory=set)  # gated while no move awaited them, as in a scale-up
     interrupted: set[str] = field(default_factory=set)  # moves that a reconnect or a new leader found open
     paused: bool = False  # by the annotation on the Lease
+    policy_differs: bool = False  # the plans were made under another policy, so none is obeyed
     decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported
 
     @property

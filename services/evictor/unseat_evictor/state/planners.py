@@ -8,8 +8,6 @@ never obeyed.
 import math
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from unseat.messages import Cause, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
 from unseat.policy.rules import Policy
 from unseat.reasons import Rank, rank_of
@@ -17,7 +15,6 @@ from unseat.sharding import owner_of
 
 PLANNER_SILENCE_SECONDS = 10
 _ASK_AGAIN_SECONDS = 3
-_OTHER_POLICY = -1  # no rule has this digest
 
 
 @dataclass(eq=False)
@@ -48,7 +45,7 @@ class Planner:
             return False
         if beat.adopting and cause in self.plans and owner_of(cause.scope, beat.adopting) == beat.planner:
             return True
-        return owner_of(cause.scope, beat.peers) == beat.planner if beat.peers else not beat.starting
+        return bool(beat.peers) and owner_of(cause.scope, beat.peers) == beat.planner
 
     def take_heartbeat(self, heartbeat: PlannerHeartbeat) -> None:
         self.heartbeat = heartbeat
@@ -127,6 +124,11 @@ class Planners:
         return planner.heartbeat is not None and planner.heartbeat.policy_hash == self._policy.hash
 
     @property
+    def policy_differs(self) -> bool:
+        """Whether the plans that count were made under another policy than the evictor's."""
+        return not all(map(self._has_our_policy, self.live))
+
+    @property
     def heartbeats(self) -> list[PlannerHeartbeat]:
         return [planner.heartbeat for planner in self.live if planner.heartbeat]
 
@@ -137,11 +139,9 @@ class Planners:
         return max(claiming, key=lambda planner: (planner.position, planner.last_heard), default=None)
 
     def plan_for(self, cause: Cause) -> Plan | None:
-        """The plan that counts. One made under another policy gets a digest that fails the checks."""
+        """The plan that counts."""
         planner = self.planner_for(cause)
-        if planner is None or (plan := planner.plans.get(cause)) is None:
-            return None
-        return plan if self._has_our_policy(planner) else replace(plan, digest=_OTHER_POLICY)
+        return planner.plans.get(cause) if planner else None
 
     def causes(self) -> set[Cause]:
         return set().union(*(planner.plans for planner in self.live))
@@ -155,7 +155,7 @@ class Planners:
         """Whether the planners agree on their shards, so that every scope has one."""
         beats = {beat.planner: beat for beat in self.heartbeats}
         return any(
-            not beat.starting and all(name in beats and beats[name].peers == beat.peers for name in beat.peers)
+            beat.peers and all(name in beats and beats[name].peers == beat.peers for name in beat.peers)
             for beat in beats.values()
         )
 
@@ -168,7 +168,7 @@ class Planners:
         return tuple(
             PlannerStatus(
                 name,
-                0 if beat.starting else 1 / (len(beat.peers) or 1),
+                1 / len(beat.peers) if beat.peers else 0,
                 len(planner.plans),
                 beat.policy_hash,
                 now - planner.last_heard,

@@ -332,9 +332,8 @@ class Engine:
             Plan(
                 cause,
                 findings,
-                strategy.rule.digest,
-                strategy.predictive,
-                dependencies.POD_PLACEMENT in record.dependencies,
+                balancing=strategy.predictive,
+                predicted=dependencies.POD_PLACEMENT in record.dependencies,
             ),
             self.plans.pop(cause, None),
         )

@@ -19,7 +19,7 @@ class Peers:
     def observe(self, heartbeat: PlannerHeartbeat, when: float) -> None:
         if heartbeat.leaving or (heartbeat.epoch, heartbeat.policy_hash) != self._epoch_and_policy:
             self._last_seen.pop(heartbeat.planner, None)
-        elif heartbeat.planner != self._name and not heartbeat.starting:
+        elif heartbeat.planner != self._name and heartbeat.peers:
             self._last_seen[heartbeat.planner] = when
 
     @property

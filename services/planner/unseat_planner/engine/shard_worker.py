@@ -103,10 +103,9 @@ class ShardWorker:
             position,
             tuple(sorted(engine.futile)),
             engine.current_causes() if engine.has_stale_intents else None,
-            engine.policy.digest,
-            engine.policy.hash,
-            self._claimed,
-            engine.busy,
+            policy_hash=engine.policy.hash,
+            peers=self._claimed,
+            busy=engine.busy,
             time=now,
             adopting=() if self._claimed == engine.shard.peers else engine.shard.peers,
         )
