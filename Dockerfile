@@ -4,11 +4,8 @@ ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE} AS build
 WORKDIR /source
 COPY . .
-# py-rattler is large, and only installs the control plane for `unseat demo`. The Kubernetes client's synchronous half
-# has to stay, though unused: the package imports it first.
 RUN python -m venv --without-pip /opt/unseat \
- && pip --python /opt/unseat/bin/python install --no-cache-dir --compile --constraint requirements.lock . \
- && pip --python /opt/unseat/bin/python uninstall --yes py-rattler
+ && pip --python /opt/unseat/bin/python install --no-cache-dir --compile --constraint requirements.lock .
 
 FROM ${BASE}
 # The base image ships no bytecode, and a read-only root file system could never keep any.

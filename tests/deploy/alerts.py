@@ -6,7 +6,7 @@ import subprocess
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy.chart import CHART
-from unseat_cli.lab.programs import tool
+from tests.support.tools import tool
 
 RULES = CHART / "files/alerts.yaml"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.tools import tool
 from unseat_cli.flags.commands import build_parser
-from unseat_cli.lab.programs import tool
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy/helm/unseat"

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tests.deploy.chart import CHART, ROOT, compose, parse
-from unseat_cli.lab.programs import tool
+from tests.support.tools import tool
 
 
 def test_compose_is_a_dry_run_unless_told_otherwise(monkeypatch):
@@ -55,7 +55,7 @@ def test_the_build_context_holds_all_that_the_wheel_is_built_from():
     assert admitted == needed | {package.partition("/")[0] for package in packages}
 
 
-@pytest.mark.parametrize(("cache", "message"), [("", "py-rattler"), ("file", "set XDG_CACHE_HOME")])
+@pytest.mark.parametrize(("cache", "message"), [("", "pip install '.[demo]'"), ("file", "set XDG_CACHE_HOME")])
 def test_the_demo_says_why_it_cannot_run_in_the_image(tmp_path, cache, message):
     """The image has no py-rattler, and its user has no home."""
     (tmp_path / "file").touch()

@@ -8,6 +8,7 @@ import anyio
 import nats as nats_py
 import pytest
 
+from tests.support.tools import nats_cluster
 from tests.support.world import World
 from unseat.bus import consumer, inbox, jetstream
 from unseat.bus.settings import Storage
@@ -16,7 +17,7 @@ from unseat.messages import SnapshotPart, SnapshotPointer, encode
 from unseat.runtime import snapshots
 from unseat.runtime.follower import follow_from
 from unseat_cli.lab import programs
-from unseat_cli.lab.nats import NatsServer, nats_cluster
+from unseat_cli.lab.nats import NatsServer
 
 pytestmark = pytest.mark.anyio
 HOUR, WEEK = 3600, 7 * 86400

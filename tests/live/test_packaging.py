@@ -15,6 +15,7 @@ def test_a_wheel_brings_all_that_run_needs(site, tmp_path):
     install = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "--quiet", "--no-compile"]
     subprocess.run([*install, *pinned, *tmp_path.glob("*.whl")], check=True)
     assert subprocess.check_output([programs / "kubectl-unseat", "--version"]).startswith(b"unseat ")
+    assert not list((tmp_path / "venv").glob("lib/*/site-packages/rattler")), "only the extra `demo` brings it"
     site.nodes("a1")
     web = site.deploy("web", 1)
     site.nodes("a2")

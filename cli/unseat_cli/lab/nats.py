@@ -25,13 +25,3 @@ class NatsServer:
         self._process.wait()
         if lose_storage:
             shutil.rmtree(self._store)
-
-
-def nats_cluster(processes: Processes, program: str, size: int = 3) -> list[NatsServer]:
-    """They take a moment more to elect a leader."""
-    addresses = [f"127.0.0.1:{free_port()}" for _ in range(size)]
-    routes = ", ".join(f'"nats://{address}"' for address in addresses)
-    return [
-        NatsServer(processes, program, f'cluster {{name: lab, listen: "{address}", routes: [{routes}]}}')
-        for address in addresses
-    ]

@@ -15,14 +15,6 @@ from unseat.errors import Unavailable
 
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _PACKAGES = ("kubernetes-server 1.34.*", "etcd")
-_TOOLS = {
-    "actionlint": ("actionlint", "1.7.12"),
-    "bwrap": ("bubblewrap", "0.11.1"),
-    "docker-compose": ("docker-compose", "5.5.1"),
-    "helm": ("kubernetes-helm", "3.19.0"),
-    "kubectl": ("kubernetes-client", "1.34.3"),
-    "prometheus": ("prometheus", "2.34.0"),
-}
 NATS_SERIES = "2.15"  # as in the chart and in compose.yaml
 _NATS_SUITES = {"2.9": "bookworm", "2.10": "trixie", "2.15": "forky"}  # the Debian suite that has each series
 NATS_HINT = "install nats-server 2.9 or later and put it on PATH (on macOS: brew install nats-server)"
@@ -42,20 +34,11 @@ def _cache() -> Path:
 
 def control_plane() -> dict[str, str]:
     """The path of each program: from conda-forge, or else from PATH."""
-    return _provide("kubernetes-1.34", _PACKAGES, _CONTROL_PLANE)
+    return from_conda_forge("kubernetes-1.34", _PACKAGES, _CONTROL_PLANE)
 
 
-def tool(name: str) -> str:
-    """The path of a program that the tests check deploy/ with: from conda-forge, or else from PATH."""
-    if name == "promtool":  # conda-forge's Prometheus comes without it
-        if path := shutil.which(name) or _from_debian(name, "prometheus"):
-            return path
-        raise Unavailable("install promtool, which comes with Prometheus, and put it on PATH")
-    package, version = _TOOLS[name]
-    return _provide(f"{package}-{version}", (f"{package} =={version}",), (name,))[name]
-
-
-def _provide(folder: str, packages: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str]:
+def from_conda_forge(folder: str, packages: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str]:
+    """The path of each of the programs `names`, which are taken from PATH if `packages` cannot be installed."""
     prefix = _cache() / folder
     complete = prefix / "complete"
     with open(_cache() / "lock", "w") as lock:
@@ -66,19 +49,19 @@ def _provide(folder: str, packages: tuple[str, ...], names: tuple[str, ...]) -> 
                 found = {name: path for name in names if (path := shutil.which(name))}
                 if len(found) == len(names):
                     return found
-                raise Unavailable(f"{problem}; put {', '.join(names)} ({folder}) on PATH")
+                raise Unavailable(f"{problem}; or put {', '.join(names)} ({folder}) on PATH")
     return {name: str(prefix / "bin" / name) for name in names}
 
 
 def _try_install(prefix: Path, packages: tuple[str, ...]) -> str:
     """Returns what to say if the programs are still missing."""
     if not find_spec("rattler"):
-        return "py-rattler, which installs the control plane, is missing (the container image leaves it out)"
+        return "py-rattler, which installs the control plane, is missing: run pip install '.[demo]' in unseat's clone"
     print(f"Installing {', '.join(packages)} from conda-forge into {prefix}", file=sys.stderr)
     # py-rattler's threads can crash an interpreter as it exits, so it gets one of its own.
     done = subprocess.run([sys.executable, "-m", __name__, prefix, *packages], capture_output=True, text=True)
     error = done.stderr.strip().rpartition("\n")[2]
-    return f"conda-forge failed ({error})"
+    return f"conda-forge failed ({error}): try again"
 
 
 async def _install(prefix: Path, packages: list[str]) -> None:
@@ -94,10 +77,10 @@ def nats_server(series: str | None = None) -> str | None:
     """The path of nats-server: the one on PATH, or else the series that the chart ships. `series` insists on one."""
     if not series and (found := shutil.which("nats-server")):
         return found
-    return _from_debian("nats-server", "nats-server", _NATS_SUITES[series or NATS_SERIES])
+    return from_debian("nats-server", "nats-server", _NATS_SUITES[series or NATS_SERIES])
 
 
-def _from_debian(name: str, package: str, suite: str = "") -> str | None:
+def from_debian(name: str, package: str, suite: str = "") -> str | None:
     """Unpacks a program from its package, which needs no root. Debian's derivatives have only their own suite."""
     cached = _cache() / f"{name}-{suite}".rstrip("-")
     if cached.exists():

@@ -1,0 +1,37 @@
+"""The programs that only tests need."""
+
+import shutil
+
+from unseat.errors import Unavailable
+from unseat_cli.lab.nats import NatsServer
+from unseat_cli.lab.processes import free_port
+from unseat_cli.lab.programs import from_conda_forge, from_debian
+
+_TOOLS = {
+    "actionlint": ("actionlint", "1.7.12"),
+    "bwrap": ("bubblewrap", "0.11.1"),
+    "docker-compose": ("docker-compose", "5.5.1"),
+    "helm": ("kubernetes-helm", "3.19.0"),
+    "kubectl": ("kubernetes-client", "1.34.3"),
+    "prometheus": ("prometheus", "2.34.0"),
+}
+
+
+def tool(name: str) -> str:
+    """The path of a program that the tests check deploy/ with: from conda-forge, or else from PATH."""
+    if name == "promtool":  # conda-forge's Prometheus comes without it
+        if path := shutil.which(name) or from_debian(name, "prometheus"):
+            return path
+        raise Unavailable("install promtool, which comes with Prometheus, and put it on PATH")
+    package, version = _TOOLS[name]
+    return from_conda_forge(f"{package}-{version}", (f"{package} =={version}",), (name,))[name]
+
+
+def nats_cluster(processes, program, size=3):
+    """NATS servers that form a cluster. They take a moment more to elect a leader."""
+    addresses = [f"127.0.0.1:{free_port()}" for _ in range(size)]
+    routes = ", ".join(f'"nats://{address}"' for address in addresses)
+    return [
+        NatsServer(processes, program, f'cluster {{name: lab, listen: "{address}", routes: [{routes}]}}')
+        for address in addresses
+    ]
