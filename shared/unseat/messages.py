@@ -239,6 +239,15 @@ class Decision(Message, frozen=True):
     surged: bool = False  # the replacement is available before the pod is evicted
     unconfirmed: bool = False  # the pod has gone, but nothing shows that our eviction removed it
 
+    @property
+    def namespace(self) -> str:
+        return self.pod.partition("/")[0]
+
+    @property
+    def workload_path(self) -> str:
+        """Such as shop/Deployment/web."""
+        return f"{self.namespace}/{self.workload}"
+
 
 class PlannerStatus(Value, frozen=True):
     name: str
@@ -324,6 +333,6 @@ def subject(message: Message) -> str:
         case Plan():
             return f"plan.{message.cause.strategy}"
         case Decision():
-            return f"decision.{message.verdict}.{message.pod.partition('/')[0]}"
+            return f"decision.{message.verdict}.{message.namespace}"
         case _:
             return f"control.{type(message).__name__}"
