@@ -9,6 +9,7 @@ from contextlib import suppress
 import psutil
 
 from tests.deploy.chart import ROOT
+from tests.support.tools import tool
 from unseat_cli.lab import programs
 
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/ssl", "/etc/hosts", sys.base_prefix, sys.prefix)
@@ -29,7 +30,7 @@ class Container:
         for flag, paths in (("--ro-bind", mounts), ("--bind", writable or {})):
             words += [word for inside, outside in paths.items() for word in (flag, outside, inside)]
         words += [word for key, value in ({"HOME": "/"} | env).items() for word in ("--setenv", key, value)]
-        self.process = processes.start(name, programs.tool("bwrap"), *words, "--remount-ro", "/", *command)
+        self.process = processes.start(name, tool("bwrap"), *words, "--remount-ro", "/", *command)
 
     def stop(self, gracefully=False):
         with suppress(psutil.NoSuchProcess):

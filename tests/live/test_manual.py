@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.manual import ROOT, blocks, is_excerpt
-from unseat_cli.lab import programs
+from tests.support.tools import tool
 from unseat_cli.lab.processes import free_port
 
 END = "--- end of block ---\n"
@@ -18,7 +18,7 @@ END = "--- end of block ---\n"
 @pytest.fixture
 def shell(control_plane, tmp_path):
     """Runs blocks of commands in one shell, which stops at the first that fails. Returns each block's output."""
-    kubectl = programs.tool("kubectl")
+    kubectl = tool("kubectl")
     path = os.pathsep.join([str(Path(sys.executable).parent), str(Path(kubectl).parent), os.environ["PATH"]])
     env = os.environ | {"PATH": path, "KUBECONFIG": str(control_plane.kubeconfig), "HOME": str(tmp_path)}
 

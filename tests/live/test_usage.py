@@ -11,10 +11,11 @@ from prometheus_client import REGISTRY
 
 from tests.live.proxy import status
 from tests.support import build
+from tests.support.tools import tool
 from unseat.kube.api import connect
 from unseat.model import Node
 from unseat.units import format_time
-from unseat_cli.lab import manifests, programs
+from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import free_port, is_listening, wait_for
 from unseat_watcher import prometheus, usage
 from unseat_watcher.changes import Mirror
@@ -38,7 +39,7 @@ def prometheus_url(processes):
     port, config = free_port(), processes.folder / "prometheus.yaml"
     config.write_text("{}")
     flags = (f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}")
-    processes.start("prometheus", programs.tool("prometheus"), *flags)
+    processes.start("prometheus", tool("prometheus"), *flags)
     url = f"http://127.0.0.1:{port}"
     wait_for("Prometheus", lambda: is_listening(port) and urllib3.request("GET", f"{url}/-/ready").status == 200)
     return url
