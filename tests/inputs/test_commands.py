@@ -36,7 +36,7 @@ def test_the_example_as_json(plan):
 
 
 def test_the_example_as_a_table(plan):
-    decisions, bars, summary = plan(flags=()).out.strip().split("\n\n")
+    summary, decisions, _, bars, _ = plan(flags=()).out.strip().split("\n\n")
     rows = decisions.splitlines()
     assert {row.split()[0] for row in bars.splitlines() if not row.startswith(" ")} == {"NODE", "node-1", "node-3"}
     assert [row.split()[:5] for row in rows] == [

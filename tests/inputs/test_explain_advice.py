@@ -291,7 +291,7 @@ def test_a_pod_that_is_not_picked_points_to_the_one_that_is(ask):
 def test_on_a_terminal_totals_come_first_and_like_pods_are_grouped(ask, monkeypatch):
     items = [*CORDONED, *app("web", "a1 " * 25 + "a2", **SCRATCH)]
     piped = ask("explain web", items, {TAINTS: {}}, flags=()).out
-    assert (piped.count("It is spared"), "And 5 more pods" in piped, piped[:12]) == (20, True, "default/web-")
+    assert piped == ask("explain web", items, {TAINTS: {}}, flags=("-o", "wide")).out
     on_terminal(monkeypatch)
     grouped, wide = (ask("explain web", items, {TAINTS: {}}, flags=flags).out for flags in ((), ("-o", "wide")))
     assert grouped.startswith(

@@ -52,10 +52,10 @@ def test_long_names_fit_80_columns_and_stay_whole(drain, monkeypatch, flags):
     ]
 
 
-def test_a_pipe_gets_every_pod_on_one_line_and_the_totals_last(drain):
+def test_a_pipe_gets_every_pod_on_one_line_as_with_o_wide(drain):
     out = drain().out
     assert out == drain("-o", "wide").out
-    assert out.startswith("VERDICT  POD            NODE") and out.endswith("0 spared.\n")
+    assert "0 spared.\n\nVERDICT  POD            NODE" in out and out != drain("-o", "table").out
     assert sum("is cordoned" in line for line in out.split("\n")) == 5
 
 
@@ -80,8 +80,8 @@ def test_a_selector_that_matches_nothing_does_not_read_as_all_being_well(drain):
 
 def test_a_filtered_plan_counts_its_own_pods_and_draws_every_move(drain):
     out = drain("-n", "office").out
-    assert out.endswith("Of 1 selected pod: 1 to evict now, 0 waiting, 0 spared.\n")
-    assert out.split("\n\n")[1] == drain().out.split("\n\n")[1]
+    assert out.startswith("Of 1 selected pod: 1 to evict now, 0 waiting, 0 spared.\n")
+    assert out.split("\n\n")[3] == drain().out.split("\n\n")[3]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_bars_are_drawn_in_ascii_where_the_output_is_not_unicode(examples, encod
     out = subprocess.check_output(
         [sys.executable, "-m", "unseat_cli", "plan", *files], env=os.environ | {"PYTHONIOENCODING": encoding}
     )
-    assert b"node-1  cpu       ########............  38%  ##..................  12%" in out
+    assert b"node-1  cpu requested  ########............  38%  ##..................  12%" in out
 
 
 def test_the_manual_shows_what_the_example_prints(plan, examples, monkeypatch):

@@ -16,7 +16,7 @@ def install(site, policy):
     return f"/api/v1/namespaces/{site.name}/configmaps/unseat-policy"
 
 
-def test_a_drain_that_is_paused_for_a_while_and_then_cannot_finish(site, nats, monkeypatch):
+def test_a_drain_that_is_paused_for_a_while_and_then_cannot_finish(site, nats):
     site.nodes("a1")
     [web], [cache] = site.deploy("web", 1), site.deploy("cache", 1, volumes=[{"name": "tmp", "emptyDir": {}}])
     site.nodes("a2")
@@ -43,9 +43,7 @@ def test_a_drain_that_is_paused_for_a_while_and_then_cannot_finish(site, nats, m
     assert f"The drain is held up by {site.name}/{cache}." in answer
     assert f"from ConfigMap {site.name}/unseat-policy" in answer and ": an incident" in answer
     assert "This is a forecast" in answer
-    with monkeypatch.context() as patch:
-        patch.setattr("unseat_cli.commands.explain.terminal_width", lambda: 80)
-        assert explain("node/a1").startswith("Evictions are paused")
+    assert answer.startswith("Evictions are paused")
     assert site.evicted() == []
 
     assert "Before this, they were paused by" in unseat("pause", *kube, "--for=1s").out

@@ -64,20 +64,20 @@ def test_each_move_is_one_line_with_its_outcome(history):
     assert moves("--verdict", "futile") == [("shop/only", False, "futile", None)]
     assert moves("--since", "5m") == moves("-n", "blog") == []
     lines = history.run("audit", "--moves").splitlines()
-    assert len(lines) == 7
+    assert len(lines) == 9
     assert f"shop/only moved (surge) Deployment/web a1 b1 2s {TAINTS} taint why; why" in words(lines[-1])
     history.run("audit", "--moves", "--durable", "x", code=2)
 
 
 def test_the_summary_has_totals_in_which_an_undone_surge_does_not_spoil_a_later_move(history):
-    assert history.run("audit", "--summary").splitlines()[-1] == (
+    assert history.run("audit", "--summary").splitlines()[0] == (
         "In 2 workloads, 5 pods: 4 evicted (1 by surge), 1 spared. Outcomes: 3 moved."
     )
 
 
 def test_on_a_terminal_audit_fits_and_leads_with_the_totals(history, monkeypatch):
     piped, as_json = history.run("audit"), history.run("audit", "-o", "json")
-    assert (len(piped.splitlines()), words(history.run("audit", "-o", "wide"))) == (17, words(piped))
+    assert (len(piped.splitlines()), words(history.run("audit", "-o", "wide"))) == (19, words(piped))
     on_terminal(monkeypatch)
     assert history.run("audit", "-o", "json") == as_json
     shown = {flags: history.run("audit", *flags.split()) for flags in ("", "-o wide", "--moves", "--summary")}

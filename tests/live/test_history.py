@@ -58,7 +58,7 @@ def test_the_table_names_the_trigger_and_keeps_text_plain_and_junk_is_skipped(re
     trigger = Trigger("cordoned", 0, "Node", "a1")
     recording.on_bus(lambda bus: bus.publish([("decision.evict.shop", b"junk")]))
     recording.send(decision("a *>/web", when=0, detail="\x1b[2J\nx", dry_run=True, target="a2", trigger=trigger))
-    heading, row = recording.run("audit").splitlines()
+    _totals, _, heading, row = recording.run("audit").splitlines()
     assert " ".join(row.split()) == (
         rf"1970-01-01T00:00:00Z evict (dry run) a *>/web Deployment/web a1 a2 {TAINTS} "
         r"Node a1 cordoned taint \x1b[2J\nx"

@@ -26,7 +26,7 @@ def test_a_steered_move_takes_one_line(capsys, monkeypatch):
     evict = Decision(0, "evict", pod, "u1", "n2", "Deployment/checkout-api", "night", "Packing", "underused", "")
     evict = replace(evict, target="n9", steered=True, group="n2")
     moves = [RecordedMove(evict, evict, replace(evict, verdict="moved", landed="n9"))]
-    assert "n9 (steered, group n2)" in as_text(moves, wide=False)
+    assert "n9 (steered, group n2)" in as_text(moves, wide=True)
     on_terminal(monkeypatch)
     totals, _, _, row = as_text(moves, wide=False).splitlines()
     assert totals == "1 move, with 1 eviction (1 steered): 1 moved."

@@ -100,6 +100,7 @@ def test_status():
     watcher = WatcherHeartbeat("e0", 1, True)
     report = status.Report(1001, True, watcher=watcher, evictors=[STATUS], moves=[move], backoffs=[backoff])
     assert list(status.sections(report)) == [
+        "1 pod moving, 3 waiting, 0 spared on cordoned nodes.",
         "Watcher: publishing epoch e0, in touch with the API server\nEvictor: e1, PAUSED; policy abc, lag 4 ms",
         "PLANNER  SHARE  PLANS  POLICY         HEARD\n"
         "p1       75%    3      abc            0.5s ago\n"

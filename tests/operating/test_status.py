@@ -82,7 +82,7 @@ def test_pauses_and_a_rejected_edit():
     status = replace(
         STATUS, paused=True, pause=Pause("ops", reason="\x1b[2J"), paused_by_policy=True, policy_errors=("p:3: bad",)
     )
-    assert shown(status).splitlines()[2:5] == [
+    assert shown(status).splitlines()[4:7] == [
         "Paused by ops, until `unseat resume`: \\x1b[2J",
         "Paused by the policy, which has `paused: true`",
         "An edit of the policy is rejected, so abc stays in force: p:3: bad",
@@ -94,14 +94,9 @@ def test_on_a_terminal_totals_come_first_and_like_moves_are_grouped(monkeypatch)
     moves = [Move(pod, "Deployment/checkout", Cause("main", TAINTS, "u"), "cordon", "", 990, "evicted") for pod in pods]
     groups = tuple(HeldBackPods("wait", "pdb", f"payments/Deployment/app-{i}", 1, (pods[0].node,)) for i in range(25))
     status = replace(STATUS, waiting={"pdb": 25}, held_back=groups, policy_errors=("a long sentence " * 10,))
-    piped = shown(status, moves=moves)
     on_terminal(monkeypatch)
     brief, wide = shown(status, moves=moves), shown(status, wide=True, moves=moves)
-    assert brief.startswith("5 pods moving, 25 waiting, 0 spared on cordoned nodes.\n") and piped.startswith("Watcher")
+    assert brief.startswith("5 pods moving, 25 waiting, 0 spared on cordoned nodes.\n")
     assert "payments/Deployment/checkout" in brief and "And 5 more; -o wide has them." in brief
-    assert [(text.count("checkout-7f"), text.count("/app-")) for text in (piped, brief, wide)] == [
-        (5, 25),
-        (0, 20),
-        (5, 25),
-    ]
+    assert [(text.count("checkout-7f"), text.count("/app-")) for text in (brief, wide)] == [(0, 20), (5, 25)]
     assert max(widest(brief), widest(wide)) <= 80

@@ -14,7 +14,7 @@ from unseat.policy.rules import Policy
 from unseat_cli.offline.plan import ClusterPlan, plan_cluster
 from unseat_cli.output.bars import utilization_bars
 from unseat_cli.output.targets import target_cell
-from unseat_cli.output.terminal import count, paragraph, progress, table, terminal_width
+from unseat_cli.output.terminal import count, paragraph, progress, table
 from unseat_cli.readers.cluster import load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_evictor.state.config import EvictorConfig
@@ -89,9 +89,6 @@ def _bars(args: Namespace, policy: Policy, cluster: Cluster, plan: ClusterPlan, 
 
 
 def _report(args: Namespace, totals: str, shown: list[Decision], bars: str) -> Iterator[str]:
-    if not terminal_width():
-        yield from (table([_HEADING, *map(_row, shown)]), bars, totals)
-        return
     yield paragraph(totals)
     if args.output == "wide":
         yield table([_HEADING, *map(_row, shown)])
@@ -110,14 +107,10 @@ def _row(decision: Decision) -> tuple[str, ...]:
     return decision.verdict, decision.pod, decision.node, target, decision.strategy, decision.detail
 
 
-def _workload(decision: Decision) -> str:
-    return f"{decision.pod.partition('/')[0]}/{decision.workload}"
-
-
 def _like_decisions(decisions: list[Decision]) -> list[list[Decision]]:
     groups = defaultdict(list)
     for each in decisions:
-        groups[each.verdict, _workload(each), each.reason, each.strategy, each.steered, each.surged].append(each)
+        groups[each.verdict, each.workload_path, each.reason, each.strategy, each.steered, each.surged].append(each)
     return list(groups.values())
 
 
@@ -128,7 +121,7 @@ def _grouped_row(group: list[Decision]) -> tuple[object, ...]:
         why = f"for {first.pod.partition('/')[2]}, {why}"
     sources, targets = _nodes({each.node for each in group}), _nodes({each.target for each in group})
     target = target_cell(targets, first.steered, None, first.surged)
-    return first.verdict, len(group), _workload(first), first.reason, sources, target, why
+    return first.verdict, len(group), first.workload_path, first.reason, sources, target, why
 
 
 def _nodes(names: set[str | None]) -> str:

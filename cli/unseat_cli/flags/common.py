@@ -5,6 +5,7 @@ from typing import Protocol
 
 from unseat.kube.choice import Kubeconfig
 from unseat_cli.flags import values
+from unseat_cli.output.terminal import default_output
 
 DEFAULT_INTERVAL = 300
 
@@ -75,7 +76,9 @@ def add_cluster_source(parser: ArgumentParser) -> None:
 
 
 def add_output(parser: ArgumentParser, wide: bool = False) -> None:
-    """`wide` is for a command that groups like rows on a terminal."""
-    choices = ("table", "wide", "json") if wide else ("table", "json")
-    purpose = "default: table" + ("; on a terminal that groups like rows, and wide gives every row" if wide else "")
-    parser.add_argument("-o", "--output", choices=choices, default="table", help=purpose)
+    """`wide` is for a command whose table groups like rows."""
+    if wide:
+        purpose = "table groups like rows, and wide gives every row; default: table on a terminal, and wide in a pipe"
+        parser.add_argument("-o", "--output", choices=("table", "wide", "json"), default=default_output(), help=purpose)
+    else:
+        parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="default: table")

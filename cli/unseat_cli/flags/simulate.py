@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 
 from unseat_cli.flags import values
 from unseat_cli.flags.common import AddCommand, add_cluster_source, add_policy_with_default, add_switch
+from unseat_cli.output.terminal import default_output
 
 FAILURES = ("outage", "pending", "new-pending")
 _MOST_NODES = 10_000
@@ -14,8 +15,9 @@ def add_simulate(command: AddCommand) -> None:
     parser = command("simulate", "simulate", "Run a policy to its end on a model of the cluster, changing nothing.")
     add_policy_with_default(parser)
     add_cluster_source(parser)
-    purpose = "default: table, which is one screen; wide adds every move, outage and pod that stays"
-    parser.add_argument("-o", "--output", choices=("table", "wide", "json", "html"), default="table", help=purpose)
+    purpose = "table is one screen; wide, the default in a pipe, adds every move, outage and pod that stays"
+    formats = ("table", "wide", "json", "html")
+    parser.add_argument("-o", "--output", choices=formats, default=default_output(), help=purpose)
     purpose = "a second policy, whose outcome is shown beside the first"
     parser.add_argument("--against", metavar="FILE", type=values.file, help=purpose)
     purpose = f"exit with 3 on any of these, separated by commas: {', '.join(FAILURES)}"

@@ -79,7 +79,7 @@ def _loads(cluster: Cluster, meter: Meter, name: str, leaving: list[Pod], arrivi
 def _label(resource: str, meter: Meter) -> str:
     if meter.source:
         return f"{resource} in use"
-    return f"{resource} requested" if terminal_width() and resource != "pods" else resource
+    return f"{resource} requested" if resource != "pods" else resource
 
 
 def _bar_width(loads: list[_Load]) -> int:

@@ -14,7 +14,18 @@ from unseat.text import plain
 if TYPE_CHECKING:
     from unseat_cli.output.fitted import FittedTable
 
-__all__ = ["Table", "count", "note", "paragraph", "plain", "progress", "table", "terminal_width", "warn"]
+__all__ = [
+    "Table",
+    "count",
+    "default_output",
+    "note",
+    "paragraph",
+    "plain",
+    "progress",
+    "table",
+    "terminal_width",
+    "warn",
+]
 
 _ERASE = "\r\x1b[K"
 _NARROWEST = 40
@@ -23,6 +34,11 @@ _NARROWEST = 40
 def terminal_width() -> int | None:
     """None if standard output is a pipe or a file."""
     return max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else None
+
+
+def default_output() -> str:
+    """The value of -o if none is given. A terminal gets like rows grouped, and a pipe gets every row."""
+    return "table" if sys.stdout.isatty() else "wide"
 
 
 class Table:

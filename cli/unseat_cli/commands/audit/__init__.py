@@ -7,7 +7,6 @@ import anyio
 from unseat.errors import InputError
 from unseat_cli.commands.audit import listing, moves, overview, summary
 from unseat_cli.flags.bus import connector
-from unseat_cli.output.terminal import terminal_width
 from unseat_cli.readers.history import Selection
 
 
@@ -24,7 +23,7 @@ def run(args: Namespace) -> None:
         anyio.run(summary.show, connect, selection, args.output)
     elif args.moves:
         anyio.run(moves.show, connect, selection, args.output)
-    elif terminal_width() and args.output != "json" and not (args.follow or args.durable):
+    elif args.output != "json" and not (args.follow or args.durable):
         anyio.run(overview.show, connect, selection, args.output)
     else:
         anyio.run(listing.Listing(selection, args.output, args.durable).run, connect, args.follow)

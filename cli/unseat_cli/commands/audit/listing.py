@@ -1,4 +1,4 @@
-"""`unseat audit` for a pipe, `--follow` and `--durable`: each decision, as it is read."""
+"""`unseat audit` with `-o json`, `--follow` or `--durable`: each decision, as it is read."""
 
 import json
 import sys

@@ -11,7 +11,7 @@ from unseat.units import format_duration, format_time
 from unseat_cli.commands.audit.cells import age
 from unseat_cli.offline.comparison import is_attempt
 from unseat_cli.output.targets import target_cell
-from unseat_cli.output.terminal import count, paragraph, progress, table, terminal_width
+from unseat_cli.output.terminal import count, paragraph, progress, table
 from unseat_cli.readers.history import Selection, each_decision
 
 _HEADING = ("TIME", "POD", "OUTCOME", "WORKLOAD", "FROM", "TO", "TOOK", "STRATEGY", "REASON", "DETAIL")
@@ -99,8 +99,6 @@ async def show(connect: Connect, selection: Selection, output: str) -> None:
 
 
 def as_text(moves: list[RecordedMove], wide: bool) -> str:
-    if not terminal_width():
-        return table([_HEADING, *map(_row, moves)])
     rows = [_HEADING, *map(_row, moves)] if wide else [_SHORT_HEADING, *map(_short_row, moves)]
     return f"{paragraph(_totals(moves))}\n\n{table(rows)}"
 

@@ -1,4 +1,4 @@
-"""`unseat audit` on a terminal: the totals, and then like decisions in one row."""
+"""`unseat audit`: the totals, and then like decisions in one row, or with -o wide every decision."""
 
 import sys
 from collections import defaultdict
@@ -46,8 +46,7 @@ def _grouped_rows(decisions: list[Decision], tally: Tally) -> list[tuple[object,
         shown, eviction = last, tally.furthest[last.uid]
         if last.verdict == "moved" and eviction.verdict == "evict":  # why it went says more than that all went well
             shown = replace(last, reason=eviction.reason, detail="")
-        workload = f"{last.pod.partition('/')[0]}/{last.workload}"
-        groups[cells.verdict(last), workload, shown.reason].append(shown)
+        groups[cells.verdict(last), last.workload_path, shown.reason].append(shown)
     return [
         (cells.age(group[-1].time), verdict, len(group), workload, reason, group[-1].detail)
         for (verdict, workload, reason), group in sorted(groups.items(), key=lambda each: each[1][-1].time)

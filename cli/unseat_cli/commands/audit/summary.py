@@ -84,7 +84,7 @@ class _Summary:
                 others.append((time, pod, workload, how, said))
         counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for uid, decision in self._tally.furthest.items():
-            key = decision.pod.partition("/")[0], decision.workload
+            key = decision.namespace, decision.workload
             counts[key].update(self._tally.counts_of(uid))
         for _, pod, workload, _, said in others:
             counts[pod.namespace, workload].update(["evictedByOthers"] if said else ["evictedByOthers", "pods"])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from unseat.units import format_time
 from unseat_cli.commands.audit.tally import totals_sentence
-from unseat_cli.output.terminal import count, paragraph, table, terminal_width
+from unseat_cli.output.terminal import count, paragraph, table
 
 COUNTS = {
     "pods": "PODS",
@@ -33,27 +33,25 @@ def as_json(report: Report) -> str:
 def as_text(report: Report, wide: bool) -> str:
     if not report.workloads:
         return "No decisions match, and nobody else evicted a pod that matches."
-    compact = bool(terminal_width()) and not wide
     totals = paragraph(f"In {count(len(report.workloads), 'workload')}, {totals_sentence(report.totals)}")
-    parts = [_workloads(report, compact), _others(report.others, compact)]
-    return "\n\n".join([totals, *parts] if terminal_width() else [*parts, totals])
+    return "\n\n".join([totals, _workloads(report, wide), _others(report.others, wide)])
 
 
-def _workloads(report: Report, compact: bool) -> str:
-    if not compact:
+def _workloads(report: Report, wide: bool) -> str:
+    if wide:
         return table([("NAMESPACE", "WORKLOAD", *COUNTS.values()), *(list(each.values()) for each in report.workloads)])
     names = [name for name in COUNTS if report.totals[name]]
     rows = ([f"{each['namespace']}/{each['workload']}", *(each[name] for name in names)] for each in report.workloads)
     return table([["WORKLOAD", *(COUNTS[name] for name in names)], *rows])
 
 
-def _others(others: list[dict[str, Any]], compact: bool) -> str:
+def _others(others: list[dict[str, Any]], wide: bool) -> str:
     if not others:
         return "Others evicted 0 pods."
     agreed = sum(each["verdict"] == "evict" for each in others)
     lead = paragraph(f"Others evicted {count(len(others), 'pod')}, of which unseat would have evicted {agreed}:")
     rows: list[tuple[object, ...]]
-    if compact:
+    if not wide:
         like = Counter((f"{e['pod'].partition('/')[0]}/{e['workload']}", e["how"], _said(e)) for e in others)
         rows = [("PODS", "WORKLOAD", "HOW", "UNSEAT SAID"), *((pods, *key) for key, pods in sorted(like.items()))]
     else:

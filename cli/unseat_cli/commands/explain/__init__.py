@@ -17,7 +17,7 @@ from unseat_cli.commands.explain.nodes import about_node
 from unseat_cli.commands.explain.stories import Story, foreseen
 from unseat_cli.commands.explain.text import pod_sections, section, totals
 from unseat_cli.flags.common import DEFAULT_INTERVAL
-from unseat_cli.output.terminal import count, paragraph, progress, terminal_width
+from unseat_cli.output.terminal import count, paragraph, progress
 from unseat_cli.readers.cluster import load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import Subject, parse_subject
@@ -72,11 +72,10 @@ def run(args: Namespace) -> None:
         answer = {"pods": msgspec.to_builtins(stories), "notes": found.notes}
         print(json.dumps(answer | ({"node": {"name": node, "sentences": of_node}} if node else {}), indent=2))
         return
-    first = found.halts if terminal_width() else []
-    parts = [*map(paragraph, first), *([totals(stories)] if terminal_width() and len(stories) > 1 else [])]
+    parts = [*map(paragraph, found.halts), *([totals(stories)] if len(stories) > 1 else [])]
     parts += [section(f"node/{node}", of_node)] if node else []
     parts += pod_sections(stories, wide=args.output == "wide", of_node=bool(node))
-    print("\n\n".join([*parts, *(paragraph(each) for each in found.notes if each not in first)]))
+    print("\n\n".join([*parts, *(paragraph(each) for each in found.notes if each not in found.halts)]))
 
 
 def _gather(args: Namespace, subject: Subject) -> _Findings:

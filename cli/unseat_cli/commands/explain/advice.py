@@ -14,7 +14,7 @@ from unseat.protections import protection
 from unseat.reasons import Reason, Refusal
 from unseat.surge import SurgeRules
 from unseat.units import format_time
-from unseat_cli.commands.explain.model import Model, workload_path
+from unseat_cli.commands.explain.model import Model
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.explain.stories import Story
 from unseat_cli.commands.explain.trials import remedies, without_hints
@@ -93,7 +93,7 @@ def _reported_on_a_sibling(model: Model, story: Story) -> Iterator[str]:
     """Spreading a workload takes only some of its pods, and if none can go, only one of them is reported."""
     workload = f"{story.pod.partition('/')[0]}/{story.workload}"
     for strategy in _SPREADING:
-        found = (e for e in model.verdicts.by_uid.values() if e.strategy == strategy and workload_path(e) == workload)
+        found = (e for e in model.verdicts.by_uid.values() if e.strategy == strategy and e.workload_path == workload)
         if sibling := next(found, None):
             yield f"{strategy} would rather move {sibling.pod}, of the same workload: {sibling.detail}."
 

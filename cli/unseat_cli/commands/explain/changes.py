@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from unseat import wellknown
 from unseat.cluster.workloads import workload_name, workload_of, workload_pods
-from unseat.model import AnyObject, Namespace, Node, Pod
+from unseat.model import Namespace, Node, Pod
 from unseat.policy.document import Document, PluginConfig
 from unseat.policy.fields import LabelSelector, Names
 from unseat.policy.plugins import DefaultEvictor, EvictionLimits, PodProtections, PriorityThreshold
@@ -18,7 +18,7 @@ from unseat.reasons import Reason
 from unseat.selectors import EVERYTHING
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_cli.offline.openings import next_opening
-from unseat_cli.offline.simulation.what_if import node_like
+from unseat_cli.offline.simulation.what_if import new_nodes, node_like
 
 Option = list[Change]  # variants of one idea, of which only the first that works is named
 _KINDS_OF_NODE_TRIED, _MANY_NODES = 3, 5
@@ -262,9 +262,6 @@ def _more_room(model: Model, pod: Pod) -> Option:
 
 def _new_nodes(model: Model, like: Node, number: int) -> Change:
     """Each gets a copy of the original's DaemonSet pods, which take some of its room."""
-    daemons = [pod for pod in model.cluster.on_node[like.name] if pod.owner_kind == "DaemonSet" and pod.active]
-    objects: list[AnyObject] = []
-    for name in (f"{like.name}+{serial}" for serial in range(number)):  # no real node can have such a name
-        objects.append(node_like(like, name, model.now))
-        objects += (replace(pod, uid=f"{pod.uid}-{name}", node=name, containers=()) for pod in daemons)
-    return Change(f"adding {'a node' if number == 1 else f'{number} nodes'} like {like.name}", objects=tuple(objects))
+    nodes, daemons = new_nodes(model.cluster, like.name, number, model.now)
+    pods = [replace(e, uid=f"{e.uid}-{node.name}", node=node.name, containers=()) for node in nodes for e in daemons]
+    return Change(f"adding {'a node' if number == 1 else f'{number} nodes'} like {like.name}", objects=(*nodes, *pods))

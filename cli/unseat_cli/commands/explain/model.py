@@ -36,11 +36,11 @@ class Verdicts:
     def moving(self) -> dict[str, Decision]:
         """The pods that go now, or that wait only for their turn or the end of a pause."""
         going = {uid: each for uid, each in self.by_uid.items() if _is_going(each)}
-        workloads = {workload_path(each) for each in going.values()}
+        workloads = {each.workload_path for each in going.values()}
         going |= {
             uid: each
             for uid, each in self.by_uid.items()
-            if each.verdict == "wait" and each.reason in _ONE_AT_A_TIME and workload_path(each) in workloads
+            if each.verdict == "wait" and each.reason in _ONE_AT_A_TIME and each.workload_path in workloads
         }
         return going | self._with_their_neighbours(going)
 
@@ -48,7 +48,7 @@ class Verdicts:
         """The evictions that were assumed to have begun, and that may be why this pod waits."""
         evicted = [each for each in self.by_uid.values() if each.verdict == "evict"]
         if decision.verdict == "wait" and decision.reason in _ONE_AT_A_TIME:
-            return [each for each in evicted if workload_path(each) == workload_path(decision)]
+            return [each for each in evicted if each.workload_path == decision.workload_path]
         return evicted if decision.reason in (Reason.IN_FLIGHT, Reason.RATE) else []
 
     def _with_their_neighbours(self, going: dict[str, Decision]) -> dict[str, Decision]:
@@ -64,10 +64,6 @@ def _is_going(decision: Decision) -> bool:
         return True
     planned = decision.reason == Reason.QUEUED and bool(decision.target)  # without a target it has not been judged
     return decision.verdict == "evict" or (decision.verdict == "wait" and (planned or decision.reason in _PASSING))
-
-
-def workload_path(decision: Decision) -> str:
-    return f"{decision.pod.partition('/')[0]}/{decision.workload}"
 
 
 class Model:

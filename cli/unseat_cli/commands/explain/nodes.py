@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from unseat.cluster.state import Cluster
 from unseat.cordons import cordon_refusal, drain_refusal, occupies_node
-from unseat.model import CORDON_TAINT, Node, Pod
+from unseat.model import Node, Pod
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_cli.commands.explain.utilization import thresholds_of
+from unseat_cli.offline.simulation.what_if import cordoned
 from unseat_cli.output.terminal import count
 
 _MOST_NAMED = 5
@@ -62,8 +61,7 @@ def _of_an_open_node(model: Model, node: Node, pods: list[Pod]) -> Iterator[str]
 
 
 def _if_cordoned(model: Model, node: Node, pods: list[Pod]) -> str:
-    cordoned = replace(node, cordoned=True, taints=(*node.taints, CORDON_TAINT))
-    after = model.verdicts_after([Change(f"cordoning {node.name}", objects=(cordoned,))])
+    after = model.verdicts_after([Change(f"cordoning {node.name}", objects=(cordoned(node),))])
     staying = []
     for pod in (each for each in pods if each.uid not in after.moving and not each.terminating):
         why = after.by_uid.get(pod.uid) or cordon_refusal(model.policy, node, pod)

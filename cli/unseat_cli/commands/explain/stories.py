@@ -25,12 +25,17 @@ class Story(Struct):
     node: str
     workload: str
     state: State = "unopposed"
+    strategy: str | None = None
     reason: str | None = None
     outcome: str | None = None
     time: float = 0
     sentences: list[str] = []
     decisions: list[Decision] = []
     remedies: list[str] = []  # each would let it move, as a trial on the model has shown
+
+    def set_state(self, state: State, strategy: str, reason: str, time: float) -> None:
+        """Records the pod's state, and the objection that led to it."""
+        self.state, self.strategy, self.reason, self.time = state, strategy, reason, time
 
     @property
     def has_gone(self) -> bool:
@@ -52,7 +57,7 @@ def foreseen(cluster: Cluster, pod: Pod, verdict: Decision | None) -> Story:
     if pod.terminating:
         story.state, story.sentences = "left", _not_ours(Departure(None, pod))
     elif mark := pod.released:
-        story.state, story.reason, story.time = "evicting", mark.reason, mark.since
+        story.set_state("evicting", mark.cause[1], mark.reason, mark.since)
         story.sentences += _surging(mark.cause[1], mark.detail, mark.since)
     elif verdict:
         _add_objections(story, [verdict], "unseat would evict it now")
@@ -69,10 +74,10 @@ def recorded(
     if eviction := next((each for each in real if each.verdict == "evict" and each.reason != "background"), None):
         _add_eviction(story, eviction, [each for each in real if each.verdict in ("moved", "futile")])
     elif move and move.state in (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.EVICTED):
-        story.state, story.reason, story.time = "evicting", move.reason, move.opened
+        story.set_state("evicting", move.cause.strategy, move.reason, move.opened)
         story.sentences.append(f"unseat is evicting it, for {move.cause.strategy}: {move.detail}.")
     elif move and move.state in (MovePhase.RELEASING, MovePhase.SURGING):
-        story.state, story.reason, story.time = "evicting", move.reason, move.opened
+        story.set_state("evicting", move.cause.strategy, move.reason, move.opened)
         story.sentences += _surging(move.cause.strategy, move.detail, move.opened)
         story.sentences += [f"Its replacement is on {move.landed}."] if move.landed else []
     elif pod is None or is_leaving(pod):
@@ -116,8 +121,8 @@ def _standing(decisions: Sequence[Decision], status: EvictorStatus | None) -> li
 
 def _add_objections(story: Story, objections: list[Decision], would_evict: str, dated: bool = False) -> None:
     first = objections[0]
-    story.state = "waiting" if first.reason == Reason.BACKGROUND else _STATES[first.verdict]
-    story.reason, story.time = first.reason, first.time
+    state = "waiting" if first.reason == Reason.BACKGROUND else _STATES[first.verdict]
+    story.set_state(state, first.strategy, first.reason, first.time)
     story.decisions = story.decisions or objections
     for each in objections:
         since = f" (as of {format_time(each.time)})" if dated else ""
@@ -134,7 +139,7 @@ def _add_objections(story: Story, objections: list[Decision], would_evict: str, 
 
 
 def _add_eviction(story: Story, eviction: Decision, outcomes: list[Decision]) -> None:
-    story.state, story.reason, story.time = "evicted", eviction.reason, eviction.time
+    story.set_state("evicted", eviction.strategy, eviction.reason, eviction.time)
     story.sentences.append(f"unseat evicted it{_at(eviction.time)}, {_why(eviction)}")
     story.sentences += [_set_off_by(eviction.trigger)] if eviction.trigger else []
     story.sentences += _destination(eviction, done=True)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from unseat_cli.commands.explain.stories import State, Story
-from unseat_cli.output.terminal import count, paragraph, terminal_width
+from unseat_cli.output.terminal import count, paragraph
 
 _MOST_TOLD = 20
 _STATES: dict[State, str] = {
@@ -24,10 +24,10 @@ def section(title: str, sentences: Sequence[str]) -> str:
 
 
 def pod_sections(stories: list[Story], wide: bool, of_node: bool) -> Iterator[str]:
-    """On a terminal the totals come first and like pods share a section. With `wide`, every pod has its own."""
+    """Like pods share a section. With `wide`, every pod has its own."""
     alone = len(stories) == 1 and not of_node
     told = [story for story in stories if wide or alone or story.state != "unopposed" or story.reason]
-    groups = _like_pods(told) if terminal_width() and not wide else [[story] for story in told]
+    groups = [[story] for story in told] if wide else _like_pods(told)
     shown = groups if wide else groups[:_MOST_TOLD]
     yield from (section(_title(group), group[0].sentences) for group in shown)
     if left_out := len(told) - sum(map(len, shown)):
@@ -47,12 +47,7 @@ def _like_pods(stories: list[Story]) -> list[list[Story]]:
     groups: defaultdict[Hashable, list[Story]] = defaultdict(list)
     for story in stories:
         workload = story.pod.partition("/")[0], story.workload
-        strategy = (
-            story.decisions[-1].strategy
-            if story.decisions
-            else story.sentences[0].partition(", for ")[2].partition(":")[0]
-        )
-        groups[workload, strategy, story.state, story.reason, story.outcome, *story.remedies].append(story)
+        groups[workload, story.strategy, story.state, story.reason, story.outcome, *story.remedies].append(story)
     return list(groups.values())
 
 

@@ -8,7 +8,7 @@ from unseat.model import Pod
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.reasons import Reason
 from unseat_cli.commands.explain.changes import Option, options
-from unseat_cli.commands.explain.model import Change, Model, Verdicts, workload_path
+from unseat_cli.commands.explain.model import Change, Model, Verdicts
 
 _MOST_CHANGES_TOGETHER = 4
 # A trial judges the whole cluster, so a large one gets fewer.
@@ -95,11 +95,8 @@ class _Search:
 
     def _options(self, obstacle: Decision) -> Iterator[Option]:
         model = self._model
-        rule = next(
-            each
-            for each in model.policy.rules
-            if (each.profile, each.strategy) == (obstacle.profile, obstacle.strategy)
-        )
+        rule = model.policy.rule(obstacle.profile, obstacle.strategy)
+        assert rule
         return options(model, model.cluster.pods[obstacle.uid], rule, obstacle.reason)
 
     def _try(self, changes: Changes) -> Verdicts:
@@ -124,7 +121,7 @@ class _Search:
     def _is_alternative(self, other: Decision) -> bool:
         ours = self._verdict
         return other.strategy == ours.strategy and (
-            other.node == ours.node or workload_path(other) == workload_path(ours)
+            other.node == ours.node or other.workload_path == ours.workload_path
         )
 
     def _obstacle(self, after: Verdicts) -> Decision | None:

@@ -7,7 +7,7 @@ from unseat.messages import Decision
 from unseat.units import format_time
 from unseat_cli.offline.comparison import Comparison, Result, is_attempt
 from unseat_cli.offline.replay import Replay
-from unseat_cli.output.terminal import count, paragraph, table, terminal_width
+from unseat_cli.output.terminal import count, paragraph, table
 
 _HEADING = ("TIME", "POD", "WORKLOAD", "NODE", "RECORDED", "REPLAYED", "STRATEGY", "DETAIL")
 _GROUPED_HEADING = ("PODS", "WORKLOAD", "RECORDED", "REPLAYED", "WHY")
@@ -32,8 +32,6 @@ def as_text(replay: Replay, result: Result, wide: bool) -> str:
     totals, differing = paragraph(_totals(replay, result)), [pair for pair in result.pairs if pair.differs]
     if not differing:
         return totals
-    if not terminal_width():
-        return f"{table([_HEADING, *map(_row, differing)])}\n\n{totals}"
     if wide:
         return f"{totals}\n\n{table([_HEADING, *map(_row, differing)])}"
     legend = paragraph("WHY is that of the row's first pod. -o wide lists every pod.")
@@ -71,5 +69,5 @@ def _row(pair: Comparison) -> tuple[str, ...]:
 def _grouped_rows(pairs: list[Comparison]) -> list[tuple[object, ...]]:
     groups: defaultdict[tuple[str, ...], list[Comparison]] = defaultdict(list)
     for pair in pairs:
-        groups[f"{pair.subject.pod.partition('/')[0]}/{pair.subject.workload}", *map(_said, pair)].append(pair)
+        groups[pair.subject.workload_path, *map(_said, pair)].append(pair)
     return [(len(group), *key, _why(group[0])) for key, group in sorted(groups.items())]

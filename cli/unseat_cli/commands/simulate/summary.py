@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from unseat_cli.commands.simulate import wording
 from unseat_cli.commands.simulate.wording import Run, amount, duration, label, number
 from unseat_cli.offline.simulation.outcome import Excess, Obstacle, Outcome
-from unseat_cli.output.terminal import plain, table, terminal_width
+from unseat_cli.output.terminal import plain, table
 
 _WIDTH, _HEIGHT = 80, 24
 _NAME_WIDTH = 43  # the longest name of a strategy
@@ -45,12 +45,10 @@ def _alone(run: Run) -> list[str]:
         [_cut(row.name, _NAME_WIDTH), amount(each.before), amount(each.after), f"{row.unit} {row.what}"]
         for row in wording.excess_rows([run])
         for each in filter(None, row.by_run)
-        if each.before or each.after or not terminal_width()
+        if each.before or each.after
     ]
     lines = table([["STRATEGY", "BEFORE", "AFTER", "EXCESS"], *rows]).split("\n")
     totals = [_cut(f"{name:11}{text}") for name, text in _figures(run.outcome)]
-    if not terminal_width():
-        return [*map(_cut, lines), "", *totals]
     return [*totals, "", *(lines if rows else ["No strategy objects to any pod."])]
 
 

@@ -9,7 +9,7 @@ from unseat.units import format_duration, format_time
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.status.report import Report
 from unseat_cli.output.targets import target_cell
-from unseat_cli.output.terminal import count, paragraph, table, terminal_width
+from unseat_cli.output.terminal import count, paragraph, table
 from unseat_cli.readers import records
 
 _MOST_ROWS = 20
@@ -17,12 +17,12 @@ _SPARED_BY_DEFAULT = (Reason.LAST_POD, Reason.RUNNING_JOB, Reason.RUN_ONCE)
 
 
 def sections(report: Report, wide: bool = False) -> Iterator[str]:
-    """On a terminal the totals come first, and unless `wide`, like rows are grouped and long tables are cut."""
-    if terminal_width() and report.active:
+    """The totals come first. Unless `wide`, like rows are grouped and long tables are cut."""
+    if report.active:
         yield paragraph(_totals(report, report.active))
     if report.on_bus:
         yield _lines(_services(report))
-        yield from _work(report, brief=bool(terminal_width()) and not wide)
+        yield from _work(report, brief=not wide)
     leases = [(service, each) for service, found in report.leases.items() for each in found]
     if leases:
         rows = [(each.path, service, each.holder or "nobody", "paused" * each.paused) for service, each in leases]

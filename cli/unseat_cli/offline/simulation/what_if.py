@@ -39,15 +39,14 @@ class WhatIf:
     def apply(self, kubernetes: Kubernetes) -> None:
         """Names and selectors mean the nodes of the snapshot, and never the added ones."""
         cluster = kubernetes.cluster
-        cordoned = {name for text in self.cordon for name in _nodes_named(cluster, text)}
+        to_cordon = {name for text in self.cordon for name in _nodes_named(cluster, text)}
         lost = {name for zone in self.lose_zones for name in _nodes_in(cluster, zone)}
         for name, number in self.add_nodes:
             _add_nodes(kubernetes, name, number)
         for owner, factor in _factors(cluster, self.scale).items():
             _scale(kubernetes, owner, factor)
-        for node in (cluster.nodes[name] for name in sorted(cordoned)):
-            others = (taint for taint in node.taints if taint.key != CORDON_TAINT.key)
-            kubernetes.change(node, cordoned=True, taints=(*others, CORDON_TAINT))
+        for name in sorted(to_cordon):
+            kubernetes.put(cordoned(cluster.nodes[name]))
         for name in sorted(lost):
             kubernetes.remove_node(name)
 
@@ -81,19 +80,32 @@ def _nodes_in(cluster: Cluster, zone: str) -> list[str]:
 
 def _add_nodes(kubernetes: Kubernetes, like: str, number: int) -> None:
     cluster = kubernetes.cluster
-    if (original := cluster.nodes.get(like)) is None:
+    if like not in cluster.nodes:
         raise InputError(f"--add-nodes {like}={number}: there is no node {like!r}")
-    daemons = sorted((pod for pod in cluster.on_node[like] if pod.owner_kind == "DaemonSet"), key=lambda pod: pod.uid)
-    unused = (name for serial in count(1) if (name := f"{like}-new{serial}") not in cluster.nodes)
-    for name in islice(unused, number):
-        kubernetes.put(node_like(original, name, kubernetes.now))
+    nodes, daemons = new_nodes(cluster, like, number, kubernetes.now)
+    for node in nodes:
+        name = node.name
+        kubernetes.put(node)
         kubernetes.metrics.copy_node(like, name)
-        for pod in (each for each in daemons if each.active):
+        for pod in daemons:
             # A DaemonSet ties each of its pods to a node by an affinity for the node's name.
             rules = replace(pod.template.rules, terms=(NodeTerm(fields=Selector.of({"metadata.name": name})),))
             new = kubernetes.controllers.create_like(pod, template=replace(pod.template, rules=rules))
             kubernetes.controllers.pinned[new.uid] = name
             kubernetes.metrics.copy_pod(pod, new)
+
+
+def cordoned(node: Node) -> Node:
+    others = (taint for taint in node.taints if taint.key != CORDON_TAINT.key)
+    return replace(node, cordoned=True, taints=(*others, CORDON_TAINT))
+
+
+def new_nodes(cluster: Cluster, like: str, number: int, now: float) -> tuple[list[Node], list[Pod]]:
+    """More nodes like an existing one, and the DaemonSet pods of which each would run a copy."""
+    unused = (name for serial in count(1) if (name := f"{like}-new{serial}") not in cluster.nodes)
+    nodes = [node_like(cluster.nodes[like], name, now) for name in islice(unused, number)]
+    daemons = (pod for pod in cluster.on_node[like] if pod.owner_kind == "DaemonSet" and pod.active)
+    return nodes, sorted(daemons, key=lambda pod: pod.uid)
 
 
 def node_like(node: Node, name: str, now: float) -> Node:
