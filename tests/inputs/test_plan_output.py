@@ -119,7 +119,7 @@ def test_bars_are_drawn_in_ascii_where_the_output_is_not_unicode(examples, encod
     out = subprocess.check_output(
         [sys.executable, "-m", "unseat_cli", "plan", *files], env=os.environ | {"PYTHONIOENCODING": encoding}
     )
-    assert b"node-1  cpu requested  ########............  38%  ##..................  12%" in out
+    assert b"node-1  cpu requested     ########............  38%  ##..................  12%" in out
 
 
 def test_the_manual_shows_what_the_example_prints(plan, examples, monkeypatch):
