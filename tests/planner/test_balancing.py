@@ -84,9 +84,7 @@ def test_one_move_serves_two_constraints():
     assert run(world, {SPREAD: {}, DUPLICATES: {}}) == ["web-1"]
 
 
-def test_zone_moves_leave_the_hosts_even_too(steering, request):
-    reason = "with steering, a running planner picks other victims than `plan`, and needs a fourth move"
-    request.applymarker(pytest.mark.xfail(steering, reason=reason, strict=True))
+def test_zone_moves_leave_the_hosts_even_too():
     world = World("a1", "a2", "b1", "c1")
     world.deploy(
         "web", "a1 a1 a2 a2 a2", topologySpreadConstraints=[spread("web"), spread("web", HOSTNAME, hard=False)]

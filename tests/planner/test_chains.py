@@ -10,6 +10,7 @@ from tests.support.simulation import DENIED, Simulation
 from tests.support.world import World
 from unseat.model import CORDON_TAINT
 from unseat_planner.engine.engine import Engine
+from unseat_planner.view.effort import ONE_OFF
 
 pytestmark = pytest.mark.one_mode
 
@@ -20,7 +21,7 @@ NODE_FIT = {"DefaultEvictor": {"nodeFit": True}}
 
 def intents(world, room=ROOM):
     """By pod name, from a planner that has just started."""
-    engine = Engine(room, world.cluster, explain=True)
+    engine = Engine(room, world.cluster, effort=ONE_OFF)
     findings = (each for plan in engine.finish(world.now) for each in plan.findings)
     return {each.pod.split("/")[1]: each for each in findings if each.verdict == "evict"}
 

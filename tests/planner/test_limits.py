@@ -7,6 +7,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.limits import is_stuck_terminating
 from unseat.messages import Cause, Move, MovePhase
+from unseat_planner.placement.choice import can_steer
 from unseat_planner.view.view import View
 
 
@@ -27,7 +28,7 @@ def test_a_limit_for_each_node_counts_the_nodes_of_a_chain_apart(steering):
 def test_a_grace_period_of_zero_is_a_value(steering, stated, is_short):
     world, rules = World("a1"), policy({MAKE_ROOM: {}}, **stated)
     (db,) = world.deploy("db", "a1", "StatefulSet", terminationGracePeriodSeconds=3600)
-    assert View(rules, world.cluster, {}, {}, world.now, True).can_steer(db) is (steering and is_short)
+    assert can_steer(View(rules, world.cluster, {}, {}, world.now), db) is (steering and is_short)
     world.change(db, terminating=True)
     move = Move(db, "db", Cause("p", MAKE_ROOM, ""), "make-room", "", world.now, state=MovePhase.EVICTED)
     assert is_stuck_terminating(world.cluster, rules, move, world.now + 10) is is_short

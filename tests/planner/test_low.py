@@ -333,7 +333,7 @@ def test_in_a_large_cluster_idle_nodes_count_only_if_the_scheduler_is_sure_to_se
 @pytest.mark.one_mode
 def test_a_search_whose_intents_all_wait_is_not_repeated_for_every_change():
     world = World(*(f"a{i}" for i in range(20)))
-    world.deploy("db", [f"a{i}" for i in range(10)] * 3, cpu="1")
+    world.deploy("db", [f"a{i}" for i in range(18)] * 3, cpu="1")
     world.budget("db", 0)
     engine, evaluations = Engine(policy({LOW: LOW_CPU}), world.cluster), 0
     world.listeners.append(engine.observe)

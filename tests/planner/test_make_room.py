@@ -8,6 +8,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat_planner.engine.engine import Engine
 from unseat_planner.solvers.room_search import RoomSearch
+from unseat_planner.view.effort import ONE_OFF, SERVICE
 
 ROOM = policy({MAKE_ROOM: {}}, HOLDS)
 
@@ -236,12 +237,12 @@ def test_a_plan_gives_each_pending_pod_victims_of_its_own_or_a_reason(settings):
 
 
 @pytest.mark.one_mode
-@pytest.mark.parametrize(("explain", "searches"), [(True, 1), (False, 3)])
-def test_pods_of_one_kind_do_not_each_repeat_a_hopeless_search(monkeypatch, explain, searches):
+@pytest.mark.parametrize(("effort", "searches"), [(ONE_OFF, 1), (SERVICE, 3)])
+def test_pods_of_one_kind_do_not_each_repeat_a_hopeless_search(monkeypatch, effort, searches):
     made, attempt = [], RoomSearch.attempt
     monkeypatch.setattr(RoomSearch, "attempt", lambda *args: made.append(args) or attempt(*args))
     world = crowd(1, 20)
-    engine = Engine(ROOM, world.cluster, explain=explain)
+    engine = Engine(ROOM, world.cluster, effort=effort)
     engine.finish(world.now)
     reported = {each.pod for plan in engine.plans.values() for each in plan.findings if not each.node}
     assert (len(made), len(reported)) == (searches, 20)

@@ -23,6 +23,7 @@ from tests.support.world import World
 from unseat.reasons import Rank, rank_of
 from unseat.wellknown import HOSTNAME
 from unseat_planner.engine.engine import Engine
+from unseat_planner.view.effort import ONE_OFF
 
 SOFT_SPREAD = {SPREAD: build.BOTH_KINDS}
 
@@ -82,7 +83,7 @@ def test_soft_spread_ignores_a_domain_that_the_pod_cannot_use(why):
 
 def intents(world, plugins, settings):
     """The rank of each plan's most important intent."""
-    engine = Engine(policy(plugins, settings), world.cluster, explain=True)
+    engine = Engine(policy(plugins, settings), world.cluster, effort=ONE_OFF)
     engine.finish(world.now)
     found = (
         (plan.cause, rank_of(each.reason, each.soft_spread))

@@ -6,7 +6,8 @@ from tests.support.build import PREFERRED, TAINTS, policy, prefers, repels, spre
 from tests.support.world import World
 from unseat.model import Taint
 from unseat.wellknown import HOSTNAME, ZONE
-from unseat_planner.solvers.targets import allowed_targets, is_allowed_target
+from unseat_planner.placement.choice import can_steer
+from unseat_planner.placement.targets import Targets
 from unseat_planner.view.view import View
 
 pytestmark = pytest.mark.one_mode
@@ -15,14 +16,13 @@ STEERING = {"steering": True}
 
 
 def view_of(world, settings=STEERING, unsteered=None):
-    return View(policy({TAINTS: {}}, settings), world.cluster, {}, {}, world.now, False, None, unsteered)
+    return View(policy({TAINTS: {}}, settings), world.cluster, {}, {}, world.now, unsteered=unsteered)
 
 
 def targets(world, pod):
     view = view_of(world)
-    names = sorted(allowed_targets(view, view.layout, pod))
-    assert names == [name for name in sorted(world.cluster.nodes) if is_allowed_target(view, view.layout, pod, name)]
-    return names
+    judged = Targets(view, view.layout, pod)
+    return sorted(name for name, node in world.cluster.nodes.items() if not judged.refusal(node))
 
 
 def test_a_target_has_room_and_is_healthy():
@@ -60,9 +60,9 @@ def test_which_pods_can_be_steered():
     world = World("a1")
     (web,), (dns,) = world.deploy("web", "a1"), world.deploy("dns", "a1", namespace="kube-system")
     (agent,) = world.deploy("agent", "a1", kind="DaemonSet")
-    assert [view_of(world).can_steer(pod) for pod in (web, dns, agent)] == [True, False, False]
-    assert not view_of(world, {}).can_steer(web)
-    assert view_of(world, unsteered={"other": world.now + 5, "": world.now}).can_steer(web)
+    assert [can_steer(view_of(world), pod) for pod in (web, dns, agent)] == [True, False, False]
+    assert not can_steer(view_of(world, {}), web)
+    assert can_steer(view_of(world, unsteered={"other": world.now + 5, "": world.now}), web)
     view = view_of(world, unsteered={"default-scheduler": world.now + 5})
-    assert not view.can_steer(web)
+    assert not can_steer(view, web)
     assert view.record.deadline == world.now + 5

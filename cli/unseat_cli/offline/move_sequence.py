@@ -5,6 +5,7 @@ each move. Listed together, two plans may claim the same room, or one may fill a
 moves are placed here one after another, in the evictor's order, each on the cluster as the earlier ones leave it.
 """
 
+import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
@@ -20,13 +21,16 @@ from unseat.reasons import Reason, rank_of
 from unseat.scheduling.fit import shortage
 from unseat.scheduling.layout import Layout
 from unseat_evictor.state.intents import intents_of
+from unseat_planner.placement.choice import landing_for
+from unseat_planner.placement.gain import Goal
+from unseat_planner.placement.landing import Placement
+from unseat_planner.placement.steered import Steered
 from unseat_planner.solvers.base import QUEUED
-from unseat_planner.solvers.placement import Placement, PlacementEvaluator
-from unseat_planner.solvers.targets import Targets
 from unseat_planner.strategies import strategies_for
-from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.strategies.make_room import MakeRoom
 from unseat_planner.strategies.utilization import UtilizationStrategy
+from unseat_planner.view.effort import ONE_OFF
 from unseat_planner.view.view import View
 
 MOST_MOVES = 1000  # each costs more than the one before; the moves after these get no target
@@ -48,7 +52,7 @@ class MoveSequence:
     def __init__(self, policy: Policy, cluster: Cluster, now: float, decisions: Iterable[Decision]) -> None:
         self.decisions = {each.uid: each for each in decisions}
         self.seated: dict[str, str] = {}
-        self._view, self._cluster = View(policy, cluster, {}, {}, now, explain=True), cluster
+        self._view, self._cluster = View(policy, cluster, {}, {}, now, effort=ONE_OFF), cluster
         self._strategies = {(each.rule.profile, each.rule.strategy): each for each in strategies_for(policy)}
         self._scopes: dict[Strategy[Any], dict[Cause, Hashable]] = {}
         self._moved: set[str] = set()
@@ -126,10 +130,10 @@ class MoveSequence:
             found = view.layout.remember(group.cause, lambda: list(strategy.violations(view, view.layout, scope)))
         violations = {each.pod.uid: each for each in found}
         layout = layout.holding(self._cluster.held | held if view.policy.settings.hold_nodes else self._cluster.held)
-        evaluator, targets = PlacementEvaluator(view, strategy, scope), dict[str, tuple[str | None, bool]]()
+        goal, targets = Goal(view, strategy, scope), dict[str, tuple[str | None, bool]]()
         for finding in group.findings:
             violation = violations.get(finding.uid)
-            if not (violation and (placement := self._placement(evaluator, layout, violation, finding))):
+            if not (violation and (placement := self._placement(goal, layout, violation, finding))):
                 return None
             layout = placement.layout.leave(violation.pod, at_once=True) if finding.whole else placement.layout
             targets[finding.uid] = placement.target, placement.steer
@@ -137,20 +141,18 @@ class MoveSequence:
             self._emptied.add(first.node)
         return _Placed(layout, targets)
 
-    def _placement(
-        self, evaluator: PlacementEvaluator, layout: Layout, violation: Violation, finding: Finding
-    ) -> Placement | None:
+    def _placement(self, goal: Goal, layout: Layout, violation: Violation, finding: Finding) -> Placement | None:
         """A chosen target is kept if it still does. A predicted one is predicted again."""
         pod, target = violation.pod, finding.target
         if finding.steer and target and target not in self._emptied:
-            targets = Targets(self._view, layout, pod)
-            allowed = list(evaluator.allowed(layout, pod, targets, [target]))
-            if allowed and (finding.whole or evaluator.choose(layout, violation, targets, allowed)):
-                return Placement(targets.booked_on(target), target, steer=True)
-        placement = evaluator.evaluate(layout, violation)
+            # The moves of an atomic group help only together.
+            judged = dataclasses.replace(violation, precondition=Precondition.NONE) if finding.whole else violation
+            if kept := Steered(goal).place_on(layout, judged, [target]):
+                return kept
+        placement = landing_for(goal, violation).place(layout, violation)
         if placement and placement.target in self._emptied:
             # Whether it lands there depends on how soon an autoscaler removes the node.
-            return None if evaluator.strategy.predictive else Placement(layout.leave(pod))
+            return None if goal.strategy.predictive else Placement(layout.leave(pod))
         return placement
 
     def _make_room(self, layout: Layout, group: _Group) -> _Placed | None:

@@ -8,6 +8,7 @@ from unseat_cli.offline.move_sequence import MoveSequence
 from unseat_evictor.core.preview import preview
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.engine.engine import Engine
+from unseat_planner.view.effort import ONE_OFF
 
 
 class ClusterPlan(NamedTuple):
@@ -16,7 +17,7 @@ class ClusterPlan(NamedTuple):
 
 
 def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> ClusterPlan:
-    engine = Engine(config.policy, cluster, explain=True)
+    engine = Engine(config.policy, cluster, effort=ONE_OFF)
     engine.finish(now)
     plans = engine.plans.values()
     sequence = MoveSequence(config.policy, cluster, now, preview(config, cluster, plans, now))

@@ -10,6 +10,7 @@ from unseat_cli.commands.explain.model import Model
 from unseat_cli.output.terminal import count
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.utilization import UtilizationStrategy
+from unseat_planner.view.effort import ONE_OFF
 from unseat_planner.view.view import View
 
 
@@ -18,7 +19,7 @@ class Thresholds:
 
     def __init__(self, model: Model, strategy: UtilizationStrategy[Any]) -> None:
         self._model, self._strategy = model, strategy
-        self._view = View(model.policy, model.cluster, {}, {}, model.now, explain=True)
+        self._view = View(model.policy, model.cluster, {}, {}, model.now, effort=ONE_OFF)
         self._usage = strategy.usage(self._view)
         self.rule: Rule = strategy.rule
         self.empties_nodes = strategy.empties_nodes

@@ -46,7 +46,7 @@ class Gauge:
         self._policy, self._cluster, self._strategies = policy, cluster, strategies_for(policy)
 
     def _view(self, now: float) -> View:
-        return View(self._policy, self._cluster, {}, {}, now, explain=False)
+        return View(self._policy, self._cluster, {}, {}, now)
 
     def read(self, now: float) -> dict[Measure, float]:
         view, found = self._view(now), dict[Measure, float]()

@@ -22,21 +22,22 @@ from unseat_planner.engine.invalidator import Invalidator
 from unseat_planner.engine.triggers import Triggers
 from unseat_planner.engine.turns import Turns
 from unseat_planner.engine.work_queue import Key, WorkQueue
+from unseat_planner.placement.choice import configured_landing
 from unseat_planner.solvers import findings_for
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.view import dependencies
+from unseat_planner.view.effort import FORECAST_WORK, SERVICE, Effort
 from unseat_planner.view.recent import RecentMoves
 from unseat_planner.view.view import View
 
 SWEEP_SECONDS = 3600
-# The most work that one reconcile does for each strategy.
-_SCOPES_PER_RECONCILE, _FORECASTS_PER_RECONCILE = 100, 12
-_FEW_INTENTS = 50
+_SCOPES_PER_RECONCILE = 100  # for each strategy; so many that need no forecast take about as long as `reconcile_work`
+_FEW_INTENTS = 50  # so many plans can be renewed after every change, and named in every heartbeat
 # A search that finds nothing to do now pauses, so that it takes a few percent of a core.
-_LONG_SEARCH, _PAUSE_PER_FORECAST = 50, 0.04
+_LONG_SEARCH, _PAUSE_PER_WORK = 50 * FORECAST_WORK, 0.04 / FORECAST_WORK
 # After any long search the strategy rests briefly, or the searches of its many scopes would delay a drain.
-_REST_PER_FORECAST, _FEW_SEARCHES = 0.004, 3
+_REST_PER_WORK, _FEW_SEARCHES = 0.004 / FORECAST_WORK, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +71,9 @@ def _caused(strategy: Strategy[Any], move: Move) -> bool:
 class Engine:
     """Holds the plans for one shard. Report changes with `observe` and `set_move`, then call `reconcile`."""
 
-    def __init__(self, policy: Policy, cluster: Cluster, moves: Iterable[Move] = (), explain: bool = False) -> None:
-        """`explain` is for one-off commands: it skips settling, searches further, and predicts every target."""
+    def __init__(self, policy: Policy, cluster: Cluster, moves: Iterable[Move] = (), effort: Effort = SERVICE) -> None:
         self.shard = Shard()
-        self.policy, self.cluster, self.explain = policy, cluster, explain
+        self.policy, self.cluster, self.effort = policy, cluster, effort
         self.moves = {move.pod.uid: move for move in moves}
         self.refused: dict[str, float] = {}  # by UID, until when each pod is passed over; see `set_refused`
         self.unsteered: dict[str, float] = {}  # see `set_unsteered`
@@ -91,7 +91,7 @@ class Engine:
         self._recent = RecentMoves()
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
-        taking_turns = policy.settings.steering and not explain
+        taking_turns = configured_landing(policy).side_by_side and not effort.reports_all
         self._turns = {each: Turns() for each in self._strategies if taking_turns and each.takes_turns}
         self._rests_until: dict[Strategy[Any], float] = {}
         self._moves_changed = False
@@ -234,13 +234,11 @@ class Engine:
         self._recent.advance(now)
         # A lapsed refusal is kept while its pod exists, since that pod is the first to try in an atomic group.
         self.refused = {uid: until for uid, until in self.refused.items() if now < until or uid in self.cluster.pods}
-        view = View(
-            self.policy, self.cluster, self.moves, self.refused, now, self.explain, self._recent, self.unsteered
-        )
+        view = View(self.policy, self.cluster, self.moves, self.refused, now, self.effort, self._recent, self.unsteered)
         self._find_futile_moves(view)
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self._strategies:
-            enough, evaluated = view.forecasts + _FORECASTS_PER_RECONCILE, len(self.evaluated)
+            enough, evaluated = view.work + self.effort.reconcile_work, len(self.evaluated)
             if strategy in self._turns:
                 self._queue.add_first((strategy, scope) for scope in self._turns[strategy].wake(view))
             for key in islice(self._queue.queued(strategy), _SCOPES_PER_RECONCILE):
@@ -248,7 +246,7 @@ class Engine:
                     self._queue.postpone(key, self._rests_until[strategy])
                     continue
                 changed.append(self._evaluate(view, key))
-                if view.forecasts >= enough and not self.explain:  # nothing waits for a one-off command
+                if view.work >= enough:
                     break
             if len(self.evaluated) > evaluated:
                 self.after_strategy(strategy.rule)
@@ -256,7 +254,7 @@ class Engine:
 
     def _is_awaited(self, key: Key) -> bool:
         """Whether the scope is evaluated even while its strategy rests. The evictor needs only one plan of many."""
-        if self.explain or key in self._unevaluated:
+        if not self.effort.follows_changes or key in self._unevaluated:
             return True
         return key in self._with_intents and sum(each[0] is key[0] for each in self._with_intents) <= _FEW_SEARCHES
 
@@ -295,9 +293,9 @@ class Engine:
             self._sweep = self._all_scopes() | self._states.keys() if self._next_sweep < math.inf else set()
             self._next_sweep = view.now + SWEEP_SECONDS
         repaired: list[Plan] = []
-        enough = view.forecasts + _FORECASTS_PER_RECONCILE
+        enough = view.work + self.effort.reconcile_work
         for _ in range(min(_SCOPES_PER_RECONCILE, len(self._sweep))):
-            if view.forecasts < enough and (key := self._sweep.pop()) not in self._queue:
+            if view.work < enough and (key := self._sweep.pop()) not in self._queue:
                 repaired += filter(None, [self._evaluate(view, key)])
         self.drift += len(repaired)
         return repaired
@@ -306,7 +304,7 @@ class Engine:
         """Evaluates one scope and subscribes it to what it read. Returns its plan if that changed."""
         strategy, scope = key
         cause, before = strategy.cause(scope), self._states.pop(key, _NO_STATE)
-        began, was_awaited = view.forecasts, strategy.searches_nodes and self._is_awaited(key)
+        began, was_awaited = view.work, strategy.searches_nodes and self._is_awaited(key)
         findings, record = self._solve(view, key, before), view.record
         if self.shard.has(key):
             self.evaluated.append(cause)
@@ -315,13 +313,13 @@ class Engine:
         self.triggers.assign(key, cause, findings, view.now, first=key in self._unevaluated)
         self._unevaluated.discard(key)
 
-        read = frozenset(() if self.explain else record.dependencies)  # a one-off command sees no change
+        read = frozenset(record.dependencies if self.effort.follows_changes else ())
         self._invalidator.subscribe(key, before.dependencies, read)
-        work, no_intents = view.forecasts - began, all(finding.verdict != "evict" for finding in findings)
+        work, no_intents = view.work - began, all(finding.verdict != "evict" for finding in findings)
         throttle = strategy.searches_nodes and (work > _LONG_SEARCH if no_intents else record.blocked)
-        self._queue.done(key, record.deadline, work * _PAUSE_PER_FORECAST if throttle else 0)
+        self._queue.done(key, record.deadline, work * _PAUSE_PER_WORK if throttle else 0)
         if strategy.searches_nodes and work > _LONG_SEARCH and not was_awaited:
-            self._rests_until[strategy] = view.now + work * _REST_PER_FORECAST
+            self._rests_until[strategy] = view.now + work * _REST_PER_WORK
         if read or record.first_seen:
             self._states[key] = _ScopeState(read, record.first_seen, record.cursor, record.targets)
         self._with_intents.discard(key)

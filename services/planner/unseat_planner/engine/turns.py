@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from unseat.limits import DISRUPTION, slot_of
 from unseat.messages import Finding
 from unseat.reasons import Reason
+from unseat_planner.victims.blockers import blocker, is_held_back
 from unseat_planner.view.view import View
 
 Findings = tuple[Finding, ...]
@@ -68,10 +69,10 @@ class Turns:
         first = next((view.cluster.pods[each.uid] for each in findings if each.verdict == "evict"), None)
         if first is None:
             self.passed_over.discard(scope)
-        if first is None or scope in self.passed_over or view.is_held_back(first):  # the evictor reports why it waits
+        if first is None or scope in self.passed_over or is_held_back(view, first):  # the evictor reports why it waits
             return findings
         has_turn = had_turn or len(self.serving) < self.most
-        if has_turn and not view.must_wait(first):
+        if has_turn and not blocker(view, first):
             self.serving.add(scope)
             return findings
         if (findings := self._park(view, scope, solve)) and not (has_turn and scope in self.waiting):
@@ -89,7 +90,7 @@ class Turns:
             return ()
         self.parked.add(scope)
         pod = view.cluster.pods[first.uid]
-        if not view.must_wait(pod) or view.is_held_back(pod):  # otherwise it waits for our own moves
+        if not blocker(view, pod) or is_held_back(view, pod):  # otherwise it waits for our own moves
             self.waiting[scope] = not first.cordon, -pod.template.demand.scored_cpu, first.pod
         return findings
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from unseat.messages import Finding
 from unseat.policy import plugins
-from unseat_planner.solvers import greedy, make_room, node, packing, per_pod, relief
+from unseat_planner.placement.choice import usual_landing
+from unseat_planner.solvers import greedy, make_room, node, packing, per_pod, relieve
 from unseat_planner.solvers.base import Solver
 from unseat_planner.solvers.findings import to_findings
 from unseat_planner.strategies.base import Strategy
@@ -20,12 +21,11 @@ _SOLVERS: dict[type, Solver] = {
     plugins.RemovePodsViolatingInterPodAntiAffinity: per_pod.solve,
     plugins.RemoveDuplicates: greedy.solve,
     plugins.RemovePodsViolatingTopologySpreadConstraint: greedy.solve,
-    plugins.LowNodeUtilization: node.solve,
+    plugins.LowNodeUtilization: relieve.solve,
     plugins.HighNodeUtilization: node.solve,
     plugins.MakeRoomForPendingPods: make_room.solve,
 }
 _POOL_SOLVERS: dict[type, Solver] = {  # these take over while steering works
-    plugins.LowNodeUtilization: relief.solve,
     plugins.HighNodeUtilization: packing.solve,
 }
 
@@ -33,5 +33,5 @@ _POOL_SOLVERS: dict[type, Solver] = {  # these take over while steering works
 def findings_for(view: View, strategy: Strategy[Any], scope: Hashable) -> tuple[Finding, ...]:
     """Evaluates one scope with its strategy's solver."""
     kind = type(strategy.args)
-    solver = _POOL_SOLVERS[kind] if kind in _POOL_SOLVERS and view.steering_works() else _SOLVERS[kind]
+    solver = _POOL_SOLVERS[kind] if kind in _POOL_SOLVERS and usual_landing(view).side_by_side else _SOLVERS[kind]
     return to_findings(view, solver(view, strategy, scope))

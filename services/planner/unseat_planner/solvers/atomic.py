@@ -4,30 +4,33 @@ from unseat import limits
 from unseat.model import Pod
 from unseat.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
+from unseat_planner.placement.choice import landing_for
+from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
-from unseat_planner.solvers.placement import PlacementEvaluator
 from unseat_planner.strategies.base import Violation
-from unseat_planner.view.preference import upstream_order
+from unseat_planner.victims.blockers import blocker
+from unseat_planner.victims.order import upstream_order
 from unseat_planner.view.view import View
 
 
-def move_all(evaluator: PlacementEvaluator, layout: Layout, violations: list[Violation]) -> Attempt:
+def move_all(goal: Goal, layout: Layout, violations: list[Violation]) -> Attempt:
     """One atomic group that moves all these pods. If one cannot go, only that pod is reported."""
-    view = evaluator.view
+    view = goal.view
     violations = in_group_order(view, violations)
     for violation in violations:
-        if refusal := balancing_refusal(view, evaluator.strategy.rule, violation.pod):
+        if refusal := balancing_refusal(view, goal.strategy.rule, violation.pod):
             return blocked_by(violation, refusal, len(violations))
     # Other nodes' holds are left out, since they may be lifted at any moment.
     held, steps = layout.holding([violations[0].pod.node] if view.policy.settings.hold_nodes else []), []
     for violation in violations:
-        if not (placement := evaluator.evaluate(held, violation)):
-            return blocked_by(violation, evaluator.explain(held, violation), len(violations))
+        landing = landing_for(goal, violation)
+        if not (placement := landing.place(held, violation)):
+            return blocked_by(violation, landing.why_not(held, violation), len(violations))
         steps.append(Step(violation, placement.target, placement.room, placement.steer))
         held = placement.layout.leave(violation.pod, at_once=True)
-    hold = bool(evaluator.pending) or not all(step.steer for step in steps)
-    group = Group(tuple(steps), atomic=True, hold=hold, pending_uid=evaluator.pending.uid if evaluator.pending else "")
+    hold = bool(goal.pending) or not all(step.steer for step in steps)
+    group = Group(tuple(steps), atomic=True, hold=hold, pending_uid=goal.pending.uid if goal.pending else "")
     return Attempt((group,), layout=held.holding(layout.held_nodes))
 
 
@@ -51,8 +54,7 @@ def denial(view: View, node: str) -> Refusal | None:
 
 def is_blocked(view: View, group: Group) -> bool:
     """Whether the group is unlikely to start now: one of its pods must wait, or it needs a higher limit."""
-    pods = [step.violation.pod for step in group.steps]
-    return any(map(view.must_wait, pods)) or (group.atomic and exceeds_limits(view, pods))
+    return any(blocker(view, pod) for pod in group.pods) or (group.atomic and exceeds_limits(view, group.pods))
 
 
 def exceeds_limits(view: View, pods: list[Pod]) -> bool:

@@ -8,7 +8,8 @@ from unseat.policy.rules import Rule
 from unseat.reasons import Reason, Refusal
 from unseat_planner.view.view import View
 
-_IDLE_SECONDS, _MOST_DOUBLINGS = 15, 3
+_IDLE_SECONDS = 15  # longer than the evictor takes to serve an intent that nothing holds back
+_MOST_DOUBLINGS = 3  # each doubles the cost of an evaluation
 
 
 def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
@@ -37,9 +38,13 @@ def keep_settle_timer(view: View, cause: Cause) -> None:
         view.balance_settles_at()
 
 
-def lookahead_factor(view: View, cause: Cause) -> int:
-    """Doubles while the evictor makes none of the cause's moves, since it may refuse them for reasons of its own."""
-    if view.explain or view.open_moves(cause):
-        return 1
+def groups_wanted(view: View, cause: Cause) -> int:
+    """How many groups should be ready to start.
+
+    It doubles while the evictor makes none of the cause's moves, since it may refuse them for reasons of its own.
+    """
+    if not view.effort.follows_changes or view.open_moves(cause):
+        return view.effort.ready_groups
     idle_since = view.settles_at(("idle", cause), 0)
-    return 1 << sum(view.has_reached(idle_since + step * _IDLE_SECONDS) for step in range(1, _MOST_DOUBLINGS + 1))
+    doublings = sum(view.has_reached(idle_since + step * _IDLE_SECONDS) for step in range(1, _MOST_DOUBLINGS + 1))
+    return view.effort.ready_groups << doublings

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 from unseat.messages import Verdict
+from unseat.model import Pod
 from unseat.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
-from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.strategies.base import Violation
 from unseat_planner.view.view import View
 
-_LOOKAHEAD, _BALANCING_LOOKAHEAD, _LOOKAHEAD_WHEN_EXPLAINING = 10, 3, 200
 QUEUED = Refusal(Reason.QUEUED, "other moves come first, and it is looked at again after them")
 
 
@@ -35,6 +35,10 @@ class Group(NamedTuple):
     hold: bool = False  # its node is held first, if the policy allows holds
     pending_uid: str = ""  # the Pending pod that it makes room for
     node: str = ""  # the node that it clears, if some of its pods are on other nodes
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [step.violation.pod for step in self.steps]
 
 
 class Skipped(NamedTuple):
@@ -64,10 +68,3 @@ class Attempt(NamedTuple):
     @property
     def results(self) -> tuple[Group | Skipped, ...]:
         return (*self.groups, *self.skipped)
-
-
-def lookahead(view: View, strategy: Strategy[Any]) -> int:
-    """How many moves one plan predicts. Predicting is costly, so later moves are planned as earlier ones are made."""
-    if view.explain:
-        return _LOOKAHEAD_WHEN_EXPLAINING
-    return _BALANCING_LOOKAHEAD if strategy.rule.balances else _LOOKAHEAD

@@ -5,27 +5,29 @@ from collections.abc import Hashable, Iterator, Sequence
 from unseat.cluster.workloads import successor
 from unseat.model import Demand
 from unseat.reasons import Refusal
-from unseat.scheduling.fit import accepts_pods, shortage
+from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room
 from unseat.wellknown import is_gpu
+from unseat_planner.placement.choice import can_steer
+from unseat_planner.placement.gain import Goal
+from unseat_planner.placement.landing import Placement
+from unseat_planner.placement.steered import Steered
 from unseat_planner.solvers.atomic import blocked_by, denial, in_group_order, move_all
 from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
-from unseat_planner.solvers.placement import Placement, PlacementEvaluator
-from unseat_planner.solvers.targets import Targets
 from unseat_planner.strategies.base import Violation
 from unseat_planner.strategies.high import High
+from unseat_planner.victims.blockers import blocker
+from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.view import View
-
-_PODS_PER_FORECAST, _NODES_PER_FORECAST = 4, 200  # placing so many pods, or trying so many nodes, is as much work
 
 
 class Packer:
     """Plans one node after another, each in the room that the earlier ones have left."""
 
     def __init__(self, view: View, strategy: High, scope: Hashable) -> None:
-        self._view, self._strategy, self._evaluator = view, strategy, PlacementEvaluator(view, strategy, scope)
+        self._view, self._strategy, self._evaluator = view, strategy, Steered(Goal(view, strategy, scope))
         self._start = self.layout = view.layout_with_pending()
         self._underused = strategy.cost_of_emptying(view).values.keys()
         self._violations: dict[str, list[Violation]] = {}
@@ -72,10 +74,10 @@ class Packer:
 
     def _assign(self, violations: list[Violation], begun: bool) -> Attempt:
         view, layout, steps = self._view, self.layout, []
-        if not all(view.can_steer(each.pod) for each in violations):
+        if not all(can_steer(view, each.pod) for each in violations):
             return self._predict(violations)
         ready = self._ready(violations, begun)
-        view.forecasts += len(ready) // _PODS_PER_FORECAST
+        view.work += len(ready) * FORECAST_WORK // 4
         filled = set(self.filled)
         for violation in violations:
             pod = violation.pod
@@ -97,31 +99,28 @@ class Packer:
         view, pods = self._view, [each.pod for each in violations]
         if pods[0].uid in view.refused:
             return {pods[0].uid}
-        if view.explain or not begun:
+        if view.effort.reports_all or not begun:
             return {pod.uid for pod in pods}
         # The first is always among them, since the others may depend on it for their spread.
-        return {pods[0].uid, next((pod.uid for pod in pods if not view.must_wait(pod)), pods[0].uid)}
+        return {pods[0].uid, next((pod.uid for pod in pods if not blocker(view, pod)), pods[0].uid)}
 
     def _keep(self, layout: Layout, violation: Violation, target: str) -> Placement | None:
         """The placement on the pod's earlier target, if that still has the room."""
-        view, pod, node = self._view, violation.pod, self._view.cluster.nodes.get(target)
-        if node is None or node.cordoned or not accepts_pods(node) or target in self.sources:
+        pod, node = violation.pod, self._view.cluster.nodes.get(target)
+        filters = Filters.of_replacement(layout, pod)
+        if node is None or node.cordoned or target in self.sources or filters.booking_refusal(node):
             return None
-        replacement = successor(view.cluster, pod, target)
-        template = replacement.template
-        if shortage(template.demand, template.ports, node, layout.usage(target)):
-            return None
+        replacement = successor(layout.cluster, pod, target)
         return Placement(layout.leave(pod).book(replacement), target, (target,), steer=True)
 
     def _place(self, layout: Layout, violation: Violation, earlier: str | None, filled: set[str]) -> Placement | None:
         """On the earlier target, or the fullest node that stays, or else the node that is least worth emptying."""
         view, evaluator, sources = self._view, self._evaluator, self.sources
-        targets = Targets(view, layout, violation.pod)
 
         def candidates() -> Iterator[str]:
             if earlier and earlier in view.cluster.nodes:
                 yield earlier
-            demand, gpu_nodes = targets.pod.template.demand, []
+            demand, gpu_nodes = successor(view.cluster, violation.pod).template.demand, []
             for name in by_room(layout, self._strategy.staying_nodes(view), demand, also=filled):
                 if _strands_gpus(layout, name, demand):
                     gpu_nodes.append(name)
@@ -132,16 +131,16 @@ class Packer:
             yield from reversed(self.reserve) if self.reserve else (name for _, name in reversed(costs.ordered()))
 
         names = (name for name in self._counted(candidates()) if name not in sources)
-        return evaluator.choose(layout, violation, targets, evaluator.allowed(layout, violation.pod, targets, names))
+        return evaluator.place_on(layout, violation, names)
 
     def _counted(self, names: Iterator[str]) -> Iterator[str]:
         """Counts a long search as work, so that the evaluation ends in time."""
-        for count, name in enumerate(names, 1):
-            self._view.forecasts += not count % _NODES_PER_FORECAST
+        for name in names:
+            self._view.work += 1
             yield name
 
     def _explain(self, layout: Layout, violation: Violation) -> Refusal:
-        return self._evaluator.explain(
+        return self._evaluator.why_not(
             layout.holding(layout.held_nodes | self.sources - {violation.pod.node}), violation
         )
 
@@ -150,14 +149,14 @@ class Packer:
         template = violation.pod.template
         ahead = layout.booked[len(self._start.booked) :]
         sibling_ahead = any(each.owner_uid == violation.pod.owner_uid for each in ahead)
-        topology_counts = sibling_ahead or template.terms or template.spread or self._evaluator.other_strategies
+        topology_counts = sibling_ahead or template.terms or template.spread or self._evaluator.goal.other_strategies
         if layout is self._start or not topology_counts:
             return True
-        return self._evaluator.helps_on(self._start, violation, target)
+        return bool(self._evaluator.place_on(self._start, violation, [target]))
 
     def _predict(self, violations: list[Violation]) -> Attempt:
         """For a node with a pod that cannot be steered. A forecast holds only if no other plan is ahead of it."""
-        attempt = move_all(self._evaluator, self.layout, violations)
+        attempt = move_all(self._evaluator.goal, self.layout, violations)
         if not attempt.groups:
             return attempt
         (group,) = attempt.groups

@@ -11,11 +11,12 @@ from unseat.cluster.workloads import successor
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.selectors import EVERYTHING
+from unseat_planner.placement.targets import Targets
 from unseat_planner.solvers.draft import Amounts, Draft, Room, Size, covers, plus, requests_of, rooms
 from unseat_planner.solvers.seat import Seat, Shape
-from unseat_planner.solvers.targets import Targets
 from unseat_planner.solvers.victim_selection import may_go, priority
-from unseat_planner.view.preference import is_only_ready_pod, upstream_order
+from unseat_planner.victims.blockers import blocker
+from unseat_planner.victims.order import upstream_order, victim_key
 from unseat_planner.view.view import View
 
 MAX_DEPTH = 3
@@ -24,8 +25,6 @@ _TARGETS_COMPARED = 16
 _ROOMIEST_NODES = 300  # among which a chain looks for a node to clear
 _CHAINS_COMPARED = (0, 3, 8)  # by how many more levels of moves may follow
 _VICTIM_SETS_TRIED = 3
-# Work is counted in units of roughly 10 microseconds, so that no result depends on a clock.
-_WORK_PER_NODE_CLEARED = 2500
 
 
 class Relocation(NamedTuple):
@@ -94,7 +93,7 @@ class ChainSearch:
 
     def clear(self, draft: Draft, node: str) -> Chain | None:
         """The moves that seat the pod on the node. The chain's draft is only good for this search."""
-        self._work_limit = self.work + _WORK_PER_NODE_CLEARED * (10 if self._view.explain else 1)
+        self._work_limit = self.work + self._view.effort.chain_work
         start = Chain(draft.book(replace(self._pod, node=node)).close(node))
         return self._move_some(start, self._pod, lambda kept: self.victims(draft, node, kept), MAX_DEPTH, sys.maxsize)
 
@@ -124,10 +123,10 @@ class ChainSearch:
         present = [pod for pod in self._cluster.on_node[node] if draft.layout.stays(pod) and pod.uid not in kept]
         candidates = sorted(filter(self.may_move, present), key=upstream_order)
 
-        def reluctance(pod: Pod) -> tuple[float, ...]:
-            is_stuck = view.is_degraded(pod) or view.may_not_stop(pod)
-            obstacles = view.refused_until(pod), is_stuck, not view.has_budget(pod, view.layout)
-            return *obstacles, priority(pod), not self._may_have_room(pod), is_only_ready_pod(view, pod)
+        def reluctance(pod: Pod) -> tuple[object, ...]:
+            key = victim_key(view, pod)
+            against = key.reluctance._replace(is_degraded=key.reluctance.is_degraded or view.may_not_stop(pod))
+            return against, key.importance, not self._may_have_room(pod)
 
         victims = seat.fewest_victims(self._cluster.nodes[node], free, candidates, reluctance)
         self.work += 3 + len(present) + (4 * len(candidates) if victims else 0) + 15 * (seat.checks - checks)
@@ -258,7 +257,7 @@ class ChainSearch:
             if name in draft.receiving or not covers(nodes[name].allocatable, wanted):
                 continue
             if (blockers := self._blockers(before, pod, name)) is not None:
-                waits = sum(self._view.must_wait(each) or self._view.may_not_stop(each) for each in blockers)
+                waits = sum(bool(blocker(self._view, each)) or self._view.may_not_stop(each) for each in blockers)
                 homeless = sum(not self._may_have_room(each) for each in blockers)
                 found.append((waits > 0, len(blockers) + homeless, name in self.last_resorts, len(found), name))
         return [each[-1] for each in sorted(found)[:count]]

@@ -14,6 +14,8 @@ from unseat_planner.solvers.chains import Chain, ChainSearch, Relocation
 from unseat_planner.solvers.draft import Draft, covers, plus, requests_of, rooms, share_of
 from unseat_planner.solvers.seat import Seat, Shape
 from unseat_planner.solvers.victim_selection import beyond_budget, priority
+from unseat_planner.victims.blockers import is_stuck
+from unseat_planner.victims.order import prefers_no_eviction
 from unseat_planner.view.view import View
 
 _NODES_COMPARED = 30
@@ -28,6 +30,7 @@ class Cost(NamedTuple):
     is_new: bool  # no pod has been moved off the node yet
     beyond_budget: int
     top_priority: int
+    prefer_no_eviction: int
     moves: int
     summed_priority: int
     size: float
@@ -147,10 +150,11 @@ class ClearingSearch:
         return Cost(
             exceeds_limits(view, pods),
             max(map(view.refused_until, pods)),
-            any(view.is_stuck(pod) or view.may_not_stop(pod) for pod in pods),
+            any(is_stuck(view, pod) or view.may_not_stop(pod) for pod in pods),
             not has_begun,
             len(beyond_budget(view, pods)),
             max(map(priority, pods)),
+            sum(prefers_no_eviction(view, pod) for pod in pods),
             len(pods),
             sum(map(priority, pods)),
             sum(share_of(requests_of(pod), self._cluster.nodes[pod.node]) for pod in pods),

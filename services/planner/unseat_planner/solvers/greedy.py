@@ -1,146 +1,149 @@
 """The solver for strategies under which any of several pods would do: duplicates and topology spread."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from unseat.model import Pod
 from unseat.reasons import Reason, Refusal
-from unseat.scheduling.fit import volumes_of
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.volumes import volumes_of
+from unseat_planner.placement.choice import landing_for
+from unseat_planner.placement.gain import Goal
+from unseat_planner.placement.landing import Landing, Placement
 from unseat_planner.solvers.balancing import balancing_refusal
-from unseat_planner.solvers.base import QUEUED, Attempt, Group, Skipped, lookahead
-from unseat_planner.solvers.placement import Placement, PlacementEvaluator
+from unseat_planner.solvers.base import QUEUED, Attempt, Group, Skipped
+from unseat_planner.solvers.single import single_move
 from unseat_planner.strategies.base import Strategy, Violation
-from unseat_planner.view.preference import importance, is_only_ready_pod, obstacles, upstream_order
+from unseat_planner.victims.blockers import is_stuck
+from unseat_planner.victims.order import Reluctance, importance, reluctance, upstream_order
 from unseat_planner.view.view import View
 
-_TRIES_PER_KIND = 8
+_TRIES_PER_KIND = 8  # like pods on so many nodes are a fair sample of the rest
 # Each step ranks all the pods in violation, so the plan for a very large workload looks less far ahead.
 _MOST_PODS_RANKED, _FEWEST_STEPS = 100_000, 3
 _NEGLIGIBLE_GAIN = 0.1  # where the scheduler samples nodes, hardly any landing is certain
+
+
+class _Candidate(NamedTuple):
+    """A pod that may be evicted."""
+
+    violation: Violation
+    landing: Landing
+    reluctance: Reluctance
+    max_gain: int
 
 
 def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Group | Skipped]:
     """Evicts only as many pods as lower the scope's excess."""
     if any(move.cause == strategy.cause(scope) for move in view.moves.values()):
         view.balance_settles_at()  # keeps the timer running between paced moves
-    violations = strategy.violations(view, view.layout, scope)
-    if view.parked:
-        first = min(violations, key=lambda each: (each.order, upstream_order(each.pod)), default=None)
-        if first:
-            view.balance_settles_at()
-        return [Skipped(first, QUEUED, "wait")] if first else ()
-    if not (first := next(violations, None)):
+    violations = list(strategy.violations(view, view.layout, scope))
+    if not violations:
         return ()
-    evaluator, start = PlacementEvaluator(view, strategy, scope), view.layout_with_pending()
-    if not view.explain and view.steering_works():
-        found = [first, *violations] if start is view.layout else strategy.violations(view, start, scope)
-        ordered = sorted(found, key=lambda each: steering_order(evaluator, start, each))
-        # A steered move needs no landing, so the next is planned as soon as this one is made.
-        if (attempt := first_steered(evaluator, start, ordered)).groups:
-            return attempt.groups
-    steps = lookahead(view, strategy)
-    return pick_victims(evaluator, start, lambda layout: strategy.violations(view, layout, scope), steps).results
+    if view.parked:
+        view.balance_settles_at()
+        return [Skipped(min(violations, key=lambda each: (each.order, upstream_order(each.pod))), QUEUED, "wait")]
 
+    def violations_in(layout: Layout) -> Iterable[Violation]:
+        return violations if layout is view.layout else strategy.violations(view, layout, scope)
 
-def first_steered(evaluator: PlacementEvaluator, layout: Layout, violations: list[Violation]) -> Attempt:
-    """The move of the first pod that is easy to spare and has a target. It looks at no more pods than it must.
-
-    A pod that waits only for our own moves is waited for, since taking others would cost more evictions.
-    """
-    view, tried = evaluator.view, set[Hashable]()
-    for violation in violations:
-        pod = violation.pod
-        kind = (pod.owner_uid, pod.template, pod.claims, violation.rank)
-        if kind in tried or not view.can_steer(pod) or _refusal(evaluator, pod):
-            continue
-        is_last = is_only_ready_pod(view, pod) and not (view.at_max_unavailable(pod) or view.surges(pod))
-        if not (is_last or view.is_held_back(pod)):
-            if placement := evaluator.evaluate(layout, violation):
-                group = evaluator.single_move(violation, placement, view.balance_settles_at())
-                return Attempt((group,), (), placement.layout)
-            tried.add(kind)
-    return Attempt()
-
-
-def steering_order(evaluator: PlacementEvaluator, layout: Layout, violation: Violation) -> tuple[object, ...]:
-    """Pods that other strategies want moved too come first, then the least important, then those that help most."""
-    pod = violation.pod
-    gain = sum(each.max_gain(evaluator.view, layout, pod) for each in evaluator.other_strategies)
-    size = pod.template.demand.scored_cpu, pod.template.demand.scored_memory
-    return violation.rank, -gain, importance(pod), violation.order, size, pod.name, pod.uid
+    goal, steps = Goal(view, strategy, scope), view.effort.balancing_lookahead
+    return pick_victims(goal, view.layout_with_pending(), violations_in, steps).results
 
 
 def pick_victims(
-    evaluator: PlacementEvaluator, layout: Layout, violations_in: Callable[[Layout], Iterable[Violation]], steps: int
+    goal: Goal, layout: Layout, violations_in: Callable[[Layout], Iterable[Violation]], steps: int, hold: bool = False
 ) -> Attempt:
-    """Picks up to `steps` victims greedily, booking each move before the next. If stuck, reports one blocked pod."""
-    view, groups, after = evaluator.view, list[Group](), None
-    ranked, refusal_of = 0, dict[str, Refusal | None]()  # by UID; no step changes these
+    """Picks up to `steps` victims greedily, booking each move before the next. If stuck, reports one blocked pod.
+
+    With `hold`, a victim's node is held if its landing needs that and the policy allows it.
+    """
+    view, groups, after, ranked = goal.view, list[Group](), None, 0
     while len(groups) < steps and (ranked < _MOST_PODS_RANKED or len(groups) < _FEWEST_STEPS):
-        if not (violations := sorted(violations_in(layout), key=lambda each: upstream_order(each.pod))):
+        if not (violations := list(violations_in(layout))):
             break
         ranked += len(violations)
-        for each in violations:
-            if each.pod.uid not in refusal_of:
-                refusal_of[each.pod.uid] = _refusal(evaluator, each.pod)
-        evictable = [each for each in violations if not refusal_of[each.pod.uid]]
-        if not (best := _best(evaluator, layout, evictable)):
-            blocked = (evictable or violations)[0]
-            refusal = refusal_of[blocked.pod.uid] or evaluator.explain(layout, blocked)
-            return Attempt(tuple(groups), (Skipped(blocked, refusal),), after)
-        violation, placement = best
-        if groups and view.is_stuck(violation.pod):
+        if not (best := _best(goal, layout, violations, hold)):
+            return Attempt(tuple(groups), (_report(goal, layout, violations, hold),), after)
+        candidate, placement = best
+        if groups and is_stuck(view, candidate.violation.pod):
             break  # it books no room until it is the only choice
-        groups.append(evaluator.single_move(violation, placement, view.balance_settles_at()))
-        layout = after = placement.layout
-        if placement.target is None:
+        group = single_move(candidate.landing, candidate.violation, placement, view.balance_settles_at())
+        groups.append(group._replace(hold=hold and not group.steps[0].steer))
+        layout = after = placement.layout.holding(layout.held_nodes)
+        if placement.target is None or (placement.steer and len(groups) >= view.effort.steered_lookahead):
             break
     return Attempt(tuple(groups), (), after)
 
 
-def _refusal(evaluator: PlacementEvaluator, pod: Pod) -> Refusal | None:
-    if pod.uid in evaluator.view.steered_replacements:  # its move would be left without one
-        return Refusal(Reason.LANDING, "it has only just been moved there, and that move has to end first")
-    return balancing_refusal(evaluator.view, evaluator.strategy.rule, pod)
-
-
-def _best(
-    evaluator: PlacementEvaluator, layout: Layout, violations: list[Violation]
-) -> tuple[Violation, Placement] | None:
+def _best(goal: Goal, layout: Layout, violations: list[Violation], hold: bool) -> tuple[_Candidate, Placement] | None:
     """Of the pods whose eviction is least disruptive, the one whose move helps most."""
-    view = evaluator.view
-    candidates = [
-        (
-            (obstacles(view, layout, each.pod), each.rank, is_only_ready_pod(view, each.pod)),
-            sum(strategy.max_gain(view, layout, each.pod) for strategy in evaluator.strategy.all_strategies),
-            each,
-        )
-        for each in violations
-    ]
-    candidates.sort(key=lambda each: (each[0], -each[1], importance(each[2].pod), *_fit_order(layout, each[2])))
-    best, best_cost = None, None
-    tried: set[Hashable] = set()
-    tries: Counter[Hashable] = Counter()
-    for cost, max_gain, violation in candidates:
-        if best and (cost != best_cost or max_gain - _NEGLIGIBLE_GAIN <= best[1].gain):
+    best: tuple[_Candidate, Placement] | None = None
+    tried, tries = set[Hashable](), Counter[Hashable]()
+    for candidate in _in_victim_order(goal, layout, violations):
+        if best and (
+            candidate.reluctance > best[0].reluctance or candidate.max_gain - _NEGLIGIBLE_GAIN <= best[1].gain
+        ):
             break
-        pod = violation.pod
-        # Like pods on one node have the same forecast, and a few nodes are a fair sample of the rest.
-        volumes, order = volumes_of(view.cluster, pod), _fit_order(layout, violation)
-        kind = (pod.owner_uid, pod.template, volumes, order, violation.rank, max_gain)
+        violation, landing, pod = candidate.violation, candidate.landing, candidate.violation.pod
+        volumes, order = volumes_of(layout.cluster, pod), _tie_breaks(layout, violation)
+        kind = (pod.owner_uid, pod.template, volumes, order, violation.rank, candidate.max_gain)
         if (kind, pod.node) in tried or tries[kind] == _TRIES_PER_KIND:
             continue
         tried.add((kind, pod.node))
         tries[kind] += 1
-        placement = evaluator.evaluate(layout, violation)
+        placement = landing.place(_holding(layout, landing, pod) if hold else layout, violation)
         if placement and (not best or placement.gain > best[1].gain):
-            best, best_cost = (violation, placement), cost
+            best = candidate, placement
+            if placement.steer:  # its target was chosen for its gain already
+                break
     return best
 
 
-def _fit_order(layout: Layout, violation: Violation) -> tuple[float, ...]:
+def _in_victim_order(goal: Goal, layout: Layout, violations: list[Violation]) -> Iterator[_Candidate]:
+    """The evictable pods by `VictimKey`. Reluctance is costly to find, so pods that have none come out early."""
+    view, strategies = goal.view, goal.strategy.all_strategies
+    gains = {each.pod.uid: sum(one.max_gain(view, layout, each.pod) for one in strategies) for each in violations}
+
+    def order(each: Violation) -> tuple[object, ...]:
+        return each.rank, -gains[each.pod.uid], importance(each.pod), _tie_breaks(layout, each), each.pod.path
+
+    ordered, later = sorted(violations, key=order), []
+    for violation in (each for each in ordered if not _refusal(goal, each.pod)):
+        pod, landing = violation.pod, landing_for(goal, violation)
+        # Steered moves follow each other quickly, and taking other pods meanwhile would cost more evictions.
+        against = reluctance(view, layout, pod, violation.rank, patient=landing.side_by_side)
+        candidate = _Candidate(violation, landing, against, gains[pod.uid])
+        if against == Reluctance(rank=ordered[0].rank):
+            yield candidate
+        else:
+            later.append(candidate)
+    yield from sorted(later, key=lambda each: each.reluctance)
+
+
+def _tie_breaks(layout: Layout, violation: Violation) -> tuple[float, ...]:
     """Pods of the most crowded domain and node first, then the smallest, which leaves the most room for the next."""
     pod, demand = violation.pod, violation.pod.template.demand
     return violation.order, -layout.siblings_per_node(pod)[pod.node], demand.scored_cpu, demand.scored_memory
+
+
+def _refusal(goal: Goal, pod: Pod) -> Refusal | None:
+    if pod.uid in goal.view.steered_replacements:  # its move would be left without one
+        return Refusal(Reason.LANDING, "it has only just been moved there, and that move has to end first")
+    return balancing_refusal(goal.view, goal.strategy.rule, pod)
+
+
+def _holding(layout: Layout, landing: Landing, pod: Pod) -> Layout:
+    """Other nodes' holds stay, since each of these moves is judged again just before it is made."""
+    holds = landing.needs_hold and landing.view.policy.settings.hold_nodes
+    return layout.holding(layout.held_nodes | {pod.node}) if holds else layout
+
+
+def _report(goal: Goal, layout: Layout, violations: list[Violation], hold: bool) -> Skipped:
+    """Why the least important evictable pod stays, or else why the least important of all may not be evicted."""
+    blocked = min(violations, key=lambda each: (bool(_refusal(goal, each.pod)), upstream_order(each.pod)))
+    if refusal := _refusal(goal, blocked.pod):
+        return Skipped(blocked, refusal)
+    landing = landing_for(goal, blocked)
+    return Skipped(blocked, landing.why_not(_holding(layout, landing, blocked.pod) if hold else layout, blocked))

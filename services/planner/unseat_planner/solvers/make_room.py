@@ -2,30 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
 from unseat.model import Pod
 from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
+from unseat_planner.placement.choice import configured_landing
+from unseat_planner.placement.gain import Goal
+from unseat_planner.placement.targets import is_steerable
 from unseat_planner.solvers import seating
 from unseat_planner.solvers.atomic import is_blocked, move_all
 from unseat_planner.solvers.balancing import keep_settle_timer
-from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
+from unseat_planner.solvers.base import Attempt, Group, Skipped
 from unseat_planner.solvers.clearing import ClearingSearch, OutOfWork
 from unseat_planner.solvers.draft import Amounts, Draft, covers, requests_of
 from unseat_planner.solvers.pending import gets_room, report_seat, still_pending, waits_its_turn, why_no_room
-from unseat_planner.solvers.placement import PlacementEvaluator
 from unseat_planner.solvers.room_search import RoomSearch
 from unseat_planner.solvers.seat import Kind
 from unseat_planner.strategies.base import owner_scope
 from unseat_planner.strategies.make_room import POOL, MakeRoom
 from unseat_planner.view import dependencies
+from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.view import View
 
 _OWNERS_AT_ONCE = 3  # of those whose Pending pods are of one kind
-_FORECASTS_FOR_ALL_PODS, _FORECASTS_WITHOUT_HURRY = 5000, 1000
-_WORK_FOR_A_HINT, _WORK_FOR_A_HINT_WHEN_EXPLAINING = 1000, 50_000
+_FORECASTS_FOR_ALL_PODS, _FORECASTS_WITHOUT_HURRY = 5000 * FORECAST_WORK, 1000 * FORECAST_WORK
 
 
 def solve(view: View, strategy: MakeRoom, scope: Hashable) -> Iterable[Group | Skipped]:
@@ -34,9 +37,9 @@ def solve(view: View, strategy: MakeRoom, scope: Hashable) -> Iterable[Group | S
     def predict(layout: Layout, pending: Pod) -> Attempt:
         return RoomSearch(view, strategy, scope, layout, pending).attempt(layout, pending)
 
-    if view.policy.settings.steering:
+    if configured_landing(view.policy).side_by_side:
         return seating.solve(view, strategy, predict) if scope == POOL else ()
-    if view.explain != (scope == POOL):
+    if view.effort.reports_all != (scope == POOL):
         return ()
     pending = strategy.pending(view, scope)
     return _PredictedPlan(view, strategy, scope).results(pending) if pending else ()
@@ -55,7 +58,7 @@ class _PredictedPlan:
         self._failed = defaultdict[Hashable, list[tuple[Amounts, str]]](list)  # requests, and why they found no room
         self._cleared: set[str] = set()
         self._owners_served: set[str] = set()
-        self._tries_left, self._enough = lookahead(view, strategy), view.forecasts + _FORECASTS_FOR_ALL_PODS
+        self._tries_left, self._enough = view.effort.balancing_lookahead, view.work + _FORECASTS_FOR_ALL_PODS
 
     def results(self, pending: list[Pod]) -> Iterator[Group | Skipped]:
         view = self._view
@@ -65,7 +68,7 @@ class _PredictedPlan:
                 yield from report_seat(view, self._cause, pod, self._placed[pod.uid])
             elif why := self._earlier_failure(kind, pod):
                 yield still_pending(view, pod, why)
-            elif self._tries_left and view.forecasts < self._enough and self._has_turn(kind):
+            elif self._tries_left and view.work < self._enough and self._has_turn(kind):
                 self._tries_left -= 1
                 yield from self._seat(kind, pod)
             else:
@@ -99,7 +102,10 @@ class _PredictedPlan:
             yield from report_seat(view, self._cause, pod, node)
             return
         if kind not in self._searches:
-            quick = view.explain and self._enough - view.forecasts < _FORECASTS_FOR_ALL_PODS - _FORECASTS_WITHOUT_HURRY
+            quick = (
+                view.effort.reports_all
+                and self._enough - view.work < _FORECASTS_FOR_ALL_PODS - _FORECASTS_WITHOUT_HURRY
+            )
             self._searches[kind] = RoomSearch(view, self._strategy, self._scope, self._layout, pod, quick)
         attempt = self._searches[kind].attempt(self._layout, pod, self._cleared)
         if not attempt.layout:
@@ -123,20 +129,20 @@ class _PredictedPlan:
             return group._replace(queued=True)
         if not self._cleared:
             return group
-        evaluator = PlacementEvaluator(self._view, self._strategy, self._scope, pod)
-        alone = move_all(evaluator, self._start, [step.violation for step in group.steps])
+        goal = Goal(self._view, self._strategy, self._scope, pod)
+        alone = move_all(goal, self._start, [step.violation for step in group.steps])
         return group._replace(queued=not alone.groups)
 
     def _with_steering_hint(self, pending: Pod, skipped: Skipped) -> Skipped:
         """Adds to a victim's refusal that steering would seat the Pending pod, if a short search shows that."""
         view = self._view
-        search, draft = ClearingSearch(view, self._strategy.rule, pending, view.is_steerable), Draft.of(view)
-        most_work = _WORK_FOR_A_HINT_WHEN_EXPLAINING if view.explain else _WORK_FOR_A_HINT
+        search, draft = ClearingSearch(view, self._strategy.rule, pending, partial(is_steerable, view)), Draft.of(view)
+        most_work = view.effort.hint_work
         try:
             clearing = search.cheapest(draft, {}, (), 0, most_work, lambda each: bool(search.check(draft, each)))
         except OutOfWork:
             clearing = None
-        view.forecasts += search.chains.work // seating.WORK_PER_FORECAST
+        view.work += search.chains.work
         if clearing is None:
             return skipped
         detail = f"{skipped.refusal.detail}; with unseat.steering, room could be made on node {clearing.node}"

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from unseat.scheduling.layout import Layout
+from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.atomic import denial, is_blocked, move_all
 from unseat_planner.solvers.balancing import keep_settle_timer
-from unseat_planner.solvers.base import Attempt, Group, Skipped, lookahead
-from unseat_planner.solvers.greedy import pick_victims
-from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.solvers.base import Attempt, Group, Skipped
 from unseat_planner.solvers.search import NodeSearch
 from unseat_planner.strategies.utilization import UtilizationStrategy
+from unseat_planner.victims.blockers import blocker, is_stuck
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
-
-_NODES_AT_ONCE, _NODES_WHEN_EXPLAINING = 4, 200
 
 
 def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> Iterator[Group | Skipped]:
@@ -33,10 +31,10 @@ def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> It
     alternate = strategy.rule.limit_per_node is not None
     names.sort(key=lambda name: (name not in layout.held_nodes, (name in begun) == alternate))
     committed = view.cluster.held | (begun if strategy.empties_nodes else set())
-    planner = _NodePlanner(view, strategy, PlacementEvaluator(view, strategy, scope))
+    planner = _NodePlanner(view, strategy, Goal(view, strategy, scope))
     refused = {name: until for name in names if (until := planner.refused_until(name))}
     search, postponed = NodeSearch(view, [name for name in names if name not in refused]), list[str]()
-    nodes_left = most = _NODES_WHEN_EXPLAINING if view.explain else _NODES_AT_ONCE
+    nodes_left = most = 2 * view.effort.ready_groups
     for name in search:
         if len(postponed) >= nodes_left and name not in committed and planner.must_wait(layout, name):
             continue
@@ -45,7 +43,7 @@ def solve(view: View, strategy: UtilizationStrategy[Any], scope: Hashable) -> It
             yield from attempt.skipped if search.in_first_batch else ()
             continue
         waits = all(is_blocked(view, group) for group in attempt.groups)
-        if waits and (name not in committed or view.is_stuck(attempt.groups[0].steps[0].violation.pod)):
+        if waits and (name not in committed or is_stuck(view, attempt.groups[0].steps[0].violation.pod)):
             postponed.append(name)
         else:
             yield from planner.accept(attempt, layout, name)
@@ -68,7 +66,7 @@ class _NodePlanner:
 
     view: View
     strategy: UtilizationStrategy[Any]
-    evaluator: PlacementEvaluator
+    evaluator: Goal
 
     def refused_until(self, node: str) -> float:
         """Until when the node is not worth emptying, because the eviction of one of its pods failed. Otherwise 0."""
@@ -79,7 +77,7 @@ class _NodePlanner:
 
     def must_wait(self, layout: Layout, node: str) -> bool:
         """Whether the evictor could not start on the node now. It takes no forecast to tell."""
-        waits = (self.view.must_wait(each.pod) for each in self.strategy.violations_on(self.view, layout, node))
+        waits = (blocker(self.view, each.pod) for each in self.strategy.violations_on(self.view, layout, node))
         return any(waits) if self.strategy.empties_nodes else all(waits)
 
     def attempt(self, layout: Layout, node: str) -> Attempt:
@@ -92,13 +90,7 @@ class _NodePlanner:
             if refusal := strategy.node_refusal(view.cluster.nodes[node]) or denial(view, node):
                 return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), refusal),))
             return move_all(self.evaluator, layout, violations)
-        # Other nodes' holds stay, since each of these moves is judged again just before it is made.
-        held = layout.holding(layout.held_nodes | {node} if view.policy.settings.hold_nodes else layout.held_nodes)
-        most = lookahead(view, strategy)
-        steps = min(most, max(1, strategy.rule.limit_per_node or most))
-        attempt = pick_victims(self.evaluator, held, lambda each: strategy.violations_on(view, each, node), steps)
-        groups = tuple(group._replace(hold=not group.steps[0].steer) for group in attempt.groups)
-        return Attempt(groups, attempt.skipped, attempt.layout and attempt.layout.holding(layout.held_nodes))
+        raise NotImplementedError
 
     def accept(self, attempt: Attempt, layout: Layout, node: str) -> tuple[Group | Skipped, ...]:
         """The attempt's final results. A node is queued if it can be emptied only after earlier ones."""

@@ -9,15 +9,15 @@ from collections.abc import Hashable, Iterator
 from itertools import combinations
 
 from unseat_planner.solvers.atomic import exceeds_limits
-from unseat_planner.solvers.balancing import keep_settle_timer, lookahead_factor
+from unseat_planner.solvers.balancing import groups_wanted, keep_settle_timer
 from unseat_planner.solvers.base import Group, Skipped
 from unseat_planner.solvers.bin_packing import Packer
 from unseat_planner.solvers.search import NodeSearch
 from unseat_planner.strategies.high import High
+from unseat_planner.victims.blockers import blocker, is_held_back
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
-_GROUPS_READY, _GROUPS_WHEN_EXPLAINING = 2, 200  # groups that the evictor could serve at this moment
 _MOST_BUSY = 10  # nodes that are passed over, or stay half emptied, because their pods wait for our own moves
 _LAST_NODES = 8
 _UNUSABLE = 0.01  # the share of a packed node that is expected to stay free
@@ -29,7 +29,7 @@ def solve(view: View, strategy: High, scope: Hashable) -> Iterator[Group | Skipp
     keep_settle_timer(view, cause := strategy.cause(scope))
     costs = strategy.cost_of_emptying(view)
     view.keep_timers(costs.values)  # a node must also have been underused for long enough
-    packer, pool = Packer(view, strategy, scope), _Pool(view, strategy, lookahead_factor(view, cause))
+    packer, pool = Packer(view, strategy, scope), _Pool(view, strategy, groups_wanted(view, cause))
     begun = sorted(name for name in view.sources_of(cause) & costs.values.keys() if not pool.has_refused_pod(name))
     packer.sources.update(begun)
     for name in begun:
@@ -46,9 +46,9 @@ def solve(view: View, strategy: High, scope: Hashable) -> Iterator[Group | Skipp
 class _Pool:
     """Decides which nodes are emptied next."""
 
-    def __init__(self, view: View, strategy: High, factor: int) -> None:
+    def __init__(self, view: View, strategy: High, wanted: int) -> None:
         self._view, self._strategy = view, strategy
-        self._wanted = _GROUPS_WHEN_EXPLAINING if view.explain else _GROUPS_READY * factor
+        self._wanted = wanted
         self.results: list[Group | Skipped] = []
         self.ready = self._busy = 0
 
@@ -66,9 +66,9 @@ class _Pool:
         self.results += attempt.results
         for group in attempt.groups:
             pods = [step.violation.pod for step in group.steps if not step.queued]
-            if not all(map(view.must_wait, pods)):
+            if not all(blocker(view, pod) for pod in pods):
                 self.ready += 1
-            elif not all(map(view.is_held_back, pods)):
+            elif not all(is_held_back(view, pod) for pod in pods):
                 self._busy += 1
 
     def extend(self, packer: Packer, names: list[str]) -> None:
@@ -79,7 +79,7 @@ class _Pool:
         for name in search:
             if name in packer.filled:
                 continue
-            if not view.explain and self._must_wait(packer, name):
+            if not view.effort.reports_all and self._must_wait(packer, name):
                 postponed.append(name)
             else:
                 attempt = packer.empty(name)
@@ -90,7 +90,7 @@ class _Pool:
         if not self.ready:
             search.save_cursor()
             # The evictor reports why these wait, and in the end asks for a refused pod again.
-            for name in sorted(postponed, key=self.has_refused_pod)[:_GROUPS_READY]:
+            for name in sorted(postponed, key=self.has_refused_pod)[: view.effort.ready_groups]:
                 self.results += () if name in packer.filled else packer.empty(name).results
 
     def _must_wait(self, packer: Packer, node: str) -> bool:
@@ -101,8 +101,8 @@ class _Pool:
         settled = view.settles_at(node, view.policy.settings.balance_settle)
         if not view.has_reached(settled) or exceeds_limits(view, pods):
             return True
-        waiting = list(filter(view.must_wait, pods))
-        self._busy += bool(waiting) and not any(map(view.is_held_back, waiting))
+        waiting = [pod for pod in pods if blocker(view, pod)]
+        self._busy += bool(waiting) and not any(is_held_back(view, pod) for pod in waiting)
         return bool(waiting)
 
     def _best_last(self, packer: Packer, names: list[str]) -> list[str]:

@@ -22,13 +22,13 @@ def report_seat(view: View, cause: Cause, pending: Pod, node: str) -> Iterator[S
     going = sorted(pod.path for pod in view.cluster.on_node[node] if pod.terminating and pod.uid not in unnamed)
     if going and not view.forecast_pending(view.layout, pending).sites:
         yield _no_room(pending, f"node {node} will take it after the termination of {', '.join(going)}")
-    elif view.explain:
+    elif view.effort.reports_all:
         yield _seated(pending, f"node {node} is expected to take it, with no move of its own")
 
 
 def gets_room(view: View, pending: Pod, group: Group, node: str) -> Iterator[Skipped]:
     """So that `unseat plan` accounts for every Pending pod. A running planner reports only the victims."""
-    if view.explain:
+    if view.effort.reports_all:
         victims = ", ".join(step.violation.pod.path for step in group.steps)
         yield _seated(pending, f"node {node} will take it after the eviction of {victims}")
 

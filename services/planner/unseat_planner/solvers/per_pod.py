@@ -6,10 +6,13 @@ from typing import Any
 
 from unseat.disruption import host_data_refusal
 from unseat.reasons import Rank, Refusal
-from unseat_planner.solvers.base import QUEUED, Group, Skipped, lookahead
-from unseat_planner.solvers.placement import PlacementEvaluator
+from unseat_planner.placement.choice import configured_landing, landing_for
+from unseat_planner.placement.gain import Goal
+from unseat_planner.solvers.base import QUEUED, Group, Skipped, Step
+from unseat_planner.solvers.single import single_move
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
-from unseat_planner.view.preference import is_only_ready_pod, obstacles, upstream_order
+from unseat_planner.victims.blockers import is_stuck
+from unseat_planner.victims.order import upstream_order, victim_key
 from unseat_planner.view.view import View
 
 
@@ -23,33 +26,38 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
             yield Skipped(violation, refusal)
         else:
             evictable.append(violation)
-    evaluator, layout, moves_left = PlacementEvaluator(view, strategy, scope), None, lookahead(view, strategy)
-    if view.policy.settings.steering and strategy.takes_turns:
-        evictable = list(map(_largest_first, evictable))
-    if len(evictable) > 1:
-        evictable.sort(key=lambda each: _eviction_order(view, each))
-    for violation in evictable:
+    goal, layout, moves_left = Goal(view, strategy, scope), None, view.effort.lookahead
+    for violation in _in_victim_order(view, strategy, evictable):
         settles_at = violation.settles_at
         if settles_at is None:
             settles_at = view.settles_at(violation.pod.uid, view.policy.settings.settle)
         if view.parked:
             yield Skipped(violation, QUEUED, "wait")
             continue
-        cares_where = evaluator.needs_forecast(violation) or evaluator.may_steer(violation)
-        if not (cares_where or view.may_preempt(violation.pod) or (view.explain and moves_left)):
-            yield evaluator.single_move(violation, None, settles_at)
+        landing = landing_for(goal, violation)
+        cares_where = landing.matters(violation) or landing.side_by_side or view.may_preempt(violation.pod)
+        if not (cares_where or (view.effort.reports_all and moves_left)):
+            yield Group((Step(violation),), settles_at)
             continue
         layout = layout or view.layout_with_pending()
         if not moves_left:
             yield Skipped(violation, QUEUED, "wait")
-        elif placement := evaluator.evaluate(layout, violation):
-            yield evaluator.single_move(violation, placement, settles_at)
+        elif placement := landing.place(layout, violation):
+            yield single_move(landing, violation, placement, settles_at)
             layout, moves_left = placement.layout, moves_left - 1
-            if evaluator.may_steer(violation) and not (view.explain or _may_wait_alone(view, violation, settles_at)):
-                moves_left = 0  # the next is planned as soon as this one is made
+            if landing.side_by_side and not _may_wait_alone(view, violation, settles_at):
+                moves_left = min(moves_left, view.effort.steered_lookahead - 1)
         else:
             waits = violation.precondition in (Precondition.FITS_ELSEWHERE, Precondition.LIKELY_FIXED)
-            yield Skipped(violation, evaluator.explain(layout, violation), "wait" if waits else "spare")
+            yield Skipped(violation, landing.why_not(layout, violation), "wait" if waits else "spare")
+
+
+def _in_victim_order(view: View, strategy: Strategy[Any], violations: list[Violation]) -> list[Violation]:
+    if strategy.takes_turns and configured_landing(view.policy).side_by_side:
+        violations = list(map(_largest_first, violations))
+    if len(violations) < 2:
+        return violations
+    return sorted(violations, key=lambda each: victim_key(view, each.pod, each.rank, gain=-each.order))
 
 
 def _data_left_behind(view: View, violation: Violation) -> Refusal | None:
@@ -60,7 +68,7 @@ def _data_left_behind(view: View, violation: Violation) -> Refusal | None:
 def _may_wait_alone(view: View, violation: Violation, settles_at: float) -> bool:
     """Whether something could hold this pod back that does not hold back its siblings on other nodes."""
     limited = view.policy.document.max_no_of_pods_to_evict_per_node is not None
-    return limited or view.is_stuck(violation.pod) or not view.has_reached(settles_at)
+    return limited or is_stuck(view, violation.pod) or not view.has_reached(settles_at)
 
 
 def _largest_first(violation: Violation) -> Violation:
@@ -68,8 +76,3 @@ def _largest_first(violation: Violation) -> Violation:
     if violation.rank is Rank.MUST_LEAVE and not violation.order:
         return replace(violation, order=-violation.pod.template.demand.scored_cpu)
     return violation
-
-
-def _eviction_order(view: View, violation: Violation) -> tuple[float, ...]:
-    pod = violation.pod
-    return *obstacles(view, view.layout, pod), violation.rank, is_only_ready_pod(view, pod), violation.order

@@ -6,15 +6,16 @@ from itertools import chain, islice
 
 from unseat.model import Pod
 from unseat.scheduling.layout import Layout
+from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.atomic import exceeds_limits, move_all
 from unseat_planner.solvers.base import Attempt
-from unseat_planner.solvers.placement import PlacementEvaluator
 from unseat_planner.solvers.search import NodeSearch
 from unseat_planner.solvers.victim_selection import VictimSelector, VictimSet, may_go
 from unseat_planner.strategies.make_room import MakeRoom, Need
+from unseat_planner.victims.blockers import is_stuck
+from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.view import View
 
-_FORECASTS, _FORECASTS_WHEN_EXPLAINING = 200, 1000
 _QUICK_BATCH = 12
 _Choice = tuple[tuple[float, ...], VictimSet]  # the better sorts first
 
@@ -40,11 +41,11 @@ class RoomSearch:
         If there are none, it reports the victim that stood in the way of the best choice, if there was one.
         """
         view, vacated, first_failure = self._view, self._view.vacated(layout), None
-        evaluator = PlacementEvaluator(view, self._strategy, self._scope, pending)
+        goal = Goal(view, self._strategy, self._scope, pending)
         self._rank_more(vacated, pending)
-        enough = view.forecasts + (_FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS)
+        enough = view.work + (1000 if view.effort.reports_all else 200) * FORECAST_WORK
         # Predicting is the costly part, so it is done only for the best choice, and then for the next best.
-        while self._rank_more(vacated, pending) and view.forecasts < enough:
+        while self._rank_more(vacated, pending) and view.work < enough:
             choice = heapq.heappop(self._choices)
             node = choice[1].node
             if node in taken:
@@ -52,9 +53,9 @@ class RoomSearch:
             if layout is self._ranked_in or self._choose(vacated, pending, node) == [choice]:
                 victims = map(view.cluster.pods.__getitem__, choice[1].uids)
                 violations = [self._strategy.violation_for(Need(pending, pending), pod) for pod in victims]
-                attempt = move_all(evaluator, layout, violations)
+                attempt = move_all(goal, layout, violations)
                 if attempt.layout:
-                    if any(view.is_stuck(each.pod) for each in violations):
+                    if any(is_stuck(view, each.pod) for each in violations):
                         self._nodes.save_cursor()  # a node that was not searched this time may do better
                     return attempt
                 first_failure = first_failure or attempt
@@ -78,7 +79,7 @@ class RoomSearch:
         view, selector = self._view, VictimSelector(self._view, vacated, pending)
         pods = (pod for pod in vacated.staying_on(node) if pod.uid not in self._immovable)
         candidates = [pod for pod in pods if may_go(view, self._strategy.rule, pod, pending)]
-        free = [pod for pod in candidates if not (view.is_stuck(pod) or view.may_not_stop(pod))]
+        free = [pod for pod in candidates if not (is_stuck(view, pod) or view.may_not_stop(pod))]
         choice = selector.choose(node, free)
         needs_stuck_pod = choice is None and len(free) < len(candidates)
         if needs_stuck_pod:

@@ -1,14 +1,13 @@
-"""Bounds how many nodes one evaluation makes forecasts for."""
+"""Bounds how many nodes one evaluation looks at."""
 
 from collections.abc import Iterator, Sequence
 
+from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.view import View
-
-_FORECASTS, _FORECASTS_WHEN_EXPLAINING = 60, 3000
 
 
 class NodeSearch:
-    """Iterates over nodes until a budget of forecasts is spent.
+    """Iterates over nodes until a budget of work is spent.
 
     The first nodes, which are the most promising, are visited every time. A second budget goes to the rest, from where
     the previous evaluation stopped.
@@ -16,7 +15,7 @@ class NodeSearch:
 
     def __init__(self, view: View, names: Sequence[str]) -> None:
         self._view, self._names = view, names
-        self._budget = _FORECASTS_WHEN_EXPLAINING if view.explain else _FORECASTS
+        self._budget = view.effort.node_search_work
         self._stopped_at = 0
         self.in_first_batch = True  # among the nodes visited every time; reports about the others would come and go
 
@@ -25,7 +24,7 @@ class NodeSearch:
         for name in self._within_budget(self._names):
             head += 1
             yield name
-        if (tail := self._names[head:]) and not self._view.explain:
+        if (tail := self._names[head:]) and self._view.effort.follows_changes:
             self.in_first_batch = False
             self._view.record.cursor = self._view.previous_cursor
             self._stopped_at = start = self._view.previous_cursor % len(tail)
@@ -34,11 +33,11 @@ class NodeSearch:
                 yield name
 
     def _within_budget(self, names: Sequence[str]) -> Iterator[str]:
-        enough = self._view.forecasts + self._budget
+        enough = self._view.work + self._budget
         for name in names:
-            if self._view.forecasts >= enough:
+            if self._view.work >= enough:
                 return
-            self._view.forecasts += 1  # even a node whose pods are all protected takes time
+            self._view.work += FORECAST_WORK  # even a node whose pods are all protected takes time
             yield name
 
     def save_cursor(self) -> None:

@@ -92,7 +92,7 @@ class Seat:
         return not filters.refusal(node)
 
     def fewest_victims(
-        self, node: Node, free: Amounts, candidates: Sequence[Pod], reluctance: Callable[[Pod], tuple[float, ...]]
+        self, node: Node, free: Amounts, candidates: Sequence[Pod], reluctance: Callable[[Pod], tuple[object, ...]]
     ) -> list[Pod] | None:
         """Few and small candidates whose leaving makes the pod fit, the largest first. None if all are too few.
 

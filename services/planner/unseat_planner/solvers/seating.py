@@ -7,12 +7,15 @@ side. The plan is evaluated after every change to a move, so it is kept, checked
 import math
 import sys
 from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
 
 from unseat.model import Pod
 from unseat.scheduling.layout import Layout
+from unseat_planner.placement.choice import can_steer, landing_for
+from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.atomic import exceeds_limits, is_blocked
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
 from unseat_planner.solvers.chains import Chain
@@ -26,19 +29,15 @@ from unseat_planner.solvers.pending import (
     waits_its_turn,
     why_no_room,
 )
-from unseat_planner.solvers.placement import PlacementEvaluator
 from unseat_planner.solvers.seat import Kind
 from unseat_planner.solvers.seating_memory import ROUND_SECONDS, KeptGroup, Memory, Round
 from unseat_planner.strategies.base import owner_scope
 from unseat_planner.strategies.make_room import POOL, MakeRoom, Need
+from unseat_planner.victims.blockers import blocker, is_held_back
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
-# It adds groups until so many moves are ready to go, or so many are planned. `unseat plan` has no such limits.
-_READY_MOVES, _PLANNED_MOVES = 2, 40
 _IDLE_SECONDS = 15  # a move that has been ready for so long is held back by the evictor, and others are planned
-# In the units of ChainSearch.work.
-_WORK_PER_EVALUATION, _WORK_WHEN_EXPLAINING, WORK_PER_FORECAST = 2000, 3_000_000, 100
 _NODES_PER_EVALUATION = 1000
 _HEIRS_TRIED = 10
 _PREDICTIONS, _PREDICTIONS_WHEN_EXPLAINING = 3, 8
@@ -79,9 +78,9 @@ class _PoolPlanner:
         self._owners_served: set[Hashable] = set()  # owners in conflicts of which one side is getting room
         self._held_up_kinds: set[Hashable] = set()
         self._ready_moves = self._planned_moves = self._work = 0
-        self._predictions_left = _PREDICTIONS_WHEN_EXPLAINING if view.explain else _PREDICTIONS
+        self._predictions_left = _PREDICTIONS_WHEN_EXPLAINING if view.effort.reports_all else _PREDICTIONS
         self._failed_predictions: dict[Hashable, str] = {}  # by kind, why no room was found
-        self._most_work = _WORK_WHEN_EXPLAINING if view.explain else _WORK_PER_EVALUATION
+        self._most_work = view.effort.room_work
 
     def plan(self) -> None:
         """Groups that have begun come first, then pods that must leave, then Pending pods in the scheduler's order."""
@@ -97,7 +96,7 @@ class _PoolPlanner:
             if uid not in self._served and not self._serve(need):
                 self._report_unseated(need)
         memory.round.work += self._work
-        view.forecasts += self._work // WORK_PER_FORECAST
+        view.work += self._work
         view.record.blocked = bool(memory.groups) and not memory.is_moving
         if memory.is_unfinished:
             view.has_reached(view.now + 0.01)
@@ -107,7 +106,11 @@ class _PoolPlanner:
     def _read_nodes(self) -> None:
         """Has the cluster add up some more nodes' requests, which takes too long to do at once in a large one."""
         cluster, memory = self._view.cluster, self.memory
-        if self._view.explain or len(cluster.nodes) <= _NODES_PER_EVALUATION or memory.nodes_read == sys.maxsize:
+        if (
+            self._view.effort.reports_all
+            or len(cluster.nodes) <= _NODES_PER_EVALUATION
+            or memory.nodes_read == sys.maxsize
+        ):
             memory.nodes_read = sys.maxsize
             return
         names = list(islice(cluster.nodes, memory.nodes_read, memory.nodes_read + _NODES_PER_EVALUATION))
@@ -119,7 +122,7 @@ class _PoolPlanner:
         self._work += self._most_work + 1
 
     def _search_for(self, need: Need) -> ClearingSearch:
-        search = ClearingSearch(self._view, self._strategy.rule, need.newcomer, self._view.can_steer)
+        search = ClearingSearch(self._view, self._strategy.rule, need.newcomer, partial(can_steer, self._view))
         search.chains.waiting_owners = self._waiting_owners
         return search
 
@@ -172,8 +175,9 @@ class _PoolPlanner:
         """Gives the pod a seat that is free, or the group that it had, or a new one. False if it gets none."""
         uid, kept, this_round = need.pod.uid, self._earlier.groups.get(need.pod.uid), self.memory.round
         if not kept:
-            is_full = self._ready_moves >= _READY_MOVES or self._planned_moves >= _PLANNED_MOVES
-            if uid in this_round.settled or (is_full and not self._view.explain):
+            effort = self._view.effort
+            is_full = self._ready_moves >= effort.ready_groups or self._planned_moves >= effort.planned_moves
+            if uid in this_round.settled or (is_full and not self._view.effort.reports_all):
                 return False
             if self._work > self._most_work:
                 self.memory.is_unfinished = True
@@ -234,8 +238,8 @@ class _PoolPlanner:
             return chain is not None
         if search.chains.is_contested(chain.draft, clearing.node):
             return False
-        evaluator = PlacementEvaluator(self._view, need.strategy, owner_scope(need.pod))
-        placement = evaluator.evaluate(self._view.vacated(chain.draft.layout), need.violation)
+        landing = landing_for(Goal(self._view, need.strategy, owner_scope(need.pod)), need.violation)
+        placement = landing.place(self._view.vacated(chain.draft.layout), need.violation)
         return bool(placement and placement.target)
 
     def _resume(self, need: Need, kept: KeptGroup) -> bool:
@@ -256,13 +260,8 @@ class _PoolPlanner:
 
     def _is_held_up(self, pods: list[Pod]) -> bool:
         """Whether one of the pods waits for something other than the moves that are under way."""
-        view, budgets_of = self._view, self._view.cluster.budgets_of
-
-        def lacks_budget(pod: Pod) -> bool:
-            moving = (move.pod for uid, move in view.moves.items() if uid not in view.denied)
-            return not view.has_budget(pod, view.layout) and budgets_of(pod) not in map(budgets_of, moving)
-
-        return bool(pods) and (exceeds_limits(view, pods) or any(view.is_stuck(p) or lacks_budget(p) for p in pods))
+        view = self._view
+        return bool(pods) and (exceeds_limits(view, pods) or any(is_held_back(view, pod) for pod in pods))
 
     def _group(self, need: Need, chain: Chain, node: str) -> Group:
         view, steps = self._view, []
@@ -289,7 +288,7 @@ class _PoolPlanner:
         else:
             self.memory.is_moving = True
             self._planned_moves += len(group.steps)
-            ready = sum(not (step.after or view.must_wait(step.violation.pod)) for step in group.steps)
+            ready = sum(not (step.after or blocker(view, step.violation.pod)) for step in group.steps)
             if ready and not view.has_reached(max(kept.since, group.settles_at) + _IDLE_SECONDS):
                 self._ready_moves += ready
         self._draft = search.commit(chain, group.node)
@@ -306,7 +305,7 @@ class _PoolPlanner:
         may_predict = self._verdicts.get(uid)
         if may_predict is not None:
             self.memory.unseated[uid] = may_predict
-        if len(self.results) >= _MOST_REPORTS and not self._view.explain:
+        if len(self.results) >= _MOST_REPORTS and not self._view.effort.reports_all:
             return
         if may_predict is False:
             self.results.append(still_pending(self._view, need.pod, NO_VICTIMS))

@@ -10,7 +10,8 @@ from unseat.policy.rules import Rule
 from unseat.scheduling.filters import Filters, NodeFilters, lacking_resource
 from unseat.scheduling.layout import Layout
 from unseat_planner.solvers.balancing import balancing_refusal
-from unseat_planner.view.preference import importance, is_only_ready_pod
+from unseat_planner.victims.blockers import at_max_unavailable, has_budget
+from unseat_planner.victims.order import prefers_no_eviction, victim_key
 from unseat_planner.view.view import View
 
 
@@ -32,7 +33,7 @@ def beyond_budget(view: View, pods: list[Pod]) -> set[str]:
     """The UIDs of the pods that a PodDisruptionBudget would stop, if these were evicted in order."""
     layout, beyond = view.layout, set()
     for pod in pods:
-        if not view.has_budget(pod, layout):
+        if not has_budget(view, layout, pod):
             beyond.add(pod.uid)
         elif layout.cluster.budgets_of(pod):
             layout = layout.leave(pod)
@@ -46,6 +47,7 @@ class VictimSet:
     budget_violations: int  # victims beyond their budgets
     unavailable: int  # victims whose workloads cannot spare them now
     top_priority: int
+    prefer_no_eviction: int
     summed_priority: int
     count: int
     negated_start: float  # younger victims sort first
@@ -95,8 +97,9 @@ class VictimSelector:
         top = max(map(priority, pods))
         return VictimSet(
             len(beyond_budget(view, pods)),
-            sum(map(view.at_max_unavailable, pods)),
+            sum(at_max_unavailable(view, pod) for pod in pods),
             top,
+            sum(prefers_no_eviction(view, pod) for pod in pods),
             sum(priority(pod) + 2**31 for pod in pods),  # so that one more victim never lowers the sum
             len(pods),
             -min(pod.started or pod.created for pod in pods if priority(pod) == top),
@@ -106,7 +109,7 @@ class VictimSelector:
 
     def _importance(self, pod: Pod) -> tuple[object, ...]:
         age = -(pod.started or pod.created)
-        return priority(pod), is_only_ready_pod(self._view, pod), importance(pod), age, pod.path
+        return victim_key(self._view, pod), age, pod.path
 
     def _fits(self, node: Node, gone: Collection[str]) -> bool:
         """Whether the Pending pod fits on the node without the pods in `gone`."""

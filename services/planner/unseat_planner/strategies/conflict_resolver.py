@@ -10,7 +10,8 @@ from unseat.policy.rules import Rule
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.vertex_cover import Graph, cheapest_cover, components
-from unseat_planner.view.preference import is_only_ready_pod, upstream_order
+from unseat_planner.victims.blockers import Blocker, blocker
+from unseat_planner.victims.order import Reluctance, reluctance, upstream_order
 from unseat_planner.view.view import View
 
 _MOST_FORECASTS = 100  # further pods are presumed to have somewhere to go, until they are chosen
@@ -25,7 +26,7 @@ class _Candidate:
     rule: Rule
     other_nodes: int | None  # how many other nodes would take it, up to a few; None if that is not asked
     excess_change: int  # over all strategies, at the likeliest landing
-    has_budget: bool  # now, after the victims chosen so far
+    reluctance: Reluctance  # after the victims chosen so far
     blocked: bool  # by a budget or an unavailable replica, and not just until our own moves are done
 
 
@@ -75,10 +76,8 @@ class ConflictResolver:
                 excess_change = sum(sum(each.values()) for each in changes)
         if rule.evictor.node_fit and nodes == 0:
             return None
-        has_budget, budgets = view.has_budget(pod, layout), view.cluster.budgets_of(pod)
-        spent_by_us = any(each in view.cluster.budgets_of(move.pod) for each in budgets for move in view.moves.values())
-        budget_will_return = has_budget or spent_by_us or view.has_budget(pod, queued)
-        return _Candidate(pod, rule, nodes, excess_change, has_budget, not budget_will_return or view.is_degraded(pod))
+        blocked = blocker(view, pod) in (Blocker.DEGRADED, Blocker.BUDGET)
+        return _Candidate(pod, rule, nodes, excess_change, reluctance(view, layout, pod), blocked)
 
     def _choose(self, layout: Layout, graph: Graph, candidates: dict[str, _Candidate]) -> tuple[list[str], Layout]:
         """The victims for one connected graph, and the layout after their moves.
@@ -121,11 +120,12 @@ class ConflictResolver:
         for place, each in enumerate(sorted(candidates.values(), key=lambda each: upstream_order(each.pod))):
             concerns = (
                 each.other_nodes == 0,
-                bool(self._view.refused_until(each.pod)),
+                bool(each.reluctance.refused_until),
                 each.blocked,
                 1,
-                is_only_ready_pod(self._view, each.pod),
-                not each.has_budget,
+                each.reluctance.namespace_prefers_no_eviction,
+                each.reluctance.is_only_ready_pod,
+                each.reluctance.lacks_budget,
                 excess_changes.index(each.excess_change),
                 place,
             )

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import replacement_demand
+from unseat.cordons import occupies_node
 from unseat.disruption import may_be_removed
 from unseat.messages import ALL_NODES, Move
 from unseat.model import Node, Pod
@@ -32,8 +33,8 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         return NodeUsage(cluster, self.meter, self.rule.nodes, thresholds, thresholds, deviation=False)
 
     def _has_to_go(self, pod: Pod) -> bool:
-        """Whether the pod must leave for its node to count as empty. DaemonSet and static pods need not."""
-        if pod.owner_kind in ("DaemonSet", "Node") or pod.mirrored:
+        """Whether the pod must leave for its node to count as empty, under the policy's `evictionModes`."""
+        if not occupies_node(pod):
             return False
         requested = (name for name, _ in pod.template.demand.requests)
         return not self.args.eviction_modes or any(name in self.args.thresholds for name in requested)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from unseat_planner.view.effort import Effort
+
 T = TypeVar("T")
 
 
@@ -23,9 +25,9 @@ class EvaluationRecord:
 class EvaluationRecorder:
     """Keeps the record of the scope that is being evaluated, for one reconcile."""
 
-    def __init__(self, now: float, explain: bool) -> None:
+    def __init__(self, now: float, effort: Effort) -> None:
         self.now = now
-        self.explain = explain  # see Engine
+        self.effort = effort
         self.record = EvaluationRecord()
         self._first_seen: Mapping[Hashable, float] = {}
         self.previous_cursor = 0  # where the scope's previous evaluation stopped its search of nodes
@@ -53,7 +55,7 @@ class EvaluationRecorder:
         Its timer resets if an evaluation does not ask for it.
         """
         since = self.record.first_seen[violation] = self._first_seen.get(violation, self.now)
-        return -math.inf if self.explain else since + settle
+        return -math.inf if self.effort.skips_settling else since + settle
 
     def keep_timers(self, violations: Iterable[Hashable]) -> None:
         """Starts the timers of these violations, or keeps them running."""

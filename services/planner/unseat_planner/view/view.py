@@ -6,8 +6,6 @@ from functools import cached_property
 from itertools import islice
 
 from unseat import terms
-from unseat.availability import ordered_refusal
-from unseat.budgets import budget_refusal
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
@@ -15,12 +13,9 @@ from unseat.cluster.workloads import (
     Health,
     counts_as_ready_until,
     health,
-    named_node,
-    needs_a_node,
     workload_of,
 )
 from unseat.disruption import stranding_refusal
-from unseat.limits import grace_seconds
 from unseat.messages import Cause, Move
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
@@ -34,8 +29,8 @@ from unseat.scheduling.waiting import with_waiting_pods
 from unseat.selectors import EVERYTHING
 from unseat.surge import SurgeRules
 from unseat.surge.exclusions import repels_itself
-from unseat.wellknown import PREFER_NO_EVICTION, REQUEST_EVICT_ONLY, STEERING
 from unseat_planner.view import dependencies
+from unseat_planner.view.effort import FORECAST_WORK, SERVICE, Effort
 from unseat_planner.view.recent import RECENT_SECONDS, RecentMoves
 from unseat_planner.view.recording import EvaluationRecorder
 
@@ -55,17 +50,17 @@ class View(EvaluationRecorder):
         moves: Mapping[str, Move],
         refused: Mapping[str, float],
         now: float,
-        explain: bool,
+        effort: Effort = SERVICE,
         recent: RecentMoves | None = None,
         unsteered: Mapping[str, float] | None = None,
     ) -> None:
         """`refused` is the engine's, lapsed entries included."""
-        super().__init__(now, explain)
-        self._recent, self.refused, self._unsteered = recent or RecentMoves(), refused, unsteered or {}
+        super().__init__(now, effort)
+        self._recent, self.refused, self.unsteered = recent or RecentMoves(), refused, unsteered or {}
         self.policy, self.cluster, self.moves = policy, cluster, moves
-        self.forecasts = 0  # how many were made, which is the measure of work
+        self.work = 0  # done so far, in the unit of `Effort`
         self.parked = False  # the scope waits for its turn, so its solver only reports pods as queued; see Turns
-        self._surge = SurgeRules(cluster, policy, moves, now)
+        self.surge_rules = SurgeRules(cluster, policy, moves, now)
         self._replicas_read: dict[str, tuple[dependencies.Replicas, ...]] = {}  # by UID; it is asked for very often
 
     @cached_property
@@ -138,13 +133,6 @@ class View(EvaluationRecorder):
         self.has_reached(state.changes_at)
         return state
 
-    def at_max_unavailable(self, pod: Pod) -> bool:
-        """Whether evicting the pod would exceed `maxUnavailablePerWorkload`, or its surge has to wait."""
-        if self.surges(pod):
-            return bool(self._surge.workload_delay(pod))
-        state = self.health(pod)
-        return pod.ready and state.unavailable >= self.policy.settings.max_unavailable_per_workload.of(state.size)
-
     def refused_until(self, pod: Pod) -> float:
         """Until when the pod is passed over because its eviction failed, or 0. Sorts the latest failure last."""
         until = self.refused.get(pod.uid, 0)
@@ -156,32 +144,6 @@ class View(EvaluationRecorder):
         moves = (move for move in self.moves.values() if move.state == "denied" and not move.background)
         pods = (self.cluster.pods.get(move.pod.uid) for move in moves)
         return frozenset(pod.uid for pod in pods if pod and pod.active)
-
-    def is_degraded(self, pod: Pod) -> bool:
-        """Whether the pod is held back by unavailable replicas that no move of ours is about to restore."""
-        out_of_order = ordered_refusal(self.cluster, pod, {}, self.now)
-        if out_of_order:
-            self.has_reached(out_of_order.until)
-        return bool(self.at_max_unavailable(pod) or out_of_order) and not any(
-            move.pod.owner_uid == pod.owner_uid and uid not in self.denied for uid, move in self.moves.items()
-        )
-
-    def is_stuck(self, pod: Pod) -> bool:
-        """Whether the pod may be unable to go for a long time, so that any other victim is better."""
-        return bool(self.refused_until(pod)) or self.is_degraded(pod)
-
-    def is_held_back(self, pod: Pod) -> bool:
-        """Whether the pod is stuck, or has no disruption budget for some other reason than our open moves."""
-        if self.is_stuck(pod):
-            return True
-        if self.has_budget(pod, self.layout):
-            return False
-        budgets = self.cluster.budgets_of(pod)
-        return not any(each in budgets for move in self.moves.values() for each in self.cluster.budgets_of(move.pod))
-
-    def must_wait(self, pod: Pod) -> bool:
-        """Whether the pod is unlikely to go now, for a refusal, its PodDisruptionBudget or its workload's health."""
-        return self.is_stuck(pod) or not self.has_budget(pod, self.layout) or self.at_max_unavailable(pod)
 
     def vacated(self, layout: Layout) -> Layout:
         """What a Pending pod meets once the pods that are on their way out have gone, but for those `keeping_room`."""
@@ -232,16 +194,16 @@ class View(EvaluationRecorder):
         refusal = protection(self.cluster, rule, pod, self.now, lambda: replicas() + self.surges(pod))
         if refusal and refusal.reason is Reason.MIN_REPLICAS and replicas() + 1 == rule.evictor.min_replicas:
             return (
-                Refusal(refusal.reason, refusal.detail + self._surge.why_not(pod))
+                Refusal(refusal.reason, refusal.detail + self.surge_rules.why_not(pod))
                 if self._needs_surge(pod)
                 else refusal
             )
         self.has_reached(refusal.until if refusal else terms.next_window_change(self.cluster, pod, self.now))
-        return refusal or self._surge.unreadable(pod) or self._last_pod(pod) or self._stranding(pod)
+        return refusal or self.surge_rules.unreadable(pod) or self._last_pod(pod) or self._stranding(pod)
 
     def _last_pod(self, pod: Pod) -> Refusal | None:
         if self.policy.settings.last_pod == "spare" and self._is_last(pod) and self._needs_surge(pod):
-            return self._surge.last_pod_refusal(pod)
+            return self.surge_rules.last_pod_refusal(pod)
         return None
 
     def _is_last(self, pod: Pod) -> bool:
@@ -249,7 +211,7 @@ class View(EvaluationRecorder):
         if (pod.template.priority or 0) < 0:  # a Service decides whether it is a placeholder
             self.depend_on(dependencies.NamespaceContents(pod.namespace))
         self.has_reached(counts_as_ready_until(pod))
-        return self._surge.is_last(pod)
+        return self.surge_rules.is_last(pod)
 
     def is_open(self, rule: Rule) -> bool:
         """Whether the rule's profile may evict at this time of day."""
@@ -262,21 +224,16 @@ class View(EvaluationRecorder):
 
         return self.cached(("open", rule), look)
 
-    def namespace_prefers_no_eviction(self, pod: Pod) -> bool:
-        self.depend_on(dependencies.NamespaceObject(pod.namespace))
-        namespace = self.cluster.namespaces.get(pod.namespace)
-        return namespace is not None and PREFER_NO_EVICTION in namespace.annotations
-
     def surges(self, pod: Pod) -> bool:
         """Whether the pod would move by a surge, and so run beside its replacement for a while."""
-        return self.policy.settings.surge and self._needs_surge(pod) and self._surge.applies(pod)
+        return self.policy.settings.surge and self._needs_surge(pod) and self.surge_rules.applies(pod)
 
     def _needs_surge(self, pod: Pod) -> bool:
         """If it does, this also depends on all that decides whether it can."""
         self.depend_on(dependencies.Budgets(pod.namespace), dependencies.NamespaceContents(pod.namespace))
         if self.cluster.budgets_of(pod):
             self.depend_on(dependencies.POD_PLACEMENT)
-        if not (self._is_last(pod) or self._surge.is_needed(pod)):
+        if not (self._is_last(pod) or self.surge_rules.is_needed(pod)):
             return False
         self.depend_on(dependencies.NamespaceObject(pod.namespace))
         if self.cluster.quotas_in[pod.namespace]:
@@ -300,44 +257,6 @@ class View(EvaluationRecorder):
             move.pod.owner_uid == owner and move.needs_room and not move.replacement for move in self.moves.values()
         )
         return coming + sum(pod.active and pod.uid not in leaving for pod in self.cluster.owned_by[owner])
-
-    def has_budget(self, pod: Pod, layout: Layout) -> bool:
-        """Whether the pod's PodDisruptionBudget allows its eviction, after the open moves and the further ones in
-        `layout`.
-        """
-        self.depend_on(dependencies.Budgets(pod.namespace))
-        if not self.cluster.budgets_of(pod):
-            return True
-        self.depend_on(dependencies.POD_PLACEMENT)
-        planned = layout.leaving - self.layout.leaving
-        # Surges go one after another, and each leaves the budget as it found it.
-        if self.surges(pod):
-            planned = frozenset(uid for uid in planned if not self.surges(self.cluster.pods[uid]))
-            return not budget_refusal(self.cluster, pod, self.layout.leaving | planned, planned, surged=True)
-        return not budget_refusal(self.cluster, pod, layout.leaving, planned)
-
-    def can_steer(self, pod: Pod) -> bool:
-        """Whether the evictor can send the pod's replacement to a chosen node now."""
-        steerable = self.policy.settings.steers(pod.namespace) and self.is_steerable(pod)
-        # A StatefulSet makes the replacement once the pod has gone. If the move has timed out by then, it is not gated.
-        outlasts_move = grace_seconds(self.policy, pod) >= self.policy.settings.move_timeout
-        too_slow = pod.owner_kind == "StatefulSet" and outlasts_move
-        return steerable and not too_slow and self.steering_works(pod.template.scheduler, pod.owner_uid)
-
-    def steering_works(self, scheduler: str = "default-scheduler", owner_uid: str = "") -> bool:
-        """Whether steering is on, and has not lately failed for this scheduler, or for the pods of this owner."""
-        if not self.policy.settings.steering:
-            return False
-        self.depend_on(dependencies.STEERING)
-        return self.has_reached(max(self._unsteered.get(name, -math.inf) for name in ("", scheduler, owner_uid)))
-
-    def is_steerable(self, pod: Pod) -> bool:
-        """Whether the pod's owner makes a replacement and leaves its node to the scheduler, and its team agrees."""
-        self.depend_on_replicas(pod)
-        self.depend_on(dependencies.NamespaceObject(pod.namespace))
-        if terms.opted_out(self.cluster, pod, STEERING):
-            return False
-        return needs_a_node(pod) and REQUEST_EVICT_ONLY not in pod.annotations and not named_node(self.cluster, pod)
 
     @cached_property
     def being_emptied(self) -> frozenset[str]:
@@ -375,7 +294,7 @@ class View(EvaluationRecorder):
     def forecast(self, layout: Layout, pod: Pod) -> Forecast:
         """Where the scheduler would put the pod's replacement."""
         self.depend_on_landing(pod)
-        self.forecasts += 1
+        self.work += FORECAST_WORK
         scoring, grace = self.policy.settings.scheduler_scoring, self.policy.document.grace_period_seconds
         if self.surges(pod):
             return layout.remember(("surge", pod.uid), lambda: forecast_surge(layout, pod, scoring))

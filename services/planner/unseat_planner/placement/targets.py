@@ -10,29 +10,27 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from unseat.cluster.workloads import owner_uids
+from unseat import terms
+from unseat.cluster.workloads import named_node, needs_a_node, owner_uids
 from unseat.model import Node, Pod
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Site, forecast, met_by_replacement
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
-from unseat.wellknown import ZONE
+from unseat.wellknown import REQUEST_EVICT_ONLY, STEERING, ZONE
+from unseat_planner.view import dependencies
+from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.view import View
 
 
-def allowed_targets(view: View, layout: Layout, pod: Pod) -> list[str]:
-    """The names of all nodes to which the replacement may be steered, those that the scheduler likes best first.
-
-    In `layout` the pod has not left yet. Pods that are leaving still hold their room, unless they are `gone`.
-    """
-    targets, nodes = Targets(view, layout, pod), view.cluster.nodes
-    return [name for site in targets.sites for name in site.names if not targets.refusal_of_feasible(nodes[name])]
-
-
-def is_allowed_target(view: View, layout: Layout, pod: Pod, node: str) -> bool:
-    """Whether `allowed_targets` includes the node. To ask about several nodes, make one `Targets`."""
-    return node in view.cluster.nodes and not Targets(view, layout, pod).refusal(view.cluster.nodes[node])
+def is_steerable(view: View, pod: Pod) -> bool:
+    """Whether the pod's owner makes a replacement and leaves its node to the scheduler, and its team agrees."""
+    view.depend_on_replicas(pod)
+    view.depend_on(dependencies.NamespaceObject(pod.namespace))
+    if terms.opted_out(view.cluster, pod, STEERING):
+        return False
+    return needs_a_node(pod) and REQUEST_EVICT_ONLY not in pod.annotations and not named_node(view.cluster, pod)
 
 
 class Targets:
@@ -61,7 +59,7 @@ class Targets:
     @cached_property
     def sites(self) -> list[Site]:
         """The nodes that pass the scheduler's filters, its favourites first. This costs a forecast."""
-        self._view.forecasts += 1
+        self._view.work += FORECAST_WORK
         return forecast(self.layout, self.pod, self._view.policy.settings.scheduler_scoring, self._home.name).sites
 
     def booked_on(self, node: str) -> Layout:
@@ -70,10 +68,8 @@ class Targets:
 
     def refusal(self, node: Node) -> str | None:
         """Why the node is no target, or None."""
-        return self._filters.scheduler_refusal(node) or self.refusal_of_feasible(node)
-
-    def refusal_of_feasible(self, node: Node) -> str | None:
-        """The same, for a node that is known to pass the scheduler's filters."""
+        if refusal := self._filters.scheduler_refusal(node):
+            return refusal
         if node.name == self._home.name:
             return "are where it runs now"
         if objection := self._filters.objection(node):

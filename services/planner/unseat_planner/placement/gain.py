@@ -1,0 +1,82 @@
+"""What a move gains if its replacement lands on a given node. It is the same for predicted and steered landings."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from unseat.model import Node, Pod
+from unseat.reasons import Rank
+from unseat.scheduling.filters import accepts_pods
+from unseat.scheduling.forecast import Arrival
+from unseat.scheduling.layout import Layout
+from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.view.view import View
+
+_RANK_NAMES = {
+    Rank.MUST_LEAVE: "must leave",
+    Rank.MUST_RUN: "must run",
+    Rank.HARD_SPREAD: "hard spread",
+    Rank.WORKLOAD_WISH: "wishes of the workload",
+    Rank.CLUSTER_WISH: "wishes of the cluster",
+}
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What moves are made for: one scope of a strategy. It weighs each landing against the other strategies."""
+
+    view: View
+    strategy: Strategy[Any]
+    scope: Hashable
+    pending: Pod | None = None  # the Pending pod that the moves make room for
+
+    @cached_property
+    def other_strategies(self) -> list[Strategy[Any]]:
+        """The other strategies that care on which of its allowed nodes a pod lands."""
+        return [each for each in self._in_force if each is not self.strategy and each.predictive]
+
+    @cached_property
+    def _in_force(self) -> list[Strategy[Any]]:
+        """A profile whose windows are closed has no say, or none could pack by night what another spreads by day."""
+        return [each for each in self.strategy.all_strategies if each is self.strategy or self.view.is_open(each.rule)]
+
+    def gain(self, layout: Layout, violation: Violation, arrival: Arrival, node: Node) -> int | str:
+        """How much excess a landing on this node removes, or else why it does not help, as the end of "3 nodes ..."."""
+        view, strategy, pod = self.view, self.strategy, violation.pod
+        if node.name == pod.node:
+            return "are where it runs now"
+        if not accepts_pods(node):
+            return "are not ready, or marked for scale-down"
+        if refusal := strategy.reject_target(view, layout, pod, node):
+            return refusal
+        layout = self.with_pending(layout, pod)
+        if strategy.excess_change(view, layout, pod, arrival, node, self.scope).get(violation.rank, 0) >= 0:
+            return "would be no better"
+        # Emptying a whole node is a gain, whatever each of its moves does to that strategy's own excess.
+        skipped = strategy if strategy.empties_nodes and arrival.steered else None
+        changes = self.changes(layout, pod, arrival, node, (each for each in self._in_force if each is not skipped))
+        # A move may raise only a lower rank's excess, so no two strategies can undo each other for ever.
+        if worsened := [(rank, name) for rank, name, change in changes if change > 0 and rank <= violation.rank]:
+            rank, name = min(worsened)
+            return f"would make things worse for {name} (rank {rank}: {_RANK_NAMES[rank]})"
+        return -sum(change for _, _, change in changes)
+
+    def changes(
+        self, layout: Layout, pod: Pod, arrival: Arrival, node: Node, strategies: Iterable[Strategy[Any]]
+    ) -> list[tuple[Rank, str, int]]:
+        """What a landing on the node does to the excess of each strategy, by rank."""
+        return [
+            (rank, strategy.rule.strategy, change)
+            for strategy in strategies
+            for rank, change in strategy.excess_change(self.view, layout, pod, arrival, node).items()
+        ]
+
+    def with_pending(self, layout: Layout, victim: Pod) -> Layout:
+        """The layout with the Pending pod, if there is one, on the victim's node."""
+        if not self.pending:
+            return layout
+        book = partial(layout.book, replace(self.pending, node=victim.node))
+        return layout.remember(("with pending", self.pending.uid, victim.node), book)

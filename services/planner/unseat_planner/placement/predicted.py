@@ -1,0 +1,59 @@
+"""The landing that is left to the scheduler. A move is made if the forecast says that it will help."""
+
+from collections.abc import Hashable, Sequence
+
+from unseat.cluster.workloads import needs_a_node
+from unseat.scheduling.forecast import Forecast
+from unseat.scheduling.layout import Layout
+from unseat_planner.placement.landing import Landing, Placement
+from unseat_planner.strategies.base import Precondition, Violation
+from unseat_planner.strategies.landings import landing_keys
+from unseat_planner.view.view import NODES_NAMED
+
+# How likely a helpful landing must be: "more likely than not", and "nine times in ten".
+CONFIDENCE = {Precondition.LIKELY_FIXED: 0.5, Precondition.LOWERS_EXCESS: 0.9}
+
+
+class Predicted(Landing):
+    """Judges a move by the nodes that the scheduler is likely to pick."""
+
+    needs_hold = True
+    side_by_side = False  # each landing changes the scheduler's scores for the next
+
+    def place(self, layout: Layout, violation: Violation) -> Placement | None:
+        view, pod = self.view, violation.pod
+        if not needs_a_node(pod):
+            return None if violation.precondition is Precondition.LOWERS_EXCESS else Placement(layout.leave(pod))
+        if view.preemption(layout, pod):
+            return None
+        forecast = view.forecast(layout, pod)
+        if not self.matters(violation):
+            return _placement(forecast, forecast.likeliest)
+        if self._unschedulable_sibling(pod):
+            return None
+        if not (others := view.other_nodes(self.strategy.rule, pod, forecast)):
+            return _placement(forecast, None) if self.strategy.may_leave_pending(view, pod, forecast) else None
+        if violation.precondition not in CONFIDENCE:
+            return _placement(forecast, forecast.likeliest, others)
+        helpful = self._helpful_nodes(layout, violation, forecast)
+        if round(sum(chance for _, chance, _ in helpful), 6) < CONFIDENCE[violation.precondition]:
+            return None
+        names = [name for name, _, _ in helpful[:NODES_NAMED]]
+        return _placement(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
+
+    def _helpful_nodes(self, layout: Layout, violation: Violation, forecast: Forecast) -> list[tuple[str, float, int]]:
+        """Each likely node on which the move helps, with its chance and the gain."""
+        pod, landings = violation.pod, forecast.landings()
+        nodes, strategies = [node for node, _ in landings], self.strategy.all_strategies
+        keys = landing_keys(self.view, strategies, self.goal.with_pending(layout, pod), pod, forecast, nodes)
+        gains, helpful = dict[Hashable, int | str](), []
+        for (node, chance), key in zip(landings, keys, strict=True):
+            if (gain := gains.get(key)) is None:
+                gain = gains[key] = self.goal.gain(layout, violation, forecast, node)
+            if isinstance(gain, int):
+                helpful.append((node.name, chance, gain))
+        return helpful
+
+
+def _placement(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Placement:
+    return Placement(forecast.landed_on(target), target, tuple(room), gain)

@@ -1,0 +1,1 @@
+"""Which pods should be evicted first, and which cannot be evicted now."""
