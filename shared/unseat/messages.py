@@ -88,6 +88,7 @@ class Finding(Value, frozen=True):
     steer: bool = False  # `target` is chosen, not predicted, and the evictor sends the replacement there
     group: str = ""  # in a chain, the node that its group clears, if that is not the pod's own
     after: tuple[str, ...] = ()  # the UIDs of pods that must have gone altogether first
+    obstacle: str = ""  # the part of `detail` that says why the pod waits or is spared
 
     @property
     def group_node(self) -> str:
@@ -238,6 +239,8 @@ class Decision(Message, frozen=True):
     group: str | None = None  # for a move that helps only with others, the node that they clear together
     surged: bool = False  # the replacement is available before the pod is evicted
     unconfirmed: bool = False  # the pod has gone, but nothing shows that our eviction removed it
+    obstacle: str = ""  # the part of `detail` that says why the pod waits or is spared
+    limit: str | None = None  # for the reason `limit`, the policy's key that sets it
 
     @property
     def namespace(self) -> str:

@@ -5,104 +5,22 @@ Messages carry a reason as plain text, so that a reader does not skip a message 
 
 import math
 from dataclasses import dataclass
-from enum import IntEnum, StrEnum
+from enum import Enum, IntEnum, StrEnum, auto
+from typing import Self
 
 
-class Reason(StrEnum):
-    # What is wrong with the pod.
-    CORDON = "cordon"
-    TAINT = "taint"
-    SOFT_TAINT = "soft-taint"
-    LIFETIME = "lifetime"
-    FAILED = "failed"
-    RESTARTS = "restarts"
-    NODE_AFFINITY = "node-affinity"
-    NODE_PREFERENCE = "node-preference"
-    ANTI_AFFINITY = "anti-affinity"
-    DUPLICATE = "duplicate"
-    SPREAD = "spread"
-    OVERLOADED = "overloaded"
-    UNDERUSED = "underused"
-    MAKE_ROOM = "make-room"
-    # It has to wait for something that ends by itself.
-    SETTLING = "settling"
-    QUEUED = "queued"
-    LANDING = "landing"
-    UNCONFIRMED = "unconfirmed"
-    HOLDING = "holding"
-    HOLDS_BUSY = "holds-busy"
-    NO_SAMPLE = "no-sample"
-    BACKGROUND = "background"
-    SURGING = "surging"
-    STAYS_RELEASED = "stays-released"
-    STALE = "stale"
-    RATE = "rate"
-    IN_FLIGHT = "in-flight"
-    # Its workload, the policy's limits, an operator or a brake holds it back.
-    WHOLE_PLAN = "whole-plan"
-    PDB = "pdb"
-    MIN_REPLICAS = "min-replicas"
-    UNAVAILABLE = "unavailable"
-    UNKNOWN_DEPLOYMENT = "unknown-deployment"
-    ORDERED = "ordered"
-    LIMIT = "limit"
-    BACKOFF = "backoff"
-    WINDOW = "window"
-    PAUSED = "paused"
-    BRAKE_NOT_READY = "brake-not-ready"
-    BRAKE_STALLED = "brake-stalled"
-    BRAKE_CORDONS = "brake-cordons"
-    POLICY_DIFFERS = "policy-differs"
-    # The API server did not evict it.
-    PDB_REFUSED = "pdb-refused"
-    THROTTLED = "throttled"
-    FORBIDDEN = "forbidden"
-    DENIED = "denied"
-    REFUSED = "refused"
-    API_ERROR = "api-error"
-    SEVERAL_PDBS = "several-pdbs"
-    NAMESPACE_TERMINATING = "namespace-terminating"
-    # Its replacement would be no better off.
-    NO_ROOM = "no-room"
-    NO_GAIN = "no-gain"
-    WOULD_PREEMPT = "would-preempt"
-    STRANDED = "stranded"
-    PINNED = "pinned"
-    OWN_NODE = "own-node"
-    # It is protected.
-    BARE_POD = "bare-pod"
-    DAEMONSET = "daemonset"
-    LOCAL_STORAGE = "local-storage"
-    PVC = "pvc"
-    NO_PDB = "no-pdb"
-    RESOURCE_CLAIMS = "resource-claims"
-    PRIORITY = "priority"
-    MIN_POD_AGE = "min-pod-age"
-    STATIC_POD = "static-pod"
-    TERMINATING = "terminating"
-    OPTED_OUT = "opted-out"
-    BAD_ANNOTATION = "bad-annotation"
-    NOT_SELECTED = "not-selected"
-    NAMESPACE_NOT_SELECTED = "namespace-not-selected"
-    NODE_NOT_SELECTED = "node-not-selected"
-    NODE_DRAINING = "node-draining"
-    NODE_NOT_READY = "node-not-ready"
-    SINGLE_NODE = "single-node"
-    RUNNING_JOB = "running-job"
-    RUN_ONCE = "run-once"
-    HOST_DATA = "host-data"
-    GANG = "gang"
-    SCALE_DOWN_DISABLED = "scale-down-disabled"
-    ROLLOUT = "rollout"
-    WORKLOAD_DRAINING = "workload-draining"
-    NEW_POD = "new-pod"
-    LAST_POD = "last-pod"
-    # How a move or a violation ended.
-    READY = "ready"
-    NOT_REPLACED = "not-replaced"
-    TIMEOUT = "timeout"
-    WITHDRAWN = "withdrawn"
-    SURGE_UNDONE = "surge-undone"
+class Kind(Enum):
+    """What a reason says about a pod."""
+
+    OBJECTION = auto()  # what is wrong with it
+    PACING = auto()  # evictions are only spaced out; during a drain, a pod goes from one such wait to another
+    WAIT = auto()  # any other wait: for a move, a limit, a time or an operator
+    BUDGET = auto()  # its workload cannot spare it now
+    BRAKE = auto()  # the cluster is in trouble
+    API_REFUSAL = auto()  # the API server did not evict it
+    PLACEMENT = auto()  # no node is a better place for its replacement
+    PROTECTION = auto()  # it must not be moved, or no move could help it
+    OUTCOME = auto()  # how a move or a violation ended
 
 
 class Rank(IntEnum):
@@ -116,30 +34,128 @@ class Rank(IntEnum):
     HOUSEKEEPING = 6
 
 
-_RANKS: dict[str, Rank] = {
-    Reason.CORDON: Rank.MUST_LEAVE,
-    Reason.TAINT: Rank.MUST_LEAVE,
-    Reason.NODE_AFFINITY: Rank.MUST_LEAVE,
-    Reason.ANTI_AFFINITY: Rank.MUST_LEAVE,
-    Reason.MAKE_ROOM: Rank.MUST_RUN,
-    Reason.SPREAD: Rank.HARD_SPREAD,
-    Reason.SOFT_TAINT: Rank.WORKLOAD_WISH,
-    Reason.NODE_PREFERENCE: Rank.WORKLOAD_WISH,
-    Reason.DUPLICATE: Rank.WORKLOAD_WISH,
-    Reason.OVERLOADED: Rank.CLUSTER_WISH,
-    Reason.UNDERUSED: Rank.CLUSTER_WISH,
-}
+class Ends(Enum):
+    """When a reason ends by itself. Others end only with a change to the cluster or the policy."""
+
+    SOON = auto()
+    IN_TIME = auto()  # perhaps only after hours
+
+
+class Reason(StrEnum):
+    """Each row has the code and its kind. Then a reason to evict has its rank, and one that time ends says when."""
+
+    kind: Kind
+    rank: Rank | None
+    ends: Ends | None
+
+    def __new__(cls, code: str, kind: Kind, rank_or_end: Rank | Ends | None = None) -> Self:
+        reason = str.__new__(cls, code)
+        reason._value_, reason.kind = code, kind
+        reason.rank = rank_or_end if isinstance(rank_or_end, Rank) else None
+        reason.ends = rank_or_end if isinstance(rank_or_end, Ends) else None
+        return reason
+
+    CORDON = "cordon", Kind.OBJECTION, Rank.MUST_LEAVE
+    TAINT = "taint", Kind.OBJECTION, Rank.MUST_LEAVE
+    SOFT_TAINT = "soft-taint", Kind.OBJECTION, Rank.WORKLOAD_WISH
+    LIFETIME = "lifetime", Kind.OBJECTION, Rank.HOUSEKEEPING
+    FAILED = "failed", Kind.OBJECTION, Rank.HOUSEKEEPING
+    RESTARTS = "restarts", Kind.OBJECTION, Rank.HOUSEKEEPING
+    NODE_AFFINITY = "node-affinity", Kind.OBJECTION, Rank.MUST_LEAVE
+    NODE_PREFERENCE = "node-preference", Kind.OBJECTION, Rank.WORKLOAD_WISH
+    ANTI_AFFINITY = "anti-affinity", Kind.OBJECTION, Rank.MUST_LEAVE
+    DUPLICATE = "duplicate", Kind.OBJECTION, Rank.WORKLOAD_WISH
+    SPREAD = "spread", Kind.OBJECTION, Rank.HARD_SPREAD
+    OVERLOADED = "overloaded", Kind.OBJECTION, Rank.CLUSTER_WISH
+    UNDERUSED = "underused", Kind.OBJECTION, Rank.CLUSTER_WISH
+    MAKE_ROOM = "make-room", Kind.OBJECTION, Rank.MUST_RUN
+    LANDING = "landing", Kind.PACING
+    HOLDING = "holding", Kind.PACING, Ends.SOON
+    RATE = "rate", Kind.PACING, Ends.SOON
+    IN_FLIGHT = "in-flight", Kind.PACING
+    SETTLING = "settling", Kind.WAIT, Ends.SOON
+    QUEUED = "queued", Kind.WAIT
+    UNCONFIRMED = "unconfirmed", Kind.WAIT
+    HOLDS_BUSY = "holds-busy", Kind.WAIT
+    NO_SAMPLE = "no-sample", Kind.WAIT
+    BACKGROUND = "background", Kind.WAIT
+    SURGING = "surging", Kind.WAIT
+    STAYS_RELEASED = "stays-released", Kind.WAIT
+    STALE = "stale", Kind.WAIT, Ends.SOON
+    WHOLE_PLAN = "whole-plan", Kind.WAIT
+    UNKNOWN_DEPLOYMENT = "unknown-deployment", Kind.WAIT
+    LIMIT = "limit", Kind.WAIT
+    BACKOFF = "backoff", Kind.WAIT, Ends.IN_TIME
+    WINDOW = "window", Kind.WAIT, Ends.IN_TIME
+    PAUSED = "paused", Kind.WAIT
+    POLICY_DIFFERS = "policy-differs", Kind.WAIT
+    API_ERROR = "api-error", Kind.WAIT
+    PDB = "pdb", Kind.BUDGET
+    MIN_REPLICAS = "min-replicas", Kind.BUDGET
+    UNAVAILABLE = "unavailable", Kind.BUDGET
+    ORDERED = "ordered", Kind.BUDGET
+    BRAKE_NOT_READY = "brake-not-ready", Kind.BRAKE
+    BRAKE_STALLED = "brake-stalled", Kind.BRAKE, Ends.IN_TIME
+    BRAKE_CORDONS = "brake-cordons", Kind.BRAKE
+    PDB_REFUSED = "pdb-refused", Kind.API_REFUSAL
+    THROTTLED = "throttled", Kind.API_REFUSAL, Ends.SOON
+    FORBIDDEN = "forbidden", Kind.API_REFUSAL
+    DENIED = "denied", Kind.API_REFUSAL
+    REFUSED = "refused", Kind.API_REFUSAL
+    NO_ROOM = "no-room", Kind.PLACEMENT
+    NO_GAIN = "no-gain", Kind.PLACEMENT
+    WOULD_PREEMPT = "would-preempt", Kind.PLACEMENT
+    SEVERAL_PDBS = "several-pdbs", Kind.PROTECTION
+    NAMESPACE_TERMINATING = "namespace-terminating", Kind.PROTECTION
+    STRANDED = "stranded", Kind.PROTECTION
+    PINNED = "pinned", Kind.PROTECTION
+    OWN_NODE = "own-node", Kind.PROTECTION
+    BARE_POD = "bare-pod", Kind.PROTECTION
+    DAEMONSET = "daemonset", Kind.PROTECTION
+    LOCAL_STORAGE = "local-storage", Kind.PROTECTION
+    PVC = "pvc", Kind.PROTECTION
+    NO_PDB = "no-pdb", Kind.PROTECTION
+    RESOURCE_CLAIMS = "resource-claims", Kind.PROTECTION
+    PRIORITY = "priority", Kind.PROTECTION
+    MIN_POD_AGE = "min-pod-age", Kind.PROTECTION, Ends.IN_TIME
+    STATIC_POD = "static-pod", Kind.PROTECTION
+    TERMINATING = "terminating", Kind.PROTECTION
+    OPTED_OUT = "opted-out", Kind.PROTECTION
+    BAD_ANNOTATION = "bad-annotation", Kind.PROTECTION
+    NOT_SELECTED = "not-selected", Kind.PROTECTION
+    NAMESPACE_NOT_SELECTED = "namespace-not-selected", Kind.PROTECTION
+    NODE_NOT_SELECTED = "node-not-selected", Kind.PROTECTION
+    NODE_DRAINING = "node-draining", Kind.PROTECTION
+    NODE_NOT_READY = "node-not-ready", Kind.PROTECTION
+    SINGLE_NODE = "single-node", Kind.PROTECTION
+    RUNNING_JOB = "running-job", Kind.PROTECTION
+    RUN_ONCE = "run-once", Kind.PROTECTION
+    HOST_DATA = "host-data", Kind.PROTECTION
+    GANG = "gang", Kind.PROTECTION
+    SCALE_DOWN_DISABLED = "scale-down-disabled", Kind.PROTECTION
+    ROLLOUT = "rollout", Kind.PROTECTION
+    WORKLOAD_DRAINING = "workload-draining", Kind.PROTECTION
+    NEW_POD = "new-pod", Kind.PROTECTION
+    LAST_POD = "last-pod", Kind.PROTECTION
+    READY = "ready", Kind.OUTCOME
+    NOT_REPLACED = "not-replaced", Kind.OUTCOME
+    TIMEOUT = "timeout", Kind.OUTCOME
+    WITHDRAWN = "withdrawn", Kind.OUTCOME
+    SURGE_UNDONE = "surge-undone", Kind.OUTCOME
+
+
+_KINDS: dict[str, Kind] = {reason: reason.kind for reason in Reason}
+_RANKS: dict[str, Rank] = {reason: reason.rank for reason in Reason if reason.rank}
+
+
+def kind_of(reason: str) -> Kind | None:
+    """None for a code that is newer than this program."""
+    return _KINDS.get(reason)
 
 
 def rank_of(reason: str, soft_spread: bool = False) -> Rank:
-    """Soft and hard spread share one reason code, so `soft_spread` tells them apart."""
+    """Soft and hard spread share one reason code, so `soft_spread` tells them apart. An unknown code comes last."""
     return Rank.WORKLOAD_WISH if soft_spread else _RANKS.get(reason, Rank.HOUSEKEEPING)
-
-
-# Waits that only space evictions out. During a drain, a pod goes from one to another many times.
-PACING = frozenset({Reason.RATE, Reason.IN_FLIGHT, Reason.LANDING, Reason.HOLDING})
-BRAKES = (Reason.BRAKE_NOT_READY, Reason.BRAKE_STALLED, Reason.BRAKE_CORDONS)
-API_REFUSALS = frozenset({Reason.DENIED, Reason.FORBIDDEN, Reason.REFUSED, Reason.THROTTLED, Reason.PDB_REFUSED})
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,3 +165,4 @@ class Refusal:
     reason: Reason
     detail: str
     until: float = math.inf  # when time alone ends it
+    limit: str | None = None  # for LIMIT, the policy's key that sets it

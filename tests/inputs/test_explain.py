@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from unseat.messages import Cause, Decision, EvictorStatus, Move, Trigger
 from unseat.model import Condition, OwnerRef, Pod
-from unseat.reasons import Reason
+from unseat.reasons import Kind, Reason
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES
 from unseat_cli.commands.explain.stories import Departure, Story, recorded
 from unseat_cli.readers.subjects import parse_subject
@@ -102,8 +102,12 @@ def test_a_snapshot_alone_is_judged_by_the_default_policy(unseat, examples):
 
 
 def test_every_reason_for_a_verdict_has_a_sentence():
-    outcomes = {Reason.READY, Reason.NOT_REPLACED, Reason.TIMEOUT, Reason.WITHDRAWN, Reason.SURGE_UNDONE}
-    assert set(Reason) - outcomes - CAUSES.keys() - OBSTACLES.keys() == set()
+    assert {reason for reason in Reason if reason.kind is Kind.OBJECTION} == CAUSES.keys()
+    assert {reason for reason in Reason if reason.kind not in (Kind.OBJECTION, Kind.OUTCOME)} == OBSTACLES.keys()
+
+
+def test_every_reason_to_evict_has_a_rank_and_no_other_has():
+    assert [reason for reason in Reason if (reason.kind is Kind.OBJECTION) != (reason.rank is not None)] == []
 
 
 def test_every_reason_is_in_the_manual(examples):

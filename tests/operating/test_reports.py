@@ -37,7 +37,7 @@ def evicted(node):
         ({"verdict": "wait", "reason": "denied"}, "error"),
         *(
             (
-                {"verdict": "wait", "reason": "limit", "detail": f"maxNoOfPodsToEvict{limit}, 1 in 5m, is used up"},
+                {"verdict": "wait", "reason": "limit", "limit": f"maxNoOfPodsToEvict{limit}"},
                 f"maximum number of evicted pods per {per} reached",
             )
             for limit, per in (("Total", "a descheduling cycle"), ("PerNode", "node"), ("PerNamespace", "namespace"))

@@ -14,10 +14,11 @@ from unseat.policy.fields import LabelSelector, Names
 from unseat.policy.plugins import DefaultEvictor, EvictionLimits, PodProtections, PriorityThreshold
 from unseat.policy.rules import Rule
 from unseat.policy.settings import Share
-from unseat.reasons import Reason
+from unseat.reasons import Kind, Reason, kind_of
 from unseat.selectors import EVERYTHING
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_cli.offline.openings import next_opening
+from unseat_cli.offline.simulation.surge_gain import LIFTED_BY_SURGE
 from unseat_cli.offline.simulation.what_if import new_nodes, node_like
 
 Option = list[Change]  # variants of one idea, of which only the first that works is named
@@ -56,7 +57,7 @@ def options(model: Model, pod: Pod, rule: Rule, reason: str) -> Iterator[Option]
         yield [_windows_open(model, pod, rule)]
     if removals := list(_without_opt_outs(model, pod, reason)):
         yield [*removals, *([_together(removals)] if removals[1:] else [])]
-    if reason in (Reason.NO_ROOM, Reason.NO_GAIN, Reason.WOULD_PREEMPT, Reason.SINGLE_NODE):
+    if kind_of(reason) is Kind.PLACEMENT or reason == Reason.SINGLE_NODE:
         yield _more_room(model, pod)
 
 
@@ -214,7 +215,7 @@ def _without_opt_outs(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
     elif reason == Reason.OPTED_OUT:
         yield from _without_terms(model, pod, _OPT_OUTS)
         yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], _OPT_OUTS)
-    elif reason in (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD) and model.policy.settings.surge:
+    elif reason in LIFTED_BY_SURGE and model.policy.settings.surge:
         yield from _without_terms(model, pod, (wellknown.SURGE,))
         deployment = cluster.deployments.get(workload_of(cluster, pod).uid)
         if deployment and wellknown.SURGE in deployment.annotations:

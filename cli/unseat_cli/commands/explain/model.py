@@ -10,12 +10,9 @@ from unseat.model import AnyObject
 from unseat.policy.document import Document
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
-from unseat.reasons import PACING, Reason
+from unseat.reasons import Kind, Reason, kind_of
 from unseat_cli.offline.plan import decide
 from unseat_evictor.state.config import EvictorConfig
-
-_PASSING = PACING | {Reason.SETTLING, Reason.HOLDS_BUSY, Reason.PAUSED}
-_ONE_AT_A_TIME = frozenset({Reason.PDB, Reason.UNAVAILABLE, Reason.ORDERED, Reason.MIN_REPLICAS})
 
 
 @dataclass(frozen=True)
@@ -40,14 +37,14 @@ class Verdicts:
         going |= {
             uid: each
             for uid, each in self.by_uid.items()
-            if each.verdict == "wait" and each.reason in _ONE_AT_A_TIME and each.workload_path in workloads
+            if _waits_for_its_workload(each) and each.workload_path in workloads
         }
         return going | self._with_their_neighbours(going)
 
     def counted_as_gone(self, decision: Decision) -> list[Decision]:
         """The evictions that were assumed to have begun, and that may be why this pod waits."""
         evicted = [each for each in self.by_uid.values() if each.verdict == "evict"]
-        if decision.verdict == "wait" and decision.reason in _ONE_AT_A_TIME:
+        if _waits_for_its_workload(decision):
             return [each for each in evicted if each.workload_path == decision.workload_path]
         return evicted if decision.reason in (Reason.IN_FLIGHT, Reason.RATE) else []
 
@@ -62,8 +59,16 @@ class Verdicts:
 def _is_going(decision: Decision) -> bool:
     if decision.reason in (Reason.MAKE_ROOM, Reason.SURGING):  # even as `spare`: a Pending pod gets its node
         return True
-    planned = decision.reason == Reason.QUEUED and bool(decision.target)  # without a target it has not been judged
-    return decision.verdict == "evict" or (decision.verdict == "wait" and (planned or decision.reason in _PASSING))
+    if decision.verdict != "wait":
+        return decision.verdict == "evict"
+    if decision.reason == Reason.QUEUED:
+        return bool(decision.target)  # without a target it has not been judged
+    is_pacing = kind_of(decision.reason) is Kind.PACING
+    return is_pacing or decision.reason in (Reason.SETTLING, Reason.HOLDS_BUSY, Reason.PAUSED)
+
+
+def _waits_for_its_workload(decision: Decision) -> bool:
+    return decision.verdict == "wait" and kind_of(decision.reason) is Kind.BUDGET
 
 
 class Model:

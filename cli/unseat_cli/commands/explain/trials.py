@@ -1,19 +1,18 @@
 """Finds what would let a pod move, by trying changes on the model. Only a change that works there is named."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from unseat.messages import Decision
 from unseat.model import Pod
 from unseat.policy.plugins import HighNodeUtilization
-from unseat.reasons import Reason
+from unseat.reasons import Kind, Reason, kind_of
 from unseat_cli.commands.explain.changes import Option, options
 from unseat_cli.commands.explain.model import Change, Model, Verdicts
 
 _MOST_CHANGES_TOGETHER = 4
 # A trial judges the whole cluster, so a large one gets fewer.
 _FEWEST_TRIALS, _MOST_TRIALS, _PODS_JUDGED = 8, 300, 100_000
-_PLACEMENT = frozenset({Reason.NO_ROOM, Reason.NO_GAIN})  # a new node may turn one into the other, which is no news
 _NOT_PICKED = "It may stay then too: on a model of the cluster with the window open, it is not asked to leave."
 Changes = tuple[Change, ...]
 _STEERING_HINT = re.compile(
@@ -89,9 +88,15 @@ class _Search:
             if solved:
                 return
             frontier = list(further.values())
-            for obstacle in [each for _, each in frontier if not {each.reason, self._verdict.reason} <= _PLACEMENT][:1]:
+            self._note_next_obstacle(obstacle for _, obstacle in frontier)
+
+    def _note_next_obstacle(self, obstacles: Iterable[Decision]) -> None:
+        for obstacle in obstacles:
+            # A new node may turn one lack of a place into another, which is no news.
+            if not (kind_of(obstacle.reason) is kind_of(self._verdict.reason) is Kind.PLACEMENT):
                 whose = "" if obstacle.uid == self._pod.uid else f"for {obstacle.pod}, "
-                self.next_obstacle = whose + without_hints(obstacle.detail.partition(", but ")[2])
+                self.next_obstacle = whose + without_hints(obstacle.obstacle or obstacle.detail)
+                return
 
     def _options(self, obstacle: Decision) -> Iterator[Option]:
         model = self._model

@@ -8,11 +8,11 @@ import anyio
 
 from unseat.errors import Unavailable
 from unseat.messages import EvictorStatus
-from unseat.reasons import Reason
+from unseat.reasons import Ends, Reason
 from unseat.units import format_duration
 
-# These end by themselves, and soon. Other reasons end with an open move, or may last for hours, as a budget may.
-_PASSING = (Reason.SETTLING, Reason.RATE, Reason.HOLDING, Reason.STALE, Reason.THROTTLED, "unchecked")
+# Other reasons end with an open move, or may last for hours, as a budget may.
+_PASSING = (*(reason for reason in Reason if reason.ends is Ends.SOON), "unchecked")
 _QUIET_SECONDS = 3  # a budget's status follows its pods with a delay, and may then let another go
 _START_SECONDS = 180
 _PROGRESS_SECONDS = 10

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from unseat.cluster.state import Cluster
 from unseat.messages import Decision
-from unseat.reasons import PACING, Reason
+from unseat.reasons import Kind, Reason, kind_of
 from unseat_cli.offline.driver import Driver
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.replay import longest_settling
@@ -22,7 +22,7 @@ from unseat_evictor.state.config import EvictorConfig
 
 _MARGIN_SECONDS = 60  # for searches that go on in turns, and for the next sample of usage
 _SMALLEST_STEP = 0.01
-_ENDED_BY_TIME = (Reason.SETTLING, Reason.BACKOFF, Reason.WINDOW, Reason.MIN_POD_AGE, Reason.BRAKE_STALLED)
+
 _HISTORY_STEP = 1.04  # the excess is read again when the evictions have grown by this factor
 
 
@@ -135,12 +135,13 @@ class Simulation:
             return False
         pods, nodes = model.cluster.pods, model.cluster.nodes
         waits = {each.reason for each in self.recorder.standing.values() if each.uid in pods}
+        known = [reason for reason in Reason if reason in waits]
         return not (
             driver.core.records.moves.rows
             or any(nodes[name].held_by == self._config.cluster for name in model.cluster.held)
-            or not waits.isdisjoint(_ENDED_BY_TIME)
+            or any(reason.ends and reason.kind is not Kind.PACING for reason in known)
             or (Reason.LIMIT in waits and still < self._config.window)
-            or (not waits.isdisjoint(PACING) and still < 1 / settings.evictions_per_second)
+            or (Kind.PACING in map(kind_of, waits) and still < 1 / settings.evictions_per_second)
             or self._grows_with_age()
         )
 

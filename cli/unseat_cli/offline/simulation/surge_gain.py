@@ -10,7 +10,7 @@ from unseat.reasons import Reason
 from unseat.surge import SurgeRules
 from unseat_cli.offline.simulation.outcome import Obstacle
 
-_LIFTED_BY_SURGE = (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD)
+LIFTED_BY_SURGE = (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD)
 
 
 def would_surge(policy: Policy, cluster: Cluster, pod: Pod, now: float) -> bool:
@@ -23,7 +23,7 @@ def would_surge(policy: Policy, cluster: Cluster, pod: Pod, now: float) -> bool:
 
 def freed_by_surge(policy: Policy, cluster: Cluster, stays: Iterable[Obstacle], now: float) -> list[str]:
     """The pods that stay for a reason that surge would remove."""
-    reasons = {path: each.reason for each in stays if each.reason in _LIFTED_BY_SURGE for path in each.pods}
+    reasons = {path: each.reason for each in stays if each.reason in LIFTED_BY_SURGE for path in each.pods}
     minimum = min((rule.evictor.min_replicas for rule in policy.rules if rule.evictor.min_replicas > 1), default=0)
 
     def is_freed(pod: Pod) -> bool:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from unseat.messages import Decision
-from unseat.reasons import PACING, Reason
+from unseat.reasons import Kind, Reason, kind_of
 
 _MOST_PODS = 100_000
 _Statement = tuple[str, ...]
@@ -30,7 +30,8 @@ class _Pod:
 
 
 def _statement(decision: Decision) -> _Statement:
-    reason = Reason.RATE if decision.reason in PACING else decision.reason  # these alternate all through a drain
+    is_pacing = kind_of(decision.reason) is Kind.PACING  # such reasons alternate all through a drain
+    reason = Reason.RATE if is_pacing else decision.reason
     return decision.profile, decision.strategy, decision.verdict, str(reason), decision.policy
 
 

@@ -10,7 +10,7 @@ from unseat.kube.lease import Lease
 from unseat.messages import Decision
 from unseat.model import OwnerRef
 from unseat.policy.rules import Policy
-from unseat.reasons import API_REFUSALS, Reason
+from unseat.reasons import Kind, Reason, kind_of
 from unseat.text import plain
 
 _NOTE_BYTES = 1024  # the API server's limit
@@ -26,7 +26,7 @@ def has_event(decision: Decision, policy: Policy) -> bool:
     if decision.reason in _SPARED:  # balancing never moves such a pod, so there is nothing to tell
         rule = policy.rule(decision.profile, decision.strategy)
         return rule is not None and not rule.balances
-    failed = decision.reason in API_REFUSALS or decision.reason == Reason.LIMIT
+    failed = kind_of(decision.reason) is Kind.API_REFUSAL or decision.reason == Reason.LIMIT
     return decision.verdict == "evict" or (failed and policy.document.eviction_failure_event_notification)
 
 

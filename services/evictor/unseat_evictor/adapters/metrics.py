@@ -11,13 +11,13 @@ from prometheus_client.registry import Collector
 
 from unseat.messages import Decision, EvictorStatus
 from unseat.policy.plugins import BALANCE, DESCHEDULE
-from unseat.reasons import API_REFUSALS, BRAKES, Reason
+from unseat.reasons import Kind, Reason, kind_of
 from unseat.text import plain
 
 MOST_SERIES = 2000
 _STATUS_SECONDS = 15
 _BOOLEANS = ("true", "false")
-_LIMITS = {"Total": "a descheduling cycle", "PerNode": "node", "PerNamespace": "namespace"}
+_LIMIT_SCOPES = {"maxNoOfPodsToEvictTotal": "a descheduling cycle", "maxNoOfPodsToEvictPerNamespace": "namespace"}
 
 
 def _counter_from_zero(name: str, purpose: str, **labels: Sequence[str]) -> Counter:
@@ -70,7 +70,7 @@ class _Status(Collector):
         moves = status.moves if status else 0
         yield GaugeMetricFamily("unseat_open_moves", "Moves whose replacement is not ready yet", moves)
         brakes = GaugeMetricFamily("unseat_brake", "1 while a brake is on", labels=["brake"])
-        for name in BRAKES:
+        for name in (reason for reason in Reason if reason.kind is Kind.BRAKE):
             brakes.add_metric([name.removeprefix("brake-")], status is not None and name in status.brakes)
         yield brakes
         if status is None:
@@ -141,7 +141,7 @@ _STATUS = _Status()
 
 def count(decision: Decision) -> None:
     """Adds a decision to the counters and histograms."""
-    namespace, dry_run = decision.pod.partition("/")[0], str(decision.dry_run).lower()
+    namespace, dry_run = decision.namespace, str(decision.dry_run).lower()
     _DECISIONS.add(decision.verdict, decision.reason, decision.profile, decision.strategy, dry_run)
     if decision.verdict == "evict":
         _EVICTIONS.labels(plain(decision.strategy), dry_run).inc()
@@ -171,9 +171,8 @@ def _result(decision: Decision) -> str | None:
     if decision.verdict == "evict":
         return "success"
     if decision.reason == Reason.LIMIT:
-        per = next((per for name, per in _LIMITS.items() if f"maxNoOfPodsToEvict{name}" in decision.detail), "node")
-        return f"maximum number of evicted pods per {per} reached"
-    return "error" if decision.reason in (*API_REFUSALS, Reason.API_ERROR) else None
+        return f"maximum number of evicted pods per {_LIMIT_SCOPES.get(decision.limit or '', 'node')} reached"
+    return "error" if kind_of(decision.reason) is Kind.API_REFUSAL or decision.reason == Reason.API_ERROR else None
 
 
 def note_heartbeat() -> None:

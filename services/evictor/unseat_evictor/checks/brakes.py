@@ -7,7 +7,7 @@ from unseat.messages import Finding
 from unseat.model import CORDON_TAINT, Node, Pod
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.protections import protection
-from unseat.reasons import BRAKES, Reason, Refusal
+from unseat.reasons import Kind, Reason, Refusal
 from unseat.selectors import Selector, Value
 from unseat.surge import SurgeRules
 from unseat.units import format_time
@@ -32,7 +32,7 @@ def brakes(context: Context) -> list[Refusal]:
 
 def applies_to(refusal: Refusal, finding: Finding, pod: Pod) -> bool:
     """Whether a refusal for the whole cluster stops this eviction. Removing a finished pod disrupts nothing."""
-    if refusal.reason in BRAKES and pod.finished:
+    if refusal.reason.kind is Kind.BRAKE and pod.finished:
         return False
     return finding.cordon or refusal.reason != Reason.BRAKE_CORDONS
 

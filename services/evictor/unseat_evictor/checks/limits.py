@@ -64,5 +64,5 @@ class Limits:
             if name in limits and self._used[key] + taken[key] + count > limits[name]:
                 how = "is used up" if count == 1 else f"does not leave the {count} that have to go together"
                 detail = f"{name}, {limits[name]} in {format_duration(config.window)}, {how}"
-                return Refusal(Reason.LIMIT, detail, self._next_expiry)
+                return Refusal(Reason.LIMIT, detail, self._next_expiry, limit=name)
         return None

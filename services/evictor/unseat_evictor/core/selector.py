@@ -12,7 +12,7 @@ from itertools import islice
 
 from unseat.messages import Cause, Decision, MovePhase, Plan
 from unseat.model import Node, Pod
-from unseat.reasons import PACING, Rank, Reason, Refusal
+from unseat.reasons import Kind, Rank, Reason, Refusal
 from unseat_evictor.checks.checks import Blocked, Checks
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.fairness import PlannerFairness, RankFairness
@@ -138,7 +138,7 @@ class IntentSelector:
         if blocked := checks.check(intent) or self._delay(intent, ahead=bool(this.chosen)):
             refusal = blocked[1]
             this.waiting[cause].append(about_finding(cause, intent.finding, context.now, blocked))
-            this.next_up += [intent] if refusal.reason in PACING else []
+            this.next_up += [intent] if refusal.reason.kind is Kind.PACING else []
             this.full |= {queue} if refusal.reason in (Reason.RATE, Reason.IN_FLIGHT) else set()
             self.next_deadline = min(self.next_deadline, max(refusal.until, context.now + _SHORTEST_WAIT))
             return

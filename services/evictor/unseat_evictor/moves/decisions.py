@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from msgspec.structs import replace
 
 from unseat.messages import Cause, Decision, Finding, Move, Outcome, SteeringPhase, Verdict
-from unseat.reasons import PACING, Reason
+from unseat.reasons import Kind, Reason, kind_of
 from unseat_evictor.checks.checks import Blocked
 
 
@@ -26,11 +26,13 @@ def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked |
         trigger=finding.trigger,
         steered=finding.steer,
         group=finding.group_node if finding.whole else None,
+        obstacle=finding.obstacle,
     )
     if blocked:
         verdict, refusal = blocked
         detail = f"{finding.detail}, but {refusal.detail}"
         decision = replace(decision, verdict=verdict, reason=refusal.reason, detail=detail)
+        decision = replace(decision, obstacle=refusal.detail, limit=refusal.limit)
     # Planners treat a team's closed window as a protection, so that they choose other pods. For people it is a wait.
     return replace(decision, verdict="wait") if decision.reason == Reason.WINDOW else decision
 
@@ -62,7 +64,7 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
 
 def _comparable(decision: Decision) -> tuple[str, str]:
     """The verdict and reason, with all pacing reasons as one, since they alternate all through a drain."""
-    return decision.verdict, Reason.RATE if decision.reason in PACING else decision.reason
+    return decision.verdict, Reason.RATE if kind_of(decision.reason) is Kind.PACING else decision.reason
 
 
 class ReportedVerdicts:
@@ -90,6 +92,8 @@ class ReportedVerdicts:
                     verdict="withdrawn",
                     reason=Reason.WITHDRAWN,
                     detail="the reason to evict it has gone",
+                    obstacle="",
+                    limit=None,
                 )
         if after:
             self.by_cause[cause] = after

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from unseat.messages import Move, Plan
 from unseat.model import Pod
 from unseat.policy.plugins import MakeRoomForPendingPods
-from unseat.reasons import PACING, Reason
+from unseat.reasons import Kind, Reason
 from unseat.units import format_duration
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.state.context import Context
@@ -167,7 +167,7 @@ def _is_blocked(
         return False
     # Moves that each help alone lose nothing by a new hold later.
     blocked = idle and not group.whole and checks.check(first)
-    return checks.is_backed_off_or_over_limit(first) or bool(blocked and blocked[1].reason not in PACING)
+    return checks.is_backed_off_or_over_limit(first) or bool(blocked and blocked[1].reason.kind is not Kind.PACING)
 
 
 def _judge(context: Context, group: MoveGroup) -> None:

@@ -60,6 +60,7 @@ def _finding(view: View, violation: Violation, verdict: Verdict, refusal: Refusa
         verdict,
         refusal.reason if refusal else violation.reason,
         f"{violation.detail}, but {refusal.detail}" if refusal else violation.detail,
+        obstacle=refusal.detail if refusal else "",
         cordon=violation.cordon,
         rank=violation.order,
         soft_spread=violation.soft_spread,
