@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from unseat.policy import plugins
 from unseat.policy.rules import Policy
 from unseat_planner.strategies.anti_affinity import AntiAffinity
 from unseat_planner.strategies.base import Strategy
@@ -17,24 +16,25 @@ from unseat_planner.strategies.restarts import Restarts
 from unseat_planner.strategies.spread import TopologySpread
 from unseat_planner.strategies.taints import Taints
 
-_BY_ARGS: dict[type, type[Strategy[Any]]] = {
-    plugins.RemovePodsViolatingNodeTaints: Taints,
-    plugins.PodLifeTime: Lifetime,
-    plugins.RemoveFailedPods: Failed,
-    plugins.RemovePodsHavingTooManyRestarts: Restarts,
-    plugins.RemovePodsViolatingNodeAffinity: NodeAffinity,
-    plugins.RemovePodsViolatingInterPodAntiAffinity: AntiAffinity,
-    plugins.RemoveDuplicates: Duplicates,
-    plugins.RemovePodsViolatingTopologySpreadConstraint: TopologySpread,
-    plugins.LowNodeUtilization: Low,
-    plugins.HighNodeUtilization: High,
-    plugins.MakeRoomForPendingPods: MakeRoom,
-}
+STRATEGIES: list[type[Strategy[Any]]] = [
+    Taints,
+    Lifetime,
+    Failed,
+    Restarts,
+    NodeAffinity,
+    AntiAffinity,
+    Duplicates,
+    TopologySpread,
+    Low,
+    High,
+    MakeRoom,
+]
 
 
 def strategies_for(policy: Policy) -> list[Strategy[Any]]:
     """One strategy for each plugin that each profile enables."""
+    by_arguments = {each.arguments: each for each in STRATEGIES}
     strategies: list[Strategy[Any]] = []
     for rule in policy.rules:
-        strategies.append(_BY_ARGS[type(rule.args)](rule, strategies))
+        strategies.append(by_arguments[type(rule.args)](rule, strategies))
     return strategies

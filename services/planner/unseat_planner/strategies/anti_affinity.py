@@ -64,6 +64,9 @@ def conflicts_of(layout: Layout, pod: Pod) -> list[_Conflict]:
 class AntiAffinity(Strategy[RemovePodsViolatingInterPodAntiAffinity]):
     """Evicts the fewest pods that end every breach of required pod anti-affinity."""
 
+    arguments = RemovePodsViolatingInterPodAntiAffinity
+    excess_label = "in conflict"
+
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return False  # a conflict takes two, so `conflicting_scopes` finds them
 

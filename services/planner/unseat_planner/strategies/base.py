@@ -16,6 +16,17 @@ from unseat.scheduling.layout import Layout
 from unseat_planner.view.view import View
 
 A = TypeVar("A", bound=Args)
+Columns = list[Iterable[Hashable]]  # each has one value for each node
+
+
+class SolverKind(Enum):
+    """How the pods to evict are chosen. Each has a module in `solvers`."""
+
+    PER_POD = auto()  # every pod in violation goes
+    GREEDY = auto()  # those go that lower the excess most
+    RELIEVE = auto()  # pods leave overloaded nodes
+    PACK = auto()  # whole nodes are emptied
+    MAKE_ROOM = auto()  # pods make way for one that has no node
 
 
 class Precondition(Enum):
@@ -65,6 +76,11 @@ class Strategy(Generic[A]):
     The defaults suit housekeeping that judges each pod by itself, which only has to implement `violation`.
     """
 
+    # The plugin's arguments in the policy, whose class has the plugin's name.
+    arguments: ClassVar[type[Args]]
+    solver: ClassVar[SolverKind] = SolverKind.PER_POD
+    # What `excess` counts, as the end of "3 pods ...".
+    excess_label: ClassVar[str]
     # It judges how many pods are in each place, so only a change in where they are can cause a violation.
     counts_pods: ClassVar[bool] = False
     # Moves are made for a predicted gain, so the evictor lets each land before the next.
@@ -111,6 +127,14 @@ class Strategy(Generic[A]):
             if node and present and self.applies(pod, node) and (violation := self.violation(view, pod, node)):
                 yield violation
 
+    def all_violations(self, view: View) -> Iterator[Violation]:
+        for scope in self.all_scopes(view.cluster):
+            yield from self.violations(view, view.layout, scope)
+
+    def excess(self, view: View) -> dict[str, float]:
+        """The whole cluster's excess, by a unit for people. A simulation reports it."""
+        return {"pods": sum(1 for _ in self.all_violations(view))}
+
     def applies(self, pod: Pod, node: Node) -> bool:
         """Whether the policy's selectors and namespaces include the pod and its node."""
         return self.rule.covers(pod) and self.rule.nodes.matches(node.labels)
@@ -131,6 +155,13 @@ class Strategy(Generic[A]):
         Housekeeping strategies have none, so they neither hold back nor favour another strategy's move.
         """
         return {}
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        """What `excess_change` and `reject_target` read of each node. Of nodes that agree, only one is judged.
+
+        By default, all nodes differ for a predictive strategy.
+        """
+        return [names] if self.predictive else []
 
     def target_nodes(self, view: View) -> set[str] | None:
         """A set that includes every node that `reject_target` may accept. None stands for all nodes."""

@@ -13,8 +13,7 @@ from unseat.scheduling.fit import accepts_pods
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
-from unseat_planner.strategies.base import Precondition, Strategy, Violation, pods_in_scope
-from unseat_planner.strategies.landings import Columns
+from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Strategy, Violation, pods_in_scope
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
@@ -39,6 +38,9 @@ def even_share(pods: int, open_nodes: int, closed: Collection[int]) -> int:
 class Duplicates(Strategy[RemoveDuplicates]):
     """Spreads an owner's pods so that no node runs more than the even share of them."""
 
+    arguments = RemoveDuplicates
+    solver = SolverKind.GREEDY
+    excess_label = "above the even share"
     counts_pods = True
     predictive = True
     takes_turns = True
@@ -126,6 +128,10 @@ class Duplicates(Strategy[RemoveDuplicates]):
         share = forecast.layout.remember("real share", real_share)
         return {Rank.WORKLOAD_WISH: (counts[node.name] >= share) - (counts[pod.node] > share)}
 
+    def excess(self, view: View) -> dict[str, float]:
+        crowded = {(each.pod.owner_uid, each.pod.template.images): each.pod for each in self.all_violations(view)}
+        return {"pods": sum(_above_even_share(view, pod) for pod in crowded.values())}
+
     def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
         return [map(_per_node(layout, pod).get, names)]
 
@@ -154,3 +160,11 @@ def _per_node(layout: Layout, pod: Pod) -> Counter[str]:
         return kinds
 
     return layout.remember(("duplicates", pod.owner_uid), count)[pod.template.images]
+
+
+def _above_even_share(view: View, pod: Pod) -> int:
+    """How many of the pod's workload are above the even share of their nodes."""
+    counts = Counter(each.node for each in view.layout.siblings(pod) if each.template.images == pod.template.images)
+    admitting = view.nodes_by(AdmittingNodes(pod.template.rules), per_node=True).values
+    share = even_share(counts.total(), len(admitting), [counts[name] for name in counts if name not in admitting])
+    return sum(max(0, each - share) for each in counts.values())

@@ -12,6 +12,9 @@ from unseat_planner.view.view import View
 class Failed(Strategy[RemoveFailedPods]):
     """Evicts pods in the Failed phase."""
 
+    arguments = RemoveFailedPods
+    excess_label = "that have failed"
+
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return pod.phase == "Failed"
 

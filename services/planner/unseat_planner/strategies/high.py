@@ -15,8 +15,7 @@ from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import Room, free_room, room_for
 from unseat.utilization import add
-from unseat_planner.strategies.base import Precondition, Violation
-from unseat_planner.strategies.landings import Columns
+from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Violation
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
@@ -25,6 +24,9 @@ from unseat_planner.view.view import View
 class High(UtilizationStrategy[HighNodeUtilization]):
     """Empties underused nodes, so that an autoscaler can remove them."""
 
+    arguments = HighNodeUtilization
+    solver = SolverKind.PACK
+    excess_label = "on underused nodes"
     empties_nodes = True
     aim = "the policy empties nodes at {} or less"
 
@@ -143,6 +145,9 @@ class High(UtilizationStrategy[HighNodeUtilization]):
             for name, sign in ((pod.node, -1), (node.name, 1))
         )
         return {Rank.CLUSTER_WISH: (change > 0) - (change < 0)}
+
+    def excess(self, view: View) -> dict[str, float]:
+        return {"pods": sum(len(self.violations_on(view, view.layout, node)) for node in self.usage(view).under)}
 
     def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
         def key(name: str) -> Hashable:

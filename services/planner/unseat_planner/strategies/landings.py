@@ -8,27 +8,20 @@ from unseat.model import Node, Pod
 from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat_planner.strategies.base import Strategy
+from unseat_planner.strategies.base import Columns, Strategy
 from unseat_planner.view.view import View
 
-Columns = list[Iterable[Hashable]]  # each has one value for each node
 _STATE = attrgetter("taints", "ready", "deleting", "cordoned")
 
 
 def landing_keys(
     view: View, strategies: Sequence[Strategy[Any]], layout: Layout, pod: Pod, forecast: Arrival, nodes: list[Node]
 ) -> Iterable[Hashable]:
-    """A key for each of these feasible nodes. Where two are equal, so are `excess_change` and `reject_target`.
-
-    A predictive strategy says what it reads of a node in its own `landing_keys`. Without that, all nodes differ.
-    """
+    """A key for each of these feasible nodes. Where two are equal, so are `excess_change` and `reject_target`."""
     names = [node.name for node in nodes]
     columns: Columns = [map(pod.node.__eq__, names), map(_STATE, nodes)]
     if terms := pod.template.preferences:
         columns.append(preference(terms, node) for node in nodes)
     for strategy in strategies:
-        if hasattr(strategy, "landing_keys"):
-            columns += strategy.landing_keys(view, layout, pod, forecast, names)
-        elif strategy.predictive:
-            return names
+        columns += strategy.landing_keys(view, layout, pod, forecast, names)
     return zip(*columns, strict=True)

@@ -12,6 +12,9 @@ from unseat_planner.view.view import View
 class Lifetime(Strategy[PodLifeTime]):
     """Evicts pods that match all of the configured age, states, exit codes and conditions."""
 
+    arguments = PodLifeTime
+    excess_label = "past their lifetime"
+
     def violation(self, view: View, pod: Pod, node: Node) -> Violation | None:
         args, facts = self.args, []
         kinds = args.owner_kinds

@@ -6,27 +6,30 @@ from operator import attrgetter
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import needs_a_node
 from unseat.messages import ALL_NODES, Move
-from unseat.model import SAMPLE_SECONDS, Node, Pod
+from unseat.model import METRIC_RESOURCE, SAMPLE_SECONDS, Node, Pod
 from unseat.policy.plugins import LowNodeUtilization
 from unseat.reasons import Rank, Reason, Refusal
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.units import format_time
 from unseat.utilization import Amounts, add
-from unseat_planner.strategies.base import Precondition, Violation
-from unseat_planner.strategies.landings import Columns
+from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Violation
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
 
 _REASON = Reason.OVERLOADED
 _UNSAMPLED_REPORTED = 20
+_UNITS = {"cpu": ("cores", 1000), "memory": ("GiB", 2**30), METRIC_RESOURCE: ("percentage points", 1)}
 _path = attrgetter("path")
 
 
 class Low(UtilizationStrategy[LowNodeUtilization]):
     """Moves pods from nodes that are over a target to underused ones."""
 
+    arguments = LowNodeUtilization
+    solver = SolverKind.RELIEVE
+    excess_label = "over target"
     aim = "the policy aims for at most {}"
 
     def new_usage(self, cluster: Cluster) -> NodeUsage:
@@ -185,6 +188,17 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         )
         changes = [round(sum(then) - sum(now), 2) for now, then in zip(before, after, strict=True)]
         return {Rank.CLUSTER_WISH: 1 if max(changes) > 0 else -1 if min(changes) < 0 else 0}
+
+    def excess(self, view: View) -> dict[str, float]:
+        usage, over_target = self.usage(view), {}
+        for place, resource in enumerate(self.meter.resources):
+            total = 0.0
+            for name in sorted(usage.over):
+                target = self.meter.capacity(view.cluster.nodes[name])[place] * usage.high[place] / 100
+                total += max(0, usage.used[name][place] - target)
+            unit, size = _UNITS.get(resource, (resource, 1))
+            over_target[unit] = round(total / size, 2)
+        return over_target
 
     def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
         return [

@@ -17,8 +17,15 @@ from unseat.policy.rules import Rule
 from unseat.reasons import Rank, Reason, rank_of
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat_planner.strategies.base import Precondition, Strategy, Violation, owner_scope, pods_in_scope
-from unseat_planner.strategies.landings import Columns
+from unseat_planner.strategies.base import (
+    Columns,
+    Precondition,
+    SolverKind,
+    Strategy,
+    Violation,
+    owner_scope,
+    pods_in_scope,
+)
 from unseat_planner.view.view import View
 
 POOL = "pending"
@@ -43,6 +50,9 @@ class Need(NamedTuple):
 class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
     """Moves running pods so that an unschedulable pod fits, or one that must leave its node."""
 
+    arguments = plugins.MakeRoomForPendingPods
+    solver = SolverKind.MAKE_ROOM
+    excess_label = "without a node"
     predictive = True
     searches_nodes = True
     reads_node_state = True
@@ -181,6 +191,9 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
         return {} if scope is None else {Rank.MUST_RUN: -1}
+
+    def excess(self, view: View) -> dict[str, float]:
+        return {"pods": sum(pod.unschedulable for pod in view.cluster.on_node[""])}
 
     def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
         return []

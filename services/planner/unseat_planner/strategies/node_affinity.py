@@ -28,6 +28,8 @@ class Preferences(Value, frozen=True):
 class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
     """Moves pods off nodes that break their required node affinity, or to nodes that they prefer."""
 
+    arguments = RemovePodsViolatingNodeAffinity
+    excess_label = "on the wrong node"
     predictive = True
     takes_turns = True
 

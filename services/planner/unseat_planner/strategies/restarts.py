@@ -12,6 +12,9 @@ from unseat_planner.view.view import View
 class Restarts(Strategy[RemovePodsHavingTooManyRestarts]):
     """Evicts pods whose containers have restarted too often in total."""
 
+    arguments = RemovePodsHavingTooManyRestarts
+    excess_label = "restarting often"
+
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
         return bool(pod.containers)
 

@@ -17,8 +17,7 @@ from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME, accepts_pods
 from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector, Value
-from unseat_planner.strategies.base import Precondition, Strategy, Violation
-from unseat_planner.strategies.landings import Columns
+from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Strategy, Violation
 from unseat_planner.strategies.skew import Skew
 from unseat_planner.view.view import View
 
@@ -47,6 +46,9 @@ class UsableDomains(Value, frozen=True):
 class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
     """Moves pods out of topology domains that hold more than `maxSkew` allows."""
 
+    arguments = RemovePodsViolatingTopologySpreadConstraint
+    solver = SolverKind.GREEDY
+    excess_label = "beyond maxSkew"
     counts_pods = True
     predictive = True
     takes_turns = True
@@ -150,6 +152,10 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
             )
             result[rank] = 1 if any(change > 0 for change in changes.values()) else sum(in_scope)
         return result
+
+    def excess(self, view: View) -> dict[str, float]:
+        rules = filter(self._enabled, view.cluster.all_spread_rules())
+        return {"pods": sum(self._skew(view, view.layout, rule).excess for rule in rules)}
 
     def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
         rules = self._rules_counting(layout, pod, forecast.pod)

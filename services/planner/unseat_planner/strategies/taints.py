@@ -34,6 +34,8 @@ def _any_hard(taints: list[Taint]) -> bool:
 class Taints(Strategy[RemovePodsViolatingNodeTaints]):
     """Evicts pods that do not tolerate a taint of their node."""
 
+    arguments = RemovePodsViolatingNodeTaints
+    excess_label = "on tainted nodes"
     reads_node_state = True
     takes_turns = True
 

@@ -13,8 +13,7 @@ from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.overlay import Difference
 from unseat.utilization import Amounts, Meter, Percents, add
-from unseat_planner.strategies.base import Strategy, Violation
-from unseat_planner.strategies.landings import Columns
+from unseat_planner.strategies.base import Columns, Strategy, Violation
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
