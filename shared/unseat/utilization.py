@@ -70,7 +70,7 @@ class Meter:
 
     def replacement(self, cluster: Cluster, pod: Pod) -> Amounts:
         """What a pod that is booked, or about to leave, is taken to use."""
-        original = cluster.pods.get(pod.uid.removesuffix("+")) if self.source else None
+        original = cluster.pods.get(pod.replaces or pod.uid) if self.source else None
         return (original and self.pod(cluster, original)) or self._amounts(replacement_demand(cluster, pod))
 
 

@@ -170,7 +170,7 @@ def successor(cluster: Cluster, pod: Pod, node: str = "") -> Pod:
     template = pod.template if demand is pod.template.demand else replace(pod.template, demand=demand)
     return replace(
         pod,
-        uid=f"{pod.uid}+",
+        uid=pod.successor_uid(),
         node=node,
         labels=labels,
         template=template,

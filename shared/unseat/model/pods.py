@@ -151,6 +151,7 @@ def _shared_template(template: Template) -> Template:
     return template
 
 
+_BOOKED = "+"  # it marks the UID of a pod that does not exist yet; no real UID has it
 _NO_ANNOTATIONS: dict[str, str] = {}
 
 
@@ -192,6 +193,15 @@ class Pod(Object, frozen=True):
         force_setattr(self, "conditions", _shared_conditions(self.conditions))
         force_setattr(self, "labels", shared_labels(tuple(self.labels.items())))
         force_setattr(self, "annotations", self.annotations or _NO_ANNOTATIONS)
+
+    def successor_uid(self, variant: str = "") -> str:
+        """The UID of the pod's replacement while it is only booked. `variant` tells several bookings apart."""
+        return f"{self.uid}{_BOOKED}{variant}"
+
+    @property
+    def replaces(self) -> str | None:
+        """For a booked pod, the UID of the pod that it replaces. None for a real one."""
+        return self.uid.partition(_BOOKED)[0] if _BOOKED in self.uid else None
 
     @property
     def key(self) -> str:

@@ -70,9 +70,9 @@ def _if_others_stray(layout: Layout, newcomer: Pod, fitting: set[str], moves: It
         if _may_take(layout, move.pod, name)
     ]
     # A stray frees the room that was booked for it. Of several, it is not known which does.
-    worst = layout.without_booked({successor(cluster, strays[0][0]).uid}) if len(strays) == 1 else layout
+    worst = layout.without_booked({strays[0][0].successor_uid()}) if len(strays) == 1 else layout
     for pod, name in strays:
-        worst = worst.book(replace(successor(cluster, pod, name), uid=f"{pod.uid}+{name}"))
+        worst = worst.book(replace(successor(cluster, pod, name), uid=pod.successor_uid(name)))
     if strays and not fitting_nodes(worst, newcomer) and _victim(worst, newcomer):
         return _landing_first(strays[0][0])
     return None

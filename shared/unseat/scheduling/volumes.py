@@ -54,7 +54,7 @@ def _attachments(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, set[str]]:
     handles: dict[str, set[str]] = {}
     for pod in pods:
         # A replacement gets ephemeral volumes of its own, like those of the pod that it replaces.
-        ephemeral = cluster.ephemeral_claims[pod.uid.removesuffix("+")]
+        ephemeral = cluster.ephemeral_claims[pod.replaces or pod.uid]
         if pod.finished or not (pod.claims or ephemeral):
             continue
         volumes = [volume for _, volume in bound_volumes(cluster, pod)]

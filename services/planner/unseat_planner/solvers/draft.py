@@ -98,7 +98,8 @@ class Draft:
     def of(cls, view: View, unplaced: Container[str] = ()) -> "Draft":
         """`unplaced` are the UIDs of pods to find room for. If one is a replacement, its move's booking is void."""
         cluster, layout = view.cluster, view.layout
-        if void := {f"{uid}+" for uid, move in view.moves.items() if move.needs_room and move.replacement in unplaced}:
+        awaited = (move for move in view.moves.values() if move.needs_room)
+        if void := {move.pod.successor_uid() for move in awaited if move.replacement in unplaced}:
             layout = layout.without_booked(void)
         booked: dict[str, Amounts] = {}
         going: dict[str, Amounts] = {}

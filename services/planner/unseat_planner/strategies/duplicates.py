@@ -55,7 +55,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
         return (pod.owner_uid,) if self._has_replicas(pod) else ()
 
     def may_violate(self, cluster: Cluster, pod: Pod) -> bool:
-        is_booked = pod.uid.endswith("+") and bool(pod.node)  # a sibling may come to its node later
+        is_booked = bool(pod.replaces and pod.node)  # a sibling may come to its node later
         return pod.active and (is_booked or cluster.has_sibling_on_its_node(pod))
 
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:

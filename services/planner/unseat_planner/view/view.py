@@ -271,8 +271,7 @@ class View(EvaluationRecorder):
 
     def origin(self, pod: Pod) -> str:
         """The node of the pod that this one replaces, for a booked pod or a recent move. Otherwise its own node."""
-        if pod.uid.endswith("+"):
-            uid = pod.uid.removesuffix("+")
+        if uid := pod.replaces:
             return (self.moves[uid].pod if uid in self.moves else self.cluster.pods.get(uid, pod)).node
         node, ended = self._origins.get(pod.uid) or self._recent.origins.get(pod.uid, (pod.node, math.inf))
         return pod.node if self.has_reached(ended + RECENT_SECONDS) else node
