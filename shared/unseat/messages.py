@@ -89,6 +89,7 @@ class Finding(Value, frozen=True):
     group: str = ""  # in a chain, the node that its group clears, if that is not the pod's own
     after: tuple[str, ...] = ()  # the UIDs of pods that must have gone altogether first
     obstacle: str = ""  # the part of `detail` that says why the pod waits or is spared
+    hint: str = ""  # the part of `detail` that says what steering would change
 
     @property
     def group_node(self) -> str:
@@ -240,6 +241,8 @@ class Decision(Message, frozen=True):
     surged: bool = False  # the replacement is available before the pod is evicted
     unconfirmed: bool = False  # the pod has gone, but nothing shows that our eviction removed it
     obstacle: str = ""  # the part of `detail` that says why the pod waits or is spared
+    hint: str = ""  # the part of `detail` that says what steering would change
+    seats: str = ""  # the UID of the Pending pod that needs its room
     limit: str | None = None  # for the reason `limit`, the policy's key that sets it
 
     @property

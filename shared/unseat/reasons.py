@@ -165,4 +165,5 @@ class Refusal:
     reason: Reason
     detail: str
     until: float = math.inf  # when time alone ends it
+    hint: str = ""  # what steering would change, if it is off
     limit: str | None = None  # for LIMIT, the policy's key that sets it

@@ -154,6 +154,14 @@ def test_a_surge_or_why_there_is_none(ask, node):
         assert said(ask(f"explain {pod}", items, {TAINTS: {}}, {"surge": True})).count(words) == 1
 
 
+def test_a_trial_of_steering_replaces_the_planners_hint(ask):
+    items = [*nodes("a1 a2"), *app("web", "a1 a1", schedulerName="unknown")]
+    (verdict,) = ask("plan", items, {DUPLICATES: {}}).json["decisions"]
+    assert verdict["detail"].endswith("; steering would allow the move")
+    answer = said(ask("explain web", items, {DUPLICATES: {}}))
+    assert STEERING in answer and "would allow the move" not in answer
+
+
 def test_a_teams_window_may_hide_another_obstacle(ask):
     night = {"annotations": {"unseat/windows": '{cron: "0 22 * * *", duration: 1h}'}}
     items = [*CORDONED, manifest("v1", "Namespace", "default", night), *app("web", "a1"), *app("huge", "a1", cpu="5")]

@@ -17,7 +17,7 @@ from unseat.units import format_time
 from unseat_cli.commands.explain.model import Model
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.explain.stories import Story
-from unseat_cli.commands.explain.trials import remedies, without_hints
+from unseat_cli.commands.explain.trials import remedies
 from unseat_cli.commands.explain.utilization import Thresholds, thresholds_of
 from unseat_cli.offline.openings import next_opening
 
@@ -47,7 +47,14 @@ def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None
             story.sentences += () if about_node else (each.sentence(pod.node) for each in thresholds)
         if verdict and verdict.reason == story.reason:
             story.sentences += _why_no_surge(model, surge, pod, verdict) if pod.node else _victims(model, pod)
-        story.sentences = list(map(without_hints, story.sentences))
+        story.sentences = [_without_hints(each, story.decisions) for each in story.sentences]
+
+
+def _without_hints(text: str, decisions: Sequence[Decision]) -> str:
+    """The planner's hint that steering would help is about one move. A trial of the whole plan replaces it."""
+    for decision in (each for each in decisions if each.hint):
+        text = text.replace(f"; {decision.hint}", "")
+    return text
 
 
 def _on_other_windows(model: Model, pod: Pod, verdict: Decision) -> str | None:
@@ -95,7 +102,8 @@ def _reported_on_a_sibling(model: Model, story: Story) -> Iterator[str]:
     for strategy in _SPREADING:
         found = (e for e in model.verdicts.by_uid.values() if e.strategy == strategy and e.workload_path == workload)
         if sibling := next(found, None):
-            yield f"{strategy} would rather move {sibling.pod}, of the same workload: {sibling.detail}."
+            why = _without_hints(sibling.detail, [sibling])
+            yield f"{strategy} would rather move {sibling.pod}, of the same workload: {why}."
 
 
 def _why_no_surge(model: Model, surge: SurgeRules, pod: Pod, verdict: Decision) -> Iterator[str]:
@@ -110,6 +118,6 @@ def _why_no_surge(model: Model, surge: SurgeRules, pod: Pod, verdict: Decision) 
 
 def _victims(model: Model, pending: Pod) -> Iterator[str]:
     for each in model.verdicts.by_uid.values():
-        if f"the pending pod {pending.path} " in each.detail:
+        if each.seats == pending.uid:
             how = "would move" if each.uid in model.verdicts.moving else "would have to move"
-            yield f"To make room for it, {each.pod} {how}: {each.detail}."
+            yield f"To make room for it, {each.pod} {how}: {_without_hints(each.detail, [each])}."

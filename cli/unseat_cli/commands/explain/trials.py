@@ -1,6 +1,5 @@
 """Finds what would let a pod move, by trying changes on the model. Only a change that works there is named."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from unseat.messages import Decision
@@ -15,18 +14,10 @@ _MOST_CHANGES_TOGETHER = 4
 _FEWEST_TRIALS, _MOST_TRIALS, _PODS_JUDGED = 8, 300, 100_000
 _NOT_PICKED = "It may stay then too: on a model of the cluster with the window open, it is not asked to leave."
 Changes = tuple[Change, ...]
-_STEERING_HINT = re.compile(
-    r"; (steering would allow the move|with unseat\.steering, room could be made on node [-.\w]*\w)"
-)
 
 
 class _OutOfTrials(Exception):
     pass
-
-
-def without_hints(sentence: str) -> str:
-    """The planner's hint that steering would help is about one move. A trial of the whole plan replaces it."""
-    return _STEERING_HINT.sub("", sentence)
 
 
 def remedies(model: Model, pod: Pod) -> tuple[list[str], str]:
@@ -95,7 +86,7 @@ class _Search:
             # A new node may turn one lack of a place into another, which is no news.
             if not (kind_of(obstacle.reason) is kind_of(self._verdict.reason) is Kind.PLACEMENT):
                 whose = "" if obstacle.uid == self._pod.uid else f"for {obstacle.pod}, "
-                self.next_obstacle = whose + without_hints(obstacle.obstacle or obstacle.detail)
+                self.next_obstacle = whose + (obstacle.obstacle or obstacle.detail)
                 return
 
     def _options(self, obstacle: Decision) -> Iterator[Option]:

@@ -27,6 +27,8 @@ def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked |
         steered=finding.steer,
         group=finding.group_node if finding.whole else None,
         obstacle=finding.obstacle,
+        hint=finding.hint,
+        seats=finding.seats,
     )
     if blocked:
         verdict, refusal = blocked
@@ -93,6 +95,7 @@ class ReportedVerdicts:
                     reason=Reason.WITHDRAWN,
                     detail="the reason to evict it has gone",
                     obstacle="",
+                    hint="",
                     limit=None,
                 )
         if after:

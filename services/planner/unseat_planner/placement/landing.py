@@ -75,9 +75,8 @@ class Landing:
                 helpful.append(site.node)
                 better += len(site.names)
         detail = _sentence(refusals, bool(others), better, len(view.cluster.nodes))
-        if others and self._steering_would_help(layout, pod, helpful):
-            detail += "; steering would allow the move"
-        return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, detail)
+        hint = "steering would allow the move" if others and self._steering_would_help(layout, pod, helpful) else ""
+        return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, detail, hint=hint)
 
     def _own_refusal(self, layout: Layout, pod: Pod, node: Node) -> str | None:
         """Why this kind of landing rules out a node on which the move would help."""

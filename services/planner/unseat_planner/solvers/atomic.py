@@ -42,7 +42,7 @@ def in_group_order(view: View, violations: list[Violation]) -> list[Violation]:
 def blocked_by(violation: Violation, refusal: Refusal, size: int) -> Attempt:
     """Reports the pod that keeps a group of this size from going."""
     rest = f"; {size} pods would have to go together, so none is moved" if size > 1 else ""
-    return Attempt(skipped=(Skipped(violation, Refusal(refusal.reason, refusal.detail + rest)),))
+    return Attempt(skipped=(Skipped(violation, Refusal(refusal.reason, refusal.detail + rest, hint=refusal.hint)),))
 
 
 def denial(view: View, node: str) -> Refusal | None:

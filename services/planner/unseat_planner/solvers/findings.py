@@ -52,16 +52,20 @@ def _finding(view: View, violation: Violation, verdict: Verdict, refusal: Refusa
     pod = violation.pod
     if pod.owner_kind == "ReplicaSet":  # its workload's name comes from a ReplicaSet
         view.depend_on(dependencies.Replicas(pod.owner_uid))
-    return Finding(
+    finding = Finding(
         pod.uid,
         pod.path,
         pod.node,
         workload_name(view.cluster, pod),
         verdict,
-        refusal.reason if refusal else violation.reason,
-        f"{violation.detail}, but {refusal.detail}" if refusal else violation.detail,
-        obstacle=refusal.detail if refusal else "",
+        violation.reason,
+        violation.detail,
         cordon=violation.cordon,
         rank=violation.order,
+        seats=violation.pending_uid,
         soft_spread=violation.soft_spread,
     )
+    if refusal is None:
+        return finding
+    detail = f"{violation.detail}, but {refusal.detail}" + (f"; {refusal.hint}" if refusal.hint else "")
+    return replace(finding, reason=refusal.reason, detail=detail, obstacle=refusal.detail, hint=refusal.hint)

@@ -145,5 +145,5 @@ class _PredictedPlan:
         view.work += search.chains.work
         if clearing is None:
             return skipped
-        detail = f"{skipped.refusal.detail}; with unseat.steering, room could be made on node {clearing.node}"
-        return skipped._replace(refusal=Refusal(skipped.refusal.reason, detail))
+        hint = f"with unseat.steering, room could be made on node {clearing.node}"
+        return skipped._replace(refusal=Refusal(skipped.refusal.reason, skipped.refusal.detail, hint=hint))

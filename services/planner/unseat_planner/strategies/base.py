@@ -50,6 +50,7 @@ class Violation:
     order: float = 0  # among one strategy's violations, the lowest is evicted first
     settles_at: float | None = None  # by default, once the violation has lasted for `settle`
     soft_spread: bool = False  # the violated constraint is ScheduleAnyway
+    pending_uid: str = ""  # the Pending pod that needs its room
 
     @property
     def rank(self) -> Rank:

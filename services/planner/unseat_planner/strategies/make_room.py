@@ -185,7 +185,8 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
             detail = f"{successor_of} needs its room on node {victim.node}, so that {who} can be placed"
         else:
             detail = f"{who} needs its room on node {victim.node}"
-        return Violation(victim, Reason.MAKE_ROOM, detail, Precondition.LOWERS_EXCESS)
+        pending_uid = "" if need.violation else pod.uid
+        return Violation(victim, Reason.MAKE_ROOM, detail, Precondition.LOWERS_EXCESS, pending_uid=pending_uid)
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
