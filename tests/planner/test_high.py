@@ -171,3 +171,14 @@ def test_a_node_that_keeps_filling_up_backs_off_though_another_can_never_be_empt
         simulation.run(20)
         world.deploy(f"new{index}", "a1", **sized(100))
     assert len(simulation.evicted) == 3
+
+
+@pytest.mark.parametrize(("room_in_own_zone", "evictions"), [(False, 0), (True, 1)])
+def test_replicas_that_were_apart_stay_apart(room_in_own_zone, evictions):
+    world = packing_world("a1", "b1", *["b2"] * room_in_own_zone)
+    world.deploy("big", sorted(world.cluster.nodes.keys() - {"b1"}), kind=None, **sized(2000))
+    world.deploy("web", "a1 b1", **sized(300))
+    if room_in_own_zone:
+        world.deploy("more", "b2", kind=None, **sized(1000))
+    assert len(Simulation(world, policy({HIGH: HIGH_CPU}, PACKING | HOLDS)).run()) == evictions
+    assert world.per_zone("web") == {"a": 1, "b": 1}

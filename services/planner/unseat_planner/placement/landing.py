@@ -80,13 +80,16 @@ class Landing:
 
     def _own_refusal(self, layout: Layout, pod: Pod, node: Node) -> str | None:
         """Why this kind of landing rules out a node on which the move would help."""
-        return None
+        raise NotImplementedError
+
+    def _targets(self, layout: Layout, pod: Pod) -> Targets:
+        return layout.remember(("targets", pod.uid), lambda: Targets(self.view, layout, pod))
 
     def _steering_would_help(self, layout: Layout, pod: Pod, helpful: list[Node]) -> bool:
         settings = self.view.policy.settings
         if settings.steering or not (helpful and replace(settings, steering=True).steers(pod.namespace)):
             return False
-        return is_steerable(self.view, pod) and not all(map(Targets(self.view, layout, pod).refusal, helpful))
+        return is_steerable(self.view, pod) and not all(map(self._targets(layout, pod).refusal, helpful))
 
     def _unschedulable_sibling(self, pod: Pod) -> Pod | None:
         """A pod just like the replacement that the scheduler could not place. That outweighs our forecast."""

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Sequence
 
 from unseat.cluster.workloads import needs_a_node
+from unseat.model.nodes import Node
+from unseat.model.pods import Pod
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.landing import Landing, Placement
@@ -50,9 +52,13 @@ class Predicted(Landing):
         for (node, chance), key in zip(landings, keys, strict=True):
             if (gain := gains.get(key)) is None:
                 gain = gains[key] = self.goal.gain(layout, violation, forecast, node)
-            if isinstance(gain, int):
+            if isinstance(gain, int) and not self._own_refusal(layout, pod, node):
                 helpful.append((node.name, chance, gain))
         return helpful
+
+    def _own_refusal(self, layout: Layout, pod: Pod, node: Node) -> str | None:
+        """Packing takes away the nodes that the scheduler would prefer, so it must keep the pod's wishes itself."""
+        return self._targets(layout, pod).lost_wish(node) if self.strategy.empties_nodes else None
 
 
 def _placement(forecast: Forecast, target: str | None, room: Sequence[str] = (), gain: float = 0) -> Placement:

@@ -100,7 +100,7 @@ class Steered(Landing):
         return Placement(targets.booked_on(name), name, (name,), gain, steer=True)
 
     def _own_refusal(self, layout: Layout, pod: Pod, node: Node) -> str | None:
-        return layout.remember(("targets", pod.uid), lambda: Targets(self.view, layout, pod)).refusal(node)
+        return self._targets(layout, pod).refusal(node)
 
 
 def _last(names: Iterable[str], late: Container[str]) -> Iterator[str]:

@@ -78,6 +78,10 @@ class Targets:
             return "are not ready, or marked for scale-down"
         if node.name in self.layout.held_nodes or node.name in self._view.being_emptied:
             return "are being emptied"
+        return self.lost_wish(node)
+
+    def lost_wish(self, node: Node) -> str | None:
+        """What the pod or its workload would lose on a node that passes the filters, or None."""
         if node.taints and len(self.pod.template.rules.untolerated(node)) > self._soft_taints:
             return "have a PreferNoSchedule taint"
         if preference(self.pod.template.preferences, node) < self._preference:

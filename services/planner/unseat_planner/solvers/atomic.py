@@ -2,7 +2,7 @@
 
 from unseat import limits
 from unseat.model import Pod
-from unseat.reasons import Reason, Refusal
+from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
@@ -43,13 +43,6 @@ def blocked_by(violation: Violation, refusal: Refusal, size: int) -> Attempt:
     """Reports the pod that keeps a group of this size from going."""
     rest = f"; {size} pods would have to go together, so none is moved" if size > 1 else ""
     return Attempt(skipped=(Skipped(violation, Refusal(refusal.reason, refusal.detail + rest, hint=refusal.hint)),))
-
-
-def denial(view: View, node: str) -> Refusal | None:
-    """A denied pod counts as gone but may well stay, and then its neighbours would be evicted in vain."""
-    if view.denied and (denied := [pod.path for pod in view.cluster.on_node[node] if pod.uid in view.denied]):
-        return Refusal(Reason.WHOLE_PLAN, f"it cannot be emptied while the eviction of {min(denied)} is denied")
-    return None
 
 
 def is_blocked(view: View, group: Group) -> bool:

@@ -7,27 +7,26 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import replacement_demand
 from unseat.cordons import occupies_node
 from unseat.disruption import may_be_removed
-from unseat.messages import ALL_NODES, Move
+from unseat.messages import Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
-from unseat.reasons import Rank, Reason, Refusal
+from unseat.reasons import Rank, Reason
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import Room, free_room, room_for
 from unseat.utilization import add
-from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Violation
+from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_usage import NodeUsage
+from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
 
 
-class High(UtilizationStrategy[HighNodeUtilization]):
+class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUtilization]):
     """Empties underused nodes, so that an autoscaler can remove them."""
 
     arguments = HighNodeUtilization
-    solver = SolverKind.PACK
     excess_label = "on underused nodes"
-    empties_nodes = True
     aim = "the policy empties nodes at {} or less"
 
     def new_usage(self, cluster: Cluster) -> NodeUsage:
@@ -48,38 +47,32 @@ class High(UtilizationStrategy[HighNodeUtilization]):
         """Whether the node is underused, and an autoscaler could remove it."""
         return self.is_under(view, layout, name) and may_be_removed(view.cluster.nodes[name])
 
-    def node_refusal(self, node: Node) -> Refusal | None:
-        if may_be_removed(node):
-            return None
-        return Refusal(Reason.SCALE_DOWN_DISABLED, f"the autoscaler has been told to keep node {node.name}")
+    def worth(self, view: View, node: Node) -> float:
+        return max(1, node.allocatable.get("cpu", 0))
 
-    def source_nodes(self, view: View) -> list[str]:
-        """The underused nodes that still have pods to move, the emptiest first."""
+    def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
+        """One at a time the emptiest is first, as in upstream. None while too few nodes are underused."""
+        if len(self.usage(view).under) <= self.args.number_of_nodes:
+            return []
+        if side_by_side:
+            return super().nodes_to_empty(view, side_by_side)
         layout = view.layout
-        under = [
-            name
-            for name in self.usage(view).under | self.planned_changes(layout).keys()
-            if self.is_under(view, layout, name)
-        ]
-        if len(under) <= self.args.number_of_nodes:  # which our own moves may have brought about
-            begun = view.sources_of(self.cause(ALL_NODES))
-            under = [name for name in under if name in begun]
-        occupied = (name for name in under if self._pods_to_move(layout, name))
-        return sorted(occupied, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
+        names = (name for name in self.cost_of_emptying(view).values if self.is_under(view, layout, name))
+        return sorted(names, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
 
     def cost_of_emptying(self, view: View) -> NodeIndex:
-        """For each underused node with pods to move, how many they are for its size. Open moves are left out."""
+        """For the underused nodes that have pods to move."""
         under, cluster = self.usage(view).under, view.cluster
 
         def value(node: Node) -> float | None:
             pods = cluster.on_node[node.name] if node.name in under else ()
             count = sum(pod.active and self._has_to_go(pod) for pod in pods)
-            return count / max(1, node.allocatable.get("cpu", 0)) if count else None
+            return count / self.worth(view, node) if count else None
 
         return cluster.node_indexes.get((self, "cost"), value, of_pods=True)
 
     def staying_nodes(self, view: View) -> NodeIndex:
-        """The free room of the nodes that stay in any case, since they are well used or may not be removed."""
+        """Those that are well used or may not be removed."""
         usage, cluster = self.usage(view), view.cluster
 
         def value(node: Node) -> Room | None:

@@ -114,6 +114,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         return view.cached((self, "unsettled"), find) if self.meter.source else set()
 
     def missing_samples(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
+        """A pod and a reason to report for each case in which usage samples are missing or out of date."""
         usage, awaiting = self.usage(view), self._nodes_awaiting_sample(view)
         if unsampled := sorted(usage.sampled_at.keys() - usage.used.keys()):
             yield from self._report_unsampled(view, unsampled)

@@ -1,14 +1,13 @@
 """What LowNodeUtilization and HighNodeUtilization have in common: one scope, which is all of the policy's nodes."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from unseat.cluster.state import Cluster
 from unseat.messages import ALL_NODES
-from unseat.model import METRIC_RESOURCE, Node, Pod
+from unseat.model import METRIC_RESOURCE, Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Rule
-from unseat.reasons import Refusal
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.overlay import Difference
@@ -40,21 +39,9 @@ class UtilizationStrategy(Strategy[U]):
     def all_scopes(self, cluster: Cluster) -> set[Hashable]:
         return {ALL_NODES}
 
-    def source_nodes(self, view: View) -> list[str]:
-        """The nodes to take pods from, in order."""
-        raise NotImplementedError
-
     def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         """The node's pods whose leaving would lower the excess."""
         raise NotImplementedError
-
-    def node_refusal(self, node: Node) -> Refusal | None:
-        """Why a node is not emptied, whatever its pods are."""
-        return None
-
-    def missing_samples(self, view: View) -> Iterator[tuple[Violation, Refusal]]:
-        """A pod and a reason to report for each case in which usage samples are missing or out of date."""
-        return iter(())
 
     def new_usage(self, cluster: Cluster) -> NodeUsage:
         """A NodeUsage with this strategy's thresholds."""

@@ -1,40 +1,50 @@
-"""Finds a target for every pod of a node that High empties: best fit, the largest pod first."""
+"""Plans the group that empties one node, the largest pod first.
 
-from collections.abc import Hashable, Iterator, Sequence
+Steered pods get their targets by best fit, and keep them once the group has begun.
+"""
 
-from unseat.cluster.workloads import successor
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from unseat.cluster.workloads import replacement_demand, successor
 from unseat.model import Demand
-from unseat.reasons import Refusal
+from unseat.model.pods import Pod
+from unseat.reasons import Reason, Refusal
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room
 from unseat.wellknown import is_gpu
-from unseat_planner.placement.choice import can_steer
+from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.landing import Placement
 from unseat_planner.placement.steered import Steered
-from unseat_planner.solvers.atomic import blocked_by, denial, in_group_order, move_all
+from unseat_planner.solvers.atomic import blocked_by, in_group_order, move_all
 from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
 from unseat_planner.strategies.base import Violation
-from unseat_planner.strategies.high import High
+from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker
 from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.view import View
+
+_WORK_PER_POD = FORECAST_WORK // 4  # best fit looks at few nodes
 
 
 class Packer:
     """Plans one node after another, each in the room that the earlier ones have left."""
 
-    def __init__(self, view: View, strategy: High, scope: Hashable) -> None:
-        self._view, self._strategy, self._evaluator = view, strategy, Steered(Goal(view, strategy, scope))
+    def __init__(self, goal: Goal, strategy: PackingStrategy[Any], side_by_side: bool) -> None:
+        self._view = view = goal.view
+        self._goal, self._strategy, self._side_by_side = goal, strategy, side_by_side
+        self._steered = Steered(goal)
         self._start = self.layout = view.layout_with_pending()
         self._underused = strategy.cost_of_emptying(view).values.keys()
         self._violations: dict[str, list[Violation]] = {}
         self._allowed: set[str] = set()  # the nodes for which `refusal` found nothing
         self.sources: set[str] = set()  # the nodes that are being emptied
-        self.filled = view.targets_of(strategy.cause(scope)) & self._underused  # underused nodes that stay
         self.reserve: Sequence[str] = ()  # underused nodes, of which the last take pods if no other node can
+        # Underused nodes that stay, so that no pod moves twice. The scheduler scatters pods over too many for that.
+        self.filled = view.targets_of(strategy.cause(goal.scope)) & self._underused if side_by_side else set()
 
     def violations(self, node: str) -> list[Violation]:
         """One for each pod that has yet to leave the node."""
@@ -46,7 +56,7 @@ class Packer:
     def refusal(self, node: str, begun: bool = False) -> Attempt | None:
         """The report on a node that may not be emptied, wherever its pods would go."""
         view, rule, violations = self._view, self._strategy.rule, self.violations(node)
-        if refusal := self._strategy.node_refusal(view.cluster.nodes[node]) or denial(view, node):
+        if refusal := self._strategy.node_refusal(view.cluster.nodes[node]) or _denial(view, node):
             return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), refusal),))
         for each in violations:
             if refusal := view.protection(rule, each.pod) if begun else balancing_refusal(view, rule, each.pod):
@@ -60,7 +70,7 @@ class Packer:
         if not (violations := self.violations(node)):
             return Attempt()
         self.sources.add(node)
-        attempt = (None if node in self._allowed else self.refusal(node, begun)) or self._assign(violations, begun)
+        attempt = self._attempt(node, violations, begun)
         if attempt.layout is None:
             self.sources.remove(node)
             self.filled.add(node)
@@ -72,12 +82,31 @@ class Packer:
         settles_at = max(view.balance_settles_at(), view.settles_at(node, view.policy.settings.balance_settle))
         return attempt._replace(groups=(group._replace(settles_at=settles_at),))
 
-    def _assign(self, violations: list[Violation], begun: bool) -> Attempt:
+    def _attempt(self, node: str, violations: list[Violation], begun: bool) -> Attempt:
+        if node not in self._allowed and (refused := self.refusal(node, begun)):
+            return refused
+        if all(landing_for(self._goal, each).side_by_side for each in violations):
+            return self._steer(violations, begun)
+        return self._predict(violations)
+
+    def _predict(self, violations: list[Violation]) -> Attempt:
+        """For a node with a pod that is not steered. Its forecasts hold only if no other group goes first."""
+        attempt = move_all(self._goal, self.layout, violations)
+        if not attempt.groups:
+            return attempt
+        (group,) = attempt.groups
+        if self.layout is not self._start:
+            # The evictor may skip the earlier groups, unless they run side by side and have reserved their room.
+            alone = () if self._side_by_side else move_all(self._goal, self._start, violations).groups
+            return attempt._replace(groups=alone or (group._replace(queued=True),))
+        steps = tuple(step._replace(queued=step.steer and place > 0) for place, step in enumerate(group.steps))
+        lands_on_source = self._side_by_side and any(step.target in self.sources for step in steps)
+        return attempt._replace(groups=(group._replace(steps=steps, queued=lands_on_source),))
+
+    def _steer(self, violations: list[Violation], begun: bool) -> Attempt:
         view, layout, steps = self._view, self.layout, []
-        if not all(can_steer(view, each.pod) for each in violations):
-            return self._predict(violations)
         ready = self._ready(violations, begun)
-        view.work += len(ready) * FORECAST_WORK // 4
+        view.work += len(ready) * _WORK_PER_POD
         filled = set(self.filled)
         for violation in violations:
             pod = violation.pod
@@ -86,7 +115,7 @@ class Packer:
                 return blocked_by(violation, refusal, len(violations))
             placement = self._keep(layout, violation, earlier) if earlier and not is_ready else None
             if not (placement := placement or self._place(layout, violation, earlier, filled)):
-                return blocked_by(violation, self._explain(layout, violation), len(violations))
+                return blocked_by(violation, self._why_not(layout, violation), len(violations))
             (target,) = placement.room
             queued = not (is_ready and self._helps_alone(layout, violation, target))
             steps.append(Step(violation, target, placement.room, steer=True, queued=queued))
@@ -99,7 +128,7 @@ class Packer:
         view, pods = self._view, [each.pod for each in violations]
         if pods[0].uid in view.refused:
             return {pods[0].uid}
-        if view.effort.reports_all or not begun:
+        if not begun:
             return {pod.uid for pod in pods}
         # The first is always among them, since the others may depend on it for their spread.
         return {pods[0].uid, next((pod.uid for pod in pods if not blocker(view, pod)), pods[0].uid)}
@@ -114,56 +143,49 @@ class Packer:
         return Placement(layout.leave(pod).book(replacement), target, (target,), steer=True)
 
     def _place(self, layout: Layout, violation: Violation, earlier: str | None, filled: set[str]) -> Placement | None:
-        """On the earlier target, or the fullest node that stays, or else the node that is least worth emptying."""
-        view, evaluator, sources = self._view, self._evaluator, self.sources
-
         def candidates() -> Iterator[str]:
-            if earlier and earlier in view.cluster.nodes:
-                yield earlier
-            demand, gpu_nodes = successor(view.cluster, violation.pod).template.demand, []
-            for name in by_room(layout, self._strategy.staying_nodes(view), demand, also=filled):
-                if _strands_gpus(layout, name, demand):
-                    gpu_nodes.append(name)
-                else:
+            for name in self._receivers(layout, violation.pod, earlier, filled):
+                self._view.work += 1  # so that a long search ends the evaluation in time
+                if name not in self.sources:
                     yield name
-            yield from reversed(gpu_nodes)  # the emptiest first
-            costs = self._strategy.cost_of_emptying(view)
-            yield from reversed(self.reserve) if self.reserve else (name for _, name in reversed(costs.ordered()))
 
-        names = (name for name in self._counted(candidates()) if name not in sources)
-        return evaluator.place_on(layout, violation, names)
+        return self._steered.place_on(layout, violation, candidates())
 
-    def _counted(self, names: Iterator[str]) -> Iterator[str]:
-        """Counts a long search as work, so that the evaluation ends in time."""
-        for name in names:
-            self._view.work += 1
-            yield name
+    def _receivers(self, layout: Layout, pod: Pod, earlier: str | None, filled: set[str]) -> Iterator[str]:
+        """The earlier target, then the nodes that stay from the fullest, then those that are least worth emptying."""
+        view = self._view
+        if earlier and earlier in view.cluster.nodes:
+            yield earlier
+        demand, gpu_nodes = replacement_demand(view.cluster, pod), []
+        for name in by_room(layout, self._strategy.staying_nodes(view), demand, also=filled):
+            if _strands_gpus(layout, name, demand):
+                gpu_nodes.append(name)
+            else:
+                yield name
+        yield from reversed(gpu_nodes)  # the emptiest first
+        costs = self._strategy.cost_of_emptying(view)
+        yield from reversed(self.reserve) if self.reserve else (name for _, name in reversed(costs.ordered()))
 
-    def _explain(self, layout: Layout, violation: Violation) -> Refusal:
-        return self._evaluator.why_not(
-            layout.holding(layout.held_nodes | self.sources - {violation.pod.node}), violation
-        )
+    def _why_not(self, layout: Layout, violation: Violation) -> Refusal:
+        others = self.sources - {violation.pod.node}
+        return self._steered.why_not(layout.holding(layout.held_nodes | others), violation)
 
     def _helps_alone(self, layout: Layout, violation: Violation, target: str) -> bool:
         """Whether the move is allowed before those planned ahead of it. They only take room, unless topology counts."""
         template = violation.pod.template
         ahead = layout.booked[len(self._start.booked) :]
         sibling_ahead = any(each.owner_uid == violation.pod.owner_uid for each in ahead)
-        topology_counts = sibling_ahead or template.terms or template.spread or self._evaluator.goal.other_strategies
+        topology_counts = sibling_ahead or template.terms or template.spread or self._goal.other_strategies
         if layout is self._start or not topology_counts:
             return True
-        return bool(self._evaluator.place_on(self._start, violation, [target]))
+        return bool(self._steered.place_on(self._start, violation, [target]))
 
-    def _predict(self, violations: list[Violation]) -> Attempt:
-        """For a node with a pod that cannot be steered. A forecast holds only if no other plan is ahead of it."""
-        attempt = move_all(self._evaluator.goal, self.layout, violations)
-        if not attempt.groups:
-            return attempt
-        (group,) = attempt.groups
-        if self.sources.intersection(step.target for step in group.steps) or self.layout is not self._start:
-            return attempt._replace(groups=(group._replace(queued=True),))
-        steps = tuple(step._replace(queued=step.steer and place > 0) for place, step in enumerate(group.steps))
-        return attempt._replace(groups=(group._replace(steps=steps),))
+
+def _denial(view: View, node: str) -> Refusal | None:
+    """A denied pod counts as gone but may well stay, and then its neighbours would be evicted in vain."""
+    if view.denied and (denied := [pod.path for pod in view.cluster.on_node[node] if pod.uid in view.denied]):
+        return Refusal(Reason.WHOLE_PLAN, f"it cannot be emptied while the eviction of {min(denied)} is denied")
+    return None
 
 
 def _strands_gpus(layout: Layout, name: str, demand: Demand) -> bool:

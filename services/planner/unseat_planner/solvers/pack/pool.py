@@ -1,0 +1,137 @@
+"""Decides which nodes are emptied next.
+
+Nodes are emptied from the front of the strategy's order. Steered pods go to nodes that stay, and then to nodes from the
+back of that order, until the two ends meet. So only the next few groups have to be planned at any time.
+"""
+
+from collections.abc import Hashable
+from itertools import combinations
+from typing import Any
+
+from unseat.limits import exceeds_limits
+from unseat_planner.placement.choice import usual_landing
+from unseat_planner.placement.gain import Goal
+from unseat_planner.solvers.balancing import groups_wanted, keep_settle_timer
+from unseat_planner.solvers.base import Group, Skipped
+from unseat_planner.solvers.pack.packer import Packer
+from unseat_planner.solvers.search import NodeSearch
+from unseat_planner.strategies.packing import PackingStrategy
+from unseat_planner.victims.blockers import blocker, is_held_back
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
+
+_MOST_BUSY = 10  # nodes that wait for our own moves; looking further would leave many nodes half emptied
+_LAST_NODES = 8  # so few have 256 subsets, which can all be tried
+_UNUSABLE = 0.01  # the share of a packed node that stays free, since pods never fill it exactly
+
+Results = list[Group | Skipped]
+
+
+def solve(view: View, strategy: PackingStrategy[Any], scope: Hashable) -> Results:
+    """The groups that have begun, and new ones until a few can go at once."""
+    view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
+    keep_settle_timer(view, strategy.cause(scope))
+    view.keep_timers(strategy.cost_of_emptying(view).values)  # a node must also have been underused for long enough
+    side_by_side = usual_landing(view).side_by_side
+    pool = _Pool(view, strategy, scope, side_by_side)
+    continued, new = pool.continue_begun(), pool.begin_more()
+    # Side by side, a new group is served first: once it has begun, it is no longer planned anew at every evaluation.
+    return new + continued if side_by_side else continued + new
+
+
+class _Pool:
+    """One evaluation."""
+
+    def __init__(self, view: View, strategy: PackingStrategy[Any], scope: Hashable, side_by_side: bool) -> None:
+        self._view, self._strategy, self._side_by_side = view, strategy, side_by_side
+        self._packer = Packer(Goal(view, strategy, scope), strategy, side_by_side)
+        cause = strategy.cause(scope)
+        begun = view.sources_of(cause) & strategy.cost_of_emptying(view).values.keys()
+        self._begun = {name for name in begun if not self._refused_until(name)}
+        self._wanted = groups_wanted(view, cause)
+        self._ready = 0  # groups that the evictor could serve now
+        self._busy = 0  # nodes whose pods wait for our own moves
+
+    @property
+    def _wants_more(self) -> bool:
+        return self._ready < self._wanted and self._busy < _MOST_BUSY
+
+    def continue_begun(self) -> Results:
+        """Revises the groups of the nodes that are partly emptied."""
+        view, results = self._view, Results()
+        self._packer.sources.update(self._begun)
+        for node in sorted(self._begun):
+            attempt = self._packer.empty(node, begun=True)
+            results += attempt.results
+            for group in attempt.groups:
+                pods = [step.violation.pod for step in group.steps if not step.queued]
+                if not all(blocker(view, pod) for pod in pods):
+                    self._ready += 1
+                elif not all(is_held_back(view, pod) for pod in pods):
+                    self._busy += 1
+        return results
+
+    def begin_more(self) -> Results:
+        """The groups of the first nodes that can start now. If there are none, those of a few that have to wait."""
+        if not self._wants_more:
+            return []
+        view, packer, results, postponed = self._view, self._packer, Results(), list[str]()
+        packer.reserve = self._candidates()
+        search = NodeSearch(view, packer.reserve)
+        for name in search:
+            if name in packer.filled:
+                continue
+            if self._must_wait(name):
+                postponed.append(name)
+            elif (attempt := packer.empty(name)).groups or search.in_first_batch:
+                self._ready += len(attempt.groups)
+                results += attempt.results
+            if not self._wants_more:
+                break
+        if not self._ready:
+            search.save_cursor()
+        if not self._ready or view.effort.reports_all:
+            # The evictor reports why these wait, and in the end asks for a refused pod again.
+            for name in sorted(postponed, key=self._refused_until)[: view.effort.ready_groups]:
+                results += () if name in packer.filled else packer.empty(name).results
+        return results
+
+    def _candidates(self) -> list[str]:
+        """The nodes that may be begun, in order."""
+        passed = self._packer.filled | self._begun
+        names = [name for name in self._strategy.nodes_to_empty(self._view, self._side_by_side) if name not in passed]
+        if self._side_by_side and 1 < len(names) <= _LAST_NODES:
+            names = self._best_subset_first(names)
+        if held := self._view.cluster.held:  # the evictor has held these, and is about to begin on them
+            names.sort(key=lambda name: name not in held)
+        return names
+
+    def _best_subset_first(self, names: list[str]) -> list[str]:
+        """Puts first those of the last few nodes that are worth most together, and that the free cpu can replace."""
+        view, packer, nodes = self._view, self._packer, self._view.cluster.nodes
+        receivers = {*self._strategy.staying_nodes(view).values, *packer.filled, *names} & nodes.keys()
+        usable = {name: round(nodes[name].allocatable.get("cpu", 0) * (1 - _UNUSABLE)) for name in receivers}
+        spare = sum(max(0, usable[name] - packer.layout.usage(name).requests.get("cpu", 0)) for name in receivers)
+        worth = {name: self._strategy.worth(view, nodes[name]) for name in names}
+        subsets = (subset for size in range(len(names)) for subset in combinations(names, size))
+        possible = (subset for subset in subsets if sum(usable[name] for name in subset) <= spare)
+        best = max(possible, key=lambda subset: sum(worth[name] for name in subset))
+        return [*best, *(name for name in names if name not in best)]
+
+    def _must_wait(self, node: str) -> bool:
+        """Whether the evictor could not start on the node now. It takes no landing to tell."""
+        view, pods = self._view, [each.pod for each in self._packer.violations(node)]
+        if not pods or self._packer.refusal(node):
+            return False
+        settled = view.settles_at(node, view.policy.settings.balance_settle)
+        if not view.has_reached(settled) or exceeds_limits(view.policy, pods):
+            return True
+        waiting = [pod for pod in pods if blocker(view, pod)]
+        if waiting and not any(is_held_back(view, pod) for pod in waiting):
+            self._busy += 1
+        return bool(waiting)
+
+    def _refused_until(self, node: str) -> float:
+        """Until when the node is not worth emptying, because the eviction of one of its pods failed. Otherwise 0."""
+        view = self._view
+        return max(map(view.refused_until, view.layout.staying_on(node)), default=0) if view.refused else 0
