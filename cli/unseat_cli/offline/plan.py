@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from unseat.cluster.state import Cluster
 from unseat.messages import Decision
-from unseat_cli.offline.move_sequence import MoveSequence
 from unseat_evictor.core.preview import preview
 from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.intents import intents_of
 from unseat_planner.engine.engine import Engine
+from unseat_planner.engine.sequence import MoveSequence
 from unseat_planner.view.effort import ONE_OFF
 
 
@@ -21,7 +22,7 @@ def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> Cluster
     engine.finish(now)
     plans = engine.plans.values()
     sequence = MoveSequence(config.policy, cluster, now, preview(config, cluster, plans, now))
-    sequence.place_all(plans)
+    sequence.place_all(plans, [(each.plan.cause, each.finding.uid) for each in intents_of(plans, config.policy)])
     verdicts = ("evict", "wait", "spare")
     decisions = sorted(sequence.decisions.values(), key=lambda each: (verdicts.index(each.verdict), each.pod))
     return ClusterPlan(decisions, sequence.seated)

@@ -18,9 +18,9 @@ from unseat.messages import Cause, Finding, Move, MovePhase, Plan, Trigger
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy, Rule
 from unseat.sharding import owner_of
+from unseat_planner.engine.active_scopes import ActiveScopes
 from unseat_planner.engine.invalidator import Invalidator
 from unseat_planner.engine.triggers import Triggers
-from unseat_planner.engine.turns import Turns
 from unseat_planner.engine.work_queue import Key, WorkQueue
 from unseat_planner.placement.choice import configured_landing
 from unseat_planner.solvers import findings_for
@@ -92,7 +92,7 @@ class Engine:
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
         taking_turns = configured_landing(policy).side_by_side and not effort.reports_all
-        self._turns = {each: Turns() for each in self._strategies if taking_turns and each.takes_turns}
+        self._active = {each: ActiveScopes() for each in self._strategies if taking_turns and each.takes_turns}
         self._rests_until: dict[Strategy[Any], float] = {}
         self._moves_changed = False
         self._handed_over: set[Key] = set()
@@ -133,9 +133,9 @@ class Engine:
                 self._queue.add_last([(strategies[strategy], scope)])
         for before, strategy in strategies.items():
             strategy.memory = before.memory
-        self._turns = {strategies[each]: turns.copy() for each, turns in earlier._turns.items()}
-        for strategy, turns in self._turns.items():
-            self._queue.add_last((strategy, scope) for scope in turns.serving | turns.passed_over | turns.parked)
+        self._active = {strategies[each]: scopes.copy() for each, scopes in earlier._active.items()}
+        for strategy, scopes in self._active.items():
+            self._queue.add_last((strategy, scope) for scope in scopes.active | scopes.passed_over | scopes.deferred)
         self._recent, self.triggers = earlier._recent.copy(), copy(earlier.triggers)
         self.refused, self.unsteered = dict(earlier.refused), earlier.unsteered
 
@@ -161,9 +161,9 @@ class Engine:
         self._invalidator.trigger = Trigger("move", 0)
         for each in filter(None, (old, move)):
             self._invalidator.move_changed(each)
-            for strategy, turns in self._turns.items():
+            for strategy, scopes in self._active.items():
                 if _caused(strategy, each):
-                    turns.note_move()
+                    scopes.note_move()
 
     def set_refused(self, uid: str, until: float | None) -> None:
         """The pod's eviction was refused or denied, so other pods go first until then. None forgets the refusal."""
@@ -209,7 +209,7 @@ class Engine:
             -math.inf
             if self._queue.busy or self._sweep or self._handed_over
             else min(
-                self._queue.next_deadline, self._next_sweep, *(each.next_deadline for each in self._turns.values())
+                self._queue.next_deadline, self._next_sweep, *(each.next_deadline for each in self._active.values())
             )
         )
 
@@ -239,8 +239,8 @@ class Engine:
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self._strategies:
             enough, evaluated = view.work + self.effort.reconcile_work, len(self.evaluated)
-            if strategy in self._turns:
-                self._queue.add_first((strategy, scope) for scope in self._turns[strategy].wake(view))
+            if strategy in self._active:
+                self._queue.add_first((strategy, scope) for scope in self._active[strategy].wake(view))
             for key in islice(self._queue.queued(strategy), _SCOPES_PER_RECONCILE):
                 if now < self._rests_until.get(strategy, now) and not self._is_awaited(key):
                     self._queue.postpone(key, self._rests_until[strategy])
@@ -348,7 +348,7 @@ class Engine:
             view.parked = parked
             return findings_for(view, strategy, scope) if self.shard.has(key) else ()
 
-        return self._turns[strategy].solve(view, scope, solve) if strategy in self._turns else solve(False)
+        return self._active[strategy].solve(view, scope, solve) if strategy in self._active else solve(False)
 
     def _find_futile_moves(self, view: View) -> None:
         """Adds to `futile` each move whose replacement was bound to a node where it does not help."""

@@ -8,7 +8,7 @@ moves are placed here one after another, in the evictor's order, each on the clu
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,7 +20,6 @@ from unseat.policy.rules import Policy
 from unseat.reasons import Reason, rank_of
 from unseat.scheduling.fit import shortage
 from unseat.scheduling.layout import Layout
-from unseat_evictor.state.intents import intents_of
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.landing import Placement
@@ -29,6 +28,7 @@ from unseat_planner.solvers.base import QUEUED
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.strategies.make_room import MakeRoom
+from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.effort import ONE_OFF
 from unseat_planner.view.view import View
@@ -49,6 +49,8 @@ class _Placed(NamedTuple):
 
 
 class MoveSequence:
+    """The moves that `unseat plan` lists, placed one after another."""
+
     def __init__(self, policy: Policy, cluster: Cluster, now: float, decisions: Iterable[Decision]) -> None:
         self.decisions = {each.uid: each for each in decisions}
         self.seated: dict[str, str] = {}
@@ -58,9 +60,12 @@ class MoveSequence:
         self._moved: set[str] = set()
         self._emptied: set[str] = set()
 
-    def place_all(self, plans: Collection[Plan]) -> None:
-        """Corrects the targets in `decisions`. A move that the earlier ones make useless waits, without a target."""
-        groups = self._groups(plans)
+    def place_all(self, plans: Collection[Plan], served: Sequence[tuple[Cause, str]]) -> None:
+        """Corrects the targets in `decisions`. A move that the earlier ones make useless waits, without a target.
+
+        `served` has the cause and the pod's UID of each intent, in the order in which the evictor serves them.
+        """
+        groups = self._groups(plans, {intent: turn for turn, intent in enumerate(served)})
         layout = self._view.layout_with_pending() if groups else self._view.layout
         for group in groups:
             group = group._replace(findings=[each for each in group.findings if each.uid not in self._moved])
@@ -78,15 +83,13 @@ class MoveSequence:
             if decision.target and uid not in self._moved and needs_a_node(self._cluster.pods[uid]):
                 self.decisions[uid] = replace(decision, target=None, steered=False)
 
-    def _groups(self, plans: Collection[Plan]) -> list[_Group]:
+    def _groups(self, plans: Collection[Plan], turns: dict[tuple[Cause, str], int]) -> list[_Group]:
         """The moves that the decisions show. Those that can be made now are first, and those outside a window last."""
         found: defaultdict[tuple[Cause, Hashable], list[Finding]] = defaultdict(list)
         for plan in sorted(plans, key=lambda plan: plan.cause):
             for each in plan.findings:
                 if (each.target or each.verdict == "evict") and needs_a_node(self._cluster.pods[each.uid]):
                     found[plan.cause, (each.group_node, each.seats) if each.whole else each.uid].append(each)
-        intents = intents_of(plans, self._view.policy)
-        turns = {(each.plan.cause, each.finding.uid): turn for turn, each in enumerate(intents)}
 
         def order(group: _Group) -> tuple[float, ...]:
             first, waits = group.findings[0], all(each.verdict == "wait" for each in self._shown(group))
@@ -121,7 +124,7 @@ class MoveSequence:
         if strategy not in self._scopes:
             self._scopes[strategy] = {strategy.cause(each): each for each in strategy.all_scopes(self._cluster)}
         scope, held = self._scopes[strategy][group.cause], set(self._emptied)
-        if isinstance(strategy, UtilizationStrategy):
+        if isinstance(strategy, UtilizationStrategy | PackingStrategy):
             found: Iterable[Violation] = strategy.violations_on(view, layout, first.node)
             held.update(each.node for each in group.findings if not each.steer)
         elif strategy.predictive:
