@@ -7,7 +7,7 @@ they report their pods as queued, and read nothing about room until their turn c
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from unseat.limits import DISRUPTION, slot_of
 from unseat.messages import Finding
@@ -16,12 +16,13 @@ from unseat_planner.victims.blockers import blocker, is_held_back
 from unseat_planner.view.view import View
 
 Findings = tuple[Finding, ...]
-_MOST_ACTIVE, _STALL_SECONDS = 2, 3
+_MOST_ACTIVE = 2  # one whose intent is being served, and one to follow it
+_STALL_SECONDS = 3  # the evictor serves an intent much sooner, unless it holds it back
 
 
 @dataclass
 class ActiveScopes:
-    """The turns of one strategy's scopes."""
+    """Which of one strategy's scopes may have intents, and which wait their turn."""
 
     active: set[Hashable] = field(default_factory=set)
     passed_over: set[Hashable] = field(default_factory=set)  # the evictor holds them back, so they take no turn
@@ -29,10 +30,6 @@ class ActiveScopes:
     waiting: dict[Hashable, tuple[bool, float, str]] = field(default_factory=dict)  # cordons, then large pods, go first
     most: int = _MOST_ACTIVE
     progress: float | None = None  # when a move last changed; None stands for the next reconcile
-
-    def copy(self) -> "ActiveScopes":
-        sets = set(self.active), set(self.passed_over), set(self.deferred)
-        return replace(self, active=sets[0], passed_over=sets[1], deferred=sets[2], waiting=dict(self.waiting))
 
     def note_move(self) -> None:
         self.most, self.progress = _MOST_ACTIVE, None

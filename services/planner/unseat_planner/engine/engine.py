@@ -7,14 +7,14 @@ says whether the others are.
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor
-from unseat.messages import Cause, Finding, Move, MovePhase, Plan, Trigger
+from unseat.messages import Cause, Move, MovePhase, Plan, Trigger
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy, Rule
 from unseat.sharding import owner_of
@@ -23,7 +23,7 @@ from unseat_planner.engine.invalidator import Invalidator
 from unseat_planner.engine.triggers import Triggers
 from unseat_planner.engine.work_queue import Key, WorkQueue
 from unseat_planner.placement.choice import configured_landing
-from unseat_planner.solvers import findings_for
+from unseat_planner.solvers import Solution, solve
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.view import dependencies
@@ -133,7 +133,7 @@ class Engine:
                 self._queue.add_last([(strategies[strategy], scope)])
         for before, strategy in strategies.items():
             strategy.memory = before.memory
-        self._active = {strategies[each]: scopes.copy() for each, scopes in earlier._active.items()}
+        self._active = {strategies[each]: deepcopy(scopes) for each, scopes in earlier._active.items()}
         for strategy, scopes in self._active.items():
             self._queue.add_last((strategy, scope) for scope in scopes.active | scopes.passed_over | scopes.deferred)
         self._recent, self.triggers = earlier._recent.copy(), copy(earlier.triggers)
@@ -305,7 +305,8 @@ class Engine:
         strategy, scope = key
         cause, before = strategy.cause(scope), self._states.pop(key, _NO_STATE)
         began, was_awaited = view.work, strategy.searches_nodes and self._is_awaited(key)
-        findings, record = self._solve(view, key, before), view.record
+        findings, is_blocked = self._solve(view, key, before)
+        record = view.record
         if self.shard.has(key):
             self.evaluated.append(cause)
         if isinstance(scope, str) and (findings or record.first_seen):
@@ -316,7 +317,7 @@ class Engine:
         read = frozenset(record.dependencies if self.effort.follows_changes else ())
         self._invalidator.subscribe(key, before.dependencies, read)
         work, no_intents = view.work - began, all(finding.verdict != "evict" for finding in findings)
-        throttle = strategy.searches_nodes and (work > _LONG_SEARCH if no_intents else record.blocked)
+        throttle = strategy.searches_nodes and (work > _LONG_SEARCH if no_intents else is_blocked)
         self._queue.done(key, record.deadline, work * _PAUSE_PER_WORK if throttle else 0)
         if strategy.searches_nodes and work > _LONG_SEARCH and not was_awaited:
             self._rests_until[strategy] = view.now + work * _REST_PER_WORK
@@ -339,16 +340,17 @@ class Engine:
             self.plans[cause] = plan
         return plan if self.plans.get(cause) != earlier else None
 
-    def _solve(self, view: View, key: Key, before: _ScopeState) -> tuple[Finding, ...]:
+    def _solve(self, view: View, key: Key, before: _ScopeState) -> Solution:
         """The scope's findings. The view's record then has what they depend on."""
         strategy, scope = key
 
-        def solve(parked: bool) -> tuple[Finding, ...]:
+        def evaluate(deferred: bool) -> Solution:
             view.begin(before.first_seen, before.cursor, before.targets)
-            view.parked = parked
-            return findings_for(view, strategy, scope) if self.shard.has(key) else ()
+            return solve(view, strategy, scope, deferred) if self.shard.has(key) else Solution(())
 
-        return self._active[strategy].solve(view, scope, solve) if strategy in self._active else solve(False)
+        if strategy in self._active:
+            return Solution(self._active[strategy].solve(view, scope, lambda deferred: evaluate(deferred).findings))
+        return evaluate(deferred=False)
 
     def _find_futile_moves(self, view: View) -> None:
         """Adds to `futile` each move whose replacement was bound to a node where it does not help."""

@@ -35,7 +35,7 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
 def keep_settle_timer(view: View, cause: Cause) -> None:
     """Keeps the `balanceSettle` timer running while a victim is still there, so that paced moves settle only once."""
     if view.open_moves(cause) or view.has_terminating_victim(cause):
-        view.balance_settles_at()
+        view.keep_balance_timer()
 
 
 def groups_wanted(view: View, cause: Cause) -> int:

@@ -36,20 +36,28 @@ class _Candidate(NamedTuple):
 
 def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Group | Skipped]:
     """Evicts only as many pods as lower the scope's excess."""
-    if any(move.cause == strategy.cause(scope) for move in view.moves.values()):
-        view.balance_settles_at()  # keeps the timer running between paced moves
-    violations = list(strategy.violations(view, view.layout, scope))
-    if not violations:
+    if not (violations := _violations(view, strategy, scope)):
         return ()
-    if view.parked:
-        view.balance_settles_at()
-        return [Skipped(min(violations, key=lambda each: (each.order, upstream_order(each.pod))), QUEUED, "wait")]
 
     def violations_in(layout: Layout) -> Iterable[Violation]:
         return violations if layout is view.layout else strategy.violations(view, layout, scope)
 
     goal, steps = Goal(view, strategy, scope), view.effort.balancing_lookahead
     return pick_victims(goal, view.layout_with_pending(), violations_in, steps).results
+
+
+def defer(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Skipped]:
+    """Reports one pod as queued, for a scope that waits its turn."""
+    if not (violations := _violations(view, strategy, scope)):
+        return ()
+    view.keep_balance_timer()
+    return [Skipped(min(violations, key=lambda each: (each.order, upstream_order(each.pod))), QUEUED, "wait")]
+
+
+def _violations(view: View, strategy: Strategy[Any], scope: Hashable) -> list[Violation]:
+    if any(move.cause == strategy.cause(scope) for move in view.moves.values()):
+        view.keep_balance_timer()  # so that paced moves settle only once
+    return list(strategy.violations(view, view.layout, scope))
 
 
 def pick_victims(

@@ -18,22 +18,15 @@ from unseat_planner.view.view import View
 
 def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Group | Skipped]:
     """A group for each unprotected pod. Each books its replacement's room before the next is placed."""
-    if not (violations := list(strategy.violations(view, view.layout, scope))):
+    spared, evictable = _violations(view, strategy, scope)
+    yield from spared
+    if not evictable:
         return
-    evictable = []
-    for violation in sorted(violations, key=lambda each: upstream_order(each.pod)):
-        if refusal := view.protection(strategy.rule, violation.pod) or _data_left_behind(view, violation):
-            yield Skipped(violation, refusal)
-        else:
-            evictable.append(violation)
     goal, layout, moves_left = Goal(view, strategy, scope), None, view.effort.lookahead
-    for violation in _in_victim_order(view, strategy, evictable):
+    for violation in evictable:
         settles_at = violation.settles_at
         if settles_at is None:
             settles_at = view.settles_at(violation.pod.uid, view.policy.settings.settle)
-        if view.parked:
-            yield Skipped(violation, QUEUED, "wait")
-            continue
         landing = landing_for(goal, violation)
         cares_where = landing.matters(violation) or landing.side_by_side or view.may_preempt(violation.pod)
         if not (cares_where or (view.effort.reports_all and moves_left)):
@@ -50,6 +43,24 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
         else:
             waits = violation.precondition in (Precondition.FITS_ELSEWHERE, Precondition.LIKELY_FIXED)
             yield Skipped(violation, landing.why_not(layout, violation), "wait" if waits else "spare")
+
+
+def defer(view: View, strategy: Strategy[Any], scope: Hashable) -> list[Skipped]:
+    """Reports the unprotected pods as queued, for a scope that waits its turn."""
+    spared, evictable = _violations(view, strategy, scope)
+    view.keep_timers(each.pod.uid for each in evictable if each.settles_at is None)
+    return spared + [Skipped(each, QUEUED, "wait") for each in evictable]
+
+
+def _violations(view: View, strategy: Strategy[Any], scope: Hashable) -> tuple[list[Skipped], list[Violation]]:
+    """The pods that are protected, and the others in the order in which they go."""
+    spared, evictable = [], []
+    for violation in sorted(strategy.violations(view, view.layout, scope), key=lambda each: upstream_order(each.pod)):
+        if refusal := view.protection(strategy.rule, violation.pod) or _data_left_behind(view, violation):
+            spared.append(Skipped(violation, refusal))
+        else:
+            evictable.append(violation)
+    return spared, _in_victim_order(view, strategy, evictable)
 
 
 def _in_victim_order(view: View, strategy: Strategy[Any], violations: list[Violation]) -> list[Violation]:

@@ -45,7 +45,6 @@ def solve(view: View, strategy: Low, scope: Hashable) -> Iterator[Group | Skippe
             return
     if nodes_left == wanted:
         search.save_cursor()
-        view.record.blocked = not view.open_moves(cause)
     for name in postponed[:nodes_left]:  # the evictor reports why these wait
         attempt = _relieve(goal, strategy, layout, name)
         yield from attempt.results

@@ -45,4 +45,4 @@ class NodeSearch:
         if not self.in_first_batch:
             self._view.record.cursor = self._stopped_at
             if self._stopped_at:
-                self._view.has_reached(self._view.now + 1)
+                self._view.requeue_at(self._view.now + 1)

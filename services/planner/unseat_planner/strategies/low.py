@@ -119,7 +119,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         if unsampled := sorted(usage.sampled_at.keys() - usage.used.keys()):
             yield from self._report_unsampled(view, unsampled)
         if awaiting:
-            view.balance_settles_at()  # keeps the timer running until the sample comes
+            view.keep_balance_timer()  # until the sample comes
             for node in sorted(awaiting & usage.over):
                 for violation in sorted(self.violations_on(view, view.layout, node), key=lambda e: e.pod.path)[:1]:
                     yield violation, Refusal(Reason.NO_SAMPLE, "its node has not been sampled since the last move")

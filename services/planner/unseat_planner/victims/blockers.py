@@ -70,7 +70,7 @@ def has_budget(view: View, layout: Layout, pod: Pod) -> bool:
 def _is_out_of_order(view: View, pod: Pod) -> bool:
     """Whether an ordered StatefulSet would not recreate the pod, because an earlier one is not available."""
     if refusal := ordered_refusal(view.cluster, pod, {}, view.now):
-        view.has_reached(refusal.until)
+        view.requeue_at(refusal.until)
     return bool(refusal)
 
 

@@ -28,6 +28,7 @@ class EvaluationRecorder:
     def __init__(self, now: float, effort: Effort) -> None:
         self.now = now
         self.effort = effort
+        self.work = 0  # done in this reconcile, in the unit of `Effort`
         self.record = EvaluationRecord()
         self._first_seen: Mapping[Hashable, float] = {}
         self.previous_cursor = 0  # where the scope's previous evaluation stopped its search of nodes
@@ -43,10 +44,14 @@ class EvaluationRecorder:
     def depend_on(self, *read: Hashable) -> None:
         self.record.dependencies.update(read)
 
+    def requeue_at(self, moment: float) -> None:
+        """Has the scope evaluated again at that time, if it is still to come."""
+        if self.now < moment < self.record.deadline:
+            self.record.deadline = moment
+
     def has_reached(self, moment: float) -> bool:
         """Whether that time has come. If not, the scope is evaluated again then."""
-        if self.now < moment:
-            self.record.deadline = min(self.record.deadline, moment)
+        self.requeue_at(moment)
         return self.now >= moment
 
     def settles_at(self, violation: Hashable, settle: float) -> float:

@@ -35,6 +35,7 @@ from unseat_planner.view.recent import RECENT_SECONDS, RecentMoves
 from unseat_planner.view.recording import EvaluationRecorder
 
 NODES_NAMED = 8
+_IMPROVABLE = "improvable"  # the timer of a scope in which some move would help
 
 
 class View(EvaluationRecorder):
@@ -58,8 +59,6 @@ class View(EvaluationRecorder):
         super().__init__(now, effort)
         self._recent, self.refused, self.unsteered = recent or RecentMoves(), refused, unsteered or {}
         self.policy, self.cluster, self.moves = policy, cluster, moves
-        self.work = 0  # done so far, in the unit of `Effort`
-        self.parked = False  # the scope waits for its turn, so its solver only reports pods as queued; see Turns
         self.surge_rules = SurgeRules(cluster, policy, moves, now)
         self._replicas_read: dict[str, tuple[dependencies.Replicas, ...]] = {}  # by UID; it is asked for very often
 
@@ -70,7 +69,11 @@ class View(EvaluationRecorder):
 
     def balance_settles_at(self) -> float:
         """When balancing may start. Ask only while a move is possible, so that a new node is not filled at once."""
-        return self.settles_at("improvable", self.policy.settings.balance_settle)
+        return self.settles_at(_IMPROVABLE, self.policy.settings.balance_settle)
+
+    def keep_balance_timer(self) -> None:
+        """Keeps the timer of `balance_settles_at` running, although no move is planned now."""
+        self.keep_timers([_IMPROVABLE])
 
     def moves_of(self, cause: Cause) -> list[tuple[Move, float]]:
         """The cause's open and recent moves, each with when it ended, which is infinity for an open one."""
@@ -100,7 +103,7 @@ class View(EvaluationRecorder):
 
     def _recent_nodes(self, tallies: Mapping[Cause, Iterable[str]], cause: Cause) -> Iterable[str]:
         if cause in tallies:
-            self.has_reached(self._recent.next_expiry)
+            self.requeue_at(self._recent.next_expiry)
         return tallies.get(cause, ())
 
     def nodes_by(self, node_property: dependencies.NodeProperty, per_node: bool) -> NodeIndex:
@@ -130,7 +133,7 @@ class View(EvaluationRecorder):
         state = self.layout.remember(
             ("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving, self.now)
         )
-        self.has_reached(state.changes_at)
+        self.requeue_at(state.changes_at)
         return state
 
     def refused_until(self, pod: Pod) -> float:
@@ -198,7 +201,7 @@ class View(EvaluationRecorder):
                 if self._needs_surge(pod)
                 else refusal
             )
-        self.has_reached(refusal.until if refusal else terms.next_window_change(self.cluster, pod, self.now))
+        self.requeue_at(refusal.until if refusal else terms.next_window_change(self.cluster, pod, self.now))
         return refusal or self.surge_rules.unreadable(pod) or self._last_pod(pod) or self._stranding(pod)
 
     def _last_pod(self, pod: Pod) -> Refusal | None:
@@ -210,7 +213,7 @@ class View(EvaluationRecorder):
         self.depend_on_replicas(pod)
         if (pod.template.priority or 0) < 0:  # a Service decides whether it is a placeholder
             self.depend_on(dependencies.NamespaceContents(pod.namespace))
-        self.has_reached(counts_as_ready_until(pod))
+        self.requeue_at(counts_as_ready_until(pod))
         return self.surge_rules.is_last(pod)
 
     def is_open(self, rule: Rule) -> bool:
@@ -219,7 +222,7 @@ class View(EvaluationRecorder):
             return True
 
         def look() -> bool:
-            self.has_reached(next_change(rule.windows, self.now))
+            self.requeue_at(next_change(rule.windows, self.now))
             return not window_refusal(rule.windows, self.now)
 
         return self.cached(("open", rule), look)

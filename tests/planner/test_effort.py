@@ -1,0 +1,41 @@
+"""`unseat plan` looks further than the services, but begins with the same move."""
+
+from tests.support import random_worlds
+from tests.support.build import MAKE_ROOM, TAINTS, policy
+from unseat_planner.engine.engine import Engine
+from unseat_planner.view.effort import ONE_OFF, SERVICE
+
+
+def first_intents(rules, world, effort):
+    """By cause, the first pod and its target if that is chosen."""
+    engine = Engine(rules, world.cluster, effort=effort)
+    engine.finish(world.now)
+    firsts = {}
+    for cause, plan in engine.plans.items():
+        if first := next((each for each in plan.findings if each.verdict == "evict"), None):
+            firsts[cause] = first.pod, first.target if first.steer else None
+    return firsts, engine.plans
+
+
+def test_each_scopes_first_intent_is_the_same_under_both_efforts():
+    compared = 0
+    for seed in range(120):
+        world = random_worlds.random_world(seed, nodes=(4, 9), apps=(3, 4), replicas=(2, 8))
+        random = world.random
+        plugins = random_worlds.placement_plugins(random) | random_worlds.utilization_plugins(world) | {TAINTS: {}}
+        if random.random() < 0.4:
+            world.taint(random.choice(sorted(world.cluster.nodes)))
+        if random.random() < 0.4:
+            world.budget(random_worlds.APPS[0], unavailable=0)
+        rules = policy(plugins, random_worlds.utilization_settings(world) | {"settle": "0s", "balanceSettle": "0s"})
+        (served, plans), (planned, _) = (first_intents(rules, world, effort) for effort in (SERVICE, ONE_OFF))
+        # A service gives each owner of Pending pods a scope, unless it steers; `plan` has one scope for them all.
+        for cause in served.keys() | planned.keys():
+            if cause.strategy == MAKE_ROOM and not rules.settings.steering:
+                continue
+            if cause in served:
+                assert served[cause] == planned.get(cause), (seed, cause)
+                compared += 1
+            else:
+                assert "queued" in {each.reason for each in plans[cause].findings}, (seed, cause)
+    assert compared > 200
