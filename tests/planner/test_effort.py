@@ -29,9 +29,10 @@ def test_each_scopes_first_intent_is_the_same_under_both_efforts():
             world.budget(random_worlds.APPS[0], unavailable=0)
         rules = policy(plugins, random_worlds.utilization_settings(world) | {"settle": "0s", "balanceSettle": "0s"})
         (served, plans), (planned, _) = (first_intents(rules, world, effort) for effort in (SERVICE, ONE_OFF))
-        # A service gives each owner of Pending pods a scope, unless it steers; `plan` has one scope for them all.
         for cause in served.keys() | planned.keys():
             if cause.strategy == MAKE_ROOM and not rules.settings.steering:
+                # A service gives each owner of Pending pods a scope, and `plan` has one for them all.
+                assert cause in served or planned[cause] in served.values(), seed
                 continue
             if cause in served:
                 assert served[cause] == planned.get(cause), (seed, cause)

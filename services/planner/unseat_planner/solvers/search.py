@@ -6,6 +6,16 @@ from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.view import View
 
 
+def within_budget(view: View, names: Sequence[str]) -> Iterator[str]:
+    """The first of these nodes, until the work that is done for them reaches `node_search_work`."""
+    enough = view.work + view.effort.node_search_work
+    for name in names:
+        if view.work >= enough:
+            return
+        view.work += FORECAST_WORK  # even a node whose pods are all protected takes time
+        yield name
+
+
 class NodeSearch:
     """Iterates over nodes until a budget of work is spent.
 
@@ -15,30 +25,21 @@ class NodeSearch:
 
     def __init__(self, view: View, names: Sequence[str]) -> None:
         self._view, self._names = view, names
-        self._budget = view.effort.node_search_work
         self._stopped_at = 0
         self.in_first_batch = True  # among the nodes visited every time; reports about the others would come and go
 
     def __iter__(self) -> Iterator[str]:
         head = 0
-        for name in self._within_budget(self._names):
+        for name in within_budget(self._view, self._names):
             head += 1
             yield name
         if (tail := self._names[head:]) and self._view.effort.follows_changes:
             self.in_first_batch = False
             self._view.record.cursor = self._view.previous_cursor
             self._stopped_at = start = self._view.previous_cursor % len(tail)
-            for name in self._within_budget(tail[start:]):
+            for name in within_budget(self._view, tail[start:]):
                 self._stopped_at = (self._stopped_at + 1) % len(tail)
                 yield name
-
-    def _within_budget(self, names: Sequence[str]) -> Iterator[str]:
-        enough = self._view.work + self._budget
-        for name in names:
-            if self._view.work >= enough:
-                return
-            self._view.work += FORECAST_WORK  # even a node whose pods are all protected takes time
-            yield name
 
     def save_cursor(self) -> None:
         """Call if no move was found, so that the next evaluation comes soon and continues where this one stopped."""

@@ -14,7 +14,7 @@ from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.balancing import groups_wanted, keep_settle_timer
 from unseat_planner.solvers.base import Group, Skipped
 from unseat_planner.solvers.pack.packer import Packer
-from unseat_planner.solvers.search import NodeSearch
+from unseat_planner.solvers.search import NodeSearch, within_budget
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker, is_held_back
 from unseat_planner.view import dependencies
@@ -91,9 +91,19 @@ class _Pool:
         if not self._ready:
             search.save_cursor()
         if not self._ready or view.effort.reports_all:
-            # The evictor reports why these wait, and in the end asks for a refused pod again.
-            for name in sorted(postponed, key=self._refused_until)[: view.effort.ready_groups]:
-                results += () if name in packer.filled else packer.empty(name).results
+            results += self._plan_waiting(postponed)
+        return results
+
+    def _plan_waiting(self, nodes: list[str]) -> Results:
+        """A few groups that cannot start now. The evictor reports why, and in the end asks for a refused pod again."""
+        results, groups_left = Results(), self._view.effort.ready_groups
+        for name in within_budget(self._view, sorted(nodes, key=self._refused_until)):
+            if name not in self._packer.filled:
+                attempt = self._packer.empty(name)
+                results += attempt.results
+                groups_left -= len(attempt.groups)
+            if not groups_left:
+                break
         return results
 
     def _candidates(self) -> list[str]:
