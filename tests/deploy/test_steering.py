@@ -10,7 +10,8 @@ from cryptography import x509
 
 from tests.deploy.chart import CHART, GIVING_BACK, HOLDS, ROOT, Refused, Rendered, helm, permissions, render
 from unseat.policy.load import parse_document
-from unseat_cli.commands.webhook_certificate import LIFETIME, RENEW_BEFORE, renewed
+from unseat.runtime.certificates import LIFETIME
+from unseat_cli.commands.webhook_certificate import RENEW_BEFORE, renewed
 
 HOST = "unseat-webhook.unseat.svc"
 NOW = datetime(2026, 6, 1, tzinfo=UTC)

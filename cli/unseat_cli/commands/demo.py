@@ -13,10 +13,9 @@ from anyio.to_thread import run_sync
 from unseat.bus import Connect, jetstream
 from unseat.bus.memory import MemoryBus
 from unseat.errors import Unavailable
-from unseat.policy.load import load_document
-from unseat.policy.rules import Policy
+from unseat.policy.load import load_policy
 from unseat.runtime.logs import start_logging
-from unseat_cli.commands.services.start import assemble
+from unseat_cli.commands.services.start import Process
 from unseat_cli.flags.commands import build_parser
 from unseat_cli.lab import manifests, programs
 from unseat_cli.lab.control_plane import ControlPlane
@@ -88,7 +87,8 @@ async def _show(lab: ControlPlane, fleet: Fleet, nats_url: str | None) -> None:
             files = (f"--policy-config-file={fleet.policy_file}", f"--kubeconfig={lab.kubeconfig}")
             flags = build_parser().parse_args(["run", *files, *webhook])
             flags.nats_url = None
-            services = await assemble(flags, Policy(load_document(str(fleet.policy_file), warn)), connect, stack)
+            process = await Process(flags, connect).assemble(load_policy(str(fleet.policy_file), warn), stack)
+            services = process.services
             for service in services:
                 tasks.start_soon(service.run)
             await run_sync(wait_for, "the services", lambda: not any(service.not_ready() for service in services))

@@ -9,7 +9,8 @@ import anyio
 
 from unseat.errors import Unavailable
 from unseat.kube.api import Forbidden, connect
-from unseat_cli.output.terminal import count, plain, warn
+from unseat.text import plain
+from unseat_cli.output.terminal import count, warn
 from unseat_evictor.adapters.gates import remove_all_gates
 from unseat_evictor.adapters.giving_back import GivenBack, give_all_back
 from unseat_evictor.adapters.holds import lift_all

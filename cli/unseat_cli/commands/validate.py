@@ -2,18 +2,16 @@
 
 from argparse import Namespace
 
-from unseat.policy.load import load_document
-from unseat.policy.rules import Policy
+from unseat.policy.load import load_policy
 from unseat.policy_warnings import default_warnings
 from unseat_cli.output.terminal import warn
 
 
 def run(args: Namespace) -> None:
     file = "/dev/stdin" if args.file == "-" else args.file
-    document = load_document(file, warn)
-    for warning in default_warnings(Policy(document)):
+    policy = load_policy(file, warn)
+    for warning in default_warnings(policy):
         warn(f"{file}: {warning}")
-    enabled = [
-        name for each in document.profiles for name in each.plugins.deschedule.enabled + each.plugins.balance.enabled
-    ]
+    profiles = policy.document.profiles
+    enabled = [name for each in profiles for name in each.plugins.deschedule.enabled + each.plugins.balance.enabled]
     print(f"{file} is valid, and enables {', '.join(dict.fromkeys(enabled)) or 'no strategy'}")

@@ -9,16 +9,14 @@ from typing import Any
 import anyio
 import msgspec
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
 from unseat.errors import Unavailable
 from unseat.kube.api import Api, StrategicPatch, connect
+from unseat.runtime.certificates import self_signed
 from unseat.runtime.logs import start_logging
 from unseat.runtime.process import serve
 
-LIFETIME = timedelta(days=365)
 RENEW_BEFORE = timedelta(days=120)
 _CHECK_SECONDS = 10
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
@@ -53,17 +51,8 @@ def renewed(files: dict[str, bytes], host: str, now: datetime) -> dict[str, byte
 
 
 def _issue(host: str, now: datetime, also_trusted: bytes) -> dict[str, bytes]:
-    key, serial = ec.generate_private_key(ec.SECP256R1()), x509.random_serial_number()
-    # The name is unique, since TLS libraries look a trusted certificate up by it.
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"unseat webhook {serial:x}")])
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), serial, now - timedelta(hours=1), now + LIFETIME)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
-        .sign(key, hashes.SHA256())
-        .public_bytes(Encoding.PEM)
-    )
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return {"tls.crt": certificate, "tls.key": private, "ca.crt": certificate + also_trusted}
+    certificate, key = self_signed(host, now)
+    return {"tls.crt": certificate, "tls.key": key, "ca.crt": certificate + also_trusted}
 
 
 class _Renewer:

@@ -20,14 +20,10 @@ def add_switch(parser: _ActionsContainer, flag: str, purpose: str, default: bool
     parser.add_argument(flag, nargs="?", const=True, default=default, type=values.boolean, metavar="BOOL", help=purpose)
 
 
-def add_policy(parser: ArgumentParser, required: bool = True) -> None:
-    purpose = "a DeschedulerPolicy, or its ConfigMap"
+def add_policy(parser: ArgumentParser, required: bool = True, default: str = "") -> None:
+    """`default` says what is used without the flag."""
+    purpose = "a DeschedulerPolicy, or its ConfigMap" + (f" (default: {default})" if default else "")
     parser.add_argument("--policy-config-file", metavar="FILE", type=values.file, required=required, help=purpose)
-
-
-def add_policy_with_default(parser: ArgumentParser) -> None:
-    purpose = "a DeschedulerPolicy, or its ConfigMap (default: the Helm chart's policy)"
-    parser.add_argument("--policy-config-file", metavar="FILE", type=values.file, help=purpose)
 
 
 class SetKubeconfig(Action):

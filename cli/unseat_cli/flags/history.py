@@ -21,7 +21,7 @@ def add_history(command: AddCommand) -> None:
     mode.add_argument("--summary", action="store_true", help="count pods by workload, and those that others evicted")
     mode.add_argument("--moves", action="store_true", help="one line for each move, with its outcome")
     purpose = "resume after the last decision that was read under this name"
-    audit.add_argument("--durable", metavar="NAME", type=_durable, help=purpose)
+    audit.add_argument("--durable", metavar="NAME", type=values.durable, help=purpose)
     add_output(audit, wide=True)
     add_bus_flags(audit)
 
@@ -41,8 +41,8 @@ def _add_filters(parser: ArgumentParser, since: str | None) -> None:
     add("--since", metavar="WHEN", type=_when, default=since, help=purpose)
     add("--until", metavar="WHEN", type=_when, help="the same, for the end")
     add("-n", "--namespace", type=values.namespace, help="only pods in this namespace")
-    add("--workload", metavar="[NAMESPACE/][KIND/]NAME", type=_name, help="only pods of this workload")
-    add("--node", type=_node, help="only pods on this node")
+    add("--workload", metavar="[NAMESPACE/][KIND/]NAME", type=values.text, help="only pods of this workload")
+    add("--node", type=values.node, help="only pods on this node")
 
 
 def _when(text: str) -> float:
@@ -58,19 +58,3 @@ def _verdicts(text: str) -> list[str]:
         if verdict not in VERDICTS:
             raise ArgumentTypeError(f"{verdict!r} is not one of {', '.join(VERDICTS)}")
     return text.split(",")
-
-
-def _name(text: str) -> str:
-    if not text:
-        raise ArgumentTypeError("the name is empty")
-    return text
-
-
-def _node(text: str) -> str:
-    return _name(text.removeprefix("node/"))  # as `kubectl get -o name` prints it
-
-
-def _durable(text: str) -> str:
-    if not re.fullmatch(r"[-\w]{1,64}", text, re.ASCII):
-        raise ArgumentTypeError(f"{text!r} must be at most 64 letters, digits, hyphens and underscores")
-    return text

@@ -4,7 +4,7 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 
 from unseat_cli.flags import values
-from unseat_cli.flags.common import AddCommand, add_cluster_source, add_policy_with_default, add_switch
+from unseat_cli.flags.common import AddCommand, add_cluster_source, add_policy, add_switch
 from unseat_cli.output.terminal import default_output
 
 FAILURES = ("outage", "pending", "new-pending")
@@ -13,7 +13,7 @@ _MOST_NODES = 10_000
 
 def add_simulate(command: AddCommand) -> None:
     parser = command("simulate", "simulate", "Run a policy to its end on a model of the cluster, changing nothing.")
-    add_policy_with_default(parser)
+    add_policy(parser, required=False, default="the Helm chart's policy")
     add_cluster_source(parser)
     purpose = "table is one screen; wide, the default in a pipe, adds every move, outage and pod that stays"
     formats = ("table", "wide", "json", "html")

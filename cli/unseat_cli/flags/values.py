@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentTypeError
+from collections.abc import Callable
 from datetime import datetime
 
 from unseat.units import parse_duration
@@ -69,19 +70,24 @@ def address(text: str) -> tuple[str, int]:
     return parts[1], int(parts[2])
 
 
-def cluster(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?", text):
-        raise ArgumentTypeError(f"{text!r} must be at most 40 lower-case letters, digits and inner hyphens")
-    return text
+def node(name: str) -> str:
+    return text(name.removeprefix("node/"))  # as `kubectl get -o name` prints it
 
 
-def namespace(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
-        raise ArgumentTypeError(f"{text!r} is not the name of a namespace")
-    return text
+def _matching(pattern: str, otherwise: str) -> Callable[[str], str]:
+    def check(name: str) -> str:
+        if not re.fullmatch(pattern, name):
+            raise ArgumentTypeError(f"{name!r} {otherwise}")
+        return name
+
+    return check
 
 
-def object_name(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,238}[a-z0-9])?", text):
-        raise ArgumentTypeError(f"{text!r} must be at most 240 lower-case letters, digits, inner dots and hyphens")
-    return text
+cluster = _matching(
+    r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?", "must be at most 40 lower-case letters, digits and inner hyphens"
+)
+namespace = _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "is not the name of a namespace")
+object_name = _matching(
+    r"[a-z0-9]([-.a-z0-9]{0,238}[a-z0-9])?", "must be at most 240 lower-case letters, digits, inner dots and hyphens"
+)
+durable = _matching(r"[-_a-zA-Z0-9]{1,64}", "must be at most 64 letters, digits, hyphens and underscores")

@@ -14,19 +14,6 @@ from unseat.text import plain
 if TYPE_CHECKING:
     from unseat_cli.output.fitted import FittedTable
 
-__all__ = [
-    "Table",
-    "count",
-    "default_output",
-    "note",
-    "paragraph",
-    "plain",
-    "progress",
-    "table",
-    "terminal_width",
-    "warn",
-]
-
 _ERASE = "\r\x1b[K"
 _NARROWEST = 40
 

@@ -3,10 +3,11 @@
 from argparse import Namespace
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec.json import Decoder
 
-from unseat.bus import Archive, Bus, Entry, Stream
+from unseat.bus import Archive, Bus, Entry, Stream, stream_of
 from unseat.cluster.state import Cluster
 from unseat.errors import InputError, Unavailable
 from unseat.messages import Decision, Event, UnknownVersion
@@ -16,6 +17,7 @@ from unseat.runtime.reading import M, read
 from unseat_cli.output.terminal import warn
 from unseat_cli.readers.subjects import Subject, parse_subject
 
+D = TypeVar("D", Decision, Event)
 DECISION, EVENT = Decoder(Decision), Decoder(Event)
 _CLOCK_SKEW_SECONDS = 60  # between a service, which dates a message, and NATS, which dates its arrival
 
@@ -70,31 +72,24 @@ async def start_of(bus: Bus, since: float | None, stream: Stream) -> int:
     return await archive(bus).sequence_before(since - _CLOCK_SKEW_SECONDS, stream) if since else 0
 
 
-def _under(entries: list[Entry], root: str, namespace: str | None) -> list[Entry]:
-    """Picks entries by their subject, which spares decoding the others."""
-    ending = f".{namespace}" if namespace else ""
-    return [entry for entry in entries if entry.subject.startswith(root) and entry.subject.endswith(ending)]
+async def _recorded(
+    bus: Bus, root: str, decoder: "Decoder[D]", namespace: str | None, since: float | None
+) -> AsyncIterator[D]:
+    """The messages under the subject `root`, the oldest first. Picking them by subject spares decoding the others."""
+    stream, ending = stream_of(root), f".{namespace}" if namespace else ""
+    async for entries in bus.scan(await start_of(bus, since, stream), stream):
+        picked = (entry for entry in entries if entry.subject.startswith(root) and entry.subject.endswith(ending))
+        for _, message in readable(picked, decoder):
+            if message.time >= (since or 0):
+                yield message
 
 
-async def each_decision(bus: Bus, since: float | None = None, namespace: str | None = None) -> AsyncIterator[Decision]:
-    after = await start_of(bus, since, "decisions")
-    async for entries in bus.scan(after, "decisions"):
-        for _, decision in readable(_under(entries, "decision.", namespace), DECISION):
-            if decision.time >= (since or 0):
-                yield decision
+def each_decision(bus: Bus, since: float | None = None, namespace: str | None = None) -> AsyncIterator[Decision]:
+    return _recorded(bus, "decision.", DECISION, namespace, since)
 
 
-async def decisions(bus: Bus, since: float | None = None, namespace: str | None = None) -> list[Decision]:
-    """The oldest first."""
-    return [decision async for decision in each_decision(bus, since, namespace)]
-
-
-async def pod_events(bus: Bus, namespace: str | None, since: float | None = None) -> AsyncIterator[Event]:
-    after = await start_of(bus, since, "log")
-    async for entries in bus.scan(after, "log"):
-        for _, event in readable(_under(entries, "event.pod.", namespace), EVENT):
-            if event.time >= (since or 0):
-                yield event
+def pod_events(bus: Bus, namespace: str | None, since: float | None = None) -> AsyncIterator[Event]:
+    return _recorded(bus, "event.pod.", EVENT, namespace, since)
 
 
 async def current_view(bus: Bus) -> Cluster:

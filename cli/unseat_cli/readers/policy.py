@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from unseat.policy.load import load_document, parse_document
+from unseat.policy.load import load_policy, parse_document
 from unseat.policy.rules import Policy
 from unseat_cli.output.terminal import note, warn
 
@@ -11,6 +11,6 @@ DEFAULT_POLICY = Path(__file__).with_name("default-policy.yaml")
 
 def policy_or_default(path: str | None) -> Policy:
     if path:
-        return Policy(load_document(path, warn), path)
+        return load_policy(path, warn)
     note("Using the Helm chart's default policy. Name another with --policy-config-file.")
     return Policy(parse_document(DEFAULT_POLICY.read_bytes(), "default policy", warn), "default policy")

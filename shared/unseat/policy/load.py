@@ -7,6 +7,8 @@ import yaml
 from unseat.errors import InputError
 from unseat.policy.document import API_VERSION, KIND, Document
 from unseat.policy.reader import Reader, Remark
+from unseat.policy.rules import Policy
+from unseat.policy.settings import Settings
 from unseat.policy.wrappers import render_advice, wrapped_policy
 from unseat.policy.yaml_nodes import POLICY_MARK, entries, is_policy, join_surrogates, text_at
 from unseat.yaml_limits import check_limits, describe
@@ -14,7 +16,7 @@ from unseat.yaml_limits import check_limits, describe
 MAX_BYTES = 2**20
 
 
-def load_document(path: str, warn: Callable[[str], None]) -> Document:
+def load_policy(path: str, warn: Callable[[str], None]) -> Policy:
     try:
         with open(path, "rb") as file:
             source = file.read(MAX_BYTES + 1)
@@ -22,7 +24,7 @@ def load_document(path: str, warn: Callable[[str], None]) -> Document:
         raise InputError(f"{path}: {error.strerror}") from error
     if len(source) > MAX_BYTES:
         raise InputError(f"{path}: a policy may be 1 MiB at most")
-    return parse_document(source, path, warn)
+    return Policy(parse_document(source, path, warn), path)
 
 
 def parse_document(source: bytes | str, origin: str, warn: Callable[[str], None]) -> Document:
@@ -47,6 +49,22 @@ def parse_document(source: bytes | str, origin: str, warn: Callable[[str], None]
     if document is None:
         raise InputError("\n".join(map(sentence, reader.errors)))
     return document
+
+
+def parse_setting(key: str, value: str, origin: str, warn: Callable[[str], None]) -> Settings:
+    """The `unseat:` block with this one key, whose value is YAML. Unlike in a file, an unknown key is an error."""
+    reader = Reader()
+    try:
+        check_limits(text := f"{key}:\n  " + value.replace("\n", "\n  "), MAX_BYTES, "1 MiB")
+        node = yaml.compose(text, yaml.CSafeLoader)
+        settings = reader.settings(node) if node else Settings()
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{origin}: not valid YAML: {getattr(error, 'problem', error)}") from error
+    for remark in reader.warnings:
+        warn(f"{origin}: {remark.path}: {remark.text}")
+    if settings is None:
+        raise InputError("\n".join(f"{origin}: {remark.path}: {remark.text}" for remark in reader.errors))
+    return settings
 
 
 def _compose(source: bytes | str, origin: str) -> list[yaml.Node]:

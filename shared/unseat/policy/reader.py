@@ -13,6 +13,7 @@ from unseat.policy.document import Document, PluginConfig, closest
 from unseat.policy.fields import Between, Parsed, Section
 from unseat.policy.hints import expected_keys, intent, join, keys_of
 from unseat.policy.plugins import PLUGINS
+from unseat.policy.settings import Settings
 from unseat.policy.windows import Window
 
 _WRONG: Any = object()
@@ -38,6 +39,11 @@ class Reader:
         for remarks in (self.errors, self.warnings):
             remarks.sort(key=lambda remark: remark.line)
         return None if self.errors else document
+
+    def settings(self, node: yaml.Node) -> Settings | None:
+        """The `unseat:` block, outside any policy."""
+        found = self._read(node, Settings, "unseat", strict=True)
+        return None if self.errors else found
 
     def windows(self, node: yaml.Node) -> list[Window] | None:
         """A list of windows, or a single one, outside any policy."""

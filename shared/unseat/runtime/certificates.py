@@ -8,6 +8,8 @@ from ipaddress import ip_address
 
 from unseat.errors import InputError
 
+LIFETIME = timedelta(days=365)
+
 
 def load(context: ssl.SSLContext, certificate: str, key: str) -> None:
     def no_password() -> str:  # or OpenSSL would ask for one on the terminal
@@ -37,20 +39,20 @@ def load_self_signed(context: ssl.SSLContext) -> None:
             os.close(pipe)
 
 
-def self_signed() -> tuple[bytes, bytes]:
-    """A certificate for this host, valid for a year, and its key."""
+def self_signed(host: str | None = None, now: datetime | None = None) -> tuple[bytes, bytes]:
+    """A certificate for the host, by default this one, and its key."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
     from cryptography.hazmat.primitives.asymmetric import ec
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "unseat")])
-    hosts = [x509.DNSName("localhost"), x509.DNSName(socket.gethostname()), x509.IPAddress(ip_address("127.0.0.1"))]
-    start, end = now - timedelta(hours=1), now + timedelta(days=365)
+    key, serial, now = ec.generate_private_key(ec.SECP256R1()), x509.random_serial_number(), now or datetime.now(UTC)
+    # The name is unique, since TLS libraries look a trusted certificate up by it.
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"unseat {serial:x}")])
+    local = [x509.DNSName("localhost"), x509.DNSName(socket.gethostname()), x509.IPAddress(ip_address("127.0.0.1"))]
     certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), start, end)
-        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        x509.CertificateBuilder(name, name, key.public_key(), serial, now - timedelta(hours=1), now + LIFETIME)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)] if host else local), critical=False)
         .sign(key, hashes.SHA256())
     )
     return certificate.public_bytes(Encoding.PEM), key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())

@@ -10,9 +10,6 @@ import anyio
 
 from unseat.runtime import memory
 from unseat.runtime.endpoints import Https, listen
-from unseat.runtime.logs import start_logging
-
-__all__ = ["Service", "serve", "start_logging"]
 
 _PROGRESS_SECONDS = 10
 log = logging.getLogger(__name__)

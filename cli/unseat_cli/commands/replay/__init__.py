@@ -8,8 +8,7 @@ import anyio
 from unseat.bus import Connect
 from unseat.errors import InputError
 from unseat.messages import Decision
-from unseat.policy.load import load_document
-from unseat.policy.rules import Policy
+from unseat.policy.load import load_policy
 from unseat.runtime import memory, snapshots
 from unseat.units import format_time
 from unseat_cli.commands.replay.log import Log, starting_points
@@ -18,14 +17,14 @@ from unseat_cli.flags.bus import connector
 from unseat_cli.offline.comparison import Comparison, like_for_like
 from unseat_cli.offline.replay import Replay, longest_settling
 from unseat_cli.output.terminal import note, progress, warn
-from unseat_cli.readers.history import Selection, archive, decisions
+from unseat_cli.readers.history import Selection, archive, each_decision
 from unseat_cli.readers.store import shortfall
 from unseat_evictor.state.config import EvictorConfig
 
 
 def run(args: Namespace) -> None:
     paths = filter(None, (args.policy_config_file, args.recorded_policy))
-    policies = [Policy(load_document(path, warn), path) for path in paths]
+    policies = [load_policy(path, warn) for path in paths]
     configs = [EvictorConfig(policy, args.descheduling_interval, cluster=args.cluster) for policy in policies]
     selection = Selection.of(args)
     memory.prepare()
@@ -61,7 +60,7 @@ async def _replay(
             raise InputError(f"the recorded history runs from {format_time(points[0].time)} to {format_time(end)}{why}")
         if selection.since < start.time:
             warn(f"the recorded history begins at {format_time(start.time)}{why}")
-        recorded = await decisions(bus)  # of every namespace, since they tell which policy was running
+        recorded = [each async for each in each_decision(bus)]  # of every namespace: they tell which policy ran
         end = min(max([end, *(each.time for each in recorded[-1:])]), selection.until)
         clusters = [await snapshots.load(bus, start.pointer) for _ in configs]  # before the watcher can drop it
         replays = [Replay(*each, start.time, selection.since) for each in zip(configs, clusters, strict=True)]

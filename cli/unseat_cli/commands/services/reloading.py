@@ -9,7 +9,7 @@ import anyio
 from prometheus_client import Gauge
 
 from unseat.errors import InputError
-from unseat.policy.load import load_document
+from unseat.policy.load import load_policy
 from unseat.policy.rules import Policy
 from unseat.runtime.edits import Edits, policy_errors
 from unseat.runtime.process import Service
@@ -44,7 +44,7 @@ class PolicyFile:
     def _read(self, edited: bool) -> None:
         warnings: list[str] = []
         try:
-            policy = Policy(load_document(self._path, warnings.append), self._path)
+            policy = load_policy(self._path, warnings.append)
         except InputError as error:
             _VALID.set(0)
             policy_errors[:] = str(error).split("\n")

@@ -16,7 +16,7 @@ from prometheus_client import Gauge
 
 from unseat.bus import Connect
 from unseat.errors import InputError
-from unseat.policy.load import load_document
+from unseat.policy.load import load_policy
 from unseat.policy.rules import Policy
 from unseat.runtime import memory
 from unseat.runtime.endpoints import Https
@@ -49,30 +49,28 @@ def run(args: Namespace) -> None:
     for remark in upstream.remarks(args):
         log.warning("%s", remark)
     path = args.policy_config_file
-    policy = Policy(load_document(path, partial(log.warning, "%s")), path) if path else None
+    policy = load_policy(path, partial(log.warning, "%s")) if path else None
     connect, https, release = connector(args), https_from(args), version("unseat")
     _BUILD.labels("", release, f"unseat-{release}", "", "")
     memory.prepare()
 
     async def main() -> None:
         async with AsyncExitStack() as stack:
-            process = await _Process(args, connect).assemble(policy, stack)
+            process = await Process(args, connect).assemble(policy, stack)
             await serve(process.services, args.http_address, https, not args.disable_metrics, process.until)
 
     anyio.run(main, backend_options={"use_uvloop": True})  # waking up is most of what a service does
 
 
-async def assemble(args: Namespace, policy: Policy | None, connect: Connect, stack: AsyncExitStack) -> list[Service]:
-    return (await _Process(args, connect).assemble(policy, stack)).services
+class Process:
+    """The services that the flags ask for, and what ends them."""
 
-
-class _Process:
     def __init__(self, args: Namespace, connect: Connect) -> None:
         self._args, self._connect = args, connect
         self.services: list[Service] = []
         self.until: Callable[[], Awaitable[None]] = anyio.sleep_forever
 
-    async def assemble(self, policy: Policy | None, stack: AsyncExitStack) -> "_Process":
+    async def assemble(self, policy: Policy | None, stack: AsyncExitStack) -> "Process":
         args, api = self._args, None
         wanted = {"watcher", "planner", "evictor"} if args.command == "run" else {args.command}
         file = PolicyFile(args.policy_config_file, policy) if policy else None

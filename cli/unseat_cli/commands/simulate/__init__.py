@@ -12,6 +12,7 @@ import msgspec
 from unseat.cluster.state import Cluster
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
+from unseat.text import plain
 from unseat.units import format_time
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.simulate import inputs
@@ -21,7 +22,7 @@ from unseat_cli.commands.simulate.wording import Run, duration, number
 from unseat_cli.offline.simulation.outcome import Outcome
 from unseat_cli.offline.simulation.run import Assumptions, Simulation
 from unseat_cli.offline.simulation.schedule import windows_of
-from unseat_cli.output.terminal import plain, progress
+from unseat_cli.output.terminal import progress
 from unseat_evictor.state.config import EvictorConfig
 
 FAILED_CHECK = 3  # the exit code for --fail-on

@@ -1,6 +1,5 @@
 """Turns the flags of `simulate` into policies, a cluster and what-ifs."""
 
-import re
 from argparse import Namespace
 
 from msgspec.structs import fields, replace
@@ -8,8 +7,7 @@ from msgspec.structs import fields, replace
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.errors import InputError
-from unseat.policy.document import API_VERSION, KIND
-from unseat.policy.load import parse_document
+from unseat.policy.load import parse_setting
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints, Utilization
 from unseat.policy.rules import Policy
 from unseat.policy.settings import Settings
@@ -30,23 +28,12 @@ def policies(args: Namespace) -> list[Policy]:
 
 
 def _override(key: str, value: str) -> tuple[str, object]:
-    """The value is read as if it stood in a policy file. An unknown key is an error here, since it changes nothing."""
-    origin, remarks = f"--set {key}={value}", list[str]()
-    text = f"apiVersion: {API_VERSION}\nkind: {KIND}\nunseat:\n  {key}:\n    " + value.replace("\n", "\n    ")
-
-    def without_line(message: str) -> str:
-        return re.sub(rf"(?m)^{re.escape(origin)}(:\d+|: line \d+(, column \d+)?)", lambda _: origin, message)
-
-    try:
-        settings = parse_document(text, origin, remarks.append).unseat
-    except InputError as error:
-        raise InputError(without_line(str(error))) from error
-    remarks = [without_line(each) for each in remarks if ": unseat." in each]
+    """The field of Settings that --set names, and its value."""
+    origin = f"--set {key}={value}"
+    settings = parse_setting(key, value, origin, warn)
     name = next((each.name for each in fields(Settings) if each.encode_name == key), None)
     if name is None:
-        raise InputError("\n".join(remarks).replace(", which is ignored", "") or f"{origin}: unknown key")
-    for remark in remarks:
-        warn(remark)
+        raise InputError(f"{origin}: unknown key")
     return name, getattr(settings, name)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from unseat.reasons import Reason
+from unseat.reasons import Kind, Reason, kind_of
 from unseat.units import format_duration
 from unseat_cli.offline.simulation.outcome import Capacity, Excess, Outage, Outcome
 from unseat_cli.offline.simulation.run import Assumptions
@@ -83,7 +83,7 @@ def headline(run: Run) -> str:
 
 def _held_back(outcome: Outcome) -> Iterator[str]:
     """What would make the answer read as if nothing were left to do, or as if the moves never ended."""
-    if braked := sum(len(each.pods) for each in outcome.stays if each.reason.startswith("brake-")):
+    if braked := sum(len(each.pods) for each in outcome.stays if kind_of(each.reason) is Kind.BRAKE):
         yield f"A brake holds back {number(braked, 'pod')}."
     waiting = sum(len(each.pods) for each in outcome.stays if each.reason == Reason.WINDOW)
     if waiting and not outcome.at_rest:
