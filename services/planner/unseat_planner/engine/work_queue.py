@@ -10,8 +10,8 @@ from typing import Any
 from unseat_planner.strategies.base import Strategy
 
 Key = tuple[Strategy[Any], Hashable]
-_BATCH_SECONDS = 1
-_BATCH_SECONDS_PER_SCOPE = 0.02
+_BATCH_SECONDS = 1  # pods come and go all the time, and a scope that waits for room is in no hurry
+_BATCH_SECONDS_PER_SCOPE = 0.02  # many times what an evaluation takes, so that batches use little of a core
 
 
 class WorkQueue:

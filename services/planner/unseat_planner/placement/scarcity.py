@@ -6,7 +6,7 @@ from unseat.scheduling.room import rooms
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
-_CROWDED = 0.75  # the share of all cpu that is requested
+_CROWDED = 0.75  # of all cpu is requested; beyond that, filling the emptiest nodes leaves no gap for a large pod
 
 
 def is_crowded(view: View) -> bool:

@@ -52,7 +52,7 @@ class Skipped(NamedTuple):
 class Solver(Protocol):
     """Chooses the evictions for one scope of a strategy.
 
-    It runs again after every move, so it must return the groups that have begun before any others.
+    It runs again after every move, so it must give the groups that have begun their room before any others.
     """
 
     def __call__(self, view: View, strategy: Any, scope: Hashable) -> Iterable[Group | Skipped]: ...

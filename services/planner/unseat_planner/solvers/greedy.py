@@ -16,7 +16,7 @@ from unseat_planner.solvers.base import QUEUED, Attempt, Group, Skipped
 from unseat_planner.solvers.single import single_move
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.victims.blockers import is_stuck
-from unseat_planner.victims.order import Reluctance, importance, reluctance, upstream_order
+from unseat_planner.victims.order import Reluctance, VictimKey, importance, reluctance, upstream_order
 from unseat_planner.view.view import View
 
 _TRIES_PER_KIND = 8  # like pods on so many nodes are a fair sample of the rest
@@ -115,7 +115,8 @@ def _in_victim_order(goal: Goal, layout: Layout, violations: list[Violation]) ->
     gains = {each.pod.uid: sum(one.max_gain(view, layout, each.pod) for one in strategies) for each in violations}
 
     def order(each: Violation) -> tuple[object, ...]:
-        return each.rank, -gains[each.pod.uid], importance(each.pod), _tie_breaks(layout, each), each.pod.path
+        at_best = VictimKey(Reluctance(rank=each.rank), -gains[each.pod.uid], importance(each.pod))
+        return at_best, _tie_breaks(layout, each), each.pod.path
 
     ordered, later = sorted(violations, key=order), []
     for violation in (each for each in ordered if not _refusal(goal, each.pod)):

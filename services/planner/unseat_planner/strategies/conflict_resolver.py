@@ -15,7 +15,7 @@ from unseat_planner.victims.order import Reluctance, reluctance, upstream_order
 from unseat_planner.view.view import View
 
 _MOST_FORECASTS = 100  # further pods are presumed to have somewhere to go, until they are chosen
-_COVERS_TRIED = 4
+_COVERS_TRIED = 4  # each costs a forecast for every victim
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,10 +119,10 @@ class ConflictResolver:
         costs = {}
         for place, each in enumerate(sorted(candidates.values(), key=lambda each: upstream_order(each.pod))):
             concerns = (
-                each.other_nodes == 0,
+                each.other_nodes == 0,  # it has nowhere to go
                 bool(each.reluctance.refused_until),
                 each.blocked,
-                1,
+                1,  # the number of evictions
                 each.reluctance.namespace_prefers_no_eviction,
                 each.reluctance.is_only_ready_pod,
                 each.reluctance.lacks_budget,

@@ -19,7 +19,7 @@ from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.view import View
 
 _REASON = Reason.OVERLOADED
-_UNSAMPLED_REPORTED = 20
+_UNSAMPLED_REPORTED = 20  # nodes; when the source fails, more would only repeat the news
 _UNITS = {"cpu": ("cores", 1000), "memory": ("GiB", 2**30), METRIC_RESOURCE: ("percentage points", 1)}
 _path = attrgetter("path")
 

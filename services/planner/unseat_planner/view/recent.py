@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from unseat.messages import Cause, Move
 
-RECENT_SECONDS = 900
+RECENT_SECONDS = 900  # longer than the 10 minutes after which Cluster Autoscaler removes an emptied node
 
 
 class RecentMoves:
