@@ -2,12 +2,15 @@
 
 import pytest
 
+from tests.model.objects import attach_limit, disk
 from tests.support import build
 from tests.support.build import GPU, HOLDS, MAKE_ROOM, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.model import Namespace
+from unseat.wellknown import PREFER_NO_EVICTION
 from unseat_planner.engine.engine import Engine
-from unseat_planner.solvers.room_search import RoomSearch
+from unseat_planner.solvers.make_room.candidates import CandidateSearch
 from unseat_planner.view.effort import ONE_OFF, SERVICE
 
 ROOM = policy({MAKE_ROOM: {}}, HOLDS)
@@ -216,6 +219,43 @@ def test_a_seated_replica_is_a_success_though_its_sibling_finds_no_room():
     assert (simulation.run(), simulation.said("futile")) == (["web-0"], [])
 
 
+@pytest.mark.parametrize(("slots", "expected"), [(1, []), (2, ["x-0"])])
+def test_no_pod_moves_for_one_that_would_still_lack_a_slot_for_its_volume(slots, expected):
+    world = roomy_world(x=("a1", 3, 0))
+    world.add(*disk("old"), *disk("new"), attach_limit("a1", slots))
+    world.deploy("bare", "a1", kind=None, volumes=build.mounts("old"))
+    world.change(world.pod("big-0"), claims=("new",))
+    assert victims(world) == expected
+
+
+def test_no_room_is_made_for_a_pod_with_resource_claims():
+    world = split_world()
+    world.pending("big", cpu="3", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
+    assert victims(world) == []
+
+
+@pytest.mark.parametrize("marked", ["pod", "namespace"])
+@pytest.mark.parametrize("nodes", [("a1", "a1"), ("a1", "a2")])
+def test_a_pod_that_prefers_no_eviction_stays_though_it_is_smaller(marked, nodes):
+    world = roomy_world(other=(nodes[1], 2.5, 0))
+    world.node("a1", labels={"pool": "a"})
+    namespace = world.put(Namespace("team", "team"))
+    (keep,) = world.deploy("keep", nodes[0], namespace="team", cpu="1", priority=0)
+    if nodes[0] != nodes[1]:
+        world.deploy("bare", "a1", kind=None, cpu="2")
+    world.pending("big", cpu="1500m" if nodes[0] == nodes[1] else "2", priority=10, nodeSelector={"pool": "a"})
+    assert victims(world) == ["keep-0"]
+    world.change(keep if marked == "pod" else namespace, annotations={PREFER_NO_EVICTION: "true"})
+    assert victims(world) == ["other-0"]
+
+
+def test_a_pod_whose_victims_have_nowhere_to_go_is_told_so():
+    world = crowd(1, 1)
+    world.node("b1", cpu=1)
+    detail = world.plan(ROOM)["big0-0"].detail
+    assert detail.endswith("no victims were found that could move; the best choice includes default/app0-0 on node a0")
+
+
 def crowd(nodes, pending):
     """Two half-full nodes can be made into one full and one empty. Each Pending pod has an owner of its own."""
     world = World(*(f"a{index}" for index in range(nodes)))
@@ -239,13 +279,13 @@ def test_a_plan_gives_each_pending_pod_victims_of_its_own_or_a_reason(settings):
 @pytest.mark.one_mode
 @pytest.mark.parametrize(("effort", "searches"), [(ONE_OFF, 1), (SERVICE, 3)])
 def test_pods_of_one_kind_do_not_each_repeat_a_hopeless_search(monkeypatch, effort, searches):
-    made, attempt = [], RoomSearch.attempt
-    monkeypatch.setattr(RoomSearch, "attempt", lambda *args: made.append(args) or attempt(*args))
+    made, cheapest = [], CandidateSearch.cheapest
+    monkeypatch.setattr(CandidateSearch, "cheapest", lambda *args: made.append(args[0].mover) or cheapest(*args))
     world = crowd(1, 20)
     engine = Engine(ROOM, world.cluster, effort=effort)
     engine.finish(world.now)
     reported = {each.pod for plan in engine.plans.values() for each in plan.findings if not each.node}
-    assert (len(made), len(reported)) == (searches, 20)
+    assert (sum(not mover.side_by_side for mover in made), len(reported)) == (searches, 20)
 
 
 def test_owners_that_wait_their_turn_get_room_in_the_end():
@@ -257,6 +297,7 @@ def test_owners_that_wait_their_turn_get_room_in_the_end():
 @pytest.mark.one_mode
 def test_long_searches_of_many_owners_are_spaced_out_and_none_starves():
     world = crowd(60, 0)
+    world.deploy("small", [f"a{index % 60}" for index in range(1200)], cpu="1m")
     engine = Engine(ROOM, world.cluster)
     engine.finish(world.now)
     world.listeners.append(engine.observe)

@@ -1,4 +1,4 @@
-"""Nodes in the order of their free room, for choosing a target without looking at every node."""
+"""Sums of free room, and nodes in its order, for choosing a target without looking at every node."""
 
 import heapq
 from bisect import bisect_left
@@ -6,11 +6,45 @@ from collections.abc import Iterable, Iterator
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
-from unseat.model import Demand, Node
-from unseat.scheduling.fit import accepts_pods
+from unseat.model import Demand, Node, Pod
+from unseat.scheduling.filters import accepts_pods
 from unseat.scheduling.layout import Layout
 
 Room = tuple[int, int]  # cpu and memory
+Amounts = dict[str, int]  # by resource name, with "pods" for pod slots
+
+
+def requests_of(pod: Pod) -> Amounts:
+    return dict((pod.resized or pod.template.demand).requests, pods=1)
+
+
+def covers(free: Amounts, wanted: Amounts) -> bool:
+    for name, amount in wanted.items():  # noqa: SIM110 (a generator would double the cost of a hot path)
+        if amount > free.get(name, 0):
+            return False
+    return True
+
+
+def plus(amounts: Amounts, pods: Iterable[Pod], sign: int = 1) -> Amounts:
+    """The amounts with the pods' requests added, or subtracted if `sign` is -1."""
+    total = dict(amounts)
+    for pod in pods:
+        total["pods"] = total.get("pods", 0) + sign
+        for name, amount in (pod.resized or pod.template.demand).requests:
+            total[name] = total.get(name, 0) + sign * amount
+    return total
+
+
+def share_of(amounts: Amounts, node: Node) -> float:
+    """The amounts as fractions of what the node has, summed."""
+    return sum(amount / total for name, amount in amounts.items() if (total := node.allocatable.get(name)))
+
+
+def free_amounts(cluster: Cluster, node: str) -> Amounts:
+    usage, total = cluster.usage(node), cluster.nodes[node].allocatable
+    free = {name: amount - usage.requests.get(name, 0) for name, amount in total.items()}
+    free["pods"] = total.get("pods", 0) - usage.pods
+    return free
 
 
 def free_room(node: Node, usage: Usage) -> Room | None:
@@ -26,13 +60,32 @@ def room_for(demand: Demand) -> Room:
     return requests.get("cpu", 0), requests.get("memory", 0)
 
 
-def rooms(cluster: Cluster) -> NodeIndex:
-    """The free room of every healthy node."""
+def rooms(cluster: Cluster, wanted: Iterable[str] = ()) -> NodeIndex:
+    """The free room of every healthy node that has the extended resources, such as GPUs, among those `wanted`."""
+    devices = tuple(name for name in wanted if "/" in name)
 
     def value(node: Node) -> Room | None:
-        return free_room(node, cluster.usage(node.name)) if accepts_pods(node) else None
+        has_devices = all(map(node.allocatable.get, devices))
+        return free_room(node, cluster.usage(node.name)) if has_devices and accepts_pods(node) else None
 
-    return cluster.node_indexes.get("free room", value, of_pods=True)
+    return cluster.node_indexes.get(("free room", devices), value, of_pods=True)
+
+
+def with_room(cluster: Cluster, wanted: Amounts) -> Iterator[str]:
+    """The `rooms` that have the cpu and memory now, whatever is booked on them, the fullest first."""
+    entries, memory = rooms(cluster, wanted).ordered(), wanted.get("memory", 0)
+    places = range(bisect_left(entries, ((wanted.get("cpu", 0), 0), "")), len(entries))
+    return (name for room, name in map(entries.__getitem__, places) if room[1] >= memory)
+
+
+def has_room_anywhere(layout: Layout, pod: Pod) -> bool:
+    """Whether some node has the resources for the pod now."""
+
+    def look() -> bool:
+        wanted = requests_of(pod)
+        return any(covers(free_amounts(layout.cluster, name), wanted) for name in with_room(layout.cluster, wanted))
+
+    return layout.shared(("room anywhere", pod.resized or pod.template.demand), look)
 
 
 def by_room(

@@ -105,14 +105,24 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
                 scopes.update(self.conflicting_scopes(layout, pod))
         return scopes
 
-    def pending(self, view: View, scope: Hashable) -> list[Pod]:
+    def state_of(self, scope: Hashable) -> Any:
+        """What the solver kept from the scope's last evaluation, or None."""
+        return self.memory.get(scope) if isinstance(self.memory, dict) else None
+
+    def keep_state(self, scope: Hashable, state: object) -> None:
+        if state is not self.state_of(scope):
+            states = self.memory if isinstance(self.memory, dict) else {}
+            self.memory = {key: each for key, each in (states | {scope: state}).items() if each is not None}
+
+    def pending(self, view: View, scope: Hashable) -> list[Need]:
         """The unschedulable pods of an owner, or of POOL, in the scheduler's order.
 
         Our own replacements are left out, or evictions would cascade.
         """
         ours = {move.replacement for move in view.moves.values()}
         pods = view.cluster.on_node[""] if scope == POOL else pods_in_scope(view.cluster, scope)
-        return sorted((pod for pod in pods if _waits_for_room(pod) and pod.uid not in ours), key=_queue_order)
+        waiting = (pod for pod in pods if _waits_for_room(pod) and pod.uid not in ours)
+        return [Need(pod, pod) for pod in sorted(waiting, key=_queue_order)]
 
     def all_pending(self, view: View) -> list[Need]:
         """All unschedulable pods, in the scheduler's order.

@@ -22,6 +22,7 @@ class Effort:
     node_search_work: int  # for finding a node to take pods from
     room_work: int  # for making room
     chain_work: int  # of that, for clearing one node
+    prediction_work: int  # for making room for one pod with moves that are not steered
     hint_work: int  # for finding out whether steering would make room
     reconcile_work: float  # for one strategy, before the next has its turn
     follows_changes: bool  # it plans again later, so work that is left undone can be continued
@@ -40,6 +41,7 @@ SERVICE = Effort(
     node_search_work=60 * FORECAST_WORK,
     room_work=20 * FORECAST_WORK,
     chain_work=25 * FORECAST_WORK,
+    prediction_work=200 * FORECAST_WORK,
     hint_work=10 * FORECAST_WORK,
     reconcile_work=12 * FORECAST_WORK,
     follows_changes=True,
@@ -57,6 +59,7 @@ ONE_OFF = Effort(
     node_search_work=3000 * FORECAST_WORK,
     room_work=30_000 * FORECAST_WORK,
     chain_work=250 * FORECAST_WORK,
+    prediction_work=1000 * FORECAST_WORK,
     hint_work=500 * FORECAST_WORK,
     reconcile_work=math.inf,
     follows_changes=False,
