@@ -61,7 +61,7 @@ def test_a_new_filter_stops_a_move_until_the_node_changes(monkeypatch, kind, ste
 
 @pytest.mark.parametrize("steering", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("old", ["b1", None])
+@pytest.mark.parametrize("old", ["a1", "b1", None])
 def test_a_new_filter_holds_for_a_pending_pod_and_for_its_victim(monkeypatch, kind, steering, old):
     add_filter(monkeypatch, kind)
     world = World("a1")
@@ -72,3 +72,14 @@ def test_a_new_filter_holds_for_a_pending_pod_and_for_its_victim(monkeypatch, ki
         world.change(world.cluster.nodes[old], minor_version=30)
     plan = world.plan(policy({MAKE_ROOM: {}}, HOLDS | {"steering": steering}))
     assert [name for name, each in plan.items() if each.verdict == "evict"] == ([] if old else ["web-0"])
+
+
+@pytest.mark.parametrize("steering", [False, True])
+def test_a_node_on_which_the_pod_would_not_run_stops_a_predicted_move_and_is_no_target(monkeypatch, steering):
+    add_filter(monkeypatch, "start_failure")
+    world = World("a1", "a2", "a3")
+    world.deploy("web", "a1")
+    world.taint("a1")
+    world.change(world.cluster.nodes["a2"], minor_version=30)
+    decision = world.plan(policy({TAINTS: {}}, {"steering": steering}))["web-0"]
+    assert (decision.verdict, decision.target) == (("evict", "a3") if steering else ("spare", None))

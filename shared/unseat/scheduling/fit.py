@@ -6,12 +6,8 @@ from typing import Any, NamedTuple, cast
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
-from unseat.model import Demand, HostPort, Node, NodeTerm
-from unseat.scheduling.filters import OUTSIDE_VOLUME as OUTSIDE_VOLUME
-from unseat.scheduling.filters import UNBOUND_VOLUME as UNBOUND_VOLUME
-from unseat.scheduling.filters import NodeFilters, lacking_resource
-from unseat.scheduling.filters import accepts_pods as accepts_pods
-from unseat.scheduling.volumes import volumes_of as volumes_of
+from unseat.model import Demand, Node, NodeTerm
+from unseat.scheduling.filters import NodeFilters, accepts_pods
 from unseat.selectors import Value
 from unseat.wellknown import HOSTNAME
 
@@ -197,14 +193,6 @@ def scores_balance_change(cluster: Cluster) -> bool:
     """Whether the scheduler is 1.36 or later. No kubelet is newer than its control plane."""
     versions = cluster.node_indexes.get("minor version", lambda node: node.minor_version).groups
     return bool(max(versions, default=0) >= 36)
-
-
-def shortage(demand: Demand, ports: tuple[HostPort, ...], node: Node, usage: Usage) -> str | None:
-    if ports and any(port.clashes(taken) for port in ports for taken in usage.ports):
-        return "have its host port in use"
-    if usage.pods >= node.allocatable.get("pods", 0):
-        return "have no pod slot free"
-    return lacking_resource(demand, node, usage)
 
 
 def preference(terms: tuple[NodeTerm, ...], node: Node) -> int:

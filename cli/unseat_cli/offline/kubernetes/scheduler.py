@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from itertools import groupby
 
 from unseat.model import AnyObject, Condition, Pod, PodDisruptionBudget, Sample
-from unseat.scheduling.fit import shortage
+from unseat.scheduling.filters import lacking_resource
 from unseat.scheduling.forecast import Forecast, forecast
 from unseat.scheduling.layout import Layout
 from unseat_cli.offline.kubernetes.kubelet import Kubelet
@@ -86,7 +86,7 @@ class Scheduler:
         if self._nodes_changed or template.terms or template.spread or (self._placeholders and self._freed):
             return True
         freed = (cluster.nodes[name] for name in self._freed if name in cluster.nodes)
-        return any(not shortage(template.demand, template.ports, node, cluster.usage(node.name)) for node in freed)
+        return any(not lacking_resource(template.demand, node, cluster.usage(node.name)) for node in freed)
 
     def _place(self, pod: Pod) -> bool:
         store = self._store

@@ -18,7 +18,7 @@ from unseat.cluster.workloads import needs_a_node, successor
 from unseat.messages import Cause, Decision, Finding, Plan
 from unseat.policy.rules import Policy
 from unseat.reasons import Reason, rank_of
-from unseat.scheduling.fit import shortage
+from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
@@ -169,8 +169,7 @@ class MoveSequence:
         certain = tuple(pod for pod in layout.booked if pod.uid not in cluster.pods or pod.uid in self.seated)
         room = Layout(cluster, layout.leaving, layout.gone, certain).vacated()
         for pod in arrivals:
-            lacking = shortage(pod.template.demand, pod.template.ports, cluster.nodes[pod.node], room.usage(pod.node))
-            if lacking or pod.node in self._emptied:
+            if Filters(room, pod).booking_refusal(cluster.nodes[pod.node]) or pod.node in self._emptied:
                 return None
             layout, room = layout.book(pod), room.book(pod)
         self.seated |= seats

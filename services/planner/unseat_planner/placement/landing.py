@@ -93,12 +93,10 @@ class Landing:
 
     def _unschedulable_sibling(self, pod: Pod) -> Pod | None:
         """A pod just like the replacement that the scheduler could not place. That outweighs our forecast."""
-        stuck = (
-            other
-            for other in self.view.cluster.on_node[""]
-            if (other.owner_uid, other.template, other.claims) == (pod.owner_uid, pod.template, pod.claims)
-            and other.unschedulable
-        )
+        cluster = self.view.cluster
+        pods = min(cluster.on_node[""], cluster.owned_by[pod.owner_uid], key=len)
+        siblings = (other for other in pods if other.owner_uid == pod.owner_uid and other.unschedulable)
+        stuck = (other for other in siblings if (other.template, other.claims) == (pod.template, pod.claims))
         return min(stuck, key=lambda other: other.name, default=None)
 
 

@@ -29,6 +29,8 @@ class Predicted(Landing):
         if view.preemption(layout, pod):
             return None
         forecast = view.forecast(layout, pod)
+        if forecast.may_not_start:
+            return None
         if not self.matters(violation):
             return _placement(forecast, forecast.likeliest)
         if self._unschedulable_sibling(pod):

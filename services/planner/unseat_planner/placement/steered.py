@@ -32,7 +32,10 @@ class Steered(Landing):
             if placement or violation.rank is Rank.CLUSTER_WISH:
                 return placement
         # The scheduler may still do well by itself, as it can wait for the old pod to go.
-        return Predicted(self.goal).place(layout, violation)
+        placement = Predicted(self.goal).place(layout, violation)
+        if placement is None and self.view.forecast(layout, violation.pod).may_not_start:
+            return self._best_target(layout, violation)
+        return placement
 
     def place_on(self, layout: Layout, violation: Violation, names: Iterable[str]) -> Placement | None:
         """The placement on the first of these nodes that is an allowed target and helps."""

@@ -1,7 +1,6 @@
 """Groups of one node's pods that help only if all of them go, and whether the evictor could start such a group."""
 
-from unseat import limits
-from unseat.model import Pod
+from unseat.limits import exceeds_limits
 from unseat.reasons import Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.choice import landing_for
@@ -47,11 +46,9 @@ def blocked_by(violation: Violation, refusal: Refusal, size: int) -> Attempt:
 
 def is_blocked(view: View, group: Group) -> bool:
     """Whether the group is unlikely to start now: one of its pods must wait, or it needs a higher limit."""
-    return any(blocker(view, pod) for pod in group.pods) or (group.atomic and exceeds_limits(view, group.pods))
-
-
-def exceeds_limits(view: View, pods: list[Pod]) -> bool:
-    return limits.exceeds_limits(view.policy, pods)
+    if any(blocker(view, pod) for pod in group.pods):
+        return True
+    return group.atomic and exceeds_limits(view.policy, group.pods)
 
 
 def largest_first(violation: Violation) -> tuple[object, ...]:

@@ -9,7 +9,7 @@ from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod, Template
 from unseat.policy.plugins import RemoveDuplicates
 from unseat.reasons import Rank, Reason
-from unseat.scheduling.fit import accepts_pods
+from unseat.scheduling.filters import accepts_pods
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Value

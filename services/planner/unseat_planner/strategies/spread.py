@@ -13,7 +13,7 @@ from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemovePodsViolatingTopologySpreadConstraint
 from unseat.reasons import Rank, Reason
-from unseat.scheduling.fit import OUTSIDE_VOLUME, UNBOUND_VOLUME, accepts_pods
+from unseat.scheduling.filters import OUTSIDE_VOLUME, UNBOUND_VOLUME, accepts_pods
 from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat.selectors import Selector, Value

@@ -19,7 +19,6 @@ class EvaluationRecord:
     first_seen: dict[Hashable, float] = field(default_factory=dict)  # when each violation began
     cursor: int = 0  # where its search of nodes stopped
     targets: dict[str, str] = field(default_factory=dict)  # by UID, where it planned to send each pod
-    blocked: bool = False  # it has intents, and expects the evictor to serve none of them yet
 
 
 class EvaluationRecorder:

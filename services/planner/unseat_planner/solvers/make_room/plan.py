@@ -89,7 +89,6 @@ class RoomPlan:
                 self._report_unserved(need)
         self._cache.work += self._spent.total()
         view.work += self._spent.total()
-        view.record.blocked = bool(state.groups) and not state.is_moving
         if state.is_unfinished:
             view.requeue_at(view.now + 0.01)
         elif self._cache.settled and self._cache.edits != view.cluster.edits:
