@@ -52,12 +52,13 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
 
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
         """One at a time the emptiest is first, as in upstream. None while too few nodes are underused."""
-        if len(self.usage(view).under) <= self.args.number_of_nodes:
+        layout, under = view.layout, self.usage(view).under
+        if len(under) <= self.args.number_of_nodes:
             return []
         if side_by_side:
             return super().nodes_to_empty(view, side_by_side)
-        layout = view.layout
-        names = (name for name in self.cost_of_emptying(view).values if self.is_under(view, layout, name))
+        then_under = (name for name in under | self.planned_changes(layout).keys() if self.is_under(view, layout, name))
+        names = (name for name in then_under if self._pods_to_move(layout, name))
         return sorted(names, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
 
     def cost_of_emptying(self, view: View) -> NodeIndex:

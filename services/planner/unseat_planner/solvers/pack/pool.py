@@ -31,10 +31,11 @@ def solve(view: View, strategy: PackingStrategy[Any], scope: Hashable) -> Result
     """The groups that have begun, and new ones until a few can go at once."""
     view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
     keep_settle_timer(view, strategy.cause(scope))
-    view.keep_timers(strategy.cost_of_emptying(view).values)  # a node must also have been underused for long enough
     side_by_side = usual_landing(view).side_by_side
+    names = strategy.nodes_to_empty(view, side_by_side)
+    view.keep_timers(names or strategy.cost_of_emptying(view).values)  # a node must have been underused for long enough
     pool = _Pool(view, strategy, scope, side_by_side)
-    continued, new = pool.continue_begun(), pool.begin_more()
+    continued, new = pool.continue_begun(), pool.begin_more(names)
     # Side by side, a new group is served first: once it has begun, it is no longer planned anew at every evaluation.
     return new + continued if side_by_side else continued + new
 
@@ -71,12 +72,12 @@ class _Pool:
                     self._busy += 1
         return results
 
-    def begin_more(self) -> Results:
-        """The groups of the first nodes that can start now. If there are none, those of a few that have to wait."""
+    def begin_more(self, names: list[str]) -> Results:
+        """The groups of the first of these nodes that can start now. If none can, those of a few that have to wait."""
         if not self._wants_more:
             return []
         view, packer, results, postponed = self._view, self._packer, Results(), list[str]()
-        packer.reserve = self._candidates()
+        packer.reserve = self._candidates(names)
         search = NodeSearch(view, packer.reserve)
         for name in search:
             if name in packer.filled:
@@ -106,10 +107,10 @@ class _Pool:
                 break
         return results
 
-    def _candidates(self) -> list[str]:
+    def _candidates(self, names: list[str]) -> list[str]:
         """The nodes that may be begun, in order."""
         passed = self._packer.filled | self._begun
-        names = [name for name in self._strategy.nodes_to_empty(self._view, self._side_by_side) if name not in passed]
+        names = [name for name in names if name not in passed]
         if self._side_by_side and 1 < len(names) <= _LAST_NODES:
             names = self._best_subset_first(names)
         if held := self._view.cluster.held:  # the evictor has held these, and is about to begin on them
