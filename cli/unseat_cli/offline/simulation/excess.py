@@ -5,6 +5,7 @@ from typing import NamedTuple
 from unseat.cluster.state import Cluster
 from unseat.policy.rules import Policy
 from unseat_planner.strategies import strategies_for
+from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 _CENTURY = 100 * 365 * 86400
@@ -38,6 +39,6 @@ class Gauge:
         for strategy in (each for each in self._strategies if each.rule.cleans_up):
             known = {each.pod.uid for each in strategy.all_violations(today)}
             coming = (each.pod for each in strategy.all_violations(later) if each.pod.uid not in known)
-            if any(not later.protection(strategy.rule, pod) for pod in coming):
+            if any(not protection_of(later, strategy.rule, pod) for pod in coming):
                 return True
         return False

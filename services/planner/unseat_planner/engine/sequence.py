@@ -31,6 +31,7 @@ from unseat_planner.strategies.make_room import MakeRoom
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.effort import ONE_OFF
+from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.view import View
 
 MOST_MOVES = 1000  # each costs more than the one before; the moves after these get no target
@@ -66,7 +67,7 @@ class MoveSequence:
         `served` has the cause and the pod's UID of each intent, in the order in which the evictor serves them.
         """
         groups = self._groups(plans, {intent: turn for turn, intent in enumerate(served)})
-        layout = self._view.layout_with_pending() if groups else self._view.layout
+        layout = layout_with_pending(self._view) if groups else self._view.layout
         for group in groups:
             group = group._replace(findings=[each for each in group.findings if each.uid not in self._moved])
             if not group.findings or len(self._moved) >= MOST_MOVES:

@@ -13,6 +13,7 @@ from unseat.scheduling.filters import accepts_pods
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Strategy, Violation
+from unseat_planner.view.protections import is_open
 from unseat_planner.view.view import View
 
 _RANK_NAMES = {
@@ -41,7 +42,7 @@ class Goal:
     @cached_property
     def _in_force(self) -> list[Strategy[Any]]:
         """A profile whose windows are closed has no say, or none could pack by night what another spreads by day."""
-        return [each for each in self.strategy.all_strategies if each is self.strategy or self.view.is_open(each.rule)]
+        return [each for each in self.strategy.all_strategies if each is self.strategy or is_open(self.view, each.rule)]
 
     def gain(self, layout: Layout, violation: Violation, arrival: Arrival, node: Node) -> int | str:
         """How much excess a landing on this node removes, or else why it does not help, as the end of "3 nodes ..."."""

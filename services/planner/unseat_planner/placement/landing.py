@@ -13,6 +13,7 @@ from unseat.scheduling.layout import Layout
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.targets import Targets, is_steerable
 from unseat_planner.strategies.base import Precondition, Violation
+from unseat_planner.view.forecasts import other_nodes, preemption_by, replacement_forecast
 
 _SINGULAR = {"are": "is", "do": "does", "have": "has", "lack": "lacks", "suit": "suits"}
 
@@ -53,10 +54,10 @@ class Landing:
         view, pod = self.view, violation.pod
         if not needs_a_node(pod):
             return Refusal(Reason.NO_GAIN, "it would not be replaced on another node")
-        forecast = view.forecast(layout, pod)
-        others = view.other_nodes(self.strategy.rule, pod, forecast)
+        forecast = replacement_forecast(view, layout, pod)
+        others = other_nodes(view, self.strategy.rule, pod, forecast)
         lacks_room = not others and self.matters(violation)  # that is reason enough, and says more
-        if not lacks_room and (preemption := view.preemption(layout, pod)):
+        if not lacks_room and (preemption := preemption_by(view, layout, pod)):
             return preemption
         if others and (sibling := self._unschedulable_sibling(pod)):
             return Refusal(Reason.NO_ROOM, f"the scheduler has found no node for its sibling {sibling.name}")

@@ -9,8 +9,8 @@ from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.landing import Landing, Placement
 from unseat_planner.strategies.base import Precondition, Violation
-from unseat_planner.strategies.landings import landing_keys
-from unseat_planner.view.view import NODES_NAMED
+from unseat_planner.strategies.landing_keys import landing_keys
+from unseat_planner.view.forecasts import NODES_NAMED, other_nodes, preemption_by, replacement_forecast
 
 # How likely a helpful landing must be: "more likely than not", and "nine times in ten".
 CONFIDENCE = {Precondition.LIKELY_FIXED: 0.5, Precondition.LOWERS_EXCESS: 0.9}
@@ -26,16 +26,16 @@ class Predicted(Landing):
         view, pod = self.view, violation.pod
         if not needs_a_node(pod):
             return None if violation.precondition is Precondition.LOWERS_EXCESS else Placement(layout.leave(pod))
-        if view.preemption(layout, pod):
+        if preemption_by(view, layout, pod):
             return None
-        forecast = view.forecast(layout, pod)
+        forecast = replacement_forecast(view, layout, pod)
         if forecast.may_not_start:
             return None
         if not self.matters(violation):
             return _placement(forecast, forecast.likeliest)
         if self._unschedulable_sibling(pod):
             return None
-        if not (others := view.other_nodes(self.strategy.rule, pod, forecast)):
+        if not (others := other_nodes(view, self.strategy.rule, pod, forecast)):
             return _placement(forecast, None) if self.strategy.may_leave_pending(view, pod, forecast) else None
         if violation.precondition not in CONFIDENCE:
             return _placement(forecast, forecast.likeliest, others)

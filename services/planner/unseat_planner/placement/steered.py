@@ -13,7 +13,7 @@ from unseat_planner.placement.scarcity import is_crowded, is_drain_tight
 from unseat_planner.placement.targets import Targets
 from unseat_planner.strategies.base import Violation
 from unseat_planner.view.effort import FORECAST_WORK
-from unseat_planner.view.view import NODES_NAMED
+from unseat_planner.view.forecasts import NODES_NAMED, replacement_forecast
 
 _TARGETS_TRIED = 48  # trying so many costs about as much as the forecast that finds every other kind of node
 _TARGETS_COMPARED = 6  # for other strategies' sake; more would stray from the order of room
@@ -33,7 +33,7 @@ class Steered(Landing):
                 return placement
         # The scheduler may still do well by itself, as it can wait for the old pod to go.
         placement = Predicted(self.goal).place(layout, violation)
-        if placement is None and self.view.forecast(layout, violation.pod).may_not_start:
+        if placement is None and replacement_forecast(self.view, layout, violation.pod).may_not_start:
             return self._best_target(layout, violation)
         return placement
 
@@ -64,7 +64,9 @@ class Steered(Landing):
         best = min(candidates, key=harm, default=None) if others else next(candidates, None)
         if best is None:
             return None
-        if tight or any(harm(node) > harm(best) for node, _ in view.forecast(layout, pod).landings()[:NODES_NAMED]):
+        if tight or any(
+            harm(node) > harm(best) for node, _ in replacement_forecast(view, layout, pod).landings()[:NODES_NAMED]
+        ):
             return Placement(targets.booked_on(best.name), best.name, (best.name,), steer=True)
         return None
 

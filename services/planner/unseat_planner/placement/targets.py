@@ -4,7 +4,7 @@ Steering overrules the scheduler's scores, but not the pod's own wishes. A targe
 not being emptied, suits the pod's preferences as well as its present node, and does not gather its workload.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import ClassVar
 
@@ -21,6 +21,8 @@ from unseat.scheduling.topology import Topology
 from unseat.wellknown import REQUEST_EVICT_ONLY, STEERING, ZONE
 from unseat_planner.view import dependencies
 from unseat_planner.view.effort import FORECAST_WORK
+from unseat_planner.view.history import origin
+from unseat_planner.view.protections import would_surge
 from unseat_planner.view.view import View
 
 
@@ -45,7 +47,7 @@ class Targets:
         view.depend_on_landing(pod)
         cluster, template = view.cluster, pod.template
         self._view, self._home = view, cluster.nodes[pod.node]
-        surges = view.surges(pod)
+        surges = would_surge(view, pod)
         met = met_by_replacement(layout, pod, surges, view.policy.document.grace_period_seconds)
         self._filters = Filters.of_replacement(met, pod)
         self.pod, self.layout = self._filters.pod, layout.leave(pod) if surges else met
@@ -106,7 +108,7 @@ class Gathering:
             zones.add(cluster.domain(other, ZONE))
             if len(zones) > 1 or (one_zone and len(nodes) > 1):
                 return
-        origins = {pod.node, *map(view.origin, others)}
+        origins = {pod.node, *map(partial(origin, view), others)}
         if len(nodes) == 1 and len(origins) > 1:
             self._node = nodes.pop()
         if zones and len({cluster.nodes[name].labels.get(ZONE) for name in origins if name in cluster.nodes}) > 1:

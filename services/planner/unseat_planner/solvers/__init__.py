@@ -10,6 +10,7 @@ from unseat_planner.solvers.base import Group, Solver
 from unseat_planner.solvers.findings import to_findings
 from unseat_planner.solvers.pack import pool
 from unseat_planner.strategies.base import SolverKind, Strategy
+from unseat_planner.view.history import open_moves
 from unseat_planner.view.view import View
 
 _BY_KIND: dict[SolverKind, Solver] = {
@@ -32,7 +33,7 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable, deferred: bool =
     solver = (_DEFERRING if deferred else _BY_KIND)[strategy.solver]
     results = list(solver(view, strategy, scope))
     findings = to_findings(view, results)
-    if not (findings and strategy.searches_nodes) or view.open_moves(strategy.cause(scope)):
+    if not (findings and strategy.searches_nodes) or open_moves(view, strategy.cause(scope)):
         return Solution(findings)
     groups = (each for each in results if isinstance(each, Group) and not each.queued)
     return Solution(findings, all(is_blocked(view, group) for group in groups))

@@ -6,6 +6,8 @@ from unseat.messages import Cause
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.reasons import Reason, Refusal
+from unseat_planner.view.history import has_terminating_victim, open_moves
+from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 _IDLE_SECONDS = 15  # longer than the evictor takes to serve an intent that nothing holds back
@@ -27,14 +29,14 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
 
     view.depend_on_replicas(pod)
     refusal = view.cached(
-        (rule, pod.uid), lambda: view.protection(rule, pod) or disruption.balancing_refusal(view.cluster, pod)
+        (rule, pod.uid), lambda: protection_of(view, rule, pod) or disruption.balancing_refusal(view.cluster, pod)
     )
     return refusal or view.cached(("balancing", pod.owner_uid), of_workload)
 
 
 def keep_settle_timer(view: View, cause: Cause) -> None:
     """Keeps the `balanceSettle` timer running while a victim is still there, so that paced moves settle only once."""
-    if view.open_moves(cause) or view.has_terminating_victim(cause):
+    if open_moves(view, cause) or has_terminating_victim(view, cause):
         view.keep_balance_timer()
 
 
@@ -43,7 +45,7 @@ def groups_wanted(view: View, cause: Cause) -> int:
 
     It doubles while the evictor makes none of the cause's moves, since it may refuse them for reasons of its own.
     """
-    if not view.effort.follows_changes or view.open_moves(cause):
+    if not view.effort.follows_changes or open_moves(view, cause):
         return view.effort.ready_groups
     idle_since = view.settles_at(("idle", cause), 0)
     doublings = sum(view.has_reached(idle_since + step * _IDLE_SECONDS) for step in range(1, _MOST_DOUBLINGS + 1))

@@ -17,6 +17,7 @@ from unseat_planner.solvers.single import single_move
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.victims.blockers import is_stuck
 from unseat_planner.victims.order import Reluctance, VictimKey, importance, reluctance, upstream_order
+from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.view import View
 
 _TRIES_PER_KIND = 8  # like pods on so many nodes are a fair sample of the rest
@@ -43,7 +44,7 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Grou
         return violations if layout is view.layout else strategy.violations(view, layout, scope)
 
     goal, steps = Goal(view, strategy, scope), view.effort.balancing_lookahead
-    return pick_victims(goal, view.layout_with_pending(), violations_in, steps).results
+    return pick_victims(goal, layout_with_pending(view), violations_in, steps).results
 
 
 def defer(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Skipped]:

@@ -13,6 +13,8 @@ from unseat_planner.solvers.single import single_move
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.victims.blockers import is_stuck
 from unseat_planner.victims.order import upstream_order, victim_key
+from unseat_planner.view.forecasts import layout_with_pending, might_preempt
+from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 
@@ -28,11 +30,11 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
         if settles_at is None:
             settles_at = view.settles_at(violation.pod.uid, view.policy.settings.settle)
         landing = landing_for(goal, violation)
-        cares_where = landing.matters(violation) or landing.side_by_side or view.may_preempt(violation.pod)
+        cares_where = landing.matters(violation) or landing.side_by_side or might_preempt(view, violation.pod)
         if not (cares_where or (view.effort.reports_all and moves_left)):
             yield Group((Step(violation),), settles_at)
             continue
-        layout = layout or view.layout_with_pending()
+        layout = layout or layout_with_pending(view)
         if not moves_left:
             yield Skipped(violation, QUEUED, "wait")
         elif placement := landing.place(layout, violation):
@@ -56,7 +58,7 @@ def _violations(view: View, strategy: Strategy[Any], scope: Hashable) -> tuple[l
     """The pods that are protected, and the others in the order in which they go."""
     spared, evictable = [], []
     for violation in sorted(strategy.violations(view, view.layout, scope), key=lambda each: upstream_order(each.pod)):
-        if refusal := view.protection(strategy.rule, violation.pod) or _data_left_behind(view, violation):
+        if refusal := protection_of(view, strategy.rule, violation.pod) or _data_left_behind(view, violation):
             spared.append(Skipped(violation, refusal))
         else:
             evictable.append(violation)

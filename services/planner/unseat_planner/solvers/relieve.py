@@ -12,6 +12,8 @@ from unseat_planner.solvers.search import NodeSearch
 from unseat_planner.strategies.low import Low
 from unseat_planner.victims.blockers import blocker, is_stuck
 from unseat_planner.view import dependencies
+from unseat_planner.view.forecasts import layout_with_pending
+from unseat_planner.view.history import sources_of
 from unseat_planner.view.view import View
 
 
@@ -24,7 +26,7 @@ def solve(view: View, strategy: Low, scope: Hashable) -> Iterator[Group | Skippe
     keep_settle_timer(view, cause)
     if not (names := _sources(view, strategy, scope)):
         return
-    goal, layout = Goal(view, strategy, scope), view.layout_with_pending()
+    goal, layout = Goal(view, strategy, scope), layout_with_pending(view)
     search, postponed = NodeSearch(view, names), list[str]()
     nodes_left = wanted = groups_wanted(view, cause)
     for name in search:
@@ -55,7 +57,7 @@ def _sources(view: View, strategy: Low, scope: Hashable) -> list[str]:
     """The overloaded nodes, the worst first, after those that are held already."""
     names = strategy.source_nodes(view)
     if strategy.rule.limit_per_node is not None:  # the evictor may be holding back the nodes that were relieved
-        names.sort(key=view.sources_of(strategy.cause(scope)).__contains__)
+        names.sort(key=sources_of(view, strategy.cause(scope)).__contains__)
     if held := view.cluster.held:
         names.sort(key=lambda name: name not in held)
     return names

@@ -4,6 +4,7 @@ from unseat_planner.placement.landing import Landing, Placement
 from unseat_planner.placement.steered import Steered
 from unseat_planner.solvers.base import Group, Step
 from unseat_planner.strategies.base import Violation
+from unseat_planner.view.forecasts import layout_with_pending
 
 
 def single_move(landing: Landing, violation: Violation, placement: Placement, settles_at: float) -> Group:
@@ -11,7 +12,7 @@ def single_move(landing: Landing, violation: Violation, placement: Placement, se
     view, step = landing.view, Step(violation, placement.target, steer=placement.steer)
     if not (placement.steer or landing.matters(violation)) or not view.has_reached(settles_at):
         return Group((step,), settles_at)
-    start = view.layout_with_pending().holding(placement.layout.held_nodes)
+    start = layout_with_pending(view).holding(placement.layout.held_nodes)
     if placement.steer:
         is_first = len(placement.layout.booked) == len(start.booked) + 1
         helps_alone = is_first or Steered(landing.goal).place_on(start, violation, placement.room)

@@ -12,6 +12,8 @@ from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.vertex_cover import Graph, cheapest_cover, components
 from unseat_planner.victims.blockers import Blocker, blocker
 from unseat_planner.victims.order import Reluctance, reluctance, upstream_order
+from unseat_planner.view.forecasts import layout_with_pending, other_nodes, replacement_forecast
+from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 _MOST_FORECASTS = 100  # further pods are presumed to have somewhere to go, until they are chosen
@@ -43,7 +45,7 @@ class ConflictResolver:
         ended.
         """
         reported: list[str] = []
-        layout = self._view.layout_with_pending()
+        layout = layout_with_pending(self._view)
         for part in components(graph):
             pods = [self._view.cluster.pods[uid] for uid in sorted(part)]
             candidates = {pod.uid: candidate for pod in pods if (candidate := self._candidate(layout, pod))}
@@ -58,16 +60,16 @@ class ConflictResolver:
 
     def _candidate(self, layout: Layout, pod: Pod) -> _Candidate | None:
         """What evicting the pod would involve, or None if no profile may evict it."""
-        view, queued = self._view, self._view.layout_with_pending()
+        view, queued = self._view, layout_with_pending(self._view)
         view.depend_on_replicas(pod)
-        rule = next((each.rule for each in self._strategies if not view.protection(each.rule, pod)), None)
+        rule = next((each.rule for each in self._strategies if not protection_of(view, each.rule, pod)), None)
         if rule is None:
             return None
         nodes, excess_change = None, 0
         if needs_a_node(pod) and self._forecasts < _MOST_FORECASTS:
             self._forecasts += 1
-            forecast = view.forecast(queued, pod)
-            nodes = len(view.other_nodes(rule, pod, forecast))
+            forecast = replacement_forecast(view, queued, pod)
+            nodes = len(other_nodes(view, rule, pod, forecast))
             for site in forecast.sites[:1]:
                 changes = (
                     each.excess_change(view, queued, pod, forecast, site.node)
@@ -106,9 +108,9 @@ class ConflictResolver:
             if candidate.other_nodes is None:
                 layout = layout.leave(candidate.pod)
                 continue
-            forecast = self._view.forecast(layout, candidate.pod)
+            forecast = replacement_forecast(self._view, layout, candidate.pod)
             layout = forecast.landed_on(forecast.likeliest)
-            if not self._view.other_nodes(candidate.rule, candidate.pod, forecast):
+            if not other_nodes(self._view, candidate.rule, candidate.pod, forecast):
                 stranded.append(candidate.pod.uid)
         return layout, stranded
 

@@ -15,6 +15,7 @@ from unseat.scheduling.layout import Layout
 from unseat.selectors import Value
 from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Strategy, Violation, pods_in_scope
 from unseat_planner.view import dependencies
+from unseat_planner.view.forecasts import could_return
 from unseat_planner.view.view import View
 
 
@@ -118,10 +119,10 @@ class Duplicates(Strategy[RemoveDuplicates]):
 
         def real_share() -> int:
             feasible = {name for site in forecast.sites if site.accepting for name in site.names}
-            if pod.node in layout.held_nodes and view.could_return(layout.holding(()), pod):
+            if pod.node in layout.held_nodes and could_return(view, layout.holding(()), pod):
                 feasible.add(pod.node)  # the hold will be lifted, and the share is then counted with this node
             closed = {name: count for name, count in counts.items() if name not in feasible}
-            if pod.node in closed and not view.could_return(layout, pod):
+            if pod.node in closed and not could_return(view, layout, pod):
                 closed[pod.node] -= 1
             return even_share(counts.total(), len(feasible), closed.values())
 

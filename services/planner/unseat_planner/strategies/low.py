@@ -16,6 +16,7 @@ from unseat.utilization import Amounts, add
 from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Violation
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.utilization import UtilizationStrategy
+from unseat_planner.view.history import moves_of, sources_of, targets_of
 from unseat_planner.view.view import View
 
 _REASON = Reason.OVERLOADED
@@ -80,7 +81,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
         Otherwise paced moves would stop as soon as such a node is no longer underused.
         """
-        return view.cached((self, "filling"), lambda: view.targets_of(self.cause(ALL_NODES)))
+        return view.cached((self, "filling"), lambda: targets_of(view, self.cause(ALL_NODES)))
 
     def target_nodes(self, view: View) -> set[str]:
         return view.cached((self, "targets"), lambda: self._likely_destinations(view))
@@ -107,7 +108,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
         def find() -> set[str]:
             sampled_at = self.usage(view).sampled_at
-            moves = (each for each in view.moves_of(self.cause(ALL_NODES)) if each[0].pod.uid not in view.denied)
+            moves = (each for each in moves_of(view, self.cause(ALL_NODES)) if each[0].pod.uid not in view.denied)
             ends = ((name, ended) for move, ended in moves for name in (move.pod.node, move.landed or move.target))
             return {name for name, ended in ends if name in sampled_at and sampled_at[name] < ended}
 
@@ -128,7 +129,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         """A finding needs a pod. For an empty node it is one of another node, which has no finding of its own."""
         usage, nodes = self.usage(view), view.cluster.on_node
         outcome = "no node is judged, as most lack one" if self._lacks_mean(view) else "no pod is moved from or to it"
-        busy = {*self.source_nodes(view), *self._nodes_awaiting_sample(view), *view.sources_of(self.cause(ALL_NODES))}
+        busy = {*self.source_nodes(view), *self._nodes_awaiting_sample(view), *sources_of(view, self.cause(ALL_NODES))}
         idle = sorted(usage.used.keys() - busy, key=lambda name: (name not in usage.over, name))
         others = (pod for name in idle for pod in sorted(nodes[name], key=_path) if view.layout.stays(pod))
         for name in names[:_UNSAMPLED_REPORTED]:

@@ -26,6 +26,8 @@ from unseat_planner.strategies.base import (
     owner_scope,
     pods_in_scope,
 )
+from unseat_planner.view.forecasts import other_nodes, replacement_forecast
+from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 POOL = "pending"
@@ -155,7 +157,7 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
             return None
         node = cluster.nodes.get(pod.node)
         for strategy in self._evicting:
-            if not (node and strategy.applies(pod, node)) or view.protection(strategy.rule, pod):
+            if not (node and strategy.applies(pod, node)) or protection_of(view, strategy.rule, pod):
                 continue
             owners, violation = frozenset(strategy.conflicting_scopes(view.layout, pod)), None
             if strategy.may_violate(cluster, pod):
@@ -172,9 +174,9 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
         """Whether the strategy has chosen a pod of these owners that has room already."""
 
         def has_room(pod: Pod) -> bool:
-            if view.protection(strategy.rule, pod):
+            if protection_of(view, strategy.rule, pod):
                 return False
-            return bool(view.other_nodes(strategy.rule, pod, view.forecast(view.layout, pod)))
+            return bool(other_nodes(view, strategy.rule, pod, replacement_forecast(view, view.layout, pod)))
 
         violations = (each for owner in owners for each in strategy.violations(view, view.layout, owner))
         return view.cached((MakeRoom, strategy, owners), lambda: any(has_room(each.pod) for each in violations))

@@ -7,6 +7,7 @@ from unseat.budgets import budget_refusal
 from unseat.model import Pod
 from unseat.scheduling.layout import Layout
 from unseat_planner.view import dependencies
+from unseat_planner.view.protections import would_surge
 from unseat_planner.view.view import View
 
 
@@ -47,7 +48,7 @@ def is_held_back(view: View, pod: Pod) -> bool:
 
 def at_max_unavailable(view: View, pod: Pod) -> bool:
     """Whether evicting the pod would exceed `maxUnavailablePerWorkload`, or its surge has to wait."""
-    if view.surges(pod):
+    if would_surge(view, pod):
         return bool(view.surge_rules.workload_delay(pod))
     health = view.health(pod)
     return pod.ready and health.unavailable >= view.policy.settings.max_unavailable_per_workload.of(health.size)
@@ -61,8 +62,8 @@ def has_budget(view: View, layout: Layout, pod: Pod) -> bool:
     view.depend_on(dependencies.POD_PLACEMENT)
     planned = layout.leaving - view.layout.leaving
     # Surges go one after another, and each leaves the budget as it found it.
-    if view.surges(pod):
-        planned = frozenset(uid for uid in planned if not view.surges(view.cluster.pods[uid]))
+    if would_surge(view, pod):
+        planned = frozenset(uid for uid in planned if not would_surge(view, view.cluster.pods[uid]))
         return not budget_refusal(view.cluster, pod, view.layout.leaving | planned, planned, surged=True)
     return not budget_refusal(view.cluster, pod, layout.leaving, planned)
 

@@ -8,6 +8,7 @@ from unseat.scheduling.layout import Layout
 from unseat.wellknown import PREFER_NO_EVICTION
 from unseat_planner.victims.blockers import Blocker, at_max_unavailable, blocker, has_budget
 from unseat_planner.view import dependencies
+from unseat_planner.view.protections import would_surge
 from unseat_planner.view.view import View
 
 _QOS = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
@@ -55,7 +56,7 @@ def reluctance(view: View, layout: Layout, pod: Pod, rank: int = 0, patient: boo
     is_last = is_only_ready_pod(view, pod)
     if patient:
         lacks_budget = lacks_budget and blocked_by is not Blocker.OWN_MOVE
-        is_last = is_last and not (at_max_unavailable(view, pod) or view.surges(pod))
+        is_last = is_last and not (at_max_unavailable(view, pod) or would_surge(view, pod))
     return Reluctance(
         refused_until=view.refused_until(pod),
         is_degraded=blocked_by is Blocker.DEGRADED,

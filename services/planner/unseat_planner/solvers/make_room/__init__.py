@@ -23,6 +23,8 @@ from unseat_planner.solvers.make_room.steered import SteeredMover
 from unseat_planner.strategies.base import owner_scope
 from unseat_planner.strategies.make_room import POOL, MakeRoom, Need
 from unseat_planner.view import dependencies
+from unseat_planner.view.forecasts import layout_with_pending
+from unseat_planner.view.history import sources_of
 from unseat_planner.view.view import View
 
 _OWNERS_AT_ONCE = 3  # that search for pods of one kind; more than one, since an owner may be backing off
@@ -55,7 +57,7 @@ def solve(view: View, strategy: MakeRoom, scope: Hashable) -> Iterator[Group | S
 def _has_turn(context: Context, pod: Pod) -> bool:
     """Searches for pods of one kind all end alike, so only the first few owners make one."""
     view, strategy = context.view, context.strategy
-    layout = view.layout_with_pending()
+    layout = layout_with_pending(view)
     placed = view.cached((strategy, "placed"), lambda: {each.uid for each in layout.booked})
 
     def first_owners() -> defaultdict[Kind, set[Hashable]]:
@@ -66,7 +68,7 @@ def _has_turn(context: Context, pod: Pod) -> bool:
                 first.add(owner_scope(need.pod))
         return owners
 
-    if pod.uid in placed or view.sources_of(strategy.cause(context.scope)):
+    if pod.uid in placed or sources_of(view, strategy.cause(context.scope)):
         return True
     return context.scope in view.cached((strategy, "turns"), first_owners)[Kind.of(layout, Need(pod, pod))]
 

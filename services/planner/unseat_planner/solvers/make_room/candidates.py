@@ -1,6 +1,7 @@
 """The search for the node that takes one pod at the least cost, and the check of a choice that was made earlier."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from unseat_planner.solvers.make_room.reservations import Chain, Relocation, Res
 from unseat_planner.solvers.make_room.victim_sets import Newcomer
 from unseat_planner.victims.blockers import at_max_unavailable, has_budget, is_stuck
 from unseat_planner.victims.order import prefers_no_eviction
+from unseat_planner.view.terminating import keeping_room, may_not_stop, vacated
 from unseat_planner.view.view import View
 
 _NODES_COMPARED = 30  # they come in the order of an estimate, so the best is seldom further down
@@ -66,7 +68,7 @@ class CandidateSearch:
     def free_node(self, reserved: Reservations) -> str | None:
         """A node that takes the pod without further moves, once the pods that are going have gone."""
         index = nodes_by_victims(reserved.layout, self._pod)
-        newcomer = Newcomer(reserved.layout, self._pod, self._view.vacated)
+        newcomer = Newcomer(reserved.layout, self._pod, partial(vacated, self._view))
         for name in (*sorted(reserved.going.keys() & index.values.keys()), *index.groups.get(0, ())):
             self.mover.work += 1
             if newcomer.fits(self._cluster.nodes[name], reserved.free_later(name)):
@@ -137,7 +139,7 @@ class CandidateSearch:
         return Cost(
             exceeds_limits=exceeds_limits(view.policy, pods),
             refused_until=max(map(view.refused_until, pods)),
-            has_stuck_pod=any(is_stuck(view, pod) or view.may_not_stop(pod) for pod in pods),
+            has_stuck_pod=any(is_stuck(view, pod) or may_not_stop(view, pod) for pod in pods),
             is_new=not has_begun,
             beyond_budget=_beyond_budget(view, pods),
             cannot_be_spared=sum(at_max_unavailable(view, pod) for pod in pods),
@@ -151,7 +153,7 @@ class CandidateSearch:
     def check(self, reserved: Reservations, name: str, moves: tuple[Relocation, ...]) -> Chain | None:
         """The moves laid over the reservations, if all that remain can go, are needed, and let the pod fit."""
         view, pods = self._view, self._cluster.pods
-        if name not in allowed_nodes(reserved.layout, self._pod) or any(e.uid in view.keeping_room for e in moves):
+        if name not in allowed_nodes(reserved.layout, self._pod) or any(e.uid in keeping_room(view) for e in moves):
             return None
         remaining = still_to_make(view, moves)
         for move in remaining:
@@ -161,7 +163,10 @@ class CandidateSearch:
         made = tuple(move for move in moves if move not in remaining)
         if not (chain := self.mover.replay(Chain(name, reserved, made), remaining)):
             return None
-        newcomer, free = Newcomer(chain.reserved.layout, self._pod, view.vacated), chain.reserved.free_later(name)
+        newcomer, free = (
+            Newcomer(chain.reserved.layout, self._pod, partial(vacated, view)),
+            chain.reserved.free_later(name),
+        )
         if not newcomer.fits(self._cluster.nodes[name], free):
             return None
         victims = (pods[move.uid] for move in remaining if move.source == name)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from unseat.cluster.workloads import needs_a_node
@@ -15,6 +16,7 @@ from unseat_planner.solvers.make_room.reservations import Chain, Relocation, Res
 from unseat_planner.solvers.make_room.victim_sets import Newcomer
 from unseat_planner.strategies.make_room import MakeRoom, Need
 from unseat_planner.victims.order import prefers_no_eviction, upstream_order, victim_key
+from unseat_planner.view.terminating import may_not_stop, vacated
 from unseat_planner.view.view import View
 
 
@@ -95,7 +97,7 @@ class Mover(ABC):
 
     def victims(self, reserved: Reservations, node: str, kept: Collection[str] = ()) -> list[Pod] | None:
         """The pods that have to leave the node, if those in `kept` stay. Whether they have anywhere to go is open."""
-        newcomer = Newcomer(reserved.layout, self.need.newcomer, self.view.vacated)
+        newcomer = Newcomer(reserved.layout, self.need.newcomer, partial(vacated, self.view))
         return self.victims_for(newcomer, reserved, node, reserved.free_later(node), kept)
 
     def victims_for(
@@ -112,7 +114,7 @@ class Mover(ABC):
         """The part of the order of victims that comes before size, which is the gain here."""
         view = self.view
         reluctance = victim_key(view, pod).reluctance
-        if view.may_not_stop(pod):
+        if may_not_stop(view, pod):
             reluctance = reluctance._replace(is_degraded=True)
         return reluctance, priority_of(pod), prefers_no_eviction(view, pod), self.fits_nowhere(pod)
 

@@ -26,6 +26,7 @@ from unseat_planner.solvers.make_room.reservations import Chain, Reservations
 from unseat_planner.solvers.make_room.state import CACHE_SECONDS, Failure, KeptGroup, SearchCache, SearchState
 from unseat_planner.strategies.make_room import Need
 from unseat_planner.victims.blockers import blocker, is_held_back
+from unseat_planner.view.forecasts import layout_with_pending
 
 _IDLE_SECONDS = 15  # a move that has been ready for so long is held back by the evictor, and others are planned
 _NODES_PER_EVALUATION = 1000  # whose requests are added up for the first time, which takes some 20 ms
@@ -63,7 +64,7 @@ class RoomPlan:
         """The open moves, and the unscheduled pods whose room is taken before any victim's replacement has a turn."""
         view = self._view
         if not self._movers[0].side_by_side:  # nothing reserves room for its victims
-            return view.layout_with_pending()
+            return layout_with_pending(view)
         # A replacement that has found no node has no use for its move's booking.
         lost = [move.pod for move in view.moves.values() if move.needs_room and move.replacement in self._pending]
         layout = view.layout.without_booked({pod.successor_uid() for pod in lost}) if lost else view.layout

@@ -10,6 +10,9 @@ from unseat_planner.solvers.base import QUEUED, Group, Skipped
 from unseat_planner.solvers.make_room.state import Failure
 from unseat_planner.strategies.base import Violation
 from unseat_planner.strategies.make_room import MakeRoom, Need
+from unseat_planner.view.forecasts import pending_forecast
+from unseat_planner.view.history import moves_of
+from unseat_planner.view.terminating import stuck_terminating
 from unseat_planner.view.view import View
 
 _STUCK_NODES_TRIED = 10  # each takes a layout of its own, for every Pending pod
@@ -17,9 +20,9 @@ _STUCK_NODES_TRIED = 10  # each takes a layout of its own, for every Pending pod
 
 def has_room(view: View, cause: Cause, pending: Pod, node: str) -> Iterator[Skipped]:
     """For a pod that needs no move of its own. It names the terminating pods that it waits for, except ours."""
-    unnamed = {*view.moves, *view.stuck_terminating, *(move.pod.uid for move, _ in view.moves_of(cause))}
+    unnamed = {*view.moves, *stuck_terminating(view), *(move.pod.uid for move, _ in moves_of(view, cause))}
     going = sorted(pod.path for pod in view.cluster.on_node[node] if pod.terminating and pod.uid not in unnamed)
-    if going and not view.forecast_pending(view.layout, pending).sites:
+    if going and not pending_forecast(view, view.layout, pending).sites:
         yield _report(pending, Reason.NO_ROOM, f"node {node} will take it after the termination of {', '.join(going)}")
     elif view.effort.reports_all:
         yield _report(pending, Reason.MAKE_ROOM, f"node {node} is expected to take it, with no move of its own")
@@ -40,7 +43,7 @@ def still_pending(view: View, pending: Pod, failure: Failure) -> Skipped:
         why = f"no victims were found that could move; the best choice includes {victim.path} on node {victim.node}"
     if failure.after_others:
         why = f"once the pods before it have their room, {why}"
-    nodes, stuck = view.cluster.nodes, view.stuck_terminating.values()
+    nodes, stuck = view.cluster.nodes, stuck_terminating(view).values()
     for name in sorted({pod.node for pod in stuck} & nodes.keys())[:_STUCK_NODES_TRIED]:
         pods = [pod for pod in stuck if pod.node == name]
         if not Filters(view.layout.without(pod.uid for pod in pods).holding(()), pending).refusal(nodes[name]):

@@ -10,6 +10,7 @@ from unseat.cluster.workloads import successor
 from unseat.model import Pod
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import Amounts, free_amounts, plus
+from unseat_planner.view.terminating import keeping_room
 from unseat_planner.view.view import View
 
 
@@ -30,7 +31,7 @@ class Reservations:
         reserved = cls(layout, booked, going)
         for pod in filter(layout.holds_room, layout.booked):
             booked[pod.node] = plus(reserved.free(pod.node), [pod], -1)
-        for uid in (layout.leaving | cluster.terminating.keys()) - view.keeping_room:
+        for uid in (layout.leaving | cluster.terminating.keys()) - keeping_room(view):
             if (leaver := cluster.pods.get(uid)) and layout.holds_room(leaver):
                 going[leaver.node] = plus(reserved.free_later(leaver.node), [leaver])
         return reserved

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Hashable, Iterator
+from functools import partial
 from itertools import islice
 
 from unseat.cluster.workloads import successor
@@ -18,6 +19,7 @@ from unseat_planner.solvers.make_room.reservations import Chain, Relocation, Res
 from unseat_planner.solvers.make_room.victim_sets import Newcomer
 from unseat_planner.strategies.base import owner_scope
 from unseat_planner.victims.blockers import blocker
+from unseat_planner.view.terminating import may_not_stop, vacated
 from unseat_planner.view.view import View
 
 _MAX_DEPTH = 3  # each level waits for the one below it to terminate, and all must end within `moveTimeout`
@@ -74,7 +76,7 @@ class SteeredMover(Mover):
         if self._is_contested(chain.reserved, chain.node):
             return False
         landing = landing_for(Goal(view, need.strategy, owner_scope(need.pod)), need.violation)
-        placement = landing.place(view.vacated(chain.reserved.layout), need.violation)
+        placement = landing.place(vacated(view, chain.reserved.layout), need.violation)
         return bool(placement and placement.target)
 
     def _allows(self, before: Chain, pod: Pod, target: str) -> bool:
@@ -97,7 +99,7 @@ class SteeredMover(Mover):
         self.work += len(self.context.rivals) // 5
         small_enough = (pod for pod in self.context.rivals.values() if covers(free, requests_of(pod)))
         allowed = (pod for pod in small_enough if name in allowed_nodes(layout, pod))
-        return any(Newcomer(layout, pod, self.view.vacated).fits(node, free) for pod in allowed)
+        return any(Newcomer(layout, pod, partial(vacated, self.view)).fits(node, free) for pod in allowed)
 
     def _move_some(
         self, start: Chain, beneficiary: Pod, choose: Callable[[set[str]], list[Pod] | None], depth: int, most: int
@@ -212,7 +214,7 @@ class SteeredMover(Mover):
             if name in reserved.receiving or not covers(self.cluster.nodes[name].allocatable, wanted):
                 continue
             if (pods := self._in_the_way(before, pod, name)) is not None:
-                waits = any(blocker(view, each) or view.may_not_stop(each) for each in pods)
+                waits = any(blocker(view, each) or may_not_stop(view, each) for each in pods)
                 moves = len(pods) + sum(map(self.fits_nowhere, pods))
                 found.append((waits, moves, name in self.context.last_resorts, len(found), name))
         return [each[-1] for each in sorted(found)[:count]]

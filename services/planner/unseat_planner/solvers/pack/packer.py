@@ -25,6 +25,9 @@ from unseat_planner.strategies.base import Violation
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker
 from unseat_planner.view.effort import FORECAST_WORK
+from unseat_planner.view.forecasts import layout_with_pending
+from unseat_planner.view.history import targets_of
+from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 _WORK_PER_POD = FORECAST_WORK // 4  # best fit looks at few nodes
@@ -37,14 +40,14 @@ class Packer:
         self._view = view = goal.view
         self._goal, self._strategy, self._side_by_side = goal, strategy, side_by_side
         self._steered = Steered(goal)
-        self._start = self.layout = view.layout_with_pending()
+        self._start = self.layout = layout_with_pending(view)
         self._underused = strategy.cost_of_emptying(view).values.keys()
         self._violations: dict[str, list[Violation]] = {}
         self._allowed: set[str] = set()  # the nodes for which `refusal` found nothing
         self.sources: set[str] = set()  # the nodes that are being emptied
         self.reserve: Sequence[str] = ()  # underused nodes, of which the last take pods if no other node can
         # Underused nodes that stay, so that no pod moves twice. The scheduler scatters pods over too many for that.
-        self.filled = view.targets_of(strategy.cause(goal.scope)) & self._underused if side_by_side else set()
+        self.filled = targets_of(view, strategy.cause(goal.scope)) & self._underused if side_by_side else set()
 
     def violations(self, node: str) -> list[Violation]:
         """One for each pod that has yet to leave the node."""
@@ -59,7 +62,7 @@ class Packer:
         if refusal := self._strategy.node_refusal(view.cluster.nodes[node]) or _denial(view, node):
             return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), refusal),))
         for each in violations:
-            if refusal := view.protection(rule, each.pod) if begun else balancing_refusal(view, rule, each.pod):
+            if refusal := protection_of(view, rule, each.pod) if begun else balancing_refusal(view, rule, each.pod):
                 return blocked_by(each, refusal, len(violations))
         self._allowed.add(node)
         return None

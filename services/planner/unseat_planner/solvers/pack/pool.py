@@ -18,6 +18,7 @@ from unseat_planner.solvers.search import NodeSearch, within_budget
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker, is_held_back
 from unseat_planner.view import dependencies
+from unseat_planner.view.history import sources_of
 from unseat_planner.view.view import View
 
 _MOST_BUSY = 10  # nodes that wait for our own moves; looking further would leave many nodes half emptied
@@ -47,7 +48,7 @@ class _Pool:
         self._view, self._strategy, self._side_by_side = view, strategy, side_by_side
         self._packer = Packer(Goal(view, strategy, scope), strategy, side_by_side)
         cause = strategy.cause(scope)
-        begun = view.sources_of(cause) & strategy.cost_of_emptying(view).values.keys()
+        begun = sources_of(view, cause) & strategy.cost_of_emptying(view).values.keys()
         self._begun = {name for name in begun if not self._refused_until(name)}
         self._wanted = groups_wanted(view, cause)
         self._ready = 0  # groups that the evictor could serve now

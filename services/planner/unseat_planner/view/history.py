@@ -1,0 +1,54 @@
+"""Our open and recent moves, which solvers finish and must not undo."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from unseat.messages import Cause, Move
+from unseat.model import Pod
+from unseat_planner.view import dependencies
+from unseat_planner.view.recent import RECENT_SECONDS
+from unseat_planner.view.view import View
+
+
+def moves_of(view: View, cause: Cause) -> list[tuple[Move, float]]:
+    """The cause's open and recent moves, each with when it ended, which is infinity for an open one."""
+    recent = [each for each in view.recent if each[0].cause == cause and not view.has_reached(each[1] + RECENT_SECONDS)]
+    return recent + [(move, math.inf) for move in open_moves(view, cause)]
+
+
+def sources_of(view: View, cause: Cause) -> set[str]:
+    """The nodes that the cause's open and recent moves have left."""
+    return {*_recent_nodes(view, view.recent.sources, cause), *(each.pod.node for each in open_moves(view, cause))}
+
+
+def targets_of(view: View, cause: Cause) -> set[str]:
+    """The nodes that the cause's open and recent moves go to, unless they were futile."""
+    heading = (move.landed or move.target or "" for move in open_moves(view, cause) if not move.futile)
+    return {*_recent_nodes(view, view.recent.targets, cause), *heading}
+
+
+def open_moves(view: View, cause: Cause) -> list[Move]:
+    """The cause's open moves whose pods count as gone."""
+    view.depend_on(dependencies.POD_PLACEMENT)
+    return [move for move in view.moves.values() if move.cause == cause and move.displaces]
+
+
+def has_terminating_victim(view: View, cause: Cause) -> bool:
+    """Whether the pod of one of the cause's recent moves is still there."""
+    view.depend_on(dependencies.POD_PLACEMENT)
+    recent = filter(None, map(view.recent.get, view.cluster.terminating))
+    return any(move.cause == cause and not view.has_reached(ended + RECENT_SECONDS) for move, ended in recent)
+
+
+def origin(view: View, pod: Pod) -> str:
+    """The node of the pod that this one replaces, for a booked pod or a recent move. Otherwise its own node."""
+    if uid := pod.replaces:
+        return (view.moves[uid].pod if uid in view.moves else view.cluster.pods.get(uid, pod)).node
+    node, ended = view.origins.get(pod.uid) or view.recent.origins.get(pod.uid, (pod.node, math.inf))
+    return pod.node if view.has_reached(ended + RECENT_SECONDS) else node
+
+
+def _recent_nodes(view: View, tallies: Mapping[Cause, Iterable[str]], cause: Cause) -> Iterable[str]:
+    if cause in tallies:
+        view.requeue_at(view.recent.next_expiry)
+    return tallies.get(cause, ())

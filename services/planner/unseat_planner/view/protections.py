@@ -1,0 +1,99 @@
+"""Whether a rule may evict a pod at all, and whether the pod would surge. The rules are the evictor's too."""
+
+from unseat import terms
+from unseat.cluster.workloads import counts_as_ready_until
+from unseat.disruption import stranding_refusal
+from unseat.model import Pod
+from unseat.policy.rules import Rule
+from unseat.policy.windows import next_change, window_refusal
+from unseat.protections import protection
+from unseat.reasons import Reason, Refusal
+from unseat.surge.exclusions import repels_itself
+from unseat_planner.view import dependencies
+from unseat_planner.view.view import View
+
+
+def protection_of(view: View, rule: Rule, pod: Pod) -> Refusal | None:
+    """Why the rule may never evict the pod as it is now, or None."""
+    view.depend_on(
+        dependencies.PROTECTIONS, dependencies.NodeObject(pod.node), dependencies.NamespaceObject(pod.namespace)
+    )
+    if view.policy.settings.surge or (pod.claims and "PodsWithPVC" in rule.protections):
+        view.depend_on(dependencies.NamespaceContents(pod.namespace))
+    if "PodsWithoutPDB" in rule.protections:
+        view.depend_on(dependencies.Budgets(pod.namespace))
+
+    def replicas() -> int:
+        view.depend_on_replicas(pod)
+        return view.layout.remember(("replicas", pod.owner_uid), lambda: _replicas(view, pod.owner_uid))
+
+    refusal = protection(view.cluster, rule, pod, view.now, lambda: replicas() + would_surge(view, pod))
+    if refusal and refusal.reason is Reason.MIN_REPLICAS and replicas() + 1 == rule.evictor.min_replicas:
+        why_no_surge = view.surge_rules.why_not(pod) if _needs_surge(view, pod) else ""
+        return Refusal(refusal.reason, refusal.detail + why_no_surge)
+    view.requeue_at(refusal.until if refusal else terms.next_window_change(view.cluster, pod, view.now))
+    return refusal or view.surge_rules.unreadable(pod) or _last_pod(view, pod) or _stranding(view, pod)
+
+
+def is_open(view: View, rule: Rule) -> bool:
+    """Whether the rule's profile may evict at this time of day."""
+    if not rule.windows:
+        return True
+
+    def look() -> bool:
+        view.requeue_at(next_change(rule.windows, view.now))
+        return not window_refusal(rule.windows, view.now)
+
+    return view.cached(("open", rule), look)
+
+
+def would_surge(view: View, pod: Pod) -> bool:
+    """Whether the pod would move by a surge, and so run beside its replacement for a while."""
+    return view.policy.settings.surge and _needs_surge(view, pod) and view.surge_rules.applies(pod)
+
+
+def _last_pod(view: View, pod: Pod) -> Refusal | None:
+    if view.policy.settings.last_pod == "spare" and _is_last(view, pod) and _needs_surge(view, pod):
+        return view.surge_rules.last_pod_refusal(pod)
+    return None
+
+
+def _is_last(view: View, pod: Pod) -> bool:
+    view.depend_on_replicas(pod)
+    if (pod.template.priority or 0) < 0:  # a Service decides whether it is a placeholder
+        view.depend_on(dependencies.NamespaceContents(pod.namespace))
+    view.requeue_at(counts_as_ready_until(pod))
+    return view.surge_rules.is_last(pod)
+
+
+def _needs_surge(view: View, pod: Pod) -> bool:
+    """Whether only a surge would let the pod go. If so, the scope depends on all that decides whether it can."""
+    view.depend_on(dependencies.Budgets(pod.namespace), dependencies.NamespaceContents(pod.namespace))
+    if view.cluster.budgets_of(pod):
+        view.depend_on(dependencies.POD_PLACEMENT)
+    if not (_is_last(view, pod) or view.surge_rules.is_needed(pod)):
+        return False
+    view.depend_on(dependencies.NamespaceObject(pod.namespace))
+    if view.cluster.quotas_in[pod.namespace]:
+        view.depend_on(dependencies.POD_PLACEMENT)
+    if repels_itself(view.cluster, pod):
+        view.depend_on_landing(pod)
+    return True
+
+
+def _stranding(view: View, pod: Pod) -> Refusal | None:
+    """Refuses a pod that a volume ties to a node which would not take its replacement."""
+    if not pod.claims:
+        return None
+    view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
+    view.depend_on_replicas(pod)
+    return stranding_refusal(view.cluster, pod)
+
+
+def _replicas(view: View, owner: str) -> int:
+    """Counts the owner's pods for `minReplicas`, including replacements still to be created for our moves."""
+    leaving = view.layout.leaving
+    coming = sum(
+        move.pod.owner_uid == owner and move.needs_room and not move.replacement for move in view.moves.values()
+    )
+    return coming + sum(pod.active and pod.uid not in leaving for pod in view.cluster.owned_by[owner])
