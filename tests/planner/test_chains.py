@@ -112,6 +112,13 @@ def test_a_victim_goes_to_the_node_that_it_fills_best():
     assert targets(world) == {"web-0": "a3"}
 
 
+def test_a_chain_clears_the_node_that_the_victim_then_fills_best():
+    world = ladder_with_pending(2)
+    world.node("b1", cpu=2.5)
+    world.deploy("other", "b1", cpu="600m")
+    assert targets(world) == {"app1-0": "a2", "app0-0": "a1"}
+
+
 def test_the_fewest_and_then_the_smallest_pods_move():
     world = World()
     world.node("a1", cpu=11, labels={"pool": "a"})

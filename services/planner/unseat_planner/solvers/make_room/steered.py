@@ -9,7 +9,7 @@ from unseat.cluster.workloads import successor
 from unseat.model import Node, Pod
 from unseat.scheduling.filters import NodeFilters
 from unseat.scheduling.preemption import priority_of
-from unseat.scheduling.room import covers, plus, requests_of, rooms, with_room
+from unseat.scheduling.room import Amounts, covers, plus, requests_of, rooms, with_room
 from unseat_planner.placement.choice import can_steer, landing_for
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.targets import Targets
@@ -185,8 +185,7 @@ class SteeredMover(Mover):
                     yield name
 
         def waste(name: str) -> tuple[float, str]:
-            free, total = reserved.free(name), self.cluster.nodes[name].allocatable
-            return sum((free[each] - n) / total[each] for each, n in wanted.items() if n and each != "pods"), name
+            return _waste(self.cluster.nodes[name], reserved.free(name), wanted), name
 
         rest = first_resorts()
         self.work += _TARGETS_COMPARED
@@ -195,7 +194,7 @@ class SteeredMover(Mover):
         yield from filter(fits, last_resorts)
 
     def _nodes_to_clear(self, before: Chain, pod: Pod, count: int, most: int) -> list[str]:
-        """A few nodes that would take the pod's replacement after the fewest further moves, up to `most`."""
+        """A few nodes that would take the pod's replacement after the fewest further moves, the best fit first."""
         reserved, view, wanted = before.reserved, self.view, requests_of(pod)
         is_open = self._open_to(reserved, pod)
 
@@ -207,7 +206,7 @@ class SteeredMover(Mover):
         roomiest = sorted(islice(by_room, _ROOMIEST_NODES), key=lack) if most else []
         self.work += len(roomiest) // 10
         sources = sorted({move.source for move in before.moves if is_open(move.source)})
-        found: list[tuple[bool, int, bool, int, str]] = []
+        found: list[tuple[bool, int, bool, float, int, str]] = []
         for name in dict.fromkeys([*sources, *roomiest]):
             if len(found) >= count + count // 2 or self.work > self._work_limit:
                 break
@@ -216,5 +215,12 @@ class SteeredMover(Mover):
             if (pods := self._in_the_way(before, pod, name)) is not None:
                 waits = any(blocker(view, each) or may_not_stop(view, each) for each in pods)
                 moves = len(pods) + sum(map(self.fits_nowhere, pods))
-                found.append((waits, moves, name in self.context.last_resorts, len(found), name))
+                free = plus(reserved.free(name), [*pods, *before.pods_leaving(name)])
+                waste = _waste(self.cluster.nodes[name], free, wanted)
+                found.append((waits, moves, name in self.context.last_resorts, waste, len(found), name))
         return [each[-1] for each in sorted(found)[:count]]
+
+
+def _waste(node: Node, free: Amounts, wanted: Amounts) -> float:
+    """What a pod would leave of the `free` resources that it requests, as shares of the node, summed."""
+    return sum((free[name] - n) / node.allocatable[name] for name, n in wanted.items() if n and name != "pods")
