@@ -14,7 +14,7 @@ from unseat.wellknown import HOSTNAME
 _MOST_SIZES = 1000  # of pods, whose classes are kept; this only bounds the memory
 
 
-class Standing(NamedTuple):
+class StaticFit(NamedTuple):
     """What the scores read of a node that passes the static filters."""
 
     soft_taints: int
@@ -31,8 +31,8 @@ class NodeConstraints(Value, frozen=True):
     preferences: tuple[NodeTerm, ...]
     keys: tuple[str, ...]  # the topology keys that matter to it
 
-    def value(self, node: Node) -> Standing | str:
-        return self.filters.static_refusal(node) or Standing(
+    def value(self, node: Node) -> StaticFit | str:
+        return self.filters.static_refusal(node) or StaticFit(
             len(self.filters.rules.untolerated(node)),
             preference(self.preferences, node),
             accepts_pods(node),
@@ -43,7 +43,7 @@ class NodeConstraints(Value, frozen=True):
 class Fit(NamedTuple):
     """Nodes with the same Fit are alike to the scheduler, unless a pod that the newcomer cares about is on one."""
 
-    standing: Standing
+    static_fit: StaticFit
     resources: int
 
 
@@ -58,7 +58,7 @@ class Supply(Value, frozen=True):
 class Load(Value, frozen=True):
     """All that decides a node's Fit, whatever the size of the pod."""
 
-    standing: Standing
+    static_fit: StaticFit
     free: tuple[int, ...]  # of each resource that the pod requests
     cpu: Supply
     memory: Supply
@@ -76,54 +76,54 @@ class _Loads:
         self.free = list(zip(*[load.free for load in loads], strict=True))  # a column for each resource
 
 
-class Wants(Value, frozen=True):
+class FitKey(Value, frozen=True):
     """What a pod asks of a node, except how much. Pods that differ only in size share one reading of the nodes."""
 
     constraints: NodeConstraints
     resources: tuple[str, ...]
 
     def reader(self, cluster: Cluster) -> Callable[[Node, Usage], Load | str]:
-        standings = cluster.node_indexes.get(self.constraints, self.constraints.value).values
+        static_fits = cluster.node_indexes.get(self.constraints, self.constraints.value).values
         filters = self.constraints.filters
 
         def load(node: Node, usage: Usage) -> Load | str:
-            standing: Standing | str = standings[node.name]
-            if isinstance(standing, str):
-                return standing
+            static_fit: StaticFit | str = static_fits[node.name]
+            if isinstance(static_fit, str):
+                return static_fit
             if refusal := filters.state_refusal(cluster, node, usage):
                 return refusal
             if failure := filters.start_failure(cluster, node):
-                standing = standing._replace(accepting=False, start_failure=failure)
+                static_fit = static_fit._replace(accepting=False, start_failure=failure)
             total, used = node.allocatable.get, usage.requests.get
             free = tuple([total(name, 0) - used(name, 0) for name in self.resources])
             cpu = Supply(total("cpu", 0), used("cpu", 0), usage.scored_cpu)
-            return Load(standing, free, cpu, Supply(total("memory", 0), used("memory", 0), usage.scored_memory))
+            return Load(static_fit, free, cpu, Supply(total("memory", 0), used("memory", 0), usage.scored_memory))
 
         return load
 
 
-class Needs(Value, frozen=True):
+class ScoreKey(Value, frozen=True):
     """All that a pod asks of one node. Pods of one template ask the same, so their nodes are judged once."""
 
-    wants: Wants
+    fit_key: FitKey
     demand: Demand
     packing: bool
     balance_change: bool = False  # BalancedAllocation scores the change in a node's balance, and not the result
 
     def groups(self, loads: NodeIndex) -> dict[Fit | str, list[str]]:
-        """The nodes by their Fit or refusal. `loads` is the index of what the Wants read."""
+        """The nodes by their Fit or refusal. `loads` is the index of what the FitKey read."""
         # This is far smaller than an index, so more are kept, though only until a node changes.
         known = loads.derived(_no_groups)
         if self in known:
             return known[self]
         groups = defaultdict[Fit | str, list[str]](list)
-        for standing, (alike, nodes) in loads.derived(_by_standing).items():
+        for static_fit, (alike, nodes) in loads.derived(_by_static_fit).items():
             by_score = defaultdict[int | str, list[str]](list)
-            scores = [standing] if isinstance(standing, str) else self._scores(alike)
+            scores = [static_fit] if isinstance(static_fit, str) else self._scores(alike)
             for score, names in zip(scores, nodes, strict=True):
                 by_score[score] += names
             for score, names in by_score.items():
-                groups[score if isinstance(score, str) else Fit(cast(Standing, standing), score)] += names
+                groups[score if isinstance(score, str) else Fit(cast(StaticFit, static_fit), score)] += names
         if len(known) < _MOST_SIZES:
             known[self] = groups
         return groups
@@ -132,7 +132,7 @@ class Needs(Value, frozen=True):
         if isinstance(load, str):
             return load
         (score,) = self._scores(_Loads([load]))
-        return score if isinstance(score, str) else Fit(load.standing, score)
+        return score if isinstance(score, str) else Fit(load.static_fit, score)
 
     def _scores(self, loads: _Loads) -> list[int | str]:
         """Each node's score for resources, or what it lacks."""
@@ -174,18 +174,18 @@ class Needs(Value, frozen=True):
         return parts
 
 
-def _no_groups(loads: NodeIndex) -> dict[Needs, dict[Fit | str, list[str]]]:
+def _no_groups(loads: NodeIndex) -> dict[ScoreKey, dict[Fit | str, list[str]]]:
     return {}
 
 
-def _by_standing(loads: NodeIndex) -> dict[Standing | str, tuple[_Loads, list[list[str]]]]:
-    """For each Standing or refusal: the Loads, and the nodes that have each."""
-    table = defaultdict[Standing | str, dict[Any, list[str]]](dict)
+def _by_static_fit(loads: NodeIndex) -> dict[StaticFit | str, tuple[_Loads, list[list[str]]]]:
+    """For each StaticFit or refusal: the Loads, and the nodes that have each."""
+    table = defaultdict[StaticFit | str, dict[Any, list[str]]](dict)
     for load, names in loads.groups.items():
-        table[load if isinstance(load, str) else load.standing][load] = names
+        table[load if isinstance(load, str) else load.static_fit][load] = names
     return {
-        standing: (_Loads([] if isinstance(standing, str) else list(nodes)), list(nodes.values()))
-        for standing, nodes in table.items()
+        static_fit: (_Loads([] if isinstance(static_fit, str) else list(nodes)), list(nodes.values()))
+        for static_fit, nodes in table.items()
     }
 
 

@@ -20,7 +20,7 @@ from unseat.cluster.workloads import named_node, successor
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring, ScoringType
 from unseat.scheduling.filters import Filters
-from unseat.scheduling.fit import Fit, Load, Needs, NodeConstraints, Standing, Wants, scores_balance_change
+from unseat.scheduling.fit import Fit, FitKey, Load, NodeConstraints, ScoreKey, StaticFit, scores_balance_change
 from unseat.scheduling.images import ImageLocality
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.sampling import chance_of_seeing, sample_size
@@ -41,7 +41,7 @@ class Site:
 
     @property
     def accepting(self) -> bool:
-        return self.fit.standing.accepting
+        return self.fit.static_fit.accepting
 
 
 class Arrival(Protocol):
@@ -154,10 +154,10 @@ def _forecast_with_preemption(layout: Layout, pod: Pod, scoring: Scoring, replac
 
 def _drop_start_failures(result: Forecast, home: str) -> None:
     """Takes out the nodes on which the pod would not run. If one may be chosen, no move away from `home` is safe."""
-    result.may_not_start = any(site.chance and site.fit.standing.start_failure for site in result.sites)
+    result.may_not_start = any(site.chance and site.fit.static_fit.start_failure for site in result.sites)
     kept = []
     for site in result.sites:
-        if failure := site.fit.standing.start_failure:
+        if failure := site.fit.static_fit.start_failure:
             result.refusals[failure] += len(site.names)
         elif result.may_not_start and site.node.name != home:
             result.refusals["might lose to a node on which it would not run"] += len(site.names)
@@ -202,9 +202,9 @@ def _feasible(filters: Filters, packing: bool, home: str) -> Forecast:
         result.refusals[refusal] = len(nodes)
         return result
     constraints = NodeConstraints(filters.of_node, template.preferences, filters.topology.keys())
-    wants = Wants(constraints, tuple(name for name, _ in template.demand.requests))
-    needs = Needs(wants, template.demand, packing, scores_balance_change(layout.cluster))
-    for fit, names in _groups(layout, needs, filters.singled_out() | {home}):
+    fit_key = FitKey(constraints, tuple(name for name, _ in template.demand.requests))
+    score_key = ScoreKey(fit_key, template.demand, packing, scores_balance_change(layout.cluster))
+    for fit, names in _groups(layout, score_key, filters.singled_out() | {home}):
         if isinstance(fit, str):
             result.refusals[fit] += len(names)
         elif refusal := filters.layout_refusal(nodes[names[0]]):
@@ -227,16 +227,19 @@ def _with_image_scores(cluster: Cluster, pod: Pod, sites: list[Site]) -> list[Si
     ]
 
 
-def _groups(layout: Layout, needs: Needs, apart: set[str]) -> Iterator[tuple[Fit | str, list[str]]]:
+def _groups(layout: Layout, score_key: ScoreKey, apart: set[str]) -> Iterator[tuple[Fit | str, list[str]]]:
     """The nodes by their Fit in the layout. Each node in `apart` is a group by itself."""
-    cluster, read, indexes = layout.cluster, needs.wants.reader(layout.cluster), layout.cluster.node_indexes
-    loads = indexes.get(needs.wants, lambda node: read(node, cluster.usage(node.name)), of_pods=True)
-    index = indexes.get_in_bulk(needs, lambda node: needs.judge(loads.values[node.name]), lambda: needs.groups(loads))
-    altered = _altered_loads(layout, needs.wants, read)
+    cluster, indexes = layout.cluster, layout.cluster.node_indexes
+    read = score_key.fit_key.reader(cluster)
+    loads = indexes.get(score_key.fit_key, lambda node: read(node, cluster.usage(node.name)), of_pods=True)
+    index = indexes.get_in_bulk(
+        score_key, lambda node: score_key.judge(loads.values[node.name]), lambda: score_key.groups(loads)
+    )
+    altered = _altered_loads(layout, score_key.fit_key, read)
     apart = cluster.nodes.keys() & apart
     singled_out = altered.values.keys() | apart
     joining = dict[Fit | str, list[str]]()
-    for fit, names in needs.groups(altered).items() if altered.values else ():
+    for fit, names in score_key.groups(altered).items() if altered.values else ():
         yield from ((fit, [name]) for name in apart.intersection(names))
         joining[fit] = list(filterfalse(apart.__contains__, names))
     yield from ((index.values[name], [name]) for name in apart if name not in altered.values)
@@ -260,12 +263,12 @@ def _without(names: list[str], some: list[str]) -> list[str]:
     return rest
 
 
-def _altered_loads(layout: Layout, wants: Wants, read: Callable[[Node, Usage], Load | str]) -> NodeIndex:
+def _altered_loads(layout: Layout, fit_key: FitKey, read: Callable[[Node, Usage], Load | str]) -> NodeIndex:
     """The nodes whose usage the layout changes, by their Load. Related layouts take turns with one index."""
     nodes, altered = layout.cluster.nodes, layout.altered_usage
     if not altered:
         return NodeIndex()
-    slot = wants, layout.has_many_moves
+    slot = fit_key, layout.has_many_moves
     index, known = layout.shared(slot, lambda: (NodeIndex(), dict[str, tuple[Usage, Load | str]]()))
     for name in index.values.keys() - altered.keys():
         index.place(name, None)
@@ -282,11 +285,11 @@ def _score(sites: list[Site], topology: Topology, scored: int) -> None:
     nodes = [site.node for site in sites]
     spread = topology.spread_scores(nodes, [len(site.names) for site in sites], scored)
     affinity = topology.affinity_scores(nodes)
-    most_taints = max(site.fit.standing.soft_taints for site in sites) or 1
-    most_preferred = max(site.fit.standing.preference for site in sites) or 1
+    most_taints = max(site.fit.static_fit.soft_taints for site in sites) or 1
+    most_preferred = max(site.fit.static_fit.preference for site in sites) or 1
     for site, by_spread, by_affinity in zip(sites, spread, affinity, strict=True):
-        by_taints = 100 - 100 * site.fit.standing.soft_taints // most_taints
-        by_preference = 100 * site.fit.standing.preference // most_preferred
+        by_taints = 100 - 100 * site.fit.static_fit.soft_taints // most_taints
+        by_preference = 100 * site.fit.static_fit.preference // most_preferred
         site.score = 3 * by_taints + 2 * (by_preference + by_spread + by_affinity) + site.fit.resources
 
 
@@ -311,7 +314,7 @@ def _weigh(cluster: Cluster, sites: list[Site], share_seen: float) -> None:
 def _bypass(layout: Layout, pod: Pod, name: str) -> Forecast:
     result = Forecast(pod, layout)
     if node := layout.cluster.nodes.get(name):
-        result.sites.append(Site(node, [name], Fit(Standing(0, 0, False, ()), 0), chance=1))
+        result.sites.append(Site(node, [name], Fit(StaticFit(0, 0, False, ()), 0), chance=1))
     if others := len(layout.cluster.nodes) - len(result.sites):
         result.refusals["are not the nodeName in its template"] = others
     return result
