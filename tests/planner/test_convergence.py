@@ -92,11 +92,10 @@ def test_balancing_packing_and_making_room_come_to_rest_together(steering):
     assert tally["futile"] <= tally["all"] / 20, tally
 
 
-@pytest.mark.one_mode  # steering never puts all replicas on one node
 def test_high_does_not_empty_a_node_that_duplicates_would_fill_again():
-    world = World("a1", "a2")
-    world.deploy("web", "a1 a2")
-    world.deploy("big", "a2", cpu="2")
+    world = World("a1", "a2", "a3")
+    world.deploy("web", "a1 a2 a3")
+    world.deploy("big", "a2 a3", cpu="2")
     plugins = {build.HIGH: {"thresholds": {"cpu": 30}}, build.DUPLICATES: {}}
     assert Simulation(world, build.policy(plugins, build.HOLDS)).run(60) == []
     assert Simulation(world, build.policy({build.HIGH: plugins[build.HIGH]}, build.HOLDS)).run(60) == ["web-0"]

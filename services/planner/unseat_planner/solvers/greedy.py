@@ -1,6 +1,6 @@
 """The solver for strategies under which any of several pods would do: duplicates and topology spread."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -112,24 +112,31 @@ def _best(goal: Goal, layout: Layout, violations: list[Violation], hold: bool) -
 
 def _in_victim_order(goal: Goal, layout: Layout, violations: list[Violation]) -> Iterator[_Candidate]:
     """The evictable pods by `VictimKey`. Reluctance is costly to find, so pods that have none come out early."""
-    view, strategies = goal.view, goal.strategy.all_strategies
-    gains = {each.pod.uid: sum(one.max_gain(view, layout, each.pod) for one in strategies) for each in violations}
-
-    def order(each: Violation) -> tuple[object, ...]:
-        at_best = VictimKey(Reluctance(rank=each.rank), -gains[each.pod.uid], importance(each.pod))
-        return at_best, _tie_breaks(layout, each), each.pod.path
-
-    ordered, later = sorted(violations, key=order), []
-    for violation in (each for each in ordered if not _refusal(goal, each.pod)):
+    view, later = goal.view, []
+    least = Reluctance(rank=min(each.rank for each in violations))
+    for violation, max_gain in _without_reluctance(goal, layout, violations):
+        if _refusal(goal, violation.pod):
+            continue
         pod, landing = violation.pod, landing_for(goal, violation)
         # Steered moves follow each other quickly, and taking other pods meanwhile would cost more evictions.
         against = reluctance(view, layout, pod, violation.rank, patient=landing.side_by_side)
-        candidate = _Candidate(violation, landing, against, gains[pod.uid])
-        if against == Reluctance(rank=ordered[0].rank):
+        candidate = _Candidate(violation, landing, against, max_gain)
+        if against == least:
             yield candidate
         else:
             later.append(candidate)
     yield from sorted(later, key=lambda each: each.reluctance)
+
+
+def _without_reluctance(goal: Goal, layout: Layout, violations: list[Violation]) -> Iterator[tuple[Violation, int]]:
+    """The pods in the order that they would have if all could go now, each with the most that its move could gain."""
+    ties = defaultdict[tuple[VictimKey, float], list[Violation]](list)
+    for each in violations:
+        gain = sum(strategy.max_gain(goal.view, layout, each.pod) for strategy in goal.strategy.all_strategies)
+        ties[VictimKey(Reluctance(rank=each.rank), -gain, importance(each.pod)), each.order].append(each)
+    for key, order in sorted(ties):
+        for violation in sorted(ties[key, order], key=lambda each: (_tie_breaks(layout, each), each.pod.path)):
+            yield violation, int(-key.negated_gain)
 
 
 def _tie_breaks(layout: Layout, violation: Violation) -> tuple[float, ...]:

@@ -175,7 +175,9 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         size = self.meter.pod(view.cluster, pod) or ()
-        return int(any(over and part for over, part in zip(self._excess(view, layout, pod.node), size, strict=False)))
+        self.usage(view)  # the scope depends on it, even if another has worked out the excess
+        excess = layout.remember((self, "excess", pod.node), lambda: self._excess(view, layout, pod.node))
+        return int(any(over and part for over, part in zip(excess, size, strict=False)))
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
