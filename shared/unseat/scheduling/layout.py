@@ -32,7 +32,8 @@ class Layout:
     booked: tuple[Pod, ...] = ()  # pods that are expected on a node
     held: frozenset[str] | None = None  # by default, the nodes that are held now
     _of_cluster: dict[Hashable, Any] = field(default_factory=dict)  # shared with derived layouts
-    _same_usage: "Layout | None" = None  # an earlier layout, which has often added up the usage already
+    # `altered_usage` once it is known, shared with derived layouts in which the same pods hold room.
+    _usage: list[dict[str, Usage]] = field(default_factory=list)
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -45,9 +46,9 @@ class Layout:
         return cls(cluster, frozenset(move.pod.uid for move in moves), booked=booked)
 
     def leave(self, pod: Pod, at_once: bool = False) -> "Layout":
-        gone, same_usage = (self.gone | {pod.uid}, None) if at_once else (self.gone, self._same_usage or self)
+        gone, usage = (self.gone | {pod.uid}, []) if at_once else (self.gone, self._usage)
         leaving = self.leaving | {pod.uid}
-        return Layout(self.cluster, leaving, gone, self.booked, self.held, self._of_cluster, same_usage)
+        return Layout(self.cluster, leaving, gone, self.booked, self.held, self._of_cluster, usage)
 
     def book(self, pod: Pod) -> "Layout":
         return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self.held, self._of_cluster)
@@ -151,11 +152,11 @@ class Layout:
     @cached_property
     def altered_usage(self) -> dict[str, Usage]:
         """For each node on which pods are booked or gone. A node's Usage is the same object until it changes."""
-        if self._same_usage:
-            return self._same_usage.altered_usage
         if not (self.booked or self.gone):
             return {}
-        return self.tally(UsageTally, UsageTally(self.cluster, {}, {}), UsageTally.updated).usage
+        if not self._usage:
+            self._usage.append(self.tally(UsageTally, UsageTally(self.cluster, {}, {}), UsageTally.updated).usage)
+        return self._usage[0]
 
     def present_on(self, node: str) -> list[Pod]:
         present = (pod for pod in self.cluster.on_node[node] if pod.uid not in self.gone)
