@@ -1,12 +1,15 @@
 """Every solver takes its victims in one order."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.build import DUPLICATES, HOLDS, LOW, LOW_CPU, MAKE_ROOM, SPREAD, policy, repels, spread
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.messages import Cause, Move
 from unseat.model import Namespace
 from unseat.wellknown import PREFER_NO_EVICTION
+from unseat_planner.engine.engine import Engine
 
 NOTE = {PREFER_NO_EVICTION: ""}
 ANTI_AFFINITY = "RemovePodsViolatingInterPodAntiAffinity"
@@ -68,3 +71,17 @@ def test_plan_names_the_victim_that_the_services_take(strategy):
     world = World("a1", "a2", "b1", "b2")
     world.deploy("web", "a1 a2 a2 b1", topologySpreadConstraints=[spread("web")])
     assert first_victims(world, policy({strategy: {}})) == (["web-1"], ["web-1"])
+
+
+def test_steered_victims_that_wait_for_our_own_move_are_waited_for(steering):
+    world = World("a1", "a2", "a3", "a4")
+    _, moving, _ = world.deploy("web", "a1 a3 a4", cpu="1")
+    for app in ("api", "cron"):
+        world.deploy(app, "a2 a3", cpu="600m")
+    world.deploy("fixed", "a3 a4", kind=None, cpu="600m")
+    world.pending("big", cpu="3500m")
+    move = Move(moving, "Deployment/web", Cause("main", "PodLifeTime", "web"), "lifetime", "", world.now, "evicted")
+    engine = Engine(policy({MAKE_ROOM: {}}, HOLDS), world.cluster, [replace(move, target="a4")])
+    engine.finish(world.now)
+    victims = {each.pod for plan in engine.plans.values() for each in plan.findings if each.verdict == "evict"}
+    assert victims == ({"default/web-0"} if steering else {"default/api-0", "default/cron-0"})

@@ -136,13 +136,15 @@ class CandidateSearch:
 
     def _cost(self, pods: list[Pod], has_begun: bool) -> Cost:
         view = self._view
+        # Side by side, some workload is always waiting for our own moves, and avoiding it would cost more evictions.
+        unspared = 0 if self.mover.side_by_side else sum(at_max_unavailable(view, pod) for pod in pods)
         return Cost(
             exceeds_limits=exceeds_limits(view.policy, pods),
             refused_until=max(map(view.refused_until, pods)),
             has_stuck_pod=any(is_stuck(view, pod) or may_not_stop(view, pod) for pod in pods),
             is_new=not has_begun,
             beyond_budget=_beyond_budget(view, pods),
-            cannot_be_spared=sum(at_max_unavailable(view, pod) for pod in pods),
+            cannot_be_spared=unspared,
             top_priority=max(map(priority_of, pods)),
             prefer_no_eviction=sum(prefers_no_eviction(view, pod) for pod in pods),
             moves=len(pods),
