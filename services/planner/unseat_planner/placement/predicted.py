@@ -50,11 +50,14 @@ class Predicted(Landing):
         pod, landings = violation.pod, forecast.landings()
         nodes, strategies = [node for node, _ in landings], self.strategy.all_strategies
         keys = landing_keys(self.view, strategies, self.goal.with_pending(layout, pod), pod, forecast, nodes)
+        if self.strategy.empties_nodes and (targets := self._targets(layout, pod)).minds_other_pods:
+            keys = zip(keys, map(targets.lost_wish, nodes), strict=True)
         gains, helpful = dict[Hashable, int | str](), []
         for (node, chance), key in zip(landings, keys, strict=True):
             if (gain := gains.get(key)) is None:
-                gain = gains[key] = self.goal.gain(layout, violation, forecast, node)
-            if isinstance(gain, int) and not self._own_refusal(layout, pod, node):
+                refusal = self._own_refusal(layout, pod, node)
+                gain = gains[key] = refusal or self.goal.gain(layout, violation, forecast, node)
+            if isinstance(gain, int):
                 helpful.append((node.name, chance, gain))
         return helpful
 

@@ -82,6 +82,11 @@ class Targets:
             return "are being emptied"
         return self.lost_wish(node)
 
+    @property
+    def minds_other_pods(self) -> bool:
+        """Whether `lost_wish` reads where other pods are, and not only the node's taints and labels."""
+        return self._lasting_topology.has_preferences or self._gathering.applies
+
     def lost_wish(self, node: Node) -> str | None:
         """What the pod or its workload would lose on a node that passes the filters, or None."""
         if node.taints and len(self.pod.template.rules.untolerated(node)) > self._soft_taints:
@@ -113,6 +118,10 @@ class Gathering:
             self._node = nodes.pop()
         if zones and len({cluster.nodes[name].labels.get(ZONE) for name in origins if name in cluster.nodes}) > 1:
             self._zone = zones.pop()
+
+    @property
+    def applies(self) -> bool:
+        return self._node is not None or self._zone is not None
 
     def refusal(self, node: Node) -> str | None:
         if node.name == self._node:
