@@ -19,6 +19,7 @@ from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
+from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
 
@@ -134,10 +135,13 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
             return {Rank.CLUSTER_WISH: -1}
         if node.name == pod.node:
             return {}
-        change = sum(
-            self._excess_with(view, layout, name, pod, sign) - self._excess_with(view, layout, name, pod, 0)
-            for name, sign in ((pod.node, -1), (node.name, 1))
-        )
+
+        def change_on(name: str, sign: int) -> int:
+            return self._excess_with(view, layout, name, pod, sign) - self._excess_with(view, layout, name, pod, 0)
+
+        view.depend_on(dependencies.POD_PLACEMENT)
+        at_source = layout.remember((self, "leaving", pod.uid), lambda: change_on(pod.node, -1))  # for any target
+        change = at_source + change_on(node.name, 1)
         return {Rank.CLUSTER_WISH: (change > 0) - (change < 0)}
 
     def excess(self, view: View) -> dict[str, float]:
