@@ -90,6 +90,6 @@ def permissions(role):
     }
 
 
-def render(values=None, kubernetes="1.34.0"):
-    flags = "--namespace=unseat", f"--kube-version={kubernetes}"
+def render(values=None, kubernetes="1.34.0", apis=()):
+    flags = "--namespace=unseat", f"--kube-version={kubernetes}", *(f"--api-versions={api}" for api in apis)
     return Rendered(helm("template", "unseat", CHART, *flags, values=values))

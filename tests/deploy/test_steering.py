@@ -122,7 +122,7 @@ def test_cert_manager_can_supply_the_certificate(issuer):
     chart = render(steering(certManager={"enabled": True, "issuerRef": issuer}))
 
     certificate, [configuration] = chart.one("Certificate", "webhook"), chart.all("MutatingWebhookConfiguration")
-    assert configuration["metadata"]["annotations"] == {"cert-manager.io/inject-ca-from": "unseat/unseat-webhook"}
+    assert configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == "unseat/unseat-webhook"
     assert (certificate["spec"]["dnsNames"], certificate["spec"]["secretName"]) == ([HOST], mounted_secret(chart))
     assert "certificate" not in chart.pods() | chart.grants()
     if issuer:

@@ -85,6 +85,15 @@ surge:
 # Of the watcher and the evictor, or of the single pod. One is active, and the others stand by.
 replicas: 1
 
+# A budget for each of the watcher, the evictor and the planners. A single planner and a dry run's evictor get none.
+# With one replica, minAvailable: 1 blocks drains. maxUnavailable, if set, takes its place.
+podDisruptionBudget:
+  enabled: false
+  minAvailable: 1
+  maxUnavailable: ""
+  unhealthyPodEvictionPolicy: ""
+  annotations: {}
+
 # Of each service. These suit up to 5,000 nodes; docs/performance.md has the measurements.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
@@ -175,9 +184,15 @@ namespaceOverride: ""
 commonLabels: {}
 deploymentAnnotations: {}
 initContainers: []
+# Of the Deployments and of NATS's StatefulSet; Kubernetes' default if null.
+revisionHistoryLimit: null
 
 # For every pod, NATS and the uninstall hook included.
 priorityClassName: system-cluster-critical
+schedulerName: ""
+runtimeClassName: ""
+# false gives each pod a user namespace.
+hostUsers: null
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}
@@ -195,3 +210,6 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+# Leaves the IDs of 1000 out of both contexts, for OpenShift to assign its own. auto: if the cluster has OpenShift's API.
+# Or true or false.
+openShift: auto

@@ -60,6 +60,7 @@ metadata:
 spec:
   serviceName: {{ $name }}
   replicas: 1
+  {{- include "unseat.revisionHistory" . | nindent 2 }}
   selector:
     matchLabels: {{ include "unseat.selector" (list . "nats") }}
   template:
@@ -70,7 +71,7 @@ spec:
           image: {{ quote $nats.image }}
           command: [nats-server]
           args: [--config=/etc/nats/nats.conf]
-          securityContext: {{ toJson .Values.securityContext }}
+          securityContext: {{ include "unseat.securityContext" (list . .Values.securityContext) }}
           resources: {{ toJson $nats.resources }}
           env:
             {{- with (($nats.resources).limits).memory }}

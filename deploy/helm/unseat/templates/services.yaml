@@ -25,6 +25,7 @@ spec:
   {{- else }}
   replicas: {{ int $.Values.replicas }}
   {{- end }}
+  {{- include "unseat.revisionHistory" $ | nindent 2 }}
   selector:
     matchLabels: {{ include "unseat.selector" (list $ $service) }}
   template:

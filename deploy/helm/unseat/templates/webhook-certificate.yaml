@@ -34,6 +34,7 @@ metadata:
   {{- end }}
 spec:
   replicas: 1
+  {{- include "unseat.revisionHistory" . | nindent 2 }}
   selector:
     matchLabels: {{ include "unseat.selector" (list . "certificate") }}
   template:

@@ -2,7 +2,8 @@
 {{- with $settings.webhook }}
 {{- $service := printf "%s-webhook" (include "unseat.fullname" $) }}
 {{- $namespace := include "unseat.namespace" $ }}
-{{- $annotations := .annotations | default dict }}
+{{- /* Otherwise AKS edits the namespaceSelector and comes to own it, and Helm 4's next upgrade ends in a conflict. */}}
+{{- $annotations := merge dict (.annotations | default dict) (dict "admissions.enforcer/disabled" "true") }}
 {{- if .certManager.enabled }}
   {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $namespace $service) }}
 {{- end }}
@@ -21,9 +22,7 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: {{ .configuration }}
   labels: {{ include "unseat.labels" (list $ "webhook") }}
-  {{- with $annotations }}
-  annotations: {{ toJson . }}
-  {{- end }}
+  annotations: {{ toJson $annotations }}
 webhooks:
   - name: steering.unseat.internal
     admissionReviewVersions: [v1]
