@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from benchmarks.report import figure, heading
 from tests.support import build
 from tests.support.world import World
-from unseat.messages import Move, MovePhase
+from unseat.protocol.messages import Move, MovePhase
 from unseat_planner.engine.engine import Engine
 
 POLICY = build.policy({build.HIGH: {"thresholds": {"cpu": 70}}}, {"steering": True})

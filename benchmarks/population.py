@@ -6,7 +6,7 @@ from itertools import count, islice
 import msgspec
 
 from tests.support import build
-from unseat.units import format_time
+from unseat.base.units import format_time
 from unseat_cli.lab import manifests
 
 PODS_PER_NODE = 30

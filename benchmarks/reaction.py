@@ -4,7 +4,7 @@ import statistics
 import time
 
 from tests.support.build import MAINTENANCE, TAINTS, policy_file, prefers, requires
-from unseat.wellknown import HOSTNAME
+from unseat.base.wellknown import HOSTNAME
 from unseat_cli.lab import manifests, programs
 from unseat_cli.lab.control_plane import ControlPlane
 from unseat_cli.lab.fleet import SERVICES, Fleet

@@ -17,8 +17,8 @@ from benchmarks.population import Population
 from benchmarks.report import figure, heading
 from unseat.bus import send
 from unseat.bus.memory import MemoryBus
-from unseat.messages import Cause, Move, MovesChanged, SteeringPhase
 from unseat.model import OwnerRef, Pod
+from unseat.protocol.messages import Cause, Move, MovesChanged, SteeringPhase
 from unseat.runtime import memory
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.endpoints import Https

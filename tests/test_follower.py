@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from tests.support.build import spread
 from tests.support.world import World
+from unseat.base.errors import Unavailable
 from unseat.bus import inbox, send
 from unseat.bus.memory import MemoryBus
 from unseat.bus.objects import starting_points
-from unseat.errors import Unavailable
-from unseat.messages import Event, SnapshotPart, SnapshotPointer, UnknownVersion, WatcherHeartbeat, encode
 from unseat.model import Node
+from unseat.protocol.messages import Event, SnapshotPart, SnapshotPointer, UnknownVersion, WatcherHeartbeat, encode
 from unseat.runtime import snapshots
 from unseat.runtime.follower import follow_from
 from unseat.runtime.reading import read_log_entry

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.json import Decoder
 
-from unseat import messages
+from unseat.protocol import messages
 from unseat_evictor.state import records
 
 STORED = (

@@ -8,7 +8,7 @@ from tests.support.recording import decision
 from tests.support.simulation import Simulation
 from tests.support.world import MAINTENANCE, START, World
 from unseat.cluster.state import Cluster
-from unseat.messages import Cause, Move, MovesChanged
+from unseat.protocol.messages import Cause, Move, MovesChanged
 from unseat_cli.offline.comparison import compare, like_for_like
 from unseat_cli.offline.replay import Replay
 from unseat_evictor.state.config import EvictorConfig

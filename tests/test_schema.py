@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import get_args
 
 from unseat.bus.schema import schema
-from unseat.messages import Event, LogMessage, Plan
 from unseat.model import AnyObject
+from unseat.protocol.messages import Event, LogMessage, Plan
 from unseat_evictor.state.records import Records
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -6,7 +6,7 @@ import os
 import sys
 from importlib import import_module
 
-from unseat.errors import InputError, Unavailable
+from unseat.base.errors import InputError, Unavailable
 from unseat_cli.flags.commands import build_parser
 from unseat_cli.output.terminal import note
 

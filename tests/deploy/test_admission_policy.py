@@ -3,7 +3,7 @@
 import pytest
 
 from tests.deploy.chart import HOLDS, ROOT, Refused, Rendered, render
-from unseat import wellknown
+from unseat.base import wellknown
 
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
 STEERING = {"dryRun": False, "steering": {"enabled": True}}

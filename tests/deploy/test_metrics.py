@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
-from unseat.messages import Decision, EvictorStatus, WatcherHeartbeat
+from unseat.protocol.messages import Decision, EvictorStatus, WatcherHeartbeat
 from unseat_evictor.adapters import metrics
 from unseat_evictor.adapters.status import StatusPublisher
 

@@ -3,7 +3,7 @@
 from tests.support.build import TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.wellknown import EVICTION_IN_PROGRESS, REQUEST_EVICT_ONLY
+from unseat.base.wellknown import EVICTION_IN_PROGRESS, REQUEST_EVICT_ONLY
 from unseat_evictor.state.replies import interpret
 
 REPLY = 'Eviction triggered evacuation of VMI "default/one"'

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from tests.support.build import TAINTS, UNPACED, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.selectors import Selector
+from unseat.base.wellknown import DO_NOT_DISRUPT, EVICT, MIRROR, PREFER_NO_EVICTION
 from unseat.model import PersistentVolumeClaim, PodDisruptionBudget, Service
-from unseat.selectors import Selector
-from unseat.wellknown import DO_NOT_DISRUPT, EVICT, MIRROR, PREFER_NO_EVICTION
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.effects import Evict
 

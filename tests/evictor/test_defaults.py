@@ -6,9 +6,9 @@ from tests.support import build
 from tests.support.build import DEFAULTS, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.wellknown import EVICT, HOSTNAME
 from unseat.cluster.workloads import RECENTLY_READY_SECONDS
 from unseat.model import CORDON_TAINT, Condition
-from unseat.wellknown import EVICT, HOSTNAME
 from unseat_evictor.core.preview import preview
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.engine.engine import Engine

@@ -6,7 +6,7 @@ from unittest.mock import patch
 from tests.support.build import TAINTS, UNPACED, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.messages import encode
+from unseat.protocol.messages import encode
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.state.effects import Evict
 

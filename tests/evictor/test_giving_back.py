@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.evictor.test_surge import DEPLOYMENT, ON, Watched, surging, tainted
+from unseat.base.wellknown import EVICT
 from unseat.model import Condition
-from unseat.wellknown import EVICT
 from unseat_evictor.state.effects import GiveBack
 
 TIMEOUT = ON | {"moveTimeout": "30s"}

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat.kube.api import Reply
 from unseat_evictor.adapters import holds
 from unseat_evictor.state.effects import SetHolds

@@ -1,7 +1,7 @@
 """A budget's status comes by a watch of its own."""
 
 from tests.support.world import World
-from unseat.budgets import budget_refusal
+from unseat.rules.budgets import budget_refusal
 
 
 def test_a_moved_pod_counts_against_a_late_status_even_when_it_has_gone():

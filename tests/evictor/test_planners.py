@@ -1,8 +1,8 @@
 """Which planner's plans count."""
 
 from tests.support.build import policy
-from unseat.messages import Cause, Finding, Plan, PlannerHeartbeat, PlansReset
-from unseat.sharding import owner_of
+from unseat.protocol.messages import Cause, Finding, Plan, PlannerHeartbeat, PlansReset
+from unseat.protocol.sharding import owner_of
 from unseat_evictor.state.planners import PLANNER_SILENCE_SECONDS, Planners
 
 POLICY = policy({})

@@ -6,9 +6,9 @@ from tests.support import build
 from tests.support.build import TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.selectors import Selector
+from unseat.base.wellknown import HOSTNAME
 from unseat.model import Service
-from unseat.selectors import Selector
-from unseat.wellknown import HOSTNAME
 from unseat_evictor.core.preview import preview
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.engine.engine import Engine

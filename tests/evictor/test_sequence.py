@@ -7,7 +7,7 @@ import pytest
 from tests.support.build import TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.messages import Cause, Move, MovePhase
+from unseat.protocol.messages import Cause, Move, MovePhase
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.moves.transitions import TRANSITIONS, MoveEvent, transition
 from unseat_evictor.state import records

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tests.support.build import HIGH, UNPACED, policy, spread
 from tests.support.simulation import DENIED, Simulation
 from tests.support.world import World
-from unseat.wellknown import STEERING_LABEL
+from unseat.base.wellknown import STEERING_LABEL
 from unseat_evictor.state.effects import CheckSteering, Evict, EvictGated, SteeringChecked, Ungate, Ungated
 
 PACK = {HIGH: {"thresholds": {"cpu": 30}}}

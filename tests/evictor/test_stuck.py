@@ -7,8 +7,8 @@ import pytest
 from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, HOLDS, LOW, LOW_CPU, MAKE_ROOM, TAINTS, UNPACED, policy
 from tests.support.simulation import DENIED, NO_REPLY, Simulation
 from tests.support.world import World
-from unseat.messages import PlansReset
 from unseat.model import CORDON_TAINT, ContainerState
+from unseat.protocol.messages import PlansReset
 from unseat_evictor.moves.tracker import MOST_DENIED
 from unseat_evictor.state.replies import interpret
 

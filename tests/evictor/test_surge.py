@@ -7,9 +7,9 @@ from tests.support import build
 from tests.support.build import DUPLICATES, HIGH, MAKE_ROOM, SPREAD, TAINTS, policy
 from tests.support.simulation import DENIED, NO_REPLY, Simulation
 from tests.support.world import World
+from unseat.base.selectors import Selector
+from unseat.base.wellknown import EVICT, SURGE, TEMPLATE_HASH, ZONE
 from unseat.model import Deployment, PersistentVolumeClaim, PodDisruptionBudget, Service, Taint
-from unseat.selectors import Selector
-from unseat.wellknown import EVICT, SURGE, TEMPLATE_HASH, ZONE
 from unseat_cli.lab.manifests import manifest
 from unseat_evictor.state.effects import Evict, GiveBack, ReleasePod, Store, Ungate
 from unseat_evictor.state.records import Records

@@ -7,9 +7,9 @@ from tests.evictor.test_surge import BOTH, DEPLOYMENT, ON, Watched, assert_given
 from tests.support import build
 from tests.support.build import HIGH, TAINTS
 from tests.support.world import World
+from unseat.base.selectors import Selector
+from unseat.base.wellknown import EVICT, SURGE
 from unseat.model import Service, Taint
-from unseat.selectors import Selector
-from unseat.wellknown import EVICT, SURGE
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_evictor.state.effects import Ungate
 

@@ -9,14 +9,14 @@ from tests.support import build
 from tests.support.build import HIGH, LOW, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import START, World
-from unseat import wellknown
-from unseat.errors import InputError
+from unseat.base import wellknown
+from unseat.base.errors import InputError
+from unseat.base.units import format_time
+from unseat.base.wellknown import EVICT, STEERING, SURGE, WINDOWS
 from unseat.model import CORDON_TAINT
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
 from unseat.policy.windows import Window, window_refusal
-from unseat.units import format_time
-from unseat.wellknown import EVICT, STEERING, SURGE, WINDOWS
 from unseat_cli.lab.manifests import manifest
 from unseat_evictor.adapters.events import events_for, has_event
 

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from unseat import model
+from unseat.base.selectors import EVERYTHING, parse_selector
+from unseat.base.wellknown import EVICT, ZONE
 from unseat.decode import KINDS, Malformed
-from unseat.selectors import EVERYTHING, parse_selector
-from unseat.wellknown import EVICT, ZONE
 
 WEB = parse_selector("app=web")
 

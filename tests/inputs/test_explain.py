@@ -5,9 +5,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from unseat.messages import Cause, Decision, EvictorStatus, Move, Trigger
 from unseat.model import Condition, OwnerRef, Pod
-from unseat.reasons import Kind, Reason
+from unseat.protocol.messages import Cause, Decision, EvictorStatus, Move, Trigger
+from unseat.protocol.reasons import Kind, Reason
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES
 from unseat_cli.commands.explain.stories import Departure, Story, recorded
 from unseat_cli.readers.subjects import parse_subject

@@ -6,7 +6,7 @@ from tests.simulate.snapshots import app, budget, nodes
 from tests.simulate.test_surges import deployment
 from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, LOW, LOW_CPU, MAKE_ROOM, TAINTS, policy_file
 from tests.support.terminal import on_terminal, widest
-from unseat.wellknown import EVICT, SAFE_TO_EVICT, SURGE
+from unseat.base.wellknown import EVICT, SAFE_TO_EVICT, SURGE
 from unseat_cli.commands.explain import trials
 from unseat_cli.lab.manifests import manifest
 

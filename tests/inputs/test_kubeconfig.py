@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from tests.support.command import run_command
-from unseat.errors import InputError
+from unseat.base.errors import InputError
 from unseat.kube.api import connect
 from unseat.kube.kubeconfig import read_context
 

@@ -1,7 +1,7 @@
 import pytest
 
-from unseat.selectors import Requirement, Selector, parse_selector
-from unseat.units import format_duration, format_time, parse_duration, parse_quantity
+from unseat.base.selectors import Requirement, Selector, parse_selector
+from unseat.base.units import format_duration, format_time, parse_duration, parse_quantity
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from tests.live.proxy import Proxy
 from tests.live.site import Site
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat_cli.lab import programs
 from unseat_cli.lab.control_plane import ControlPlane
 from unseat_cli.lab.nats import NatsServer

@@ -11,11 +11,11 @@ from random import Random
 
 from tests.support import build
 from tests.support.build import PREFERRED, REQUIRED
+from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
-from unseat.wellknown import HOSTNAME, ZONE
 from unseat_cli.lab import manifests
 from unseat_cli.lab.client import collection_of
 from unseat_cli.lab.control_plane import PACKING_SCHEDULER

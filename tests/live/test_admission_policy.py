@@ -9,10 +9,10 @@ import pytest
 from tests.deploy.chart import CHART, Rendered, helm
 from tests.live.release import POLICIES
 from tests.support import build
+from unseat.base.wellknown import HOLD, RELEASE, RELEASED_LABEL, STEERING_GATE, STEERING_LABEL, TEMPLATE_HASH
 from unseat.kube.api import connect
-from unseat.messages import Cause, Move
 from unseat.model import OwnerRef, Release
-from unseat.wellknown import HOLD, RELEASE, RELEASED_LABEL, STEERING_GATE, STEERING_LABEL, TEMPLATE_HASH
+from unseat.protocol.messages import Cause, Move
 from unseat_cli.lab import manifests
 from unseat_cli.lab.client import Client, Refused, collection_of
 from unseat_cli.lab.processes import wait_for

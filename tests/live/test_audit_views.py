@@ -10,8 +10,8 @@ from tests.support.build import TAINTS, policy, policy_file
 from tests.support.recording import Recording, decision
 from tests.support.terminal import on_terminal, widest
 from tests.support.world import MAINTENANCE, World
-from unseat.messages import PlannerHeartbeat
 from unseat.model import OwnerRef
+from unseat.protocol.messages import PlannerHeartbeat
 
 OWNER = OwnerRef("Deployment", "web", "uid")
 

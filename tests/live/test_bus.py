@@ -5,9 +5,9 @@ from functools import partial
 import anyio
 import pytest
 
+from unseat.base.errors import Unavailable
 from unseat.bus import jetstream
 from unseat.bus.memory import MemoryBus
-from unseat.errors import Unavailable
 from unseat_cli.lab.processes import free_port
 
 pytestmark = pytest.mark.anyio

@@ -14,11 +14,11 @@ import pytest
 from tests.support.build import TAINTS, policy, policy_file
 from tests.support.recording import ROLES, Recording, decision, users
 from tests.support.world import MAINTENANCE, World
+from unseat.base.errors import Unavailable
 from unseat.bus import jetstream, send
 from unseat.bus.link import Forbidden, Request
 from unseat.bus.settings import Access, Storage
-from unseat.errors import Unavailable
-from unseat.messages import Event, SnapshotPointer, WatcherHeartbeat
+from unseat.protocol.messages import Event, SnapshotPointer, WatcherHeartbeat
 from unseat.runtime import snapshots
 from unseat.runtime.certificates import self_signed
 from unseat_cli.lab import programs

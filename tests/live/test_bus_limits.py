@@ -8,9 +8,9 @@ import anyio
 import pytest
 
 from tests.support.recording import Recording, decision, users
+from unseat.base.errors import Unavailable
 from unseat.bus import Usage, jetstream, send
 from unseat.bus.settings import Access, Storage
-from unseat.errors import Unavailable
 from unseat.runtime.certificates import self_signed
 from unseat_cli.lab import programs
 from unseat_cli.lab.nats import NatsServer

@@ -9,9 +9,9 @@ from threading import Thread
 
 import pytest
 
+from unseat.base.errors import Unavailable
 from unseat.bus.link import Link
 from unseat.bus.settings import Access
-from unseat.errors import Unavailable
 
 ATTEMPTS = 200
 

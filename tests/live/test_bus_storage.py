@@ -10,10 +10,10 @@ import pytest
 
 from tests.support.tools import nats_cluster
 from tests.support.world import World
+from unseat.base.errors import Unavailable
 from unseat.bus import consumer, inbox, jetstream
 from unseat.bus.settings import Storage
-from unseat.errors import Unavailable
-from unseat.messages import SnapshotPart, SnapshotPointer, encode
+from unseat.protocol.messages import SnapshotPart, SnapshotPointer, encode
 from unseat.runtime import snapshots
 from unseat.runtime.follower import follow_from
 from unseat_cli.lab import programs

@@ -7,7 +7,7 @@ from tests.deploy import alerts
 from tests.deploy.chart import helm
 from tests.live.release import POLICIES, SERVICES, WEBHOOKS, Release, values
 from tests.support.build import HIGH, TAINTS, policy_file
-from unseat.wellknown import HOSTNAME
+from unseat.base.wellknown import HOSTNAME
 from unseat_cli.lab import manifests
 from unseat_cli.lab.client import Refused
 from unseat_cli.lab.processes import wait_for

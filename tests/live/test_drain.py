@@ -9,7 +9,7 @@ import pytest
 from tests.live.shell import unseat
 from tests.support import build
 from tests.support.build import MAINTENANCE, TAINTS, UNPACED
-from unseat.wellknown import ZONE
+from unseat.base.wellknown import ZONE
 from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import wait_for
 

@@ -15,7 +15,7 @@ import yaml
 
 from tests.support import build
 from unseat.kube.api import connect
-from unseat.messages import Cause, Move
+from unseat.protocol.messages import Cause, Move
 from unseat_cli.lab import manifests
 from unseat_cli.lab.client import Refused
 from unseat_cli.lab.manifests import manifest

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from tests.support.build import TAINTS, policy_file
 from tests.support.recording import Recording, decision
 from tests.support.world import MAINTENANCE, World
-from unseat.messages import Trigger
+from unseat.base.units import format_time
 from unseat.model import Condition
-from unseat.units import format_time
+from unseat.protocol.messages import Trigger
 from unseat_cli.lab.processes import wait_for
 
 

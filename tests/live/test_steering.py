@@ -6,7 +6,7 @@ import pytest
 
 from tests.live.shell import unseat
 from tests.support.build import HIGH, UNPACED
-from unseat.wellknown import STEERING_LABEL
+from unseat.base.wellknown import STEERING_LABEL
 from unseat_cli.lab.client import Refused
 from unseat_cli.lab.processes import wait_for
 from unseat_cli.lab.webhook import CONFIGURATION, register_webhook

@@ -8,7 +8,7 @@ import pytest
 
 from tests.live.shell import unseat
 from tests.support.build import MAINTENANCE, TAINTS, policy_file
-from unseat.wellknown import DELETION_COST
+from unseat.base.wellknown import DELETION_COST
 from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import wait_for
 

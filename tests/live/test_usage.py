@@ -12,9 +12,9 @@ from prometheus_client import REGISTRY
 from tests.live.proxy import status
 from tests.support import build
 from tests.support.tools import tool
+from unseat.base.units import format_time
 from unseat.kube.api import connect
 from unseat.model import Node
-from unseat.units import format_time
 from unseat_cli.lab import manifests
 from unseat_cli.lab.processes import free_port, is_listening, wait_for
 from unseat_watcher import prometheus, usage

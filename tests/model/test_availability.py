@@ -5,10 +5,10 @@ import pytest
 from tests.model.objects import owner
 from tests.support.build import policy
 from tests.support.world import World
-from unseat.availability import joined_refusal, ordered_refusal
 from unseat.cluster.workloads import health
-from unseat.messages import Cause, Move
 from unseat.model import Condition
+from unseat.protocol.messages import Cause, Move
+from unseat.rules.availability import joined_refusal, ordered_refusal
 from unseat_cli.lab.manifests import manifest
 
 SERVICE = manifest("v1", "Service", "shop", spec={"selector": {"part-of": "shop"}})

@@ -8,14 +8,15 @@ from tests.model.objects import disk, pod
 from tests.support import build
 from tests.support.build import TAINTS, policy
 from tests.support.world import MAINTENANCE, START, World
-from unseat import disruption, wellknown
-from unseat.budgets import budget_refusal
+from unseat.base import wellknown
+from unseat.base.selectors import EVERYTHING
+from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.cluster.workloads import RECENTLY_READY_SECONDS, counts_as_ready
 from unseat.decode.pod_shapes import Spec
 from unseat.model import Condition, Taint
-from unseat.protections import protection
-from unseat.selectors import EVERYTHING
-from unseat.wellknown import HOSTNAME, ZONE
+from unseat.rules import disruption
+from unseat.rules.budgets import budget_refusal
+from unseat.rules.protections import protection
 from unseat_cli.lab import manifests
 
 LWS, KUEUE = "leaderworkerset.sigs.k8s.io", "kueue.x-k8s.io"

@@ -5,8 +5,8 @@ import pytest
 from tests.model.objects import DRIVER, attach_limit, disk, forecast_of, landings, owner, pod
 from tests.support import build
 from tests.support.world import World
+from unseat.base.errors import InputError
 from unseat.cluster.workloads import successor
-from unseat.errors import InputError
 from unseat.scheduling.filters import can_book
 from unseat.scheduling.layout import Layout
 from unseat_cli.lab import manifests

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from tests.support import build
 from tests.support.world import World
+from unseat.base.selectors import Selector, parse_selector
 from unseat.cluster.selector_index import SelectorSet
 from unseat.cluster.state import Usage
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
-from unseat.selectors import Selector, parse_selector
 
 CLAUSES = ("a=1", "a=2", "b in (1,2)", "b notin (1)", "c", "!a", "c!=2", "b=")
 

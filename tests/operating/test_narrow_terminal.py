@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tests.support.command import run_command
 from tests.support.terminal import on_terminal, widest
-from unseat.messages import Decision
+from unseat.protocol.messages import Decision
 from unseat_cli.commands.audit.moves import RecordedMove, as_text
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.command import run_command
-from unseat.pauses import Pause, read_pause
+from unseat.protocol.pauses import Pause, read_pause
 
 PAUSE = Pause("ops", datetime.fromtimestamp(0, UTC), "an incident", datetime.fromtimestamp(60, UTC))
 

@@ -16,13 +16,13 @@ from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
 from tests.support.build import TAINTS, policy, policy_file
-from unseat.errors import Unavailable
-from unseat.messages import EvictorStatus
+from unseat.base.errors import Unavailable
+from unseat.base.text import plain
+from unseat.protocol.messages import EvictorStatus
 from unseat.runtime import edits
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.endpoints import listen
 from unseat.runtime.logs import JsonFormatter, TextFormatter
-from unseat.text import plain
 from unseat_cli.commands.services import once
 from unseat_cli.commands.services.https import https_from
 from unseat_cli.commands.services.reloading import PolicyFile, Rebuilt

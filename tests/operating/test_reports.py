@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import REGISTRY, generate_latest
 
-from unseat.errors import InputError
-from unseat.messages import Cause, Decision, EvictorStatus, Move, PlannerStatus, Trigger, WatcherHeartbeat
+from unseat.base.errors import InputError
 from unseat.model import OwnerRef, Pod
+from unseat.protocol.messages import Cause, Decision, EvictorStatus, Move, PlannerStatus, Trigger, WatcherHeartbeat
 from unseat_cli.commands import status
 from unseat_cli.commands.pause import choose
 from unseat_cli.readers.leases import SeenLease

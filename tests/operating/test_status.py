@@ -6,9 +6,9 @@ from tests.support.build import DEFAULTS, DUPLICATES, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.terminal import on_terminal, widest
 from tests.support.world import World
-from unseat.messages import Cause, EvictorStatus, HeldBackPods, Move
 from unseat.model import CORDON_TAINT, Pod
-from unseat.pauses import Pause
+from unseat.protocol.messages import Cause, EvictorStatus, HeldBackPods, Move
+from unseat.protocol.pauses import Pause
 from unseat_cli.commands.status import Report, as_json, sections
 from unseat_evictor.state.records import Backoff
 

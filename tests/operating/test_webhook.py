@@ -14,14 +14,14 @@ from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
 from tests.support.build import TAINTS, policy_file
+from unseat.base.wellknown import STEERING_CHECK
 from unseat.bus import send
 from unseat.bus.memory import MemoryBus
-from unseat.messages import Cause, Move, MovesChanged, SteeringPhase
 from unseat.model import OwnerRef, Pod
+from unseat.protocol.messages import Cause, Move, MovesChanged, SteeringPhase
 from unseat.runtime import edits
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.endpoints import Https
-from unseat.wellknown import STEERING_CHECK
 from unseat_cli.lab.processes import free_port, wait_for
 from unseat_evictor.adapters import webhook as adapter
 from unseat_evictor.state.admission import LEADER_SILENCE_SECONDS

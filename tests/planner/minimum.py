@@ -12,7 +12,7 @@ from itertools import combinations_with_replacement, product
 from tests.support import build
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.wellknown import HOSTNAME, ZONE
+from unseat.base.wellknown import HOSTNAME, ZONE
 
 
 def _arrangements(pods, places):

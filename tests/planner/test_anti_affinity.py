@@ -7,8 +7,8 @@ from tests.support import build
 from tests.support.build import ANTI_AFFINITY, policy, repels
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.wellknown import ZONE
 from unseat.model import Namespace
-from unseat.wellknown import ZONE
 from unseat_planner.strategies.vertex_cover import cheapest_cover
 
 LOCAL = {"volumes": [{"name": "scratch", "emptyDir": {}}]}

@@ -6,8 +6,8 @@ from tests.support import build
 from tests.support.build import DUPLICATES, NODE_AFFINITY, SPREAD, TAINTS, policy, spread
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.wellknown import HOSTNAME, PREFER_NO_EVICTION, REVISION, SCALE_DOWN_CANDIDATE, ZONE
 from unseat.model import Taint
-from unseat.wellknown import HOSTNAME, PREFER_NO_EVICTION, REVISION, SCALE_DOWN_CANDIDATE, ZONE
 from unseat_planner.strategies.duplicates import even_share
 from unseat_planner.strategies.skew import fewest_moves
 

@@ -15,11 +15,12 @@ from tests.support.random_worlds import (
     utilization_plugins,
     utilization_settings,
 )
-from unseat import model, wellknown
+from unseat import model
+from unseat.base import wellknown
+from unseat.base.selectors import Selector
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import RECENTLY_READY_SECONDS
-from unseat.messages import Cause, Move
-from unseat.selectors import Selector
+from unseat.protocol.messages import Cause, Move
 from unseat_planner.engine.engine import Engine
 
 STATUS = {

@@ -5,8 +5,8 @@ import pytest
 from tests.support.build import MAKE_ROOM, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.limits import is_stuck_terminating
-from unseat.messages import Cause, Move, MovePhase
+from unseat.protocol.messages import Cause, Move, MovePhase
+from unseat.rules.limits import is_stuck_terminating
 from unseat_planner.placement.choice import can_steer
 from unseat_planner.view.view import View
 

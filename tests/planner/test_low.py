@@ -7,11 +7,11 @@ from tests.support import build
 from tests.support.build import DUPLICATES, GPU, HOLDS, LOW, LOW_CPU, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.selectors import EVERYTHING
+from unseat.base.wellknown import ZONE
 from unseat.model import METRIC_RESOURCE, SAMPLE_SECONDS, Sample, Taint
-from unseat.selectors import EVERYTHING
-from unseat.utilization import Meter
-from unseat.wellknown import ZONE
 from unseat_planner.engine.engine import Engine
+from unseat_planner.strategies.meter import Meter
 from unseat_planner.strategies.node_usage import NodeUsage
 
 REAL = LOW_CPU | {"metricsUtilization": {"source": "KubernetesMetrics"}}

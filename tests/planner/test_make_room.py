@@ -7,8 +7,8 @@ from tests.support import build
 from tests.support.build import GPU, HOLDS, MAKE_ROOM, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.wellknown import PREFER_NO_EVICTION
 from unseat.model import Namespace
-from unseat.wellknown import PREFER_NO_EVICTION
 from unseat_planner.engine.engine import Engine
 from unseat_planner.solvers.make_room.candidates import CandidateSearch
 from unseat_planner.view.effort import ONE_OFF, SERVICE

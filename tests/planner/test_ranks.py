@@ -20,8 +20,8 @@ from tests.support.build import (
 from tests.support.random_worlds import PLACEMENT, random_world, utilization_plugins, utilization_settings
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.reasons import Rank, rank_of
-from unseat.wellknown import HOSTNAME
+from unseat.base.wellknown import HOSTNAME
+from unseat.protocol.reasons import Rank, rank_of
 from unseat_planner.engine.engine import Engine
 from unseat_planner.view.effort import ONE_OFF
 

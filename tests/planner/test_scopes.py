@@ -5,7 +5,7 @@ import pytest
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, NODE_AFFINITY, SPREAD, TAINTS
 from tests.support.world import World
-from unseat.wellknown import HOSTNAME, ZONE
+from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat_planner.engine.engine import SWEEP_SECONDS, Engine
 
 ALL = {

@@ -8,8 +8,8 @@ from tests.support import build
 from tests.support.build import DUPLICATES, TAINTS
 from tests.support.random_worlds import placement_plugins, random_world, utilization_plugins
 from tests.support.world import World
-from unseat.messages import Event, Finding, MovesChanged, PlannerHeartbeat
-from unseat.sharding import owner_of
+from unseat.protocol.messages import Event, Finding, MovesChanged, PlannerHeartbeat
+from unseat.protocol.sharding import owner_of
 from unseat_evictor.state.planners import Planners
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.shard_worker import ShardWorker, truncate

@@ -6,8 +6,8 @@ from tests.support import build
 from tests.support.build import DUPLICATES, NODE_AFFINITY, SPREAD, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.wellknown import DO_NOT_DISRUPT, EVICT, HOSTNAME, SAFE_TO_EVICT
 from unseat.model import CORDON_TAINT, Taint
-from unseat.wellknown import DO_NOT_DISRUPT, EVICT, HOSTNAME, SAFE_TO_EVICT
 
 OLD = {"PodLifeTime": {"maxPodLifeTimeSeconds": 3600}}
 BY_ZONE = {"topologySpreadConstraints": [build.spread("web")]}

@@ -6,9 +6,9 @@ from tests.support import build
 from tests.support.build import DUPLICATES, GPU, HIGH, LOW, LOW_CPU, TAINTS, repels, requesting, spread
 from tests.support.simulation import DENIED, Simulation
 from tests.support.world import World
-from unseat.errors import InputError
+from unseat.base.errors import InputError
+from unseat.base.wellknown import HOSTNAME
 from unseat.model import CORDON_TAINT
-from unseat.wellknown import HOSTNAME
 from unseat_planner.engine.engine import Engine
 
 pytestmark = pytest.mark.one_mode

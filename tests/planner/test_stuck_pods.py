@@ -20,7 +20,7 @@ from tests.support.build import (
     sized,
 )
 from tests.support.world import World
-from unseat.messages import Move, MovesChanged
+from unseat.protocol.messages import Move, MovesChanged
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.shard_worker import ShardWorker
 

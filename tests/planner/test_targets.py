@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.build import PREFERRED, TAINTS, policy, prefers, repels, spread, term
 from tests.support.world import World
+from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.model import Taint
-from unseat.wellknown import HOSTNAME, ZONE
 from unseat_planner.placement.choice import can_steer
 from unseat_planner.placement.targets import Targets
 from unseat_planner.view.view import View

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from tests.support.build import DUPLICATES, HOLDS, LOW, LOW_CPU, MAKE_ROOM, SPREAD, policy, repels, spread
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.messages import Cause, Move
+from unseat.base.wellknown import PREFER_NO_EVICTION
 from unseat.model import Namespace
-from unseat.wellknown import PREFER_NO_EVICTION
+from unseat.protocol.messages import Cause, Move
 from unseat_planner.engine.engine import Engine
 
 NOTE = {PREFER_NO_EVICTION: ""}

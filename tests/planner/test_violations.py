@@ -6,10 +6,10 @@ from tests.support import build
 from tests.support.build import TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import START, World
+from unseat.base.wellknown import HOSTNAME
 from unseat.model import CORDON_TAINT, Condition, ContainerState, Taint
 from unseat.scheduling.forecast import forecast_replacement
 from unseat.scheduling.layout import Layout
-from unseat.wellknown import HOSTNAME
 
 LIFETIME, FAILED, RESTARTS = "PodLifeTime", "RemoveFailedPods", "RemovePodsHavingTooManyRestarts"
 FIT = {"DefaultEvictor": {"nodeFit": True}}

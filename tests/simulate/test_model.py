@@ -8,9 +8,9 @@ import pytest
 from tests.simulate.snapshots import UNREADY, app, budget, nodes
 from tests.support.build import decoded
 from tests.support.world import START
+from unseat.base.wellknown import NO_SCALE_DOWN
 from unseat.cluster.state import Cluster
 from unseat.model import Sample
-from unseat.wellknown import NO_SCALE_DOWN
 from unseat_cli.offline.kubernetes import scheduler
 from unseat_cli.offline.kubernetes.model import Kubernetes
 

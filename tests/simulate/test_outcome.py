@@ -10,9 +10,9 @@ from tests.simulate.snapshots import EXAMPLE, EXAMPLES, app, budget, nodes
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.terminal import on_terminal
+from unseat.base.wellknown import HOLD
 from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
-from unseat.wellknown import HOLD
 from unseat_cli.offline.simulation.filled_nodes import left_on_filled_nodes
 from unseat_cli.offline.simulation.outcome import PodMove
 from unseat_evictor.state.config import EvictorConfig

@@ -8,7 +8,7 @@ from tests.simulate.snapshots import app, budget, nodes
 from tests.support.build import TAINTS
 from tests.support.command import run_command
 from tests.support.terminal import on_terminal
-from unseat.wellknown import TEMPLATE_HASH
+from unseat.base.wellknown import TEMPLATE_HASH
 from unseat_cli.lab.manifests import manifest
 
 ON = "--set=surge=true"

@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 from msgspec.structs import replace
 
-from unseat.wellknown import STEERING_GATE, STEERING_LABEL
+from unseat.base.wellknown import STEERING_GATE, STEERING_LABEL
 from unseat_evictor.state.admission import NewPod
 
 GATE_REFUSED, LABEL_REFUSED, LABEL_DROPPED = "gate refused", "label refused", "label dropped"

@@ -8,11 +8,11 @@ import msgspec
 from tests.simulation import wire
 from tests.simulation.admission import Refused
 from tests.simulation.clock import resolve
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
+from unseat.base.selectors import parse_selector
+from unseat.base.wellknown import DELETION_COST, RELEASE
 from unseat.kube.api import CALL_SECONDS, Api, Reply
 from unseat.model import HOLD_TAINT, Release, ReplicaSet
-from unseat.selectors import parse_selector
-from unseat.wellknown import DELETION_COST, RELEASE
 
 
 def _reply(code, body=None, retry_after=""):

@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 from itertools import zip_longest
 
 from tests.simulation.clock import SURROUNDINGS, resolve
+from unseat.base.errors import Unavailable
 from unseat.bus import Entry, stream_of
 from unseat.bus.inbox import Inbox
-from unseat.errors import Unavailable
 
 _PATIENCE_SECONDS = 5
 _SILENCE_SECONDS = 4

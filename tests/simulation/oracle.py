@@ -15,8 +15,8 @@ from tests.simulation.cluster import HIGH_THRESHOLD, LIMITS, LOW_TARGET, app_of
 from tests.simulation.preemption import priority
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.world import START
+from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.model import Pod
-from unseat.wellknown import TEMPLATE_HASH
 
 STALE_SECONDS = 15  # 5 each for the watcher to doubt the API server, the evictor the watcher, and a check to age
 WINDOW_SECONDS = 300

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from tests.support.build import decoded
+from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.model import OwnerRef
-from unseat.wellknown import TEMPLATE_HASH
 from unseat_cli.lab import manifests
 
 

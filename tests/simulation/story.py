@@ -21,7 +21,7 @@ from tests.simulation.watcher import Watcher
 from tests.simulation.weather import POINTS, STEERING_POINTS, SURGE_POINTS, Weather
 from tests.support.build import policy
 from tests.support.world import START
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat.kube.lease import Lease
 from unseat.runtime.supervision import Readiness, retry_forever
 from unseat_evictor.adapters.giving_back import give_all_back

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tests.support.build import TAINTS
 from tests.support.world import World
-from unseat.wellknown import EVICT
+from unseat.base.wellknown import EVICT
 
 _REPLIES = {
     "denied": (429, 'admission webhook "guard.example.com" denied the request'),

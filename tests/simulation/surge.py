@@ -2,8 +2,8 @@
 
 from tests.simulation.rollouts import Rollout
 from tests.support.build import TAINTS
+from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.model import Deployment
-from unseat.wellknown import TEMPLATE_HASH
 
 _NODE = "b9"
 

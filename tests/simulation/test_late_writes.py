@@ -8,10 +8,10 @@ from msgspec.json import Decoder
 
 from tests.support.build import TAINTS, policy
 from tests.support.world import World
+from unseat.base.errors import Unavailable
 from unseat.bus import send
 from unseat.bus.memory import MemoryBus
-from unseat.errors import Unavailable
-from unseat.messages import Event, LogMessage, SnapshotPointer
+from unseat.protocol.messages import Event, LogMessage, SnapshotPointer
 from unseat.runtime import snapshots
 from unseat_evictor.state.planners import Planners
 from unseat_planner.service import Planner

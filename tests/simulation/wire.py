@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from unseat.wellknown import DELETION_COST, RELEASE, STEERING_GATE
+from unseat.base.wellknown import DELETION_COST, RELEASE, STEERING_GATE
 
 
 def _time(seconds):

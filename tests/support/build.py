@@ -3,10 +3,10 @@
 import json
 from weakref import WeakSet
 
+from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.decode import KINDS
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
-from unseat.wellknown import HOSTNAME, ZONE
 from unseat_cli.lab import manifests
 from unseat_cli.lab.manifests import manifest
 

@@ -3,7 +3,7 @@
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, NODE_AFFINITY, SPREAD, TAINTS
 from tests.support.world import World
-from unseat.wellknown import HOSTNAME, ZONE
+from unseat.base.wellknown import HOSTNAME, ZONE
 
 APPS = ("web", "api", "db", "job")
 POOLS = ("spot", "steady")

@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 
 from unseat.bus import jetstream, send
-from unseat.messages import Decision, Event, SnapshotPointer
+from unseat.protocol.messages import Decision, Event, SnapshotPointer
 from unseat.runtime import snapshots
 from unseat_cli.main import main
 

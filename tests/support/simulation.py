@@ -1,6 +1,6 @@
 """The product's own driver on a World, with hooks for faults and for assertions."""
 
-from unseat.messages import decode
+from unseat.protocol.messages import decode
 from unseat_cli.offline.driver import Driver
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.effects import EvictionReply, ReadLease, Store

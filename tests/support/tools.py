@@ -2,7 +2,7 @@
 
 import shutil
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat_cli.lab.nats import NatsServer
 from unseat_cli.lab.processes import free_port
 from unseat_cli.lab.programs import from_conda_forge, from_debian

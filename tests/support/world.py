@@ -5,10 +5,10 @@ from collections import Counter
 from msgspec.structs import replace
 
 from tests.support.build import decoded
+from unseat.base.selectors import Selector
+from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.cluster.state import Cluster
 from unseat.model import Condition, Deployment, Namespace, OwnerRef, PodDisruptionBudget, ReplicaSet, StatefulSet, Taint
-from unseat.selectors import Selector
-from unseat.wellknown import TEMPLATE_HASH
 from unseat_cli.lab import manifests
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.plan import decide

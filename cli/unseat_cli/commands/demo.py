@@ -10,9 +10,9 @@ from functools import partial
 import anyio
 from anyio.to_thread import run_sync
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Connect, jetstream
 from unseat.bus.memory import MemoryBus
-from unseat.errors import Unavailable
 from unseat.policy.load import load_policy
 from unseat.runtime.logs import start_logging
 from unseat_cli.commands.services.start import Process

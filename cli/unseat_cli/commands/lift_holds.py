@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import anyio
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
+from unseat.base.text import plain
 from unseat.kube.api import Forbidden, connect
-from unseat.text import plain
 from unseat_cli.output.terminal import count, warn
 from unseat_evictor.adapters.gates import remove_all_gates
 from unseat_evictor.adapters.giving_back import GivenBack, give_all_back

@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 import anyio
 import msgspec
 
-from unseat.errors import InputError, Unavailable
+from unseat.base.errors import InputError, Unavailable
 from unseat.kube.api import Api, connect
 from unseat.kube.lease import EVICTOR_OF, PAUSED, default_namespace, lease_name, leases_path
-from unseat.pauses import Pause
+from unseat.protocol.pauses import Pause
 from unseat_cli.output.terminal import paragraph
 from unseat_cli.readers import leases
 from unseat_cli.readers.leases import SeenLease

@@ -6,11 +6,11 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from unseat.base.errors import InputError
 from unseat.cluster.state import Cluster
-from unseat.errors import InputError
-from unseat.messages import Decision
 from unseat.model import Pod
 from unseat.policy.rules import Policy
+from unseat.protocol.messages import Decision
 from unseat_cli.offline.plan import ClusterPlan, plan_cluster
 from unseat_cli.output.bars import utilization_bars
 from unseat_cli.output.targets import target_cell

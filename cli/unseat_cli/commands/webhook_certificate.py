@@ -11,7 +11,7 @@ import msgspec
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat.kube.api import Api, StrategicPatch, connect
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.logs import start_logging

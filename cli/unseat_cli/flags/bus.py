@@ -7,8 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from unseat.errors import InputError
-from unseat.units import parse_duration, parse_quantity
+from unseat.base.errors import InputError
+from unseat.base.units import parse_duration, parse_quantity
 from unseat_cli.flags import values
 from unseat_cli.output.terminal import warn
 

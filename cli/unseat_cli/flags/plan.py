@@ -2,7 +2,7 @@
 
 from argparse import ArgumentTypeError
 
-from unseat.selectors import Selector, parse_selector
+from unseat.base.selectors import Selector, parse_selector
 from unseat_cli.flags import values
 from unseat_cli.flags.common import AddCommand, add_cluster_source, add_output, add_policy
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from urllib3.exceptions import HTTPError
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat_cli.lab import programs
 from unseat_cli.lab.client import Client, Refused
 from unseat_cli.lab.kubelet import Kubelet

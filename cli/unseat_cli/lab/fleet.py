@@ -7,7 +7,7 @@ from pathlib import Path
 
 import urllib3
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat_cli.lab.client import Json
 from unseat_cli.lab.processes import Processes, free_port, wait_for
 

@@ -6,7 +6,7 @@ from threading import Thread, Timer
 
 from urllib3.exceptions import HTTPError
 
-from unseat.units import format_time
+from unseat.base.units import format_time
 from unseat_cli.lab.client import Client, Json, Refused
 
 

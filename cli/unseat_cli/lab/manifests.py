@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.policy.document import API_VERSION, KIND
 from unseat.policy.plugins import BALANCE, PLUGINS
-from unseat.wellknown import HOSTNAME, ZONE
 from unseat_cli.lab.client import Json
 
 

@@ -9,8 +9,8 @@ from anyio.to_thread import run_sync
 from msgspec.json import Decoder
 
 from unseat.bus import Bus, Stream
-from unseat.messages import Decision, Event, LogMessage, Plan, decode
 from unseat.model import Node, Pod
+from unseat.protocol.messages import Decision, Event, LogMessage, Plan, decode
 
 _PATIENCE_SECONDS = 60
 

@@ -11,7 +11,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _PACKAGES = ("kubernetes-server 1.34.*", "etcd")

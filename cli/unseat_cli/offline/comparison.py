@@ -8,8 +8,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from unseat.messages import Decision
-from unseat.reasons import Reason
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Reason
 
 if TYPE_CHECKING:
     from unseat_cli.offline.replay import Replay

@@ -10,12 +10,12 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
+from unseat.base.wellknown import LOWEST_DELETION_COST, STEERING_LABEL
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision, Event, LogMessage, Move, MovesChanged, PlansWanted
 from unseat.model import AnyObject, Pod, Release
-from unseat.reasons import Refusal
-from unseat.updates import Update
-from unseat.wellknown import LOWEST_DELETION_COST, STEERING_LABEL
+from unseat.protocol.messages import Decision, Event, LogMessage, Move, MovesChanged, PlansWanted
+from unseat.protocol.reasons import Refusal
+from unseat.protocol.updates import Update
 from unseat_evictor.core.core import Core
 from unseat_evictor.state import effects
 from unseat_evictor.state.admission import ExpectedPods

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision
+from unseat.protocol.messages import Decision
 from unseat_evictor.core.preview import preview
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.intents import intents_of

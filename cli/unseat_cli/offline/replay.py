@@ -9,9 +9,9 @@ import math
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Cause, Decision, Move, MovesChanged, Plan
 from unseat.model import AnyObject, Pod
 from unseat.policy.rules import Policy
+from unseat.protocol.messages import Cause, Decision, Move, MovesChanged, Plan
 from unseat_cli.offline.comparison import note_furthest
 from unseat_evictor.core.preview import preview
 from unseat_evictor.moves.decisions import about_finding

@@ -6,12 +6,12 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision
 from unseat.model import Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Policy
-from unseat.utilization import Meter, add
+from unseat.protocol.messages import Decision
 from unseat_cli.output.terminal import table, terminal_width
+from unseat_planner.strategies.meter import Meter, add
 
 _WIDEST, _NARROWEST = 20, 5
 _BESIDE_BARS = len("  " * 3 + " 100%" * 2)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from unseat.text import plain
+from unseat.base.text import plain
 
 if TYPE_CHECKING:
     from unseat_cli.output.fitted import FittedTable

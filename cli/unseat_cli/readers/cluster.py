@@ -4,15 +4,15 @@ import gc
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 
+from unseat.base.errors import InputError
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_of
 from unseat.decode import KINDS, SURGE_KINDS
-from unseat.errors import InputError
 from unseat.kube.choice import Kubeconfig
 from unseat.model import AnyObject, OwnerRef
 from unseat.policy.rules import Policy
-from unseat.policy_warnings import policy_warnings
-from unseat.protections import priority_threshold
+from unseat.policy.warnings import policy_warnings
+from unseat.rules.protections import priority_threshold
 from unseat_cli.output.terminal import count, progress, warn
 from unseat_cli.readers.dump import read_dump
 

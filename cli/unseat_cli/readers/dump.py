@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from unseat.base.errors import InputError
 from unseat.decode import KINDS, Malformed, parse
 from unseat.decode.usage import METRICS_KINDS, Readings
-from unseat.errors import InputError
 from unseat.model import AnyObject, Pod
 from unseat_cli.readers.dump_json import json_parts
 from unseat_cli.readers.dump_text import Part, Text

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from unseat.yaml_limits import MAX_DEPTH, describe
+from unseat.policy.yaml_limits import MAX_DEPTH, describe
 from unseat_cli.readers.dump_text import CHUNK_BYTES, Part, Text
 
 _ALIAS_GROWTH = 100

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from msgspec.json import Decoder
 
+from unseat.base.errors import InputError, Unavailable
 from unseat.bus import Archive, Bus, Entry, Stream, stream_of
 from unseat.cluster.state import Cluster
-from unseat.errors import InputError, Unavailable
-from unseat.messages import Decision, Event, UnknownVersion
+from unseat.protocol.messages import Decision, Event, UnknownVersion
 from unseat.runtime import snapshots
 from unseat.runtime.follower import follow_from
 from unseat.runtime.reading import M, read

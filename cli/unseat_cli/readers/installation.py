@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
+from unseat.base.units import parse_duration
 from unseat.kube.api import Api
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
 from unseat.policy.yaml_nodes import POLICY_MARK
-from unseat.units import parse_duration
 
 _COMPONENT = "app.kubernetes.io/component"
 _KEY = "policy.yaml"

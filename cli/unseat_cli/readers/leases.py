@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
 from unseat.kube.api import Api
 from unseat.kube.lease import EVICTOR_OF, default_namespace, lease_name, leases_path, pause_of
-from unseat.pauses import Pause
+from unseat.protocol.pauses import Pause
 
 RESOURCE = "leases.coordination.k8s.io"
 

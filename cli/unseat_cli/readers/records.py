@@ -5,7 +5,7 @@ from typing import TypeVar
 from msgspec.json import Decoder
 
 from unseat.bus import Bus
-from unseat.messages import STATUS_RECORDS, EvictorStatus, UnknownVersion, decode
+from unseat.protocol.messages import STATUS_RECORDS, EvictorStatus, UnknownVersion, decode
 from unseat_cli.output.terminal import warn
 
 STALE_SECONDS = 15

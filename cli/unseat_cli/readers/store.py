@@ -2,8 +2,8 @@
 
 import math
 
+from unseat.base.units import format_duration, format_time
 from unseat.bus import Archive, Bus, Usage
-from unseat.units import format_duration, format_time
 from unseat_cli.readers.history import archive
 
 _SHORTEST_SAMPLE = 600  # seconds of history from which its rate of growth is estimated

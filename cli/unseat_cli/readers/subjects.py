@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from unseat.base.errors import InputError
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
-from unseat.errors import InputError
-from unseat.messages import Decision
 from unseat.model import Pod
+from unseat.protocol.messages import Decision
 
 _SHORT = {"po": "pod", "deploy": "deployment", "sts": "statefulset", "rs": "replicaset", "ds": "daemonset"}
 _SHORT |= {"rc": "replicationcontroller", "ro": "rollout"}

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from unseat.bus import Bus, Connect, send
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
-from unseat.messages import EvictorStatus, PlansWanted
+from unseat.protocol.messages import EvictorStatus, PlansWanted
+from unseat.protocol.updates import Update
 from unseat.runtime.edits import policy_errors
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
-from unseat.updates import Update
 from unseat_evictor.adapters import calls, gates, giving_back, surges
 from unseat_evictor.adapters.events import has_event, post_brake_event, post_events
 from unseat_evictor.adapters.holds import HoldTaints

@@ -11,10 +11,10 @@ from anyio.lowlevel import checkpoint
 from msgspec.json import Decoder
 from prometheus_client import Counter, Histogram
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus, Connect, Entry, send
-from unseat.errors import Unavailable
-from unseat.messages import MOVE_RECORDS, LogMessage, Move
 from unseat.policy.rules import Policy, Rule
+from unseat.protocol.messages import MOVE_RECORDS, LogMessage, Move
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.records import read_records
 from unseat.runtime.supervision import Readiness, retry_forever

@@ -4,10 +4,10 @@ import logging
 
 from msgspec.json import Decoder
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus
-from unseat.errors import Unavailable
-from unseat.messages import Event, SnapshotPointer, UnknownVersion, decode
 from unseat.model import AnyObject
+from unseat.protocol.messages import Event, SnapshotPointer, UnknownVersion, decode
 from unseat.runtime import snapshots
 from unseat_watcher.changes import Mirror
 

@@ -9,8 +9,8 @@ import anyio
 import msgspec
 from anyio.lowlevel import checkpoint
 
+from unseat.base.errors import Unavailable
 from unseat.decode import KINDS, Kind, Malformed
-from unseat.errors import Unavailable
 from unseat.kube.api import Api, Query, Reply
 from unseat.model import AnyObject
 

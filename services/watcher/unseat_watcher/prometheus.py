@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import msgspec
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.policy.document import Prometheus, SecretReference
 

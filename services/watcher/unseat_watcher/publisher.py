@@ -10,10 +10,10 @@ from functools import cache
 import anyio
 from prometheus_client import Counter, Gauge
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus, send
 from unseat.decode import KINDS
-from unseat.errors import Unavailable
-from unseat.messages import Event, Message, SnapshotPointer, WatcherHeartbeat
+from unseat.protocol.messages import Event, Message, SnapshotPointer, WatcherHeartbeat
 from unseat.runtime import snapshots
 from unseat.runtime.supervision import Wakeup
 from unseat_watcher.changes import Change, Mirror

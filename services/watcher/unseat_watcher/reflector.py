@@ -11,8 +11,8 @@ import anyio
 import msgspec
 from anyio.lowlevel import checkpoint
 
+from unseat.base.errors import Unavailable
 from unseat.decode import Kind
-from unseat.errors import Unavailable
 from unseat.kube.api import Api, Reply
 from unseat.runtime.supervision import Readiness, retry_forever, skip
 from unseat_watcher.batching import batching

@@ -6,8 +6,8 @@ from unseat.bus import Connect
 from unseat.decode import KINDS, SURGE_KINDS
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
-from unseat.messages import SNAPSHOT_RECORD
 from unseat.policy.rules import Policy
+from unseat.protocol.messages import SNAPSHOT_RECORD
 from unseat.runtime.supervision import Readiness, retry_forever
 from unseat_watcher.changes import Mirror
 from unseat_watcher.listing import revision

@@ -9,9 +9,9 @@ import anyio
 from anyio.lowlevel import checkpoint
 from prometheus_client import Counter
 
+from unseat.base.errors import Unavailable
 from unseat.decode import Malformed
 from unseat.decode.usage import METRICS_KINDS, Readings, prometheus_samples
-from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.model import KUBERNETES_METRICS, SAMPLE_SECONDS, AnyObject, Node, Pod, Sample
 from unseat.policy.document import Document

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from unseat.messages import Message, SnapshotPointer, encode, subject
+from unseat.protocol.messages import Message, SnapshotPointer, encode, subject
 
 Stream = Literal["log", "decisions"]
 

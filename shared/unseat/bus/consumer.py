@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import anyio
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Entry
 from unseat.bus.client import CLIENT_ERRORS, Headers
 from unseat.bus.inbox import Inbox
 from unseat.bus.link import Link, Unanswered
-from unseat.errors import Unavailable
 
 _BATCH = 1000  # at most two are asked for, on their way or queued
 _SILENCE_SECONDS = 3  # longer than between heartbeats, so that a reader at rest asks nothing

@@ -2,8 +2,8 @@
 
 import asyncio
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Entry
-from unseat.errors import Unavailable
 
 MOST_BEHIND = 100_000  # beyond this a snapshot is the quicker way to the present
 

@@ -9,12 +9,12 @@ from itertools import zip_longest
 
 import anyio
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Archive, Entry, Full, Reader, StoredSnapshot, Stream, Usage, consumer, streams
 from unseat.bus.link import CONSUMER_NOT_FOUND, Link, Refused, Request, Stored
 from unseat.bus.objects import Objects
 from unseat.bus.settings import Access, Storage
-from unseat.errors import Unavailable
-from unseat.messages import SnapshotPointer
+from unseat.protocol.messages import SnapshotPointer
 
 _ANONYMOUS, _DEFAULTS = Access(), Storage()
 _CHANGE_STREAMS = ("watcher", "run")

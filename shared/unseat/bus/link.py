@@ -21,9 +21,9 @@ import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from msgspec import json
 
+from unseat.base.errors import InputError, Unavailable
 from unseat.bus.client import CLIENT_ERRORS, Client, Headers
 from unseat.bus.settings import Access
-from unseat.errors import InputError, Unavailable
 
 STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
 _PATIENCE_SECONDS = 5

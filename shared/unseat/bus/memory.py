@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 from anyio.lowlevel import checkpoint
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus, Entry, Reader, Stream, stream_of
 from unseat.bus.inbox import Inbox
-from unseat.errors import Unavailable
-from unseat.messages import SnapshotPointer
+from unseat.protocol.messages import SnapshotPointer
 
 
 class MemoryBus:

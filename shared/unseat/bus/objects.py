@@ -9,10 +9,10 @@ from hashlib import sha256
 
 from msgspec import Struct, json
 
+from unseat.base.errors import Unavailable
 from unseat.bus import StoredSnapshot
 from unseat.bus.link import Link, Request
-from unseat.errors import Unavailable
-from unseat.messages import SnapshotPointer, UnknownVersion, decode, encode
+from unseat.protocol.messages import SnapshotPointer, UnknownVersion, decode, encode
 
 _CHUNK = 128 * 1024
 _MOST_OLDER = 16

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from unseat import messages
+from unseat.protocol import messages
 
 _PUBLISHED = messages.LogMessage | messages.Decision | messages.SnapshotPointer | messages.Move | messages.EvictorStatus
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
 
 _CREDS = re.compile(r"BEGIN NATS USER JWT-*\n[-.\w]+\n.*BEGIN USER NKEY SEED-*\nSU[A-Z2-7]{56}\n", re.DOTALL | re.ASCII)
 

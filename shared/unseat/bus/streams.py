@@ -6,10 +6,10 @@ import time
 from datetime import datetime
 from typing import Any
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Full, Usage
 from unseat.bus.link import STREAM_NOT_FOUND, Forbidden, Link, Refused
 from unseat.bus.settings import Storage
-from unseat.errors import Unavailable
 
 Config = dict[str, Any]
 _NANOSECONDS = 10**9

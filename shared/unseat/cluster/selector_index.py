@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Generic, TypeVar
 
+from unseat.base.selectors import Selector
 from unseat.model import Object
-from unseat.selectors import Selector
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V", bound=Object)

@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
+from unseat.base.selectors import EVERYTHING, Selector, Value
 from unseat.model import Node, NodeRules, Pod, Spread, Template
-from unseat.selectors import EVERYTHING, Selector, Value
 
 
 class Domains(Value, frozen=True):

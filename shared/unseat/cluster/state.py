@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from unseat import model
+from unseat.base.selectors import Selector
 from unseat.cluster.node_index import NodeIndexes
 from unseat.cluster.selector_index import SelectingIndex
 from unseat.cluster.spread import SpreadRule, spread_rules
 from unseat.model import AnyObject, HostPort, Node, Object, Owner, Pod, PodDisruptionBudget, PodTerm
-from unseat.selectors import Selector
 
 K = TypeVar("K")
 V = TypeVar("V", bound=Object)

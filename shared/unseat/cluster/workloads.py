@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from unseat.base.wellknown import REVISION
 from unseat.cluster.state import Cluster
 from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, StatefulSet
-from unseat.wellknown import REVISION
 
 RECENTLY_READY_SECONDS = 120  # enough for a few failed probes, or a restart
 

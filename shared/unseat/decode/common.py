@@ -5,10 +5,10 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from unseat.base.selectors import Requirement, Selector
+from unseat.base.units import parse_quantity
+from unseat.base.wellknown import ANNOTATIONS, LONGEST_ANNOTATION, OUR_PREFIX, RELEASE
 from unseat.model import NodeTerm, OwnerRef
-from unseat.selectors import Requirement, Selector
-from unseat.units import parse_quantity
-from unseat.wellknown import ANNOTATIONS, LONGEST_ANNOTATION, OUR_PREFIX, RELEASE
 
 Quantities = dict[str, str | float] | None
 

@@ -4,6 +4,8 @@ import re
 from typing import Any
 
 from unseat import model
+from unseat.base.selectors import Selector
+from unseat.base.wellknown import CORDON, HOLD_KEYS
 from unseat.decode.common import (
     Meta,
     Quantities,
@@ -16,8 +18,6 @@ from unseat.decode.common import (
 )
 from unseat.decode.demand import requested
 from unseat.decode.pod_shapes import Container, Requirements, Spec
-from unseat.selectors import Selector
-from unseat.wellknown import CORDON, HOLD_KEYS
 
 _SMALLEST_IMAGE = 23 * 2**20  # the scheduler gives no points for less
 

@@ -10,12 +10,12 @@ from typing import Literal
 from msgspec import DecodeError, convert, json, msgpack
 from msgspec.structs import replace
 
+from unseat.base.selectors import Selector
+from unseat.base.wellknown import DELETION_COST, RELEASE, RELEASED_LABEL, STEERING_GATE, TEMPLATE_HASH
 from unseat.decode import demand, host_paths
 from unseat.decode.common import RawCondition, node_terms, ownership, seconds, selector
 from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, ManagedFields, RawPod, Spec, Status, Term
 from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Release, Spread, Template
-from unseat.selectors import Selector
-from unseat.wellknown import DELETION_COST, RELEASE, RELEASED_LABEL, STEERING_GATE, TEMPLATE_HASH
 
 __all__ = ["RawPod", "pod", "release_mark"]
 Pairs = tuple[tuple[str, str], ...]

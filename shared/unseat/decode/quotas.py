@@ -1,9 +1,9 @@
 """ResourceQuotas, as far as they limit pods."""
 
 from unseat import model
+from unseat.base.selectors import Requirement, Selector
+from unseat.base.units import parse_quantity
 from unseat.decode.common import Meta, Quantities, Wire
-from unseat.selectors import Requirement, Selector
-from unseat.units import parse_quantity
 
 _SHORT_FOR_REQUESTS = ("cpu", "memory", "ephemeral-storage", "hugepages-")
 

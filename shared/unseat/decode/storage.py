@@ -3,9 +3,9 @@
 import re
 
 from unseat import model
+from unseat.base.wellknown import BETA_TOPOLOGY, REGION, ZONE
 from unseat.decode.common import Meta, RawNodeSelector, Wire, node_terms
 from unseat.decode.pod_shapes import Empty
-from unseat.wellknown import BETA_TOPOLOGY, REGION, ZONE
 
 # CSI drivers of network file systems and object stores, which any number of nodes can mount whatever the access mode.
 _FILE_DRIVER = re.compile(r"(^|[.-])(nfs|efs|smb|file|filestore|cephfs|fsx|blob|s3|gcsfuse|juicefs)[.-]")

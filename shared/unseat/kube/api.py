@@ -12,7 +12,7 @@ import anyio
 import msgspec
 from kubernetes.aio import client, config
 
-from unseat.errors import InputError, Unavailable
+from unseat.base.errors import InputError, Unavailable
 from unseat.kube.choice import Kubeconfig
 from unseat.kube.kubeconfig import read_context
 

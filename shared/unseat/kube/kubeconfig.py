@@ -15,7 +15,7 @@ import msgspec
 import yaml
 
 from unseat.kube.exec_plugin import run_plugin
-from unseat.yaml_limits import describe
+from unseat.policy.yaml_limits import describe
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]

@@ -18,9 +18,9 @@ from typing import Any
 import anyio
 import msgspec
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat.kube.api import Api
-from unseat.pauses import Pause, read_pause
+from unseat.protocol.pauses import Pause, read_pause
 from unseat.runtime.supervision import Readiness
 
 PAUSED = "unseat/paused"

@@ -4,13 +4,13 @@ from sys import intern
 
 from msgspec.structs import force_setattr
 
-from unseat.model.base import Object
-from unseat.selectors import EVERYTHING, Requirement, Selector, Value
-from unseat.wellknown import (
+from unseat.base.selectors import EVERYTHING, Requirement, Selector, Value
+from unseat.base.wellknown import (
     CORDON,
     DRAIN_TAINTS,
     HOLD,
 )
+from unseat.model.base import Object
 
 
 class Taint(Value, frozen=True):

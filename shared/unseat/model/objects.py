@@ -4,11 +4,11 @@ from sys import intern
 
 from msgspec.structs import force_setattr
 
-from unseat.interning import shared, shared_labels
+from unseat.base.interning import shared, shared_labels
+from unseat.base.selectors import EVERYTHING, Selector, Value
 from unseat.model.base import Object
 from unseat.model.nodes import NodeTerm
 from unseat.model.pods import Demand, OwnerRef
-from unseat.selectors import EVERYTHING, Selector, Value
 
 
 class Owner(Object, frozen=True):

@@ -8,16 +8,16 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from unseat.interning import shared, shared_labels, shared_time
-from unseat.model.base import Object, Resources
-from unseat.model.nodes import NodeRules, NodeTerm
-from unseat.selectors import Selector, Value
-from unseat.wellknown import (
+from unseat.base.interning import shared, shared_labels, shared_time
+from unseat.base.selectors import Selector, Value
+from unseat.base.wellknown import (
     CONFIG_SOURCE,
     EVICTION_IN_PROGRESS,
     MIRROR,
     REQUEST_EVICT_ONLY,
 )
+from unseat.model.base import Object, Resources
+from unseat.model.nodes import NodeRules, NodeTerm
 
 FINISHED = ("Succeeded", "Failed")
 _OVERDUE_SECONDS = 30  # after its grace period, a kubelet still needs a moment to kill a pod and report that

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from msgspec import field
 
+from unseat.base.selectors import EVERYTHING
 from unseat.policy.fields import Count, Remarks, Section, SelectorString
 from unseat.policy.plugins import BALANCE, DESCHEDULE, PLUGINS, Args, DefaultEvictor, LowNodeUtilization
 from unseat.policy.settings import Settings
-from unseat.selectors import EVERYTHING
 
 API_VERSION = "descheduler/v1alpha2"
 KIND = "DeschedulerPolicy"

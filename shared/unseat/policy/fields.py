@@ -7,8 +7,8 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from unseat.selectors import Requirement, Selector, check_label, parse_selector
-from unseat.units import parse_duration
+from unseat.base.selectors import Requirement, Selector, check_label, parse_selector
+from unseat.base.units import parse_duration
 
 Remarks = Iterator[tuple[str, str]]
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 
 import yaml
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
 from unseat.policy.document import API_VERSION, KIND, Document
 from unseat.policy.reader import Reader, Remark
 from unseat.policy.rules import Policy
 from unseat.policy.settings import Settings
 from unseat.policy.wrappers import render_advice, wrapped_policy
+from unseat.policy.yaml_limits import check_limits, describe
 from unseat.policy.yaml_nodes import POLICY_MARK, entries, is_policy, join_surrogates, text_at
-from unseat.yaml_limits import check_limits, describe
 
 MAX_BYTES = 2**20
 

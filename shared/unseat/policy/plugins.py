@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
+from unseat.base.selectors import EVERYTHING
 from unseat.model import KUBERNETES_METRICS
 from unseat.policy.fields import (
     Between,
@@ -19,7 +20,6 @@ from unseat.policy.fields import (
     Section,
     SelectorString,
 )
-from unseat.selectors import EVERYTHING
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
 

@@ -6,6 +6,7 @@ from hashlib import sha256
 
 import msgspec
 
+from unseat.base.selectors import EVERYTHING, Selector
 from unseat.model import Pod
 from unseat.policy.document import Document
 from unseat.policy.plugins import (
@@ -21,7 +22,6 @@ from unseat.policy.plugins import (
 )
 from unseat.policy.settings import ProfileSettings
 from unseat.policy.windows import Window
-from unseat.selectors import EVERYTHING, Selector
 
 
 @dataclass(frozen=True, eq=False)

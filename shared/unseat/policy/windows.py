@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from unseat.base.units import format_time
 from unseat.policy.fields import Duration, Remarks, Section
-from unseat.reasons import Reason, Refusal
-from unseat.units import format_time
+from unseat.protocol.reasons import Reason, Refusal
 
 _ZONE_NAME = re.compile(r"[A-Za-z][-+\w]{0,30}(/[A-Za-z][-+\w]{0,30}){0,3}", re.ASCII)
 _LONGEST = 10 * 366 * 86400

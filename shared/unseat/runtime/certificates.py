@@ -6,7 +6,7 @@ import ssl
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
 
 LIFETIME = timedelta(days=365)
 

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
+from unseat.base.text import plain
 from unseat.runtime import certificates
 from unseat.runtime.edits import Edits
-from unseat.text import plain
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from contextlib import asynccontextmanager
 
 import anyio
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus, Entry, Reader
 from unseat.cluster.state import Cluster
-from unseat.errors import Unavailable
-from unseat.messages import Event, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat
+from unseat.protocol.messages import Event, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat
+from unseat.protocol.updates import Update
 from unseat.runtime import snapshots
 from unseat.runtime.reading import read_log_entry
 from unseat.runtime.supervision import Readiness, skip
-from unseat.updates import Update
 
 WATCHER_SILENCE_SECONDS = 5
 _STALL_SECONDS = 3  # longer than between heartbeats

@@ -7,7 +7,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from unseat.text import plain
+from unseat.base.text import plain
 
 _OURS = ("unseat", "unseat_watcher", "unseat_planner", "unseat_evictor", "unseat_cli")
 

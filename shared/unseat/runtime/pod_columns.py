@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, defstruct
 from msgspec.structs import fields
 
-from unseat.messages import Message
 from unseat.model import Pod
+from unseat.protocol.messages import Message
 
 T = TypeVar("T")
 _FIELDS = fields(Pod)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, get_args
 
 from msgspec.json import Decoder
 
-from unseat.messages import VERSION, Event, LogMessage, Message, Plan, decode
+from unseat.protocol.messages import VERSION, Event, LogMessage, Message, Plan, decode
 
 M = TypeVar("M", bound=Message)
 _ROOTS = {Event: "event", Plan: "plan"}

@@ -4,9 +4,9 @@ from typing import TypeVar
 
 from msgspec.json import Decoder
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus
-from unseat.errors import Unavailable
-from unseat.messages import UnknownVersion, decode
+from unseat.protocol.messages import UnknownVersion, decode
 from unseat.runtime.supervision import skip
 
 R = TypeVar("R")

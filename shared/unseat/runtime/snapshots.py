@@ -9,11 +9,11 @@ from typing import Any
 from anyio.lowlevel import checkpoint
 from msgspec.json import Decoder
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus
 from unseat.cluster.state import Cluster
-from unseat.errors import Unavailable
-from unseat.messages import SNAPSHOT_RECORD, SnapshotPart, SnapshotPointer, UnknownVersion, decode, encode
 from unseat.model import AnyObject, Pod
+from unseat.protocol.messages import SNAPSHOT_RECORD, SnapshotPart, SnapshotPointer, UnknownVersion, decode, encode
 from unseat.runtime.pod_columns import SnapshotPods, pack, unpack
 from unseat.runtime.reading import read
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 import anyio
 from prometheus_client import Counter
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 
 log = logging.getLogger(__name__)
 SKIPPED = Counter("unseat_malformed", "Objects and messages that could not be read, and were skipped", ["what"])

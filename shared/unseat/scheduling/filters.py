@@ -13,14 +13,14 @@ what `Pod.stands_like` compares.
 
 from functools import cached_property
 
+from unseat.base.selectors import Value
+from unseat.base.wellknown import CORDON, SCALE_DOWN_CANDIDATE
 from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import successor
 from unseat.model import Demand, HostPort, Node, NodeRules, Pod, Reach
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
 from unseat.scheduling.volumes import NOWHERE, AttachLimits, reaches, shared_volume, volumes_of
-from unseat.selectors import Value
-from unseat.wellknown import CORDON, SCALE_DOWN_CANDIDATE
 
 OUTSIDE_VOLUME = "are outside the volume's zone"
 UNBOUND_VOLUME = "cannot mount a claim that is missing or unbound"

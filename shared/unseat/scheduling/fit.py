@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
+from unseat.base.selectors import Value
+from unseat.base.wellknown import HOSTNAME
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
 from unseat.model import Demand, Node, NodeTerm
 from unseat.scheduling.filters import NodeFilters, accepts_pods
-from unseat.selectors import Value
-from unseat.wellknown import HOSTNAME
 
 _MOST_SIZES = 1000  # of pods, whose classes are kept; this only bounds the memory
 

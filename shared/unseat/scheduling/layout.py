@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import Domains, SpreadRule
 from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import is_placeholder, successor
-from unseat.messages import Move
 from unseat.model import FINISHED, Pod, PodTerm
+from unseat.protocol.messages import Move
 from unseat.scheduling.overlay import Bookings, Difference, Overlay, UsageTally
-from unseat.wellknown import TEMPLATE_HASH
 
 T = TypeVar("T")
 _SHORT = 4  # so few moves are added up faster than they are compared with others

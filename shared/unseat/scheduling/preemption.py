@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import is_placeholder, is_replaced, named_node, successor
-from unseat.messages import Move, SteeringPhase
 from unseat.model import Pod
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.messages import Move, SteeringPhase
+from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.filters import Filters, NodeFilters
 from unseat.scheduling.forecast import fitting_nodes, met_by_replacement
 from unseat.scheduling.layout import Layout

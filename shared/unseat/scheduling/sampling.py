@@ -11,10 +11,10 @@ from itertools import chain, zip_longest
 from operator import sub
 from typing import NamedTuple
 
+from unseat.base.wellknown import REGION, ZONE
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.model import Node
-from unseat.wellknown import REGION, ZONE
 
 
 def sample_size(nodes: int) -> int:

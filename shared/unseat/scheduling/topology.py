@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.cluster.spread import Domains, spread_rules
 from unseat.model import Node, NodeRules, Pod, PodTerm
 from unseat.scheduling.layout import Layout
-from unseat.wellknown import HOSTNAME, ZONE
 
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from unseat.base.wellknown import BETA_TOPOLOGY
 from unseat.cluster.state import Cluster
 from unseat.model import Node, PersistentVolume, PersistentVolumeClaim, Pod, Reach
 from unseat.scheduling.layout import Layout
-from unseat.wellknown import BETA_TOPOLOGY
 
 NOWHERE = Reach(terms=())
 

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor
-from unseat.messages import Move
 from unseat.model import Pod
 from unseat.policy.settings import Scoring
+from unseat.protocol.messages import Move
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import anyio
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
 from unseat_cli.commands.audit import listing, moves, overview, summary
 from unseat_cli.flags.bus import connector
 from unseat_cli.readers.history import Selection

@@ -2,8 +2,8 @@
 
 import time
 
-from unseat.messages import Decision, Trigger
-from unseat.units import format_time
+from unseat.base.units import format_time
+from unseat.protocol.messages import Decision, Trigger
 from unseat_cli.output.targets import target_cell
 
 HEADING = ("TIME", "VERDICT", "POD", "WORKLOAD", "NODE", "TARGET", "STRATEGY", "TRIGGER", "REASON", "DETAIL")

@@ -6,8 +6,8 @@ import sys
 import anyio
 from msgspec import to_builtins
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Archive, Connect, Entry
-from unseat.errors import Unavailable
 from unseat_cli.commands.audit import cells
 from unseat_cli.output.terminal import Table, count, warn
 from unseat_cli.readers.history import DECISION, Selection, archive, readable, start_of

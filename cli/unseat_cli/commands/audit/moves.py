@@ -5,9 +5,9 @@ import sys
 from collections import Counter
 from dataclasses import dataclass
 
+from unseat.base.units import format_duration, format_time
 from unseat.bus import Connect
-from unseat.messages import Decision
-from unseat.units import format_duration, format_time
+from unseat.protocol.messages import Decision
 from unseat_cli.commands.audit.cells import age
 from unseat_cli.offline.comparison import is_attempt
 from unseat_cli.output.targets import target_cell

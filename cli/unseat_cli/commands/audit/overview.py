@@ -5,9 +5,9 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from unseat.base.units import format_time
 from unseat.bus import Connect
-from unseat.messages import Decision
-from unseat.units import format_time
+from unseat.protocol.messages import Decision
 from unseat_cli.commands.audit import cells
 from unseat_cli.commands.audit.tally import Tally, totals_sentence
 from unseat_cli.output.terminal import count, paragraph, progress, table

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from unseat.base.units import format_time
 from unseat.bus import Archive, Connect
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
-from unseat.messages import Decision, Event
 from unseat.model import Pod
+from unseat.protocol.messages import Decision, Event
 from unseat.runtime import snapshots
-from unseat.units import format_time
 from unseat_cli.commands.audit.summary_output import COUNTS, Report, as_json, as_text
 from unseat_cli.commands.audit.tally import Tally, standing
 from unseat_cli.output.terminal import progress, warn

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from typing import Any, NamedTuple
 
-from unseat.units import format_time
+from unseat.base.units import format_time
 from unseat_cli.commands.audit.tally import totals_sentence
 from unseat_cli.output.terminal import count, paragraph, table
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from unseat.messages import Decision
+from unseat.protocol.messages import Decision
 from unseat_cli.output.terminal import count
 
 _STANDINGS = ("evicted", "wouldEvict", "waited", "spared")  # a pod counts under the first that it reached

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from unseat.base.errors import InputError
 from unseat.cluster.state import Cluster
-from unseat.errors import InputError
 from unseat.policy.rules import Policy
 from unseat_cli.commands.explain.advice import add_advice
 from unseat_cli.commands.explain.model import Model

@@ -4,16 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from unseat.cordons import cordon_refusal, occupies_node
-from unseat.disruption import balancing_refusal
-from unseat.messages import Decision
+from unseat.base.units import format_time
 from unseat.model import Pod
 from unseat.policy.plugins import RemoveDuplicates, RemovePodsViolatingTopologySpreadConstraint
 from unseat.policy.rules import Rule
-from unseat.protections import protection
-from unseat.reasons import Reason, Refusal
-from unseat.surge import SurgeRules
-from unseat.units import format_time
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules.cordons import cordon_refusal, occupies_node
+from unseat.rules.disruption import balancing_refusal
+from unseat.rules.protections import protection
+from unseat.rules.surge import SurgeRules
 from unseat_cli.commands.explain.model import Model
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.explain.stories import Story

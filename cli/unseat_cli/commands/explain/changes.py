@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from unseat import wellknown
+from unseat.base import wellknown
+from unseat.base.selectors import EVERYTHING
 from unseat.cluster.workloads import workload_name, workload_of, workload_pods
 from unseat.model import Namespace, Node, Pod
 from unseat.policy.document import Document, PluginConfig
@@ -14,8 +15,7 @@ from unseat.policy.fields import LabelSelector, Names
 from unseat.policy.plugins import DefaultEvictor, EvictionLimits, PodProtections, PriorityThreshold
 from unseat.policy.rules import Rule
 from unseat.policy.settings import Share
-from unseat.reasons import Kind, Reason, kind_of
-from unseat.selectors import EVERYTHING
+from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_cli.offline.openings import next_opening
 from unseat_cli.offline.simulation.surge_gain import LIFTED_BY_SURGE

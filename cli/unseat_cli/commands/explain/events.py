@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from unseat.base.units import format_time
 from unseat.kube.api import Api
-from unseat.units import format_time
 from unseat_cli.commands.explain.stories import Story
 from unseat_cli.readers.subjects import Subject
 

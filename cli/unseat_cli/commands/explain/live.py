@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import anyio
 
-from unseat.errors import InputError, Unavailable
+from unseat.base.errors import InputError, Unavailable
 from unseat.kube.api import Api, connect
 from unseat.policy.rules import Policy
 from unseat_cli.commands.explain.events import recent_evictions

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision
 from unseat.model import AnyObject
 from unseat.policy.document import Document
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
-from unseat.reasons import Kind, Reason, kind_of
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.offline.plan import decide
 from unseat_evictor.state.config import EvictorConfig
 

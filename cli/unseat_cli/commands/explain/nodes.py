@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from unseat.cluster.state import Cluster
-from unseat.cordons import cordon_refusal, drain_refusal, occupies_node
 from unseat.model import Node, Pod
+from unseat.rules.cordons import cordon_refusal, drain_refusal, occupies_node
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_cli.commands.explain.utilization import thresholds_of
 from unseat_cli.offline.simulation.what_if import cordoned

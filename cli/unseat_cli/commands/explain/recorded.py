@@ -9,8 +9,8 @@ import anyio
 from unseat.bus import Bus
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
-from unseat.messages import MOVE_RECORDS, Decision, EvictorStatus, Move
 from unseat.model import Pod
+from unseat.protocol.messages import MOVE_RECORDS, Decision, EvictorStatus, Move
 from unseat_cli.commands.explain.stories import Departure, Story, is_leaving, recorded
 from unseat_cli.flags.bus import connector
 from unseat_cli.output.terminal import progress

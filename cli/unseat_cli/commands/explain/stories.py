@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from unseat.base.units import format_time
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
-from unseat.messages import Decision, EvictorStatus, Move, MovePhase, Trigger
 from unseat.model import Pod
-from unseat.reasons import Reason
-from unseat.units import format_time
+from unseat.protocol.messages import Decision, EvictorStatus, Move, MovePhase, Trigger
+from unseat.protocol.reasons import Reason
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES, OTHERS
 
 State = Literal["evicted", "evicting", "left", "would-evict", "waiting", "spared", "unopposed"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from unseat.messages import Decision
 from unseat.model import Pod
 from unseat.policy.plugins import HighNodeUtilization
-from unseat.reasons import Kind, Reason, kind_of
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.commands.explain.changes import Option, options
 from unseat_cli.commands.explain.model import Change, Model, Verdicts
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from unseat.messages import Decision
 from unseat.policy.rules import Rule
-from unseat.utilization import Percents
+from unseat.protocol.messages import Decision
 from unseat_cli.commands.explain.model import Model
 from unseat_cli.output.terminal import count
 from unseat_planner.strategies import strategies_for
+from unseat_planner.strategies.meter import Percents
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.effort import ONE_OFF
 from unseat_planner.view.view import View

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import anyio
 
+from unseat.base.errors import InputError
+from unseat.base.units import format_time
 from unseat.bus import Connect
-from unseat.errors import InputError
-from unseat.messages import Decision
 from unseat.policy.load import load_policy
+from unseat.protocol.messages import Decision
 from unseat.runtime import memory, snapshots
-from unseat.units import format_time
 from unseat_cli.commands.replay.log import Log, starting_points
 from unseat_cli.commands.replay.output import as_json, as_text
 from unseat_cli.flags.bus import connector

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from msgspec.json import Decoder
 
+from unseat.base.errors import Unavailable
+from unseat.base.units import format_time
 from unseat.bus import Archive, Entry
-from unseat.errors import Unavailable
-from unseat.messages import Event, MovesChanged, PlannerHeartbeat, SnapshotPointer
+from unseat.protocol.messages import Event, MovesChanged, PlannerHeartbeat, SnapshotPointer
 from unseat.runtime import snapshots
-from unseat.units import format_time
 from unseat_cli.offline.replay import Replay
 from unseat_cli.output.terminal import count, warn
 from unseat_cli.readers.history import EVENT, readable

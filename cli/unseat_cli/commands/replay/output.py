@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 
-from unseat.messages import Decision
-from unseat.units import format_time
+from unseat.base.units import format_time
+from unseat.protocol.messages import Decision
 from unseat_cli.offline.comparison import Comparison, Result, is_attempt
 from unseat_cli.offline.replay import Replay
 from unseat_cli.output.terminal import count, paragraph, table

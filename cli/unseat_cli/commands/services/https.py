@@ -5,7 +5,7 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.endpoints import Https
 from unseat_cli.flags.upstream import SECURE_PORT

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import anyio
 
-from unseat.errors import Unavailable
-from unseat.messages import EvictorStatus
-from unseat.reasons import Ends, Reason
-from unseat.units import format_duration
+from unseat.base.errors import Unavailable
+from unseat.base.units import format_duration
+from unseat.protocol.messages import EvictorStatus
+from unseat.protocol.reasons import Ends, Reason
 
 # Other reasons end with an open move, or may last for hours, as a budget may.
 _PASSING = (*(reason for reason in Reason if reason.ends is Ends.SOON), "unchecked")

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import anyio
 from prometheus_client import Gauge
 
-from unseat.errors import InputError
+from unseat.base.errors import InputError
 from unseat.policy.load import load_policy
 from unseat.policy.rules import Policy
 from unseat.runtime.edits import Edits, policy_errors

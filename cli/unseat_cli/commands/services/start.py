@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 import anyio
 from prometheus_client import Gauge
 
+from unseat.base.errors import InputError
 from unseat.bus import Connect
-from unseat.errors import InputError
 from unseat.policy.load import load_policy
 from unseat.policy.rules import Policy
 from unseat.runtime import memory

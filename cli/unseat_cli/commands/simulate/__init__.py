@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from unseat.base.text import plain
+from unseat.base.units import format_time
 from unseat.cluster.state import Cluster
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
-from unseat.text import plain
-from unseat.units import format_time
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.simulate import inputs
 from unseat_cli.commands.simulate.listing import listing

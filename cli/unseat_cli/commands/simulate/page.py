@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from unseat.text import plain
-from unseat.units import format_time
+from unseat.base.text import plain
+from unseat.base.units import format_time
 from unseat_cli.commands.simulate import wording
 from unseat_cli.offline.simulation.outcome import Excess, NodeLoad, Outcome
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from unseat.text import plain
+from unseat.base.text import plain
 from unseat_cli.commands.simulate import wording
 from unseat_cli.commands.simulate.wording import Run, amount, duration, label, number
 from unseat_cli.offline.simulation.outcome import Excess, Obstacle, Outcome

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from unseat.reasons import Kind, Reason, kind_of
-from unseat.units import format_duration
+from unseat.base.units import format_duration
+from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.offline.simulation.outcome import Capacity, Excess, Outage, Outcome
 from unseat_cli.offline.simulation.run import Assumptions
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 import anyio
 from msgspec.json import Decoder
 
+from unseat.base.errors import InputError, Unavailable
 from unseat.bus import Bus
-from unseat.errors import InputError, Unavailable
 from unseat.kube.api import Api, connect
-from unseat.messages import MOVE_RECORDS, Move, PlannerHeartbeat, UnknownVersion, WatcherHeartbeat, decode
+from unseat.protocol.messages import MOVE_RECORDS, Move, PlannerHeartbeat, UnknownVersion, WatcherHeartbeat, decode
 from unseat_cli.commands.status.report import Report, as_json
 from unseat_cli.commands.status.text import sections
 from unseat_cli.flags.bus import connector

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from unseat.messages import ALL_NODES, EvictorStatus, Move, SteeringPhase, WatcherHeartbeat
-from unseat.reasons import Reason
-from unseat.units import format_duration, format_time
+from unseat.base.units import format_duration, format_time
+from unseat.protocol.messages import ALL_NODES, EvictorStatus, Move, SteeringPhase, WatcherHeartbeat
+from unseat.protocol.reasons import Reason
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.status.report import Report
 from unseat_cli.output.targets import target_cell

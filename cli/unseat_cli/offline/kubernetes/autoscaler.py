@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from unseat.cluster.state import Cluster
-from unseat.cordons import occupies_node
-from unseat.disruption import may_be_removed
 from unseat.model import AnyObject, Pod
+from unseat.rules.cordons import occupies_node
+from unseat.rules.disruption import may_be_removed
 from unseat_cli.offline.kubernetes.store import Store
 
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from unseat.budgets import budget_refusal
+from unseat.base.wellknown import RELEASED_LABEL, TEMPLATE_HASH
 from unseat.cluster.state import Cluster
 from unseat.model import Pod, Release
-from unseat.reasons import Refusal
-from unseat.wellknown import RELEASED_LABEL, TEMPLATE_HASH
+from unseat.protocol.reasons import Refusal
+from unseat.rules.budgets import budget_refusal
 from unseat_cli.offline.kubernetes.autoscaler import Autoscaler
 from unseat_cli.offline.kubernetes.budgets import Budgets
 from unseat_cli.offline.kubernetes.controllers import Controllers

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 
+from unseat.base.wellknown import is_gpu
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
-from unseat.messages import Decision
 from unseat.model import Node
-from unseat.wellknown import is_gpu
+from unseat.protocol.messages import Decision
 from unseat_cli.offline.kubernetes.autoscaler import is_empty
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.simulation.outcome import Capacity, Obstacle, PendingPod

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from unseat.base.units import format_duration
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision
-from unseat.reasons import Reason
-from unseat.units import format_duration
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Reason
 from unseat_cli.offline.plan import decide
 from unseat_cli.offline.simulation.outcome import PodMove
 from unseat_evictor.state.config import EvictorConfig

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from unseat.cluster.workloads import is_placeholder, workload_name
-from unseat.cordons import belongs_to_node
-from unseat.messages import Decision
 from unseat.model import AnyObject, Pod, Sample
 from unseat.policy.rules import Policy
-from unseat.reasons import Reason
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Reason
+from unseat.rules.cordons import belongs_to_node
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.openings import next_opening
 from unseat_cli.offline.simulation.outcome import Outage, PodMove

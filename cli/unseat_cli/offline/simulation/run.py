@@ -6,8 +6,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision
-from unseat.reasons import Kind, Reason, kind_of
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.offline.driver import Driver
 from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_cli.offline.replay import longest_settling

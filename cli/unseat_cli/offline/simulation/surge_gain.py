@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from unseat.budgets import budget_refusal
 from unseat.cluster.state import Cluster
 from unseat.model import Pod
 from unseat.policy.rules import Policy
-from unseat.reasons import Reason
-from unseat.surge import SurgeRules
+from unseat.protocol.reasons import Reason
+from unseat.rules.budgets import budget_refusal
+from unseat.rules.surge import SurgeRules
 from unseat_cli.offline.simulation.outcome import Obstacle
 
 LIFTED_BY_SURGE = (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD)

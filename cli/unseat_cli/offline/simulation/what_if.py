@@ -8,12 +8,12 @@ from itertools import count, islice
 
 from msgspec.structs import replace
 
+from unseat.base.errors import InputError
+from unseat.base.selectors import Selector, parse_selector
+from unseat.base.wellknown import BETA_TOPOLOGY, DRAIN_TAINTS, HOSTNAME, SCALE_DOWN_CANDIDATE, ZONE
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
-from unseat.errors import InputError
 from unseat.model import CORDON_TAINT, Node, NodeTerm, Pod, ReplicaSet, StatefulSet
-from unseat.selectors import Selector, parse_selector
-from unseat.wellknown import BETA_TOPOLOGY, DRAIN_TAINTS, HOSTNAME, SCALE_DOWN_CANDIDATE, ZONE
 from unseat_cli.offline.kubernetes.controllers import ordinal
 from unseat_cli.offline.kubernetes.model import Kubernetes
 

@@ -13,8 +13,8 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from hashlib import sha256
 
-from unseat.messages import Decision
-from unseat.reasons import Kind, Reason, kind_of
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Kind, Reason, kind_of
 
 _MOST_PODS = 100_000
 _Statement = tuple[str, ...]

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
+from unseat.base.errors import Unavailable
 from unseat.decode import KINDS, Malformed
-from unseat.errors import Unavailable
 from unseat.kube.api import Api, Reply
 from unseat.kube.lease import Lease, is_paused
-from unseat.messages import Move
 from unseat.model import AnyObject, Pod
+from unseat.protocol.messages import Move
 from unseat_evictor.state.effects import EvictionReply, LeaseRead, PodRead
 from unseat_evictor.state.replies import EvictionResult, interpret
 

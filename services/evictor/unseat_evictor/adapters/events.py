@@ -4,14 +4,14 @@ import logging
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
+from unseat.base.text import plain
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
-from unseat.messages import Decision
 from unseat.model import OwnerRef
 from unseat.policy.rules import Policy
-from unseat.reasons import Kind, Reason, kind_of
-from unseat.text import plain
+from unseat.protocol.messages import Decision
+from unseat.protocol.reasons import Kind, Reason, kind_of
 
 _NOTE_BYTES = 1024  # the API server's limit
 _SPARED: dict[str, str] = {Reason.LAST_POD: "LastPod", Reason.RUNNING_JOB: "RunOncePod", Reason.RUN_ONCE: "RunOncePod"}

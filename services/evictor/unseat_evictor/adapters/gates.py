@@ -8,10 +8,10 @@ from typing import Any
 
 import anyio
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
+from unseat.base.wellknown import STEERING_GATE, STEERING_LABEL
 from unseat.kube.api import Api, Forbidden, Refused, StrategicPatch
 from unseat.model import Pod
-from unseat.wellknown import STEERING_GATE, STEERING_LABEL
 from unseat_evictor.adapters.calls import decode_pod, get_object, list_objects, pod_path, post_eviction, try_each
 from unseat_evictor.state.admission import bears_gate_of
 from unseat_evictor.state.effects import Ungate, Ungated, WithdrawNomination

@@ -14,13 +14,13 @@ from typing import Any
 import anyio
 import msgspec
 
+from unseat.base.errors import Unavailable
+from unseat.base.selectors import Selector
+from unseat.base.wellknown import DELETION_COST, LOWEST_DELETION_COST, RELEASE, RELEASED_LABEL, TEMPLATE_HASH
 from unseat.cluster.state import Cluster
 from unseat.decode.common import RawSelector, selector
-from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.model import Pod
-from unseat.selectors import Selector
-from unseat.wellknown import DELETION_COST, LOWEST_DELETION_COST, RELEASE, RELEASED_LABEL, TEMPLATE_HASH
 from unseat_evictor.adapters.calls import decode_object, decode_pod, get_object, list_objects, pod_path
 from unseat_evictor.adapters.surges import owner_reference
 from unseat_evictor.checks.giving_back import forecast_give_back

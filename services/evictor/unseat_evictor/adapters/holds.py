@@ -9,12 +9,12 @@ from typing import Any
 import anyio
 import msgspec
 
+from unseat.base.errors import Unavailable
+from unseat.base.wellknown import HOLD_KEYS
 from unseat.decode import KINDS
-from unseat.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.model import HOLD_TAINT
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
-from unseat.wellknown import HOLD_KEYS
 from unseat_evictor.adapters.calls import try_each
 from unseat_evictor.state.effects import SetHolds
 

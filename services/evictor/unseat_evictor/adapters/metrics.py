@@ -9,10 +9,10 @@ from prometheus_client import REGISTRY, Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
-from unseat.messages import Decision, EvictorStatus
+from unseat.base.text import plain
 from unseat.policy.plugins import BALANCE, DESCHEDULE
-from unseat.reasons import Kind, Reason, kind_of
-from unseat.text import plain
+from unseat.protocol.messages import Decision, EvictorStatus
+from unseat.protocol.reasons import Kind, Reason, kind_of
 
 MOST_SERIES = 2000
 _STATUS_SECONDS = 15

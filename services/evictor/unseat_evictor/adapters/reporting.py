@@ -14,10 +14,10 @@ from contextlib import suppress
 import anyio
 from msgspec.json import Decoder
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus
-from unseat.errors import Unavailable
-from unseat.messages import Decision, UnknownVersion, encode, subject
-from unseat.reasons import Reason
+from unseat.protocol.messages import Decision, UnknownVersion, encode, subject
+from unseat.protocol.reasons import Reason
 from unseat.runtime.reading import read
 from unseat.runtime.supervision import Wakeup
 from unseat_evictor.adapters import metrics

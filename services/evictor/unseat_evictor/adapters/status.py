@@ -7,7 +7,7 @@ import time
 from msgspec.structs import replace
 
 from unseat.bus import Bus
-from unseat.messages import STATUS_RECORDS, Event, EvictorStatus, LogMessage, WatcherHeartbeat, encode
+from unseat.protocol.messages import STATUS_RECORDS, Event, EvictorStatus, LogMessage, WatcherHeartbeat, encode
 from unseat.runtime.supervision import Wakeup
 from unseat_evictor.adapters import metrics
 

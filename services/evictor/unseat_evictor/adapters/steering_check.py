@@ -5,10 +5,10 @@ from typing import Any
 import anyio
 import msgspec
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
+from unseat.base.wellknown import STEERING_CHECK, STEERING_LABEL
 from unseat.kube.api import Api, Forbidden, Refused, Reply
 from unseat.model import Pod
-from unseat.wellknown import STEERING_CHECK, STEERING_LABEL
 from unseat_evictor.adapters.calls import decode_pod, get_object, pod_path
 from unseat_evictor.state.effects import SteeringChecked
 

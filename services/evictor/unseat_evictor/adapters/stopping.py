@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import anyio
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
 from unseat_evictor.adapters.gates import remove_all_gates, withdraw_nomination

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import anyio
 
+from unseat.base.errors import Unavailable
 from unseat.bus import Bus, send
-from unseat.errors import Unavailable
-from unseat.messages import Message, encode
+from unseat.protocol.messages import Message, encode
 from unseat.runtime.records import read_records
 from unseat_evictor.state.effects import ReadRecords, RecordsRead, Store, Stored
 from unseat_evictor.state.records import Records

@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from unseat.errors import Unavailable
+from unseat.base.errors import Unavailable
+from unseat.base.wellknown import RELEASE, RELEASED_LABEL, TEMPLATE_HASH
 from unseat.kube.api import Api, StrategicPatch
-from unseat.messages import Move
 from unseat.model import OwnerRef
-from unseat.wellknown import RELEASE, RELEASED_LABEL, TEMPLATE_HASH
+from unseat.protocol.messages import Move
 from unseat_evictor.adapters.calls import pod_path
 from unseat_evictor.state.effects import EvictionReply
 from unseat_evictor.state.replies import EvictionResult, interpret_release

@@ -4,9 +4,9 @@ import logging
 import math
 
 from unseat.cluster.state import Cluster
-from unseat.messages import EvictorStatus
 from unseat.policy.rules import Policy
-from unseat.policy_warnings import policy_warnings
+from unseat.policy.warnings import policy_warnings
+from unseat.protocol.messages import EvictorStatus
 
 _POLICY_CHECK_SECONDS = 300  # it may look at every pod
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ import anyio
 import msgspec
 from aiohttp import web
 
+from unseat.base.errors import InputError
+from unseat.base.wellknown import STEERING_CHECK
 from unseat.bus import Connect
-from unseat.errors import InputError
-from unseat.messages import MovesChanged, UnknownVersion
+from unseat.protocol.messages import MovesChanged, UnknownVersion
 from unseat.runtime.endpoints import Https
 from unseat.runtime.reading import read
 from unseat.runtime.supervision import Readiness, retry_forever, skip
-from unseat.wellknown import STEERING_CHECK
 from unseat_evictor.adapters import metrics
 from unseat_evictor.state.admission import ExpectedPods, NewPod, Patch, gate_patch
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from unseat.base.selectors import Selector, Value
+from unseat.base.units import format_time
 from unseat.cluster.workloads import needs_a_node
-from unseat.messages import Finding
 from unseat.model import CORDON_TAINT, Node, Pod
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
-from unseat.protections import protection
-from unseat.reasons import Kind, Reason, Refusal
-from unseat.selectors import Selector, Value
-from unseat.surge import SurgeRules
-from unseat.units import format_time
+from unseat.protocol.messages import Finding
+from unseat.protocol.reasons import Kind, Reason, Refusal
+from unseat.rules.protections import protection
+from unseat.rules.surge import SurgeRules
 from unseat_evictor.state.context import Context
 
 _TIMEOUT_BRAKE_SECONDS = 1800

@@ -3,20 +3,20 @@
 import math
 from functools import cached_property
 
-from unseat.budgets import budget_refusal
-from unseat.limits import grace_seconds
-from unseat.messages import Finding, Move, MovePhase, Verdict
+from unseat.base.units import format_time
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.policy.windows import window_refusal
-from unseat.protections import protection
-from unseat.reasons import Rank, Reason, Refusal
+from unseat.protocol.messages import Finding, Move, MovePhase, Verdict
+from unseat.protocol.reasons import Rank, Reason, Refusal
+from unseat.rules.budgets import budget_refusal
+from unseat.rules.limits import grace_seconds
+from unseat.rules.protections import protection
+from unseat.rules.surge import SurgeRules
 from unseat.scheduling.filters import can_book
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.preemption import contested_room_refusal, may_preempt, preemption_refusal
 from unseat.scheduling.waiting import with_waiting_pods
-from unseat.surge import SurgeRules
-from unseat.units import format_time
 from unseat_evictor.checks.brakes import applies_to, brakes
 from unseat_evictor.checks.limits import Limits
 from unseat_evictor.checks.slots import Slots

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from unseat.limits import Counts, Place, count_evictions, limits_of
-from unseat.messages import Move
+from unseat.base.units import format_duration
+from unseat.base.wellknown import REQUEST_EVICT_ONLY
 from unseat.model import Pod
-from unseat.reasons import Reason, Refusal
-from unseat.units import format_duration
-from unseat.wellknown import REQUEST_EVICT_ONLY
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules.limits import Counts, Place, count_evictions, limits_of
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.records import Eviction

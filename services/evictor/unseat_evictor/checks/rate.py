@@ -3,7 +3,7 @@
 import math
 
 from unseat.policy.settings import Settings
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.reasons import Reason, Refusal
 
 
 class TokenBucket:

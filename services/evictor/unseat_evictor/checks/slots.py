@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from unseat.limits import SlotKind, slot_for, slot_of
-from unseat.messages import Move
 from unseat.model import Pod
-from unseat.reasons import Reason, Refusal, rank_of
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Reason, Refusal, rank_of
+from unseat.rules.limits import SlotKind, slot_for, slot_of
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection
 
+from unseat.base.wellknown import STEERING
 from unseat.cluster.spread import spread_rules
-from unseat.limits import grace_seconds, is_stuck_terminating
-from unseat.messages import Finding, Move, SteeringPhase
 from unseat.model import Pod
-from unseat.reasons import Rank, Reason, Refusal, rank_of
+from unseat.protocol.messages import Finding, Move, SteeringPhase
+from unseat.protocol.reasons import Rank, Reason, Refusal, rank_of
+from unseat.rules.annotations import opted_out
+from unseat.rules.limits import grace_seconds, is_stuck_terminating
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.forecast import met_by_replacement
 from unseat.scheduling.layout import Layout
-from unseat.terms import opted_out
-from unseat.wellknown import STEERING
 from unseat_evictor.state.context import Context
 
 UNDER_WAY = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)

@@ -4,14 +4,14 @@ import math
 
 from msgspec.structs import replace
 
+from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import available_at, health
-from unseat.messages import Move
 from unseat.model import Pod
-from unseat.protections import protection
-from unseat.reasons import Reason, Refusal
-from unseat.surge.exclusions import workload_exclusion
-from unseat.wellknown import TEMPLATE_HASH
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules.protections import protection
+from unseat.rules.surge.exclusions import workload_exclusion
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.state.context import Context
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable, Mapping
 
-from unseat.availability import joined_refusal, ordered_refusal
 from unseat.cluster.workloads import Health, health
-from unseat.disruption import forces_eviction
-from unseat.messages import Move
 from unseat.model import Pod
 from unseat.policy.rules import Rule
-from unseat.reasons import Reason, Refusal
-from unseat.surge import SurgeRules
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules.availability import joined_refusal, ordered_refusal
+from unseat.rules.disruption import forces_eviction
+from unseat.rules.surge import SurgeRules
 from unseat_evictor.state.context import Context
 
 

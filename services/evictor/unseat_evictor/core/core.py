@@ -9,9 +9,9 @@ import math
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Cause, Event, EvictorStatus, MovesChanged, PlansReset
 from unseat.model import Pod
-from unseat.updates import Update
+from unseat.protocol.messages import Cause, Event, EvictorStatus, MovesChanged, PlansReset
+from unseat.protocol.updates import Update
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.evictions import Evictions
 from unseat_evictor.core.gates import Gates

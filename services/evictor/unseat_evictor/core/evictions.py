@@ -13,10 +13,10 @@ A surge goes through these steps twice: to release its pod, and later to evict i
 
 from dataclasses import dataclass
 
-from unseat.messages import Move, MovePhase
+from unseat.base.wellknown import REQUEST_EVICT_ONLY
 from unseat.model import Node, Pod
-from unseat.reasons import Reason
-from unseat.wellknown import REQUEST_EVICT_ONLY
+from unseat.protocol.messages import Move, MovePhase
+from unseat.protocol.reasons import Reason
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.surges import may_finish
 from unseat_evictor.moves.decisions import ReportedVerdicts

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from unseat.messages import Cause, Plan
-from unseat.reasons import Rank, Reason, Refusal
+from unseat.protocol.messages import Cause, Plan
+from unseat.protocol.reasons import Rank, Reason, Refusal
 
 _MOST_OVERTAKES = 10
 _OVERTAKEN_SECONDS = 2

@@ -7,8 +7,8 @@ with moves. Here a paired pod is nominated for its target, and any other is let 
 import math
 from dataclasses import dataclass
 
-from unseat.messages import Move, MovePhase, SteeringPhase
 from unseat.model import Pod
+from unseat.protocol.messages import Move, MovePhase, SteeringPhase
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
 from unseat_evictor.moves.ledger import advance_steering

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from heapq import nsmallest
 
 from unseat.cluster.workloads import workload_name
-from unseat.cordons import cordon_refusal, occupies_node
-from unseat.messages import Decision, HeldBackPods, Verdict
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
-from unseat.reasons import Refusal
+from unseat.protocol.messages import Decision, HeldBackPods, Verdict
+from unseat.protocol.reasons import Refusal
+from unseat.rules.cordons import cordon_refusal, occupies_node
 from unseat_evictor.state.context import Context
 
 _MOST_GROUPS, _MOST_NODES = 100, 3  # the status is one small record

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from unseat.messages import Move, MovesChanged, encode
+from unseat.protocol.messages import Move, MovesChanged, encode
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.effects import Effect, ReadRecords, RecordsRead, Store
 from unseat_evictor.state.records import Table

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterable
 from itertools import islice
 
-from unseat.messages import Cause
+from unseat.protocol.messages import Cause
 
 _CHECK_ALL_UP_TO, _MOST_URGENT, _BATCH = 120, 10, 60
 _BATCH_SECONDS = 0.2

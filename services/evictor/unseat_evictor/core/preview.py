@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision, Move, Plan
+from unseat.protocol.messages import Decision, Move, Plan
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.moves.decisions import about_finding

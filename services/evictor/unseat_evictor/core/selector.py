@@ -10,9 +10,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
-from unseat.messages import Cause, Decision, MovePhase, Plan
 from unseat.model import Node, Pod
-from unseat.reasons import Kind, Rank, Reason, Refusal
+from unseat.protocol.messages import Cause, Decision, MovePhase, Plan
+from unseat.protocol.reasons import Kind, Rank, Reason, Refusal
 from unseat_evictor.checks.checks import Blocked, Checks
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.fairness import PlannerFairness, RankFairness

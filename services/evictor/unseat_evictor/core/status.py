@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from unseat.cluster.workloads import workload_name
-from unseat.messages import Decision, EvictorStatus
+from unseat.protocol.messages import Decision, EvictorStatus
 from unseat_evictor.checks.brakes import brakes
 from unseat_evictor.core.held_back import held_back
 from unseat_evictor.moves.groups import hold_expiries

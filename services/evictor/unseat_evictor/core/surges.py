@@ -2,7 +2,7 @@
 
 import math
 
-from unseat.messages import MovePhase
+from unseat.protocol.messages import MovePhase
 from unseat_evictor.checks.giving_back import forecast_give_back
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.checks.surges import may_finish

@@ -4,8 +4,8 @@ from collections.abc import Container, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from unseat.messages import Cause, Decision, Finding, Move, Outcome, SteeringPhase, Verdict
-from unseat.reasons import Kind, Reason, kind_of
+from unseat.protocol.messages import Cause, Decision, Finding, Move, Outcome, SteeringPhase, Verdict
+from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_evictor.checks.checks import Blocked
 
 

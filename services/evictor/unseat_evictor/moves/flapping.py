@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from unseat.messages import Plan
+from unseat.protocol.messages import Plan
 from unseat_evictor.state.records import Backoff, Records
 
 _MOST_RETURNS, _WINDOW_SECONDS = 3, 3600

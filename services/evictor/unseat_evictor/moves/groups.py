@@ -7,11 +7,11 @@ reported.
 
 from msgspec.structs import replace
 
-from unseat.messages import Move, Plan
+from unseat.base.units import format_duration
 from unseat.model import Pod
 from unseat.policy.plugins import MakeRoomForPendingPods
-from unseat.reasons import Kind, Reason
-from unseat.units import format_duration
+from unseat.protocol.messages import Move, Plan
+from unseat.protocol.reasons import Kind, Reason
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent, intents_of

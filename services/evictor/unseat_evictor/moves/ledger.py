@@ -4,12 +4,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.cluster.workloads import is_replaced, workload_of
-from unseat.limits import is_stuck_terminating
-from unseat.messages import ALL_NODES, Cause, Move, MovePhase, SteeringPhase
 from unseat.model import Pod, Release
-from unseat.reasons import Reason
-from unseat.wellknown import TEMPLATE_HASH
+from unseat.protocol.messages import ALL_NODES, Cause, Move, MovePhase, SteeringPhase
+from unseat.protocol.reasons import Reason
+from unseat.rules.limits import is_stuck_terminating
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.giving_back import predates
 from unseat_evictor.moves.decisions import about_move

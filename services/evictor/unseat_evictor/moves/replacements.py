@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import health, is_replaced, needs_a_node
-from unseat.messages import Move, SteeringPhase
 from unseat.model import Pod, ReplicaSet
 from unseat.policy.rules import Policy
+from unseat.protocol.messages import Move, SteeringPhase
 from unseat.scheduling.forecast import forecast_replacement
 from unseat.scheduling.layout import Layout
 from unseat_evictor.state.admission import bears_gate_of

@@ -2,11 +2,11 @@
 
 import math
 
+from unseat.base.units import format_duration
 from unseat.cluster.workloads import health
-from unseat.messages import Move, MovePhase
 from unseat.model import Pod
-from unseat.reasons import Reason
-from unseat.units import format_duration
+from unseat.protocol.messages import Move, MovePhase
+from unseat.protocol.reasons import Reason
 from unseat_evictor.checks.giving_back import forecast_give_back
 from unseat_evictor.checks.surges import (
     eviction_refusal,

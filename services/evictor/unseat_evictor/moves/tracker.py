@@ -2,11 +2,11 @@
 
 from collections.abc import Container
 
-from unseat.limits import grace_seconds
-from unseat.messages import Move, MovePhase
+from unseat.base.units import format_duration
+from unseat.base.wellknown import REQUEST_EVICT_ONLY
 from unseat.model import Pod
-from unseat.units import format_duration
-from unseat.wellknown import REQUEST_EVICT_ONLY
+from unseat.protocol.messages import Move, MovePhase
+from unseat.rules.limits import grace_seconds
 from unseat_evictor.moves import surges
 from unseat_evictor.moves.ledger import apply, follow_replacement, note_gone_without_reply
 from unseat_evictor.moves.replacements import expects_replacement, replacement_is_uncertain

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from unseat.messages import Move, MovePhase, SteeringPhase
+from unseat.protocol.messages import Move, MovePhase, SteeringPhase
 
 
 class MoveEvent(Enum):

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from unseat.messages import Move, MovesChanged, SteeringPhase
+from unseat.base.wellknown import STEERING_GATE, STEERING_LABEL
 from unseat.model import Pod
-from unseat.wellknown import STEERING_GATE, STEERING_LABEL
+from unseat.protocol.messages import Move, MovesChanged, SteeringPhase
 
 LEADER_SILENCE_SECONDS = 5  # the leader repeats a move every second or two, for as long as it awaits a pod
 # A gated pod reaches the leader in less. If its owner is still asking by then, admission is refusing gated pods.

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Decision
 from unseat.policy.settings import Settings
+from unseat.protocol.messages import Decision
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.cooldowns import Cooldowns
 from unseat_evictor.state.records import Records

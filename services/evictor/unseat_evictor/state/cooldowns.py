@@ -3,9 +3,9 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
-from unseat.messages import Verdict
 from unseat.model import Pod, PodDisruptionBudget
-from unseat.reasons import Refusal
+from unseat.protocol.messages import Verdict
+from unseat.protocol.reasons import Refusal
 from unseat_evictor.state.records import LONGEST_BACKOFF
 from unseat_evictor.state.replies import Cooldown
 

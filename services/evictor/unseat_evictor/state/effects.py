@@ -5,8 +5,8 @@ The caller decides nothing. It may carry effects out concurrently, and passes ea
 
 from dataclasses import dataclass
 
-from unseat.messages import Decision, Move, MovesChanged
 from unseat.model import Pod
+from unseat.protocol.messages import Decision, Move, MovesChanged
 from unseat_evictor.state.replies import Cooldown, EvictionResult
 
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from unseat.messages import Finding, Plan
 from unseat.policy.rules import Policy, Rule
-from unseat.reasons import Rank, rank_of
+from unseat.protocol.messages import Finding, Plan
+from unseat.protocol.reasons import Rank, rank_of
 
 
 @dataclass(frozen=True, slots=True)

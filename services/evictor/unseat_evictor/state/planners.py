@@ -8,10 +8,10 @@ never obeyed.
 import math
 from dataclasses import dataclass, field
 
-from unseat.messages import Cause, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
 from unseat.policy.rules import Policy
-from unseat.reasons import Rank, rank_of
-from unseat.sharding import owner_of
+from unseat.protocol.messages import Cause, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
+from unseat.protocol.reasons import Rank, rank_of
+from unseat.protocol.sharding import owner_of
 
 PLANNER_SILENCE_SECONDS = 10
 _ASK_AGAIN_SECONDS = 3

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from unseat.messages import MOVE_RECORDS, Cause, Decision, Message, Move
 from unseat.model import Pod
+from unseat.protocol.messages import MOVE_RECORDS, Cause, Decision, Message, Move
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 300, 6 * 3600
 R = TypeVar("R", bound=Message)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Literal
 
-from unseat.messages import Verdict
-from unseat.reasons import Reason
+from unseat.protocol.messages import Verdict
+from unseat.protocol.reasons import Reason
 
 LONG_COOLDOWN = 300
 EVACUATION = "Eviction triggered evacuation"  # KubeVirt's answer when it moves the pod itself

@@ -7,9 +7,9 @@ scheduler, and only a missing right for all schedulers.
 from collections import defaultdict
 from dataclasses import dataclass
 
-from unseat.messages import Move
+from unseat.base.units import format_time
 from unseat.model import Pod
-from unseat.units import format_time
+from unseat.protocol.messages import Move
 from unseat_evictor.state.records import FIRST_BACKOFF, LONGEST_BACKOFF
 
 ALL_SCHEDULERS = ""

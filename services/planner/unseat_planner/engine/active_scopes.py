@@ -9,9 +9,9 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from unseat.limits import DISRUPTION, slot_of
-from unseat.messages import Finding
-from unseat.reasons import Reason
+from unseat.protocol.messages import Finding
+from unseat.protocol.reasons import Reason
+from unseat.rules.limits import DISRUPTION, slot_of
 from unseat_planner.victims.blockers import blocker, is_held_back
 from unseat_planner.view.view import View
 

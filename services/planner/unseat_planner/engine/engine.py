@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor
-from unseat.messages import Cause, Move, MovePhase, Plan, Trigger
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy, Rule
-from unseat.sharding import owner_of
+from unseat.protocol.messages import Cause, Move, MovePhase, Plan, Trigger
+from unseat.protocol.sharding import owner_of
 from unseat_planner.engine.active_scopes import ActiveScopes
 from unseat_planner.engine.invalidator import Invalidator
 from unseat_planner.engine.triggers import Triggers

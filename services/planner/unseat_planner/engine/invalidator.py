@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from unseat.base.selectors import EVERYTHING
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor, workload_of
-from unseat.messages import Move, Trigger
 from unseat.model import (
     AnyObject,
     CSINode,
@@ -24,10 +24,10 @@ from unseat.model import (
     Sample,
     Service,
 )
-from unseat.protections import UsableNodes
+from unseat.protocol.messages import Move, Trigger
+from unseat.rules.protections import UsableNodes
 from unseat.scheduling.preemption import lowest_priority, priority_of
 from unseat.scheduling.waiting import waiting_pods
-from unseat.selectors import EVERYTHING
 from unseat_planner.engine.work_queue import Key
 from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.utilization import UtilizationStrategy

@@ -8,8 +8,8 @@ import math
 from dataclasses import replace
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Cause, Plan
 from unseat.policy.rules import Policy
+from unseat.protocol.messages import Cause, Plan
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.work_queue import Key
 from unseat_planner.view import dependencies

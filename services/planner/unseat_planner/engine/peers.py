@@ -1,6 +1,6 @@
 """The other planners, known by their heartbeats on the log."""
 
-from unseat.messages import PlannerHeartbeat
+from unseat.protocol.messages import PlannerHeartbeat
 from unseat_planner.engine.engine import Shard
 
 SILENCE_SECONDS = 6

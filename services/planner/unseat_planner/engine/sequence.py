@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import needs_a_node, successor
-from unseat.messages import Cause, Decision, Finding, Plan
 from unseat.policy.rules import Policy
-from unseat.reasons import Reason, rank_of
+from unseat.protocol.messages import Cause, Decision, Finding, Plan
+from unseat.protocol.reasons import Reason, rank_of
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.choice import landing_for

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from unseat.messages import (
+from unseat.model import AnyObject
+from unseat.protocol.messages import (
     Event,
     Finding,
     LogMessage,
@@ -16,7 +17,6 @@ from unseat.messages import (
     PlansWanted,
     Trigger,
 )
-from unseat.model import AnyObject
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.peers import Peers
 

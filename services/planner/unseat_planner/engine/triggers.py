@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from unseat.messages import Cause, Finding, Plan, Trigger
+from unseat.protocol.messages import Cause, Finding, Plan, Trigger
 from unseat_planner.engine.work_queue import Key
 
 

@@ -2,10 +2,10 @@
 
 import math
 
-from unseat.limits import grace_seconds
 from unseat.model import Pod
 from unseat.policy.rules import Policy
-from unseat.reasons import Rank
+from unseat.protocol.reasons import Rank
+from unseat.rules.limits import grace_seconds
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.landing import Landing
 from unseat_planner.placement.predicted import Predicted

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from unseat.model import Node, Pod
-from unseat.reasons import Rank
+from unseat.protocol.reasons import Rank
 from unseat.scheduling.filters import accepts_pods
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, Pod
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.targets import Targets, is_steerable

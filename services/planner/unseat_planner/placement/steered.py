@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 
 from unseat.model import Node, Pod
-from unseat.reasons import Rank
+from unseat.protocol.reasons import Rank
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room, rooms
 from unseat_planner.placement.landing import Landing, Placement

@@ -10,15 +10,15 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from unseat import terms
+from unseat.base.wellknown import REQUEST_EVICT_ONLY, STEERING, ZONE
 from unseat.cluster.workloads import named_node, needs_a_node, owner_uids
 from unseat.model import Node, Pod
+from unseat.rules import annotations
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Site, forecast, met_by_replacement
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
-from unseat.wellknown import REQUEST_EVICT_ONLY, STEERING, ZONE
 from unseat_planner.view import dependencies
 from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.history import origin
@@ -30,7 +30,7 @@ def is_steerable(view: View, pod: Pod) -> bool:
     """Whether the pod's owner makes a replacement and leaves its node to the scheduler, and its team agrees."""
     view.depend_on_replicas(pod)
     view.depend_on(dependencies.NamespaceObject(pod.namespace))
-    if terms.opted_out(view.cluster, pod, STEERING):
+    if annotations.opted_out(view.cluster, pod, STEERING):
         return False
     return needs_a_node(pod) and REQUEST_EVICT_ONLY not in pod.annotations and not named_node(view.cluster, pod)
 

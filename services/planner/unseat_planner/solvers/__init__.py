@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from unseat.messages import Finding
+from unseat.protocol.messages import Finding
 from unseat_planner.solvers import greedy, make_room, per_pod, relieve
 from unseat_planner.solvers.atomic import is_blocked
 from unseat_planner.solvers.base import Group, Solver

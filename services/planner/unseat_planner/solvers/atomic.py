@@ -1,7 +1,7 @@
 """Groups of one node's pods that help only if all of them go, and whether the evictor could start such a group."""
 
-from unseat.limits import exceeds_limits
-from unseat.reasons import Refusal
+from unseat.protocol.reasons import Refusal
+from unseat.rules.limits import exceeds_limits
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal

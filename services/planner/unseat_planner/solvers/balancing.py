@@ -1,11 +1,11 @@
 """What the solvers that balance, pack or make room have in common: the pods they leave alone, and when they start."""
 
-from unseat import disruption
 from unseat.cluster.workloads import in_rollout, workload_pods
-from unseat.messages import Cause
 from unseat.model import Pod
 from unseat.policy.rules import Rule
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.messages import Cause
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules import disruption
 from unseat_planner.view.history import has_terminating_victim, open_moves
 from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View

@@ -4,9 +4,9 @@ import math
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple, Protocol
 
-from unseat.messages import Verdict
 from unseat.model import Pod
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.messages import Verdict
+from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Violation
 from unseat_planner.view.view import View

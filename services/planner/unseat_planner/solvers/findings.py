@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from unseat.base.units import format_time
 from unseat.cluster.workloads import workload_name
-from unseat.messages import Finding, Verdict
-from unseat.reasons import Reason, Refusal
-from unseat.units import format_time
+from unseat.protocol.messages import Finding, Verdict
+from unseat.protocol.reasons import Reason, Refusal
 from unseat_planner.solvers.base import QUEUED, Group, Skipped
 from unseat_planner.strategies.base import Violation
 from unseat_planner.view import dependencies

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from unseat.model import Pod
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.volumes import volumes_of
 from unseat_planner.placement.choice import landing_for

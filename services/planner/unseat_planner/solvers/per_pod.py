@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from unseat.disruption import host_data_refusal
-from unseat.reasons import Rank, Refusal
+from unseat.protocol.reasons import Rank, Refusal
+from unseat.rules.disruption import host_data_refusal
 from unseat_planner.placement.choice import configured_landing, landing_for
 from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.base import QUEUED, Group, Skipped, Step

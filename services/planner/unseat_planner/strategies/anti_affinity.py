@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Move
 from unseat.model import Node, Pod, PodTerm
 from unseat.policy.plugins import RemovePodsViolatingInterPodAntiAffinity
-from unseat.reasons import Rank, Reason
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Rank, Reason
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Strategy, Violation, owner_scope, pods_in_scope

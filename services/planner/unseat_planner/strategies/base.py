@@ -6,11 +6,11 @@ from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from unseat.cluster.state import Cluster
-from unseat.messages import Cause, Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import Args
 from unseat.policy.rules import Rule
-from unseat.reasons import Rank, Reason, rank_of
+from unseat.protocol.messages import Cause, Move
+from unseat.protocol.reasons import Rank, Reason, rank_of
 from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.view.view import View

@@ -4,15 +4,15 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
+from unseat.base.selectors import Value
 from unseat.cluster.state import Cluster
-from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod, Template
 from unseat.policy.plugins import RemoveDuplicates
-from unseat.reasons import Rank, Reason
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Rank, Reason
 from unseat.scheduling.filters import accepts_pods
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat.selectors import Value
 from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Strategy, Violation, pods_in_scope
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import could_return

@@ -5,17 +5,17 @@ from collections.abc import Hashable
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import replacement_demand
-from unseat.cordons import occupies_node
-from unseat.disruption import may_be_removed
-from unseat.messages import Move
 from unseat.model import Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
-from unseat.reasons import Rank, Reason
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Rank, Reason
+from unseat.rules.cordons import occupies_node
+from unseat.rules.disruption import may_be_removed
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import Room, free_room, room_for
-from unseat.utilization import add
 from unseat_planner.strategies.base import Columns, Precondition, Violation
+from unseat_planner.strategies.meter import add
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.strategies.utilization import UtilizationStrategy

@@ -1,9 +1,9 @@
 """PodLifeTime."""
 
+from unseat.base.units import format_duration
 from unseat.model import Condition, Node, Pod
 from unseat.policy.plugins import ConditionFilter, PodLifeTime
-from unseat.reasons import Reason
-from unseat.units import format_duration
+from unseat.protocol.reasons import Reason
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.strategies.status import containers, exit_code, reasons
 from unseat_planner.view.view import View

@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Iterator
 from operator import attrgetter
 
+from unseat.base.units import format_time
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import needs_a_node
-from unseat.messages import ALL_NODES, Move
 from unseat.model import METRIC_RESOURCE, SAMPLE_SECONDS, Node, Pod
 from unseat.policy.plugins import LowNodeUtilization
-from unseat.reasons import Rank, Reason, Refusal
+from unseat.protocol.messages import ALL_NODES, Move
+from unseat.protocol.reasons import Rank, Reason, Refusal
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat.units import format_time
-from unseat.utilization import Amounts, add
 from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Violation
+from unseat_planner.strategies.meter import Amounts, add
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.history import moves_of, sources_of, targets_of

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import named_node, needs_a_node, successor
-from unseat.messages import Move
 from unseat.model import Node, Pod
 from unseat.policy import plugins
 from unseat.policy.rules import Rule
-from unseat.reasons import Rank, Reason, rank_of
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Rank, Reason, rank_of
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import (

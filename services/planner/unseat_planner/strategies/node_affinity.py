@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable
 
+from unseat.base.selectors import Value
 from unseat.cluster.state import Cluster
-from unseat.messages import Move
 from unseat.model import Node, NodeRules, NodeTerm, Pod
 from unseat.policy.plugins import PREFERRED_AFFINITY, REQUIRED_AFFINITY, RemovePodsViolatingNodeAffinity
-from unseat.reasons import Rank, Reason
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Rank, Reason
 from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat.selectors import Value
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view.view import View
 

@@ -3,10 +3,10 @@
 from bisect import bisect_left, insort
 from collections.abc import Collection
 
+from unseat.base.selectors import Selector
 from unseat.cluster.state import Cluster
 from unseat.model import Node
-from unseat.selectors import Selector
-from unseat.utilization import Amounts, Meter, Percents
+from unseat_planner.strategies.meter import Amounts, Meter, Percents
 
 _PRECISION = 10**9  # percentages are summed as whole numbers, so that the mean does not depend on history
 

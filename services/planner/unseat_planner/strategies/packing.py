@@ -1,9 +1,9 @@
 """What the solver that empties nodes asks of a strategy: which nodes should go, which stay, and what each is worth."""
 
 from unseat.cluster.node_index import NodeIndex
-from unseat.disruption import may_be_removed
 from unseat.model import Node
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules.disruption import may_be_removed
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import A, SolverKind, Strategy, Violation
 from unseat_planner.view.view import View

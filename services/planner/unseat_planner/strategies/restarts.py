@@ -3,7 +3,7 @@
 from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
 from unseat.policy.plugins import RemovePodsHavingTooManyRestarts
-from unseat.reasons import Reason
+from unseat.protocol.reasons import Reason
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.strategies.status import containers
 from unseat_planner.view.view import View

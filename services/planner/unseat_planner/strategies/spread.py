@@ -7,16 +7,16 @@ counts the pod, in whatever scope: none may get worse, except that a hard one ou
 from collections.abc import Hashable, Iterable, Iterator
 from typing import cast
 
+from unseat.base.selectors import Selector, Value
 from unseat.cluster.spread import Domains, SpreadRule, spread_rules
 from unseat.cluster.state import Cluster
-from unseat.messages import Move
 from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemovePodsViolatingTopologySpreadConstraint
-from unseat.reasons import Rank, Reason
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Rank, Reason
 from unseat.scheduling.filters import OUTSIDE_VOLUME, UNBOUND_VOLUME, accepts_pods
 from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
-from unseat.selectors import Selector, Value
 from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Strategy, Violation
 from unseat_planner.strategies.skew import Skew
 from unseat_planner.view.view import View

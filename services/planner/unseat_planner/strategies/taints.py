@@ -3,15 +3,15 @@
 import re
 from collections.abc import Hashable
 
+from unseat.base.wellknown import CORDON
 from unseat.cluster.state import Cluster
-from unseat.disruption import TaintedInPool, is_widespread
-from unseat.messages import Move
 from unseat.model import Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
-from unseat.reasons import Rank, Reason
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Rank, Reason
+from unseat.rules.disruption import TaintedInPool, is_widespread
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat.wellknown import CORDON
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View

@@ -4,15 +4,15 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from unseat.cluster.state import Cluster
-from unseat.messages import ALL_NODES
 from unseat.model import METRIC_RESOURCE, Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Rule
+from unseat.protocol.messages import ALL_NODES
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.overlay import Difference
-from unseat.utilization import Amounts, Meter, Percents, add
 from unseat_planner.strategies.base import Columns, Strategy, Violation
+from unseat_planner.strategies.meter import Amounts, Meter, Percents, add
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View

@@ -2,9 +2,9 @@
 
 from enum import Enum, auto
 
-from unseat.availability import ordered_refusal
-from unseat.budgets import budget_refusal
 from unseat.model import Pod
+from unseat.rules.availability import ordered_refusal
+from unseat.rules.budgets import budget_refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.view import dependencies
 from unseat_planner.view.protections import would_surge

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
+from unseat.base.wellknown import PREFER_NO_EVICTION
 from unseat.model import Pod
 from unseat.scheduling.layout import Layout
-from unseat.wellknown import PREFER_NO_EVICTION
 from unseat_planner.victims.blockers import Blocker, at_max_unavailable, blocker, has_budget
 from unseat_planner.view import dependencies
 from unseat_planner.view.protections import would_surge

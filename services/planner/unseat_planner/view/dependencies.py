@@ -6,8 +6,8 @@ An evaluation records the dependencies that it reads. A change invalidates the s
 from collections.abc import Hashable
 from typing import NamedTuple, Protocol
 
+from unseat.base.selectors import Value
 from unseat.model import Node, NodeRules
-from unseat.selectors import Value
 
 POD_PLACEMENT = "pod placement"  # where pods are, and so where another one would go
 ANY_NODE = "any node"

@@ -3,14 +3,14 @@
 from functools import partial
 from itertools import islice
 
+from unseat.base.selectors import EVERYTHING
 from unseat.model import Pod
 from unseat.policy.rules import Rule
-from unseat.reasons import Refusal
+from unseat.protocol.reasons import Refusal
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement, forecast_surge
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.preemption import may_preempt, preemption_refusal
 from unseat.scheduling.waiting import with_waiting_pods
-from unseat.selectors import EVERYTHING
 from unseat_planner.view import dependencies
 from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.protections import would_surge

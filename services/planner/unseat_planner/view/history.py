@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from unseat.messages import Cause, Move
 from unseat.model import Pod
+from unseat.protocol.messages import Cause, Move
 from unseat_planner.view import dependencies
 from unseat_planner.view.recent import RECENT_SECONDS
 from unseat_planner.view.view import View

@@ -1,14 +1,14 @@
 """Whether a rule may evict a pod at all, and whether the pod would surge. The rules are the evictor's too."""
 
-from unseat import terms
 from unseat.cluster.workloads import counts_as_ready_until
-from unseat.disruption import stranding_refusal
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.policy.windows import next_change, window_refusal
-from unseat.protections import protection
-from unseat.reasons import Reason, Refusal
-from unseat.surge.exclusions import repels_itself
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules import annotations
+from unseat.rules.disruption import stranding_refusal
+from unseat.rules.protections import protection
+from unseat.rules.surge.exclusions import repels_itself
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
@@ -31,7 +31,7 @@ def protection_of(view: View, rule: Rule, pod: Pod) -> Refusal | None:
     if refusal and refusal.reason is Reason.MIN_REPLICAS and replicas() + 1 == rule.evictor.min_replicas:
         why_no_surge = view.surge_rules.why_not(pod) if _needs_surge(view, pod) else ""
         return Refusal(refusal.reason, refusal.detail + why_no_surge)
-    view.requeue_at(refusal.until if refusal else terms.next_window_change(view.cluster, pod, view.now))
+    view.requeue_at(refusal.until if refusal else annotations.next_window_change(view.cluster, pod, view.now))
     return refusal or view.surge_rules.unreadable(pod) or _last_pod(view, pod) or _stranding(view, pod)
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
 
-from unseat.messages import Cause, Move
+from unseat.protocol.messages import Cause, Move
 
 RECENT_SECONDS = 900  # longer than the 10 minutes after which Cluster Autoscaler removes an emptied node
 

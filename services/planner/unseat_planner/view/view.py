@@ -8,12 +8,12 @@ from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import Health, health, workload_of
-from unseat.messages import Move
 from unseat.model import Pod
 from unseat.policy.rules import Policy
-from unseat.reasons import Reason
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Reason
+from unseat.rules.surge import SurgeRules
 from unseat.scheduling.layout import Layout
-from unseat.surge import SurgeRules
 from unseat_planner.view import dependencies
 from unseat_planner.view.effort import SERVICE, Effort
 from unseat_planner.view.recent import RecentMoves

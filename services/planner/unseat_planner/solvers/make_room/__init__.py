@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from unseat.model import Pod
-from unseat.reasons import Refusal
+from unseat.protocol.reasons import Refusal
 from unseat_planner.placement.choice import configured_landing
 from unseat_planner.placement.targets import is_steerable
 from unseat_planner.solvers.base import Group, Skipped

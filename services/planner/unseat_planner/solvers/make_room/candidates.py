@@ -5,8 +5,8 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from unseat.limits import exceeds_limits
 from unseat.model import Pod
+from unseat.rules.limits import exceeds_limits
 from unseat.scheduling.preemption import priority_of
 from unseat.scheduling.room import covers, free_amounts, plus, requests_of, rooms, share_of
 from unseat_planner.solvers.make_room.kinds import allowed_nodes, nodes_by_victims

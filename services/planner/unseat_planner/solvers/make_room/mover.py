@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from unseat.cluster.workloads import needs_a_node
 from unseat.model import Pod
-from unseat.reasons import Refusal
+from unseat.protocol.reasons import Refusal
 from unseat.scheduling.preemption import priority_of
 from unseat.scheduling.room import Amounts, has_room_anywhere
 from unseat_planner.solvers.balancing import balancing_refusal

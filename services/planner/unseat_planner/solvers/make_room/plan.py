@@ -12,8 +12,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from unseat.limits import exceeds_limits
 from unseat.model import Pod
+from unseat.rules.limits import exceeds_limits
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import covers, rooms

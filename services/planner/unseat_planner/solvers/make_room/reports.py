@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from unseat.messages import Cause
 from unseat.model import Pod
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.messages import Cause
+from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.filters import Filters
 from unseat_planner.solvers.base import QUEUED, Group, Skipped
 from unseat_planner.solvers.make_room.state import Failure

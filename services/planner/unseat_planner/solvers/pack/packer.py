@@ -6,14 +6,14 @@ Steered pods get their targets by best fit, and keep them once the group has beg
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from unseat.base.wellknown import is_gpu
 from unseat.cluster.workloads import replacement_demand, successor
 from unseat.model import Demand
 from unseat.model.pods import Pod
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room
-from unseat.wellknown import is_gpu
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.landing import Placement

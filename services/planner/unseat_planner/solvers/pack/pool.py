@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from itertools import combinations
 from typing import Any
 
-from unseat.limits import exceeds_limits
+from unseat.rules.limits import exceeds_limits
 from unseat_planner.placement.choice import usual_landing
 from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.balancing import groups_wanted, keep_settle_timer

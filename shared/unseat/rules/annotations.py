@@ -6,14 +6,14 @@ from functools import lru_cache
 
 import yaml
 
+from unseat.base.wellknown import EVICT, LONGEST_ANNOTATION, OUR_PREFIX, SAFE_TO_EVICT, STEERING, SURGE, TERMS, WINDOWS
 from unseat.cluster.state import Cluster
 from unseat.model import Pod
 from unseat.policy.document import closest
 from unseat.policy.reader import Reader
 from unseat.policy.windows import Window, next_change, window_refusal
-from unseat.reasons import Reason, Refusal
-from unseat.wellknown import EVICT, LONGEST_ANNOTATION, OUR_PREFIX, SAFE_TO_EVICT, STEERING, SURGE, TERMS, WINDOWS
-from unseat.yaml_limits import check_limits, describe
+from unseat.policy.yaml_limits import check_limits, describe
+from unseat.protocol.reasons import Reason, Refusal
 
 _EXAMPLE = 'write one like {cron: "0 22 * * *", duration: 6h, timeZone: Europe/Berlin}, or a list of such'
 _MOST_WINDOWS, _ANY_TIME = 10, 1.8e9

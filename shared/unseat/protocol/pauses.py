@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from unseat.units import format_time
+from unseat.base.units import format_time
 
 _Moment = Annotated[datetime, Meta(tz=True)]
 

@@ -8,11 +8,11 @@ from collections.abc import Hashable, Iterable
 from enum import Enum
 
 from unseat.cluster.state import Cluster
-from unseat.disruption import loses_work
-from unseat.messages import Cause, Move, MovePhase
 from unseat.model import Pod
 from unseat.policy.rules import Policy, Rule
-from unseat.reasons import Rank, rank_of
+from unseat.protocol.messages import Cause, Move, MovePhase
+from unseat.protocol.reasons import Rank, rank_of
+from unseat.rules.disruption import loses_work
 
 _TOTAL, _PER_NODE = "maxNoOfPodsToEvictTotal", "maxNoOfPodsToEvictPerNode"
 _PER_NAMESPACE, _STRATEGY_PER_NODE = "maxNoOfPodsToEvictPerNamespace", "evictionLimits.node"

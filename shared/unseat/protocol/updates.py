@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from unseat.messages import LogMessage
 from unseat.model import AnyObject
+from unseat.protocol.messages import LogMessage
 
 
 class Update(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from functools import cache
 
+from unseat.base.selectors import Selector
 from unseat.cluster.state import Cluster
 from unseat.model import METRIC_RESOURCE, Node
 from unseat.policy.fields import Remarks
@@ -21,7 +22,6 @@ from unseat.policy.plugins import (
     Utilization,
 )
 from unseat.policy.rules import Policy, Rule
-from unseat.selectors import Selector
 
 _VALUES_NAMED = 5
 _NEVER_READY = frozenset({"Pending", "Succeeded", "Failed"})

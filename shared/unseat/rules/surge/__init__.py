@@ -6,7 +6,7 @@ Planners ask so that they count the extra pod. The evictor asks again for itself
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from unseat import terms
+from unseat.base.wellknown import EVICT, SURGE
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import (
     counts_as_ready,
@@ -18,14 +18,14 @@ from unseat.cluster.workloads import (
     workload_of,
     workload_pods,
 )
-from unseat.disruption import forces_eviction, loses_work
-from unseat.messages import Move
 from unseat.model import Pod, PodDisruptionBudget, ResourceQuota
 from unseat.policy.rules import Policy
-from unseat.reasons import Reason, Refusal
-from unseat.surge import quotas
-from unseat.surge.exclusions import exclusion
-from unseat.wellknown import EVICT, SURGE
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules import annotations
+from unseat.rules.disruption import forces_eviction, loses_work
+from unseat.rules.surge import quotas
+from unseat.rules.surge.exclusions import exclusion
 
 
 class SurgeRules:
@@ -129,7 +129,7 @@ class SurgeRules:
         """A mistyped annotation on the Deployment protects its pods, as one on the pod would."""
         cluster = self._cluster
         deployment = cluster.deployments.get(workload_of(cluster, pod).uid) if self._settings.surge else None
-        if deployment and (problem := terms.problem_of(SURGE, deployment.annotations.get(SURGE, "true"))):
+        if deployment and (problem := annotations.problem_of(SURGE, deployment.annotations.get(SURGE, "true"))):
             detail = f"its Deployment has an annotation {SURGE} that cannot be read: {problem}"
             return Refusal(Reason.BAD_ANNOTATION, detail)
         return None

@@ -5,24 +5,25 @@ eviction, `may_be_removed` before High empties a node, and `is_widespread` befor
 `protection` calls `own_node_refusal`. What a workload can spare at the moment is in `availability`.
 """
 
-from unseat import terms, wellknown
+from unseat.base import wellknown
+from unseat.base.selectors import Selector, Value
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import named_node, needs_a_node, successor
 from unseat.model import Node, NodeRules, PersistentVolume, Pod, Taint
 from unseat.policy.settings import Brakes
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules import annotations
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.volumes import bound_volumes, shared_volume
-from unseat.selectors import Selector, Value
 
 _NODE_NAME_KEYS = (wellknown.HOSTNAME, "metadata.name")
 
 
 def forces_eviction(pod: Pod) -> bool:
     """Whether it has the `evict` annotation, by which its team accepts what an eviction costs."""
-    return terms.word(pod.annotations.get(wellknown.EVICT, "false")) != "false"
+    return annotations.word(pod.annotations.get(wellknown.EVICT, "false")) != "false"
 
 
 def _is_virtual_machine(pod: Pod) -> bool:

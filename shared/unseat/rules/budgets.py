@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
+from unseat.base.wellknown import REQUEST_EVICT_ONLY
 from unseat.cluster.state import Cluster
 from unseat.model import Pod, PodDisruptionBudget
-from unseat.reasons import Reason, Refusal
-from unseat.wellknown import REQUEST_EVICT_ONLY
+from unseat.protocol.reasons import Reason, Refusal
 
 
 def budget_refusal(

@@ -8,13 +8,13 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
+from unseat.base.selectors import Selector
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import available_at, health, workload_of
-from unseat.messages import Move
 from unseat.model import Pod, PodDisruptionBudget, Service, StatefulSet
 from unseat.policy.settings import Settings
-from unseat.reasons import Reason, Refusal
-from unseat.selectors import Selector
+from unseat.protocol.messages import Move
+from unseat.protocol.reasons import Reason, Refusal
 
 
 def ordered_refusal(cluster: Cluster, pod: Pod, moves: Mapping[str, Move], now: float) -> Refusal | None:

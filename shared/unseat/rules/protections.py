@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable, Mapping
 
-from unseat import terms, wellknown
+from unseat.base import wellknown
+from unseat.base.selectors import EVERYTHING, Selector, Value
+from unseat.base.units import format_duration, format_time, parse_duration
 from unseat.cluster.state import Cluster
-from unseat.disruption import forces_eviction, loses_work, lost_work_refusal, own_node_refusal
 from unseat.model import CORDON_TAINT, Node, Pod
 from unseat.policy.plugins import SYSTEM_CRITICAL_PRIORITY
 from unseat.policy.rules import Rule
-from unseat.reasons import Reason, Refusal
-from unseat.selectors import EVERYTHING, Selector, Value
-from unseat.units import format_duration, format_time, parse_duration
+from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules import annotations
+from unseat.rules.disruption import forces_eviction, loses_work, lost_work_refusal, own_node_refusal
 
 
 class UsableNodes(Value, frozen=True):
@@ -52,7 +53,7 @@ def _of_work(rule: Rule, pod: Pod) -> Refusal | None:
 
 
 def _of_team_windows(cluster: Cluster, rule: Rule, pod: Pod, node: Node, now: float) -> Refusal | None:
-    return None if cordon_overrides_windows(rule, pod, node) else terms.closed_window(cluster, pod, now)
+    return None if cordon_overrides_windows(rule, pod, node) else annotations.closed_window(cluster, pod, now)
 
 
 def cordon_overrides_windows(rule: Rule, pod: Pod, node: Node) -> bool:
@@ -80,21 +81,21 @@ def _of_pod(cluster: Cluster, pod: Pod, node: Node, now: float) -> Refusal | Non
         return Refusal(Reason.SURGING, "a surge is replacing it already")
     if pod.mirrored:
         return Refusal(Reason.STATIC_POD, "it is a static pod, which only its kubelet can remove")
-    for who, notes in terms.annotations_over(cluster, pod):
+    for who, notes in annotations.annotations_over(cluster, pod):
         if refusal := _of_annotations(pod, who, notes, now):
             return refusal
     if not pod.finished and (refusal := _do_not_disrupt(f"node {node.name}", node.annotations, node.created, now)):
         return refusal
-    return terms.unreadable(cluster, pod)
+    return annotations.unreadable(cluster, pod)
 
 
 def _of_annotations(pod: Pod, who: str, notes: Mapping[str, str], now: float) -> Refusal | None:
     """`notes` are the pod's own, or its namespace's."""
-    if terms.word(notes.get(wellknown.EVICT, "")) == "false":
+    if annotations.word(notes.get(wellknown.EVICT, "")) == "false":
         return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.EVICT}: "false"')
     if pod.finished:
         return None
-    if terms.word(safe := notes.get(wellknown.SAFE_TO_EVICT, "")) in ("false", "on-completion"):
+    if annotations.word(safe := notes.get(wellknown.SAFE_TO_EVICT, "")) in ("false", "on-completion"):
         return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
     if (value := notes.get(wellknown.DO_NOT_EVICT)) is not None and value.lower() != "false":
         return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_EVICT}: "{value}"')
@@ -142,7 +143,7 @@ def _of_standing(
     cluster: Cluster, rule: Rule, pod: Pod, now: float, active_replicas: Callable[[], int]
 ) -> Refusal | None:
     args = rule.evictor
-    for who, notes in terms.annotations_over(cluster, pod) if args.no_eviction_policy == "Mandatory" else ():
+    for who, notes in annotations.annotations_over(cluster, pod) if args.no_eviction_policy == "Mandatory" else ():
         if wellknown.PREFER_NO_EVICTION in notes:
             return Refusal(Reason.OPTED_OUT, f"{who} is annotated {wellknown.PREFER_NO_EVICTION}")
     if "SystemCriticalPods" in rule.protections:

@@ -3,7 +3,7 @@
 from unseat.model import CORDON_TAINT, Node, Pod
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.policy.rules import Policy, Rule
-from unseat.reasons import Reason, Refusal
+from unseat.protocol.reasons import Reason, Refusal
 
 _STRATEGY = RemovePodsViolatingNodeTaints.__name__
 

@@ -1,14 +1,14 @@
 """Why a pod cannot surge: two of it must not run, or the second would never start."""
 
-from unseat import terms
+from unseat.base.wellknown import REQUEST_EVICT_ONLY, SURGE, TEMPLATE_HASH
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor, workload_of
 from unseat.model import Pod, PodDisruptionBudget, Service
+from unseat.rules import annotations
 from unseat.scheduling.forecast import forecast, forecast_surge
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
-from unseat.wellknown import REQUEST_EVICT_ONLY, SURGE, TEMPLATE_HASH
 
 
 def exclusion(cluster: Cluster, pod: Pod) -> str | None:
@@ -29,9 +29,9 @@ def workload_exclusion(cluster: Cluster, pod: Pod) -> str | None:
     if REQUEST_EVICT_ONLY in pod.annotations:
         return "its own controller migrates it"
     deployment = cluster.deployments.get(workload.uid)
-    if clause := terms.opted_out(cluster, pod, SURGE):
+    if clause := annotations.opted_out(cluster, pod, SURGE):
         return clause
-    if deployment and terms.word(deployment.annotations.get(SURGE, "")) == "false":
+    if deployment and annotations.word(deployment.annotations.get(SURGE, "")) == "false":
         return f'its Deployment is annotated {SURGE}: "false"'
     if deployment and deployment.recreate:
         return "its Deployment's strategy is Recreate"

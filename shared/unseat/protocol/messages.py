@@ -6,9 +6,9 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from unseat.base.selectors import Value
 from unseat.model import AnyObject, OwnerRef, Pod, Release
-from unseat.pauses import Pause
-from unseat.selectors import Value
+from unseat.protocol.pauses import Pause
 
 VERSION = 1
 

@@ -1,0 +1,1 @@
+"""Small tools that know nothing of the cluster: units, text, selectors and well-known names."""
