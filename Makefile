@@ -9,7 +9,7 @@ demo: .venv/installed
 # The tests with a control plane mostly wait, so the others run beside them, at a lower priority.
 # Each process that a test starts would otherwise compile the source under PYTHONDONTWRITEBYTECODE.
 test: .venv/installed
-	@$(BIN)/python -m compileall -q shared services cli
+	@$(BIN)/python -m compileall -q shared services simulator lab cli
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else

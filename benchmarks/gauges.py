@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from unseat_cli.lab.processes import wait_for
+from unseat_lab.processes import wait_for
 
 
 def cpu_seconds(pids):

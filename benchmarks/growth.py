@@ -9,7 +9,7 @@ from benchmarks import offline
 from benchmarks.report import figure, heading
 from benchmarks.shapes import SHAPES
 from tests.support.build import LIKE_UPSTREAM
-from unseat_cli.lab import manifests
+from unseat_lab import manifests
 
 
 def measure(folder, shape, steering, size):

@@ -20,9 +20,9 @@ from benchmarks.report import figure, heading
 from benchmarks.subjects import Unseat, Upstream
 from benchmarks.tap import first_intent, tap
 from unseat.decode import KINDS
-from unseat_cli.lab.client import Refused
-from unseat_cli.lab.control_plane import ControlPlane
-from unseat_cli.lab.processes import Processes
+from unseat_lab.client import Refused
+from unseat_lab.control_plane import ControlPlane
+from unseat_lab.processes import Processes
 
 CHANGES_A_SECOND = 50
 _PROBES = "/api/v1/namespaces/probes/pods"

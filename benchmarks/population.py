@@ -7,7 +7,7 @@ import msgspec
 
 from tests.support import build
 from unseat.base.units import format_time
-from unseat_cli.lab import manifests
+from unseat_lab import manifests
 
 PODS_PER_NODE = 30
 PROBES = 60  # single pods on the first nodes, and the only ones that do not tolerate the taint below

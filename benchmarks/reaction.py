@@ -5,11 +5,11 @@ import time
 
 from tests.support.build import MAINTENANCE, TAINTS, policy_file, prefers, requires
 from unseat.base.wellknown import HOSTNAME
-from unseat_cli.lab import manifests, programs
-from unseat_cli.lab.control_plane import ControlPlane
-from unseat_cli.lab.fleet import SERVICES, Fleet
-from unseat_cli.lab.nats import NatsServer
-from unseat_cli.lab.processes import Processes, wait_for
+from unseat_lab import manifests, programs
+from unseat_lab.control_plane import ControlPlane
+from unseat_lab.fleet import SERVICES, Fleet
+from unseat_lab.nats import NatsServer
+from unseat_lab.processes import Processes, wait_for
 
 TRIALS = 30
 

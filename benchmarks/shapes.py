@@ -3,7 +3,7 @@
 from itertools import chain, cycle, islice
 
 from tests.support import build
-from unseat_cli.lab import manifests
+from unseat_lab import manifests
 
 REPLICAS = 10
 ZONES = ("a", "b", "c")

@@ -13,7 +13,7 @@ from random import Random
 from benchmarks import offline
 from benchmarks.report import figure, heading
 from tests.support.build import LIKE_UPSTREAM
-from unseat_cli.lab import manifests
+from unseat_lab import manifests
 
 NODES, IDLE_NODES, CORDONED_NODES, CORES = 96, 12, 6, 96
 JOBS = {

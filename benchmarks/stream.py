@@ -17,7 +17,7 @@ from benchmarks.report import figure, heading
 from benchmarks.subjects import Unseat
 from benchmarks.tap import tap
 from unseat.decode import KINDS
-from unseat_cli.lab.processes import Processes
+from unseat_lab.processes import Processes
 
 _KIND_AT = {kind.path: name for name, kind in KINDS.items()}
 

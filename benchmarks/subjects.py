@@ -10,9 +10,9 @@ import psutil
 from benchmarks.gauges import patiently
 from benchmarks.population import PLUGINS, SETTINGS
 from tests.support.build import policy_file
-from unseat_cli.lab import manifests, programs
-from unseat_cli.lab.fleet import SERVICES, Fleet
-from unseat_cli.lab.nats import NatsServer
+from unseat_lab import manifests, programs
+from unseat_lab.fleet import SERVICES, Fleet
+from unseat_lab.nats import NatsServer
 
 
 class Unseat:

@@ -22,8 +22,8 @@ from unseat.protocol.messages import Cause, Move, MovesChanged, SteeringPhase
 from unseat.runtime import memory
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.endpoints import Https
-from unseat_cli.lab.processes import free_port, is_listening, wait_for
 from unseat_evictor.adapters.webhook import Webhook
+from unseat_lab.processes import free_port, is_listening, wait_for
 
 PODS_A_SECOND = 200
 OPEN_MOVES = 100

@@ -6,9 +6,9 @@ import sys
 import psutil
 import pytest
 
-from unseat_cli.lab.processes import wait_for
+from unseat_lab.processes import wait_for
 
-WITHOUT_NATS = "from unseat_cli.lab import programs; programs.nats_server = lambda: None; "
+WITHOUT_NATS = "from unseat_lab import programs; programs.nats_server = lambda: None; "
 DEMO = "import sys; from unseat_cli.main import main; sys.exit(main(['demo']))"
 
 

@@ -9,9 +9,9 @@ from tests.support.simulation import Simulation
 from tests.support.world import MAINTENANCE, START, World
 from unseat.cluster.state import Cluster
 from unseat.protocol.messages import Cause, Move, MovesChanged
-from unseat_cli.offline.comparison import compare, like_for_like
-from unseat_cli.offline.replay import Replay
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.comparison import compare, like_for_like
+from unseat_sim.replay import Replay
 
 DAY = 86400
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.deploy.chart import Refused, render
-from unseat_cli.lab import programs
+from unseat_lab import programs
 
 
 def version_of(program):

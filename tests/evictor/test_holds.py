@@ -8,9 +8,9 @@ from tests.support.build import HIGH, HIGH_CPU, HOLDS, LOW, LOW_CPU, MAKE_ROOM, 
 from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.model import HOLD_TAINT
-from unseat_cli.lab import manifests
 from unseat_evictor.checks.checks import MOST_HOLDS
 from unseat_evictor.state.effects import SetHolds
+from unseat_lab import manifests
 
 
 def packing(settings=None, **plugins):

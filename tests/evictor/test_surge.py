@@ -10,10 +10,10 @@ from tests.support.world import World
 from unseat.base.selectors import Selector
 from unseat.base.wellknown import EVICT, SURGE, TEMPLATE_HASH, ZONE
 from unseat.model import Deployment, PersistentVolumeClaim, PodDisruptionBudget, Service, Taint
-from unseat_cli.lab.manifests import manifest
 from unseat_evictor.state.effects import Evict, GiveBack, ReleasePod, Store, Ungate
 from unseat_evictor.state.records import Records
 from unseat_evictor.state.replies import interpret
+from unseat_lab.manifests import manifest
 
 ON, BOTH = {"surge": True}, {"surge": True, "steering": True}
 TWO_AT_LEAST = {TAINTS: {}, "DefaultEvictor": {"minReplicas": 2}}

@@ -10,8 +10,8 @@ from tests.support.world import World
 from unseat.base.selectors import Selector
 from unseat.base.wellknown import EVICT, SURGE
 from unseat.model import Service, Taint
-from unseat_cli.offline.kubernetes.model import Kubernetes
 from unseat_evictor.state.effects import Ungate
+from unseat_sim.kubernetes.model import Kubernetes
 
 DRAINING = Taint("karpenter.sh/disrupted", "NoSchedule")
 NODE_LOSSES = {

@@ -17,8 +17,8 @@ from unseat.model import CORDON_TAINT
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
 from unseat.policy.windows import Window, window_refusal
-from unseat_cli.lab.manifests import manifest
 from unseat_evictor.adapters.events import events_for, has_event
+from unseat_lab.manifests import manifest
 
 assert format_time(START).endswith("08:00:00Z")
 NOW = '{cron: "0 8 * * *", duration: 1m}'

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 import pytest
 
-from unseat_cli.lab.manifests import policy
+from unseat_lab.manifests import policy
 
 TAINTS = "RemovePodsViolatingNodeTaints"
 

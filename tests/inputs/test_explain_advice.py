@@ -8,7 +8,7 @@ from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, LOW, LOW_CPU, MAKE_R
 from tests.support.terminal import on_terminal, widest
 from unseat.base.wellknown import EVICT, SAFE_TO_EVICT, SURGE
 from unseat_cli.commands.explain import trials
-from unseat_cli.lab.manifests import manifest
+from unseat_lab.manifests import manifest
 
 CORDONED = [*nodes("a1", unschedulable=True), *nodes("a2")]
 SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}

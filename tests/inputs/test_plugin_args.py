@@ -5,7 +5,7 @@ import yaml
 
 from unseat.policy.load import parse_document
 from unseat.policy.plugins import PLUGINS
-from unseat_cli.lab.manifests import policy
+from unseat_lab.manifests import policy
 
 EVICTOR, LIFETIME, FAILED, DUPLICATES = "DefaultEvictor", "PodLifeTime", "RemoveFailedPods", "RemoveDuplicates"
 TAINTS, RESTARTS = "RemovePodsViolatingNodeTaints", "RemovePodsHavingTooManyRestarts"

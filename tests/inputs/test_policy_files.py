@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from unseat.policy.load import parse_document
-from unseat_cli.lab.manifests import manifest, policy
+from unseat_lab.manifests import manifest, policy
 
 POLICY = policy({"RemoveFailedPods": {}})
 TEXT = yaml.safe_dump(POLICY, sort_keys=False)

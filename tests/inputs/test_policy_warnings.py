@@ -11,7 +11,7 @@ from unseat.model import Namespace, Node, Pod
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
 from unseat.policy.warnings import policy_warnings
-from unseat_cli.lab.manifests import policy
+from unseat_lab.manifests import policy
 
 OBJECTS = [
     *(Node(name, name, labels={"pool": "workers"}, allocatable={"cpu": 4000, "pods": 110}) for name in "ab"),

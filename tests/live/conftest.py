@@ -5,10 +5,10 @@ import pytest
 from tests.live.proxy import Proxy
 from tests.live.site import Site
 from unseat.base.errors import Unavailable
-from unseat_cli.lab import programs
-from unseat_cli.lab.control_plane import ControlPlane
-from unseat_cli.lab.nats import NatsServer
-from unseat_cli.lab.processes import Processes
+from unseat_lab import programs
+from unseat_lab.control_plane import ControlPlane
+from unseat_lab.nats import NatsServer
+from unseat_lab.processes import Processes
 
 
 @pytest.fixture(scope="package")

@@ -10,7 +10,7 @@ import psutil
 
 from tests.deploy.chart import ROOT
 from tests.support.tools import tool
-from unseat_cli.lab import programs
+from unseat_lab import programs
 
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/ssl", "/etc/hosts", sys.base_prefix, sys.prefix)
 _PACKAGES = ("shared", "services/watcher", "services/planner", "services/evictor", "cli")

@@ -16,10 +16,10 @@ from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
-from unseat_cli.lab import manifests
-from unseat_cli.lab.client import collection_of
-from unseat_cli.lab.control_plane import PACKING_SCHEDULER
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.client import collection_of
+from unseat_lab.control_plane import PACKING_SCHEDULER
+from unseat_lab.processes import wait_for
 
 APPS = ("red", "green", "blue")
 KEYS = (ZONE, HOSTNAME, "rack")

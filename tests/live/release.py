@@ -11,9 +11,9 @@ from tests.deploy.chart import CHART, ROOT, helm
 from tests.live.container import nats_container, unseat_container
 from tests.live.shell import unseat
 from tests.support.build import TAINTS, policy_file
-from unseat_cli.lab import manifests
-from unseat_cli.lab.client import Client
-from unseat_cli.lab.processes import free_port, wait_for
+from unseat_lab import manifests
+from unseat_lab.client import Client
+from unseat_lab.processes import free_port, wait_for
 
 SERVICES = ("watcher", "planner", "evictor")
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"

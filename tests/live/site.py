@@ -9,10 +9,10 @@ import nats
 
 from tests.support.build import policy_file
 from unseat.decode import KINDS
-from unseat_cli.lab import manifests
-from unseat_cli.lab.fleet import SERVICES, Fleet
-from unseat_cli.lab.kubelet import is_ready
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.fleet import SERVICES, Fleet
+from unseat_lab.kubelet import is_ready
+from unseat_lab.processes import wait_for
 
 _CONTENTS = (
     "/apis/apps/v1/namespaces/{}/deployments",

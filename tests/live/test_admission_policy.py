@@ -13,11 +13,11 @@ from unseat.base.wellknown import HOLD, RELEASE, RELEASED_LABEL, STEERING_GATE, 
 from unseat.kube.api import connect
 from unseat.model import OwnerRef, Release
 from unseat.protocol.messages import Cause, Move
-from unseat_cli.lab import manifests
-from unseat_cli.lab.client import Client, Refused, collection_of
-from unseat_cli.lab.processes import wait_for
 from unseat_evictor.adapters import gates, giving_back, holds, surges
 from unseat_evictor.state.effects import Ungate
+from unseat_lab import manifests
+from unseat_lab.client import Client, Refused, collection_of
+from unseat_lab.processes import wait_for
 
 COST = "controller.kubernetes.io/pod-deletion-cost"
 OTHER_TAINT = {"key": "dedicated", "value": "db", "effect": "NoSchedule"}

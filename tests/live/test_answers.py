@@ -5,7 +5,7 @@ import json
 from tests.deploy.chart import CHART, Rendered, helm
 from tests.live.shell import unseat
 from tests.support.build import TAINTS, policy_file
-from unseat_cli.lab.processes import wait_for
+from unseat_lab.processes import wait_for
 
 
 def install(site, policy):

@@ -8,7 +8,7 @@ import pytest
 from unseat.base.errors import Unavailable
 from unseat.bus import jetstream
 from unseat.bus.memory import MemoryBus
-from unseat_cli.lab.processes import free_port
+from unseat_lab.processes import free_port
 
 pytestmark = pytest.mark.anyio
 

@@ -21,12 +21,12 @@ from unseat.bus.settings import Access, Storage
 from unseat.protocol.messages import Event, SnapshotPointer, WatcherHeartbeat
 from unseat.runtime import snapshots
 from unseat.runtime.certificates import self_signed
-from unseat_cli.lab import programs
-from unseat_cli.lab.nats import NatsServer
-from unseat_cli.lab.processes import wait_for
 from unseat_evictor.dry_run import DryRun
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.records import Records
+from unseat_lab import programs
+from unseat_lab.nats import NatsServer
+from unseat_lab.processes import wait_for
 from unseat_planner.service import Planner
 
 LOG, RECORDS = "unseat-default-log", "KV_unseat-default"

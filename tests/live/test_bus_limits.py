@@ -12,9 +12,9 @@ from unseat.base.errors import Unavailable
 from unseat.bus import Usage, jetstream, send
 from unseat.bus.settings import Access, Storage
 from unseat.runtime.certificates import self_signed
-from unseat_cli.lab import programs
-from unseat_cli.lab.nats import NatsServer
 from unseat_cli.readers.store import shortfall, store_sentences
+from unseat_lab import programs
+from unseat_lab.nats import NatsServer
 
 HOUR, WEEK, GIB = 3600, 7 * 86400, 2**30
 

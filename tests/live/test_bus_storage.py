@@ -16,8 +16,8 @@ from unseat.bus.settings import Storage
 from unseat.protocol.messages import SnapshotPart, SnapshotPointer, encode
 from unseat.runtime import snapshots
 from unseat.runtime.follower import follow_from
-from unseat_cli.lab import programs
-from unseat_cli.lab.nats import NatsServer
+from unseat_lab import programs
+from unseat_lab.nats import NatsServer
 
 pytestmark = pytest.mark.anyio
 HOUR, WEEK = 3600, 7 * 86400

@@ -8,9 +8,9 @@ from tests.deploy.chart import helm
 from tests.live.release import POLICIES, SERVICES, WEBHOOKS, Release, values
 from tests.support.build import HIGH, TAINTS, policy_file
 from unseat.base.wellknown import HOSTNAME
-from unseat_cli.lab import manifests
-from unseat_cli.lab.client import Refused
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.client import Refused
+from unseat_lab.processes import wait_for
 
 HOLD = {"key": "unseat/hold", "value": "lab", "effect": "NoSchedule"}
 OTHER = {"key": "dedicated", "effect": "PreferNoSchedule"}

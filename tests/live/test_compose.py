@@ -8,7 +8,7 @@ from base64 import b64encode
 from tests.deploy.chart import compose
 from tests.live.container import nats_container, unseat_container
 from tests.support.build import TAINTS, policy_file
-from unseat_cli.lab.processes import free_port, wait_for
+from unseat_lab.processes import free_port, wait_for
 
 
 def test_the_services_start_and_evict_with_a_flattened_kubeconfig(site, tmp_path):

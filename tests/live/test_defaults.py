@@ -1,9 +1,9 @@
 """The pods that a policy without settings leaves, on the real control plane."""
 
 from tests.support.build import DEFAULTS, TAINTS, policy_file
-from unseat_cli.lab import manifests
-from unseat_cli.lab.fleet import Fleet
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.fleet import Fleet
+from unseat_lab.processes import wait_for
 
 
 def test_an_only_pod_and_a_job_stay_and_are_told_why_once(site):

@@ -10,8 +10,8 @@ from tests.live.shell import unseat
 from tests.support import build
 from tests.support.build import MAINTENANCE, TAINTS, UNPACED
 from unseat.base.wellknown import ZONE
-from unseat_cli.lab import manifests
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.processes import wait_for
 
 
 @pytest.mark.parametrize("bus", ["nats", "in-process"])

@@ -16,11 +16,11 @@ import yaml
 from tests.support import build
 from unseat.kube.api import connect
 from unseat.protocol.messages import Cause, Move
-from unseat_cli.lab import manifests
-from unseat_cli.lab.client import Refused
-from unseat_cli.lab.manifests import manifest
-from unseat_cli.lab.processes import free_port, wait_for
 from unseat_evictor.adapters import calls
+from unseat_lab import manifests
+from unseat_lab.client import Refused
+from unseat_lab.manifests import manifest
+from unseat_lab.processes import free_port, wait_for
 
 RBAC = "rbac.authorization.k8s.io/v1"
 

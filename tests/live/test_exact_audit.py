@@ -9,7 +9,7 @@ from nats import connect
 
 from tests.support.build import MAINTENANCE, TAINTS, UNPACED
 from tests.support.recording import Recording
-from unseat_cli.lab.processes import wait_for
+from unseat_lab.processes import wait_for
 
 
 async def shorten_duplicate_window(url, cluster):

@@ -9,7 +9,7 @@ from nats import connect
 
 from tests.live.proxy import status
 from tests.support.build import MAINTENANCE, TAINTS, UNPACED
-from unseat_cli.lab.processes import wait_for
+from unseat_lab.processes import wait_for
 
 PACED = {"DefaultEvictor": {"minReplicas": 3}, TAINTS: {}}
 SHORT_LEASE = "--leader-elect-lease-duration=5s"

@@ -13,7 +13,7 @@ from tests.support.world import MAINTENANCE, World
 from unseat.base.units import format_time
 from unseat.model import Condition
 from unseat.protocol.messages import Trigger
-from unseat_cli.lab.processes import wait_for
+from unseat_lab.processes import wait_for
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 import anyio
 
 from unseat.kube.api import connect
-from unseat_cli.lab.processes import wait_for
+from unseat_lab.processes import wait_for
 
 
 def test_requests_have_only_the_impersonated_users_rights(control_plane):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.manual import ROOT, blocks, is_excerpt
 from tests.support.tools import tool
-from unseat_cli.lab.processes import free_port
+from unseat_lab.processes import free_port
 
 END = "--- end of block ---\n"
 

@@ -4,8 +4,8 @@ import json
 
 from tests.live.shell import unseat
 from tests.support.build import TAINTS, UNPACED, policy_file
-from unseat_cli.lab import manifests
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.processes import wait_for
 
 
 def test_from_a_dry_run_to_a_real_eviction(site, nats, tmp_path):

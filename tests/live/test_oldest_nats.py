@@ -1,7 +1,7 @@
 from tests.live.shell import unseat
 from tests.support.build import TAINTS
-from unseat_cli.lab import programs
-from unseat_cli.lab.nats import NatsServer
+from unseat_lab import programs
+from unseat_lab.nats import NatsServer
 
 
 def test_the_services_and_the_readers_work_on_nats_2_9(site):

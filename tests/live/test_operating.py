@@ -9,9 +9,9 @@ import yaml
 
 from tests.live.shell import unseat
 from tests.support.build import MAINTENANCE, TAINTS, UNPACED, policy_file
-from unseat_cli.lab.fleet import Fleet
-from unseat_cli.lab.manifests import manifest
-from unseat_cli.lab.processes import free_port, wait_for
+from unseat_lab.fleet import Fleet
+from unseat_lab.manifests import manifest
+from unseat_lab.processes import free_port, wait_for
 
 
 @pytest.mark.filterwarnings("ignore::urllib3.exceptions.InsecureRequestWarning")

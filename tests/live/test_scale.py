@@ -12,10 +12,10 @@ from nats.js.errors import NotFoundError
 
 from tests.live.site import Site
 from tests.support.build import MAINTENANCE, TAINTS
-from unseat_cli.lab import manifests
-from unseat_cli.lab.control_plane import ControlPlane
-from unseat_cli.lab.kubelet import Kubelet
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.control_plane import ControlPlane
+from unseat_lab.kubelet import Kubelet
+from unseat_lab.processes import wait_for
 
 
 def loner(name, node):

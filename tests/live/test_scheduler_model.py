@@ -2,8 +2,8 @@ import os
 
 from tests.live.differential import Trial
 from tests.support import build
-from unseat_cli.lab.manifests import manifest, pod_spec
-from unseat_cli.lab.processes import wait_for
+from unseat_lab.manifests import manifest, pod_spec
+from unseat_lab.processes import wait_for
 
 EVERY_FILTER = (
     "are cordoned",

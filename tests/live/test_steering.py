@@ -7,9 +7,9 @@ import pytest
 from tests.live.shell import unseat
 from tests.support.build import HIGH, UNPACED
 from unseat.base.wellknown import STEERING_LABEL
-from unseat_cli.lab.client import Refused
-from unseat_cli.lab.processes import wait_for
-from unseat_cli.lab.webhook import CONFIGURATION, register_webhook
+from unseat_lab.client import Refused
+from unseat_lab.processes import wait_for
+from unseat_lab.webhook import CONFIGURATION, register_webhook
 
 PACK = {HIGH: {"thresholds": {"cpu": 20}}}
 STEERING = UNPACED | {"steering": True, "balanceSettle": "0s"}

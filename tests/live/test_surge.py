@@ -9,8 +9,8 @@ import pytest
 from tests.live.shell import unseat
 from tests.support.build import MAINTENANCE, TAINTS, policy_file
 from unseat.base.wellknown import DELETION_COST
-from unseat_cli.lab import manifests
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.processes import wait_for
 
 
 def surge(site, nats=None, **settings):

@@ -9,9 +9,9 @@ from nats import connect
 from tests.live.proxy import status
 from tests.support.build import MAINTENANCE, TAINTS, UNPACED, policy_file
 from tests.support.tools import nats_cluster
-from unseat_cli.lab import programs
-from unseat_cli.lab.fleet import Fleet
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import programs
+from unseat_lab.fleet import Fleet
+from unseat_lab.processes import wait_for
 
 REPLICAS = 7
 FLAGS = ("--nats-replicas=3", "--leader-elect-lease-duration=5s")

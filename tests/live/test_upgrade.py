@@ -9,8 +9,8 @@ import pytest
 
 from tests.deploy.chart import ROOT, Refused
 from tests.live.release import SERVICES, Release, values
-from unseat_cli.lab import manifests
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.processes import wait_for
 
 RELEASED = "92ac45b"
 CLASSES = "/apis/storage.k8s.io/v1/storageclasses"

@@ -15,8 +15,8 @@ from tests.support.tools import tool
 from unseat.base.units import format_time
 from unseat.kube.api import connect
 from unseat.model import Node
-from unseat_cli.lab import manifests
-from unseat_cli.lab.processes import free_port, is_listening, wait_for
+from unseat_lab import manifests
+from unseat_lab.processes import free_port, is_listening, wait_for
 from unseat_watcher import prometheus, usage
 from unseat_watcher.changes import Mirror
 

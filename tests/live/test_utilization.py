@@ -3,8 +3,8 @@
 import signal
 
 from tests.support.build import HIGH, HIGH_CPU, HOLDS, LOW, LOW_CPU, MAKE_ROOM
-from unseat_cli.lab import manifests
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.processes import wait_for
 
 OTHER = {"key": "example.com/other", "value": "x", "effect": "PreferNoSchedule", "timeAdded": "2026-01-01T00:00:00Z"}
 HELD = {"key": "status-taint.cluster-autoscaler.kubernetes.io/unseat-hold", "effect": "NoSchedule"}

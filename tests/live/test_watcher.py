@@ -10,8 +10,8 @@ from tests.live.proxy import status
 from tests.support import build
 from unseat.decode import KINDS, SURGE_KINDS
 from unseat.kube.api import connect
-from unseat_cli.lab import manifests
-from unseat_cli.lab.processes import wait_for
+from unseat_lab import manifests
+from unseat_lab.processes import wait_for
 from unseat_watcher import batching, listing
 
 

@@ -3,8 +3,8 @@
 from tests.support import build
 from unseat.scheduling.forecast import forecast_replacement
 from unseat.scheduling.layout import Layout
-from unseat_cli.lab import manifests
-from unseat_cli.lab.manifests import manifest
+from unseat_lab import manifests
+from unseat_lab.manifests import manifest
 
 DRIVER = "disk.example.test"
 

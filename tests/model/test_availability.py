@@ -9,7 +9,7 @@ from unseat.cluster.workloads import health
 from unseat.model import Condition
 from unseat.protocol.messages import Cause, Move
 from unseat.rules.availability import joined_refusal, ordered_refusal
-from unseat_cli.lab.manifests import manifest
+from unseat_lab.manifests import manifest
 
 SERVICE = manifest("v1", "Service", "shop", spec={"selector": {"part-of": "shop"}})
 

@@ -17,7 +17,7 @@ from unseat.model import Condition, Taint
 from unseat.rules import disruption
 from unseat.rules.budgets import budget_refusal
 from unseat.rules.protections import protection
-from unseat_cli.lab import manifests
+from unseat_lab import manifests
 
 LWS, KUEUE = "leaderworkerset.sigs.k8s.io", "kueue.x-k8s.io"
 SET_NODE_NAME = [{"manager": "operator", "fieldsV1": {"f:spec": {"f:nodeName": {}}}}]

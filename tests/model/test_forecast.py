@@ -9,7 +9,7 @@ from unseat.base.errors import InputError
 from unseat.cluster.workloads import successor
 from unseat.scheduling.filters import can_book
 from unseat.scheduling.layout import Layout
-from unseat_cli.lab import manifests
+from unseat_lab import manifests
 
 
 def with_status(name, **status):

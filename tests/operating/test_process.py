@@ -27,8 +27,8 @@ from unseat_cli.commands.services import once
 from unseat_cli.commands.services.https import https_from
 from unseat_cli.commands.services.reloading import PolicyFile, Rebuilt
 from unseat_cli.flags.commands import build_parser
-from unseat_cli.lab.processes import free_port, wait_for
 from unseat_cli.output.terminal import progress, table
+from unseat_lab.processes import free_port, wait_for
 
 HOSTILE = 'a\nINFO evict pod="b"\x1b[2J\x9b\u202e\u2028'
 AT_REST = EvictorStatus(0, "me", "hash", planned=True)

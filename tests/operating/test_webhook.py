@@ -22,9 +22,9 @@ from unseat.protocol.messages import Cause, Move, MovesChanged, SteeringPhase
 from unseat.runtime import edits
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.endpoints import Https
-from unseat_cli.lab.processes import free_port, wait_for
 from unseat_evictor.adapters import webhook as adapter
 from unseat_evictor.state.admission import LEADER_SILENCE_SECONDS
+from unseat_lab.processes import free_port, wait_for
 
 GATE, OTHER_GATE = {"name": "unseat/steering"}, {"name": "other"}
 LEAVING = Pod(uid="old", name="web-1", namespace="shop", owner=OwnerRef(kind="ReplicaSet", name="web", uid="web"))

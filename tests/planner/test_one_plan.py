@@ -8,9 +8,9 @@ import pytest
 from tests.support import random_worlds
 from tests.support.build import HIGH, HOLDS, LOW, LOW_CPU, MAKE_ROOM, TAINTS, UNPACED, policy, sized
 from tests.support.world import World
-from unseat_cli.offline.plan import plan_cluster
 from unseat_cli.output.bars import utilization_bars
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.plan import plan_cluster
 
 
 def moves_of(plan):

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from unseat_cli.lab import manifests
-from unseat_cli.lab.manifests import manifest
+from unseat_lab import manifests
+from unseat_lab.manifests import manifest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 EXAMPLE = ("--snapshot", EXAMPLES / "shop.yaml", "--policy-config-file", EXAMPLES / "consolidate.yaml")

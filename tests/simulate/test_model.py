@@ -11,8 +11,8 @@ from tests.support.world import START
 from unseat.base.wellknown import NO_SCALE_DOWN
 from unseat.cluster.state import Cluster
 from unseat.model import Sample
-from unseat_cli.offline.kubernetes import scheduler
-from unseat_cli.offline.kubernetes.model import Kubernetes
+from unseat_sim.kubernetes import scheduler
+from unseat_sim.kubernetes.model import Kubernetes
 
 
 def model(*groups, seed=0):

@@ -7,10 +7,10 @@ import pytest
 from tests.support import build
 from tests.support.random_worlds import placement_plugins, random_world
 from unseat.cluster.state import Cluster
-from unseat_cli.offline.driver import Driver
-from unseat_cli.offline.simulation import run
-from unseat_cli.offline.simulation.what_if import WhatIf
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.driver import Driver
+from unseat_sim.run import run
+from unseat_sim.run.what_if import WhatIf
 
 ASSUMPTIONS = run.Assumptions(0, 10, 2, False, 60, 86400)
 

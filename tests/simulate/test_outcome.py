@@ -13,9 +13,9 @@ from tests.support.terminal import on_terminal
 from unseat.base.wellknown import HOLD
 from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
-from unseat_cli.offline.simulation.filled_nodes import left_on_filled_nodes
-from unseat_cli.offline.simulation.outcome import PodMove
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.run.filled_nodes import left_on_filled_nodes
+from unseat_sim.run.outcome import PodMove
 
 CORDONED = nodes("a1", unschedulable=True) + nodes("b1 b2")
 DRAIN = {TAINTS: {}}

@@ -9,7 +9,7 @@ from tests.support.build import TAINTS
 from tests.support.command import run_command
 from tests.support.terminal import on_terminal
 from unseat.base.wellknown import TEMPLATE_HASH
-from unseat_cli.lab.manifests import manifest
+from unseat_lab.manifests import manifest
 
 ON = "--set=surge=true"
 

@@ -10,7 +10,7 @@ from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.world import START, World
 from unseat.model import Condition, Node
-from unseat_cli.lab import manifests
+from unseat_lab import manifests
 
 NODES = ("a1", "b1", "a2", "b2", "a3", "b3")
 LOW_TARGET, HIGH_THRESHOLD = 50, 30  # percent of a node's cpu

@@ -5,7 +5,7 @@ from functools import partial
 
 from tests.simulation.admission import Refused
 from unseat.model import Pod
-from unseat_cli.offline.kubernetes.controllers import Controllers
+from unseat_sim.kubernetes.controllers import Controllers
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.005, 1000  # a work queue's back-off, which doubles
 

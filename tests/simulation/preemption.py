@@ -3,7 +3,7 @@
 from tests.support.build import GPU, TAINTS, requesting
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
-from unseat_cli.offline.kubernetes.scheduler import Scheduler
+from unseat_sim.kubernetes.scheduler import Scheduler
 
 ONE_GPU = requesting(cpu="10m", gpu=1)
 HIGH_PRIORITY = 1000

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tests.support.build import decoded
 from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.model import OwnerRef
-from unseat_cli.lab import manifests
+from unseat_lab import manifests
 
 
 class Rollout:

@@ -7,8 +7,8 @@ from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.decode import KINDS
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
-from unseat_cli.lab import manifests
-from unseat_cli.lab.manifests import manifest
+from unseat_lab import manifests
+from unseat_lab.manifests import manifest
 
 TAINTS = "RemovePodsViolatingNodeTaints"
 DUPLICATES = "RemoveDuplicates"

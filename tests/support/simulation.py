@@ -1,11 +1,11 @@
 """The product's own driver on a World, with hooks for faults and for assertions."""
 
 from unseat.protocol.messages import decode
-from unseat_cli.offline.driver import Driver
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.effects import EvictionReply, ReadLease, Store
 from unseat_evictor.state.records import Records
 from unseat_evictor.state.replies import EvictionResult
+from unseat_sim.driver import Driver
 
 DENIED, NO_REPLY = EvictionResult.DENIED, EvictionResult.NO_REPLY
 

@@ -3,9 +3,9 @@
 import shutil
 
 from unseat.base.errors import Unavailable
-from unseat_cli.lab.nats import NatsServer
-from unseat_cli.lab.processes import free_port
-from unseat_cli.lab.programs import from_conda_forge, from_debian
+from unseat_lab.nats import NatsServer
+from unseat_lab.processes import free_port
+from unseat_lab.programs import from_conda_forge, from_debian
 
 _TOOLS = {
     "actionlint": ("actionlint", "1.7.12"),

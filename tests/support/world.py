@@ -9,10 +9,10 @@ from unseat.base.selectors import Selector
 from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.cluster.state import Cluster
 from unseat.model import Condition, Deployment, Namespace, OwnerRef, PodDisruptionBudget, ReplicaSet, StatefulSet, Taint
-from unseat_cli.lab import manifests
-from unseat_cli.offline.kubernetes.model import Kubernetes
-from unseat_cli.offline.plan import decide
 from unseat_evictor.state.config import EvictorConfig
+from unseat_lab import manifests
+from unseat_sim.kubernetes.model import Kubernetes
+from unseat_sim.plan import decide
 
 START = 1_800_000_000.0
 MAINTENANCE = Taint("maintenance", "NoSchedule")

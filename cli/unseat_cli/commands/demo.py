@@ -17,15 +17,15 @@ from unseat.policy.load import load_policy
 from unseat.runtime.logs import start_logging
 from unseat_cli.commands.services.start import Process
 from unseat_cli.flags.commands import build_parser
-from unseat_cli.lab import manifests, programs
-from unseat_cli.lab.control_plane import ControlPlane
-from unseat_cli.lab.fleet import SERVICES, Fleet
-from unseat_cli.lab.kubelet import is_ready
-from unseat_cli.lab.narrator import Narrator
-from unseat_cli.lab.nats import NatsServer
-from unseat_cli.lab.processes import Processes, wait_for
-from unseat_cli.lab.webhook import register_webhook
 from unseat_cli.output.terminal import warn
+from unseat_lab import manifests, programs
+from unseat_lab.control_plane import ControlPlane
+from unseat_lab.fleet import SERVICES, Fleet
+from unseat_lab.kubelet import is_ready
+from unseat_lab.narrator import Narrator
+from unseat_lab.nats import NatsServer
+from unseat_lab.processes import Processes, wait_for
+from unseat_lab.webhook import register_webhook
 
 _NODE = "node-1"
 _REPLICAS = {"web": 3, "api": 2, "cache": 1}

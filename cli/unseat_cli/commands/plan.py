@@ -11,13 +11,13 @@ from unseat.cluster.state import Cluster
 from unseat.model import Pod
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Decision
-from unseat_cli.offline.plan import ClusterPlan, plan_cluster
 from unseat_cli.output.bars import utilization_bars
 from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import count, paragraph, progress, table
 from unseat_cli.readers.cluster import load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.plan import ClusterPlan, plan_cluster
 
 _JSON_FIELDS = ("pod", "node", "workload", "profile", "strategy", "verdict", "reason", "detail", "target")
 _STEERING_FIELDS = ("steered", "group")

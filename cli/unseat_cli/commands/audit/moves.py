@@ -9,10 +9,10 @@ from unseat.base.units import format_duration, format_time
 from unseat.bus import Connect
 from unseat.protocol.messages import Decision
 from unseat_cli.commands.audit.cells import age
-from unseat_cli.offline.comparison import is_attempt
 from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import count, paragraph, progress, table
 from unseat_cli.readers.history import Selection, each_decision
+from unseat_sim.comparison import is_attempt
 
 _HEADING = ("TIME", "POD", "OUTCOME", "WORKLOAD", "FROM", "TO", "TOOK", "STRATEGY", "REASON", "DETAIL")
 _SHORT_HEADING = ("AGE", "POD", "OUTCOME", "REASON", "FROM", "TO")

@@ -19,7 +19,7 @@ from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.explain.stories import Story
 from unseat_cli.commands.explain.trials import remedies
 from unseat_cli.commands.explain.utilization import Thresholds, thresholds_of
-from unseat_cli.offline.openings import next_opening
+from unseat_sim.openings import next_opening
 
 _SPREADING = (RemoveDuplicates.__name__, RemovePodsViolatingTopologySpreadConstraint.__name__)
 

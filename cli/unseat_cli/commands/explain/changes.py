@@ -17,9 +17,9 @@ from unseat.policy.rules import Rule
 from unseat.policy.settings import Share
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.commands.explain.model import Change, Model
-from unseat_cli.offline.openings import next_opening
-from unseat_cli.offline.simulation.surge_gain import LIFTED_BY_SURGE
-from unseat_cli.offline.simulation.what_if import new_nodes, node_like
+from unseat_sim.openings import next_opening
+from unseat_sim.run.surge_gain import LIFTED_BY_SURGE
+from unseat_sim.run.what_if import new_nodes, node_like
 
 Option = list[Change]  # variants of one idea, of which only the first that works is named
 _KINDS_OF_NODE_TRIED, _MANY_NODES = 3, 5

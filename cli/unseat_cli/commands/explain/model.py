@@ -11,8 +11,8 @@ from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
-from unseat_cli.offline.plan import decide
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.plan import decide
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from unseat.model import Node, Pod
 from unseat.rules.cordons import cordon_refusal, drain_refusal, occupies_node
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_cli.commands.explain.utilization import thresholds_of
-from unseat_cli.offline.simulation.what_if import cordoned
 from unseat_cli.output.terminal import count
+from unseat_sim.run.what_if import cordoned
 
 _MOST_NAMED = 5
 

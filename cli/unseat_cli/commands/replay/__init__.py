@@ -14,12 +14,12 @@ from unseat.runtime import memory, snapshots
 from unseat_cli.commands.replay.log import Log, starting_points
 from unseat_cli.commands.replay.output import as_json, as_text
 from unseat_cli.flags.bus import connector
-from unseat_cli.offline.comparison import Comparison, like_for_like
-from unseat_cli.offline.replay import Replay, longest_settling
 from unseat_cli.output.terminal import note, progress, warn
 from unseat_cli.readers.history import Selection, archive, each_decision
 from unseat_cli.readers.store import shortfall
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.comparison import Comparison, like_for_like
+from unseat_sim.replay import Replay, longest_settling
 
 
 def run(args: Namespace) -> None:

@@ -10,9 +10,9 @@ from unseat.base.units import format_time
 from unseat.bus import Archive, Entry
 from unseat.protocol.messages import Event, MovesChanged, PlannerHeartbeat, SnapshotPointer
 from unseat.runtime import snapshots
-from unseat_cli.offline.replay import Replay
 from unseat_cli.output.terminal import count, warn
 from unseat_cli.readers.history import EVENT, readable
+from unseat_sim.replay import Replay
 
 _MOVES, _HEARTBEAT = Decoder(MovesChanged), Decoder(PlannerHeartbeat)
 

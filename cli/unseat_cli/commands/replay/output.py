@@ -5,9 +5,9 @@ from collections import defaultdict
 
 from unseat.base.units import format_time
 from unseat.protocol.messages import Decision
-from unseat_cli.offline.comparison import Comparison, Result, is_attempt
-from unseat_cli.offline.replay import Replay
 from unseat_cli.output.terminal import count, paragraph, table
+from unseat_sim.comparison import Comparison, Result, is_attempt
+from unseat_sim.replay import Replay
 
 _HEADING = ("TIME", "POD", "WORKLOAD", "NODE", "RECORDED", "REPLAYED", "STRATEGY", "DETAIL")
 _GROUPED_HEADING = ("PODS", "WORKLOAD", "RECORDED", "REPLAYED", "WHY")

@@ -19,11 +19,11 @@ from unseat_cli.commands.simulate import inputs
 from unseat_cli.commands.simulate.listing import listing
 from unseat_cli.commands.simulate.summary import summary
 from unseat_cli.commands.simulate.wording import Run, duration, number
-from unseat_cli.offline.simulation.outcome import Outcome
-from unseat_cli.offline.simulation.run import Assumptions, Simulation
-from unseat_cli.offline.simulation.schedule import windows_of
 from unseat_cli.output.terminal import progress
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.run.outcome import Outcome
+from unseat_sim.run.run import Assumptions, Simulation
+from unseat_sim.run.schedule import windows_of
 
 FAILED_CHECK = 3  # the exit code for --fail-on
 

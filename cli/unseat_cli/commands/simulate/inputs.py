@@ -12,12 +12,12 @@ from unseat.policy.load import parse_setting
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints, Utilization
 from unseat.policy.rules import Policy
 from unseat.policy.settings import Settings
-from unseat_cli.offline.simulation.what_if import Scaling, WhatIf
 from unseat_cli.output.terminal import count, warn
 from unseat_cli.readers.cluster import check_policy, load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import parse_subject
 from unseat_planner.strategies.meter import Meter
+from unseat_sim.run.what_if import Scaling, WhatIf
 
 
 def policies(args: Namespace) -> list[Policy]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from unseat_cli.commands.simulate.wording import Run, duration, label
-from unseat_cli.offline.simulation.outcome import Outcome
 from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import paragraph, table
+from unseat_sim.run.outcome import Outcome
 
 
 def listing(runs: Sequence[Run]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from unseat.base.text import plain
 from unseat.base.units import format_time
 from unseat_cli.commands.simulate import wording
-from unseat_cli.offline.simulation.outcome import Excess, NodeLoad, Outcome
+from unseat_sim.run.outcome import Excess, NodeLoad, Outcome
 
 _RESOURCES = {"cpu": "CPU", "memory": "Memory", "gpus": "GPUs"}
 _MOST_WIDE_BARS = 150

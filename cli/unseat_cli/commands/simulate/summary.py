@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from unseat.base.text import plain
 from unseat_cli.commands.simulate import wording
 from unseat_cli.commands.simulate.wording import Run, amount, duration, label, number
-from unseat_cli.offline.simulation.outcome import Excess, Obstacle, Outcome
 from unseat_cli.output.terminal import table
+from unseat_sim.run.outcome import Excess, Obstacle, Outcome
 
 _WIDTH, _HEIGHT = 80, 24
 _NAME_WIDTH = 43  # the longest name of a strategy

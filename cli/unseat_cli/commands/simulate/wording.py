@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from unseat.base.units import format_duration
 from unseat.protocol.reasons import Kind, Reason, kind_of
-from unseat_cli.offline.simulation.outcome import Capacity, Excess, Outage, Outcome
-from unseat_cli.offline.simulation.run import Assumptions
+from unseat_sim.run.outcome import Capacity, Excess, Outage, Outcome
+from unseat_sim.run.run import Assumptions
 
 _LABEL_WIDTH = 16
 _ONLY_IF_ANY = ("GPUs freed", "Empty nodes taken into use", "Surges")

@@ -8,8 +8,8 @@ from pathlib import Path
 import urllib3
 
 from unseat.base.errors import Unavailable
-from unseat_cli.lab.client import Json
-from unseat_cli.lab.processes import Processes, free_port, wait_for
+from unseat_lab.client import Json
+from unseat_lab.processes import Processes, free_port, wait_for
 
 SERVICES = ("watcher", "planner", "evictor")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from unseat.model import AnyObject, Pod, PodDisruptionBudget
-from unseat_cli.offline.kubernetes.store import Store
+from unseat_sim.kubernetes.store import Store
 
 
 class _Terms(NamedTuple):

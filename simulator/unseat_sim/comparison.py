@@ -12,7 +12,7 @@ from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Reason
 
 if TYPE_CHECKING:
-    from unseat_cli.offline.replay import Replay
+    from unseat_sim.replay import Replay
 
 _REACH = {"spare": 1, "wait": 2, "evict": 3}
 

@@ -1,7 +1,7 @@
 """Starts and stops pods."""
 
 from unseat.model import Condition, Pod
-from unseat_cli.offline.kubernetes.store import Store
+from unseat_sim.kubernetes.store import Store
 
 _STARTING_SECONDS = 300  # a pod that has been unready for longer is taken to be stuck
 _STARTING_STATES = ("", "ContainerCreating", "PodInitializing")

@@ -7,13 +7,13 @@ from unseat.cluster.state import Cluster
 from unseat.model import Pod, Release
 from unseat.protocol.reasons import Refusal
 from unseat.rules.budgets import budget_refusal
-from unseat_cli.offline.kubernetes.autoscaler import Autoscaler
-from unseat_cli.offline.kubernetes.budgets import Budgets
-from unseat_cli.offline.kubernetes.controllers import Controllers
-from unseat_cli.offline.kubernetes.kubelet import Kubelet
-from unseat_cli.offline.kubernetes.metrics import Metrics
-from unseat_cli.offline.kubernetes.scheduler import Scheduler
-from unseat_cli.offline.kubernetes.store import Store
+from unseat_sim.kubernetes.autoscaler import Autoscaler
+from unseat_sim.kubernetes.budgets import Budgets
+from unseat_sim.kubernetes.controllers import Controllers
+from unseat_sim.kubernetes.kubelet import Kubelet
+from unseat_sim.kubernetes.metrics import Metrics
+from unseat_sim.kubernetes.scheduler import Scheduler
+from unseat_sim.kubernetes.store import Store
 
 
 class Kubernetes(Store):

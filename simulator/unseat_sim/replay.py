@@ -12,11 +12,11 @@ from unseat.cluster.state import Cluster
 from unseat.model import AnyObject, Pod
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Cause, Decision, Move, MovesChanged, Plan
-from unseat_cli.offline.comparison import note_furthest
 from unseat_evictor.core.preview import preview
 from unseat_evictor.moves.decisions import about_finding
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.engine.engine import Engine
+from unseat_sim.comparison import note_furthest
 
 _BATCH_SECONDS = 1
 _RECHECK_SECONDS = 30  # a budget or a window can let an intent through while its plan stays the same

@@ -8,17 +8,17 @@ from msgspec import Struct
 from unseat.cluster.state import Cluster
 from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
-from unseat_cli.offline.driver import Driver
-from unseat_cli.offline.kubernetes.model import Kubernetes
-from unseat_cli.offline.replay import longest_settling
-from unseat_cli.offline.simulation import figures, schedule
-from unseat_cli.offline.simulation.excess import Gauge, Measure
-from unseat_cli.offline.simulation.filled_nodes import left_on_filled_nodes
-from unseat_cli.offline.simulation.outcome import Excess, NodeLoad, Outcome
-from unseat_cli.offline.simulation.recorder import Recorder
-from unseat_cli.offline.simulation.surge_gain import freed_by_surge
-from unseat_cli.offline.simulation.what_if import WhatIf
 from unseat_evictor.state.config import EvictorConfig
+from unseat_sim.driver import Driver
+from unseat_sim.kubernetes.model import Kubernetes
+from unseat_sim.replay import longest_settling
+from unseat_sim.run import figures, schedule
+from unseat_sim.run.excess import Gauge, Measure
+from unseat_sim.run.filled_nodes import left_on_filled_nodes
+from unseat_sim.run.outcome import Excess, NodeLoad, Outcome
+from unseat_sim.run.recorder import Recorder
+from unseat_sim.run.surge_gain import freed_by_surge
+from unseat_sim.run.what_if import WhatIf
 
 _MARGIN_SECONDS = 60  # for searches that go on in turns, and for the next sample of usage
 _SMALLEST_STEP = 0.01

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from unseat.base.wellknown import EVICTION_IN_PROGRESS
 from unseat.cluster.workloads import is_replaced, named_node, owner_uids, successor
 from unseat.model import AnyObject, Pod, StatefulSet
-from unseat_cli.offline.kubernetes.store import Store
+from unseat_sim.kubernetes.store import Store
 
 _AFTER_THE_OLD_POD = ("StatefulSet", "DaemonSet")
 

@@ -8,9 +8,9 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.model import Node
 from unseat.protocol.messages import Decision
-from unseat_cli.offline.kubernetes.autoscaler import is_empty
-from unseat_cli.offline.kubernetes.model import Kubernetes
-from unseat_cli.offline.simulation.outcome import Capacity, Obstacle, PendingPod
+from unseat_sim.kubernetes.autoscaler import is_empty
+from unseat_sim.kubernetes.model import Kubernetes
+from unseat_sim.run.outcome import Capacity, Obstacle, PendingPod
 
 
 def _amounts(resources: Mapping[str, int]) -> dict[str, int]:

@@ -7,8 +7,8 @@ from unseat.model import AnyObject, Condition, Pod, PodDisruptionBudget, Sample
 from unseat.scheduling.filters import lacking_resource
 from unseat.scheduling.forecast import Forecast, forecast
 from unseat.scheduling.layout import Layout
-from unseat_cli.offline.kubernetes.kubelet import Kubelet
-from unseat_cli.offline.kubernetes.store import Store
+from unseat_sim.kubernetes.kubelet import Kubelet
+from unseat_sim.kubernetes.store import Store
 
 
 def _priority(pod: Pod) -> int:

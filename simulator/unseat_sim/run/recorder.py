@@ -11,10 +11,10 @@ from unseat.policy.rules import Policy
 from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Reason
 from unseat.rules.cordons import belongs_to_node
-from unseat_cli.offline.kubernetes.model import Kubernetes
-from unseat_cli.offline.openings import next_opening
-from unseat_cli.offline.simulation.outcome import Outage, PodMove
-from unseat_cli.offline.simulation.surge_gain import would_surge
+from unseat_sim.kubernetes.model import Kubernetes
+from unseat_sim.openings import next_opening
+from unseat_sim.run.outcome import Outage, PodMove
+from unseat_sim.run.surge_gain import would_surge
 
 Workload = tuple[str, str]  # its namespace, and its kind and name
 

@@ -8,10 +8,10 @@ from unseat.base.units import format_duration
 from unseat.cluster.state import Cluster
 from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Reason
-from unseat_cli.offline.plan import decide
-from unseat_cli.offline.simulation.outcome import PodMove
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.view.recent import RECENT_SECONDS
+from unseat_sim.plan import decide
+from unseat_sim.run.outcome import PodMove
 
 _PACKING = "HighNodeUtilization"
 

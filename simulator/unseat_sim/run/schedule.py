@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from unseat.policy.rules import Policy
 from unseat.policy.windows import Window
-from unseat_cli.offline.simulation.outcome import Period, PodMove
+from unseat_sim.run.outcome import Period, PodMove
 
 _BREAK_SECONDS = 1800  # a profile that evicts nothing for this long has begun another period
 

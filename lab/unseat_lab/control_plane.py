@@ -10,10 +10,10 @@ from pathlib import Path
 from urllib3.exceptions import HTTPError
 
 from unseat.base.errors import Unavailable
-from unseat_cli.lab import programs
-from unseat_cli.lab.client import Client, Refused
-from unseat_cli.lab.kubelet import Kubelet
-from unseat_cli.lab.processes import Processes, free_port, is_listening, wait_for
+from unseat_lab import programs
+from unseat_lab.client import Client, Refused
+from unseat_lab.kubelet import Kubelet
+from unseat_lab.processes import Processes, free_port, is_listening, wait_for
 
 PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 _CONTROLLERS = (

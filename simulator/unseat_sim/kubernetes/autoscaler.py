@@ -7,7 +7,7 @@ from unseat.cluster.state import Cluster
 from unseat.model import AnyObject, Pod
 from unseat.rules.cordons import occupies_node
 from unseat.rules.disruption import may_be_removed
-from unseat_cli.offline.kubernetes.store import Store
+from unseat_sim.kubernetes.store import Store
 
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 

@@ -14,8 +14,8 @@ from unseat.base.wellknown import BETA_TOPOLOGY, DRAIN_TAINTS, HOSTNAME, SCALE_D
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.model import CORDON_TAINT, Node, NodeTerm, Pod, ReplicaSet, StatefulSet
-from unseat_cli.offline.kubernetes.controllers import ordinal
-from unseat_cli.offline.kubernetes.model import Kubernetes
+from unseat_sim.kubernetes.controllers import ordinal
+from unseat_sim.kubernetes.model import Kubernetes
 
 _ZONE_LABELS = (ZONE, *(old for old, new in BETA_TOPOLOGY.items() if new == ZONE))
 _SCALABLE = ("ReplicaSet", "StatefulSet", "ReplicationController")

@@ -5,7 +5,7 @@ from typing import Any
 from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.policy.document import API_VERSION, KIND
 from unseat.policy.plugins import BALANCE, PLUGINS
-from unseat_cli.lab.client import Json
+from unseat_lab.client import Json
 
 
 def manifest(version: str, kind: str, name: str, metadata: Json | None = None, **parts: Any) -> Json:

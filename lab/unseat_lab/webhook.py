@@ -4,9 +4,9 @@ from base64 import b64encode
 from pathlib import Path
 
 from unseat.runtime.certificates import self_signed
-from unseat_cli.lab.client import Client
-from unseat_cli.lab.manifests import manifest
-from unseat_cli.lab.processes import free_port
+from unseat_lab.client import Client
+from unseat_lab.manifests import manifest
+from unseat_lab.processes import free_port
 
 CONFIGURATION = "unseat-lab"
 

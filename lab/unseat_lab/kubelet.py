@@ -7,7 +7,7 @@ from threading import Thread, Timer
 from urllib3.exceptions import HTTPError
 
 from unseat.base.units import format_time
-from unseat_cli.lab.client import Client, Json, Refused
+from unseat_lab.client import Client, Json, Refused
 
 
 def is_ready(pod: Json) -> bool:

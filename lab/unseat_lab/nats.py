@@ -2,7 +2,7 @@
 
 import shutil
 
-from unseat_cli.lab.processes import Processes, free_port, is_listening, wait_for
+from unseat_lab.processes import Processes, free_port, is_listening, wait_for
 
 
 class NatsServer:

@@ -8,7 +8,7 @@ from unseat.policy.rules import Policy
 from unseat.protocol.reasons import Reason
 from unseat.rules.budgets import budget_refusal
 from unseat.rules.surge import SurgeRules
-from unseat_cli.offline.simulation.outcome import Obstacle
+from unseat_sim.run.outcome import Obstacle
 
 LIFTED_BY_SURGE = (Reason.PDB, Reason.MIN_REPLICAS, Reason.LAST_POD)
 

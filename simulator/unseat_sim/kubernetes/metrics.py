@@ -3,7 +3,7 @@
 import math
 
 from unseat.model import KUBERNETES_METRICS, METRIC_RESOURCE, Pod, Sample
-from unseat_cli.offline.kubernetes.store import Store
+from unseat_sim.kubernetes.store import Store
 
 _INTERVAL = 60
 Amounts = dict[str, float]
