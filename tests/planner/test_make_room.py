@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.model.objects import attach_limit, disk
+from tests.shared.objects import attach_limit, disk
 from tests.support import build
 from tests.support.build import GPU, HOLDS, MAKE_ROOM, policy
 from tests.support.simulation import Simulation
