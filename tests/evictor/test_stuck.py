@@ -110,7 +110,7 @@ def test_one_pod_that_is_stuck_terminating_does_not_stop_low_on_other_nodes():
         world.deploy(f"db{index}", "a1", "StatefulSet", cpu="1100m")
         world.deploy(f"web{index}", "a2", cpu="1")
     never_stop(world)
-    assert Simulation(world, policy({LOW: LOW_CPU})).run(100) == ["db0-0", "db1-0", "web0-0"]
+    assert Simulation(world, policy({LOW: LOW_CPU})).run(100) == ["db0-0", "web0-0", "db1-0"]
 
 
 def test_a_denied_move_reserves_no_room():

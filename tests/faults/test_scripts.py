@@ -160,7 +160,7 @@ def test_the_check_of_progress_fails_if_denied_pods_may_take_every_slot(allowanc
         await story.run()
 
     if not allowances:
-        monkeypatch.setattr(slots, "_slot_of", lambda *_: (slots._Kind.DISRUPTION, None))
+        monkeypatch.setattr(slots, "slot_of", lambda *_: (slots.SlotKind.DISRUPTION, None))
     story = play(0, script=script, populate=populate, extras=False)
     assert [each.partition(":")[0] for each in story.oracle.breaches] == breaches
 

@@ -15,9 +15,9 @@ def test_each_affected_node_is_drawn_before_and_after_all_the_moves():
     world.node("a3", unschedulable=True)
     world.deploy("web", "a1 a1 a1 a1", cpu="1")
     assert [line for line in bars(world, {LOW: LOW_CPU}) if "memory" not in line] == [
-        "NODE  RESOURCE  BEFORE                     AFTER",
-        "a1    cpu       ████████████████████ 100%  ██████████░░░░░░░░░░  50%",
-        "a2    cpu       ░░░░░░░░░░░░░░░░░░░░   0%  ██████████░░░░░░░░░░  50%",
+        "NODE  RESOURCE          BEFORE                     AFTER",
+        "a1    cpu requested     ████████████████████ 100%  ██████████░░░░░░░░░░  50%",
+        "a2    cpu requested     ░░░░░░░░░░░░░░░░░░░░   0%  ██████████░░░░░░░░░░  50%",
     ]
 
 

@@ -71,7 +71,7 @@ def test_a_node_has_one_figure_in_all_sentences_and_in_its_bar():
     plan = world.plan(rules)
     assert len(plan) == 6
     assert {re.search(r"[\d.]+%", each.detail)[0] for each in plan.values()} == {"92%"}
-    assert re.search(r"a1 +cpu +\S+ +92%", utilization_bars(rules, world.cluster, list(plan.values())))
+    assert re.search(r"a1 +cpu requested +\S+ +92%", utilization_bars(rules, world.cluster, list(plan.values())))
 
 
 def test_in_random_clusters_no_target_is_overfilled_or_emptied(steering):
