@@ -20,6 +20,8 @@ async def remove_marks_unless_replaced(
     api: Api, lease: Lease, cluster: str, steers: bool, surges: bool, nominations: Iterable[WithdrawNomination]
 ) -> None:
     """To be called once the Lease has been given up. Holds have been lifted by then."""
+    if not (steers or surges):
+        return
     released: list[str] = []
     try:
         with anyio.fail_after(_SECONDS):
