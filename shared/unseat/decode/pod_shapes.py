@@ -50,11 +50,26 @@ class HostPath(Wire, frozen=True):
     type: str = ""
 
 
+class Disk(Wire, frozen=True):
+    read_only: bool = False
+
+
 class Volume(Wire, frozen=True):
     name: str = ""
     empty_dir: Empty | None = None
     host_path: HostPath | None = None
     persistent_volume_claim: ClaimSource | None = None
+    # Several nodes can mount these if all only read.
+    fc: Disk | None = None
+    gce_persistent_disk: Disk | None = None
+    iscsi: Disk | None = None
+    rbd: Disk | None = None
+    # These are attached to one node at a time.
+    aws_elastic_block_store: Empty | None = None
+    azure_disk: Empty | None = None
+    cinder: Empty | None = None
+    portworx_volume: Empty | None = None
+    vsphere_volume: Empty | None = None
 
 
 class NodePreference(Wire, frozen=True):
@@ -125,6 +140,7 @@ class Spec(Wire, frozen=True):
     preemption_policy: str = ""
     scheduling_group: Empty | None = None
     workload_ref: Empty | None = None
+    eviction_responders: list[Empty] | None = None
     restart_policy: str = ""
 
     def __post_init__(self) -> None:

@@ -20,6 +20,17 @@ from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules,
 __all__ = ["RawPod", "pod", "release_mark"]
 Pairs = tuple[tuple[str, str], ...]
 _INTEGER = re.compile(r"-?[0-9]{1,10}")
+_DISKS = {
+    "aws_elastic_block_store": "awsElasticBlockStore",
+    "azure_disk": "azureDisk",
+    "cinder": "cinder",
+    "fc": "fc",
+    "gce_persistent_disk": "gcePersistentDisk",
+    "iscsi": "iscsi",
+    "portworx_volume": "portworxVolume",
+    "rbd": "rbd",
+    "vsphere_volume": "vsphereVolume",
+}
 _pack = msgpack.Encoder().encode
 
 
@@ -170,7 +181,18 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         limits=demand.limits(spec),
         priority_class=spec.priority_class_name,
         host_data=host_paths.written_path(spec),
+        inline_disk=_inline_disk(spec),
+        eviction_responders=bool(spec.eviction_responders),
     )
+
+
+def _inline_disk(spec: Spec) -> str:
+    """The type of the first disk that the spec names directly, and that a pod on another node could not mount too."""
+    for volume in spec.volumes or ():
+        for field, name in _DISKS.items():
+            if (disk := getattr(volume, field)) and not getattr(disk, "read_only", False):
+                return name
+    return ""
 
 
 def _terms(affinity: Affinity, namespace: str) -> Iterator[PodTerm]:

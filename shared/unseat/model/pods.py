@@ -88,6 +88,8 @@ class Template(Value, frozen=True):
     limits: Resources = ()  # only quotas read these two
     priority_class: str = ""
     host_data: str = ""  # a hostPath in which it can store data
+    inline_disk: str = ""  # the type of a volume in its spec that only one node can mount, such as iscsi
+    eviction_responders: bool = False  # it has spec.evictionResponders
 
     @property
     def has_hard_spread(self) -> bool:

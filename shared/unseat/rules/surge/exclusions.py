@@ -15,7 +15,7 @@ def exclusion(cluster: Cluster, pod: Pod) -> str | None:
     """The reason, as a clause. A Deployment that is not known excludes nothing here."""
     return (
         workload_exclusion(cluster, pod)
-        or _of_claims(cluster, pod)
+        or _of_volumes(cluster, pod)
         or _of_selectors(cluster, pod)
         or _of_room(cluster, pod)
     )
@@ -38,7 +38,9 @@ def workload_exclusion(cluster: Cluster, pod: Pod) -> str | None:
     return "its Deployment's maxSurge is 0" if deployment and deployment.no_max_surge else None
 
 
-def _of_claims(cluster: Cluster, pod: Pod) -> str | None:
+def _of_volumes(cluster: Cluster, pod: Pod) -> str | None:
+    if disk := pod.template.inline_disk:
+        return f"its {disk} volume cannot be mounted on two nodes"
     for name in pod.claims:
         claim = cluster.claims.get(f"{pod.namespace}/{name}")
         if claim is None or claim.single_pod or not claim.many_nodes:
