@@ -160,3 +160,24 @@ def test_unavailable_share(share, replicas, pods):
 def test_windows(cron, zone, now, opens):
     [window] = read(f"unseat: {{windows: [{{cron: {cron}, duration: 4h, timeZone: {zone}}}]}}").unseat.windows
     assert window.opens(datetime.fromisoformat(now).timestamp()) == datetime.fromisoformat(opens).timestamp()
+
+
+@pytest.mark.parametrize(("under", "code", "noun"), [(None, 0, "warnings"), ("args", 2, "errors")])
+def test_many_unknown_keys_give_the_first_few_and_a_count(validate, monkeypatch, under, code, noun):
+    searched = []
+    monkeypatch.setattr("unseat.policy.reader.intent", lambda key, _: searched.append(key) or "a hint")
+    keys = {f"key{number}": 1 for number in range(500)}
+    profile = {"pluginConfig": [{"name": "DefaultEvictor", "args": keys if under else {}}]}
+    result = validate({"apiVersion": "descheduler/v1alpha2", "profiles": [profile], **({} if under else keys)})
+    lines = [line for line in result.err.splitlines() if "key" in line or "more" in line]
+    assert (result.code, len(lines), searched) == (code, 11, [*keys][:10])
+    assert f"more {noun}, 50" in lines[-1]
+
+
+def test_openshifts_migration_plugin_is_told_its_counterpart(validate):
+    name = "KubevirtMigrationAware"
+    plugins = {point: {"enabled": [name]} for point in ("filter", "preevictionfilter")}
+    profile = {"pluginConfig": [{"name": name, "args": {"migrationCooldown": "15m"}}], "plugins": plugins}
+    result = validate({"apiVersion": "descheduler/v1alpha2", "profiles": [profile]})
+    assert result.code == 2
+    assert result.err.count("--feature-gates=EvictionsInBackground=true") == 3

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import partial
 from urllib.parse import urlsplit
 
 from msgspec import field
@@ -23,9 +24,20 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 
 
 def _unknown_plugin(name: str) -> str:
+    if name == "KubevirtMigrationAware":
+        return (
+            f"{name} is OpenShift's own; remove it from pluginConfig and plugins, and run with "
+            "--feature-gates=EvictionsInBackground=true, which leaves a virtual machine alone while it migrates. "
+            "In place of its cooldown, unseat backs off after a move that did not help"
+        )
     guess = closest(name, PLUGINS)
     hint = f"did you mean {guess}?" if guess else f"the plugins are {', '.join(PLUGINS)}"
     return f"there is no plugin {name!r}; {hint}" if name else f"is missing; {hint}"
+
+
+def _unknown_profile(name: str, names: list[str]) -> str:
+    hint = f"did you mean {guess}?" if (guess := closest(name, names)) else f"it has {', '.join(names) or 'none'}"
+    return f"the policy has no profile of this name; {hint}"
 
 
 class SecretReference(Section):
@@ -78,7 +90,7 @@ class PluginConfig(Section):
 
     def errors(self) -> Remarks:
         if self.name not in PLUGINS:
-            yield "name", _unknown_plugin(self.name)
+            yield "name", partial(_unknown_plugin, self.name)
 
 
 class PluginSet(Section):
@@ -125,7 +137,7 @@ class Profile(Section):
             for index, name in enumerate(getattr(self.plugins, point).enabled):
                 where, args = f"plugins.{point}.enabled[{index}]", self.args(name)
                 if name not in PLUGINS:
-                    yield where, _unknown_plugin(name)
+                    yield where, partial(_unknown_plugin, name)
                 elif PLUGINS[name] not in allowed:
                     home = next(other for other, plugins in _POINTS.items() if PLUGINS[name] in plugins)
                     yield where, f"{name} belongs under plugins.{home}.enabled"
@@ -140,9 +152,10 @@ class Profile(Section):
 
     def warnings(self) -> Remarks:
         names = [config.name for config in self.plugin_config]
+        first: dict[str, int] = {}
         enabled = {"DefaultEvictor", *self.plugins.deschedule.enabled, *self.plugins.balance.enabled}
         for index, name in enumerate(names):
-            if name in names[:index]:
+            if first.setdefault(name, index) < index:
                 yield f"pluginConfig[{index}]", f"{name} is configured twice, and the first entry is used"
             elif name in PLUGINS and name not in enabled:
                 yield f"pluginConfig[{index}]", f"{name} is configured but not enabled under plugins"
@@ -170,10 +183,7 @@ class Document(Section):
             yield "kind", f"is {self.kind!r}; write kind: {KIND}"
         names = [profile.name for profile in self.profiles]
         for name in sorted(self.unseat.profiles.keys() - names):
-            hint = (
-                f"did you mean {guess}?" if (guess := closest(name, names)) else f"it has {', '.join(names) or 'none'}"
-            )
-            yield f"unseat.profiles.{name}", f"the policy has no profile of this name; {hint}"
+            yield f"unseat.profiles.{name}", partial(_unknown_profile, name, names)
         sources = [provider.source for provider in self.metrics_providers]
         for index, source in enumerate(sources):
             if source in sources[:index]:

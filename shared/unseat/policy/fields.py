@@ -10,7 +10,8 @@ from msgspec import Struct
 from unseat.base.selectors import Requirement, Selector, check_label, parse_selector
 from unseat.base.units import parse_duration
 
-Remarks = Iterator[tuple[str, str]]
+Wording = str | Callable[[], str]  # a hint that takes a search is worked out only if it is shown
+Remarks = Iterator[tuple[str, Wording]]
 
 
 class Section(Struct, rename="camel", omit_defaults=True):

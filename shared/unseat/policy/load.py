@@ -14,6 +14,7 @@ from unseat.policy.yaml_limits import check_limits, describe
 from unseat.policy.yaml_nodes import POLICY_MARK, entries, is_policy, join_surrogates, text_at
 
 MAX_BYTES = 2**20
+_MOST_SHOWN = 10  # of the warnings, and of the errors: about what one reads before correcting the file
 
 
 def load_policy(path: str, warn: Callable[[str], None]) -> Policy:
@@ -44,11 +45,19 @@ def parse_document(source: bytes | str, origin: str, warn: Callable[[str], None]
     def sentence(remark: Remark) -> str:
         return ": ".join(filter(None, (f"{origin}:{remark.line}", remark.path, remark.text)))
 
-    for remark in reader.warnings:
-        warn(sentence(remark))
+    for line in _first_few(reader.warnings, sentence, origin, "warnings"):
+        warn(line)
     if document is None:
-        raise InputError("\n".join(map(sentence, reader.errors)))
+        raise InputError("\n".join(_first_few(reader.errors, sentence, origin, "errors")))
     return document
+
+
+def _first_few(remarks: list[Remark], sentence: Callable[[Remark], str], origin: str, noun: str) -> list[str]:
+    """The first remarks, and a count of the others, unless there is only one more."""
+    if len(remarks) <= _MOST_SHOWN + 1:
+        return [*map(sentence, remarks)]
+    rest = f"{origin}: and {len(remarks) - _MOST_SHOWN} more {noun}, {len(remarks)} in all"
+    return [*map(sentence, remarks[:_MOST_SHOWN]), rest]
 
 
 def parse_setting(key: str, value: str, origin: str, warn: Callable[[str], None]) -> Settings:
@@ -60,10 +69,14 @@ def parse_setting(key: str, value: str, origin: str, warn: Callable[[str], None]
         settings = reader.settings(node) if node else Settings()
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin}: not valid YAML: {getattr(error, 'problem', error)}") from error
-    for remark in reader.warnings:
-        warn(f"{origin}: {remark.path}: {remark.text}")
+
+    def sentence(remark: Remark) -> str:
+        return f"{origin}: {remark.path}: {remark.text}"
+
+    for line in _first_few(reader.warnings, sentence, origin, "warnings"):
+        warn(line)
     if settings is None:
-        raise InputError("\n".join(f"{origin}: {remark.path}: {remark.text}" for remark in reader.errors))
+        raise InputError("\n".join(_first_few(reader.errors, sentence, origin, "errors")))
     return settings
 
 

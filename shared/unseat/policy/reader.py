@@ -4,13 +4,14 @@ It walks nodes rather than loaded values, to keep line numbers, repeated keys an
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import yaml
 
 from unseat.policy.document import Document, PluginConfig, closest
-from unseat.policy.fields import Between, Parsed, Section
+from unseat.policy.fields import Between, Parsed, Section, Wording
 from unseat.policy.hints import expected_keys, intent, join, keys_of
 from unseat.policy.plugins import PLUGINS
 from unseat.policy.settings import Settings
@@ -24,7 +25,11 @@ _NAMES = {"str": "text", "bool": "true or false", "int": "a whole number", "floa
 class Remark:
     line: int
     path: str
-    text: str
+    says: Wording
+
+    @property
+    def text(self) -> str:
+        return self.says if isinstance(self.says, str) else self.says()
 
 
 @dataclass
@@ -56,13 +61,13 @@ class Reader:
         self._yaml.flatten_mapping(node)
         return {_key(key): value for key, value in node.value}
 
-    def _remark(self, path: str, text: str) -> Remark:
+    def _remark(self, path: str, text: Wording) -> Remark:
         known = path
         while known not in self._lines:
             known = known[: max(known.rfind("."), known.rfind("["), 0)]
         return Remark(self._lines[known], path, text)
 
-    def _fail(self, path: str, text: str) -> Any:
+    def _fail(self, path: str, text: Wording) -> Any:
         self.errors.append(self._remark(path, text))
         return _WRONG
 
@@ -78,9 +83,7 @@ class Reader:
             word = self._scalar(node, str, path)
             if word is _WRONG or word in parts:
                 return word
-            guess = closest(word, parts)
-            hint = f"did you mean {guess}?" if guess else f"use one of {', '.join(filter(None, parts))}"
-            return self._fail(path, f"{word!r} is not allowed here; {hint}")
+            return self._fail(path, partial(_not_allowed, word, parts))
         if origin is list:
             if not isinstance(node, yaml.SequenceNode):
                 hint = f"write [{node.value}]" if isinstance(node, yaml.ScalarNode) else "start each entry with '- '"
@@ -125,9 +128,11 @@ class Reader:
                 if _tag(node) != "null":
                     values[known[key].name] = self._read(node, known[key].type, where, strict)
             elif strict:
-                values[key] = self._fail(where, f"unknown key; {intent(key, shape)}")
+                values[key] = self._fail(where, partial(_unknown_key, "unknown key", key, shape))
             else:
-                self.warnings.append(self._remark(where, f"unknown key, which is ignored; {intent(key, shape)}"))
+                self.warnings.append(
+                    self._remark(where, partial(_unknown_key, "unknown key, which is ignored", key, shape))
+                )
         if any(value is _WRONG for value in values.values()):
             return _WRONG
         section = shape(**values)
@@ -181,6 +186,16 @@ class Reader:
         if node.value.isdigit() and number != int(node.value):
             self.warnings.append(self._remark(path, f"{node.value} is octal and means {number}; drop the leading 0"))
         return number if abs(number) < 2**64 else None
+
+
+def _unknown_key(problem: str, key: str, shape: type[Section]) -> str:
+    return f"{problem}; {intent(key, shape)}"
+
+
+def _not_allowed(word: str, allowed: tuple[str, ...]) -> str:
+    guess = closest(word, allowed)
+    hint = f"did you mean {guess}?" if guess else f"use one of {', '.join(filter(None, allowed))}"
+    return f"{word!r} is not allowed here; {hint}"
 
 
 def _tag(node: yaml.Node) -> str:
