@@ -104,7 +104,7 @@ def test_memory_follows_the_objects_that_are_kept(tmp_path, dump, monkeypatch):
     path = tmp_path / "snapshot"
     path.write_text(dump({"items": ITEMS + ignored, "kind": "List"}))
     tracemalloc.start()
-    objects = read_dump(str(path), pytest.fail)
+    objects = read_dump([str(path)], pytest.fail, pytest.fail).objects
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(objects) == len(ITEMS)
@@ -162,5 +162,5 @@ def test_pods_without_their_node_are_pointed_out(plan):
 def test_yaml_scalars_stay_as_typed(tmp_path):
     path = tmp_path / "node.yaml"
     path.write_text("base: &base {a: 1.10}\nkind: Node\nmetadata: {name: 007, labels: {<<: *base, b: no, c: !!bool d}}")
-    [node] = read_dump(str(path), pytest.fail)
+    [node] = read_dump([str(path)], pytest.fail, pytest.fail).objects
     assert (node.name, node.labels) == ("007", {"a": "1.10", "b": "no", "c": "d"})

@@ -28,7 +28,7 @@ def parse(line):
         ("--dry-run=true", "dry_run", True),
         ("--dry-run true", "dry_run", True),
         ("--dry-run=T", "dry_run", True),
-        ("--dry-run --dry-run=false", "dry_run", False),
+        ("--dry-run=false", "dry_run", False),
         *((line, "v", 3) for line in ("--v=3", "--v 3", "-v 3", "-v=3", "-v3")),
         ("-v", "v", 4),
         ("--descheduling-interval=0s", "descheduling_interval", 0),

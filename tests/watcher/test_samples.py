@@ -59,7 +59,11 @@ def test_a_dump_carries_usage(tmp_path, dump):
     (tmp_path / "dump").write_text(dump({"kind": "List", "items": items}))
     skipped = []
 
-    [sample] = [each for each in read_dump(str(tmp_path / "dump"), skipped.append) if isinstance(each, Sample)]
+    [sample] = [
+        each
+        for each in read_dump([str(tmp_path / "dump")], skipped.append, skipped.append).objects
+        if isinstance(each, Sample)
+    ]
 
     assert (sample.key, sample.time) == ("a1 KubernetesMetrics", 1767268800)
     assert (sample.used, sample.pods) == ({"cpu": 2000, "memory": 1024 * MI}, {"uid-web": (2, 3 * MI)})

@@ -6,12 +6,13 @@ from unseat_cli.flags import values
 from unseat_cli.flags.history import add_history
 from unseat_cli.flags.operating import add_operating
 from unseat_cli.flags.plan import add_plan
+from unseat_cli.flags.repeats import Parser
 from unseat_cli.flags.services import add_services
 from unseat_cli.flags.simulate import add_simulate
 
 
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="unseat", description="A Kubernetes descheduler that reacts to events.")
+    parser = Parser(prog="unseat", description="A Kubernetes descheduler that reacts to events.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 

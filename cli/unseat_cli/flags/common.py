@@ -5,6 +5,7 @@ from typing import Protocol
 
 from unseat.kube.choice import Kubeconfig
 from unseat_cli.flags import values
+from unseat_cli.flags.repeats import Once
 from unseat_cli.output.terminal import default_output
 
 DEFAULT_INTERVAL = 300
@@ -26,10 +27,11 @@ def add_policy(parser: ArgumentParser, required: bool = True, default: str = "")
     parser.add_argument("--policy-config-file", metavar="FILE", type=values.file, required=required, help=purpose)
 
 
-class SetKubeconfig(Action):
+class SetKubeconfig(Once):
     """Sets the field `const` of `args.kubeconfig`, which stays None if no flag chooses a cluster."""
 
     def __call__(self, parser: ArgumentParser, args: Namespace, value: object, flag: str | None = None) -> None:
+        self.refuse_another(args, (self.dest, self.const), value)
         args.kubeconfig = (args.kubeconfig or Kubeconfig())._replace(**{self.const: str(value)})
 
 
@@ -50,9 +52,10 @@ def add_kubeconfig(parser: ArgumentParser, exclusive: _ActionsContainer | None =
     )
 
 
-def add_interval(parser: ArgumentParser, zero_is_once: bool = False) -> None:
+def add_interval(parser: ArgumentParser, zero_is_once: bool = False, action: type[Action] = Once) -> None:
     parser.add_argument(
         "--descheduling-interval",
+        action=action,
         metavar="DURATION",
         type=values.duration if zero_is_once else values.positive_duration,
         default=DEFAULT_INTERVAL,
@@ -64,8 +67,9 @@ def add_cluster_source(parser: ArgumentParser) -> None:
     """For a single look at a cluster, live or saved."""
     source = parser.add_mutually_exclusive_group()
     add_kubeconfig(parser, source)
-    purpose = "the output of kubectl get -o json or yaml; - is standard input"
-    source.add_argument("--snapshot", metavar="FILE", type=values.file, help=purpose)
+    purpose = "the output of kubectl get or cluster-info dump, or a support bundle's folder; - is standard input"
+    purpose += "; may be repeated"
+    source.add_argument("--snapshot", metavar="FILE", type=values.file, action="append", help=purpose)
     purpose = "take this as the present, for ages and windows, such as 2026-06-01T12:00:00Z"
     parser.add_argument("--now", metavar="TIME", type=values.moment, help=purpose)
     add_interval(parser)

@@ -3,6 +3,7 @@
 import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError
+from functools import partial
 
 from unseat_cli.flags import values
 from unseat_cli.flags.bus import add_bus_flags, span
@@ -36,21 +37,21 @@ def add_history(command: AddCommand) -> None:
 
 
 def _add_filters(parser: ArgumentParser, since: str | None) -> None:
-    add = parser.add_argument
+    add, when = parser.add_argument, partial(_when, now=time.time())
     purpose = f"a while ago, such as 90m or 7d, or a time with a zone (default: {since or 'all that is kept'})"
-    add("--since", metavar="WHEN", type=_when, default=since, help=purpose)
-    add("--until", metavar="WHEN", type=_when, help="the same, for the end")
+    add("--since", metavar="WHEN", type=when, default=since, help=purpose)
+    add("--until", metavar="WHEN", type=when, help="the same, for the end")
     add("-n", "--namespace", type=values.namespace, help="only pods in this namespace")
     add("--workload", metavar="[NAMESPACE/][KIND/]NAME", type=values.text, help="only pods of this workload")
     add("--node", type=values.node, help="only pods on this node")
 
 
-def _when(text: str) -> float:
+def _when(text: str, now: float) -> float:
     if re.match(r"[0-9]{4}-", text):
         return values.moment(text)
     if (seconds := span(text)) < 0:
         raise ArgumentTypeError("a duration counts back from now, so it takes no minus sign")
-    return time.time() - seconds
+    return now - seconds
 
 
 def _verdicts(text: str) -> list[str]:

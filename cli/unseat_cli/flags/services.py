@@ -5,6 +5,7 @@ from argparse import SUPPRESS
 from unseat_cli.flags import upstream, values
 from unseat_cli.flags.bus import add_bus_flags
 from unseat_cli.flags.common import AddCommand, SetKubeconfig, add_interval, add_kubeconfig, add_policy, add_switch
+from unseat_cli.flags.repeats import Once
 
 _PURPOSES = {
     "run": "Run all three services in one process.",
@@ -30,7 +31,7 @@ def add_services(command: AddCommand) -> None:
             )
         if evicts:
             add_switch(parser, "--dry-run", "publish verdicts, and evict nothing")
-            add_interval(parser, zero_is_once=name == "run")
+            add_interval(parser, zero_is_once=name == "run", action=upstream.LastInterval if name == "run" else Once)
             upstream.add_feature_gates(parser)
             purpose = "where the webhook for unseat.steering listens"
             parser.add_argument("--webhook-address", metavar="HOST:PORT", type=values.address, help=purpose)

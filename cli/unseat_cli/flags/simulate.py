@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 
 from unseat_cli.flags import values
 from unseat_cli.flags.common import AddCommand, add_cluster_source, add_policy, add_switch
+from unseat_cli.flags.repeats import Pairs
 from unseat_cli.output.terminal import default_output
 
 FAILURES = ("outage", "pending", "new-pending")
@@ -35,7 +36,8 @@ def _add_what_ifs(parser: ArgumentParser) -> None:
         ("--scale", "[WORKLOAD=]FACTOR", _scaling, "scale one workload, those of NAMESPACE/*, or all"),
         ("--set", "KEY=VALUE", _setting, "override a setting of the policy's `unseat:` block"),
     ):
-        group.add_argument(flag, metavar=metavar, type=parse, action="append", default=[], help=purpose)
+        action: type[Pairs] | str = Pairs if flag in ("--scale", "--set") else "append"
+        group.add_argument(flag, metavar=metavar, type=parse, action=action, default=[], help=purpose)
 
 
 def _add_assumptions(parser: ArgumentParser) -> None:

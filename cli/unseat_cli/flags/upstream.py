@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from unseat_cli.flags import values
 from unseat_cli.flags.common import add_switch
+from unseat_cli.flags.repeats import Pairs, differs_from_earlier
 
 SECURE_PORT = 10258
 _BACKGROUND = "EvictionsInBackground"
@@ -29,11 +30,22 @@ _IGNORED = {
     ),
 }
 _WHY_IGNORED = {f"--{name.rstrip('?')}": why for why, names in _IGNORED.items() for name in names.split()}
+_EARLIER_INTERVAL = "the first --descheduling-interval"
+_WHY_IGNORED[_EARLIER_INTERVAL] = "it is given again, and as in upstream the last value counts"
 
 
 class _Ignore(Action):
     def __call__(self, parser: ArgumentParser, args: Namespace, value: object, flag: str | None = None) -> None:
         args.ignored = [*args.ignored, flag]
+
+
+class LastInterval(Action):
+    """Upstream's chart passes --descheduling-interval itself, and then again from cmdOptions to override that."""
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, value: object, flag: str | None = None) -> None:
+        if differs_from_earlier(args, self.dest, value):
+            args.ignored = [*args.ignored, _EARLIER_INTERVAL]
+        setattr(args, self.dest, value)
 
 
 def _gates(text: str) -> list[tuple[str, bool]]:
@@ -90,7 +102,7 @@ def add_election(parser: ArgumentParser, evictor: bool) -> None:
 
 def add_feature_gates(parser: ArgumentParser) -> None:
     purpose = f"{_BACKGROUND}=true lets KubeVirt migrate its pods"
-    parser.add_argument("--feature-gates", metavar="GATES", type=_gates, action="extend", default=[], help=purpose)
+    parser.add_argument("--feature-gates", metavar="GATES", type=_gates, action=Pairs, default=[], help=purpose)
 
 
 def add_ignored(parser: ArgumentParser) -> None:

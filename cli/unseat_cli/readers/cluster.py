@@ -1,4 +1,4 @@
-"""Loads a cluster from a snapshot file or from the API server."""
+"""Loads a cluster from a snapshot or from the API server."""
 
 import gc
 from argparse import Namespace
@@ -16,9 +16,12 @@ from unseat.rules.protections import priority_threshold
 from unseat_cli.output.terminal import count, progress, warn
 from unseat_cli.readers.dump import read_dump
 
+_ALWAYS_THERE = "kube-node-lease"  # a namespace that nobody would choose, so a dump that has it has them all
+_MOST_NAMED = 5
 
-def load_cluster(args: Namespace, policy: Policy) -> Cluster:
-    """From `--snapshot`, or else from `--kubeconfig`."""
+
+def load_cluster(args: Namespace, policy: Policy, name_gaps: bool = False) -> Cluster:
+    """From `--snapshot`, or else from `--kubeconfig`. With `name_gaps`, it says what any snapshot lacks."""
     if args.snapshot and args.kubeconfig:
         raise InputError("--context chooses a live cluster, so it does not go with --snapshot")
     skipped = []
@@ -30,9 +33,8 @@ def load_cluster(args: Namespace, policy: Policy) -> Cluster:
     gc.disable()  # the collector would walk a large cluster again and again while it loads
     try:
         with progress("Reading the cluster"):
-            cluster = Cluster(
-                read_dump(args.snapshot, skip) if args.snapshot else _read_live(args.kubeconfig, policy, skip)
-            )
+            dump = read_dump(args.snapshot, skip, warn) if args.snapshot else None
+            cluster = Cluster(dump.objects if dump else _read_live(args.kubeconfig, policy, skip))
         gc.freeze()
     finally:
         gc.set_threshold(20_000)  # planning makes many short-lived objects, and hardly any cycle
@@ -41,8 +43,40 @@ def load_cluster(args: Namespace, policy: Policy) -> Cluster:
         warn(f"skipped {count(len(skipped), 'malformed object')} in all")
     if strays := sum(1 for pod in cluster.pods.values() if pod.node and pod.node not in cluster.nodes):
         warn(f"not judged: {count(strays, 'pod')} on nodes that were not listed")
+    if dump and (name_gaps or dump.collected):
+        _warn_of_gaps(cluster)
+    if dump and dump.collected:
+        _warn_of_collectors_gaps(cluster)
     check_policy(policy, cluster)
     return cluster
+
+
+def _warn_of_gaps(cluster: Cluster) -> None:
+    if not cluster.budgets:
+        warn(
+            "the snapshot has no PodDisruptionBudgets; if the cluster has some, "
+            "the forecast misses the evictions that they would delay or forbid"
+        )
+    for kind, missed in (
+        ("ReplicaSet", "their Deployments, rollouts and missing replicas"),
+        ("StatefulSet", "their rollouts, missing replicas and the order in which pods come back"),
+    ):
+        if orphans := sum(
+            pod.owner_kind == kind and pod.owner_uid not in cluster.owners for pod in cluster.pods.values()
+        ):
+            warn(f"the snapshot lacks the {kind}s of {count(orphans, 'pod')}, so the forecast misses {missed}")
+
+
+def _warn_of_collectors_gaps(cluster: Cluster) -> None:
+    if _ALWAYS_THERE not in cluster.namespaces:
+        names = sorted({pod.namespace for pod in cluster.pods.values()})
+        listed = ", ".join(names) if 0 < len(names) <= _MOST_NAMED else count(len(names), "namespace")
+        warn(
+            f"the snapshot has the pods of {listed}; if the cluster has other namespaces, its nodes look emptier than "
+            "they are. `kubectl cluster-info dump` takes them all only with --all-namespaces"
+        )
+    if not cluster.claims and (mounting := sum(bool(pod.claims) for pod in cluster.pods.values())):
+        warn(f"the snapshot lacks the PersistentVolumeClaims of {count(mounting, 'pod')}, which therefore fit nowhere")
 
 
 def check_policy(policy: Policy, cluster: Cluster) -> None:

@@ -39,11 +39,9 @@ def _override(key: str, value: str) -> tuple[str, object]:
 
 def cluster(args: Namespace, policies: list[Policy]) -> Cluster:
     first, *others = sorted(policies, key=_reads_usage, reverse=True)  # a live cluster is sampled for the first
-    loaded = load_cluster(args, first)
+    loaded = load_cluster(args, first, name_gaps=True)
     for policy in others:
         check_policy(policy, loaded)
-    if args.snapshot:
-        _warn_of_gaps(loaded)
     for policy in policies if args.cordon else ():
         if not any(isinstance(rule.args, RemovePodsViolatingNodeTaints) for rule in policy.rules):
             warn(f"{policy.origin} does not enable RemovePodsViolatingNodeTaints, so --cordon moves no pod off a node")
@@ -69,22 +67,6 @@ def _warn_of_zone_spread(cluster: Cluster, lost: list[str]) -> None:
 
 def _reads_usage(policy: Policy) -> bool:
     return any(isinstance(rule.args, Utilization) and Meter.of(rule.args).source for rule in policy.rules)
-
-
-def _warn_of_gaps(cluster: Cluster) -> None:
-    if not cluster.budgets:
-        warn(
-            "the snapshot has no PodDisruptionBudgets; if the cluster has some, "
-            "the forecast misses the evictions that they would delay or forbid"
-        )
-    for kind, missed in (
-        ("ReplicaSet", "their Deployments, rollouts and missing replicas"),
-        ("StatefulSet", "their rollouts, missing replicas and the order in which pods come back"),
-    ):
-        if orphans := sum(
-            pod.owner_kind == kind and pod.owner_uid not in cluster.owners for pod in cluster.pods.values()
-        ):
-            warn(f"the snapshot lacks the {kind}s of {count(orphans, 'pod')}, so the forecast misses {missed}")
 
 
 def what_if(args: Namespace) -> WhatIf:
