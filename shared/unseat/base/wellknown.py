@@ -1,8 +1,12 @@
 """Labels, annotations and taints that other programs give a meaning."""
 
+import re
+
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
+OS = "kubernetes.io/os"
+ARCH = "kubernetes.io/arch"
 BETA_TOPOLOGY = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}
 REVISION = "controller-revision-hash"
 TEMPLATE_HASH = "pod-template-hash"
@@ -99,10 +103,59 @@ STEERING_CHECK = "unseat-steering-check"  # the fieldManager of a dry run that t
 RELEASED_LABEL = "unseat/released-by"  # on a pod that a surge took from its ReplicaSet; its value is --cluster
 RELEASE = "unseat/release"  # the annotation beside that label, which holds a model.Release as JSON
 CORDON = "node.kubernetes.io/unschedulable"
-DRAIN_TAINTS = frozenset({"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"})
+
+# Taints, and conditions that are True, on a node that another program drains or shuts down.
+DRAIN_TAINTS = frozenset(
+    {
+        "karpenter.sh/disrupted",
+        "karpenter.sh/disruption",
+        "ToBeDeletedByClusterAutoscaler",
+        "aws-node-termination-handler/spot-itn",
+        "aws-node-termination-handler/asg-lifecycle-termination",
+        "aws-node-termination-handler/scheduled-maintenance",
+        "cloud.google.com/impending-node-termination",
+        "remediator.kubernetes.azure.com/unschedulable",
+        "remediator.aks.microsoft.com/unschedulable",
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "node.kubernetes.io/out-of-service",
+    }
+)
+DRAIN_CONDITIONS = frozenset(
+    {
+        *("DrainInProgress", "Drained", "MaintenanceInProgress", "GracefulNodeShutdownInProgress"),  # Kubernetes 1.37
+        *("PreemptScheduled", "TerminateScheduled", "RedeployScheduled"),  # AKS
+        "Terminating",  # OpenShift, for a spot instance
+    }
+)
+# The same for a node that is expected to go, but that nothing may be draining yet.
+NOTICE_TAINTS = frozenset({"aws-node-termination-handler/rebalance-recommendation"})
+NOTICE_CONDITIONS = frozenset({"MaintenancePlanned", "VMEventScheduled", "RebootScheduled"})
 SCALE_DOWN_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
 
 
+# The entries of a node's `status.declaredFeatures` that the scheduler may require for a pod.
+RESTART_ALL_CONTAINERS = "RestartAllContainersOnContainerExits"
+HOST_NETWORK_IN_USER_NAMESPACE = "UserNamespacesHostNetworkSupport"
+DECLARED_FEATURES = (RESTART_ALL_CONTAINERS, HOST_NETWORK_IN_USER_NAMESPACE)
+
+# The types of node conditions that report a fault, by the status with which they do. Anybody may add a condition, and
+# many are harmless when True, such as SysctlChanged or EtcdIsVoter. So only these names count.
+_FAULTS = {
+    "True": re.compile(
+        r".*(Pressure|Unavailable|Problem|Unhealthy|Deadlock|Offline)|Frequent.*|Corrupt.*|Read[Oo]nly.*File[Ss]ystem"
+        r"|OutOfDisk|XfsShutdown|CperHardwareErrorFatal|ResourceExhausted|GPUMissing"
+    ),
+    "False": re.compile(r".+(Ready|Healthy)"),  # as in KernelReady, of EKS's node monitoring agent
+}
+
+
+def warns_of_node(condition: str, status: str) -> bool:
+    """Whether a node's condition, other than Ready, says that the node is faulty or is going to be taken away."""
+    if status == "True" and (condition in DRAIN_CONDITIONS or condition in NOTICE_CONDITIONS):
+        return True
+    return status in _FAULTS and bool(_FAULTS[status].fullmatch(condition))
+
+
 def is_gpu(resource: str) -> bool:
-    """Vendors name their GPUs nvidia.com/gpu, amd.com/gpu or gpu.intel.com/i915."""
-    return resource.endswith(("/gpu", "/i915"))
+    """Most vendors name their GPUs like nvidia.com/gpu. Intel and Habana do not."""
+    return resource.endswith(("/gpu", "/i915")) or resource in ("gpu.intel.com/xe", "habana.ai/gaudi")

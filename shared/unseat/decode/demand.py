@@ -11,7 +11,7 @@ _STAND_INS = {"cpu": 100, "memory": 200 * 2**20}
 
 
 def requested(spec: Spec) -> Demand:
-    return _demand(spec, _asked)
+    return _demand(spec, _asked, amounts(spec.resources.requests))
 
 
 def limits(spec: Spec) -> Resources:
@@ -20,8 +20,11 @@ def limits(spec: Spec) -> Resources:
     return tuple((name, total[name]) for name in ("cpu", "ephemeral-storage", "memory") if name in total)
 
 
-def held(spec: Spec, statuses: list[tuple[str, Quantities, Quantities]], refused: bool) -> Demand:
-    """What the node accounts for while a resize is under way, given each container's actual and allocated requests."""
+def held(spec: Spec, statuses: list[tuple[str | None, Quantities, Quantities]], refused: bool) -> Demand:
+    """What the node accounts for while a resize is under way.
+
+    `statuses` have the actual and the allocated requests of each container, and under None those of the whole pod.
+    """
     granted = {name: _larger(amounts(actual), amounts(allocated)) for name, actual, allocated in statuses}
 
     def holds(container: Container) -> Amounts:
@@ -29,7 +32,11 @@ def held(spec: Spec, statuses: list[tuple[str, Quantities, Quantities]], refused
             return _asked(container)
         return granted[container.name] if refused else _larger(_asked(container), granted[container.name])
 
-    return _demand(spec, holds)
+    pod_level = amounts(spec.resources.requests)
+    for name, amount in granted.get(None, {}).items():
+        if name in pod_level:
+            pod_level[name] = amount if refused else max(amount, pod_level[name])
+    return _demand(spec, holds, pod_level)
 
 
 def is_sidecar(container: Container) -> bool:
@@ -40,8 +47,8 @@ def _asked(container: Container) -> Amounts:
     return amounts(container.resources.limits) | amounts(container.resources.requests)
 
 
-def _demand(spec: Spec, of: Callable[[Container], Amounts]) -> Demand:
-    pod_level, overhead = amounts(spec.resources.requests), amounts(spec.overhead)
+def _demand(spec: Spec, of: Callable[[Container], Amounts], pod_level: Amounts) -> Demand:
+    overhead = amounts(spec.overhead)
     stated, padded = _total(spec, of) | pod_level, _total(spec, lambda container: _STAND_INS | of(container))
     arriving = _sum(padded, overhead)
     scored = _sum(padded | stated, overhead) if pod_level else arriving

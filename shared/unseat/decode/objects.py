@@ -5,7 +5,7 @@ from typing import Any
 
 from unseat import model
 from unseat.base.selectors import Selector
-from unseat.base.wellknown import CORDON, HOLD_KEYS
+from unseat.base.wellknown import CORDON, DECLARED_FEATURES, HOLD_KEYS, warns_of_node
 from unseat.decode.common import (
     Meta,
     Quantities,
@@ -42,6 +42,7 @@ class _NodeStatus(Wire, frozen=True):
     allocatable: Quantities = None
     capacity: Quantities = None
     conditions: list[RawCondition] | None = None
+    declared_features: tuple[str, ...] | None = None
 
 
 class RawNode(Wire, frozen=True):
@@ -57,6 +58,7 @@ def node(raw: RawNode) -> model.Node:
         taints += (model.CORDON_TAINT,)
     images = (each for each in raw.status.images or () if each.size_bytes >= _SMALLEST_IMAGE)
     version = re.match(r"v?1\.([0-9]{1,3})", raw.status.node_info.kubelet_version)
+    conditions = raw.status.conditions or ()
     return model.Node(
         *meta.identity("Node", namespaced=False),
         labels=meta.labels or {},
@@ -65,11 +67,13 @@ def node(raw: RawNode) -> model.Node:
         held_by=next((taint.value for taint in taints if taint.key in HOLD_KEYS), None),
         allocatable=amounts(raw.status.allocatable or raw.status.capacity),
         created=seconds(meta.creation_timestamp) or 0,
-        ready=all(each.status == "True" for each in raw.status.conditions or () if each.type == "Ready"),
+        ready=all(each.status == "True" for each in conditions if each.type == "Ready"),
         cordoned=raw.spec.unschedulable,
         deleting=meta.deletion_timestamp is not None,
         images={name: each.size_bytes for each in images for name in each.names or () if "<none>" not in name},
         minor_version=int(version[1]) if version else 0,
+        warnings=tuple(sorted(each.type for each in conditions if warns_of_node(each.type, each.status))),
+        features=tuple(each for each in DECLARED_FEATURES if each in (raw.status.declared_features or ())),
     )
 
 

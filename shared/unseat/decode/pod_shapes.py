@@ -28,12 +28,17 @@ class Mount(Wire, frozen=True):
     read_only: bool = False
 
 
+class RestartRule(Wire, frozen=True):
+    action: str = ""
+
+
 class Container(Wire, frozen=True):
     name: str = ""
     image: str = ""
     resources: Requirements = Requirements()
     ports: list[Port] | None = None
     restart_policy: str = ""
+    restart_policy_rules: list[RestartRule] | None = None
     volume_mounts: list[Mount] | None = None
 
 
@@ -54,11 +59,17 @@ class Disk(Wire, frozen=True):
     read_only: bool = False
 
 
+class InlineCSI(Wire, frozen=True):
+    driver: str = ""
+
+
 class Volume(Wire, frozen=True):
     name: str = ""
     empty_dir: Empty | None = None
     host_path: HostPath | None = None
     persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Empty | None = None
+    csi: InlineCSI | None = None
     # Several nodes can mount these if all only read.
     fc: Disk | None = None
     gce_persistent_disk: Disk | None = None
@@ -120,6 +131,10 @@ class Gate(Wire, frozen=True):
     name: str = ""
 
 
+class PodOS(Wire, frozen=True):
+    name: str = ""
+
+
 class Spec(Wire, frozen=True):
     node_name: str = ""
     containers: list[Container] | None = None
@@ -140,6 +155,9 @@ class Spec(Wire, frozen=True):
     preemption_policy: str = ""
     scheduling_group: Empty | None = None
     workload_ref: Empty | None = None
+    os: PodOS | None = None
+    host_network: bool = False
+    host_users: bool | None = None
     eviction_responders: list[Empty] | None = None
     restart_policy: str = ""
 
@@ -184,6 +202,9 @@ class Status(Wire, frozen=True):
     container_statuses: list[ContainerStatus] | None = None
     init_container_statuses: list[ContainerStatus] | None = None
     ephemeral_container_statuses: list[ContainerStatus] | None = None
+    resources: Requirements | None = None
+    allocated_resources: Quantities = None
+    extended_resource_claim_status: Empty | None = None
 
 
 class ManagedSpec(Wire, frozen=True):

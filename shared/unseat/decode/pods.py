@@ -11,9 +11,17 @@ from msgspec import DecodeError, convert, json, msgpack
 from msgspec.structs import replace
 
 from unseat.base.selectors import Selector
-from unseat.base.wellknown import DELETION_COST, RELEASE, RELEASED_LABEL, STEERING_GATE, TEMPLATE_HASH
+from unseat.base.wellknown import (
+    DELETION_COST,
+    HOST_NETWORK_IN_USER_NAMESPACE,
+    RELEASE,
+    RELEASED_LABEL,
+    RESTART_ALL_CONTAINERS,
+    STEERING_GATE,
+    TEMPLATE_HASH,
+)
 from unseat.decode import demand, host_paths
-from unseat.decode.common import RawCondition, node_terms, ownership, seconds, selector
+from unseat.decode.common import Quantities, RawCondition, node_terms, ownership, seconds, selector
 from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, ManagedFields, RawPod, Spec, Status, Term
 from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Release, Spread, Template
 
@@ -43,7 +51,9 @@ def pod(raw: RawPod) -> Pod:
     # Siblings differ in their node and in fields that are not read, so the rest is a key to what they share.
     alike = _pack(replace(spec, node_name=""))
     template, claims = _shared_parts(alike, namespace, _spread_labels(spec, template_labels), status.qos_class)
-    held = _held(alike, status)
+    if status.extended_resource_claim_status:
+        template = replace(template, device_claim=True)
+    held = _held(alike, status, bool(spec.resources.requests))
     conditions, ready = _conditions(status.conditions)
     owner, owner_kinds = ownership(meta.owner_references, namespace)
     if released:
@@ -120,9 +130,13 @@ def _shared_parts(packed: bytes, namespace: str, labels: Pairs, qos: str) -> tup
     return _template(spec, namespace, dict(labels), qos), tuple(claims)
 
 
-def _held(spec: bytes, status: Status) -> Demand | None:
+def _held(spec: bytes, status: Status, has_pod_level_requests: bool) -> Demand | None:
     statuses = (*(status.container_statuses or ()), *(status.init_container_statuses or ()))
-    granted = [(each.name, each.resources.requests, each.allocated_resources) for each in statuses if each.resources]
+    granted: list[tuple[str | None, Quantities, Quantities]] = [
+        (each.name, each.resources.requests, each.allocated_resources) for each in statuses if each.resources
+    ]
+    if has_pod_level_requests and (status.resources or status.allocated_resources):
+        granted.append((None, status.resources.requests if status.resources else None, status.allocated_resources))
     if not granted:
         return None
     refused = any(each.type == "PodResizePending" and each.reason == "Infeasible" for each in status.conditions or ())
@@ -181,6 +195,10 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         limits=demand.limits(spec),
         priority_class=spec.priority_class_name,
         host_data=host_paths.written_path(spec),
+        os=spec.os.name if spec.os else "",
+        features=tuple(_needed_features(spec)),
+        inline_drivers=tuple(sorted({each.csi.driver for each in spec.volumes or () if each.csi})),
+        ephemeral_volumes=sum(each.ephemeral is not None for each in spec.volumes or ()),
         inline_disk=_inline_disk(spec),
         eviction_responders=bool(spec.eviction_responders),
     )
@@ -193,6 +211,14 @@ def _inline_disk(spec: Spec) -> str:
             if (disk := getattr(volume, field)) and not getattr(disk, "read_only", False):
                 return name
     return ""
+
+
+def _needed_features(spec: Spec) -> Iterator[str]:
+    containers = (*(spec.containers or ()), *(spec.init_containers or ()))
+    if any(rule.action == "RestartAllContainers" for each in containers for rule in each.restart_policy_rules or ()):
+        yield RESTART_ALL_CONTAINERS
+    if spec.host_network and spec.host_users is False:
+        yield HOST_NETWORK_IN_USER_NAMESPACE
 
 
 def _terms(affinity: Affinity, namespace: str) -> Iterator[PodTerm]:

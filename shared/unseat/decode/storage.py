@@ -115,4 +115,5 @@ def csi_node(raw: RawCSINode) -> model.CSINode:
     limits = {
         each.name: each.allocatable.count for each in raw.spec.drivers or () if each.allocatable.count is not None
     }
-    return model.CSINode(*raw.metadata.identity("CSINode", namespaced=False), limits=limits)
+    drivers = tuple(sorted(each.name for each in raw.spec.drivers or ()))
+    return model.CSINode(*raw.metadata.identity("CSINode", namespaced=False), limits=limits, drivers=drivers)

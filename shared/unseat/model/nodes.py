@@ -7,8 +7,10 @@ from msgspec.structs import force_setattr
 from unseat.base.selectors import EVERYTHING, Requirement, Selector, Value
 from unseat.base.wellknown import (
     CORDON,
+    DRAIN_CONDITIONS,
     DRAIN_TAINTS,
     HOLD,
+    NOTICE_TAINTS,
 )
 from unseat.model.base import Object
 
@@ -55,6 +57,8 @@ class Node(Object, frozen=True):
     held_by: str | None = None  # the value of a hold, which is kept out of `taints` since it is no fault of the node
     images: dict[str, int] = {}  # bytes by name, of those that are large enough to sway the scheduler
     minor_version: int = 0  # its kubelet's: 34 for v1.34.1
+    warnings: tuple[str, ...] = ()  # the types of the conditions that report a fault, a drain or maintenance
+    features: tuple[str, ...] | None = None  # of those that it declares, the ones that a pod may need; None if unknown
 
     def __post_init__(self) -> None:
         force_setattr(self, "labels", {intern(key): intern(value) for key, value in self.labels.items()})
@@ -69,7 +73,27 @@ class Node(Object, frozen=True):
     @property
     def draining(self) -> bool:
         """Another controller is emptying it."""
-        return self.deleting or bool(self.drain_taints)
+        return self.drain_sign is not None
+
+    @property
+    def drain_sign(self) -> str | None:
+        """What shows that it is `draining`, as the rest of a sentence about the node."""
+        if self.taints and (taints := self.drain_taints):
+            return f"has the taint {taints[0].key}"
+        for condition in self.warnings:
+            if condition in DRAIN_CONDITIONS:
+                return f"has the condition {condition}"
+        return "is being deleted" if self.deleting else None
+
+    @property
+    def trouble(self) -> str | None:
+        """Why no pod should be sent to it although it may be Ready, as the rest of a sentence about several nodes."""
+        if self.warnings:
+            return f"have the condition {self.warnings[0]}"
+        for taint in self.taints:
+            if taint.key in DRAIN_TAINTS or taint.key in NOTICE_TAINTS:
+                return f"have the taint {taint.key}"
+        return "are being deleted" if self.deleting else None
 
 
 class NodeTerm(Value, frozen=True):

@@ -106,6 +106,10 @@ class PersistentVolume(Object, frozen=True):
 
 class CSINode(Object, frozen=True):
     limits: dict[str, int] = {}  # by driver, how many volumes the node of this name can attach
+    drivers: tuple[str, ...] | None = None  # all that are registered there; None if unknown
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "drivers", shared(self.drivers))
 
 
 class PriorityClass(Object, frozen=True):

@@ -88,6 +88,11 @@ class Template(Value, frozen=True):
     limits: Resources = ()  # only quotas read these two
     priority_class: str = ""
     host_data: str = ""  # a hostPath in which it can store data
+    os: str = ""  # its spec.os.name
+    features: tuple[str, ...] = ()  # those that its node has to declare
+    inline_drivers: tuple[str, ...] = ()  # of its inline CSI volumes
+    ephemeral_volumes: int = 0  # how many generic ephemeral volumes it has
+    device_claim: bool = False  # the scheduler made a resource claim for an extended resource that it requests
     inline_disk: str = ""  # the type of a volume in its spec that only one node can mount, such as iscsi
     eviction_responders: bool = False  # it has spec.evictionResponders
 

@@ -64,8 +64,9 @@ def cordon_overrides_windows(rule: Rule, pod: Pod, node: Node) -> bool:
 
 def _of_node(cluster: Cluster, rule: Rule, pod: Pod, node: Node) -> Refusal | None:
     if node.draining and not any(taint.named_in(rule.included_taints) for taint in node.drain_taints):
-        how = f"has the taint {node.drain_taints[0].key}" if node.drain_taints else "is being deleted"
-        return Refusal(Reason.NODE_DRAINING, f"node {node.name} {how}, so it is another controller's to drain")
+        return Refusal(
+            Reason.NODE_DRAINING, f"node {node.name} {node.drain_sign}, so it is another controller's to drain"
+        )
     if not node.ready:
         return Refusal(Reason.NODE_NOT_READY, f"node {node.name} is not ready")
     if (pod.serving or not rule.cleans_up) and not has_second_node(cluster):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from unseat.base.errors import InputError
 from unseat.base.selectors import Selector, parse_selector
-from unseat.base.wellknown import BETA_TOPOLOGY, DRAIN_TAINTS, HOSTNAME, SCALE_DOWN_CANDIDATE, ZONE
+from unseat.base.wellknown import BETA_TOPOLOGY, DRAIN_TAINTS, HOSTNAME, NOTICE_TAINTS, SCALE_DOWN_CANDIDATE, ZONE
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.model import CORDON_TAINT, Node, NodeTerm, Pod, ReplicaSet, StatefulSet
@@ -110,11 +110,11 @@ def new_nodes(cluster: Cluster, like: str, number: int, now: float) -> tuple[lis
 
 def node_like(node: Node, name: str, now: float) -> Node:
     """Healthy and open, with the labels and taints of the original's pool."""
-    passing = (*DRAIN_TAINTS, SCALE_DOWN_CANDIDATE)
+    passing = (*DRAIN_TAINTS, *NOTICE_TAINTS, SCALE_DOWN_CANDIDATE)
     taints = (
         each for each in node.taints if not each.key.startswith("node.kubernetes.io/") and each.key not in passing
     )
-    state = {"ready": True, "cordoned": False, "deleting": False, "held_by": None, "created": now}
+    state = {"ready": True, "cordoned": False, "deleting": False, "held_by": None, "warnings": (), "created": now}
     return replace(node, uid=name, name=name, labels=node.labels | {HOSTNAME: name}, taints=tuple(taints), **state)
 
 

@@ -29,8 +29,7 @@ def _state(node: Node) -> Iterator[str]:
     if not node.ready:
         yield "It is not ready, and unseat evicts no pod from such a node."
     if node.draining:
-        how = f"has the taint {node.drain_taints[0].key}" if node.drain_taints else "is being deleted"
-        yield f"It {how}, which means that another controller is draining it."
+        yield f"It {node.drain_sign}, which means that another controller is draining it."
     if node.held_by is not None:
         yield "unseat has put a taint on it, so that the pods that it evicts do not come back."
 
