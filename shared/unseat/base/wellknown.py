@@ -10,6 +10,7 @@ ARCH = "kubernetes.io/arch"
 BETA_TOPOLOGY = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}
 REVISION = "controller-revision-hash"
 TEMPLATE_HASH = "pod-template-hash"
+REVISION_KEYS = frozenset({REVISION, TEMPLATE_HASH, "rollouts-pod-template-hash"})  # the last is Argo Rollouts'
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_DELETION_COST = -(2**31)
 
@@ -22,13 +23,29 @@ CONFIG_SOURCE = "kubernetes.io/config.source"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"  # what Karpenter read before do-not-disrupt
+DAEMONSET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"  # "true" if it need not leave a node that is removed
+
+# Labels or annotations that, set to "true" on a pod, keep CAST AI and Spot from evicting it.
+NO_REMOVAL = ("autoscaling.cast.ai/removal-disabled", "spotinst.io/restrict-scale-down")
 
 # Labels or annotations that, set to "true" on a node, keep an autoscaler from removing it.
 NO_SCALE_DOWN = (
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "karpenter.sh/do-not-consolidate",
-    "autoscaling.cast.ai/removal-disabled",
-    "spotinst.io/restrict-scale-down",
+    *NO_REMOVAL,
+)
+
+# Labels or taints of a control-plane node. The last two are RKE's.
+CONTROL_PLANE_KEYS = frozenset(
+    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")
+)
+
+# Labels that tell apart the pods of one operator's resource. The first that a pod has gives its role.
+ROLE_KEYS = ("ray.io/node-type", "dask.org/component", "app.kubernetes.io/component")
+# The labels of a pod that holds the state of a whole compute cluster, each with what it is called.
+HEAD_LABELS = (
+    ("ray.io/node-type", "head", "head of a Ray cluster"),
+    ("dask.org/component", "scheduler", "scheduler of a Dask cluster"),
 )
 
 # Labels or annotations that put a pod in a gang, each with the one that gives the gang's size, if there is one.
@@ -86,6 +103,7 @@ ANNOTATIONS = frozenset(
         DO_NOT_DISRUPT,
         DO_NOT_EVICT,
         SAFE_TO_EVICT,
+        DAEMONSET_POD,
         *TERMS,
         *NO_SCALE_DOWN,
         *GANG_KEYS,
