@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.deploy.chart import CHART, Rendered, helm
-from tests.support.command import run_command
+from tests.support.command import run_command, with_defaults
 from tests.support.manual import ROOT, blocks, is_excerpt
 from tests.support.terminal import on_terminal, widest
 
@@ -32,7 +32,10 @@ def simulate(capsys):
     """Runs a recipe's command, which must cause no outage and leave no pod Pending."""
 
     def run(policy, *flags):
-        result = run_command(capsys, *SAMPLES[policy][0], "-o=json", "--fail-on=outage,pending", *flags)
+        words = " ".join(SAMPLES[policy][0]).replace("--now ", "--now=").split()
+        now = [word for word in words if word.startswith("--now")]
+        flags = with_defaults(flags, *now, "-o=json")
+        result = run_command(capsys, *(word for word in words if word not in now), "--fail-on=outage,pending", *flags)
         assert (result.code, result.err) == (0, "")
         return result.json
 

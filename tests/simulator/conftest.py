@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from tests.support import build
-from tests.support.command import run_command
+from tests.support.command import run_command, with_defaults
 
 
 @pytest.fixture
@@ -29,8 +29,7 @@ def simulate(unseat, policy, tmp_path):
         snapshot = tmp_path / "cluster.json"
         snapshot.write_text(json.dumps({"kind": "List", "items": items}))
         file = policy(plugins, settings, **top_level)
-        return unseat(
-            "--snapshot", snapshot, "--policy-config-file", file, "--now=2026-06-01T12:00:00Z", "-o=json", *flags
-        )
+        flags = with_defaults(flags, "--now=2026-06-01T12:00:00Z", "-o=json")
+        return unseat("--snapshot", snapshot, "--policy-config-file", file, *flags)
 
     return run

@@ -27,3 +27,9 @@ def run_command(capsys, *argv):
     except SystemExit as stop:
         code = stop.code
     return Result(code, *capsys.readouterr())
+
+
+def with_defaults(flags, *defaults):
+    """The flags, and each default such as `-o=json` whose flag is not among them. A flag takes only one value."""
+    given = [str(flag) for flag in flags]
+    return [*(each for each in defaults if not any(flag.startswith(each.split("=")[0]) for flag in given)), *flags]
