@@ -68,6 +68,7 @@ class Api:
         self._renewal = anyio.Lock()
         self._compress = True
         self.address = ""
+        self.namespace = ""  # the context's, if it names one
 
     async def load_credentials(self) -> None:
         settings = client.Configuration()
@@ -99,6 +100,7 @@ class Api:
         with anyio.fail_after(60):  # a credential plugin may hang
             await config.load_kube_config_from_dict(await context.for_library(), client_configuration=settings)
         self._context, self._compress = context.name, "disable-compression" not in context.cluster
+        self.namespace = context.namespace
 
     async def close(self, keep: int = 0) -> None:
         while len(self._clients) > keep:

@@ -52,6 +52,7 @@ class Context:
     name: str
     cluster: Json
     user: Json
+    namespace: str = ""
 
     def impersonation_headers(self) -> list[tuple[str, str]]:
         wanted = msgspec.convert(self.user, _Impersonation)
@@ -104,7 +105,7 @@ def read_context(paths: list[str], name: str = "") -> Context:
         secure = any(key.startswith(_TLS) for key in (*cluster, *user))
         cluster["server"] = f"{'https' if secure else 'http'}://{cluster['server']}"
     _check_supported(cluster, user)
-    return Context(name, cluster, user)
+    return Context(name, cluster, user, str(found["context"][name].get("namespace", "")))
 
 
 def _read_file(path: str) -> _File:
