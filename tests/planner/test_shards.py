@@ -8,11 +8,12 @@ from tests.support import build
 from tests.support.build import DUPLICATES, TAINTS
 from tests.support.random_worlds import placement_plugins, random_world, utilization_plugins
 from tests.support.world import World
-from unseat.protocol.messages import Event, Finding, MovesChanged, PlannerHeartbeat
+from unseat.protocol.messages import Cause, Event, Finding, MovesChanged, PlannerHeartbeat, Trigger
 from unseat.protocol.sharding import owner_of
 from unseat_evictor.state.planners import Planners
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.shard_worker import ShardWorker, truncate
+from unseat_planner.engine.triggers import Triggers
 
 
 class Team:
@@ -142,6 +143,39 @@ def test_a_finding_names_the_event_that_first_caused_it():
     ((finding,),) = (plan.findings for plan in team.plans().values())
     trigger = finding.trigger
     assert (finding.verdict, trigger.kind, trigger.name, trigger.time) == ("evict", "Node", "a1", tainted_at)
+
+
+@pytest.mark.parametrize("apart", [0, 0.1], ids=["at once", "one after another"])
+@pytest.mark.parametrize("what", ["cordoned", "changed"])
+def test_of_nodes_that_change_together_each_finding_names_its_own(what, apart):
+    names = [f"a{number}" for number in range(1, 7)]
+    world = World(*names, "b1")
+    world.deploy("web", " ".join(names))
+    team = Team(world, build.policy({TAINTS: {}}, {"settle": "2s"}), 1)
+    world.listeners.clear()
+    for name in names:
+        for change in ("changed", what) if what == "cordoned" else (what,):
+            old = world.cluster.nodes[name]
+            if change == what:
+                world.taint(name)
+            else:
+                world.change(old, labels=old.labels | {"routine": "update"})
+            team.workers["p0"].take(Event("epoch", 1, world.now, change, world.cluster.nodes[name]), old, 0)
+        team.run(apart)
+    team.run(3)
+    (plan,) = team.plans().values()
+    triggers = {each.node: (each.trigger.what, each.trigger.name) for each in plan.findings}
+    assert triggers == {name: (what, name) for name in names}
+
+
+@pytest.mark.one_mode
+def test_another_nodes_cordon_that_changes_a_verdict_does_not_become_its_cause():
+    triggers, cause = Triggers(), Cause("main", TAINTS, "web")
+    for node, verdict in (("a1", "spare"), ("a2", "wait")):
+        finding = Finding("uid", "shop/web-1", "a1", "Deployment/web", verdict, "cordon", "")
+        triggers.note_changes({"scope": Trigger("cordoned", 1, "Node", node)}, {})
+        triggers.assign("scope", cause, [finding], 2, first=False)
+    assert triggers._known[cause] == {("uid", False): Trigger("cordoned", 1, "Node", "a1")}
 
 
 def test_with_no_intents_only_a_change_to_the_moves_is_answered_at_once():

@@ -265,7 +265,8 @@ class Engine:
         """
         self._queue.advance(view.now)
         invalidated = {key: trigger for key, trigger in self._invalidator.drain(view).items() if self.shard.has(key)}
-        self.triggers.note_changes(invalidated)
+        self.triggers.note_changes(invalidated, self._invalidator.pod_triggers)
+        self._invalidator.pod_triggers = {}
         self._queue.add_first(invalidated)
         if self._invalidator.placement_changed:
             readers = set(self._invalidator.readers(dependencies.POD_PLACEMENT))
@@ -273,7 +274,7 @@ class Engine:
             awaited = self._moves_changed or len(self._with_intents) <= _FEW_INTENTS
             self._queue.add_last(readers & self._with_intents if awaited else ())
             self._queue.add_batched(readers)
-            self.triggers.note_changes(dict.fromkeys(readers, self._invalidator.placement_trigger))
+            self.triggers.note_changes(dict.fromkeys(readers, self._invalidator.placement_trigger), {})
         self._invalidator.placement_changed = self._moves_changed = False
         self._queue.advance(view.now)
         self._queue.resume()

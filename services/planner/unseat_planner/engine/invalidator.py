@@ -60,6 +60,7 @@ class Invalidator:
         self._lowest_priority = lowest_priority(cluster)
         self.trigger: Trigger | None = None  # the change that is being taken
         self.scopes: dict[Key, Trigger | None] = {}
+        self.pod_triggers: dict[Key, list[tuple[str, Trigger]]] = {}  # by UID, the changes to a pod or to its node
         self.placement_changed = False
         self.placement_trigger: Trigger | None = None
 
@@ -202,6 +203,8 @@ class Invalidator:
             if strategy.may_violate(self._cluster, pod):
                 for scope in strategy.scopes(self._cluster, pod):
                     self.scopes.setdefault((strategy, scope), self.trigger)
+                    if self.trigger and self.trigger.kind:
+                        self.pod_triggers.setdefault((strategy, scope), []).append((pod.uid, self.trigger))
 
     def _owner_changed(self, uid: str, versions: list[Owner]) -> None:
         """Invalidates for a ReplicaSet or StatefulSet. `versions` are its old and new value."""
