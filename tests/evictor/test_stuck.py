@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, HOLDS, LOW, LOW_CPU, MAKE_ROOM, TAINTS, UNPACED, policy
 from tests.support.simulation import DENIED, NO_REPLY, Simulation
-from tests.support.world import World
+from tests.support.world import START, World
 from unseat.model import CORDON_TAINT, ContainerState
 from unseat.protocol.messages import PlansReset
 from unseat_evictor.moves.tracker import MOST_DENIED
@@ -146,7 +146,7 @@ def test_a_pod_that_stays_stuck_is_asked_for_ever_less_often(reply, minutes):
 
 
 def test_broken_pods_have_an_allowance_of_their_own_and_are_not_restarted_over_and_over():
-    world = cluster(7, fields=BROKEN)
+    world = cluster(7, fields=BROKEN | {"started": START})  # or their node would count as one that starts nothing
     world.kubelet.start_later = lambda pod, start=world.kubelet.start_later: (
         start(pod) if "web" in pod.name else world.after(1, lambda: world.change(pod, **BROKEN))
     )

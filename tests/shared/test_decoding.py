@@ -8,7 +8,7 @@ import yaml
 
 from unseat import model
 from unseat.base.selectors import EVERYTHING, parse_selector
-from unseat.base.wellknown import EVICT, ZONE
+from unseat.base.wellknown import EVICT, ZONE, is_gpu
 from unseat.decode import KINDS, Malformed
 
 WEB = parse_selector("app=web")
@@ -51,6 +51,39 @@ def test_effective_requests(spec, millicores):
 def test_pod_level_requests_replace_only_what_they_name():
     pod = decode("Pod", spec={"containers": [container(100)], "resources": {"requests": {"memory": "1Ki"}}})
     assert pod.template.demand.requests == (("cpu", 100), ("memory", 1024))
+
+
+@pytest.mark.parametrize(
+    ("actual", "allocated", "reason", "held"),
+    [(2, 2, "", None), (3, 2, "", 3000), (2, 4, "", 4000), (1, 1, "Deferred", None), (1, 1, "Infeasible", 1000)],
+)
+def test_pod_level_resizes(actual, allocated, reason, held):
+    conditions = [{"type": "PodResizePending", "status": "True", "reason": reason}] if reason else []
+    status = {"resources": {"requests": {"cpu": actual}}, "allocatedResources": {"cpu": allocated}}
+    spec = {"containers": [container(100)], "resources": {"requests": {"cpu": 2}}}
+    pod = decode("Pod", spec=spec, status=status | {"conditions": conditions})
+    assert (pod.resized and dict(pod.resized.requests)["cpu"]) == held
+    assert decode("Pod", spec={"containers": [container(100)]}, status=status).resized is None
+
+
+@pytest.mark.parametrize(("host_network", "host_users"), [(True, False), (True, None), (False, False)])
+def test_only_the_host_network_in_a_user_namespace_needs_a_feature(host_network, host_users):
+    pod = decode("Pod", spec={"hostNetwork": host_network, "hostUsers": host_users})
+    assert bool(pod.template.features) is (host_network and host_users is False)
+
+
+def test_a_heartbeat_does_not_change_a_node():
+    def node(moment):
+        times = {"lastHeartbeatTime": moment, "lastTransitionTime": moment, "message": moment}
+        return decode("Node", status={"conditions": [{"type": "DiskPressure", "status": "True"} | times]})
+
+    assert node("2026-01-01T00:00:00Z") == node("2026-01-01T00:05:00Z")
+    assert node("2026-01-01T00:00:00Z").warnings == ("DiskPressure",)
+
+
+def test_gpus_are_known_by_their_vendors_names():
+    assert all(map(is_gpu, ("nvidia.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi")))
+    assert not any(map(is_gpu, ("cpu", "nvidia.com/gpumem", "gpu.intel.com/xe_monitoring")))
 
 
 def test_scoring_has_stand_ins_for_missing_requests():

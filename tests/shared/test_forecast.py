@@ -78,7 +78,6 @@ def test_a_volume_that_a_neighbour_keeps_attached(volume, fits):
         (1, DRIVER, "own", False),
         (2, DRIVER, "own", True),
         (None, DRIVER, "own", True),
-        (1, "other", "own", True),
         (1, DRIVER, "mail", True),
     ],
 )
@@ -89,6 +88,15 @@ def test_a_node_attaches_only_so_many_distinct_volumes(count, driver, claim, fit
     (db,) = world.deploy("db", "a1", volumes=build.mounts(claim))
 
     assert fits_a2(world, db) is fits
+
+
+def test_the_limit_of_another_driver_does_not_count():
+    world = leaving_a1()
+    limits = attach_limit("a2", 0, "other")
+    limits["spec"]["drivers"].append({"name": DRIVER})
+    world.add(*disk("own"), limits)
+
+    assert fits_a2(world, *world.deploy("db", "a1", volumes=build.mounts("own")))
 
 
 def test_booked_and_ephemeral_volumes_take_attachments():
@@ -200,8 +208,10 @@ def test_later_schedulers_score_the_change_in_balance(version, expected):
     assert landings(world, web) == [expected]
 
 
-def test_a_resource_that_its_own_node_does_not_list_cannot_be_judged():
+def test_a_resource_that_a_device_class_supplies_cannot_be_judged():
     world = leaving_a1()
-    (model,) = world.deploy("model", "a1", **build.requesting(gpu=1))
+    spec = build.requesting(gpu=1) | {"nodeName": "a1"}
+    status = {"phase": "Running", "extendedResourceClaimStatus": {"resourceClaimName": "model-gpu"}}
+    model = world.put(build.decoded(manifests.manifest("v1", "Pod", "model", spec=spec, status=status)))
 
     assert forecast_of(world, model).refusals[f"cannot be judged for {build.GPU}, which a DeviceClass may supply"] == 1

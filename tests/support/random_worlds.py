@@ -1,12 +1,17 @@
 """Seeded clusters and policies with a bit of everything wrong."""
 
+from msgspec.structs import replace
+
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, NODE_AFFINITY, SPREAD, TAINTS
 from tests.support.world import World
-from unseat.base.wellknown import HOSTNAME, ZONE
+from unseat import model
+from unseat.base.wellknown import ARCH, HOSTNAME, OS, RESTART_ALL_CONTAINERS, ZONE
+from unseat.cluster.stalls import STALL_SECONDS
 
 APPS = ("web", "api", "db", "job")
 POOLS = ("spot", "steady")
+CRASHING = (model.ContainerState("main", 5, "CrashLoopBackOff"),)
 PLACEMENT = {
     TAINTS: {"includePreferNoSchedule": True},
     NODE_AFFINITY: build.BOTH_TYPES,
@@ -69,6 +74,34 @@ def random_world(seed, nodes=(3, 7), apps=(2, 4), replicas=(1, 6)):
             app, homes, kind, labels={"tier": random.choice(("front", "back"))}, **pod_spec(random, app, chosen)
         )
     return world
+
+
+def stall(world, node, ago=3600):
+    """Pods of two workloads that came to the node some seconds ago, and have not started."""
+    waiting = (model.ContainerState("main", waiting="ContainerCreating"),)
+    fields = {"phase": "Pending", "ready": False, "started": world.now - ago, "containers": waiting}
+    return [world.change(world.deploy(f"{app}-{node}", [node])[0], **fields) for app in ("mail", "auth")]
+
+
+def change_where_pods_run(world, random):
+    """Makes a node unfit for some pods, or fit again."""
+    node, pod = (random.choice(list(each.values())) for each in (world.cluster.nodes, world.cluster.pods))
+    needs = random.choice(({"os": "windows"}, {"features": (RESTART_ALL_CONTAINERS,)}, {"inline_drivers": ("disk",)}))
+    notice = model.Taint("aws-node-termination-handler/rebalance-recommendation", "PreferNoSchedule")
+    changes = (
+        lambda: stall(world, node.name, STALL_SECONDS - random.choice((0, 30, 70))),
+        lambda: world.change(node, warnings=random.choice(((), (), ("KernelDeadlock",), ("DrainInProgress",)))),
+        lambda: world.change(node, taints=random.choice(((), (notice,)))),
+        lambda: world.change(node, labels=node.labels | {OS: random.choice(("linux", "windows"))}),
+        lambda: world.change(node, labels=node.labels | {ARCH: random.choice(("amd64", "arm64"))}),
+        lambda: world.change(node, features=random.choice(((), (RESTART_ALL_CONTAINERS,)))),
+        lambda: world.put(model.CSINode(node.name, node.name, drivers=random.choice(((), ("disk",))))),
+        lambda: world.change(pod, ready=False, containers=CRASHING),
+        lambda: world.change(pod, ready=True, containers=(), phase="Running", started=world.now),
+        lambda: world.change(pod, ready=False, containers=(), phase="Pending"),
+        lambda: world.change(pod, template=replace(pod.template, **needs)),
+    )
+    random.choice(changes)()
 
 
 def utilization_plugins(world):

@@ -13,6 +13,7 @@ from unseat.base.selectors import Selector
 from unseat.cluster.node_index import NodeIndexes
 from unseat.cluster.selector_index import SelectingIndex
 from unseat.cluster.spread import SpreadRule, spread_rules
+from unseat.cluster.stalls import Stalls
 from unseat.model import AnyObject, HostPort, Node, Object, Owner, Pod, PodDisruptionBudget, PodTerm
 
 K = TypeVar("K")
@@ -120,6 +121,8 @@ class Cluster:
         self.replica_sets_of: Index[str, Owner] = Index()
         self.node_indexes = NodeIndexes(self.nodes)
         self.held: frozenset[str] = frozenset()
+        self.stalls = Stalls(self.on_node.__getitem__)  # see `advance`
+        self.failing: Index[str, Pod] = Index()  # by owner
         self.terminating: dict[str, Pod] = {}
         self.evacuating: dict[str, Pod] = {}  # another controller is moving them in the background
         self.released: dict[str, Pod] = {}  # taken from their ReplicaSets by a surge, and not terminating
@@ -161,6 +164,12 @@ class Cluster:
             table[key] = item
             self._file(item, True)
         return old
+
+    def advance(self, now: float) -> None:
+        """Brings `stalls` up to date. Call it before making a Layout, when objects have changed or time has passed."""
+        for name in self.stalls.advance(now):
+            self.edits += 1
+            self.node_indexes.touch(name)
 
     def _swap(self, old: Pod, pod: Pod) -> None:
         """Most changes leave a pod in the same groups, and its node's totals as they were."""
@@ -245,6 +254,9 @@ class Cluster:
 
     def _file_traits(self, pod: Pod, present: bool) -> None:
         template = pod.template
+        self.stalls.file(pod, present)
+        if pod.containers or self.failing.groups:
+            self.failing.file(pod.owner_uid, pod, present and pod.failing)
         if pod.terminating:
             _keep(self.terminating, pod, present)
         if pod.annotations or self.evacuating:

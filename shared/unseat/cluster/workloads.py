@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from unseat.base.wellknown import REVISION
 from unseat.cluster.state import Cluster
-from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, StatefulSet
+from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, Resources, StatefulSet
 
 RECENTLY_READY_SECONDS = 120  # enough for a few failed probes, or a restart
 
@@ -162,11 +162,24 @@ def replacement_demand(cluster: Cluster, pod: Pod) -> Demand:
     )
 
 
+def unlisted_requests(cluster: Cluster, pod: Pod) -> Resources:
+    """For a pod that must leave its node: the extended resources that it got there though the node does not list them.
+
+    The scheduler leaves such a resource to an extender, so no other node needs to list it either.
+    """
+    template, node = pod.template, cluster.nodes.get(pod.node)
+    if node is None or not node.taints or template.device_claim or not template.rules.barred_by(node):
+        return ()
+    return tuple(each for each in template.demand.requests if "/" in each[0] and each[0] not in node.allocatable)
+
+
 def successor(cluster: Cluster, pod: Pod, node: str = "") -> Pod:
     """The replacement, as far as it can be known. Labels that were put on the old pod by hand are not inherited."""
     owner = cluster.owners.get(pod.owner_uid)
     labels = owner.pod_labels if isinstance(owner, ReplicaSet) and owner.pod_labels else pod.labels
     demand = replacement_demand(cluster, pod)
+    if unlisted := dict(unlisted_requests(cluster, pod)):
+        demand = replace(demand, requests=tuple(each for each in demand.requests if each[0] not in unlisted))
     template = pod.template if demand is pod.template.demand else replace(pod.template, demand=demand)
     return replace(
         pod,

@@ -10,6 +10,7 @@ from unseat.base.wellknown import (
     DRAIN_CONDITIONS,
     DRAIN_TAINTS,
     HOLD,
+    NOTICE_CONDITIONS,
     NOTICE_TAINTS,
 )
 from unseat.model.base import Object
@@ -84,6 +85,12 @@ class Node(Object, frozen=True):
             if condition in DRAIN_CONDITIONS:
                 return f"has the condition {condition}"
         return "is being deleted" if self.deleting else None
+
+    @property
+    def going_away(self) -> bool:
+        """It is draining, or its termination or maintenance has been announced."""
+        announced = any(each in NOTICE_CONDITIONS for each in self.warnings)
+        return announced or self.draining or any(taint.key in NOTICE_TAINTS for taint in self.taints)
 
     @property
     def trouble(self) -> str | None:

@@ -20,6 +20,9 @@ from unseat.model.base import Object, Resources
 from unseat.model.nodes import NodeRules, NodeTerm
 
 FINISHED = ("Succeeded", "Failed")
+# Why a container waits if its image has no build for the node's processor, or has the wrong one.
+_FAILURES = ("CrashLoopBackOff", "RunContainerError", "CreateContainerError", "ErrImagePull", "ImagePullBackOff")
+_CRASH_LOOP_RESTARTS = 3  # between two back-offs, only the count shows a crash loop
 _OVERDUE_SECONDS = 30  # after its grace period, a kubelet still needs a moment to kill a pod and report that
 
 
@@ -142,6 +145,11 @@ class ContainerState(Value, frozen=True):
     terminated: str = ""
     exit_code: int | None = None
 
+    @property
+    def fails(self) -> bool:
+        failed = self.waiting in _FAILURES or bool(self.exit_code) or self.restarts >= _CRASH_LOOP_RESTARTS
+        return failed and self.role != "ephemeral"
+
 
 @lru_cache(maxsize=256)
 def _shared_conditions(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
@@ -225,6 +233,16 @@ class Pod(Object, frozen=True):
     @property
     def serving(self) -> bool:
         return self.ready and self.active
+
+    @property
+    def works(self) -> bool:
+        """Its image has been seen to run on its node."""
+        return self.ready or self.phase == "Succeeded"
+
+    @property
+    def failing(self) -> bool:
+        """A container cannot be pulled or crashes. That is not so if the pod was stopped, as by an eviction."""
+        return not (self.works or self.terminating or self.reason) and any(each.fails for each in self.containers)
 
     @property
     def readiness_changed(self) -> float:

@@ -8,23 +8,36 @@ A refusal is the rest of a sentence about several nodes: "8 lack cpu". A new fil
 
 What it needs of the pod becomes a field of `NodeFilters`. Answers are then kept for all pods with the same fields, and
 renewed, along with the plans, when the Node, its CSINode or one of its pods changes. For a pod, that means a change in
-what `Pod.stands_like` compares.
+what `Pod.stands_like` compares. What depends on other pods' status or on the time needs more: see `Cluster.advance`,
+and the planner's Invalidator.
 """
 
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from unseat.base.selectors import Value
-from unseat.base.wellknown import CORDON, SCALE_DOWN_CANDIDATE
+from unseat.base.wellknown import ARCH, CORDON, OS, SCALE_DOWN_CANDIDATE
 from unseat.cluster.state import Cluster, Usage
-from unseat.cluster.workloads import successor
-from unseat.model import Demand, HostPort, Node, NodeRules, Pod, Reach
+from unseat.cluster.workloads import successor, unlisted_requests
+from unseat.model import Demand, HostPort, Node, NodeRules, Pod, Reach, Resources
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.platforms import failed_architectures, needed_features, needed_os
 from unseat.scheduling.topology import Topology
-from unseat.scheduling.volumes import NOWHERE, AttachLimits, reaches, shared_volume, volumes_of
+from unseat.scheduling.volumes import (
+    NOWHERE,
+    AttachLimits,
+    lacks_driver,
+    needed_drivers,
+    reaches,
+    shared_volume,
+    volumes_of,
+)
 
 OUTSIDE_VOLUME = "are outside the volume's zone"
 UNBOUND_VOLUME = "cannot mount a claim that is missing or unbound"
 UNJUDGED = "cannot be judged for a pod with resource claims"
+_STALLED = "have long failed to start pods"
 _EMPTY = Usage()
 
 
@@ -43,6 +56,11 @@ class NodeFilters(Value, frozen=True):
     volumes: tuple[Reach, ...]
     ports: tuple[HostPort, ...]
     shared_claim: SharedClaim | None
+    features: tuple[str, ...]
+    unlisted: Resources  # these count only on a node that lists them
+    os: str
+    failed_architectures: tuple[str, ...]
+    drivers: tuple[str, ...]
 
     @classmethod
     def of(cls, layout: Layout, pod: Pod, replaces: Pod | None = None) -> "NodeFilters":
@@ -51,7 +69,19 @@ class NodeFilters(Value, frozen=True):
         if replaces and replaces.claims and (shared := shared_volume(layout, replaces)):
             claim, user = shared
             shared_claim = SharedClaim(claim.name, user.name, user.node)
-        return cls(pod.template.rules, volumes_of(layout.cluster, pod), pod.template.ports, shared_claim)
+        cluster = layout.cluster
+        original = replaces or cluster.pods.get(pod.replaces or "", pod)  # its node shows what the pod needs
+        return cls(
+            pod.template.rules,
+            volumes_of(cluster, pod),
+            pod.template.ports,
+            shared_claim,
+            needed_features(cluster, pod),
+            unlisted_requests(cluster, original),
+            needed_os(cluster, original),
+            failed_architectures(layout, original),
+            needed_drivers(cluster, original),
+        )
 
     def static_refusal(self, node: Node) -> str | None:
         """Why the scheduler rules the node out, whatever is on it."""
@@ -62,6 +92,9 @@ class NodeFilters(Value, frozen=True):
         for reach in self.volumes:
             if not reaches(reach, node):
                 return UNBOUND_VOLUME if reach == NOWHERE else OUTSIDE_VOLUME
+        for feature in self.features:
+            if node.features is not None and feature not in node.features:
+                return f"do not declare the feature {feature}"
         return None
 
     def state_refusal(self, cluster: Cluster, node: Node, usage: Usage) -> str | None:
@@ -70,13 +103,36 @@ class NodeFilters(Value, frozen=True):
             return "have its host port in use"
         if usage.pods >= node.allocatable.get("pods", 0):
             return "have no pod slot free"
+        for name, amount in self.unlisted:
+            if name in node.allocatable and amount > node.allocatable[name] - usage.requests.get(name, 0):
+                return f"lack {name}"
         return None
 
     def start_failure(self, cluster: Cluster, node: Node) -> str | None:
         """Why the pod would not run on the node, even though the scheduler may choose it."""
         if (claim := self.shared_claim) and node.name != claim.node:
             return f"cannot attach the claim {claim.name} while {claim.user} uses it"
-        return None
+        if self.os and node.labels.get(OS, self.os) != self.os:
+            return f"do not run {self.os}"
+        if self.failed_architectures and (architecture := node.labels.get(ARCH)) in self.failed_architectures:
+            return f"are {architecture}, on which its workload has only failed"
+        for driver in self.drivers:
+            if lacks_driver(cluster, node.name, driver):
+                return f"lack the CSI driver {driver}"
+        return node.trouble or (_STALLED if node.name in cluster.stalls.nodes else None)
+
+    def may_fail_to_start(self, cluster: Cluster) -> bool:
+        """Whether any node that the pod's rules admit has a `start_failure`. This is far cheaper than a forecast."""
+        indexes = cluster.node_indexes
+        if not (self.os or self.failed_architectures or self.drivers):
+            suspects = (*indexes.get("trouble", lambda node: node.trouble).values, *cluster.stalls.nodes)
+            return any(self.rules.admits(cluster.nodes[name]) for name in suspects if name in cluster.nodes)
+        general = replace(self, volumes=(), ports=(), shared_claim=None)  # so that many pods share the index
+
+        def failure(node: Node) -> str | None:
+            return general.start_failure(cluster, node) if general.rules.admits(node) else None
+
+        return bool(indexes.get(("start failure", general), failure, of_pods=True).values)
 
     def allows_if_empty(self, cluster: Cluster, node: Node) -> bool:
         """Whether the node is a place for the pod, once enough of its pods have gone."""
@@ -147,7 +203,7 @@ class Filters:
     def needs_only_room(self) -> bool:
         """Whether other pods matter to this one only by their number and their requests."""
         template = self.pod.template
-        if template.terms or template.spread or template.ports or self.blanket_refusal:
+        if template.terms or template.spread or template.ports or self.of_node.unlisted or self.blanket_refusal:
             return False
         return not (self._attach_limits.applies or any(self.layout.terms_selecting(self.pod)))
 
@@ -172,8 +228,8 @@ def lacking_resource(demand: Demand, node: Node, usage: Usage) -> str | None:
 
 
 def accepts_pods(node: Node) -> bool:
-    """The scheduler may use a node that is down or about to go, but a pod is no better off there."""
-    return node.ready and not node.draining and all(taint.key != SCALE_DOWN_CANDIDATE for taint in node.taints)
+    """The scheduler may use a node that is down, faulty or about to go, but a pod is no better off there."""
+    return node.ready and not node.trouble and all(taint.key != SCALE_DOWN_CANDIDATE for taint in node.taints)
 
 
 def can_book(layout: Layout, pod: Pod, name: str) -> bool:

@@ -28,6 +28,7 @@ from unseat.scheduling.topology import Topology
 
 _PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 _LANDINGS = 64
+_NEGLIGIBLE = 0.02  # a chance; or one faulty node among hundreds that are alike would stop every move
 _FEW = 8  # looking a name up in a list costs about as much as copying this many
 
 
@@ -154,7 +155,7 @@ def _forecast_with_preemption(layout: Layout, pod: Pod, scoring: Scoring, replac
 
 def _drop_start_failures(result: Forecast, home: str) -> None:
     """Takes out the nodes on which the pod would not run. If one may be chosen, no move away from `home` is safe."""
-    result.may_not_start = any(site.chance and site.fit.static_fit.start_failure for site in result.sites)
+    result.may_not_start = sum(site.chance for site in result.sites if site.fit.static_fit.start_failure) > _NEGLIGIBLE
     kept = []
     for site in result.sites:
         if failure := site.fit.static_fit.start_failure:

@@ -9,6 +9,7 @@ from unseat.model import Node, PersistentVolume, PersistentVolumeClaim, Pod, Rea
 from unseat.scheduling.layout import Layout
 
 NOWHERE = Reach(terms=())
+_ANY_DRIVER = "*"  # of an ephemeral volume that has no PersistentVolume yet, so that it counts against every limit
 
 
 def volumes_of(cluster: Cluster, pod: Pod) -> tuple[Reach, ...]:
@@ -49,31 +50,61 @@ def shared_volume(layout: Layout, pod: Pod) -> tuple[PersistentVolumeClaim, Pod]
     return None
 
 
+def _ephemeral_volumes(cluster: Cluster, pod: Pod) -> list[PersistentVolume]:
+    """A replacement gets ephemeral volumes of its own, like those of the pod that it replaces."""
+    claims = cluster.ephemeral_claims[pod.replaces or pod.uid]
+    return [volume for claim in claims if (volume := cluster.volumes.get(claim.volume))]
+
+
+def needed_drivers(cluster: Cluster, pod: Pod) -> tuple[str, ...]:
+    """The CSI drivers that mount the pod's volumes."""
+    template = pod.template
+    if not (cluster.csi_nodes and (pod.claims or template.ephemeral_volumes or template.inline_drivers)):
+        return ()
+    volumes = [*(volume for _, volume in bound_volumes(cluster, pod)), *_ephemeral_volumes(cluster, pod)]
+    # A built-in volume type has no handle. If it does without its driver where the pod is, the kubelet mounts it.
+    drivers = {each.driver for each in volumes if each.handle or not lacks_driver(cluster, pod.node, each.driver)}
+    return tuple(sorted(drivers.union(template.inline_drivers) - {""}))
+
+
+def lacks_driver(cluster: Cluster, node: str, driver: str) -> bool:
+    """False if the node's drivers are not known."""
+    csi_node = cluster.csi_nodes.get(node)
+    return csi_node is not None and csi_node.drivers is not None and driver not in csi_node.drivers
+
+
 def _attachments(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, set[str]]:
     """The distinct volumes of these pods, by driver."""
     handles: dict[str, set[str]] = {}
     for pod in pods:
-        # A replacement gets ephemeral volumes of its own, like those of the pod that it replaces.
-        ephemeral = cluster.ephemeral_claims[pod.replaces or pod.uid]
-        if pod.finished or not (pod.claims or ephemeral):
+        ephemeral = _ephemeral_volumes(cluster, pod) if cluster.ephemeral_claims.groups else ()
+        if pod.finished or not (pod.claims or ephemeral or pod.template.ephemeral_volumes):
             continue
         volumes = [volume for _, volume in bound_volumes(cluster, pod)]
         for volume in volumes:
             handles.setdefault(volume.driver, set()).add(volume.handle or volume.name)
-        for claim in ephemeral:
-            if (own := cluster.volumes.get(claim.volume)) and own not in volumes:
-                handles.setdefault(own.driver, set()).add(f"{pod.uid}/{claim.name}")
+        for own in ephemeral:
+            if own not in volumes:
+                handles.setdefault(own.driver, set()).add(f"{pod.uid}/{own.name}")
+        for index in range(len(ephemeral), pod.template.ephemeral_volumes):
+            handles.setdefault(_ANY_DRIVER, set()).add(f"{pod.uid}/{index}")
     return handles
 
 
-def _limit(cluster: Cluster, node: str, driver: str) -> int | None:
+def _of_driver(handles: dict[str, set[str]], driver: str) -> set[str]:
+    """Those of the `_attachments` that count against the driver's limit."""
+    return {*handles.get(driver, ()), *handles.get(_ANY_DRIVER, ())}
+
+
+def _limits(cluster: Cluster, node: str) -> dict[str, int]:
     csi_node = cluster.csi_nodes.get(node)
-    return csi_node.limits.get(driver) if csi_node else None
+    return csi_node.limits if csi_node else {}
 
 
 def _free_slots(cluster: Cluster, driver: str, node: Node) -> int | None:
-    limit = _limit(cluster, node.name, driver)
-    return None if limit is None else limit - len(_attachments(cluster, cluster.on_node[node.name]).get(driver, ()))
+    limits = {name: limit for name, limit in _limits(cluster, node.name).items() if driver in (name, _ANY_DRIVER)}
+    attached = _attachments(cluster, cluster.on_node[node.name]) if limits else {}
+    return min((limit - len(_of_driver(attached, name)) for name, limit in limits.items()), default=None)
 
 
 class AttachLimits:
@@ -90,17 +121,18 @@ class AttachLimits:
     def uncertain(self) -> set[str]:
         """The nodes that `refusal` has to be asked about: those that are nearly full, or that the layout alters."""
         cluster, names = self._layout.cluster, set(self._layout.altered_usage if self._wanted else ())
-        for driver, handles in self._wanted.items():
+        most = sum(map(len, self._wanted.values()))
+        for driver in self._wanted:
             index = cluster.node_indexes.get(("attach", driver), partial(_free_slots, cluster, driver), of_pods=True)
-            names.update(*(group for free, group in index.groups.items() if free < len(handles)))
+            names.update(*(group for free, group in index.groups.items() if free < most))
         return names
 
     def refusal(self, node: str) -> str | None:
         if not self._wanted:
             return None
         attached = _attachments(self._layout.cluster, self._layout.present_on(node))
-        for driver, handles in sorted(self._wanted.items()):
-            limit, there = _limit(self._layout.cluster, node, driver), attached.get(driver, set())
-            if limit is not None and not handles <= there and len(there | handles) > limit:
+        for driver, limit in sorted(_limits(self._layout.cluster, node).items()):
+            handles, there = _of_driver(self._wanted, driver), _of_driver(attached, driver)
+            if not handles <= there and len(there | handles) > limit:
                 return f"cannot attach another volume of {driver}"
         return None

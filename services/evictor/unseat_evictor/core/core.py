@@ -132,6 +132,7 @@ class Core:
     def step(self, now: float, view_is_current: bool = True, paused: bool = False) -> list[Effect]:
         """Sends the evictions that are prepared, or else follows the open moves and begins at most one more."""
         self._context.now, self._context.paused = now, paused
+        self._context.cluster.advance(now)
         todo: list[Effect] = []
         if self._evictions.prepared():
             todo, self.next_deadline = self._evictions.send(view_is_current), -math.inf

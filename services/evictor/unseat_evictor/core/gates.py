@@ -194,4 +194,4 @@ class Gates:
             return False
         others = (each for each in self._context.records.moves if each.pod.uid != move.pod.uid)
         layout = Layout.with_moves(cluster, others).without([pod.uid])
-        return not Filters(layout.preempted_by(pod) or layout, pod).refusal(node)
+        return not Filters(layout.preempted_by(pod) or layout, pod, move.pod).refusal(node)

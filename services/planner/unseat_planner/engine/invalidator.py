@@ -26,6 +26,7 @@ from unseat.model import (
 )
 from unseat.protocol.messages import Move, Trigger
 from unseat.rules.protections import UsableNodes
+from unseat.scheduling.platforms import has_several_platforms
 from unseat.scheduling.preemption import lowest_priority, priority_of
 from unseat.scheduling.waiting import waiting_pods
 from unseat_planner.engine.work_queue import Key
@@ -58,6 +59,7 @@ class Invalidator:
         ]
         self._reads_utilization = len(self._counting_strategies) + len(self._per_pod_strategies) < len(strategies)
         self._lowest_priority = lowest_priority(cluster)
+        self._stalled, self._several_platforms = cluster.stalls.nodes, has_several_platforms(cluster)
         self.trigger: Trigger | None = None  # the change that is being taken
         self.scopes: dict[Key, Trigger | None] = {}
         self.pod_triggers: dict[Key, list[tuple[str, Trigger]]] = {}  # by UID, the changes to a pod or to its node
@@ -116,6 +118,8 @@ class Invalidator:
         self._note_lowest_priority(item)
         if isinstance(old, Pod) and isinstance(new, Pod) and not self._affects_others(old, new):
             self.pod_changed(new, False)
+            if self._several_platforms and self._shows_its_platform(old, new):
+                self._mark_placement_changed()
         elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
             if old and new and old.owner == new.owner:  # its old place matters only to strategies that count pods
                 self._invalidate_scopes(old, self._counting_strategies)
@@ -161,6 +165,32 @@ class Invalidator:
         return before is not after and any(
             key in self._cluster.selector_keys for key, _ in before.items() ^ after.items()
         )
+
+    def _shows_its_platform(self, old: Pod, new: Pod) -> bool:
+        """Whether a change of status may tell on which operating system or architecture the pod's workload runs."""
+        if (old.phase, old.failing) != (new.phase, new.failing):
+            return True
+        return old.works != new.works and bool(self._cluster.failing[new.owner_uid])
+
+    def advance(self, now: float) -> None:
+        """Invalidates if a node has stalled or recovered, which the time alone can bring about."""
+        self._cluster.advance(now)
+        if self._stalled != self._cluster.stalls.nodes:
+            self._stalled = self._cluster.stalls.nodes
+            self._start_failures_changed()
+
+    def _start_failures_changed(self) -> None:
+        self._invalidate_readers(dependencies.START_FAILURES)
+        self._mark_placement_changed()
+
+    def _note_start_failures(self, versions: list[Node]) -> None:
+        """Invalidates if pods may fail to start on a node that has changed, or because of it."""
+        before, self._several_platforms = self._several_platforms, has_several_platforms(self._cluster)
+        suspect = any(each.trouble or each.name in self._stalled for each in versions)
+        if suspect or before or self._several_platforms:
+            first, *rest = [(each.labels, each.taints, each.trouble) for each in versions]
+            if rest != [first]:
+                self._start_failures_changed()
 
     def steering_changed(self) -> None:
         """Invalidates the scopes that asked whether a pod can be steered."""
@@ -221,6 +251,7 @@ class Invalidator:
         """Invalidates the scopes of the node's pods, and those that read a property of it that changed."""
         node = new or old
         assert node
+        self._note_start_failures([each for each in (old, new) if each])
         relabelled = old is None or new is None or old.labels != new.labels
         regrouped = False
         for dependency in self._node_dependencies:
@@ -245,6 +276,7 @@ class Invalidator:
             or new is None
             # Images and versions affect the scores of all nodes, even for pods that cannot use this one.
             or (old.held_by, old.images, old.minor_version) != (new.held_by, new.images, new.minor_version)
+            or old.features != new.features  # a feature is required once any node declares it
             or self._reads_utilization
             or waiting_pods(self._cluster, self._moves)
         ):

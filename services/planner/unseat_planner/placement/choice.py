@@ -13,13 +13,14 @@ from unseat_planner.placement.steered import Steered
 from unseat_planner.placement.targets import is_steerable
 from unseat_planner.strategies.base import Violation
 from unseat_planner.view import dependencies
+from unseat_planner.view.forecasts import might_not_start
 from unseat_planner.view.view import View
 
 
 def landing_for(goal: Goal, violation: Violation) -> Landing:
-    """Steered if the pod can be. Housekeeping does not care where pods land."""
-    steers = violation.rank is not Rank.HOUSEKEEPING and can_steer(goal.view, violation.pod)
-    return Steered(goal) if steers else Predicted(goal)
+    """Steered if the pod can be. Housekeeping cares only that the replacement can start."""
+    cares = violation.rank is not Rank.HOUSEKEEPING or might_not_start(goal.view, violation.pod)
+    return Steered(goal) if cares and can_steer(goal.view, violation.pod) else Predicted(goal)
 
 
 def configured_landing(policy: Policy) -> type[Landing]:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from unseat.cluster.workloads import needs_a_node
 from unseat.model.nodes import Node
 from unseat.model.pods import Pod
+from unseat.scheduling.filters import NodeFilters
 from unseat.scheduling.forecast import Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.landing import Landing, Placement
@@ -30,7 +31,7 @@ class Predicted(Landing):
             return None
         forecast = replacement_forecast(view, layout, pod)
         if forecast.may_not_start:
-            return None
+            return Placement(layout.leave(pod)) if self._has_nothing_to_lose(layout, violation) else None
         if not self.matters(violation):
             return _placement(forecast, forecast.likeliest)
         if self._unschedulable_sibling(pod):
@@ -44,6 +45,13 @@ class Predicted(Landing):
             return None
         names = [name for name, _, _ in helpful[:NODES_NAMED]]
         return _placement(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
+
+    def _has_nothing_to_lose(self, layout: Layout, violation: Violation) -> bool:
+        """Whether it is to be cleaned up from a node on which it cannot run anyway."""
+        pod, cluster = violation.pod, layout.cluster
+        if pod.ready or self.matters(violation) or pod.node not in cluster.nodes:
+            return False
+        return bool(NodeFilters.of(layout, pod).start_failure(cluster, cluster.nodes[pod.node]))
 
     def _helpful_nodes(self, layout: Layout, violation: Violation, forecast: Forecast) -> list[tuple[str, float, int]]:
         """Each likely node on which the move helps, with its chance and the gain."""

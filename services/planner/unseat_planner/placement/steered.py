@@ -26,7 +26,7 @@ class Steered(Landing):
     side_by_side = True  # each target's room is reserved
 
     def place(self, layout: Layout, violation: Violation) -> Placement | None:
-        if not self._unschedulable_sibling(violation.pod):
+        if not (violation.rank is Rank.HOUSEKEEPING or self._unschedulable_sibling(violation.pod)):
             needs_gain = violation.precondition in CONFIDENCE or self.goal.pending
             placement = self._best_target(layout, violation) if needs_gain else self._safer_target(layout, violation)
             if placement or violation.rank is Rank.CLUSTER_WISH:

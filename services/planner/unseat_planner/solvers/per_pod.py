@@ -13,7 +13,7 @@ from unseat_planner.solvers.single import single_move
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.victims.blockers import is_stuck
 from unseat_planner.victims.order import upstream_order, victim_key
-from unseat_planner.view.forecasts import layout_with_pending, might_preempt
+from unseat_planner.view.forecasts import layout_with_pending, might_not_start, might_preempt
 from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
@@ -31,6 +31,7 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterator[Grou
             settles_at = view.settles_at(violation.pod.uid, view.policy.settings.settle)
         landing = landing_for(goal, violation)
         cares_where = landing.matters(violation) or landing.side_by_side or might_preempt(view, violation.pod)
+        cares_where = cares_where or might_not_start(view, violation.pod)
         if not (cares_where or (view.effort.reports_all and moves_left)):
             yield Group((Step(violation),), settles_at)
             continue

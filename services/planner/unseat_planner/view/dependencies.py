@@ -12,6 +12,7 @@ from unseat.model import Node, NodeRules
 POD_PLACEMENT = "pod placement"  # where pods are, and so where another one would go
 ANY_NODE = "any node"
 PROTECTIONS = "protections"  # priority classes, the lowest priority, and whether there is a second node
+START_FAILURES = "start failures"  # the nodes on which pods would not run, apart from their volumes and spec.os
 STEERING = "steering"  # the schedulers for which steering has been seen not to work
 # A new field of Node counts by default, so that a filter which reads it needs no change here.
 _FILTERED_FIELDS = [name for name in Node.__struct_fields__ if name not in ("annotations", "images")]

@@ -4,9 +4,11 @@ from functools import partial
 from itertools import islice
 
 from unseat.base.selectors import EVERYTHING
+from unseat.cluster.workloads import needs_a_node
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.protocol.reasons import Refusal
+from unseat.scheduling.filters import NodeFilters
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement, forecast_surge
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.preemption import may_preempt, preemption_refusal
@@ -46,6 +48,19 @@ def other_nodes(view: View, rule: Rule, pod: Pod, forecast: Forecast) -> list[st
     selector = rule.evictor.node_selector if rule.evictor.node_fit else EVERYTHING
     names = (name for site in forecast.sites if site.accepting for name in site.names if name != pod.node)
     return list(islice((name for name in names if selector.matches(view.cluster.nodes[name].labels)), NODES_NAMED))
+
+
+def might_not_start(view: View, pod: Pod) -> bool:
+    """Whether there is a node that the scheduler may allow, and on which the pod's replacement would not run."""
+    if not needs_a_node(pod):
+        return False
+    view.depend_on(dependencies.START_FAILURES)
+    view.depend_on_replicas(pod)
+    template = pod.template
+    if pod.claims or template.ephemeral_volumes or template.inline_drivers or template.os:
+        view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
+    filters = NodeFilters.of(view.layout, pod)
+    return view.layout.shared(("may fail to start", filters), lambda: filters.may_fail_to_start(view.cluster))
 
 
 def might_preempt(view: View, pod: Pod) -> bool:

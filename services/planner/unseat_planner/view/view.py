@@ -42,6 +42,7 @@ class View(EvaluationRecorder):
     ) -> None:
         """`refused` is the engine's, lapsed entries included."""
         super().__init__(now, effort)
+        cluster.advance(now)
         self.recent, self.refused, self.unsteered = recent or RecentMoves(), refused, unsteered or {}
         self.policy, self.cluster, self.moves = policy, cluster, moves
         self.surge_rules = SurgeRules(cluster, policy, moves, now)

@@ -15,6 +15,7 @@ def exclusion(cluster: Cluster, pod: Pod) -> str | None:
     """The reason, as a clause. A Deployment that is not known excludes nothing here."""
     return (
         workload_exclusion(cluster, pod)
+        or _of_node(cluster, pod)
         or _of_volumes(cluster, pod)
         or _of_selectors(cluster, pod)
         or _of_room(cluster, pod)
@@ -36,6 +37,12 @@ def workload_exclusion(cluster: Cluster, pod: Pod) -> str | None:
     if deployment and deployment.recreate:
         return "its Deployment's strategy is Recreate"
     return "its Deployment's maxSurge is 0" if deployment and deployment.no_max_surge else None
+
+
+def _of_node(cluster: Cluster, pod: Pod) -> str | None:
+    """The pod has no owner while it surges, and whoever drains the node would refuse it or cut it short."""
+    node = cluster.nodes.get(pod.node)
+    return f"node {node.name} is being drained, or is about to be" if node and node.going_away else None
 
 
 def _of_volumes(cluster: Cluster, pod: Pod) -> str | None:

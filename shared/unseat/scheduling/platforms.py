@@ -1,0 +1,57 @@
+"""What a pod needs of a node's software and processor, as far as the cluster shows it.
+
+Where the nodes are all alike in a respect, the answer is empty, so that pods keep sharing their filters.
+"""
+
+from unseat.base.wellknown import ARCH, OS
+from unseat.cluster.state import Cluster
+from unseat.model import Pod
+from unseat.scheduling.layout import Layout
+
+
+def _nodes_by(cluster: Cluster, key: str) -> dict[str, list[str]]:
+    return cluster.node_indexes.get(("label", key), lambda node: node.labels.get(key)).groups
+
+
+def has_several_platforms(cluster: Cluster) -> bool:
+    """Whether the nodes differ in their operating system or their architecture."""
+    return len(_nodes_by(cluster, OS)) > 1 or len(_nodes_by(cluster, ARCH)) > 1
+
+
+def needed_os(cluster: Cluster, pod: Pod) -> str:
+    """The only operating system on which the pod runs, or "" if it needs no check."""
+    systems, rules = _nodes_by(cluster, OS), pod.template.rules
+    if stated := pod.template.os:
+        return stated if systems.keys() - {stated} else ""
+    if len(systems) < 2:
+        return ""
+    selectors = (rules.selector, *(term.labels for term in rules.terms or ()))
+    named = [any(each.key == OS and each.operator == "In" for each in one.requirements) for one in selectors]
+    if named[0] or (rules.terms and all(named[1:])):
+        return ""  # the scheduler sees to it, and the pod may name several
+    if pod.phase == "Running" and (own := cluster.domain(pod, OS)):
+        return own
+    # It has run nowhere yet. Pods for Windows are kept off Linux nodes by some rule, and seldom the other way round.
+    return "linux" if any(rules.admits(cluster.nodes[name]) for name in systems.get("linux", ())) else ""
+
+
+def failed_architectures(layout: Layout, pod: Pod) -> tuple[str, ...]:
+    """Those on which pods of its owner fail and none works, although some work on another."""
+    cluster, owner = layout.cluster, pod.owner_uid
+    if not cluster.failing[owner] or len(_nodes_by(cluster, ARCH)) < 2:
+        return ()
+
+    def find() -> tuple[str, ...]:
+        working = {cluster.domain(each, ARCH) for each in cluster.owned_by[owner] if each.works}
+        failed = {cluster.domain(each, ARCH) for each in cluster.failing[owner]} - working
+        return tuple(sorted(filter(None, failed))) if working else ()
+
+    return layout.shared(("failed architectures", owner), find)
+
+
+def needed_features(cluster: Cluster, pod: Pod) -> tuple[str, ...]:
+    """Those that its node must declare. If no node declares one, the cluster is too old to ask for it."""
+    if not pod.template.features:
+        return ()
+    declared = cluster.node_indexes.get("features", lambda node: node.features).groups
+    return tuple(name for name in pod.template.features if any(name in each for each in declared))
