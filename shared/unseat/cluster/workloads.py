@@ -1,16 +1,19 @@
 """Pods seen as replicas: whose they are, how many there should be, and what replaces them."""
 
 import math
-from collections.abc import Container
+from collections import defaultdict
+from collections.abc import Collection, Container
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from unseat.base.wellknown import REVISION
+from unseat.base.wellknown import REVISION, REVISION_KEYS, ROLE_KEYS
 from unseat.cluster.state import Cluster
-from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, Resources, StatefulSet
+from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, Resources, Service, StatefulSet
 
 RECENTLY_READY_SECONDS = 120  # enough for a few failed probes, or a restart
+# Owners whose pods all come from one template, so that they have no roles. "" stands for no owner.
+_ONE_TEMPLATE = frozenset({"", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController"})
 
 
 def workload_of(cluster: Cluster, pod: Pod) -> OwnerRef:
@@ -37,8 +40,120 @@ def owner_uids(cluster: Cluster, pod: Pod) -> list[str]:
     return [owner.uid for owner in _owners(cluster, pod)] or [pod.owner_uid]
 
 
-def workload_pods(cluster: Cluster, pod: Pod) -> list[Pod]:
-    return [each for uid in owner_uids(cluster, pod) for each in cluster.owned_by[uid]]
+def role_of(pod: Pod) -> str | None:
+    """What it does among its owner's pods, such as `head`, or "" if no label says. None if they are all alike."""
+    if pod.owner_kind in _ONE_TEMPLATE:
+        return None
+    return next((pod.labels[key] for key in ROLE_KEYS if key in pod.labels), "")
+
+
+def replicas_of(cluster: Cluster, pod: Pod) -> Collection[Pod]:
+    """The pods of its own owner that have its role."""
+    pods = cluster.owned_by[pod.owner_uid]
+    return pods if (role := role_of(pod)) is None else [each for each in pods if role_of(each) == role]
+
+
+def _revision_of(pod: Pod) -> str:
+    if pod.owner_kind == "ReplicaSet":
+        return pod.owner_uid
+    return "" if pod.owner_kind == "DaemonSet" else pod.labels.get(REVISION, "")
+
+
+@dataclass(frozen=True, slots=True)
+class Peers:
+    """Which pods of a workload can stand in for one of them. Usually all can.
+
+    Those with another role cannot. Nor can those of another revision, if a Service of the pod's leaves that out.
+    """
+
+    role: str | None = None  # None unless the owner's pods differ in it
+    service: str = ""  # the Service that selects only `revisions`
+    revisions: frozenset[str] = frozenset()
+    reads_services: bool = False  # the workload has several revisions, so that a Service could narrow it
+
+    @property
+    def narrowed(self) -> bool:
+        return self.role is not None or bool(self.service)
+
+    def include(self, pod: Pod) -> bool:
+        """For a pod of the same workload."""
+        has_role = self.role is None or role_of(pod) == self.role
+        return has_role and (not self.service or _revision_of(pod) in self.revisions)
+
+    @property
+    def noun(self) -> str:
+        """For a sentence such as "its workload has 1 of 2 replicas unavailable"."""
+        return "revision" if self.service else "workload" if self.role is None else "role"
+
+    @property
+    def qualifier(self) -> str:
+        """Words that follow the workload's name, if they are only a part of it."""
+        if self.service:
+            return f"behind Service {self.service}"
+        return "" if self.role is None else f"in the role {self.role}" if self.role else "without a role"
+
+
+WHOLE = Peers()
+
+
+class PeerFinder:
+    """Finds a pod's `Peers`, once for all its like. It must not outlive a change to the cluster."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._found: dict[tuple[str, str | None, str], Peers] = {}
+
+    def of(self, pod: Pod) -> Peers:
+        if (key := (pod.owner_uid, role_of(pod), _revision_of(pod))) not in self._found:
+            self._found[key] = self._find(pod)
+        return self._found[key]
+
+    def _find(self, pod: Pod) -> Peers:
+        cluster, role = self._cluster, role_of(pod)
+        if role is not None and all(role_of(each) == role for each in cluster.owned_by[pod.owner_uid]):
+            role = None
+        peers = WHOLE if role is None else Peers(role)
+        if not _has_several_revisions(cluster, pod):
+            return peers
+        by_revision = defaultdict(list)
+        for each in workload_pods(cluster, pod, peers):
+            if not each.finished:
+                by_revision[_revision_of(each)].append(each)
+        narrowest, name = frozenset(by_revision), ""
+        for service in _services_of_revision(cluster, by_revision.get(_revision_of(pod), [])):
+            selected = [key for key, pods in by_revision.items() if any(_selects(service, each) for each in pods)]
+            if len(selected) < len(narrowest):
+                narrowest, name = frozenset(selected), service.name
+        return Peers(role, name, narrowest if name else frozenset(), reads_services=True)
+
+
+def _has_several_revisions(cluster: Cluster, pod: Pod) -> bool:
+    if pod.owner_kind == "ReplicaSet":
+        return sum(uid in cluster.owned_by.groups for uid in owner_uids(cluster, pod)) > 1
+    own = _revision_of(pod)
+    return bool(own) and any(each.labels.get(REVISION) != own for each in cluster.owned_by[pod.owner_uid])
+
+
+def _selects(service: Service, pod: Pod) -> bool:
+    return service.selector is not None and service.selector.matches(pod.labels)
+
+
+def _services_of_revision(cluster: Cluster, pods: list[Pod]) -> list[Service]:
+    """Those that select a revision's pods as such, by name. One for a single member or for the leader does not."""
+
+    def is_for_revision(service: Service) -> bool:
+        if service.selector and any(each.key in REVISION_KEYS for each in service.selector.requirements):
+            return True
+        return pods[0].owner_kind == "ReplicaSet" and all(_selects(service, pod) for pod in pods)
+
+    unlike = {id(pod.labels): pod for pod in pods}.values()  # siblings share one copy of their labels
+    services = {service.name: service for pod in unlike for service in cluster.services_of(pod)}
+    return [service for _, service in sorted(services.items()) if is_for_revision(service)]
+
+
+def workload_pods(cluster: Cluster, pod: Pod, peers: Peers = WHOLE) -> list[Pod]:
+    pods = [each for uid in owner_uids(cluster, pod) for each in cluster.owned_by[uid]]
+    return list(filter(peers.include, pods)) if peers.narrowed else pods
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,11 +206,24 @@ def _has_been_ready(pod: Pod) -> bool:
     return withdrawn or (pod.started is not None and ready.since > pod.started)
 
 
-def health(cluster: Cluster, pod: Pod, gone: Container[str], now: float | None = None) -> Health:
-    """Of the pod's workload. With `now`, minReadySeconds counts, and the caller must look again at `changes_at`."""
+def _desired(cluster: Cluster, owner: Owner, peers: Peers) -> int:
+    """How many of the owner's replicas are among the peers. A StatefulSet's missing pod may be of any revision."""
+    if not peers.service:
+        return owner.replicas
+    if isinstance(owner, ReplicaSet):
+        return owner.replicas if owner.uid in peers.revisions else 0
+    pods = [each for each in cluster.owned_by[owner.uid] if not each.finished]
+    return sum(map(peers.include, pods)) + max(0, owner.replicas - len(pods))
+
+
+def health(cluster: Cluster, pod: Pod, gone: Container[str], now: float | None = None, peers: Peers = WHOLE) -> Health:
+    """Of the pod's workload, or only of `peers`.
+
+    With `now`, minReadySeconds counts, and the caller must look again at `changes_at`.
+    """
     owners = _owners(cluster, pod)
-    pods = [each for each in workload_pods(cluster, pod) if each.active and each.uid not in gone]
-    desired = sum(owner.replicas for owner in owners) if owners else None
+    pods = [each for each in workload_pods(cluster, pod, peers) if each.active and each.uid not in gone]
+    desired = sum(_desired(cluster, owner, peers) for owner in owners) if owners else None
     warming = []
     if now is not None and any(owner.min_ready_seconds for owner in owners):
         warming = [moment for each in pods if each.ready and (moment := available_at(cluster, each)) > now]

@@ -12,6 +12,7 @@ from unseat.base.interning import shared, shared_labels, shared_time
 from unseat.base.selectors import Selector, Value
 from unseat.base.wellknown import (
     CONFIG_SOURCE,
+    DAEMONSET_POD,
     EVICTION_IN_PROGRESS,
     MIRROR,
     REQUEST_EVICT_ONLY,
@@ -287,6 +288,7 @@ class Pod(Object, frozen=True):
             and self.resized == other.resized
             and self.namespace == other.namespace
             and self.claims == other.claims
+            and self.annotations.get(DAEMONSET_POD) == other.annotations.get(DAEMONSET_POD)
         )
 
     @property

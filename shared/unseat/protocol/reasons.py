@@ -132,6 +132,9 @@ class Reason(StrEnum):
     RUN_ONCE = "run-once", Kind.PROTECTION
     HOST_DATA = "host-data", Kind.PROTECTION
     GANG = "gang", Kind.PROTECTION
+    HEAD = "head", Kind.PROTECTION
+    HAND_OVER = "hand-over", Kind.PROTECTION
+    CONTROL_PLANE = "control-plane", Kind.PROTECTION
     SCALE_DOWN_DISABLED = "scale-down-disabled", Kind.PROTECTION
     ROLLOUT = "rollout", Kind.PROTECTION
     WORKLOAD_DRAINING = "workload-draining", Kind.PROTECTION

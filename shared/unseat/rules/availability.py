@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from unseat.base.selectors import Selector
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import available_at, health, workload_of
+from unseat.cluster.workloads import PeerFinder, Peers, available_at, health, workload_of
 from unseat.model import Pod, PodDisruptionBudget, Service, StatefulSet
 from unseat.policy.settings import Settings
 from unseat.protocol.messages import Move
@@ -43,6 +43,7 @@ def joined_refusal(
 ) -> Refusal | None:
     """maxUnavailablePerWorkload, for the workloads that one Service or PodDisruptionBudget selects together.
 
+    A revision with a Service of its own counts as a workload here, and so does a role.
     A pod that has been unready for longer than moveTimeout no longer counts here, so that a broken workload does not
     hold up the others for ever. The answer is the same for all serving pods with one owner and the same labels.
     """
@@ -56,7 +57,7 @@ def joined_refusal(
         workloads = _selected_workloads(cluster, pod.namespace, joiner.selector, moves)
         if len(workloads) < 2:
             continue
-        counts = [_count(cluster, pods, moves, settings.move_timeout, now) for pods in workloads]
+        counts = [_count(cluster, *workload, moves, settings.move_timeout, now) for workload in workloads]
         size, unavailable = sum(each[0] for each in counts), sum(each[1] for each in counts)
         if unavailable >= (allowed := settings.max_unavailable_per_workload.of(size)):
             detail = (
@@ -69,26 +70,26 @@ def joined_refusal(
 
 def _selected_workloads(
     cluster: Cluster, namespace: str, selector: Selector, moves: Mapping[str, Move]
-) -> list[list[Pod]]:
+) -> list[tuple[Peers, list[Pod]]]:
     """The selected pods of each workload, including those that have gone and are not yet replaced."""
     present = [pod for pod in cluster.select(namespace, selector) if pod.active and pod.uid not in moves]
     moving = [m.pod for m in moves.values() if m.pod.namespace == namespace and selector.matches(m.pod.labels)]
-    workloads = defaultdict(list)
+    workloads, finder = defaultdict(list), PeerFinder(cluster)
     for pod in (*present, *moving):
         if not pod.finished and pod.owner_kind != "Job":
-            workloads[workload_of(cluster, pod).uid].append(pod)
-    return list(workloads.values())
+            workloads[workload_of(cluster, pod).uid, finder.of(pod)].append(pod)
+    return [(peers, pods) for (_, peers), pods in workloads.items()]
 
 
 def _count(
-    cluster: Cluster, pods: list[Pod], moves: Mapping[str, Move], patience: float, now: float
+    cluster: Cluster, peers: Peers, pods: list[Pod], moves: Mapping[str, Move], patience: float, now: float
 ) -> tuple[int, int, float]:
     """One workload's size, how many of its replicas count as unavailable, and when time alone changes that."""
     present = [pod for pod in pods if pod.uid not in moves]
     moving = len(pods) - len(present)
     ends = (available_at(cluster, pod) if pod.ready else pod.readiness_changed + patience for pod in present)
     recent = [end for end in ends if end > now]
-    state = health(cluster, pods[0], moves, now)
+    state = health(cluster, pods[0], moves, now, peers)
     # A move's replacement is among the recent ones, and must not count twice.
     if state.desired is None:
         unavailable = max(moving, len(recent))

@@ -1,5 +1,6 @@
 """The pods that keep a cordoned node from being empty, although no strategy asks them to leave."""
 
+from unseat.base.wellknown import DAEMONSET_POD
 from unseat.model import CORDON_TAINT, Node, Pod
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.policy.rules import Policy, Rule
@@ -9,8 +10,8 @@ _STRATEGY = RemovePodsViolatingNodeTaints.__name__
 
 
 def belongs_to_node(pod: Pod) -> bool:
-    """Whether it is a DaemonSet's pod or a static one, which comes and goes with its node."""
-    return pod.mirrored or pod.owner_kind in ("DaemonSet", "Node")
+    """Whether it is a DaemonSet's pod or a static one, which comes and goes with its node, or is marked as such."""
+    return pod.mirrored or pod.owner_kind in ("DaemonSet", "Node") or pod.annotations.get(DAEMONSET_POD) == "true"
 
 
 def occupies_node(pod: Pod) -> bool:

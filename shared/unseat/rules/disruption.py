@@ -5,9 +5,11 @@ eviction, `may_be_removed` before High empties a node, and `is_widespread` befor
 `protection` calls `own_node_refusal`. What a workload can spare at the moment is in `availability`.
 """
 
+from functools import lru_cache
+
 from unseat.base import wellknown
 from unseat.base.selectors import Selector, Value
-from unseat.cluster.state import Cluster
+from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import named_node, needs_a_node, successor
 from unseat.model import Node, NodeRules, PersistentVolume, Pod, Taint
 from unseat.policy.settings import Brakes
@@ -99,6 +101,11 @@ def balancing_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
         return lost_work_refusal(pod)
     if mark := gang_of(pod):
         return Refusal(Reason.GANG, f"it is one of a group of pods that only run together ({mark})")
+    for key, value, name in wellknown.HEAD_LABELS:
+        if pod.labels.get(key) == value:
+            return Refusal(Reason.HEAD, f"it is the {name}, whose running jobs would be lost with it")
+    if pod.template.eviction_responders:
+        return Refusal(Reason.HAND_OVER, "its spec.evictionResponders ask for a hand-over, which an eviction skips")
     node = cluster.nodes.get(pod.node)
     if node and node.allocatable.get("pods") == 1:
         return Refusal(Reason.OWN_NODE, f"node {node.name} takes only one pod")
@@ -163,10 +170,39 @@ def stranding_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
     return Refusal(Reason.STRANDED, f"{tie}, which would not take its replacement")
 
 
+def is_control_plane(node: Node) -> bool:
+    keys = wellknown.CONTROL_PLANE_KEYS
+    labelled = any(node.labels[key] != "false" for key in node.labels.keys() & keys)
+    return labelled or any(taint.key in keys for taint in node.taints)
+
+
 def may_be_removed(node: Node) -> bool:
-    """False if an autoscaler has been told to keep the node. The reason code for that is `scale-down-disabled`."""
+    """False for the control plane, and if an autoscaler has been told to keep the node."""
     marks = node.labels | node.annotations
-    return not any(marks.get(key, "").lower() == "true" for key in wellknown.NO_SCALE_DOWN)
+    return not (any(marks.get(key, "").lower() == "true" for key in wellknown.NO_SCALE_DOWN) or is_control_plane(node))
+
+
+def removal_refusal(node: Node) -> Refusal | None:
+    """Why emptying the node would gain nothing."""
+    if may_be_removed(node):
+        return None
+    if is_control_plane(node):
+        return Refusal(Reason.CONTROL_PLANE, f"node {node.name} is of the control plane, which no autoscaler removes")
+    return Refusal(Reason.SCALE_DOWN_DISABLED, f"the autoscaler has been told to keep node {node.name}")
+
+
+@lru_cache(maxsize=1024)
+def _is_of_gpu(resource: str) -> bool:
+    """A whole GPU or a share of one, such as nvidia.com/mig-1g.5gb, nvidia.com/gpu.shared or aliyun.com/gpu-mem."""
+    return wellknown.is_gpu(resource) or "gpu" in resource or resource.startswith("nvidia.com/mig-")
+
+
+def has_gpus(node: Node) -> bool:
+    return any(node.allocatable[name] for name in filter(_is_of_gpu, node.allocatable))
+
+
+def uses_gpus(usage: Usage) -> bool:
+    return any(usage.requests[name] for name in filter(_is_of_gpu, usage.requests))
 
 
 class TaintedInPool(Value, frozen=True):

@@ -85,7 +85,10 @@ def _of_pod(cluster: Cluster, pod: Pod, node: Node, now: float) -> Refusal | Non
     for who, notes in annotations.annotations_over(cluster, pod):
         if refusal := _of_annotations(pod, who, notes, now):
             return refusal
-    if not pod.finished and (refusal := _do_not_disrupt(f"node {node.name}", node.annotations, node.created, now)):
+    if not pod.finished and (
+        refusal := _no_removal("it is labelled", pod.labels)
+        or _do_not_disrupt(f"node {node.name}", node.annotations, node.created, now)
+    ):
         return refusal
     return annotations.unreadable(cluster, pod)
 
@@ -100,7 +103,14 @@ def _of_annotations(pod: Pod, who: str, notes: Mapping[str, str], now: float) ->
         return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
     if (value := notes.get(wellknown.DO_NOT_EVICT)) is not None and value.lower() != "false":
         return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_EVICT}: "{value}"')
-    return _do_not_disrupt(who, notes, pod.started, now)
+    return _no_removal(f"{who} is annotated", notes) or _do_not_disrupt(who, notes, pod.started, now)
+
+
+def _no_removal(how: str, marks: Mapping[str, str]) -> Refusal | None:
+    for key in wellknown.NO_REMOVAL:
+        if key in marks and annotations.word(marks[key]) == "true":
+            return Refusal(Reason.OPTED_OUT, f'{how} {key}: "{marks[key]}"')
+    return None
 
 
 def _do_not_disrupt(who: str, notes: Mapping[str, str], since: float | None, now: float) -> Refusal | None:

@@ -9,8 +9,6 @@ from unseat.rules.cordons import occupies_node
 from unseat.rules.disruption import may_be_removed
 from unseat_sim.kubernetes.store import Store
 
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
-
 
 def is_empty(cluster: Cluster, node: str) -> bool:
     """It runs nothing but its own DaemonSet and static pods."""
@@ -39,7 +37,7 @@ class Autoscaler:
 
     def _is_unneeded(self, name: str) -> bool:
         node = self._store.cluster.nodes.get(name)
-        if node is None or _CONTROL_PLANE in node.labels or not may_be_removed(node):
+        if node is None or not may_be_removed(node):
             return False
         return is_empty(self._store.cluster, name)
 

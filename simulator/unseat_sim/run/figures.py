@@ -8,6 +8,7 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.model import Node
 from unseat.protocol.messages import Decision
+from unseat.rules.disruption import may_be_removed
 from unseat_sim.kubernetes.autoscaler import is_empty
 from unseat_sim.kubernetes.model import Kubernetes
 from unseat_sim.run.outcome import Capacity, Obstacle, PendingPod
@@ -32,7 +33,8 @@ def nodes_in_use(cluster: Cluster) -> dict[str, Node]:
 
 
 def capacity(nodes: Mapping[str, Node], without: Container[str]) -> Capacity:
-    names = sorted(name for name in nodes if name not in without)
+    """Of those that an autoscaler may remove. The others cost the same, whether or not they are in use."""
+    names = sorted(name for name, node in nodes.items() if name not in without and may_be_removed(node))
     amounts = [_amounts(nodes[name].allocatable) for name in names]
     cpu, memory, gpus = (sum(each[resource] for each in amounts) for resource in ("cpu", "memory", "gpus"))
     return Capacity(names, cpu / 1000, memory, gpus)

@@ -61,6 +61,11 @@ class Outage(_Record):
     at: float
     seconds: float | None  # in all; None if it has not recovered by the end
     surge_would_avoid: bool = False
+    part: str | None = None  # such as "behind Service canary", if only a revision or a role had none
+
+    @property
+    def subject(self) -> str:
+        return f"{self.namespace}/{self.workload} {self.part or ''}".rstrip()
 
 
 class PendingPod(_Record):

@@ -1,11 +1,11 @@
 """Follows the model's changes, and writes down the moves and the outages."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from unseat.cluster.workloads import is_placeholder, workload_name
+from unseat.cluster.workloads import WHOLE, PeerFinder, Peers, is_placeholder, workload_name
 from unseat.model import AnyObject, Pod, Sample
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Decision
@@ -17,6 +17,7 @@ from unseat_sim.run.outcome import Outage, PodMove
 from unseat_sim.run.surge_gain import would_surge
 
 Workload = tuple[str, str]  # its namespace, and its kind and name
+Part = tuple[Workload, Peers]  # what can have an outage: usually a whole workload
 
 
 class Recorder:
@@ -33,9 +34,11 @@ class Recorder:
         self._not_evicted: set[int] = set()  # the places of surges that are open or were undone
         self._would_surge: set[str] = set()  # the UIDs of evicted pods
         self._last_departure: dict[str, int] = {}  # by node
-        self._ready = Counter(self._workload(pod) for pod in kubernetes.cluster.pods.values() if pod.serving)
-        self._down_since: dict[Workload, float] = {}
-        self._outages: dict[Workload, Outage] = {}
+        self._peers = self._peers_at_start()
+        serving = (pod for pod in kubernetes.cluster.pods.values() if pod.serving)
+        self._ready = Counter(part for pod in serving for part in self._parts(pod))
+        self._down_since: dict[Part, float] = {}
+        self._outages: dict[Part, Outage] = {}
         kubernetes.listeners.append(self._observe)
         kubernetes.on_evict.append(self._evicted)
         kubernetes.on_release.append(self._released)
@@ -53,6 +56,20 @@ class Recorder:
     def _workload(self, pod: Pod) -> Workload:
         return pod.namespace, workload_name(self._kubernetes.cluster, pod)
 
+    def _peers_at_start(self) -> dict[Workload, set[Peers]]:
+        """For the workloads whose pods cannot all stand in for each other."""
+        cluster, found = self._kubernetes.cluster, defaultdict(set)
+        finder = PeerFinder(cluster)
+        for pod in cluster.pods.values():
+            if pod.active and (peers := finder.of(pod)) is not WHOLE:
+                found[self._workload(pod)].add(peers if peers.narrowed else WHOLE)
+        return dict(found)
+
+    def _parts(self, pod: Pod) -> list[Part]:
+        """Those that the pod keeps up while it is ready."""
+        workload = self._workload(pod)
+        return [(workload, peers) for peers in self._peers.get(workload, (WHOLE,)) if peers.include(pod)]
+
     def _evicted(self, pod: Pod) -> None:
         self.evictions += 1
         if pod.released and pod.uid in self._by_victim:
@@ -60,7 +77,8 @@ class Recorder:
             return
         self._depart(pod, "evicted")
         model = self._kubernetes
-        if self._ready[self._workload(pod)] == 1 and would_surge(self._policy, model.cluster, pod, model.now):
+        is_last = any(self._ready[part] == 1 for part in self._parts(pod))
+        if is_last and would_surge(self._policy, model.cluster, pod, model.now):
             self._would_surge.add(pod.uid)
 
     def _released(self, pod: Pod) -> None:
@@ -114,7 +132,8 @@ class Recorder:
         if isinstance(old, Pod) and new and pod.node and not old.node:
             self._bound(pod, waited=old.unschedulable)
         if change := (new is not None and pod.serving) - (isinstance(old, Pod) and old.serving):
-            self._count_ready(pod, change)
+            for part in self._parts(pod):
+                self._count_ready(part, pod, change)
 
     def _bound(self, pod: Pod, waited: bool) -> None:
         """A replacement that waited for a later move's room gets its own entry, so that none overfills a node."""
@@ -126,20 +145,21 @@ class Recorder:
                 PodMove(pod.path, self._workload(pod)[1], None, None, pod.node, self.elapsed, "scheduled")
             )
 
-    def _count_ready(self, pod: Pod, change: int) -> None:
-        cluster, workload = self._kubernetes.cluster, self._workload(pod)
-        self._ready[workload] += change
-        if self._ready[workload]:
-            if (since := self._down_since.pop(workload, None)) is not None:
-                outage = self._outages[workload]
+    def _count_ready(self, part: Part, pod: Pod, change: int) -> None:
+        cluster, (workload, peers) = self._kubernetes.cluster, part
+        self._ready[part] += change
+        if self._ready[part]:
+            if (since := self._down_since.pop(part, None)) is not None:
+                outage = self._outages[part]
                 outage.seconds = round((outage.seconds or 0) + self.elapsed - since, 3)
             return
         # Nobody misses a node's own pod once the node has gone, a workload that was scaled to zero, or a placeholder.
         left_with_node = belongs_to_node(pod) and pod.node not in cluster.nodes
         scaled_away = pod.uid not in cluster.pods
         if not (left_with_node or scaled_away or is_placeholder(cluster, pod)):
-            self._down_since[workload] = self.elapsed
-            outage = self._outages.setdefault(workload, Outage(*workload, self.elapsed, 0, surge_would_avoid=True))
+            self._down_since[part] = self.elapsed
+            first = Outage(*workload, self.elapsed, 0, surge_would_avoid=True, part=peers.qualifier or None)
+            outage = self._outages.setdefault(part, first)
             outage.surge_would_avoid &= pod.uid in self._would_surge
 
     def outages(self) -> list[Outage]:
@@ -148,5 +168,5 @@ class Recorder:
             replace(each, seconds=None) if key in self._down_since else each for key, each in self._outages.items()
         )
         return sorted(
-            found, key=lambda each: (each.seconds is not None, -(each.seconds or 0), each.namespace, each.workload)
+            found, key=lambda each: (each.seconds is not None, -(each.seconds or 0), each.namespace, each.subject)
         )

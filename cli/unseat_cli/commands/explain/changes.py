@@ -29,6 +29,7 @@ _OPT_OUTS = (
     wellknown.SAFE_TO_EVICT,
     wellknown.DO_NOT_EVICT,
     wellknown.DO_NOT_DISRUPT,
+    *wellknown.NO_REMOVAL,
 )
 # Each protection's name, and the older flag for it as the file and as DefaultEvictor spell it.
 _PROTECTIONS: dict[str, tuple[str, str, str]] = {
@@ -214,7 +215,7 @@ def _without_opt_outs(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
         yield from _without_terms(model, pod, (wellknown.STEERING,))
     elif reason == Reason.OPTED_OUT:
         yield from _without_terms(model, pod, _OPT_OUTS)
-        yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], _OPT_OUTS)
+        yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], (wellknown.DO_NOT_DISRUPT,))
     elif reason in LIFTED_BY_SURGE and model.policy.settings.surge:
         yield from _without_terms(model, pod, (wellknown.SURGE,))
         deployment = cluster.deployments.get(workload_of(cluster, pod).uid)

@@ -90,7 +90,7 @@ def _failures(outcome: Outcome, checks: list[str]) -> list[str]:
         "outage": (
             "workload",
             "without a ready pod",
-            [f"{each.namespace}/{each.workload}" for each in outcome.outages],
+            [each.subject for each in outcome.outages],
         ),
         "pending": ("pod", "left Pending", [each.pod for each in outcome.pending]),
         "new-pending": ("pod", "newly left Pending", [each.pod for each in outcome.pending if each.new]),

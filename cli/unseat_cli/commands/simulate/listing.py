@@ -26,7 +26,7 @@ def _tables(outcome: Outcome) -> Iterator[list[Sequence[object]]]:
     yield [
         ("OUTAGE", "AT", "LASTS"),
         *(
-            (f"{e.namespace}/{e.workload}", duration(e.at), "to the end" if e.seconds is None else duration(e.seconds))
+            (e.subject, duration(e.at), "to the end" if e.seconds is None else duration(e.seconds))
             for e in outcome.outages
         ),
     ]

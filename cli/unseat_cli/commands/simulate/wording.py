@@ -70,7 +70,7 @@ def resources(capacity: Capacity) -> str:
 
 
 def outage(each: Outage) -> str:
-    return f"{each.namespace}/{each.workload} ({'to the end' if each.seconds is None else duration(each.seconds)})"
+    return f"{each.subject} ({'to the end' if each.seconds is None else duration(each.seconds)})"
 
 
 def headline(run: Run) -> str:

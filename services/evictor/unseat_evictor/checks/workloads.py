@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 
-from unseat.cluster.workloads import Health, health
+from unseat.cluster.workloads import WHOLE, Health, Peers, health, replicas_of, role_of
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.protocol.messages import Move
@@ -18,8 +18,8 @@ class WorkloadChecks:
 
     def __init__(self, context: Context, moves: Mapping[str, Move], surge: SurgeRules) -> None:
         self._context, self._cluster, self._moves, self._surge = context, context.cluster, moves, surge
-        self._health: dict[str, Health] = {}
-        self._replicas: dict[str, tuple[int, int]] = {}
+        self._health: dict[tuple[str, Peers], Health] = {}
+        self._replicas: dict[tuple[str, str | None], tuple[int, int]] = {}
         self._joined: dict[Hashable, Refusal | None] = {}
 
     def refusal(self, rule: Rule, pod: Pod) -> Refusal | None:
@@ -34,20 +34,20 @@ class WorkloadChecks:
             or self._max_unavailable_together(pod)
         )
 
-    def health(self, pod: Pod) -> Health:
-        """How many pods its workload should have, has, and has available."""
-        if pod.owner_uid not in self._health:
-            self._health[pod.owner_uid] = health(self._cluster, pod, self._moves, self._context.now)
-        return self._health[pod.owner_uid]
+    def health(self, pod: Pod, peers: Peers = WHOLE) -> Health:
+        """How many pods its workload, or that part of it, should have, has, and has available."""
+        if (key := (pod.owner_uid, peers)) not in self._health:
+            self._health[key] = health(self._cluster, pod, self._moves, self._context.now, peers)
+        return self._health[key]
 
     def _min_replicas(self, rule: Rule, pod: Pod, extra: int = 0) -> Refusal | None:
         floor, uid = rule.evictor.min_replicas, pod.owner_uid
         if floor < 2 or pod.owner is None:
             return None
-        if uid not in self._replicas:
-            pods = [each for each in self._cluster.owned_by[uid] if each.active and each.uid not in self._moves]
-            self._replicas[uid] = len(pods), sum(each.ready for each in pods)
-        active, ready = self._replicas[uid]
+        if (key := (uid, role_of(pod))) not in self._replicas:
+            pods = [each for each in replicas_of(self._cluster, pod) if each.active and each.uid not in self._moves]
+            self._replicas[key] = len(pods), sum(each.ready for each in pods)
+        active, ready = self._replicas[key]
         if forces_eviction(pod):  # the annotation lets a small workload move, but still one pod at a time
             owner = self._cluster.owners.get(uid)
             floor = min(floor, owner.replicas if owner else active)
@@ -61,14 +61,16 @@ class WorkloadChecks:
         settings = self._context.settings
         spared = settings.last_pod == "spare" and not forces_eviction(pod)
         if (settings.surge or spared) and self._surge.is_last_for_now(pod):
-            return Refusal(Reason.UNAVAILABLE, "it is its workload's only ready pod until the others have moved")
+            whose = self._surge.peers.of(pod).noun
+            return Refusal(Reason.UNAVAILABLE, f"it is its {whose}'s only ready pod until the others have moved")
         return None
 
     def _max_unavailable(self, pod: Pod) -> Refusal | None:
         """Enforces maxUnavailablePerWorkload. An owner of unknown size moves one pod at a time."""
         if pod.finished:
             return None
-        state = self.health(pod)
+        peers = self._surge.peers.of(pod)
+        state = self.health(pod, peers)
         if state.desired is None:
             if any(move.pod.owner_uid == pod.owner_uid and not move.pod.finished for move in self._moves.values()):
                 return Refusal(Reason.UNAVAILABLE, "pods of this kind of owner move one at a time, and one is moving")
@@ -78,7 +80,7 @@ class WorkloadChecks:
         allowed = self._context.settings.max_unavailable_per_workload.of(state.size)
         if pod.ready and state.unavailable >= allowed:
             detail = (
-                f"its workload has {state.unavailable} of {state.size} replicas unavailable, "
+                f"its {peers.noun} has {state.unavailable} of {state.size} replicas unavailable, "
                 f"and maxUnavailablePerWorkload allows {allowed}"
             )
             return Refusal(Reason.UNAVAILABLE, detail, state.changes_at)

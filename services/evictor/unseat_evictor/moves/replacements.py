@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import health, is_replaced, needs_a_node
+from unseat.cluster.workloads import health, is_replaced, needs_a_node, role_of
 from unseat.model import Pod, ReplicaSet
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Move, SteeringPhase
@@ -57,6 +57,8 @@ def _could_replace(move: Move, pod: Pod) -> bool:
         return False
     if pod.owner_kind == "StatefulSet":
         return pod.name == move.pod.name
+    if (role := role_of(pod)) and role_of(move.pod) not in (role, ""):
+        return False
     return pod.owner_kind != "DaemonSet" or pod.node == move.pod.node
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from unseat.base.selectors import EVERYTHING
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import successor, workload_of
+from unseat.cluster.workloads import role_of, successor, workload_of
 from unseat.model import (
     AnyObject,
     CSINode,
@@ -162,8 +162,9 @@ class Invalidator:
         if not (new.node and new.stands_like(old)) or old.released != new.released:
             return True
         before, after = old.labels, new.labels
-        return before is not after and any(
-            key in self._cluster.selector_keys for key, _ in before.items() ^ after.items()
+        return before is not after and (
+            role_of(old) != role_of(new)
+            or any(key in self._cluster.selector_keys for key, _ in before.items() ^ after.items())
         )
 
     def _shows_its_platform(self, old: Pod, new: Pod) -> bool:

@@ -97,7 +97,7 @@ class Targets:
 
 
 class Gathering:
-    """The node and the zone in which one more replica would put all of a workload, which was apart before."""
+    """The node and the zone in which one more replica would put a pod and all its peers, which were apart before."""
 
     def __init__(self, view: View, layout: Layout, pod: Pod) -> None:
         """In `layout` the pod has left."""
@@ -107,7 +107,8 @@ class Gathering:
         booked = (each for each in layout.booked if each.owner_uid in owners)
         one_zone = len(cluster.node_indexes.get(("label", ZONE), lambda node: node.labels.get(ZONE)).groups) < 2
         others, nodes, zones = [], set(), set()
-        for other in filter(layout.stays, chain(*map(cluster.owned_by.__getitem__, owners), booked)):
+        staying = filter(layout.stays, chain(*map(cluster.owned_by.__getitem__, owners), booked))
+        for other in filter(view.peers(pod).include, staying):
             others.append(other)
             nodes.add(other.node)
             zones.add(cluster.domain(other, ZONE))

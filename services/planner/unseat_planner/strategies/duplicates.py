@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 
 from unseat.base.selectors import Value
 from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import role_of
 from unseat.model import Node, NodeRules, Pod, Template
 from unseat.policy.plugins import RemoveDuplicates
 from unseat.protocol.messages import Move
@@ -66,13 +67,13 @@ class Duplicates(Strategy[RemoveDuplicates]):
         pods = pods_in_scope(view.cluster, scope)
         if scope in layout.bookings.owned_by:  # `may_violate` does not see a pod join a booked sibling
             view.depend_on(dependencies.Replicas(str(scope)))
-        shares: dict[Template, float] = {}  # siblings have the same, and there may be hundreds of them
+        shares: dict[tuple[Template, str | None], float] = {}  # siblings have the same, and may be hundreds
         for pod in pods if layout.booked or _share_a_node(pods) else ():
             if not layout.stays(pod) or (here := _per_node(layout, pod)[pod.node]) < 2:
                 continue
-            if pod.template not in shares:
-                shares[pod.template] = self._share(view, layout, pod) if self._is_counted(view, pod) else math.inf
-            if here > shares[pod.template]:
+            if (key := (pod.template, role_of(pod))) not in shares:
+                shares[key] = self._share(view, layout, pod) if self._is_counted(view, pod) else math.inf
+            if here > shares[key]:
                 now = max(here, _per_node(view.layout, pod)[pod.node])  # before the plan's earlier moves
                 detail = f"node {pod.node} runs {now} pods of its workload, more than an even share"
                 yield Violation(pod, Reason.DUPLICATE, detail, Precondition.LOWERS_EXCESS, order=-here)
@@ -98,7 +99,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
             closed = [count for name, count in counts.items() if name not in admitting]
             return even_share(counts.total(), len(admitting), closed)
 
-        key = ("share", pod.owner_uid, pod.template.images, pod.template.rules)
+        key = ("share", pod.owner_uid, _kind(pod), pod.template.rules)
         return layout.remember(key, share)
 
     def excess_change(
@@ -130,7 +131,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
         return {Rank.WORKLOAD_WISH: (counts[node.name] >= share) - (counts[pod.node] > share)}
 
     def excess(self, view: View) -> dict[str, float]:
-        crowded = {(each.pod.owner_uid, each.pod.template.images): each.pod for each in self.all_violations(view)}
+        crowded = {(each.pod.owner_uid, _kind(each.pod)): each.pod for each in self.all_violations(view)}
         return {"pods": sum(_above_even_share(view, pod) for pod in crowded.values())}
 
     def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
@@ -151,21 +152,26 @@ def _share_a_node(pods: Collection[Pod]) -> bool:
     return len({pod.node for pod in pods}) < len(pods)
 
 
-def _per_node(layout: Layout, pod: Pod) -> Counter[str]:
-    """Counts, for each node, the owner's pods that run the same images as this one."""
+def _kind(pod: Pod) -> Hashable:
+    """Two pods of an owner are duplicates if they have the same images and the same role."""
+    return pod.template.images, role_of(pod)
 
-    def count() -> defaultdict[tuple[str, ...], Counter[str]]:
-        kinds: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+
+def _per_node(layout: Layout, pod: Pod) -> Counter[str]:
+    """Counts, for each node, the owner's pods of the same kind as this one."""
+
+    def count() -> defaultdict[Hashable, Counter[str]]:
+        kinds: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
         for sibling in layout.siblings(pod):
-            kinds[sibling.template.images][sibling.node] += 1
+            kinds[_kind(sibling)][sibling.node] += 1
         return kinds
 
-    return layout.remember(("duplicates", pod.owner_uid), count)[pod.template.images]
+    return layout.remember(("duplicates", pod.owner_uid), count)[_kind(pod)]
 
 
 def _above_even_share(view: View, pod: Pod) -> int:
     """How many of the pod's workload are above the even share of their nodes."""
-    counts = Counter(each.node for each in view.layout.siblings(pod) if each.template.images == pod.template.images)
+    counts = Counter(each.node for each in view.layout.siblings(pod) if _kind(each) == _kind(pod))
     admitting = view.nodes_by(AdmittingNodes(pod.template.rules), per_node=True).values
     share = even_share(counts.total(), len(admitting), [counts[name] for name in counts if name not in admitting])
     return sum(max(0, each - share) for each in counts.values())

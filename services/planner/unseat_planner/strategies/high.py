@@ -10,7 +10,7 @@ from unseat.policy.plugins import HighNodeUtilization
 from unseat.protocol.messages import Move
 from unseat.protocol.reasons import Rank, Reason
 from unseat.rules.cordons import occupies_node
-from unseat.rules.disruption import may_be_removed
+from unseat.rules.disruption import has_gpus, may_be_removed, uses_gpus
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import Room, free_room, room_for
@@ -21,6 +21,8 @@ from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
+
+_IDLE_GPU_WORTH = 10**6  # a factor that puts such a node before any other, however many pods it has
 
 
 class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUtilization]):
@@ -49,10 +51,11 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         return self.is_under(view, layout, name) and may_be_removed(view.cluster.nodes[name])
 
     def worth(self, view: View, node: Node) -> float:
-        return max(1, node.allocatable.get("cpu", 0))
+        idle = has_gpus(node) and not uses_gpus(view.cluster.usage(node.name))
+        return max(1, node.allocatable.get("cpu", 0)) * (_IDLE_GPU_WORTH if idle else 1)
 
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
-        """One at a time the emptiest is first, as in upstream. None while too few nodes are underused."""
+        """Those with idle GPUs are first. One at a time the emptiest is next. None while too few are underused."""
         layout, under = view.layout, self.usage(view).under
         if len(under) <= self.args.number_of_nodes:
             return []
@@ -60,7 +63,8 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
             return super().nodes_to_empty(view, side_by_side)
         then_under = (name for name in under | self.planned_changes(layout).keys() if self.is_under(view, layout, name))
         names = (name for name in then_under if self._pods_to_move(layout, name))
-        return sorted(names, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
+        by_usage = sorted(names, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
+        return sorted(by_usage, key=lambda name: not _has_idle_gpus(layout, name))
 
     def cost_of_emptying(self, view: View) -> NodeIndex:
         """For the underused nodes that have pods to move."""
@@ -102,6 +106,10 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         occupied = any(layout.stays(each) and self._has_to_go(each) for each in pods)
         if not (occupied or self._pods_to_move(layout, node.name)) and self._should_be_empty(view, layout, node.name):
             return "are empty and should stay so"
+        # Only another GPU node's pods may keep such a node in use, since that frees one as dear.
+        keeps_idle_gpus = _has_idle_gpus(layout, node.name) and not has_gpus(view.cluster.nodes[pod.node])
+        if keeps_idle_gpus and self._should_be_empty(view, layout, node.name):
+            return "have only idle GPUs, and should be emptied first"
         return (
             None if self.leaves_headroom(view, layout, pod, node) else "would have less free room than packingHeadroom"
         )
@@ -151,7 +159,14 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         def key(name: str) -> Hashable:
             node = view.cluster.nodes[name]
             pods = self._pods_to_move(layout, name) if self.is_under(view, layout, name) else ()
-            return len(pods), may_be_removed(node), node.held_by, self.leaves_headroom(view, layout, pod, node)
+            idle_gpus = bool(pods) and _has_idle_gpus(layout, name)
+            return (
+                len(pods),
+                idle_gpus,
+                may_be_removed(node),
+                node.held_by,
+                self.leaves_headroom(view, layout, pod, node),
+            )
 
         return [*super().landing_keys(view, layout, pod, forecast, names), map(key, names)]
 
@@ -161,3 +176,8 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         return node != move.pod.node and (
             len(self._pods_to_move(layout, node)) > 1 or not self._should_be_empty(view, layout, node)
         )
+
+
+def _has_idle_gpus(layout: Layout, name: str) -> bool:
+    """Whether the node has GPUs, and no pod requests any of them."""
+    return has_gpus(layout.cluster.nodes[name]) and not uses_gpus(layout.usage(name))

@@ -2,8 +2,8 @@
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.model import Node
-from unseat.protocol.reasons import Reason, Refusal
-from unseat.rules.disruption import may_be_removed
+from unseat.protocol.reasons import Refusal
+from unseat.rules.disruption import removal_refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import A, SolverKind, Strategy, Violation
 from unseat_planner.view.view import View
@@ -37,6 +37,4 @@ class PackingStrategy(Strategy[A]):
 
     def node_refusal(self, node: Node) -> Refusal | None:
         """Why a node is not emptied, whatever its pods are."""
-        if may_be_removed(node):
-            return None
-        return Refusal(Reason.SCALE_DOWN_DISABLED, f"the autoscaler has been told to keep node {node.name}")
+        return removal_refusal(node)

@@ -1,6 +1,6 @@
 """Whether a rule may evict a pod at all, and whether the pod would surge. The rules are the evictor's too."""
 
-from unseat.cluster.workloads import counts_as_ready_until
+from unseat.cluster.workloads import counts_as_ready_until, replicas_of, role_of
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.policy.windows import next_change, window_refusal
@@ -25,7 +25,7 @@ def protection_of(view: View, rule: Rule, pod: Pod) -> Refusal | None:
 
     def replicas() -> int:
         view.depend_on_replicas(pod)
-        return view.layout.remember(("replicas", pod.owner_uid), lambda: _replicas(view, pod.owner_uid))
+        return view.layout.remember(("replicas", pod.owner_uid, role_of(pod)), lambda: _replicas(view, pod))
 
     refusal = protection(view.cluster, rule, pod, view.now, lambda: replicas() + would_surge(view, pod))
     if refusal and refusal.reason is Reason.MIN_REPLICAS and replicas() + 1 == rule.evictor.min_replicas:
@@ -59,7 +59,7 @@ def _last_pod(view: View, pod: Pod) -> Refusal | None:
 
 
 def _is_last(view: View, pod: Pod) -> bool:
-    view.depend_on_replicas(pod)
+    view.peers(pod)  # for what that depends on
     if (pod.template.priority or 0) < 0:  # a Service decides whether it is a placeholder
         view.depend_on(dependencies.NamespaceContents(pod.namespace))
     view.requeue_at(counts_as_ready_until(pod))
@@ -90,10 +90,13 @@ def _stranding(view: View, pod: Pod) -> Refusal | None:
     return stranding_refusal(view.cluster, pod)
 
 
-def _replicas(view: View, owner: str) -> int:
-    """Counts the owner's pods for `minReplicas`, including replacements still to be created for our moves."""
+def _replicas(view: View, pod: Pod) -> int:
+    """Counts the pod's replicas for `minReplicas`, including replacements still to be created for our moves."""
     leaving = view.layout.leaving
-    coming = sum(
-        move.pod.owner_uid == owner and move.needs_room and not move.replacement for move in view.moves.values()
+    moves = (
+        move
+        for move in view.moves.values()
+        if move.pod.owner_uid == pod.owner_uid and role_of(move.pod) == role_of(pod)
     )
-    return coming + sum(pod.active and pod.uid not in leaving for pod in view.cluster.owned_by[owner])
+    coming = sum(move.needs_room and not move.replacement for move in moves)
+    return coming + sum(each.active and each.uid not in leaving for each in replicas_of(view.cluster, pod))

@@ -7,7 +7,7 @@ from functools import cached_property
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import Health, health, workload_of
+from unseat.cluster.workloads import Health, Peers, health, workload_of
 from unseat.model import Pod
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Move
@@ -82,11 +82,19 @@ class View(EvaluationRecorder):
     def is_owned_by(self, pod: Pod, kinds: Collection[str]) -> bool:
         return bool(kinds) and any(kind in kinds for kind in self.owner_kinds(pod))
 
-    def health(self, pod: Pod) -> Health:
-        """The replica counts of the pod's workload, without the pods that are being moved."""
+    def peers(self, pod: Pod) -> Peers:
+        """Which pods of its workload can stand in for the pod."""
         self.depend_on_replicas(pod)
+        peers = self.surge_rules.peers.of(pod)
+        if peers.reads_services:
+            self.depend_on(dependencies.NamespaceContents(pod.namespace))
+        return peers
+
+    def health(self, pod: Pod) -> Health:
+        """The replica counts of the pod's peers, without the pods that are being moved."""
+        peers = self.peers(pod)
         state = self.layout.remember(
-            ("health", pod.owner_uid), lambda: health(self.cluster, pod, self.layout.leaving, self.now)
+            ("health", pod.owner_uid, peers), lambda: health(self.cluster, pod, self.layout.leaving, self.now, peers)
         )
         self.requeue_at(state.changes_at)
         return state

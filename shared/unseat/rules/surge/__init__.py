@@ -9,6 +9,9 @@ from collections.abc import Mapping
 from unseat.base.wellknown import EVICT, SURGE
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import (
+    WHOLE,
+    PeerFinder,
+    Peers,
     counts_as_ready,
     health,
     in_rollout,
@@ -37,7 +40,8 @@ class SurgeRules:
     def __init__(self, cluster: Cluster, policy: Policy, moves: Mapping[str, Move], now: float) -> None:
         self._now = now
         self._cluster, self._policy, self._settings, self._moves = cluster, policy, policy.settings, moves
-        self._ready: dict[str, int] = {}
+        self.peers = PeerFinder(cluster)
+        self._ready: dict[tuple[str, Peers], int] = {}
         self._at_minimum: dict[str, bool] = {}
         self._exclusions: dict[str, str | None] = {}
         self._lasting_usage: dict[str, Counter[str]] = {}
@@ -66,14 +70,15 @@ class SurgeRules:
         return self._at_minimum[budget.key]
 
     def is_last(self, pod: Pod) -> bool:
-        """Whether it is its workload's only ready pod, for any other reason than our own moves."""
+        """Whether it is the only ready pod among its peers, for any other reason than our own moves."""
         return self._is_missed(pod) and self.ready_replicas(pod) <= int(pod.serving)
 
     def is_last_for_now(self, pod: Pod) -> bool:
-        """Whether its workload has other ready pods once the open moves are done, and none until then."""
-        if not (self._moves_of_workload(pod) and self._is_missed(pod)) or self.is_last(pod):
+        """Whether it has ready peers once the open moves are done, and none until then."""
+        peers = self.peers.of(pod)
+        if not (self._moves_of_workload(pod, peers) and self._is_missed(pod)) or self.is_last(pod):
             return False
-        others = (each for each in workload_pods(self._cluster, pod) if each.uid != pod.uid)
+        others = (each for each in workload_pods(self._cluster, pod, peers) if each.uid != pod.uid)
         return not any(_is_up(self._cluster, each) and each.uid not in self._moves for each in others)
 
     def _is_missed(self, pod: Pod) -> bool:
@@ -81,16 +86,18 @@ class SurgeRules:
         return counts_as_ready(pod, self._now) and not loses_work(pod) and not is_placeholder(self._cluster, pod)
 
     def ready_replicas(self, pod: Pod) -> int:
-        """Of its workload, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
-        if pod.owner_uid not in self._ready:
-            ready = _ready_after(self._cluster, workload_pods(self._cluster, pod), self._moves_of_workload(pod))
-            desired = health(self._cluster, pod, ()).desired
-            self._ready[pod.owner_uid] = ready if desired is None else min(ready, desired)
-        return self._ready[pod.owner_uid]
+        """Among its peers, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
+        cluster, peers = self._cluster, self.peers.of(pod)
+        if (key := (pod.owner_uid, peers)) not in self._ready:
+            ready = _ready_after(cluster, workload_pods(cluster, pod, peers), self._moves_of_workload(pod, peers))
+            desired = health(cluster, pod, (), peers=peers).desired
+            self._ready[key] = ready if desired is None else min(ready, desired)
+        return self._ready[key]
 
-    def _moves_of_workload(self, pod: Pod) -> list[Move]:
+    def _moves_of_workload(self, pod: Pod, peers: Peers = WHOLE) -> list[Move]:
         owners = owner_uids(self._cluster, pod) if self._moves else ()
-        return [move for move in self._moves.values() if move.pod.owner_uid in owners and not move.pod.finished]
+        moves = (move for move in self._moves.values() if move.pod.owner_uid in owners)
+        return [move for move in moves if not move.pod.finished and peers.include(move.pod)]
 
     def exclusion(self, pod: Pod) -> str | None:
         """Why the pod cannot surge, as a clause."""
@@ -141,7 +148,8 @@ class SurgeRules:
         what = "is" if pod.serving else "was until a moment ago"
         surge = self.why_not(pod) or f"; it could not surge, since {self.exclusion(pod)}"
         remedy = f"a second ready replica would let it go, as would unseat.lastPod: evict or the annotation {EVICT}"
-        return Refusal(Reason.LAST_POD, f"it {what} its workload's only ready pod{surge}; {remedy}")
+        only = f"only ready pod {self.peers.of(pod).qualifier}".rstrip()
+        return Refusal(Reason.LAST_POD, f"it {what} its workload's {only}{surge}; {remedy}")
 
     def delay(self, pod: Pod) -> Refusal | None:
         """Why a surge of the pod cannot begin yet."""
