@@ -244,6 +244,7 @@ class Decision(Message, frozen=True):
     hint: str = ""  # the part of `detail` that says what steering would change
     seats: str = ""  # the UID of the Pending pod that needs its room
     limit: str | None = None  # for the reason `limit`, the policy's key that sets it
+    replacement: str = ""  # for an outcome, or a surge's eviction, the UID of the pod that took its place
 
     @property
     def namespace(self) -> str:

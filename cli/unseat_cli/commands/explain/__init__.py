@@ -23,6 +23,7 @@ from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import Subject, parse_subject
 
 if TYPE_CHECKING:
+    from unseat.kube.api import Forbidden
     from unseat_cli.readers.installation import Installation
 
 _ADD_A_BUS = "Open moves, back-offs and older evictions are known only with --nats-url."
@@ -83,7 +84,12 @@ def _gather(args: Namespace, subject: Subject) -> _Findings:
         policy = policy_or_default(args.policy_config_file)
         return _judge(_model(args, policy, load_cluster(args, policy)), subject, "the cluster")
     if args.policy_config_file or not args.nats_url:
-        return _from_the_cluster(args, subject)
+        from unseat.kube.api import Forbidden
+
+        try:
+            return _from_the_cluster(args, subject)
+        except Forbidden as refusal:
+            return _from_one_namespace(args, subject, refusal)
     if args.now is not None:
         raise InputError("--now judges the cluster at another time, so it does not go with --nats-url")
     return _from_the_history(args, subject)
@@ -110,6 +116,7 @@ def _judge(model: Model, subject: Subject, searched: str) -> _Findings:
 
 
 def _from_the_cluster(args: Namespace, subject: Subject) -> _Findings:
+    from unseat_cli.commands.explain.events import with_evictions
     from unseat_cli.commands.explain.live import read_activity, read_installation
     from unseat_cli.readers.installation import NotInstalled
 
@@ -124,14 +131,25 @@ def _from_the_cluster(args: Namespace, subject: Subject) -> _Findings:
             raise InputError(f"{error}\nor give --nats-url, to ask the history") from error
     searched = "the cluster, or in its recent Events; for an older pod, ask the history with --nats-url and no policy"
     found = _judge(_model(args, policy, load_cluster(args, policy), installation), subject, searched)
-    evictions, found.halts = read_activity(args, subject, installation)
+    events, found.halts = read_activity(args, subject, installation)
     found.notes = [*found.halts, *([_A_FORECAST] if any(each.state == "would-evict" for each in found.stories) else [])]
-    found.stories = list({story.uid: story for story in (*found.stories, *evictions)}.values())
+    found.stories = with_evictions(found.stories, events, found.cluster, subject)
     if installation:
         found.notes.append(f"The policy is from {installation.origin}. {_ADD_A_BUS}")
     elif not args.policy_config_file:
         found.notes.append(_NO_CHART)
     return found
+
+
+def _from_one_namespace(args: Namespace, subject: Subject, refusal: "Forbidden") -> _Findings:
+    from unseat_cli.commands.explain.one_namespace import from_one_namespace
+
+    namespace, cluster, stories = from_one_namespace(args, subject, refusal)
+    note = (
+        f"You may not read the whole cluster, so this is only what the recent Events of the namespace {namespace} "
+        "tell. Whether unseat objects to a pod now takes the right to list every namespace's objects, or --nats-url."
+    )
+    return _Findings(cluster, stories, f"the namespace {namespace}, or in its recent Events", notes=[note])
 
 
 def _from_the_history(args: Namespace, subject: Subject) -> _Findings:

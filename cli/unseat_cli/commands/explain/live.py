@@ -7,8 +7,7 @@ import anyio
 from unseat.base.errors import InputError, Unavailable
 from unseat.kube.api import Api, connect
 from unseat.policy.rules import Policy
-from unseat_cli.commands.explain.events import recent_evictions
-from unseat_cli.commands.explain.stories import Story
+from unseat_cli.commands.explain.events import Event, recent_events
 from unseat_cli.output.terminal import warn
 from unseat_cli.readers import leases
 from unseat_cli.readers.installation import Installation, choose_installation, find_installations
@@ -28,7 +27,8 @@ async def _find(api: Api, cluster: str) -> Installation:
     try:
         return choose_installation(await find_installations(api), cluster)
     except Unavailable as error:
-        raise Unavailable(f"cannot look for the installed policy: {error}; or give --policy-config-file") from error
+        error.args = (f"cannot look for the installed policy: {error}; or give --policy-config-file",)
+        raise
 
 
 def _policy(installation: Installation) -> Policy:
@@ -41,21 +41,21 @@ def _policy(installation: Installation) -> Policy:
 
 def read_activity(
     args: Namespace, subject: Subject, installation: Installation | None
-) -> tuple[list[Story], list[str]]:
-    """Recent evictions, and notes on why there are none now. Whoever may not read those still gets the verdicts."""
+) -> tuple[list[Event], list[str]]:
+    """Recent Events, and notes on why nothing is evicted now. Whoever may not read those still gets the verdicts."""
 
-    async def read() -> tuple[list[Story], list[str]]:
-        evictions, notes = list[Story](), list[str]()
+    async def read() -> tuple[list[Event], list[str]]:
+        events, notes = list[Event](), list[str]()
         async with connect(args.kubeconfig) as api:
             try:
-                evictions = await recent_evictions(api, subject)
+                events = await recent_events(api, subject.only_namespace)
             except Unavailable as error:
                 warn(f"cannot tell of pods that have gone: {error}")
             try:
                 notes = await _about_the_evictor(api, args.cluster, installation)
             except (Unavailable, InputError) as error:
                 warn(f"cannot tell whether evictions are paused: {error}")
-        return evictions, notes
+        return events, notes
 
     return anyio.run(read)
 

@@ -11,7 +11,7 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.model import Pod
 from unseat.protocol.messages import MOVE_RECORDS, Decision, EvictorStatus, Move
-from unseat_cli.commands.explain.stories import Departure, Story, is_leaving, recorded
+from unseat_cli.commands.explain.stories import Departure, Story, add_recorded_origin, is_leaving, recorded
 from unseat_cli.flags.bus import connector
 from unseat_cli.output.terminal import progress
 from unseat_cli.readers import records
@@ -41,16 +41,25 @@ async def _stories(bus: Bus, cluster: Cluster, subject: Subject, status: Evictor
     pods |= {uid: pod for uid, pod in cluster.pods.items() if subject.covers_pod(cluster, pod)}
     stories = {uid: Story(pod.path, uid, pod.node, workload_name(cluster, pod)) for uid, pod in pods.items()}
     decided: defaultdict[str, list[Decision]] = defaultdict(list)
+    evictions: dict[str, Decision] = {}
+    replaced: dict[str, str] = {}  # by a replacement's UID, that of the pod before it
     async for decision in each_decision(bus, namespace=namespace):
+        if decision.verdict == "evict" and not decision.dry_run:
+            evictions[decision.uid] = decision
+        if decision.replacement:
+            replaced[decision.replacement] = decision.uid
         if decision.uid in pods or subject.covers_decision(decision):
             decided[decision.uid].append(decision)
     for uid, decisions in decided.items():
         last = decisions[-1]
         stories[uid] = Story(last.pod, uid, last.node, last.workload, decisions=decisions)
-    return [
+    origins: dict[str, Decision | Move] = {move.replacement: move for move in moves.values()}
+    origins |= {new: evictions[old] for new, old in replaced.items() if old in evictions}
+    for uid, story in stories.items():
         recorded(story, cluster.pods.get(uid), departures.get(uid), moves.get(uid), status)
-        for uid, story in stories.items()
-    ]
+        if uid in origins:
+            add_recorded_origin(story, origins[uid])
+    return list(stories.values())
 
 
 async def _departures(bus: Bus, cluster: Cluster, subject: Subject, namespace: str | None) -> dict[str, Departure]:

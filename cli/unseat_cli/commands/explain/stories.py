@@ -13,7 +13,7 @@ from unseat.protocol.messages import Decision, EvictorStatus, Move, MovePhase, T
 from unseat.protocol.reasons import Reason
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES, OTHERS
 
-State = Literal["evicted", "evicting", "left", "would-evict", "waiting", "spared", "unopposed"]
+State = Literal["evicted", "evicting", "left", "would-evict", "waiting", "spared", "unopposed", "unjudged"]
 _EVICTION_API = "EvictionByEvictionAPI"
 _WOULD_SURGE = "It would move by surge: its replacement starts first, and it is evicted once that is ready."
 _STATES: dict[str, State] = {"evict": "would-evict", "wait": "waiting", "spare": "spared"}
@@ -32,6 +32,7 @@ class Story(Struct):
     sentences: list[str] = []
     decisions: list[Decision] = []
     remedies: list[str] = []  # each would let it move, as a trial on the model has shown
+    replaces: str | None = None  # the pod whose move made this one
 
     def set_state(self, state: State, strategy: str, reason: str, time: float) -> None:
         """Records the pod's state, and the objection that led to it."""
@@ -98,6 +99,23 @@ def recorded(
     if undone and story.state not in ("evicted", "evicting"):
         story.sentences.append(f"A surge of it was given up{_at(undone[-1].time)}: {undone[-1].detail}.")
     return story
+
+
+def add_origin(story: Story, pod: str, what: str, *more: str, certain: bool = True) -> None:
+    """Begins a replacement's story with the move that made it. `what` is what unseat did to the earlier `pod`."""
+    earlier = "an earlier pod of this name" if pod == story.pod else pod
+    story.replaces = pod
+    story.sentences[:0] = [f"It {'' if certain else 'probably '}replaces {earlier}, which unseat {what}", *more]
+
+
+def add_recorded_origin(story: Story, source: Decision | Move) -> None:
+    """From the earlier pod's eviction, or from its move while that is open."""
+    cause = [_set_off_by(source.trigger)] if source.trigger else []
+    if isinstance(source, Decision):
+        add_origin(story, source.pod, f"evicted from {source.node}{_at(source.time)}, {_why(source)}", *cause)
+    else:
+        began = f"began to move off {source.pod.node}{_at(source.opened)}"
+        add_origin(story, source.pod.path, f"{began}, for {source.cause.strategy}: {source.detail}.", *cause)
 
 
 def _surging(strategy: str, detail: str, since: float) -> list[str]:

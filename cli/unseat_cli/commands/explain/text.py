@@ -15,6 +15,7 @@ _STATES: dict[State, str] = {
     "waiting": "waiting",
     "spared": "spared",
     "unopposed": "not asked to leave",
+    "unjudged": "not judged",
 }
 _KEEPING = "keeping a node from being empty"
 

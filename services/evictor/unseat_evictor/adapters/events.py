@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from unseat.base.errors import Unavailable
 from unseat.base.text import plain
+from unseat.base.wellknown import REPLACEMENT_ANNOTATION
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
 from unseat.model import OwnerRef
@@ -14,6 +15,7 @@ from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
 
 _NOTE_BYTES = 1024  # the API server's limit
+_NAME = "unseat-"
 _SPARED: dict[str, str] = {Reason.LAST_POD: "LastPod", Reason.RUNNING_JOB: "RunOncePod", Reason.RUN_ONCE: "RunOncePod"}
 _WARNINGS: dict[str, str] = {Reason.BAD_ANNOTATION: "UnreadableAnnotation", Reason.STAYS_RELEASED: "StaysReleased"}
 log = logging.getLogger(__name__)
@@ -75,7 +77,10 @@ def events_for(decision: Decision) -> Iterator[dict[str, object]]:
         note = f"{what} from {decision.node}: {decision.detail}"
         return _event(regarding, decision.time, kind, reason, "Descheduled", note)
 
-    yield event(pod, done if evicted else "Not evicted")
+    on_pod = event(pod, done if evicted else "Not evicted")
+    if evicted and decision.replacement:  # a surge's is older than the eviction, so the times would not tell `explain`
+        on_pod["metadata"] = {"generateName": _NAME, "annotations": {REPLACEMENT_ANNOTATION: decision.replacement}}
+    yield on_pod
     if evicted and decision.owner:
         yield event(_reference(decision.owner, namespace), f"{done} pod {name}") | {"related": pod}
 
@@ -86,7 +91,7 @@ def _reference(to: OwnerRef, namespace: str) -> dict[str, str]:
 
 def _event(regarding: dict[str, str], time: float, kind: str, reason: str, action: str, note: str) -> dict[str, object]:
     return {
-        "metadata": {"generateName": "unseat-"},
+        "metadata": {"generateName": _NAME},
         "eventTime": datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         "type": kind,
         "reason": reason,

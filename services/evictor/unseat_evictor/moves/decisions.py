@@ -61,6 +61,7 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
         group=move.group or None,
         surged=move.surge is not None,
         unconfirmed=move.unconfirmed,
+        replacement=move.replacement,
     )
 
 
