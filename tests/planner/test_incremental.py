@@ -8,6 +8,7 @@ from tests.support.random_worlds import (
     APPS,
     POOLS,
     add_node,
+    change_where_pods_run,
     placement_plugins,
     pod_spec,
     random_world,
@@ -205,7 +206,7 @@ def change_for_surge(world, engine, random):
     world.change(pod, ready=ready, conditions=(model.Condition("Ready", str(ready), "", since),))
 
 
-def check_history(seed, steps=40, steering=False, surge=False):
+def check_history(seed, steps=40, steering=False, surge=False, unfit=False):
     world = random_world(seed, replicas=(1, 3) if surge else (1, 6))
     for pod in list(world.cluster.pods.values()) if surge else ():
         world.put(model.Deployment(f"deployment/{pod.owner_uid}", pod.owner.name, "default"))
@@ -228,6 +229,10 @@ def check_history(seed, steps=40, steering=False, surge=False):
     policy = build.policy(plugins, settings | {"steering": steering})
     changes = (*CHANGES, change_steering, serve_intent, serve_intent) if steering else CHANGES
     changes += (change_for_surge,) * 3 * surge
+    if unfit:
+        changes += (lambda world, _, random: change_where_pods_run(world, random),) * len(changes) * 2
+        for node in list(world.cluster.nodes.values()) if seed % 3 else ():
+            world.change(node, labels=node.labels | {wellknown.ARCH: random.choice(("amd64", "arm64"))})
     engine, published, findings = Engine(policy, world.cluster), {}, 0
     world.listeners.append(engine.observe)
     for step in range(steps):
@@ -261,3 +266,7 @@ def test_incremental_plans_equal_plans_from_scratch_with_steering(batch):
 
 def test_incremental_plans_equal_plans_from_scratch_with_surge(steering):
     assert sum(check_history(seed, steering=steering, surge=True) for seed in range(24)) > 400
+
+
+def test_incremental_plans_equal_plans_from_scratch_with_nodes_on_which_pods_would_not_run(steering):
+    assert sum(check_history(seed, steering=steering, unfit=True) for seed in range(20)) > 400

@@ -10,8 +10,10 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat import model
 from unseat.base.wellknown import ARCH, OS, RESTART_ALL_CONTAINERS, TEMPLATE_HASH
+from unseat.cluster.stalls import STALL_SECONDS
 from unseat.rules.surge.exclusions import exclusion
 from unseat_lab import manifests
+from unseat_planner.engine.engine import Engine
 
 KILLED = (model.ContainerState("main", exit_code=137),)
 LIFETIME = {"PodLifeTime": {"maxPodLifeTimeSeconds": 7200, "labelSelector": build.selector(app="web")}}
@@ -152,6 +154,24 @@ def test_pods_leave_a_faulty_node_but_not_one_that_another_program_drains(condit
     report(world, "a1", condition)
     world.taint("a1")
     assert refusal(world) is None if moves else "another controller's to drain" in refusal(world)
+
+
+def test_a_node_stalls_with_time_and_recovers_when_a_pod_starts():
+    world = leaving()
+    first, _ = stall(world, "a2", ago=0)
+    engine = Engine(policy({TAINTS: {}}), world.cluster)
+    world.listeners.append(engine.observe)
+    engine.finish(world.now)
+    assert engine.has_intents
+    assert engine.next_deadline == world.now + STALL_SECONDS
+
+    engine.finish(world.now + STALL_SECONDS)
+    engine.finish(world.now + STALL_SECONDS + 20)
+    assert not engine.has_intents
+
+    world.change(first, phase="Running")
+    engine.finish(world.now + STALL_SECONDS + 40)
+    assert engine.has_intents
 
 
 @pytest.mark.parametrize("harmless", [None, "one workload", "one revision each", "own fault", "init", "started since"])

@@ -97,7 +97,7 @@ class Engine:
         self._moves_changed = False
         self._handed_over: set[Key] = set()
         self._sweep: set[Key] = set()
-        self._next_sweep = math.inf
+        self._next_sweep = self._next_stall = math.inf
         self._checked_replacements: dict[str, str] = {}
 
     def _all_scopes(self) -> set[Key]:
@@ -209,7 +209,10 @@ class Engine:
             -math.inf
             if self._queue.busy or self._sweep or self._handed_over
             else min(
-                self._queue.next_deadline, self._next_sweep, *(each.next_deadline for each in self._active.values())
+                self._queue.next_deadline,
+                self._next_sweep,
+                self._next_stall,
+                *(each.next_deadline for each in self._active.values()),
             )
         )
 
@@ -229,6 +232,8 @@ class Engine:
         An empty one is a withdrawal.
         """
         self.evaluated = []
+        self._invalidator.advance(now)
+        self._next_stall = self.cluster.stalls.next_at
         if not self._has_work(now):
             return []
         self._recent.advance(now)
