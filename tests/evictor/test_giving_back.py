@@ -141,6 +141,15 @@ def test_it_waits_while_a_sibling_that_fails_a_probe_would_be_deleted():
     assert (good_pods(world), world.cluster.released) == (["web-0", "web-1"], {})
 
 
+def test_two_released_pods_of_one_workload_are_both_given_back():
+    """A late patch, or a former leader, can release a second."""
+    world, simulation = surging_pair()
+    world.release("default/web-1", world.pod("web-0").released)
+    simulation.paused = True
+    simulation.run(10)
+    assert (sorted(pod.name for pod in world.pods("web")), world.cluster.released) == (["web-0", "web-1"], {})
+
+
 def test_both_pods_serve_for_the_overlap_even_past_the_timeout():
     world = tainted()
     world.start_seconds = 20

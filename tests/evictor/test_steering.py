@@ -7,7 +7,7 @@ from tests.support.build import HIGH, UNPACED, policy, spread
 from tests.support.simulation import DENIED, Simulation
 from tests.support.world import World
 from unseat.base.wellknown import STEERING_LABEL
-from unseat_evictor.state.effects import CheckSteering, Evict, EvictGated, SteeringChecked, Ungate, Ungated
+from unseat_evictor.state.effects import CheckSteering, Evict, EvictGated, SteeringChecked, Store, Ungate, Ungated
 
 PACK = {HIGH: {"thresholds": {"cpu": 30}}}
 
@@ -168,6 +168,21 @@ def test_the_nomination_of_a_pod_that_fits_nowhere_is_withdrawn():
     simulation.run(3)
     (pod,) = world.pods("small")
     assert (simulation.last[Ungate].node, pod.unschedulable, pod.nominated) == ("a1", True, "")
+
+
+@pytest.mark.parametrize("still_gated", [False, True])
+def test_a_new_leader_withdraws_a_nomination_that_the_last_did_not_live_to_record(still_gated):
+    world, simulation = packing(replicas=1, preemptionPolicy="Never")
+    simulation.before(Evict, lambda: setattr(simulation, "lost", (Store, Ungate)))
+    simulation.react()
+    (pod,) = world.pods("small")
+    for name in world.cluster.nodes:
+        world.taint(name)
+    world.change(pod, nominated="a1", gated=still_gated, steering_gate=still_gated, labels={"app": "small"})
+    simulation.lost = ()
+    simulation.restart_evictor()
+    simulation.run(3)
+    assert marked(world) == []
 
 
 def queue_behind_another_gate(world, simulation, app):

@@ -88,8 +88,15 @@ async def remove_all_gates(api: Api, cluster: str) -> list[str]:
     """Removes this installation's gates, and returns the pods that had one."""
     unscheduled = map(decode_pod, await list_objects(api, "Pod", fieldSelector="spec.nodeName="))
     pods = [pod for pod in unscheduled if bears_gate_of(pod, cluster)]
-    await try_each(partial(_remove_gate, api, pod) for pod in pods)
+    await try_each(partial(_remove_marks, api, pod) for pod in pods)
     return [pod.path for pod in pods]
+
+
+async def _remove_marks(api: Api, pod: Pod) -> None:
+    """The scheduler nominates no gated pod, so a nomination is from an evictor that stopped half-way."""
+    if pod.nominated:
+        await withdraw_nomination(api, WithdrawNomination(pod, pod.nominated))
+    await _remove_gate(api, pod)
 
 
 async def sweep_gates(api: Api, cluster: str, sees_pods: Callable[[], bool]) -> None:

@@ -39,7 +39,7 @@ def forecast_give_back(cluster: Cluster, pod: Pod, now: float) -> GiveBackForeca
     if owner is None or not owner.replicas:
         deleted = pod
     else:
-        members = [each for each in cluster.owned_by[owner.uid] if each.active]
+        members = [each for each in cluster.owned_by[owner.uid] if each.active and (each is pod or not each.released)]
         if len(members) <= owner.replicas:
             return GiveBackForecast()
         if len(members) > owner.replicas + 1:

@@ -51,13 +51,15 @@ class Gates:
         context.interrupted = set(context.records.moves.rows)
         for pod in context.cluster.on_node[""]:
             self.observe(pod)
-            if (move := self._move_replaced_by(pod.uid)) and move.steering and pod.nominated == move.target:
-                self._nominations[pod.uid] = _Nomination(pod.nominated)
+            if move := self._move_replaced_by(pod.uid):
+                self._adopt_nomination(move, pod)
 
     def observe(self, pod: Pod) -> bool:
         """Takes a pod that has changed, and returns whether it has a mark of ours."""
         if gated := has_our_gate(self._context, pod):
             self._gates.setdefault(pod.uid, _Gate(self._context.now))
+            if pod.nominated:  # the scheduler nominates no gated pod
+                self._nominations.setdefault(pod.uid, _Nomination(pod.nominated))
         return gated or pod.uid in self._nominations
 
     @property
@@ -93,6 +95,11 @@ class Gates:
 
     def _move_replaced_by(self, uid: str) -> Move | None:
         return next((each for each in self._context.records.moves if each.replacement == uid), None)
+
+    def _adopt_nomination(self, move: Move, pod: Pod) -> None:
+        """A former leader may have nominated the replacement."""
+        if move.steering and not pod.node and pod.nominated == move.target:
+            self._nominations.setdefault(pod.uid, _Nomination(pod.nominated))
 
     def _remove(self, gate: _Gate, pod: Pod) -> Effect | None:
         now, move = self._context.now, self._move_replaced_by(pod.uid)
@@ -158,6 +165,7 @@ class Gates:
         return pod.template.preempts and self._target_fits(move, pod)
 
     def _take_new_replacement(self, move: Move, pod: Pod) -> None:
+        self._adopt_nomination(move, pod)
         if has_our_gate(self._context, pod):
             self._set(move, SteeringPhase.NOMINATED if self._target_fits(move, pod) else SteeringPhase.DROPPED)
         else:
