@@ -1,10 +1,13 @@
 """`explain`, `status` and `pause` as a user runs them, against the real API server."""
 
 import json
+import subprocess
 
 from tests.deploy.chart import CHART, Rendered, helm
 from tests.live.shell import unseat
 from tests.support.build import TAINTS, policy_file
+from tests.support.tools import tool
+from unseat_lab.manifests import manifest
 from unseat_lab.processes import wait_for
 
 
@@ -73,3 +76,75 @@ def test_a_drain_that_is_paused_for_a_while_and_then_cannot_finish(site, nats):
     assert f"{site.name}/{web} (Deployment/web, on a1)\n  unseat evicted it at" in without_a_chart.out
     from_the_history = explain("node/a1", bus)
     assert f"{site.name}/{cache}" in from_the_history and "To have remedies tried" in from_the_history
+
+
+def developer(site, name, rules):
+    """A kubeconfig whose account has a Role in the site's namespace, and whose context names no namespace."""
+    rbac, subjects = "rbac.authorization.k8s.io/v1", [{"kind": "ServiceAccount", "name": name, "namespace": site.name}]
+    site.create(
+        manifest("v1", "ServiceAccount", name),
+        manifest(rbac, "Role", name, rules=[{"apiGroups": [g], "resources": r, "verbs": ["list"]} for g, r in rules]),
+        manifest(rbac, "RoleBinding", name, subjects=subjects, roleRef={"kind": "Role", "name": name}),
+    )
+    granted = site.client.call("POST", f"/api/v1/namespaces/{site.name}/serviceaccounts/{name}/token", {})
+    return site.plane.write_kubeconfig(f"{site.name}-{name}", {"token": granted["status"]["token"]})
+
+
+def test_a_developer_asks_about_a_replacement(site, nats):
+    viewer = developer(site, "viewer", [("", ["events", "pods"]), ("apps", ["replicasets"])])
+    reader = developer(site, "reader", [("events.k8s.io", ["events"])])
+    site.nodes("a1")
+    [old] = site.deploy("web", 1)
+    site.nodes("a2")
+    site.start({TAINTS: {}}, nats, services=("run",))
+    site.client.change_node("a1", unschedulable=True)
+    site.wait_for_placement("web", a2=1)
+    [new] = (pod["metadata"]["name"] for pod in site.kubelet.ready("web"))
+    origin = f"replaces {site.name}/{old}, which unseat evicted from a1 at "
+
+    def explain(what, *flags, **options):
+        return unseat("explain", what, "-n", site.name, *flags, **options)
+
+    bus = f"--nats-url={nats.url}", f"--cluster={site.name}"
+    recorded = wait_for("the outcome", lambda: f"It {origin}" in (out := explain(new, *bus).out) and out)
+    assert "The objection arose when Node a1 was cordoned" in recorded
+    admin = f"--kubeconfig={site.plane.kubeconfig}"
+    wait_for("the Events", lambda: "unseat evicted it at" in explain("deploy/web", admin).out)
+    assert f"It probably {origin}" in explain(new, admin).out
+
+    for flags in ([], [f"--policy-config-file={site.fleet.policy_file}"]):
+        answer = explain(new, f"--kubeconfig={viewer}", *flags)
+        assert f"It probably {origin}" in answer.out and "only what the recent Events" in answer.out
+        assert "No strategy objects" not in answer.out and answer.err == ""
+    assert "unseat evicted it at" in explain(old, f"--kubeconfig={reader}").out
+    assert "name it with -n" in unseat("explain", new, f"--kubeconfig={viewer}", code=1).err
+    config = json.loads(viewer.read_text())
+    config["contexts"][0]["context"]["namespace"] = site.name
+    viewer.write_text(json.dumps(config))
+    pods = json.loads(unseat("explain", "deploy/web", f"--kubeconfig={viewer}", "-o=json").out)["pods"]
+    assert {each["state"]: each["replaces"] for each in pods} == {"evicted": None, "unjudged": f"{site.name}/{old}"}
+
+
+def test_what_kubectl_dumps_is_planned_like_the_cluster(site, tmp_path):
+    site.nodes("a1")
+    pods = site.deploy("web", 2)
+    site.nodes("a2")
+    site.client.change_node("a1", unschedulable=True)
+    (tmp_path / "policy").write_text(json.dumps(policy_file({TAINTS: {}})))
+    kube = f"--kubeconfig={site.plane.kubeconfig}"
+
+    def plan(source):
+        return json.loads(unseat("plan", f"--policy-config-file={tmp_path / 'policy'}", source, "-o=json").out)
+
+    def verdicts(source):
+        return {each["pod"]: (each["verdict"], each["target"]) for each in plan(source)["decisions"]}
+
+    live = verdicts(kube)
+    assert sorted(live) == [f"{site.name}/{pod}" for pod in pods]
+    for form in ("json", "yaml"):
+        dump = [tool("kubectl"), kube, "cluster-info", "dump", f"--namespaces={site.name},default", f"-o={form}"]
+        file, folder = tmp_path / f"dump.{form}", tmp_path / form
+        file.write_bytes(subprocess.check_output(dump))
+        subprocess.run([*dump, f"--output-directory={folder}"], check=True)
+        assert b"==== END logs" in file.read_bytes()
+        assert verdicts(f"--snapshot={file}") == verdicts(f"--snapshot={folder}") == live

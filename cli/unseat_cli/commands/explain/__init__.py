@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from unseat.base.errors import InputError
+from unseat.base.errors import InputError, Unavailable
 from unseat.cluster.state import Cluster
 from unseat.policy.rules import Policy
 from unseat_cli.commands.explain.advice import add_advice
@@ -23,7 +23,6 @@ from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import Subject, parse_subject
 
 if TYPE_CHECKING:
-    from unseat.kube.api import Forbidden
     from unseat_cli.readers.installation import Installation
 
 _ADD_A_BUS = "Open moves, back-offs and older evictions are known only with --nats-url."
@@ -84,11 +83,13 @@ def _gather(args: Namespace, subject: Subject) -> _Findings:
         policy = policy_or_default(args.policy_config_file)
         return _judge(_model(args, policy, load_cluster(args, policy)), subject, "the cluster")
     if args.policy_config_file or not args.nats_url:
-        from unseat.kube.api import Forbidden
+        from unseat_cli.commands.explain.one_namespace import is_forbidden
 
         try:
             return _from_the_cluster(args, subject)
-        except Forbidden as refusal:
+        except Unavailable as refusal:
+            if not is_forbidden(refusal):
+                raise
             return _from_one_namespace(args, subject, refusal)
     if args.now is not None:
         raise InputError("--now judges the cluster at another time, so it does not go with --nats-url")
@@ -141,7 +142,7 @@ def _from_the_cluster(args: Namespace, subject: Subject) -> _Findings:
     return found
 
 
-def _from_one_namespace(args: Namespace, subject: Subject, refusal: "Forbidden") -> _Findings:
+def _from_one_namespace(args: Namespace, subject: Subject, refusal: Unavailable) -> _Findings:
     from unseat_cli.commands.explain.one_namespace import from_one_namespace
 
     namespace, cluster, stories = from_one_namespace(args, subject, refusal)

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import anyio
@@ -18,10 +17,15 @@ from unseat_cli.commands.explain.events import Event, recent_events, with_evicti
 from unseat_cli.commands.explain.stories import Story, foreseen
 from unseat_cli.output.terminal import warn
 from unseat_cli.readers.subjects import Subject
-from unseat_watcher.listing import list_all
+from unseat_watcher.listing import Refused, list_all
 
 
-def from_one_namespace(args: Namespace, subject: Subject, refusal: Forbidden) -> tuple[str, Cluster, list[Story]]:
+def is_forbidden(error: Unavailable) -> bool:
+    """Whether a right is missing, for a single request or for a list that is read in pages."""
+    return isinstance(error, Forbidden) or (isinstance(error, Refused) and error.code == 403)
+
+
+def from_one_namespace(args: Namespace, subject: Subject, refusal: Unavailable) -> tuple[str, Cluster, list[Story]]:
     """The namespace, what could be read of it, and the stories. `refusal` is why the cluster could not be read."""
 
     async def read() -> tuple[str, Cluster, list[Event]]:
@@ -42,9 +46,12 @@ async def _pods_and_owners(api: Api, namespace: str) -> list[AnyObject]:
     """Those that the user may list. ReplicaSets tell a pod's Deployment."""
     objects: list[AnyObject] = []
     for kind in (KINDS["ReplicaSet"], KINDS["Pod"]):
-        with suppress(Forbidden):
+        try:
             there = replace(kind, group_path=f"{kind.group_path}/namespaces/{namespace}")
             objects += (await list_all(api, there, lambda problem: warn(f"skipped {problem}")))[0]
+        except Unavailable as error:
+            if not is_forbidden(error):
+                raise
     return objects
 
 
