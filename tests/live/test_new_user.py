@@ -62,7 +62,7 @@ def test_from_a_dry_run_to_a_real_eviction(site, nats, tmp_path):
     assert (evicted["target"], evicted["trigger"]["what"], evicted["trigger"]["name"]) == ("a2", "cordoned", "a1")
     assert (outcome["pod"], outcome["verdict"], outcome["landed"]) == (f"{space}/{web}", "moved", "a2")
     story = explain("deployment/web")
-    for part in ("unseat evicted it at", "when Node a1 was cordoned", "The move succeeded", "objects to 1 other pod"):
+    for part in ("unseat evicted it at", "when Node a1 was cordoned", "The move succeeded", "It replaces "):
         assert part in story
     metrics = {
         f'descheduler_pods_evicted_total{{namespace="{space}",node="a1",profile="main",result="success",'
