@@ -8,6 +8,8 @@ from tests.support.random_worlds import (
     APPS,
     POOLS,
     add_node,
+    add_revisions_and_roles,
+    change_peers,
     change_where_pods_run,
     placement_plugins,
     pod_spec,
@@ -206,11 +208,13 @@ def change_for_surge(world, engine, random):
     world.change(pod, ready=ready, conditions=(model.Condition("Ready", str(ready), "", since),))
 
 
-def check_history(seed, steps=40, steering=False, surge=False, unfit=False):
+def check_history(seed, steps=40, steering=False, surge=False, unfit=False, peers=False):
     world = random_world(seed, replicas=(1, 3) if surge else (1, 6))
     for pod in list(world.cluster.pods.values()) if surge else ():
         world.put(model.Deployment(f"deployment/{pod.owner_uid}", pod.owner.name, "default"))
         world.change(pod, labels=pod.labels | {wellknown.TEMPLATE_HASH: "abc"})
+    if peers:
+        add_revisions_and_roles(world)
     random = world.random
     world.put(model.PriorityClass("high", "high", value=50))
     plugins = placement_plugins(random) | {name: STATUS[name] for name in some(random, STATUS, 0.4)}
@@ -224,11 +228,11 @@ def check_history(seed, steps=40, steering=False, surge=False, unfit=False):
         settings |= utilization_settings(world)
     if surge:
         settings |= {"surge": seed % 4 > 0, "lastPod": random.choice(("evict", "spare"))}
-    elif seed % 3 == 0:
+    elif seed % 3 == 0 or (peers and seed % 3 == 1):
         settings |= build.DEFAULTS
     policy = build.policy(plugins, settings | {"steering": steering})
     changes = (*CHANGES, change_steering, serve_intent, serve_intent) if steering else CHANGES
-    changes += (change_for_surge,) * 3 * surge
+    changes += (change_for_surge,) * 3 * surge + (change_peers,) * 6 * peers
     if unfit:
         changes += (lambda world, _, random: change_where_pods_run(world, random),) * len(changes) * 2
         for node in list(world.cluster.nodes.values()) if seed % 3 else ():
@@ -262,6 +266,10 @@ def test_incremental_plans_equal_plans_from_scratch(batch):
 @pytest.mark.parametrize("batch", range(3))
 def test_incremental_plans_equal_plans_from_scratch_with_steering(batch):
     assert sum(check_history(seed, steering=True) for seed in range(batch * 20, batch * 20 + 20)) > 600
+
+
+def test_incremental_plans_equal_plans_from_scratch_with_revisions_and_roles(steering):
+    assert sum(check_history(seed, steering=steering, peers=True) for seed in range(12)) > 200
 
 
 def test_incremental_plans_equal_plans_from_scratch_with_surge(steering):

@@ -6,6 +6,8 @@ from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, NODE_AFFINITY, SPREAD, TAINTS
 from tests.support.world import World
 from unseat import model
+from unseat.base import wellknown
+from unseat.base.selectors import Selector
 from unseat.base.wellknown import ARCH, HOSTNAME, OS, RESTART_ALL_CONTAINERS, ZONE
 from unseat.cluster.stalls import STALL_SECONDS
 
@@ -102,6 +104,37 @@ def change_where_pods_run(world, random):
         lambda: world.change(pod, template=replace(pod.template, **needs)),
     )
     random.choice(changes)()
+
+
+def add_revisions_and_roles(world):
+    """A second revision of each workload, and an operator's resource."""
+    random, names = world.random, list(world.cluster.nodes)
+    for pod in list(world.cluster.pods.values()):
+        world.change(pod, labels=pod.labels | {wellknown.REVISION: random.choice("12"), "track": "stable"})
+    for app in APPS:
+        homes = random.choices(names, k=random.randint(1, 2))
+        world.deploy(f"{app}-canary", homes, workload=app, labels={"track": "canary"})
+    world.deploy("ray", random.choices(names, k=4), "RayCluster", labels={"ray.io/node-type": "worker"})
+
+
+def change_peers(world, engine, random):
+    """Changes which pods stand in for each other, and which nodes are worth emptying."""
+    selected = random.choice(({"track": "canary"}, {"track": "stable"}, {wellknown.REVISION: "1"}))
+    name = random.choice(("one", "two"))
+    pod, node = (random.choice(list(table.values())) for table in (world.cluster.pods, world.cluster.nodes))
+    member = random.choice(world.pods("ray") or [pod])
+    match random.randrange(7):
+        case 0 | 1 | 2:
+            world.put(model.Service(name, name, "default", Selector.of(selected)), removed=random.random() < 0.3)
+        case 3:
+            world.change(member, labels=member.labels | {"ray.io/node-type": random.choice(("head", "worker"))})
+        case 4:
+            marks = {random.choice((wellknown.DAEMONSET_POD, *wellknown.NO_REMOVAL)): "true"}
+            world.change(pod, **random.choice(({"annotations": marks}, {"labels": pod.labels | marks})))
+        case 5:
+            world.change(node, allocatable=node.allocatable | {build.GPU: random.randint(0, 1)})
+        case 6:
+            world.change(node, labels=node.labels | {min(wellknown.CONTROL_PLANE_KEYS): ""})
 
 
 def utilization_plugins(world):
