@@ -11,7 +11,7 @@ from anyio.lowlevel import checkpoint
 
 from unseat.base.errors import Unavailable
 from unseat.decode import KINDS, Kind, Malformed
-from unseat.kube.api import Api, Query, Reply
+from unseat.kube.api import Api, ApiError, Query, Reply
 from unseat.model import AnyObject
 
 PAGE = 500
@@ -66,12 +66,6 @@ class Splitter:
         return _PART.decode(self._rest)
 
 
-class Refused(Unavailable):
-    def __init__(self, refusal: Unavailable, reply: Reply) -> None:
-        super().__init__(str(refusal))
-        self.code, self.retry_after = reply.code, reply.retry_after
-
-
 async def parts(
     api: Api, path: str, resource: str, query: Query = None, gzip: bool = True
 ) -> AsyncGenerator[Part, None]:
@@ -79,7 +73,7 @@ async def parts(
     async with api.stream("GET", path, None, query, timeout, gzip) as response:
         if response.status != 200:
             reply = Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
-            raise Refused(api.refusal(reply, "list", resource), reply)
+            raise api.refusal(reply, "list", resource)
         splitter = Splitter()
         async for chunk in response.content.iter_chunked(_PART_BYTES):
             if part := splitter.feed(chunk):
@@ -122,7 +116,7 @@ async def list_all(
     """
     try:
         return await _list_pages(api, kind, malformed, known, first_view)
-    except Refused as refusal:
+    except ApiError as refusal:
         if not (kind.optional_for and refusal.code in (403, 404)):
             raise
     warn(missing_right(kind))
@@ -141,7 +135,7 @@ async def _list_pages(
         for _ in range(_THROTTLED_TRIES):
             try:
                 return await fetch_once(query, gzip)
-            except Refused as refusal:
+            except ApiError as refusal:
                 if refusal.code != 429:
                     raise
                 await anyio.sleep(min(int(refusal.retry_after), 30) if refusal.retry_after.isdecimal() else 1)
@@ -161,7 +155,7 @@ async def _list_pages(
         try:
             try:
                 return await fetch(fresh, gzip=False)
-            except Refused as refusal:
+            except ApiError as refusal:
                 # Before etcd 3.4.31, the cache of a kind in which nothing changes cannot tell that it is up to date.
                 if refusal.code != 504 or not first_view():
                     raise
@@ -180,7 +174,7 @@ async def _list_pages(
         try:
             while token := answers[-1].meta.next_page:
                 answers.append(await fetch({"limit": PAGE, "continue": token}))
-        except Refused as refusal:
+        except ApiError as refusal:
             if refusal.code != 410:
                 raise
             continue  # going on with the token that it offers would mix two moments

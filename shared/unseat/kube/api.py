@@ -22,14 +22,20 @@ _BY_ADMISSION = re.compile("admission webhook|failed calling webhook|AdmissionPo
 Query = Mapping[str, str | int] | None
 
 
-class Refused(Unavailable):
-    """The API server has turned a request down, and is likely to do so again."""
+class ApiError(Unavailable):
+    """The API server has answered a request with an error."""
+
+    def __init__(self, text: str, reply: "Reply", verb: str) -> None:
+        super().__init__(text)
+        self.code, self.retry_after, self.verb = reply.code, reply.retry_after, verb
+
+
+class Refused(ApiError):
+    """It has turned the request down, and is likely to do so again."""
 
 
 class Forbidden(Refused):
     """RBAC does not allow the request."""
-
-    verb = ""
 
 
 class _Cause(msgspec.Struct):
@@ -152,20 +158,19 @@ class Api:
                     raise Unavailable(str(error)) from error
             return self._clients[-1]
 
-    def refusal(self, reply: Reply, verb: str, resource: str) -> Unavailable:
+    def refusal(self, reply: Reply, verb: str, resource: str) -> ApiError:
         """The error for a reply that is no success."""
-        message = reply.status.message
-        text = f"the API server at {self.address} refused to {verb} {resource} ({reply.code} {message})"
+        message, kind, hint = reply.status.message, ApiError, ""
         if reply.code == 401 or _ANONYMOUS in reply.body:
-            return Unavailable(f"{text}; the credentials are not accepted")
-        if reply.code == 403 and "cannot impersonate" in message:
-            return Unavailable(f"{text}; RBAC must allow the kubeconfig's user to impersonate")
-        if reply.code == 403 and not _BY_ADMISSION.search(message):
-            error = Forbidden(f"{text}; RBAC must allow {verb} on {resource}")
-            error.verb = verb
-            return error
-        is_lasting = reply.code in (400, 403, 422) or _BY_ADMISSION.search(message)
-        return Refused(text) if is_lasting else Unavailable(text)
+            hint = "; the credentials are not accepted"
+        elif reply.code == 403 and "cannot impersonate" in message:
+            hint = "; RBAC must allow the kubeconfig's user to impersonate"
+        elif _BY_ADMISSION.search(message) or reply.code in (400, 422):
+            kind = Refused
+        elif reply.code == 403:
+            kind, hint = Forbidden, f"; RBAC must allow {verb} on {resource}"
+        text = f"the API server at {self.address} refused to {verb} {resource} ({reply.code} {message}){hint}"
+        return kind(text, reply, verb)
 
 
 async def _lacks_credentials(response: aiohttp.ClientResponse) -> bool:

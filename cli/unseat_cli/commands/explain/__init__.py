@@ -83,13 +83,11 @@ def _gather(args: Namespace, subject: Subject) -> _Findings:
         policy = policy_or_default(args.policy_config_file)
         return _judge(_model(args, policy, load_cluster(args, policy)), subject, "the cluster")
     if args.policy_config_file or not args.nats_url:
-        from unseat_cli.commands.explain.one_namespace import is_forbidden
+        from unseat.kube.api import Forbidden
 
         try:
             return _from_the_cluster(args, subject)
-        except Unavailable as refusal:
-            if not is_forbidden(refusal):
-                raise
+        except Forbidden as refusal:
             return _from_one_namespace(args, subject, refusal)
     if args.now is not None:
         raise InputError("--now judges the cluster at another time, so it does not go with --nats-url")

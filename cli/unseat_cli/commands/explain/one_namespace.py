@@ -17,12 +17,7 @@ from unseat_cli.commands.explain.events import Event, recent_events, with_evicti
 from unseat_cli.commands.explain.stories import Story, foreseen
 from unseat_cli.output.terminal import warn
 from unseat_cli.readers.subjects import Subject
-from unseat_watcher.listing import Refused, list_all
-
-
-def is_forbidden(error: Unavailable) -> bool:
-    """Whether a right is missing, for a single request or for a list that is read in pages."""
-    return isinstance(error, Forbidden) or (isinstance(error, Refused) and error.code == 403)
+from unseat_watcher.listing import list_all
 
 
 def from_one_namespace(args: Namespace, subject: Subject, refusal: Unavailable) -> tuple[str, Cluster, list[Story]]:
@@ -49,9 +44,8 @@ async def _pods_and_owners(api: Api, namespace: str) -> list[AnyObject]:
         try:
             there = replace(kind, group_path=f"{kind.group_path}/namespaces/{namespace}")
             objects += (await list_all(api, there, lambda problem: warn(f"skipped {problem}")))[0]
-        except Unavailable as error:
-            if not is_forbidden(error):
-                raise
+        except Forbidden:
+            continue
     return objects
 
 
