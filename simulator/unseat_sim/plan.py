@@ -14,7 +14,7 @@ from unseat_planner.view.effort import ONE_OFF
 
 class ClusterPlan(NamedTuple):
     decisions: list[Decision]  # all of those that have a target can be carried out together
-    seated: dict[str, str]  # the node for each Pending pod that the moves make room for, by UID
+    placed_pending: dict[str, str]  # the node for each Pending pod that the moves make room for, by UID
 
 
 def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> ClusterPlan:
@@ -25,7 +25,7 @@ def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> Cluster
     sequence.place_all(plans, [(each.plan.cause, each.finding.uid) for each in intents_of(plans, config.policy)])
     verdicts = ("evict", "wait", "spare")
     decisions = sorted(sequence.decisions.values(), key=lambda each: (verdicts.index(each.verdict), each.pod))
-    return ClusterPlan(decisions, sequence.seated)
+    return ClusterPlan(decisions, sequence.placed_pending)
 
 
 def decide(config: EvictorConfig, cluster: Cluster, now: float) -> list[Decision]:

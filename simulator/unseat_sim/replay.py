@@ -99,7 +99,7 @@ class Replay:
         """The evictor gave this pod the next turn. A preview of all plans might give that to a sibling."""
         for plan in self._with_intents.values():
             for finding in (each for each in plan.findings if (each.uid, each.verdict) == (uid, "evict")):
-                group = (each for each in plan.findings if each.whole and each.group_node == finding.group_node)
+                group = (each for each in plan.findings if each.atomic and each.group_node == finding.group_node)
                 first = replace(plan, findings=(finding, *(each for each in group if each is not finding)))
                 for decision in preview(self._config, self.cluster, [first], self.now):
                     if decision.uid == uid:

@@ -67,7 +67,7 @@ def test_a_chain_seats_a_pending_pod_from_its_far_end(depth, settings):
 
 def test_a_chain_names_its_order_and_the_node_that_it_clears():
     plan = intents(ladder_with_pending(2))
-    assert {name: (each.target, each.after, each.group_node, each.seats) for name, each in plan.items()} == {
+    assert {name: (each.target, each.after, each.group_node, each.pending_uid) for name, each in plan.items()} == {
         "app1-0": ("a2", (), "a0", "default/big-0"),
         "app0-0": ("a1", ("default/app1-0",), "a0", "default/big-0"),
     }
@@ -143,7 +143,7 @@ def scattered_gpus(nodes, pending):
 
 def test_pods_of_different_owners_get_their_own_nodes_and_room():
     plan = intents(scattered_gpus(6, 3)).values()
-    cleared, filled = Counter((each.node, each.seats) for each in plan), Counter(each.target for each in plan)
+    cleared, filled = Counter((each.node, each.pending_uid) for each in plan), Counter(each.target for each in plan)
     assert (sorted(cleared.values()), sorted(filled.values())) == ([2, 2, 2], [2, 2, 2])
     assert len({node for node, _ in cleared} | set(filled)) == 6
 
@@ -173,7 +173,7 @@ def test_one_victim_makes_room_for_several_pods():
 def test_the_pod_of_the_highest_priority_gets_the_only_room():
     world = scattered_gpus(2, 1)
     world.pending("urgent", priority=5, **build.requesting(gpu=4))
-    assert {each.seats for each in intents(world).values()} == {"default/urgent-0"}
+    assert {each.pending_uid for each in intents(world).values()} == {"default/urgent-0"}
 
 
 def test_another_node_is_cleared_once_an_eviction_is_denied():

@@ -95,5 +95,5 @@ def test_the_bars_count_the_pending_pod_that_room_is_made_for():
     world.pending("big", cpu="3500m", priority=10)
     rules = policy({MAKE_ROOM: {}}, HOLDS)
     plan = plan_cluster(EvictorConfig(rules, 300), world.cluster, world.now)
-    bars = utilization_bars(rules, world.cluster, plan.decisions, plan.seated)
+    bars = utilization_bars(rules, world.cluster, plan.decisions, plan.placed_pending)
     assert sorted(re.findall(r"cpu .* (\d+)%\n", bars)) == ["50", "88"]

@@ -213,7 +213,7 @@ def test_a_taint_does_not_wait_for_the_rest_of_a_new_share(inherited):
 
 def test_a_long_plan_is_cut_between_groups_and_keeps_its_intents():
     def findings(node, count, verdict="evict", whole=True):
-        return tuple(Finding(f"{node}-{i}", "", node, "", verdict, "", "", whole=whole) for i in range(count))
+        return tuple(Finding(f"{node}-{i}", "", node, "", verdict, "", "", atomic=whole) for i in range(count))
 
     spared, first, second = findings("a0", 2, "spare", whole=False), findings("a1", 3), findings("a2", 3)
     plan = spared + first + second

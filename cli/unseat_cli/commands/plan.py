@@ -85,7 +85,7 @@ def _tally(decisions: list[Decision]) -> str:
 def _bars(args: Namespace, policy: Policy, cluster: Cluster, plan: ClusterPlan, shown: list[Decision]) -> str:
     """A filter chooses the nodes, whose figures still count every move."""
     nodes = {args.node} if args.node else {name for each in shown for name in (each.node, each.target)}
-    return utilization_bars(policy, cluster, plan.decisions, plan.seated, nodes)
+    return utilization_bars(policy, cluster, plan.decisions, plan.placed_pending, nodes)
 
 
 def _report(args: Namespace, totals: str, shown: list[Decision], bars: str) -> Iterator[str]:

@@ -28,17 +28,17 @@ def utilization_bars(
     policy: Policy,
     cluster: Cluster,
     decisions: Sequence[Decision],
-    seated: Mapping[str, str] | None = None,
+    placed_pending: Mapping[str, str] | None = None,
     nodes: Container[str | None] | None = None,
 ) -> str:
-    """Empty if no pod would move. Moves that have to wait are included, and the Pending pods that get `seated`."""
+    """Empty if no pod would move. Moves that have to wait are included, and the Pending pods that get `placed_pending`."""
     leaving, arriving = defaultdict[str, list[Pod]](list), defaultdict[str, list[Pod]](list)
     for decision in decisions:
         pod = cluster.pods[decision.uid]
         if (decision.verdict == "evict" or (decision.verdict == "wait" and decision.target)) and not pod.finished:
             leaving[pod.node].append(pod)
             arriving[decision.target or ""].append(pod)
-    for uid, node in (seated or {}).items():
+    for uid, node in (placed_pending or {}).items():
         arriving[node].append(cluster.pods[uid])
     meters = _meters(policy, [pod for pods in arriving.values() for pod in pods])
     names = sorted(name for name in {*leaving, *arriving} if name and (nodes is None or name in nodes))

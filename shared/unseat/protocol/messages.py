@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Literal, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from unseat.base.selectors import Value
 from unseat.model import AnyObject, OwnerRef, Pod, Release
@@ -79,10 +79,10 @@ class Finding(Value, frozen=True):
     target: str | None = None
     room: tuple[str, ...] = ()  # if any are named, one of these nodes must still have room
     cordon: bool = False
-    rank: float = 0  # its order among one strategy's intents, lowest first; not the rank of its reason
+    order: float = field(default=0, name="rank")  # among one strategy's intents, lowest first
     hold: bool = False  # its node must be held first
-    whole: bool = False  # it helps only if all intents of its group go; unless steered, in their order
-    seats: str = ""  # the UID of the pending pod that it makes room for
+    atomic: bool = field(default=False, name="whole")  # all intents of its group must go; unless steered, in order
+    pending_uid: str = field(default="", name="seats")  # the UID of the pending pod that it makes room for
     trigger: Trigger | None = None
     soft_spread: bool = False  # the violated spread constraint is ScheduleAnyway
     steer: bool = False  # `target` is chosen, not predicted, and the evictor sends the replacement there
@@ -242,7 +242,7 @@ class Decision(Message, frozen=True):
     unconfirmed: bool = False  # the pod has gone, but nothing shows that our eviction removed it
     obstacle: str = ""  # the part of `detail` that says why the pod waits or is spared
     hint: str = ""  # the part of `detail` that says what steering would change
-    seats: str = ""  # the UID of the Pending pod that needs its room
+    pending_uid: str = field(default="", name="seats")  # the UID of the Pending pod that needs its room
     limit: str | None = None  # for the reason `limit`, the policy's key that sets it
     replacement: str = ""  # for an outcome, or a surge's eviction, the UID of the pod that took its place
 

@@ -118,6 +118,6 @@ def _why_no_surge(model: Model, surge: SurgeRules, pod: Pod, verdict: Decision) 
 
 def _victims(model: Model, pending: Pod) -> Iterator[str]:
     for each in model.verdicts.by_uid.values():
-        if each.seats == pending.uid:
+        if each.pending_uid == pending.uid:
             how = "would move" if each.uid in model.verdicts.moving else "would have to move"
             yield f"To make room for it, {each.pod} {how}: {_without_hints(each.detail, [each])}."

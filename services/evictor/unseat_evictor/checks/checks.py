@@ -148,12 +148,12 @@ class Checks:
     def _group(self, intent: Intent) -> Refusal | None:
         """For a move that belongs to a group: refuses unless the group can begin, and it is this pod's turn."""
         finding, cause = intent.finding, intent.plan.cause
-        if not (finding.hold or finding.whole):
+        if not (finding.hold or finding.atomic):
             return None
         group = self._records.groups.rows.get(finding.group_node)
         if group and (group.ended or group.cause != cause):
             return Refusal(Reason.HOLDS_BUSY, f"another plan for node {finding.group_node} has to end first")
-        if finding.whole:
+        if finding.atomic:
             left = [
                 each
                 for each in intent.plan.findings

@@ -46,7 +46,7 @@ class Core:
         self.next_deadline = -math.inf
         for group in records.groups:
             if not group.ended:
-                records.groups.put(replace(group, ended=now, seats=""))
+                records.groups.put(replace(group, ended=now, pending_uid=""))
 
     def connect(self, cluster: Cluster, epoch: str, position: int, connection_id: str) -> None:
         """Starts over on a new copy of the cluster. Results of earlier effects must not be handed in any more."""

@@ -25,10 +25,10 @@ def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked |
         finding.target,
         trigger=finding.trigger,
         steered=finding.steer,
-        group=finding.group_node if finding.whole else None,
+        group=finding.group_node if finding.atomic else None,
         obstacle=finding.obstacle,
         hint=finding.hint,
-        seats=finding.seats,
+        pending_uid=finding.pending_uid,
     )
     if blocked:
         verdict, refusal = blocked

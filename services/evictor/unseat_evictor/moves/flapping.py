@@ -13,7 +13,7 @@ def detect_flapping(records: Records, backoff: Backoff, plan: Plan | None, now: 
     findings = plan.findings if plan else ()
     if backoff.nodes:  # in a scope of all nodes, a violation on another node is a new one
         findings = tuple(each for each in findings if each.node in backoff.nodes and each.verdict != "spare")
-    returned = any(each.verdict == "evict" and not each.seats for each in findings)  # so is each pending pod
+    returned = any(each.verdict == "evict" and not each.pending_uid for each in findings)  # so is each pending pod
     if not findings:
         records.backoffs.put(replace(backoff, cured=True))
     elif returned and backoff.cured and plan and plan.balancing:

@@ -25,17 +25,17 @@ _SCHEDULER_SECONDS = 30  # it retries a pod within 10 s of a change that could h
 def open_group(context: Context, intent: Intent) -> MoveGroup | None:
     """Opens the group that the intent belongs to. Returns None if it needs none, or that is open already."""
     finding = intent.finding
-    if not (finding.hold or finding.whole) or finding.group_node in context.records.groups.rows:
+    if not (finding.hold or finding.atomic) or finding.group_node in context.records.groups.rows:
         return None
-    pending = sorted(pod.uid for pod in context.cluster.on_node[""] if finding.seats and pod.unschedulable)
-    planned = tuple(each.uid for each in intent.plan.findings if each.whole and each.group_node == finding.group_node)
+    pending = sorted(pod.uid for pod in context.cluster.on_node[""] if finding.pending_uid and pod.unschedulable)
+    planned = tuple(each.uid for each in intent.plan.findings if each.atomic and each.group_node == finding.group_node)
     group = MoveGroup(
         finding.group_node,
         intent.plan.cause,
         context.now,
         finding.hold,
-        finding.whole,
-        finding.seats,
+        finding.atomic,
+        finding.pending_uid,
         tuple(pending[:_MOST_PENDING_PODS]),
         planned,
     )
@@ -68,8 +68,8 @@ def advance_group(context: Context, group: MoveGroup, plan: Plan | None, up_to_d
 def _end_if_done(
     context: Context, group: MoveGroup, moves: list[Move], plan: Plan | None, up_to_date: bool | None
 ) -> None:
-    def end(failure: str = "", seats: str = group.seats) -> None:
-        context.records.groups.put(replace(group, ended=context.now, failure=failure, seats=seats))
+    def end(failure: str = "", pending_uid: str = group.pending_uid) -> None:
+        context.records.groups.put(replace(group, ended=context.now, failure=failure, pending_uid=pending_uid))
 
     def give_up_on(pod: Pod) -> None:
         context.records.groups.put(replace(_failed_by(group, pod), ended=context.now))
@@ -83,17 +83,17 @@ def _end_if_done(
     if not group.hold:  # another controller's gate may last for hours, and the room is booked meanwhile
         unbound = [move for move in unbound if not _waits_for_another_gate(context, move)]
     # The room is not free, nor the next landing certain, until the old pods have gone.
-    needs_room_freed = group.seats or (group.whole and findings)
+    needs_room_freed = group.pending_uid or (group.atomic and findings)
     terminating = needs_room_freed and any(uid in context.cluster.pods for uid in set(group.victims) - stuck.keys())
     lacks_room = group.cause.strategy == MakeRoomForPendingPods.__name__ and not (
-        group.seats and _is_room_used(context, group)
+        group.pending_uid and _is_room_used(context, group)
     )
     if stranded := next((move for move in unbound if _is_stranded(context, move)), None):
         end(f"the replacement of {stranded.pod.name} found no other node")
     elif stuck and lacks_room:
         give_up_on(next(iter(stuck.values())))
     elif context.now >= _expires_at(group, timeout):
-        failed = unbound or (more_to_move and (group.whole or not group.victims))
+        failed = unbound or (more_to_move and (group.atomic or not group.victims))
         if awaited and (failed or lacks_room):
             give_up_on(awaited[0])
         else:
@@ -101,16 +101,18 @@ def _end_if_done(
     elif unbound:
         return
     elif group.refused:
-        end(f"{group.refused} could not be evicted" if group.whole else "", seats="")
+        end(f"{group.refused} could not be evicted" if group.atomic else "", pending_uid="")
     elif _is_blocked(context, group, moves, plan, up_to_date):
-        end(seats="")  # no failure, although the pending pod gets no room
+        end(pending_uid="")  # no failure, although the pending pod gets no room
     elif not more_to_move and group.hold and not group.victims:
         # The hold itself may be the reason, and then the plan would return as soon as it is lifted.
         end(f"the plan for node {group.node} was withdrawn once the node was held")
     elif not more_to_move and context.settings.steering and not set(group.planned) <= set(group.victims):
-        end(seats="")  # a steered plan is revised as the cluster changes, which is no failure
+        end(pending_uid="")  # a steered plan is revised as the cluster changes, which is no failure
     elif not more_to_move and not terminating:
-        unfinished = group.whole and not group.seats and group.victims and findings and not context.settings.steering
+        unfinished = (
+            group.atomic and not group.pending_uid and group.victims and findings and not context.settings.steering
+        )
         end(f"node {group.node} was only partly cleared" if unfinished else "")
 
 
@@ -122,7 +124,7 @@ def _waits_for_another_gate(context: Context, move: Move) -> bool:
 def _awaited_pods(context: Context, group: MoveGroup) -> list[Pod]:
     """The group's victims that are still terminating, and other such pods on whose room its pending pod counts."""
     pods = [pod for uid in group.victims if (pod := context.cluster.terminating.get(uid))]
-    if group.seats and group.victims:
+    if group.pending_uid and group.victims:
         others = (pod for pod in context.cluster.on_node[group.node] if pod.terminating and pod not in pods)
         pods += [pod for pod in others if pod.stuck_at(context.settings.move_timeout) > group.progress]
     return [pod for pod in pods if not pod.finished]
@@ -166,14 +168,14 @@ def _is_blocked(
     if (first := next((each for each in intents if each.finding.uid not in checks.moves), None)) is None:
         return False
     # Moves that each help alone lose nothing by a new hold later.
-    blocked = idle and not group.whole and checks.check(first)
+    blocked = idle and not group.atomic and checks.check(first)
     return checks.is_backed_off_or_over_limit(first) or bool(blocked and blocked[1].reason.kind is not Kind.PACING)
 
 
 def _judge(context: Context, group: MoveGroup) -> None:
     """Waits a while for the hold to lift and the pending pod to be scheduled, and then settles `failure`."""
     failure, node = group.failure, context.cluster.nodes.get(group.node)
-    still_pending = group.seats and group.victims and not failure and not _is_room_used(context, group)
+    still_pending = group.pending_uid and group.victims and not failure and not _is_room_used(context, group)
     still_held = group.hold and node and node.held_by is not None
     if (still_pending or still_held) and context.now < group.ended + _SCHEDULER_SECONDS:
         return
@@ -189,7 +191,7 @@ def _judge(context: Context, group: MoveGroup) -> None:
 
 def _is_room_used(context: Context, group: MoveGroup) -> bool:
     """Whether the pending pod got a node, or another pending pod got the room, which is as good."""
-    pending = context.cluster.pods.get(group.seats)
+    pending = context.cluster.pods.get(group.pending_uid)
     if pending is None or not pending.unschedulable:
         return True
     return any(pod.uid in group.waiting for pod in context.cluster.on_node[group.node])

@@ -51,7 +51,7 @@ def open_move(context: Context, intent: Intent) -> Move:
         "owner": workload_of(cluster, pod),
         "trigger": finding.trigger,
         "steering": SteeringPhase.EXPECTED if finding.steer else SteeringPhase.NONE,
-        "group": finding.group_node if finding.whole else "",
+        "group": finding.group_node if finding.atomic else "",
     }
     surged = checks.surge.applies(pod)
     if not surged and checks.surge.is_last(pod) and (why_not := checks.surge.why_not(pod)):
@@ -283,7 +283,7 @@ def _record_success(context: Context, move: Move, reason: Reason, note: str) -> 
     if move.futile:
         return
     outcome, group = about_move(move, context.now, "moved", reason, note), context.records.group_of(move)
-    if group and (group.hold or group.seats):
+    if group and (group.hold or group.pending_uid):
         context.records.groups.put(replace(group, outcomes=(*group.outcomes, outcome)))
     else:
         context.decisions.append(outcome)

@@ -28,7 +28,7 @@ def intents_of(plans: Iterable[Plan], policy: Policy) -> list[Intent]:
         order = -math.inf
         for step, finding in enumerate(plan.findings):
             if finding.verdict == "evict":
-                order = max(order, finding.rank)  # so that a plan's own order stands
+                order = max(order, finding.order)  # so that a plan's own order stands
                 intent = Intent(plan, finding, rule, rank_of(finding.reason, finding.soft_spread))
                 keyed.append(((intent.rank, not finding.cordon, place, order, plan.cause, step), intent))
     return [intent for _, intent in sorted(keyed, key=lambda each: each[0])]

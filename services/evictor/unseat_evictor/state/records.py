@@ -6,6 +6,7 @@ The tags, key prefixes and field names are the stored format, so they differ fro
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
+from msgspec import field
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
@@ -63,10 +64,10 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
     cause: Cause
     progress: float  # when it began, or last evicted
     hold: bool = False
-    whole: bool = False  # all of its pods have to go
-    seats: str = ""  # the UID of the pending pod that it makes room for
-    waiting: tuple[str, ...] = ()  # with `seats`, the pods that were pending when it began
-    planned: tuple[str, ...] = ()  # with `whole`, the pods that were to go when it began
+    atomic: bool = field(default=False, name="whole")  # all of its pods have to go
+    pending_uid: str = field(default="", name="seats")  # the UID of the pending pod that it makes room for
+    waiting: tuple[str, ...] = ()  # with `pending_uid`, the pods that were pending when it began
+    planned: tuple[str, ...] = ()  # if it is `atomic`, the pods that were to go when it began
     victims: tuple[str, ...] = ()  # the pods that it has evicted, or released for a surge
     ended: float = 0  # from then on it evicts no more, and its hold is lifted
     judged: bool = False  # `failure` is final

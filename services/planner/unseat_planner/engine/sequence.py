@@ -54,7 +54,7 @@ class MoveSequence:
 
     def __init__(self, policy: Policy, cluster: Cluster, now: float, decisions: Iterable[Decision]) -> None:
         self.decisions = {each.uid: each for each in decisions}
-        self.seated: dict[str, str] = {}
+        self.placed_pending: dict[str, str] = {}
         self._view, self._cluster = View(policy, cluster, {}, {}, now, effort=ONE_OFF), cluster
         self._strategies = {(each.rule.profile, each.rule.strategy): each for each in strategies_for(policy)}
         self._scopes: dict[Strategy[Any], dict[Cause, Hashable]] = {}
@@ -90,7 +90,7 @@ class MoveSequence:
         for plan in sorted(plans, key=lambda plan: plan.cause):
             for each in plan.findings:
                 if (each.target or each.verdict == "evict") and needs_a_node(self._cluster.pods[each.uid]):
-                    found[plan.cause, (each.group_node, each.seats) if each.whole else each.uid].append(each)
+                    found[plan.cause, (each.group_node, each.pending_uid) if each.atomic else each.uid].append(each)
 
         def order(group: _Group) -> tuple[float, ...]:
             first, waits = group.findings[0], all(each.verdict == "wait" for each in self._shown(group))
@@ -139,7 +139,7 @@ class MoveSequence:
             violation = violations.get(finding.uid)
             if not (violation and (placement := self._placement(goal, layout, violation, finding))):
                 return None
-            layout = placement.layout.leave(violation.pod, at_once=True) if finding.whole else placement.layout
+            layout = placement.layout.leave(violation.pod, at_once=True) if finding.atomic else placement.layout
             targets[finding.uid] = placement.target, placement.steer
         if strategy.empties_nodes:
             self._emptied.add(first.node)
@@ -150,7 +150,7 @@ class MoveSequence:
         pod, target = violation.pod, finding.target
         if finding.steer and target and target not in self._emptied:
             # The moves of an atomic group help only together.
-            judged = dataclasses.replace(violation, precondition=Precondition.NONE) if finding.whole else violation
+            judged = dataclasses.replace(violation, precondition=Precondition.NONE) if finding.atomic else violation
             if kept := Steered(goal).place_on(layout, judged, [target]):
                 return kept
         placement = landing_for(goal, violation).place(layout, violation)
@@ -163,15 +163,19 @@ class MoveSequence:
         """These moves depend on each other, so they are only checked, and not placed anew."""
         cluster, first = self._cluster, group.findings[0]
         arrivals = [successor(cluster, cluster.pods[each.uid], each.target) for each in group.findings if each.target]
-        seats = {first.seats: first.group_node} if first.seats and first.seats not in self.seated else {}
-        arrivals += [replace(cluster.pods[uid], node=node) for uid, node in seats.items()]
+        pending = (
+            {first.pending_uid: first.group_node}
+            if first.pending_uid and first.pending_uid not in self.placed_pending
+            else {}
+        )
+        arrivals += [replace(cluster.pods[uid], node=node) for uid, node in pending.items()]
         layout = layout.without(each.uid for each in group.findings)
         # Which of the other Pending pods gets what room is for this strategy to decide.
-        certain = tuple(pod for pod in layout.booked if pod.uid not in cluster.pods or pod.uid in self.seated)
+        certain = tuple(pod for pod in layout.booked if pod.uid not in cluster.pods or pod.uid in self.placed_pending)
         room = Layout(cluster, layout.leaving, layout.gone, certain).vacated()
         for pod in arrivals:
             if Filters(room, pod).booking_refusal(cluster.nodes[pod.node]) or pod.node in self._emptied:
                 return None
             layout, room = layout.book(pod), room.book(pod)
-        self.seated |= seats
+        self.placed_pending |= pending
         return _Placed(layout, {each.uid: (each.target, each.steer) for each in group.findings})

@@ -127,7 +127,7 @@ def truncate(findings: tuple[Finding, ...], limit: int) -> tuple[Finding, ...]:
         return findings
     kept: list[Finding] = []
     intents_first = sorted(findings, key=lambda finding: finding.verdict != "evict")
-    for _, run in groupby(intents_first, lambda each: (each.group_node, each.seats) if each.whole else each.uid):
+    for _, run in groupby(intents_first, lambda each: (each.group_node, each.pending_uid) if each.atomic else each.uid):
         group = list(run)
         if kept and len(kept) + len(group) > limit:
             break

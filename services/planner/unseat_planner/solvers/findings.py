@@ -40,8 +40,8 @@ def _of_group(view: View, group: Group) -> Iterator[Finding]:
             target=step.target,
             room=() if refusal else step.room,
             hold=group.hold and view.policy.settings.hold_nodes and not refusal,
-            whole=group.atomic,
-            seats=group.pending_uid,
+            atomic=group.atomic,
+            pending_uid=group.pending_uid,
             steer=step.steer,
             group="" if group.node == step.violation.pod.node else group.node,
             after=step.after,
@@ -61,8 +61,8 @@ def _finding(view: View, violation: Violation, verdict: Verdict, refusal: Refusa
         violation.reason,
         violation.detail,
         cordon=violation.cordon,
-        rank=violation.order,
-        seats=violation.pending_uid,
+        order=violation.order,
+        pending_uid=violation.pending_uid,
         soft_spread=violation.soft_spread,
     )
     if refusal is None:
