@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from unseat.base.selectors import Value
 from unseat.base.wellknown import REVISION, REVISION_KEYS, ROLE_KEYS
 from unseat.cluster.state import Cluster
 from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, Resources, Service, StatefulSet
@@ -59,8 +60,7 @@ def _revision_of(pod: Pod) -> str:
     return "" if pod.owner_kind == "DaemonSet" else pod.labels.get(REVISION, "")
 
 
-@dataclass(frozen=True, slots=True)
-class Peers:
+class Peers(Value, frozen=True):
     """Which pods of a workload can stand in for one of them. Usually all can.
 
     Those with another role cannot. Nor can those of another revision, if a Service of the pod's leaves that out.

@@ -172,8 +172,9 @@ def stranding_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
 
 def is_control_plane(node: Node) -> bool:
     keys = wellknown.CONTROL_PLANE_KEYS
-    labelled = any(node.labels[key] != "false" for key in node.labels.keys() & keys)
-    return labelled or any(taint.key in keys for taint in node.taints)
+    if not keys.isdisjoint(node.labels):
+        return True
+    return bool(node.taints) and any(taint.key in keys for taint in node.taints)
 
 
 def may_be_removed(node: Node) -> bool:

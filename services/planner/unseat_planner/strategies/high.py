@@ -1,6 +1,6 @@
 """HighNodeUtilization. The excess is the number of pods that are left on underused nodes."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
@@ -64,7 +64,8 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         then_under = (name for name in under | self.planned_changes(layout).keys() if self.is_under(view, layout, name))
         names = (name for name in then_under if self._pods_to_move(layout, name))
         by_usage = sorted(names, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
-        return sorted(by_usage, key=lambda name: not _has_idle_gpus(layout, name))
+        idle = {name for name in _gpu_nodes(view.cluster) if not uses_gpus(layout.usage(name))}
+        return sorted(by_usage, key=idle.__contains__, reverse=True)
 
     def cost_of_emptying(self, view: View) -> NodeIndex:
         """For the underused nodes that have pods to move."""
@@ -107,7 +108,10 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         if not (occupied or self._pods_to_move(layout, node.name)) and self._should_be_empty(view, layout, node.name):
             return "are empty and should stay so"
         # Only another GPU node's pods may keep such a node in use, since that frees one as dear.
-        keeps_idle_gpus = _has_idle_gpus(layout, node.name) and not has_gpus(view.cluster.nodes[pod.node])
+        gpu_nodes = _gpu_nodes(view.cluster)
+        keeps_idle_gpus = (
+            node.name in gpu_nodes and pod.node not in gpu_nodes and not uses_gpus(layout.usage(node.name))
+        )
         if keeps_idle_gpus and self._should_be_empty(view, layout, node.name):
             return "have only idle GPUs, and should be emptied first"
         return (
@@ -156,10 +160,12 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         return {"pods": sum(len(self.violations_on(view, view.layout, node)) for node in self.usage(view).under)}
 
     def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        gpu_nodes = _gpu_nodes(view.cluster)
+
         def key(name: str) -> Hashable:
             node = view.cluster.nodes[name]
             pods = self._pods_to_move(layout, name) if self.is_under(view, layout, name) else ()
-            idle_gpus = bool(pods) and _has_idle_gpus(layout, name)
+            idle_gpus = name in gpu_nodes and not uses_gpus(layout.usage(name))
             return (
                 len(pods),
                 idle_gpus,
@@ -178,6 +184,5 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         )
 
 
-def _has_idle_gpus(layout: Layout, name: str) -> bool:
-    """Whether the node has GPUs, and no pod requests any of them."""
-    return has_gpus(layout.cluster.nodes[name]) and not uses_gpus(layout.usage(name))
+def _gpu_nodes(cluster: Cluster) -> Collection[str]:
+    return cluster.node_indexes.get("gpus", lambda node: has_gpus(node) or None).values
