@@ -9,7 +9,7 @@ from tests.support.random_worlds import CRASHING, stall
 from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat import model
-from unseat.base.wellknown import ARCH, OS, RESTART_ALL_CONTAINERS, TEMPLATE_HASH
+from unseat.base.wellknown import ARCH, OS, RESTART_ALL_CONTAINERS, TEMPLATE_HASH, ZONE
 from unseat.cluster.stalls import STALL_SECONDS
 from unseat.rules.surge.exclusions import exclusion
 from unseat_lab import manifests
@@ -274,3 +274,29 @@ def test_a_resource_that_its_own_node_does_not_list_does_not_keep_a_pod_there(ho
             node = world.cluster.nodes[name]
             world.change(node, allocatable=node.allocatable | {build.GPU: amount})
     assert (refusal(world) is None) is moves
+
+
+@pytest.mark.parametrize(
+    ("plugins", "spec"),
+    [
+        ({DUPLICATES: {}}, {}),
+        ({build.LOW: build.LOW_CPU}, {"cpu": "1200m"}),
+        ({build.SPREAD: build.BOTH_KINDS}, {"topologySpreadConstraints": [build.spread("web", hard=False)]}),
+        ({build.NODE_AFFINITY: build.BOTH_TYPES}, {"affinity": build.prefers(ZONE, "b")}),
+        ({build.ANTI_AFFINITY: {}, "DefaultEvictor": {"nodeFit": True}}, {"affinity": build.repels("web")}),
+    ],
+    ids=["duplicates", "utilization", "spread", "affinity", "anti-affinity"],
+)
+@pytest.mark.parametrize("fault", ["condition", "stalled", "windows"])
+def test_only_steering_balances_onto_a_good_node_beside_an_unfit_one(plugins, spec, fault, steering):
+    world = World()
+    for name in ("a1", "b1", "b2"):
+        world.node(name, labels={OS: "windows" if (name, fault) == ("b1", "windows") else "linux"})
+    world.deploy("web", "a1 a1", **spec)
+    world.deploy("busy", "b2", cpu="300m")
+    if fault == "condition":
+        world.change(world.cluster.nodes["b1"], warnings=("KernelDeadlock",))
+    elif fault == "stalled":
+        stall(world, "b1")
+    Simulation(world, policy(plugins)).run()
+    assert set(world.per_node("web")) - {"a1"} == ({"b2"} if steering else set())
