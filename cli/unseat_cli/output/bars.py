@@ -31,7 +31,7 @@ def utilization_bars(
     placed_pending: Mapping[str, str] | None = None,
     nodes: Container[str | None] | None = None,
 ) -> str:
-    """Empty if no pod would move. Moves that have to wait are included, and the Pending pods that get `placed_pending`."""
+    """Empty if no pod would move. Moves that have to wait are included, and the Pending pods that get a node."""
     leaving, arriving = defaultdict[str, list[Pod]](list), defaultdict[str, list[Pod]](list)
     for decision in decisions:
         pod = cluster.pods[decision.uid]
