@@ -27,7 +27,7 @@ class PreemptingScheduler(Scheduler):
 
     def free_node(self, pod):
         result = forecast(Layout(self._store.cluster), pod, self._store.scoring)
-        return self._draw(result) if result.sites else None
+        return self._draw(result) if result.classes else None
 
 
 def add_priorities(world, plugins, random):

@@ -246,7 +246,7 @@ class Trial:
         (created,) = self.site.create(self._pod())
         pod = build.decoded(created)
         ours = forecast(Layout(cluster), pod, None)
-        predicted = {name: site.score for site in ours.sites for name in site.names}
+        predicted = {name: each.score for each in ours.classes for name in each.names}
 
         def verdict():
             current = build.decoded(self._current(created) or created)

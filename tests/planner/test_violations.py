@@ -209,7 +209,7 @@ def test_on_a_large_cluster_the_scheduler_may_never_look_at_good_nodes_that_lie_
     (pod,) = world.deploy("web", "a000", affinity=build.prefers("pool", "spot"))
 
     assert world.plan(policy({build.NODE_AFFINITY: build.BOTH_TYPES}))["web-0"].verdict == verdict
-    assert len(forecast_replacement(Layout(world.cluster), pod, "LeastAllocated").sites) == 3
+    assert len(forecast_replacement(Layout(world.cluster), pod, "LeastAllocated").classes) == 3
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_a_forecast_has_the_nodes_that_pass_the_filters(seed):
         layout, newcomer = layout.leave(pod, at_once=random.random() < 0.5), successor(cluster, pod)
         filters, result = Filters(layout, newcomer), forecast(layout, newcomer, "LeastAllocated", pod.node)
         fitting = {name for name, node in cluster.nodes.items() if not filters.scheduler_refusal(node)}
-        assert {name for site in result.sites for name in site.names} == fitting
+        assert {name for each in result.classes for name in each.names} == fitting
         layout = layout.book(replace(newcomer, node=random.choice(names)))
 
 

@@ -60,5 +60,5 @@ def test_a_layout_that_is_derived_from_others_equals_a_new_one(seed):
         assert layout.domains_selected_by(term) == dict(layout.terms_selecting(pods[0])).get(term, {}) == repelling
         assert layout.siblings_per_node(pod) == Counter(each.node for each in layout.siblings(pod))
         new = Layout(cluster, layout.leaving, layout.gone, layout.booked)
-        assert forecast(layout, pod, "LeastAllocated").sites == forecast(new, pod, "LeastAllocated").sites
+        assert forecast(layout, pod, "LeastAllocated").classes == forecast(new, pod, "LeastAllocated").classes
     assert layouts[-1].has_many_moves

@@ -145,8 +145,8 @@ def _may_land_elsewhere(cluster: Cluster, pod: Pod) -> bool:
     """The scheduler does not know where a volume is attached."""
     if named_node(cluster, pod):
         return False
-    sites = forecast(Layout(cluster).leave(pod, at_once=True).holding(()), successor(cluster, pod), None).sites
-    return any(name != pod.node for site in sites for name in site.names)
+    classes = forecast(Layout(cluster).leave(pod, at_once=True).holding(()), successor(cluster, pod), None).classes
+    return any(name != pod.node for each in classes for name in each.names)
 
 
 def stranding_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:

@@ -1,8 +1,8 @@
 """Where a pod would be placed.
 
-Nodes that look alike to the pod form one *site*, which is filtered and scored once. The grouping is kept for each
-template and only patched as nodes change, so a forecast costs the number of sites rather than of nodes. For a new size
-of pod it is derived from the nodes' Loads, which all sizes share.
+Nodes that look alike to the pod form one NodeClass, which is filtered and scored once. The grouping is kept for each
+template and only patched as nodes change, so a forecast costs the number of classes rather than of nodes. For a new
+size of pod it is derived from the nodes' Loads, which all sizes share.
 """
 
 from bisect import bisect_left
@@ -33,7 +33,9 @@ _FEW = 8  # looking a name up in a list costs about as much as copying this many
 
 
 @dataclass(slots=True)
-class Site:
+class NodeClass:
+    """Nodes that look alike to one pod."""
+
     node: Node  # the first of `names`
     names: list[str]
     fit: Fit
@@ -48,7 +50,7 @@ class Site:
 class Arrival(Protocol):
     """A pod that is about to be placed, the layout that it meets, and the nodes that would take it."""
 
-    steered: ClassVar[bool]  # its node is chosen, and `sites` are costly to find
+    steered: ClassVar[bool]  # its node is chosen, and `classes` are costly to find
 
     @property
     def pod(self) -> Pod: ...
@@ -57,7 +59,7 @@ class Arrival(Protocol):
     def layout(self) -> Layout: ...
 
     @property
-    def sites(self) -> list[Site]: ...
+    def classes(self) -> list[NodeClass]: ...
 
 
 @dataclass(slots=True)
@@ -65,28 +67,28 @@ class Forecast:
     steered: ClassVar[bool] = False
     pod: Pod  # the pod to be placed
     layout: Layout  # what it meets
-    sites: list[Site] = field(default_factory=list)  # the feasible ones, best first
+    classes: list[NodeClass] = field(default_factory=list)  # the feasible ones, best first
     refusals: Counter[str] = field(default_factory=Counter)
     may_not_start: bool = False  # the scheduler may choose a node on which the pod would not run
 
     @property
     def likeliest(self) -> str | None:
-        return self.sites[0].node.name if self.sites else None
+        return self.classes[0].node.name if self.classes else None
 
     def landed_on(self, node: str | None) -> Layout:
         return self.layout.book(replace(self.pod, node=node)) if node else self.layout
 
     def landings(self) -> list[tuple[Node, float]]:
         """The likely nodes with their chances, best first; an even sample of them where there are many."""
-        likely = [site for site in self.sites if site.chance]
+        likely = [each for each in self.classes if each.chance]
         nodes = self.layout.cluster.nodes
-        if sum(len(site.names) for site in likely) <= _LANDINGS:
-            return [(nodes[name], site.chance / len(site.names)) for site in likely for name in site.names]
+        if sum(len(each.names) for each in likely) <= _LANDINGS:
+            return [(nodes[name], each.chance / len(each.names)) for each in likely for name in each.names]
         landings = []
-        for site in likely:
-            step = -(-len(site.names) // max(1, round(site.chance * _LANDINGS)))
-            names = site.names[::step]
-            landings += [(nodes[name], site.chance / len(names)) for name in names]
+        for node_class in likely:
+            step = -(-len(node_class.names) // max(1, round(node_class.chance * _LANDINGS)))
+            names = node_class.names[::step]
+            landings += [(nodes[name], node_class.chance / len(names)) for name in names]
         return landings
 
 
@@ -111,7 +113,7 @@ def forecast_replacement(layout: Layout, pod: Pod, scoring: Scoring, grace_secon
     if meets_its_replacement(cluster, pod, grace_seconds):
         # If nothing fits, the replacement waits for the old pod to go.
         result = _forecast_with_preemption(layout.leave(pod), newcomer, scoring, pod)
-    if not (result and (result.sites or result.may_not_start)):
+    if not (result and (result.classes or result.may_not_start)):
         result = _forecast_with_preemption(layout.leave(pod, at_once=True), newcomer, scoring, pod)
     return result
 
@@ -143,34 +145,35 @@ def meets_its_replacement(cluster: Cluster, pod: Pod, grace_seconds: int | None)
 
 def _forecast_with_preemption(layout: Layout, pod: Pod, scoring: Scoring, replaces: Pod) -> Forecast:
     result = _scored(Filters(layout, pod, replaces, for_scores=True), scoring, replaces.node)
-    if not result.sites and scoring_of(scoring, pod.template.scheduler) and (emptied := layout.preempted_by(pod)):
+    if not result.classes and scoring_of(scoring, pod.template.scheduler) and (emptied := layout.preempted_by(pod)):
         # Preemption chooses a node by its victims, so scores say nothing. Only some of the placeholders will go.
         result = _feasible(Filters(emptied, pod, replaces, for_scores=True), False, replaces.node)
         result.layout = layout
-        result.sites.sort(key=lambda site: site.node.name)
-        _weigh(layout.cluster, result.sites, 1)
+        result.classes.sort(key=lambda each: each.node.name)
+        _weigh(layout.cluster, result.classes, 1)
     _drop_start_failures(result, replaces.node)
     return result
 
 
 def _drop_start_failures(result: Forecast, home: str) -> None:
     """Takes out the nodes on which the pod would not run. If one may be chosen, no move away from `home` is safe."""
-    result.may_not_start = sum(site.chance for site in result.sites if site.fit.static_fit.start_failure) > _NEGLIGIBLE
+    risk = sum(each.chance for each in result.classes if each.fit.static_fit.start_failure)
+    result.may_not_start = risk > _NEGLIGIBLE
     kept = []
-    for site in result.sites:
-        if failure := site.fit.static_fit.start_failure:
-            result.refusals[failure] += len(site.names)
-        elif result.may_not_start and site.node.name != home:
-            result.refusals["might lose to a node on which it would not run"] += len(site.names)
+    for node_class in result.classes:
+        if failure := node_class.fit.static_fit.start_failure:
+            result.refusals[failure] += len(node_class.names)
+        elif result.may_not_start and node_class.node.name != home:
+            result.refusals["might lose to a node on which it would not run"] += len(node_class.names)
         else:
-            kept.append(site)
-    result.sites = kept
+            kept.append(node_class)
+    result.classes = kept
     if result.may_not_start and kept:
         kept[0].chance = 1
 
 
 def forecast(layout: Layout, pod: Pod, scoring: Scoring, home: str = "") -> Forecast:
-    """Where an unscheduled pod goes, if it preempts nothing. `home` gets a site of its own."""
+    """Where an unscheduled pod goes, if it preempts nothing. `home` gets a class of its own."""
     return _scored(Filters(layout, pod, for_scores=True), scoring, home)
 
 
@@ -178,25 +181,25 @@ def _scored(filters: Filters, scoring: Scoring, home: str) -> Forecast:
     cluster, pod = filters.layout.cluster, filters.pod
     scoring = scoring_of(scoring, pod.template.scheduler)
     result = _feasible(filters, scoring == "MostAllocated", home)
-    if result.sites:
-        feasible = sum(len(site.names) for site in result.sites)
+    if result.classes:
+        feasible = sum(len(each.names) for each in result.classes)
         scored = min(feasible, sample_size(len(cluster.nodes)))
         if scoring:
-            _score(result.sites, filters.topology, scored)
+            _score(result.classes, filters.topology, scored)
             if cluster.image_bytes:
-                result.sites = _with_image_scores(cluster, pod, result.sites)
-        result.sites.sort(key=lambda site: (-site.score, site.node.name))
-        _weigh(cluster, result.sites, scored / feasible)
+                result.classes = _with_image_scores(cluster, pod, result.classes)
+        result.classes.sort(key=lambda each: (-each.score, each.node.name))
+        _weigh(cluster, result.classes, scored / feasible)
     return result
 
 
 def fitting_nodes(layout: Layout, pod: Pod) -> set[str]:
     """The nodes that would take an unscheduled pod, if it preempts nothing."""
-    return {name for site in _feasible(Filters(layout, pod), False, "").sites for name in site.names}
+    return {name for each in _feasible(Filters(layout, pod), False, "").classes for name in each.names}
 
 
 def _feasible(filters: Filters, packing: bool, home: str) -> Forecast:
-    """What `Filters.scheduler_refusal` says of all nodes, asked once for each site. The sites are not yet scored."""
+    """What `Filters.scheduler_refusal` says of all nodes, asked once for each class. The classes are not yet scored."""
     layout, template = filters.layout, filters.pod.template
     result, nodes = Forecast(filters.pod, layout), layout.cluster.nodes
     if refusal := filters.blanket_refusal:
@@ -211,7 +214,7 @@ def _feasible(filters: Filters, packing: bool, home: str) -> Forecast:
         elif refusal := filters.layout_refusal(nodes[names[0]]):
             result.refusals[refusal] += len(names)
         else:
-            result.sites.append(Site(nodes[names[0]], names, fit))
+            result.classes.append(NodeClass(nodes[names[0]], names, fit))
     for name, _ in template.demand.requests if home in nodes else ():
         # It runs on a node that does not list the resource, so a DeviceClass supplies that.
         if "/" in name and name not in nodes[home].allocatable and (count := result.refusals.pop(f"lack {name}", 0)):
@@ -219,12 +222,12 @@ def _feasible(filters: Filters, packing: bool, home: str) -> Forecast:
     return result
 
 
-def _with_image_scores(cluster: Cluster, pod: Pod, sites: list[Site]) -> list[Site]:
+def _with_image_scores(cluster: Cluster, pod: Pod, classes: list[NodeClass]) -> list[NodeClass]:
     locality = ImageLocality(cluster, pod.template)
     return [
-        Site(cluster.nodes[names[0]], names, site.fit, site.score + score)
-        for site in sites
-        for score, names in locality.split(site.names)
+        NodeClass(cluster.nodes[names[0]], names, node_class.fit, node_class.score + score)
+        for node_class in classes
+        for score, names in locality.split(node_class.names)
     ]
 
 
@@ -282,32 +285,32 @@ def _altered_loads(layout: Layout, fit_key: FitKey, read: Callable[[Node, Usage]
     return index
 
 
-def _score(sites: list[Site], topology: Topology, scored: int) -> None:
-    nodes = [site.node for site in sites]
-    spread = topology.spread_scores(nodes, [len(site.names) for site in sites], scored)
+def _score(classes: list[NodeClass], topology: Topology, scored: int) -> None:
+    nodes = [each.node for each in classes]
+    spread = topology.spread_scores(nodes, [len(each.names) for each in classes], scored)
     affinity = topology.affinity_scores(nodes)
-    most_taints = max(site.fit.static_fit.soft_taints for site in sites) or 1
-    most_preferred = max(site.fit.static_fit.preference for site in sites) or 1
-    for site, by_spread, by_affinity in zip(sites, spread, affinity, strict=True):
-        by_taints = 100 - 100 * site.fit.static_fit.soft_taints // most_taints
-        by_preference = 100 * site.fit.static_fit.preference // most_preferred
-        site.score = 3 * by_taints + 2 * (by_preference + by_spread + by_affinity) + site.fit.resources
+    most_taints = max(each.fit.static_fit.soft_taints for each in classes) or 1
+    most_preferred = max(each.fit.static_fit.preference for each in classes) or 1
+    for node_class, by_spread, by_affinity in zip(classes, spread, affinity, strict=True):
+        by_taints = 100 - 100 * node_class.fit.static_fit.soft_taints // most_taints
+        by_preference = 100 * node_class.fit.static_fit.preference // most_preferred
+        node_class.score = 3 * by_taints + 2 * (by_preference + by_spread + by_affinity) + node_class.fit.resources
 
 
-def _weigh(cluster: Cluster, sites: list[Site], share_seen: float) -> None:
+def _weigh(cluster: Cluster, classes: list[NodeClass], share_seen: float) -> None:
     """A score wins if the scheduler's sample holds a node with it and none with a better one. Ties go by lot."""
     better: list[str] = []
     taken = 0.0
-    for _, group in groupby(sites, key=lambda site: site.score):
+    for _, group in groupby(classes, key=lambda each: each.score):
         tier = list(group)
-        size = sum(len(site.names) for site in tier)
+        size = sum(len(each.names) for each in tier)
         reached = 1.0
-        if share_seen < 1 and tier[-1] is not sites[-1]:
-            for site in tier:
-                better += site.names[:: -(-len(site.names) // _LANDINGS)]
+        if share_seen < 1 and tier[-1] is not classes[-1]:
+            for node_class in tier:
+                better += node_class.names[:: -(-len(node_class.names) // _LANDINGS)]
             reached = chance_of_seeing(cluster, better, share_seen)
-        for site in tier:
-            site.chance = (reached - taken) * len(site.names) / size
+        for node_class in tier:
+            node_class.chance = (reached - taken) * len(node_class.names) / size
         if (taken := reached) > 0.999:
             break
 
@@ -315,7 +318,7 @@ def _weigh(cluster: Cluster, sites: list[Site], share_seen: float) -> None:
 def _bypass(layout: Layout, pod: Pod, name: str) -> Forecast:
     result = Forecast(pod, layout)
     if node := layout.cluster.nodes.get(name):
-        result.sites.append(Site(node, [name], Fit(StaticFit(0, 0, False, ()), 0), chance=1))
-    if others := len(layout.cluster.nodes) - len(result.sites):
+        result.classes.append(NodeClass(node, [name], Fit(StaticFit(0, 0, False, ()), 0), chance=1))
+    if others := len(layout.cluster.nodes) - len(result.classes):
         result.refusals["are not the nodeName in its template"] = others
     return result

@@ -35,8 +35,8 @@ class Scheduler:
         for pod in store.cluster.pods.values():
             self._observe(None, pod)
             if pod.unschedulable and not pod.nominated and _kind(pod) not in self.ruled_out:
-                sites = forecast(Layout(store.cluster), pod, store.scoring).sites
-                self.ruled_out[_kind(pod)] = frozenset(name for site in sites for name in site.names)
+                classes = forecast(Layout(store.cluster), pod, store.scoring).classes
+                self.ruled_out[_kind(pod)] = frozenset(name for each in classes for name in each.names)
 
     def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:
         pod = new or old
@@ -107,9 +107,9 @@ class Scheduler:
         if ruled_out := self.ruled_out.get(_kind(pod)):
             layout = layout.holding(cluster.held | (ruled_out & cluster.nodes.keys()))
         result = forecast(layout, pod, self._store.scoring)
-        if pod.nominated and any(pod.nominated in site.names for site in result.sites):
+        if pod.nominated and any(pod.nominated in each.names for each in result.classes):
             return pod.nominated
-        if result.sites:
+        if result.classes:
             return self._draw(result)
         if pod.template.preempts and not any(each.terminating for each in cluster.on_node[pod.nominated] if each.node):
             self._preempt_for(pod, layout)
@@ -118,11 +118,11 @@ class Scheduler:
     def _draw(self, result: Forecast) -> str:
         """A score by its chance, and then one of the nodes with that score by lot."""
         random = self._store.random
-        likely = (site for site in result.sites if site.chance > 0)
-        tiers = [list(sites) for _, sites in groupby(likely, key=lambda site: site.score)]
+        likely = (each for each in result.classes if each.chance > 0)
+        tiers = [list(classes) for _, classes in groupby(likely, key=lambda each: each.score)]
         if len(tiers) > 1:
-            tiers = random.choices(tiers, [sum(site.chance for site in tier) for tier in tiers])
-        return random.choice([name for site in tiers[0] for name in site.names])
+            tiers = random.choices(tiers, [sum(each.chance for each in tier) for tier in tiers])
+        return random.choice([name for each in tiers[0] for name in each.names])
 
     def _preempt_for(self, pod: Pod, layout: Layout) -> None:
         """Only pods of negative priority give way, which is how spare capacity is usually kept."""
@@ -133,13 +133,13 @@ class Scheduler:
     def _preempt_among(self, lower: list[str], pod: Pod, layout: Layout) -> bool:
         """Whether that makes room. Of those on the chosen node, it spares as many as it can, in their order."""
         pods, scoring = self._store.cluster.pods, self._store.scoring
-        if not lower or not (result := forecast(layout.without(lower), pod, scoring)).sites:
+        if not lower or not (result := forecast(layout.without(lower), pod, scoring)).classes:
             return False
         node = self._draw(result)
         victims = [uid for uid in lower if pods[uid].node == node]
         for spared in list(victims):
             rest = [uid for uid in victims if uid != spared]
-            if any(node in site.names for site in forecast(layout.without(rest), pod, scoring).sites):
+            if any(node in each.names for each in forecast(layout.without(rest), pod, scoring).classes):
                 victims = rest
         self._store.change(pod, nominated=node)
         for uid in victims:

@@ -63,18 +63,18 @@ class Landing:
             return Refusal(Reason.NO_ROOM, f"the scheduler has found no node for its sibling {sibling.name}")
         refusals, helpful = Counter(forecast.refusals), list[Node]()
         better = 0
-        for site in forecast.sites:
-            if not others and site.accepting and site.node.name != pod.node:
+        for node_class in forecast.classes:
+            if not others and node_class.accepting and node_class.node.name != pod.node:
                 refusal: str | None = "are outside DefaultEvictor's nodeSelector"
-            elif isinstance(gain := self.goal.gain(layout, violation, forecast, site.node), str):
+            elif isinstance(gain := self.goal.gain(layout, violation, forecast, node_class.node), str):
                 refusal = gain
             else:
-                refusal = self._own_refusal(layout, pod, site.node)
+                refusal = self._own_refusal(layout, pod, node_class.node)
             if refusal:
-                refusals[refusal] += len(site.names)
+                refusals[refusal] += len(node_class.names)
             else:
-                helpful.append(site.node)
-                better += len(site.names)
+                helpful.append(node_class.node)
+                better += len(node_class.names)
         detail = _sentence(refusals, bool(others), better, len(view.cluster.nodes))
         hint = "steering would allow the move" if others and self._steering_would_help(layout, pod, helpful) else ""
         return Refusal(Reason.NO_GAIN if others else Reason.NO_ROOM, detail, hint=hint)

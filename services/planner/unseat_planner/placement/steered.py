@@ -80,8 +80,8 @@ class Steered(Landing):
         nodes = self._allowed(layout, pod, targets, names if wanted is None else filter(wanted.__contains__, names))
         yield from islice(nodes, _TARGETS_TRIED)
         if next(nodes, None):
-            for site in targets.sites:
-                yield from islice(self._allowed(layout, pod, targets, site.names), 1)
+            for node_class in targets.classes:
+                yield from islice(self._allowed(layout, pod, targets, node_class.names), 1)
 
     def _allowed(self, layout: Layout, pod: Pod, targets: Targets, names: Iterable[str]) -> Iterator[Node]:
         """Those of the nodes that the pod, the strategy and DefaultEvictor all accept as a target."""

@@ -16,7 +16,7 @@ from unseat.model import Node, Pod
 from unseat.rules import annotations
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.fit import preference
-from unseat.scheduling.forecast import Site, forecast, met_by_replacement
+from unseat.scheduling.forecast import NodeClass, forecast, met_by_replacement
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
 from unseat_planner.view import dependencies
@@ -59,10 +59,10 @@ class Targets:
         self._gathering = Gathering(view, self.layout, pod)
 
     @cached_property
-    def sites(self) -> list[Site]:
+    def classes(self) -> list[NodeClass]:
         """The nodes that pass the scheduler's filters, its favourites first. This costs a forecast."""
         self._view.work += FORECAST_WORK
-        return forecast(self.layout, self.pod, self._view.policy.settings.scheduler_scoring, self._home.name).sites
+        return forecast(self.layout, self.pod, self._view.policy.settings.scheduler_scoring, self._home.name).classes
 
     def booked_on(self, node: str) -> Layout:
         """The layout after a move to the node."""

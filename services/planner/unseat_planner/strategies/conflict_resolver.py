@@ -70,9 +70,9 @@ class ConflictResolver:
             self._forecasts += 1
             forecast = replacement_forecast(view, queued, pod)
             nodes = len(other_nodes(view, rule, pod, forecast))
-            for site in forecast.sites[:1]:
+            for node_class in forecast.classes[:1]:
                 changes = (
-                    each.excess_change(view, queued, pod, forecast, site.node)
+                    each.excess_change(view, queued, pod, forecast, node_class.node)
                     for each in self._strategies[0].all_strategies
                 )
                 excess_change = sum(sum(each.values()) for each in changes)

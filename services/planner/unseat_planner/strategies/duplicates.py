@@ -119,7 +119,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
                 return {Rank.WORKLOAD_WISH: 1}
 
         def real_share() -> int:
-            feasible = {name for site in forecast.sites if site.accepting for name in site.names}
+            feasible = {name for each in forecast.classes if each.accepting for name in each.names}
             if pod.node in layout.held_nodes and could_return(view, layout.holding(()), pod):
                 feasible.add(pod.node)  # the hold will be lifted, and the share is then counted with this node
             closed = {name: count for name, count in counts.items() if name not in feasible}

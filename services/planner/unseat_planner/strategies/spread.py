@@ -181,7 +181,7 @@ class TopologySpread(Strategy[RemovePodsViolatingTopologySpreadConstraint]):
         """
         if self.args.topology_balance_node_fit or self.rule.evictor.node_fit or pod.template.resource_claims:
             return False
-        if forecast.sites or forecast.refusals.keys() & {OUTSIDE_VOLUME, UNBOUND_VOLUME}:
+        if forecast.classes or forecast.refusals.keys() & {OUTSIDE_VOLUME, UNBOUND_VOLUME}:
             return False
         unplaced = [each for each in view.cluster.on_node[""] if each.active]
         unplaced += [move.pod for move in view.moves.values() if move.needs_room]
@@ -201,6 +201,8 @@ def _change(skew: Skew, pod: Pod, forecast: Arrival, node: Node) -> int:
         return change
 
     def narrow() -> Skew:
-        return skew.narrowed_to([pod.node, *(name for site in forecast.sites if site.accepting for name in site.names)])
+        return skew.narrowed_to(
+            [pod.node, *(name for each in forecast.classes if each.accepting for name in each.names)]
+        )
 
     return forecast.layout.remember(("narrowed", rule), narrow).excess_change(source, target)

@@ -40,13 +40,13 @@ def pending_forecast(view: View, layout: Layout, pod: Pod) -> Forecast:
 def could_return(view: View, layout: Layout, pod: Pod) -> bool:
     """Whether its own node would take its replacement, once it has gone."""
     vacated = forecast_replacement(layout, pod, view.policy.settings.scheduler_scoring, grace_seconds=0)
-    return any(site.node.name == pod.node for site in vacated.sites)
+    return any(each.node.name == pod.node for each in vacated.classes)
 
 
 def other_nodes(view: View, rule: Rule, pod: Pod, forecast: Forecast) -> list[str]:
     """A few of the nodes, other than its own, that would take the pod's replacement; the best first."""
     selector = rule.evictor.node_selector if rule.evictor.node_fit else EVERYTHING
-    names = (name for site in forecast.sites if site.accepting for name in site.names if name != pod.node)
+    names = (name for each in forecast.classes if each.accepting for name in each.names if name != pod.node)
     return list(islice((name for name in names if selector.matches(view.cluster.nodes[name].labels)), NODES_NAMED))
 
 

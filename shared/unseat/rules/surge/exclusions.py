@@ -81,10 +81,10 @@ def _of_room(cluster: Cluster, pod: Pod) -> str | None:
     if not repels_itself(cluster, pod):
         return None
     layout, newcomer = Layout(cluster).vacated(), successor(cluster, pod)
-    if forecast_surge(layout, pod, None).sites:
+    if forecast_surge(layout, pod, None).classes:
         return None
     beside_it = Topology(layout.release(pod), newcomer)
-    afterwards = forecast(layout.leave(pod, at_once=True), newcomer, None, pod.node).sites
-    if any(pod.template.ports or beside_it.refusal(site.node) for site in afterwards):
+    afterwards = forecast(layout.leave(pod, at_once=True), newcomer, None, pod.node).classes
+    if any(pod.template.ports or beside_it.refusal(each.node) for each in afterwards):
         return "it keeps its own replacement off every node that has room"
     return None
