@@ -53,7 +53,7 @@ def test_a_control_plane_node_is_filled_and_not_emptied(labels, taints, left):
     assert in_use_afterwards(world) == {left}
 
 
-@pytest.mark.parametrize("resource", [GPU, "nvidia.com/mig-1g.5gb"])
+@pytest.mark.parametrize("resource", [GPU, "nvidia.com/mig-1g.5gb", "google.com/tpu", "aws.amazon.com/neuroncore"])
 def test_a_node_with_idle_gpus_is_emptied_first(resource):
     world = one_pod_and_two()
     give_gpus(world, "a2", resource)

@@ -108,6 +108,7 @@ def test_an_architecture_on_which_the_workload_has_only_failed_is_ruled_out(sibl
     [
         *((name, "True") for name in ("DiskPressure", "NetworkUnavailable", "KernelDeadlock", "ReadonlyFilesystem")),
         *((name, "True") for name in ("FrequentKubeletRestart", "ContainerRuntimeUnhealthy", "KubeletProblem")),
+        *((name, "True") for name in ("StoragePressureRootFileSystem", "UnhealthyNvidiaDevicePlugin", "XIDErrors")),
         *((name, "True") for name in ("DrainInProgress", "MaintenancePlanned", "PreemptScheduled")),
         *((name, "False") for name in ("KernelReady", "NetworkingReady")),
     ],

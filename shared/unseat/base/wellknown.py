@@ -161,8 +161,10 @@ DECLARED_FEATURES = (RESTART_ALL_CONTAINERS, HOST_NETWORK_IN_USER_NAMESPACE)
 # many are harmless when True, such as SysctlChanged or EtcdIsVoter. So only these names count.
 _FAULTS = {
     "True": re.compile(
-        r".*(Pressure|Unavailable|Problem|Unhealthy|Deadlock|Offline)|Frequent.*|Corrupt.*|Read[Oo]nly.*File[Ss]ystem"
-        r"|OutOfDisk|XfsShutdown|CperHardwareErrorFatal|ResourceExhausted|GPUMissing"
+        r".*(Pressure|Unavailable|Problem|Unhealthy|Deadlock|Offline|Errors)|(Frequent|Corrupt|Unhealthy).*"
+        r"|Read[Oo]nly.*File[Ss]ystem|OutOfDisk|XfsShutdown|CperHardwareErrorFatal"
+        r"|ResourceExhausted|StoragePressureRootFileSystem"  # GKE
+        r"|GPUMissing|GPUClockThrottling|NVLinkStatusInactive|IBLinkFlapping"  # AKS
     ),
     "False": re.compile(r".+(Ready|Healthy)"),  # as in KernelReady, of EKS's node monitoring agent
 }
@@ -173,6 +175,10 @@ def warns_of_node(condition: str, status: str) -> bool:
     if status == "True" and (condition in DRAIN_CONDITIONS or condition in NOTICE_CONDITIONS):
         return True
     return status in _FAULTS and bool(_FAULTS[status].fullmatch(condition))
+
+
+# The starts of the names of resources that count as GPUs when they are idle, although they do not say "gpu".
+OTHER_ACCELERATORS = ("nvidia.com/mig-", "google.com/tpu", "aws.amazon.com/neuron")
 
 
 def is_gpu(resource: str) -> bool:

@@ -194,8 +194,8 @@ def removal_refusal(node: Node) -> Refusal | None:
 
 @lru_cache(maxsize=1024)
 def _is_of_gpu(resource: str) -> bool:
-    """A whole GPU or a share of one, such as nvidia.com/mig-1g.5gb, nvidia.com/gpu.shared or aliyun.com/gpu-mem."""
-    return wellknown.is_gpu(resource) or "gpu" in resource or resource.startswith("nvidia.com/mig-")
+    """A GPU, a share of one such as nvidia.com/gpu.shared or aliyun.com/gpu-mem, or another accelerator."""
+    return wellknown.is_gpu(resource) or "gpu" in resource or resource.startswith(wellknown.OTHER_ACCELERATORS)
 
 
 def has_gpus(node: Node) -> bool:
