@@ -28,10 +28,7 @@ async def remove_marks_unless_replaced(
             if await lease.is_taken(wait=False):
                 return
             if steers:  # a gate lasts only milliseconds, so it is not worth the wait for a standby
-                for name in await remove_all_gates(api, cluster):
-                    log.info("removed the scheduling gate of %s", name)
-                for nomination in nominations:
-                    await withdraw_nomination(api, nomination)
+                await _remove_steering_marks(api, cluster, nominations)
             released = [pod.path for pod in await find_released(api, cluster)] if surges else []
             if not released:
                 return
@@ -41,3 +38,14 @@ async def remove_marks_unless_replaced(
     except (Unavailable, TimeoutError) as error:
         left = ", ".join(released) or "gated or released pods"
         log.warning("%s may be left as they are; run `unseat lift-holds`: %s", left, str(error) or "it took too long")
+
+
+async def _remove_steering_marks(api: Api, cluster: str, nominations: Iterable[WithdrawNomination]) -> None:
+    """It raises nothing, so that a gate that stays does not keep the other marks in place."""
+    try:
+        for name in await remove_all_gates(api, cluster):
+            log.info("removed the scheduling gate of %s", name)
+    except Unavailable as error:
+        log.warning("scheduling gates may be left; run `unseat lift-holds`: %s", error)
+    for nomination in nominations:
+        await withdraw_nomination(api, nomination)
