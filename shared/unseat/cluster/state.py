@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from unseat import model
 from unseat.base.selectors import Selector
-from unseat.cluster.node_index import NodeIndexes
+from unseat.cluster.node_index import NodeIndex, NodeIndexes
 from unseat.cluster.selector_index import SelectingIndex
 from unseat.cluster.spread import SpreadRule, spread_rules
 from unseat.cluster.stalls import Stalls
@@ -294,9 +294,13 @@ class Cluster:
         node = self.nodes.get(pod.node)
         return node.labels.get(key) if node else None
 
+    def nodes_by_label(self, key: str) -> NodeIndex:
+        """The nodes that have the label, by its value."""
+        return self.node_indexes.get(("label", key), lambda node: node.labels.get(key))
+
     def is_a_domain(self, node: str, key: str) -> bool:
         """Whether no other node has its value for the key."""
-        index = self.node_indexes.get(("label", key), lambda each: each.labels.get(key))
+        index = self.nodes_by_label(key)
         return len(index.groups.get(index.values.get(node), ())) == 1
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:

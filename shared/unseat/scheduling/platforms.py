@@ -9,18 +9,14 @@ from unseat.model import Pod
 from unseat.scheduling.layout import Layout
 
 
-def _nodes_by(cluster: Cluster, key: str) -> dict[str, list[str]]:
-    return cluster.node_indexes.get(("label", key), lambda node: node.labels.get(key)).groups
-
-
 def has_several_platforms(cluster: Cluster) -> bool:
     """Whether the nodes differ in their operating system or their architecture."""
-    return len(_nodes_by(cluster, OS)) > 1 or len(_nodes_by(cluster, ARCH)) > 1
+    return len(cluster.nodes_by_label(OS).groups) > 1 or len(cluster.nodes_by_label(ARCH).groups) > 1
 
 
 def needed_os(cluster: Cluster, pod: Pod) -> str:
     """The only operating system on which the pod runs, or "" if it needs no check."""
-    systems, rules = _nodes_by(cluster, OS), pod.template.rules
+    systems, rules = cluster.nodes_by_label(OS).groups, pod.template.rules
     if stated := pod.template.os:
         return stated if systems.keys() - {stated} else ""
     if len(systems) < 2:
@@ -38,7 +34,7 @@ def needed_os(cluster: Cluster, pod: Pod) -> str:
 def failed_architectures(layout: Layout, pod: Pod) -> tuple[str, ...]:
     """Those on which pods of its owner fail and none works, although some work on another."""
     cluster, owner = layout.cluster, pod.owner_uid
-    if not cluster.failing[owner] or len(_nodes_by(cluster, ARCH)) < 2:
+    if not cluster.failing[owner] or len(cluster.nodes_by_label(ARCH).groups) < 2:
         return ()
 
     def find() -> tuple[str, ...]:

@@ -105,7 +105,7 @@ class Gathering:
         self._node: str | None = None
         self._zone: str | None = None
         booked = (each for each in layout.booked if each.owner_uid in owners)
-        one_zone = len(cluster.node_indexes.get(("label", ZONE), lambda node: node.labels.get(ZONE)).groups) < 2
+        one_zone = len(cluster.nodes_by_label(ZONE).groups) < 2
         others, nodes, zones = [], set(), set()
         staying = filter(layout.stays, chain(*map(cluster.owned_by.__getitem__, owners), booked))
         for other in filter(view.peers(pod).include, staying):
