@@ -4,7 +4,8 @@ A refusal is the rest of a sentence about several nodes: "8 lack cpu". A new fil
 
 - `NodeFilters.static_refusal`, if it reads only the Node.
 - `NodeFilters.state_refusal`, if it also reads the node's CSINode or pods.
-- `NodeFilters.start_failure`, if the scheduler does not check it, but the pod would not run.
+- `NodeFilters.start_failure`, if the scheduler does not check it, but the pod would not run. The shortcut in
+  `may_fail_to_start` has to know of it too.
 
 What it needs of the pod becomes a field of `NodeFilters`. Answers are then kept for all pods with the same fields, and
 renewed, along with the plans, when the Node, its CSINode or one of its pods changes. For a pod, that means a change in
