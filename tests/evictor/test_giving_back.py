@@ -4,8 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.evictor.test_surge import DEPLOYMENT, ON, Watched, surging, tainted
-from unseat.base.wellknown import EVICT
+from unseat.base.wellknown import EVICT, LOWEST_DELETION_COST
 from unseat.model import Condition
+from unseat_evictor.checks.giving_back import forecast_give_back
 from unseat_evictor.state.effects import GiveBack
 
 TIMEOUT = ON | {"moveTimeout": "30s"}
@@ -139,6 +140,13 @@ def test_it_waits_while_a_sibling_that_fails_a_probe_would_be_deleted():
     world.start("default/web-1")
     simulation.run(5)
     assert (good_pods(world), world.cluster.released) == (["web-0", "web-1"], {})
+
+
+def test_a_pod_that_has_the_lowest_deletion_cost_already_is_the_one_that_is_judged():
+    world, _ = surging_pair()
+    world.start(replacement(world).uid)
+    marked = world.change(world.pod("web-1"), deletion_cost=LOWEST_DELETION_COST)
+    assert forecast_give_back(world.cluster, world.pod("web-0"), world.now).deletes == marked
 
 
 def test_two_released_pods_of_one_workload_are_both_given_back():

@@ -61,7 +61,8 @@ class RefusesToUngate(Api):
         if "/deployments/" in path:
             return Reply(404, b"{}")
         names = ["gated", "nominated"] if "fieldSelector" in query else ["released"] if path.endswith("/pods") else []
-        return Reply(200, json.dumps({"items": [PODS[each] for each in names]}).encode())
+        unreadable = [pod("unreadable", spec={"containers": 7})] if names else []
+        return Reply(200, json.dumps({"items": [*unreadable, *map(PODS.get, names)]}).encode())
 
 
 @pytest.mark.anyio

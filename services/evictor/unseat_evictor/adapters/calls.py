@@ -12,6 +12,7 @@ from unseat.kube.api import Api, Reply
 from unseat.kube.lease import Lease, is_paused
 from unseat.model import AnyObject, Pod
 from unseat.protocol.messages import Move
+from unseat.runtime.supervision import skip
 from unseat_evictor.state.effects import EvictionReply, LeaseRead, PodRead
 from unseat_evictor.state.replies import EvictionResult, interpret
 
@@ -47,6 +48,17 @@ def decode_pod(item: dict[str, Any]) -> Pod:
     pod = decode_object("Pod", item)
     assert isinstance(pod, Pod)
     return pod
+
+
+async def list_pods(api: Api, **query: str) -> list[Pod]:
+    """Of all namespaces. One that cannot be read is skipped, so that it does not keep marks on all the others."""
+    pods = []
+    for item in await list_objects(api, "Pod", **query):
+        try:
+            pods.append(decode_pod(item))
+        except Unavailable as error:
+            skip("object", error)
+    return pods
 
 
 def _collection(kind: str, namespace: str) -> str:

@@ -12,7 +12,7 @@ from unseat.base.errors import Unavailable
 from unseat.base.wellknown import STEERING_GATE, STEERING_LABEL
 from unseat.kube.api import Api, Forbidden, Refused, StrategicPatch
 from unseat.model import Pod
-from unseat_evictor.adapters.calls import decode_pod, get_object, list_objects, pod_path, post_eviction, try_each
+from unseat_evictor.adapters.calls import decode_pod, get_object, list_pods, pod_path, post_eviction, try_each
 from unseat_evictor.state.admission import bears_gate_of
 from unseat_evictor.state.effects import Ungate, Ungated, WithdrawNomination
 
@@ -86,7 +86,7 @@ async def _patch(api: Api, pod: Pod, subresource: str, patch: dict[str, Any]) ->
 
 async def remove_all_gates(api: Api, cluster: str) -> list[str]:
     """Removes this installation's gates, and returns the pods that had one."""
-    unscheduled = map(decode_pod, await list_objects(api, "Pod", fieldSelector="spec.nodeName="))
+    unscheduled = await list_pods(api, fieldSelector="spec.nodeName=")
     pods = [pod for pod in unscheduled if bears_gate_of(pod, cluster)]
     await try_each(partial(_remove_marks, api, pod) for pod in pods)
     return [pod.path for pod in pods]

@@ -21,7 +21,7 @@ from unseat.cluster.state import Cluster
 from unseat.decode.common import RawSelector, selector
 from unseat.kube.api import Api
 from unseat.model import Pod
-from unseat_evictor.adapters.calls import decode_object, decode_pod, get_object, list_objects, pod_path
+from unseat_evictor.adapters.calls import decode_object, decode_pod, get_object, list_objects, list_pods, pod_path
 from unseat_evictor.adapters.surges import owner_reference
 from unseat_evictor.checks.giving_back import forecast_give_back
 from unseat_evictor.state.config import EvictorConfig
@@ -47,7 +47,7 @@ async def give_back(api: Api, pod: Pod) -> None:
 
 async def find_released(api: Api, cluster: str) -> list[Pod]:
     """This installation's released pods, by their label."""
-    pods = map(decode_pod, await list_objects(api, "Pod", labelSelector=f"{RELEASED_LABEL}={cluster}"))
+    pods = await list_pods(api, labelSelector=f"{RELEASED_LABEL}={cluster}")
     return [pod for pod in pods if not pod.terminating]
 
 
