@@ -65,6 +65,13 @@ def test_a_pod_keeps_its_operating_system(home, other, spec, moves):
     assert refusal(world) is None if moves else "does not run" in refusal(world)
 
 
+def test_the_beta_labels_say_what_a_node_runs():
+    assert "does not run linux" in refusal(leaving({f"beta.{OS}": "linux"}, {f"beta.{OS}": "windows"}))
+    world = leaving({ARCH: "amd64"}, {f"beta.{ARCH}": "arm64"})
+    world.change(world.deploy("web", "a1 a2")[1], ready=False, containers=CRASHING)
+    assert "is arm64, on which" in world.plan(policy({TAINTS: {}}, build.UNPACED))["web-0"].detail
+
+
 def test_a_pod_names_its_operating_system_where_all_nodes_have_another():
     assert "does not run windows" in refusal(leaving(None, {OS: "linux"}, os={"name": "windows"}))
 

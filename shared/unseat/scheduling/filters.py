@@ -23,7 +23,7 @@ from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import successor, unlisted_requests
 from unseat.model import Demand, HostPort, Node, NodeRules, Pod, Reach, Resources
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.platforms import failed_architectures, needed_features, needed_os
+from unseat.scheduling.platforms import failed_architectures, needed_features, needed_os, platform
 from unseat.scheduling.topology import Topology
 from unseat.scheduling.volumes import (
     NOWHERE,
@@ -113,9 +113,9 @@ class NodeFilters(Value, frozen=True):
         """Why the pod would not run on the node, even though the scheduler may choose it."""
         if (claim := self.shared_claim) and node.name != claim.node:
             return f"cannot attach the claim {claim.name} while {claim.user} uses it"
-        if self.os and node.labels.get(OS, self.os) != self.os:
+        if self.os and platform(node, OS) not in (None, self.os):
             return f"do not run {self.os}"
-        if self.failed_architectures and (architecture := node.labels.get(ARCH)) in self.failed_architectures:
+        if self.failed_architectures and (architecture := platform(node, ARCH)) in self.failed_architectures:
             return f"are {architecture}, on which its workload has only failed"
         for driver in self.drivers:
             if lacks_driver(cluster, node.name, driver):
