@@ -61,7 +61,7 @@ class RefusesToUngate(Api):
         if "/deployments/" in path:
             return Reply(404, b"{}")
         names = ["gated", "nominated"] if "fieldSelector" in query else ["released"] if path.endswith("/pods") else []
-        unreadable = [pod("unreadable", spec={"containers": 7})] if names else []
+        unreadable = [pod("unreadable", spec={"containers": 7})] if path == "/api/v1/pods" else []
         return Reply(200, json.dumps({"items": [*unreadable, *map(PODS.get, names)]}).encode())
 
 
