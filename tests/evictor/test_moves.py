@@ -133,12 +133,13 @@ def test_five_timeouts_in_a_row_set_the_brake_until_one_of_them_comes_good():
     for app in "abcdef":
         world.deploy(app, "a1")
     world.taint("a1")
-    world.start_seconds = 10**6
+    world.kubelet.broken.update(world.cluster.owners)  # they start, so the node is not to blame, but never get ready
     simulation = Simulation(world, policy({TAINTS: {}}))
 
     assert len(simulation.run(1200, step=20)) == 5
     assert [reason for _, reason in simulation.said("futile")] == ["timeout"] * 5
     assert simulation.last_word("f-0").reason == "brake-stalled"
+    world.kubelet.broken.clear()
     world.start(world.pods("a")[0].uid)
     assert simulation.run(1)[5:] == ["f-0"]
 
