@@ -35,6 +35,26 @@ NO_SCALE_DOWN = (
     *NO_REMOVAL,
 )
 
+PRICE = "eks-node-viewer/instance-price"  # a node's label, for an hour
+# The labels that name a node's pool. The first that a node has counts, so the instance type is last.
+POOL_KEYS = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "doks.digitalocean.com/node-pool-id",
+    "node.kubernetes.io/instance-type",
+)
+# The labels of spot capacity, with their values in lower case.
+SPOT_LABELS = (
+    ("karpenter.sh/capacity-type", "spot"),
+    ("eks.amazonaws.com/capacityType", "spot"),
+    ("cloud.google.com/gke-spot", "true"),
+    ("cloud.google.com/gke-preemptible", "true"),
+    ("kubernetes.azure.com/scalesetpriority", "spot"),
+)
+
 # Labels or taints of a control-plane node. The last two are RKE's.
 CONTROL_PLANE_KEYS = frozenset(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")

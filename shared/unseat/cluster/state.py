@@ -100,6 +100,8 @@ class Cluster:
         self.csi_nodes: dict[str, model.CSINode] = {}
         self.deployments: dict[str, model.Deployment] = {}  # by UID
         self.quotas: dict[str, model.ResourceQuota] = {}
+        self.prices: dict[str, model.NodePrice] = {}
+        self.node_groups: dict[str, model.NodeGroup] = {}
         self._tables: dict[type, dict[str, Any]] = {
             Pod: self.pods,
             Node: self.nodes,
@@ -115,6 +117,8 @@ class Cluster:
             model.CSINode: self.csi_nodes,
             model.Deployment: self.deployments,
             model.ResourceQuota: self.quotas,
+            model.NodePrice: self.prices,
+            model.NodeGroup: self.node_groups,
         }
         self.on_node: Index[str, Pod] = Index()  # unscheduled pods are under ""
         self.owned_by: Index[str, Pod] = Index()
@@ -191,6 +195,8 @@ class Cluster:
             self._file_node(item, present)
         elif isinstance(item, model.Sample | model.CSINode):
             self.node_indexes.touch(item.name)
+        elif isinstance(item, model.NodePrice):
+            self.node_indexes.touch(item.name, itself=True)
         elif isinstance(item, model.PersistentVolumeClaim):
             self._claims_of_volume.file(item.volume, item, present)
             if item.pod:

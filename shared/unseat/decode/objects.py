@@ -59,13 +59,17 @@ def node(raw: RawNode) -> model.Node:
     images = (each for each in raw.status.images or () if each.size_bytes >= _SMALLEST_IMAGE)
     version = re.match(r"v?1\.([0-9]{1,3})", raw.status.node_info.kubelet_version)
     conditions = raw.status.conditions or ()
+    allocatable, capacity = amounts(raw.status.allocatable or raw.status.capacity), amounts(raw.status.capacity)
     return model.Node(
         *meta.identity("Node", namespaced=False),
         labels=meta.labels or {},
         annotations=meta.used_annotations(),
         taints=tuple(taint for taint in taints if taint.key not in HOLD_KEYS),
         held_by=next((taint.value for taint in taints if taint.key in HOLD_KEYS), None),
-        allocatable=amounts(raw.status.allocatable or raw.status.capacity),
+        allocatable=allocatable,
+        capacity={
+            name: capacity[name] for name in ("cpu", "memory") if capacity.get(name, 0) > allocatable.get(name, 0)
+        },
         created=seconds(meta.creation_timestamp) or 0,
         ready=all(each.status == "True" for each in conditions if each.type == "Ready"),
         cordoned=raw.spec.unschedulable,

@@ -9,6 +9,8 @@ from unseat.model.objects import (
     CSINode,
     Deployment,
     Namespace,
+    NodeGroup,
+    NodePrice,
     Owner,
     PersistentVolume,
     PersistentVolumeClaim,
@@ -51,6 +53,8 @@ __all__ = [
     "HostPort",
     "Namespace",
     "Node",
+    "NodeGroup",
+    "NodePrice",
     "NodeRules",
     "NodeTerm",
     "Object",
@@ -91,4 +95,6 @@ AnyObject = (
     | CSINode
     | Deployment
     | ResourceQuota
+    | NodePrice
+    | NodeGroup
 )

@@ -60,6 +60,7 @@ class Node(Object, frozen=True):
     minor_version: int = 0  # its kubelet's: 34 for v1.34.1
     warnings: tuple[str, ...] = ()  # the types of the conditions that report a fault, a drain or maintenance
     features: tuple[str, ...] | None = None  # of those that it declares, the ones that a pod may need; None if unknown
+    capacity: dict[str, int] = {}  # the machine's cpu and memory, where that is more than is allocatable
 
     def __post_init__(self) -> None:
         force_setattr(self, "labels", {intern(key): intern(value) for key, value in self.labels.items()})

@@ -116,6 +116,18 @@ class PriorityClass(Object, frozen=True):
     value: int = 0
 
 
+class NodePrice(Object, frozen=True):
+    """What OpenCost says that the node of this name costs."""
+
+    per_hour: float = 0
+
+
+class NodeGroup(Object, frozen=True):
+    """A group in Cluster Autoscaler's status. It exists only while that status is fresh."""
+
+    min_nodes: int = 0
+
+
 KUBERNETES_METRICS = "KubernetesMetrics"
 METRIC_RESOURCE = "MetricResource"
 SAMPLE_SECONDS = 180  # an older sample is stale

@@ -49,6 +49,7 @@ Count = Annotated[int, Between(0, 2**63 - 1)]
 Positive = Annotated[int, Between(1, 2**31 - 1)]
 Int32 = Annotated[int, Between(-(2**31), 2**31 - 1)]
 Percent = Annotated[float, Between(0, 100)]
+Money = Annotated[float, Between(0, 10**9)]
 Duration = Annotated[float, Parsed(_length_of_time, "a duration such as 10m")]
 SelectorString = Annotated[Selector, Parsed(parse_selector, "a selector string such as 'pool=web,!spot'")]
 

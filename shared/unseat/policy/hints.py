@@ -8,7 +8,7 @@ from msgspec.structs import FieldInfo, fields
 
 from unseat.policy.document import Document, PluginConfig, PluginSet, closest
 from unseat.policy.fields import LabelSelector, Names, Section
-from unseat.policy.plugins import PLUGINS, Args, Utilization
+from unseat.policy.plugins import PLUGINS, Args, NodeBalancing
 
 _REMOVED = {
     "podStatusPhases": "it was replaced by states",
@@ -48,7 +48,7 @@ def intent(key: str, shape: type[Section]) -> str:
         return "it has an invisible character, such as a no-break space; indent with plain spaces"
     if key in PLUGINS:
         return f"a plugin is configured as `- name: {key}` in profiles[].pluginConfig"
-    if key == "namespaces" and issubclass(shape, Utilization):
+    if key == "namespaces" and issubclass(shape, NodeBalancing):
         return "did you mean evictableNamespaces?"
     homes = [name for name, args in PLUGINS.items() if key in keys_of(args) and key not in keys_of(Args)]
     home = " or ".join(homes) if len(homes) < 3 else "a strategy"

@@ -13,6 +13,7 @@ from unseat.policy.fields import (
     Duration,
     Int32,
     LabelSelector,
+    Money,
     Names,
     Percent,
     Positive,
@@ -230,16 +231,29 @@ class MakeRoomForPendingPods(PodFilter):
     pass
 
 
-class Utilization(Args):
+class NodeBalancing(Args):
+    """A strategy that weighs nodes against each other."""
+
+    evictable_namespaces: Names = field(default_factory=Names)
+
+    def errors(self) -> Remarks:
+        if self.evictable_namespaces.include:
+            yield "evictableNamespaces.include", "only exclude is supported here"
+
+
+class ConsolidateNodes(NodeBalancing):
+    min_savings_per_eviction: Money = 0
+    spot: Literal["never", "replicated", "always"] = "replicated"
+
+
+class Utilization(NodeBalancing):
     thresholds: dict[str, Percent] = {}
     number_of_nodes: int = 0
-    evictable_namespaces: Names = field(default_factory=Names)
 
     def errors(self) -> Remarks:
         if not self.thresholds:
             yield "thresholds", "is missing; give a percentage for a resource, such as cpu: 20"
-        if self.evictable_namespaces.include:
-            yield "evictableNamespaces.include", "only exclude is supported here"
+        yield from super().errors()
 
 
 class HighNodeUtilization(Utilization):

@@ -11,14 +11,16 @@ from unseat.model import Pod
 from unseat.policy.document import Document
 from unseat.policy.plugins import (
     BALANCE,
+    ConsolidateNodes,
     DefaultEvictor,
+    HighNodeUtilization,
     LowNodeUtilization,
+    NodeBalancing,
     PodFilter,
     PodLifeTime,
     RemoveFailedPods,
     RemovePodsHavingTooManyRestarts,
     RemovePodsViolatingNodeTaints,
-    Utilization,
 )
 from unseat.policy.settings import ProfileSettings
 from unseat.policy.windows import Window
@@ -29,7 +31,7 @@ class Rule:
     """One strategy of one profile."""
 
     profile: str
-    args: PodFilter | Utilization
+    args: PodFilter | NodeBalancing
     evictor: DefaultEvictor
     nodes: Selector
     windows: tuple[Window, ...] = ()  # its profile's
@@ -43,6 +45,11 @@ class Rule:
     @property
     def balances(self) -> bool:
         return isinstance(self.args, BALANCE)
+
+    @property
+    def empties_nodes(self) -> bool:
+        """It empties nodes, so that an autoscaler can remove them."""
+        return isinstance(self.args, HighNodeUtilization | ConsolidateNodes)
 
     @cached_property
     def cleans_up(self) -> bool:
@@ -97,7 +104,7 @@ class Policy:
             windows = tuple(settings.profiles.get(profile.name, ProfileSettings()).windows)
             for strategy in dict.fromkeys(profile.plugins.deschedule.enabled + profile.plugins.balance.enabled):
                 args = profile.args(strategy)
-                assert isinstance(args, PodFilter | Utilization) and isinstance(evictor, DefaultEvictor)
+                assert isinstance(args, PodFilter | NodeBalancing) and isinstance(evictor, DefaultEvictor)
                 overrides = settings.cordon_overrides_team_windows and isinstance(args, RemovePodsViolatingNodeTaints)
                 waits = settings.run_once_pods == "wait"
                 rules.append(Rule(name, args, evictor, document.node_selector, windows, overrides, waits))

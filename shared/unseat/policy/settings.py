@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Struct, field
 
-from unseat.policy.fields import Between, Duration, Parsed, Positive, Remarks, Section
+from unseat.base.selectors import EVERYTHING
+from unseat.policy.fields import Between, Count, Duration, Money, Parsed, Positive, Remarks, Section, SelectorString
 from unseat.policy.windows import Window
 
 ScoringType = Literal["LeastAllocated", "MostAllocated"]
@@ -59,6 +60,30 @@ class Brakes(Section, frozen=True):  # type: ignore[misc]  # frozen, so that it 
         return self.tainted_nodes.exceeded(count, nodes, always_allowed=1)
 
 
+class Rates(Section, frozen=True):  # type: ignore[misc]
+    """For estimating the price of a node that has none. The defaults are OpenCost's."""
+
+    currency: str = "USD"
+    per_core_hour: Money = 0.031611
+    per_gib_hour: Money = field(default=0.004237, name="perGiBHour")
+    per_gpu_hour: Money = field(default=0.95, name="perGPUHour")
+
+
+class Pool(Section):
+    """What is known of the nodes that it selects."""
+
+    node_selector: SelectorString = EVERYTHING
+    min_nodes: Count | None = None
+    price_per_hour: Money | None = None
+
+
+class Reserve(Section, frozen=True):  # type: ignore[misc]
+    """The loss that the nodes in use must be able to make up for."""
+
+    nodes: Count = 0
+    zones: Annotated[int, Between(0, 1)] = 0
+
+
 class ProfileSettings(Section):
     windows: list[Window] = []  # they narrow those of the whole policy
 
@@ -87,6 +112,10 @@ class Settings(Section):
     cordon_overrides_team_windows: bool = False
     paused: bool = False
     brakes: Brakes = Brakes()
+    prices: Rates = Rates()
+    pools: list[Pool] = []
+    reserve: Reserve = Reserve()
+    move_cooldown: Duration = 900.0
 
     @property
     def last_pod(self) -> Literal["evict", "spare"]:

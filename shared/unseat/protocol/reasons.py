@@ -86,6 +86,7 @@ class Reason(StrEnum):
     UNKNOWN_DEPLOYMENT = "unknown-deployment", Kind.WAIT
     LIMIT = "limit", Kind.WAIT
     BACKOFF = "backoff", Kind.WAIT, Ends.IN_TIME
+    MOVE_COOLDOWN = "move-cooldown", Kind.WAIT, Ends.IN_TIME
     WINDOW = "window", Kind.WAIT, Ends.IN_TIME
     PAUSED = "paused", Kind.WAIT
     POLICY_DIFFERS = "policy-differs", Kind.WAIT
@@ -136,6 +137,9 @@ class Reason(StrEnum):
     HAND_OVER = "hand-over", Kind.PROTECTION
     CONTROL_PLANE = "control-plane", Kind.PROTECTION
     SCALE_DOWN_DISABLED = "scale-down-disabled", Kind.PROTECTION
+    POOL_MINIMUM = "pool-minimum", Kind.PROTECTION
+    RESERVE = "reserve", Kind.PROTECTION
+    SMALL_SAVING = "small-saving", Kind.PROTECTION
     ROLLOUT = "rollout", Kind.PROTECTION
     WORKLOAD_DRAINING = "workload-draining", Kind.PROTECTION
     NEW_POD = "new-pod", Kind.PROTECTION

@@ -14,6 +14,8 @@ from unseat.model import (
     Deployment,
     Namespace,
     Node,
+    NodeGroup,
+    NodePrice,
     Owner,
     PersistentVolume,
     PersistentVolumeClaim,
@@ -144,7 +146,7 @@ class Invalidator:
             self._mark_placement_changed()
         elif isinstance(item, Deployment | ResourceQuota):
             self._invalidate_readers(dependencies.NamespaceContents(item.namespace))
-        elif isinstance(item, Sample | CSINode):
+        elif isinstance(item, Sample | CSINode | NodePrice | NodeGroup):
             self._mark_placement_changed()
 
     def _note_lowest_priority(self, item: AnyObject | None) -> None:
