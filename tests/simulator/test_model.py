@@ -6,12 +6,14 @@ from collections import Counter
 import pytest
 
 from tests.simulator.snapshots import UNREADY, app, budget, nodes
+from tests.support import build
 from tests.support.build import decoded
 from tests.support.world import START
 from unseat.base.wellknown import NO_SCALE_DOWN
 from unseat.cluster.state import Cluster
 from unseat.model import Sample
 from unseat_sim.kubernetes import scheduler
+from unseat_sim.kubernetes.autoscaler import Waits
 from unseat_sim.kubernetes.model import Kubernetes
 
 
@@ -142,7 +144,7 @@ def test_only_as_many_placeholders_are_preempted_as_it_takes():
 
 def test_the_autoscaler_removes_a_node_that_has_only_daemons_left():
     kubernetes = model(nodes("a1 a2"), app("agent", "a1 a2", "DaemonSet"), app("web", "a1"))
-    kubernetes.remove_empty_nodes(60)
+    kubernetes.remove_empty_nodes(build.policy({}), Waits(60))
     run(kubernetes, 59)
     assert set(kubernetes.cluster.nodes) == {"a1", "a2"}
     run(kubernetes)
@@ -153,7 +155,7 @@ def test_the_autoscaler_removes_a_node_that_has_only_daemons_left():
 def test_the_autoscaler_keeps_a_node_for_as_long_as_it_is_marked_to_stay(key):
     kubernetes = model(nodes("a1 a2"), app("web", "a1"))
     kubernetes.change(kubernetes.cluster.nodes["a2"], annotations={key: "true"})
-    kubernetes.remove_empty_nodes(60)
+    kubernetes.remove_empty_nodes(build.policy({}), Waits(60))
     run(kubernetes, 600)
     assert set(kubernetes.cluster.nodes) == {"a1", "a2"}
     kubernetes.change(kubernetes.cluster.nodes["a2"], annotations={})

@@ -43,10 +43,11 @@ def _add_what_ifs(parser: ArgumentParser) -> None:
 def _add_assumptions(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("assumptions")
     group.add_argument("--seed", metavar="N", type=int, default=0, help="for the scheduler's draws (default: 0)")
-    purpose = "whether an autoscaler removes empty nodes (default: if the policy enables HighNodeUtilization)"
+    purpose = "whether an autoscaler removes empty nodes (default: if a strategy of the policy empties nodes)"
     add_switch(group, "--remove-empty-nodes", purpose, default=None)
+    purpose = "how long a node is empty before it is removed (default: 10m, or 30s for a node of Karpenter's)"
+    group.add_argument("--scale-down-time", metavar="DURATION", type=values.duration, help=purpose)
     for flag, parse, default, purpose in (
-        ("--scale-down-time", values.duration, "1m", "how long a node is empty before it is removed"),
         ("--start-time", values.duration, "10s", "from a pod's binding until it is ready"),
         ("--stop-time", values.duration, "2s", "from its eviction until it has gone, within its grace period"),
         ("--horizon", values.positive_duration, "24h", "stop after this much simulated time"),

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from unseat.base.wellknown import RELEASED_LABEL, TEMPLATE_HASH
 from unseat.cluster.state import Cluster
 from unseat.model import Pod, Release
+from unseat.policy.rules import Policy
 from unseat.protocol.reasons import Refusal
 from unseat.rules.budgets import budget_refusal
-from unseat_sim.kubernetes.autoscaler import Autoscaler
+from unseat_sim.kubernetes.autoscaler import Autoscaler, Waits
 from unseat_sim.kubernetes.budgets import Budgets
 from unseat_sim.kubernetes.controllers import Controllers
 from unseat_sim.kubernetes.kubelet import Kubelet
@@ -41,9 +42,9 @@ class Kubernetes(Store):
             self.metrics.reconcile,
         ]
 
-    def remove_empty_nodes(self, after: float) -> None:
-        """From now on, a node goes once it has been empty for that many seconds."""
-        self.reconcilers.append(Autoscaler(self, after, self.remove_node).reconcile)
+    def remove_empty_nodes(self, policy: Policy, waits: Waits) -> None:
+        """From now on, an autoscaler removes the nodes that stay empty, down to the minimums of their pools."""
+        self.reconcilers.append(Autoscaler(self, policy, waits, self.remove_node).reconcile)
 
     def evict(self, uid: str) -> Refusal | None:
         """The Eviction API. It returns why a PodDisruptionBudget refuses, if one does."""

@@ -53,6 +53,17 @@ class Capacity(_Record):
     gpus: int
 
 
+class Cost(_Record):
+    """What the nodes cost for an hour."""
+
+    before: float  # all nodes of the snapshot
+    after: float
+    without_unseat: float  # once only the nodes that were already empty have gone
+    currency: str
+    estimated: bool  # the price of some node comes from the policy's rates
+    removed_nodes: list[str]  # by the autoscaler
+
+
 class Outage(_Record):
     """A workload that had a ready pod, and then had none."""
 
@@ -98,6 +109,7 @@ class Outcome(_Record):
     excess: list[Excess]
     freed: Capacity  # nodes that were in use, and are empty or removed
     taken: Capacity  # nodes that were empty, and are in use
+    cost: Cost
     outages: list[Outage]
     pending: list[PendingPod]
     stays: list[Obstacle]

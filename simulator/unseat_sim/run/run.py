@@ -10,9 +10,11 @@ from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.driver import Driver
+from unseat_sim.kubernetes.autoscaler import Waits
 from unseat_sim.kubernetes.model import Kubernetes
 from unseat_sim.replay import longest_settling
 from unseat_sim.run import figures, schedule
+from unseat_sim.run.bill import Bill
 from unseat_sim.run.excess import Gauge, Measure
 from unseat_sim.run.filled_nodes import left_on_filled_nodes
 from unseat_sim.run.outcome import Excess, NodeLoad, Outcome
@@ -33,6 +35,7 @@ class Assumptions(Struct, frozen=True, rename="camel"):
     remove_empty_nodes: bool
     scale_down_seconds: float
     horizon_seconds: float
+    karpenter_scale_down_seconds: float | None = None  # for Karpenter's nodes, if the cluster has any
 
 
 class Simulation:
@@ -52,6 +55,7 @@ class Simulation:
         self._history: list[tuple[float, dict[Measure, float]]] = []
         self._in_use: list[tuple[float, int]] = []  # how many nodes, each time that the moves came to a stop
         self._ageing: tuple[float, bool] | None = None  # with the change after which it was worked out
+        self._bill = Bill(cluster, config.policy)
         what_if.apply(model)
         model.reconcile()
         while model.next_timer <= now + assumptions.horizon_seconds:
@@ -63,8 +67,7 @@ class Simulation:
         model, recorder, cluster = self.kubernetes, self.recorder, self.kubernetes.cluster
         loads, in_use = figures.loads(cluster), figures.nodes_in_use(cluster)
         self._read_excess()
-        if self._assumptions.remove_empty_nodes:
-            model.remove_empty_nodes(self._assumptions.scale_down_seconds)
+        self._start_autoscaler()
         at_rest = self._run_to_rest(history, progress)
         self._read_excess()
         last = recorder.last_pod_change if at_rest else model.now
@@ -78,6 +81,7 @@ class Simulation:
             excess=self._excess(seconds if history else None),
             freed=figures.capacity(in_use, without=in_use_after),
             taken=figures.capacity(in_use_after, without=in_use),
+            cost=self._bill.cost(),
             outages=recorder.outages(),
             pending=figures.pending(model, self._pending_in_snapshot),
             stays=stays,
@@ -87,6 +91,13 @@ class Simulation:
             surges_undone=recorder.surges_undone,
             surge_would_free=freed_by_surge(self._config.policy, cluster, stays, model.now),
         )
+
+    def _start_autoscaler(self) -> None:
+        assumed = self._assumptions
+        self._bill.begin(assumed.remove_empty_nodes)
+        if assumed.remove_empty_nodes:
+            waits = Waits(assumed.scale_down_seconds, assumed.karpenter_scale_down_seconds or 0)
+            self.kubernetes.remove_empty_nodes(self._config.policy, waits)
 
     def _reasons_to_stay(self, at_rest: bool) -> list[Decision]:
         model, reported = self.kubernetes, list(self.recorder.standing.values())

@@ -12,7 +12,6 @@ import msgspec
 from unseat.base.text import plain
 from unseat.base.units import format_time
 from unseat.cluster.state import Cluster
-from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.simulate import inputs
@@ -22,7 +21,7 @@ from unseat_cli.commands.simulate.wording import Run, duration, number
 from unseat_cli.output.terminal import progress
 from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.run.outcome import Outcome
-from unseat_sim.run.run import Assumptions, Simulation
+from unseat_sim.run.run import Simulation
 from unseat_sim.run.schedule import windows_of
 
 FAILED_CHECK = 3  # the exit code for --fail-on
@@ -52,15 +51,7 @@ def run(args: Namespace) -> None:
 
 
 def _simulate(args: Namespace, policy: Policy, cluster: Cluster, now: float) -> Run:
-    packs = any(isinstance(rule.args, HighNodeUtilization) for rule in policy.rules)
-    assumptions = Assumptions(
-        seed=args.seed,
-        start_seconds=args.start_time,
-        stop_seconds=args.stop_time,
-        remove_empty_nodes=packs if args.remove_empty_nodes is None else args.remove_empty_nodes,
-        scale_down_seconds=args.scale_down_time,
-        horizon_seconds=args.horizon,
-    )
+    assumptions = inputs.assumptions(args, policy, cluster)
     config = EvictorConfig(policy, args.descheduling_interval)
     with progress(f"Simulating {policy.origin}") as tell:
 

@@ -1,4 +1,4 @@
-"""Turns the flags of `simulate` into policies, a cluster and what-ifs."""
+"""Turns the flags of `simulate` into policies, a cluster, assumptions and what-ifs."""
 
 from argparse import Namespace
 
@@ -17,6 +17,8 @@ from unseat_cli.readers.cluster import check_policy, load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import parse_subject
 from unseat_planner.strategies.meter import Meter
+from unseat_sim.kubernetes.autoscaler import Waits, is_karpenters
+from unseat_sim.run.run import Assumptions
 from unseat_sim.run.what_if import Scaling, WhatIf
 
 
@@ -67,6 +69,20 @@ def _warn_of_zone_spread(cluster: Cluster, lost: list[str]) -> None:
 
 def _reads_usage(policy: Policy) -> bool:
     return any(isinstance(rule.args, Utilization) and Meter.of(rule.args).source for rule in policy.rules)
+
+
+def assumptions(args: Namespace, policy: Policy, cluster: Cluster) -> Assumptions:
+    packs = any(rule.empties_nodes for rule in policy.rules)
+    waits = Waits() if args.scale_down_time is None else Waits(args.scale_down_time, args.scale_down_time)
+    return Assumptions(
+        seed=args.seed,
+        start_seconds=args.start_time,
+        stop_seconds=args.stop_time,
+        remove_empty_nodes=packs if args.remove_empty_nodes is None else args.remove_empty_nodes,
+        scale_down_seconds=waits.cluster_autoscaler,
+        horizon_seconds=args.horizon,
+        karpenter_scale_down_seconds=waits.karpenter if any(map(is_karpenters, cluster.nodes.values())) else None,
+    )
 
 
 def what_if(args: Namespace) -> WhatIf:

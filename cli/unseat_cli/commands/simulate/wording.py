@@ -133,6 +133,8 @@ def assumed(runs: Sequence[Run]) -> str:
     first = runs[0].assumptions
     removing = [run.policy for run in runs if run.assumptions.remove_empty_nodes]
     nodes = f"go after {format_duration(first.scale_down_seconds)}" if removing else "stay"
+    if removing and (karpenter := first.karpenter_scale_down_seconds) not in (None, first.scale_down_seconds):
+        nodes += f" (Karpenter's after {format_duration(karpenter or 0)})"
     nodes += f" under {removing[0]}" if 0 < len(removing) < len(runs) else ""
     times = f"start in {format_duration(first.start_seconds)} and stop in {format_duration(first.stop_seconds)}"
     return f"Assumed: pods {times}, empty nodes {nodes}, seed {first.seed}."
