@@ -88,7 +88,7 @@ class Engine:
         self._unevaluated = self._all_scopes()  # scopes of its shard that it has never evaluated
         self._queue.add_last(self._unevaluated)
         self.triggers = Triggers()
-        self._recent = RecentMoves()
+        self._recent = RecentMoves(policy.settings.move_cooldown)
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
         taking_turns = configured_landing(policy).side_by_side and not effort.reports_all

@@ -16,7 +16,7 @@ from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Vi
 from unseat_planner.strategies.meter import Amounts, add
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.utilization import UtilizationStrategy
-from unseat_planner.view.history import moves_of, sources_of, targets_of
+from unseat_planner.view.history import destinations_of, moves_of, sources_of
 from unseat_planner.view.view import View
 
 _REASON = Reason.OVERLOADED
@@ -81,7 +81,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
         Otherwise paced moves would stop as soon as such a node is no longer underused.
         """
-        return view.cached((self, "filling"), lambda: targets_of(view, self.cause(ALL_NODES)))
+        return view.cached((self, "filling"), lambda: destinations_of(view, self.cause(ALL_NODES)))
 
     def target_nodes(self, view: View) -> set[str]:
         return view.cached((self, "targets"), lambda: self._likely_destinations(view))

@@ -1,12 +1,12 @@
 """Our open and recent moves, which solvers finish and must not undo."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from unseat.model import Pod
 from unseat.protocol.messages import Cause, Move
 from unseat_planner.view import dependencies
-from unseat_planner.view.recent import RECENT_SECONDS
+from unseat_planner.view.recent import RECENT_SECONDS, NodeTally
 from unseat_planner.view.view import View
 
 
@@ -22,9 +22,13 @@ def sources_of(view: View, cause: Cause) -> set[str]:
 
 
 def targets_of(view: View, cause: Cause) -> set[str]:
+    """The nodes that the cause's moves go to, or went to within `moveCooldown`, unless they were futile."""
+    return {*_recent_nodes(view, view.recent.targets, cause), *_open_targets(view, cause)}
+
+
+def destinations_of(view: View, cause: Cause) -> set[str]:
     """The nodes that the cause's open and recent moves go to, unless they were futile."""
-    heading = (move.landed or move.target or "" for move in open_moves(view, cause) if not move.futile)
-    return {*_recent_nodes(view, view.recent.targets, cause), *heading}
+    return {*_recent_nodes(view, view.recent.destinations, cause), *_open_targets(view, cause)}
 
 
 def open_moves(view: View, cause: Cause) -> list[Move]:
@@ -48,7 +52,11 @@ def origin(view: View, pod: Pod) -> str:
     return pod.node if view.has_reached(ended + RECENT_SECONDS) else node
 
 
-def _recent_nodes(view: View, tallies: Mapping[Cause, Iterable[str]], cause: Cause) -> Iterable[str]:
-    if cause in tallies:
-        view.requeue_at(view.recent.next_expiry)
-    return tallies.get(cause, ())
+def _open_targets(view: View, cause: Cause) -> Iterable[str]:
+    return (move.landed or move.target or "" for move in open_moves(view, cause) if not move.futile)
+
+
+def _recent_nodes(view: View, tally: NodeTally, cause: Cause) -> Iterable[str]:
+    if cause in tally.by_cause:
+        view.requeue_at(tally.next_expiry)
+    return tally.by_cause.get(cause, ())

@@ -3,20 +3,53 @@
 import math
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
+from copy import deepcopy
 
 from unseat.protocol.messages import Cause, Move
 
 RECENT_SECONDS = 900  # longer than the 10 minutes after which Cluster Autoscaler removes an emptied node
 
 
-class RecentMoves:
-    """Closed moves with the time at which each ended. Packing makes thousands, so their nodes are kept tallied."""
+class NodeTally:
+    """One node for each closed move, kept for some seconds and counted by cause, since packing makes thousands."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._entries: OrderedDict[str, tuple[Cause, str, float]] = OrderedDict()  # by the pod's UID, oldest first
+        self.by_cause: defaultdict[Cause, Counter[str]] = defaultdict(Counter)
+
+    def add(self, move: Move, node: str, ended: float) -> None:
+        self._entries[move.pod.uid] = move.cause, node, ended + self._seconds
+        self.by_cause[move.cause][node] += 1
+
+    def discard(self, uid: str) -> None:
+        if uid in self._entries:
+            cause, node, _ = self._entries.pop(uid)
+            counts = self.by_cause[cause]
+            counts[node] -= 1
+            if not counts[node]:
+                del counts[node]
+            if not counts:
+                del self.by_cause[cause]
+
+    def advance(self, now: float) -> None:
+        while self.next_expiry <= now:
+            self.discard(next(iter(self._entries)))
+
+    @property
+    def next_expiry(self) -> float:
+        return next((expiry for _, _, expiry in self._entries.values()), math.inf)
+
+
+class RecentMoves:
+    """Closed moves with the time at which each ended."""
+
+    def __init__(self, move_cooldown: float = 0) -> None:
         self._moves: OrderedDict[str, tuple[Move, float]] = OrderedDict()  # oldest first
         self._new: dict[str, Move] = {}  # they get their time at the next `advance`
-        self.sources: defaultdict[Cause, Counter[str]] = defaultdict(Counter)
-        self.targets: defaultdict[Cause, Counter[str]] = defaultdict(Counter)  # but for futile or missed ones
+        self.sources = NodeTally(RECENT_SECONDS)
+        # Both have the nodes where moves landed, but for futile or missed ones. They differ in how long.
+        self.destinations, self.targets = NodeTally(RECENT_SECONDS), NodeTally(move_cooldown)
         self.origins: dict[str, tuple[str, float]] = {}  # by each replacement's UID, the old node and the time
 
     def __iter__(self) -> Iterator[tuple[Move, float]]:
@@ -27,9 +60,8 @@ class RecentMoves:
 
     def copy(self) -> "RecentMoves":
         other = RecentMoves()
-        other._new = dict(self._new)
-        for move, ended in self:
-            other._remember(move, ended)
+        other._moves, other._new, other.origins = self._moves.copy(), dict(self._new), dict(self.origins)
+        other.sources, other.destinations, other.targets = deepcopy(self._tallies)
         return other
 
     def add(self, move: Move) -> None:
@@ -38,34 +70,31 @@ class RecentMoves:
 
     def discard(self, uid: str) -> None:
         self._new.pop(uid, None)
-        if uid in self._moves:
-            move, _ = self._moves.pop(uid)
-            self.origins.pop(move.replacement, None)
-            self._tally(move, -1)
+        self._forget(uid)
+        for tally in self._tallies:
+            tally.discard(uid)
 
     def advance(self, now: float) -> None:
         """Dates the moves that were added, and forgets the old ones."""
         for move in self._new.values():
             self._remember(move, now)
         self._new.clear()
-        while self.next_expiry <= now:
-            self.discard(next(iter(self._moves)))
+        while (oldest := next(iter(self), None)) and oldest[1] + RECENT_SECONDS <= now:
+            self._forget(oldest[0].pod.uid)
+        for tally in self._tallies:
+            tally.advance(now)
 
     @property
-    def next_expiry(self) -> float:
-        return next((ended + RECENT_SECONDS for _, ended in self), math.inf)
+    def _tallies(self) -> tuple[NodeTally, NodeTally, NodeTally]:
+        return self.sources, self.destinations, self.targets
 
     def _remember(self, move: Move, ended: float) -> None:
         self._moves[move.pod.uid], self.origins[move.replacement] = (move, ended), (move.pod.node, ended)
-        self._tally(move, 1)
+        self.sources.add(move, move.pod.node, ended)
+        if not (move.futile or (move.steering and move.landed != move.target)):
+            self.destinations.add(move, move.landed, ended)
+            self.targets.add(move, move.landed, ended)
 
-    def _tally(self, move: Move, step: int) -> None:
-        astray = move.futile or (move.steering and move.landed != move.target)
-        ends = [(self.sources, move.pod.node), *([] if astray else [(self.targets, move.landed)])]
-        for by_cause, node in ends:
-            counts = by_cause[move.cause]
-            counts[node] += step
-            if not counts[node]:
-                del counts[node]
-                if not counts:
-                    del by_cause[move.cause]
+    def _forget(self, uid: str) -> None:
+        if found := self._moves.pop(uid, None):
+            self.origins.pop(found[0].replacement, None)
