@@ -25,6 +25,7 @@ from unseat_evictor.adapters.calls import decode_object, decode_pod, get_object,
 from unseat_evictor.adapters.surges import owner_reference
 from unseat_evictor.checks.giving_back import forecast_give_back
 from unseat_evictor.state.config import EvictorConfig
+from unseat_evictor.state.replies import may_have_taken_effect
 
 _CONFLICTS = 5
 _SWEEP_SECONDS = 15
@@ -111,7 +112,8 @@ async def _give_back(api: Api, namespace: str, name: str, force: bool) -> str:
         reply = await api.call("PATCH", pod_path(pod), patch, seconds=5)
         if reply.code == 200:
             return ""
-        if sibling:
+        # If the pod is back after all, the lowest cost is what keeps its ReplicaSet from deleting another.
+        if sibling and not may_have_taken_effect(reply.code, reply.status.message):
             await _set_deletion_cost(api, sibling, sibling.deletion_cost)
         if reply.code not in (404, 409):
             break

@@ -36,6 +36,11 @@ class Cooldown:
 POD_CHANGED = Cooldown(Reason.STALE, "the pod has changed since it was judged", 0.5)
 
 
+def may_have_taken_effect(code: int, message: str) -> bool:
+    """Whether a write that was answered with an error may have been made all the same. Webhooks come before it."""
+    return code >= 500 and "admission webhook" not in message and "failed calling webhook" not in message
+
+
 def interpret(code: int, message: str, causes: list[str], retry_after: str) -> EvictionResult | Cooldown:
     """`message` and `causes` come from the Status in the reply's body."""
     if code in (200, 201):
@@ -64,7 +69,7 @@ def interpret(code: int, message: str, causes: list[str], retry_after: str) -> E
         detail = f"RBAC must allow create on pods/eviction: {message}"
         return Cooldown(Reason.FORBIDDEN, detail, 10, "namespace", pass_over=True)
     # After any other conflict, or a failure half-way, only reading the pod can tell what happened.
-    if code == 409 or (code >= 500 and "failed calling webhook" not in message):
+    if code == 409 or may_have_taken_effect(code, message):
         return EvictionResult.NO_REPLY
     return Cooldown(Reason.REFUSED, f"the API server refused ({code}): {message}", pass_over=True)
 
@@ -81,6 +86,6 @@ def interpret_release(code: int, message: str) -> EvictionResult | Cooldown:
         return Cooldown(Reason.THROTTLED, "the API server asks unseat to slow down", 1, "all")
     if code == 401 or (code == 403 and "cannot patch" in message):
         return Cooldown(Reason.FORBIDDEN, f"for a surge, RBAC must allow patch on pods: {message}", 10, pass_over=True)
-    if code >= 500 and "failed calling webhook" not in message:
+    if may_have_taken_effect(code, message):
         return EvictionResult.NO_REPLY
     return Cooldown(Reason.REFUSED, f"the API server refused to begin its surge ({code}): {message}", pass_over=True)
