@@ -96,3 +96,23 @@ def test_a_brake_and_a_selector_that_matches_nothing_are_each_logged_once(caplog
     assert "nodeSelector" in selector
     assert told == [brake]
     assert brake.endswith("3 of 10 nodes are not ready; mend or delete them, or raise unseat.brakes.notReadyNodes")
+
+
+@pytest.mark.parametrize("steering", [False, True])
+def test_pods_beyond_the_look_ahead_say_what_stops_them_for_as_long_as_it_does(steering):
+    world = World("a1", "a2")
+    world.deploy("web", ["a1"] * 14, cpu="10m")
+    world.start_seconds = 1000
+    cordon(world, "a1")
+    simulation = Simulation(world, policy({TAINTS: {}}, {"steering": steering}))
+
+    def last_words():
+        return [simulation.last_word(pod.name) for pod in world.cluster.on_node["a1"] if not pod.terminating]
+
+    simulation.paused = True
+    simulation.run(10)
+    assert {each.detail for each in last_words()} == {"node a1 is cordoned, but evictions are paused by `unseat pause`"}
+    simulation.paused = False
+    simulation.run(10)
+    reasons = {each.reason for each in last_words()}
+    assert "queued" in reasons and "paused" not in reasons

@@ -94,7 +94,6 @@ def test_old_replicas_without_a_budget_go_one_at_a_time():
     assert [time - simulation.times[0] for time in simulation.times] == [0, 2, 4]
 
 
-@pytest.mark.one_mode
 @pytest.mark.parametrize(("cordoned", "evictions"), [(3, 4), (4, 0)])
 def test_cordoned_nodes_give_up_only_what_fits_and_too_many_set_the_brake(cordoned, evictions):
     names = [f"a{i}" for i in range(cordoned)]

@@ -79,8 +79,7 @@ class Checks:
             self._budget(pod)
             or self.workloads.refusal(rule, pod)
             or self._backoff(intent)
-            or next((each for each in self.cluster_wide if applies_to(each, finding, pod)), None)
-            or self.profile_window(rule)
+            or self.standstill(rule, finding, pod)
             or self._limits.refusal(intent, [pod])
         )
         if refusal:
@@ -131,6 +130,11 @@ class Checks:
         if closed := window_refusal(settings.windows, now):
             refusals.append(closed)
         return refusals + brakes(self._context)
+
+    def standstill(self, rule: Rule | None, finding: Finding, pod: Pod) -> Refusal | None:
+        """The pause, closed window or brake that stops this eviction, and all that are queued behind it."""
+        refusals = (each for each in self.cluster_wide if applies_to(each, finding, pod))
+        return next(refusals, None) or self.profile_window(rule)
 
     def profile_window(self, rule: Rule | None) -> Refusal | None:
         """Refuses while the windows of the rule's profile are closed."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from unseat.model import Node, Pod
-from unseat.protocol.messages import Cause, Decision, MovePhase, Plan
+from unseat.protocol.messages import Cause, Decision, Finding, MovePhase, Plan
 from unseat.protocol.reasons import Kind, Rank, Reason, Refusal
 from unseat_evictor.checks.checks import Blocked, Checks
 from unseat_evictor.checks.rate import TokenBucket
@@ -114,7 +114,7 @@ class IntentSelector:
         checked = {plan.cause for plan in plans}
         if not this.skipped:  # then every verdict is known, at no further cost
             self._unreported |= checked
-        self._report(checked, this.waiting)
+        self._report(checked, this)
         self._unexplained |= {each.plan.cause for each in this.eligible}
         if self._at_capacity and not this.eligible:
             self._unreported, self._unexplained = self._unreported | self._unexplained, set()
@@ -233,7 +233,7 @@ class IntentSelector:
             self.next_deadline = min(self.next_deadline, until)
         return self._context.now < until
 
-    def _report(self, checked: set[Cause], waiting: dict[Cause, list[Decision]]) -> None:
+    def _report(self, checked: set[Cause], this: _Pass) -> None:
         """Makes a decision of each verdict that has changed. Pods that are about to go are left to their moves."""
         context = self._context
         going = {uid for _, uid in self._eligible} | context.records.moves.rows.keys()
@@ -243,8 +243,17 @@ class IntentSelector:
             self._unreported.remove(cause)
             plan = self._planners.plan_for(cause)
             findings = [e for e in (plan.findings if plan else ()) if e.verdict != "evict" and e.uid not in going]
-            verdicts = [about_finding(cause, each, context.now) for each in findings] + waiting.get(cause, [])
+            verdicts = [self._verdict(cause, each, this.checks) for each in findings] + this.waiting.get(cause, [])
             context.decisions += self._reported.update(cause, verdicts, context.now, going)
+
+    def _verdict(self, cause: Cause, finding: Finding, checks: Checks) -> Decision:
+        """The planner's, except that a pod which is queued behind stopped intents is told what stops them."""
+        context = self._context
+        pod, refusal = context.cluster.pods.get(finding.uid), None
+        # Only the verdicts of plans with intents are renewed when the standstill ends.
+        if pod and finding.reason == Reason.QUEUED and cause in self._with_intents:
+            refusal = checks.standstill(context.config.policy.rule(cause.profile, cause.strategy), finding, pod)
+        return about_finding(cause, finding, context.now, ("wait", refusal) if refusal else None)
 
     def waiting(self) -> Counter[str]:
         """The waiting pods, by reason. In a flood many intents have not been checked yet, and count as `unchecked`."""

@@ -32,7 +32,8 @@ def about_finding(cause: Cause, finding: Finding, now: float, blocked: Blocked |
     )
     if blocked:
         verdict, refusal = blocked
-        detail = f"{finding.detail}, but {refusal.detail}"
+        violation = finding.detail.removesuffix(f", but {finding.obstacle}")
+        detail = f"{violation}, but {refusal.detail}"
         decision = replace(decision, verdict=verdict, reason=refusal.reason, detail=detail)
         decision = replace(decision, obstacle=refusal.detail, limit=refusal.limit)
     # Planners treat a team's closed window as a protection, so that they choose other pods. For people it is a wait.
