@@ -191,8 +191,8 @@ class _Connection:
                 self._handle(await gates.evict_gated(evictor.api, pod))
             case effects.WithdrawNomination():
                 await gates.withdraw_nomination(evictor.api, effect)
-            case effects.CheckSteering(pod):
-                self._handle(await check_steering(evictor.api, pod, evictor.config.cluster))
+            case effects.CheckSteering():
+                self._handle(await check_steering(evictor.api, effect, evictor.config.cluster))
             case effects.GiveBack(pod):
                 await giving_back.give_back(evictor.api, pod)
             case effects.Evict() | effects.ReleasePod() if self._halted() or time.monotonic() >= effect.deadline:

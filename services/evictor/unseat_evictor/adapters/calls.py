@@ -72,9 +72,17 @@ async def read_pod(api: Api, pod: Pod) -> PodRead:
     try:
         if (item := await get_object(api, "Pod", pod.namespace, pod.name)) is None:
             return PodRead(pod.uid, None, asked_at)
-        return PodRead(pod.uid, decode_pod(item), asked_at, version=item["metadata"].get("resourceVersion", ""))
+        return PodRead(pod.uid, decode_pod(item), asked_at, manifest=item)
     except Unavailable as error:
         return PodRead(pod.uid, None, asked_at, str(error))
+
+
+async def get_again(api: Api, pod: Pod) -> tuple[Pod | None, str]:
+    """The pod as it is now, with its resourceVersion. None if it has gone, or another has its name."""
+    item = await get_object(api, "Pod", pod.namespace, pod.name)
+    if item is None or (current := decode_pod(item)).uid != pod.uid:
+        return None, ""
+    return current, item["metadata"]["resourceVersion"]
 
 
 async def read_lease(lease: Lease, uid: str) -> LeaseRead:

@@ -12,7 +12,7 @@ from unseat.base.errors import Unavailable
 from unseat.base.wellknown import STEERING_GATE, STEERING_LABEL
 from unseat.kube.api import Api, Forbidden, Refused, StrategicPatch
 from unseat.model import Pod
-from unseat_evictor.adapters.calls import decode_pod, get_object, list_pods, pod_path, post_eviction, try_each
+from unseat_evictor.adapters.calls import get_again, list_pods, pod_path, post_eviction, try_each
 from unseat_evictor.state.admission import bears_gate_of
 from unseat_evictor.state.effects import Ungate, Ungated, WithdrawNomination
 
@@ -40,9 +40,9 @@ async def ungate(api: Api, effect: Ungate) -> Ungated:
 async def withdraw_nomination(api: Api, effect: WithdrawNomination) -> None:
     """Carries out the effect, unless the scheduler has bound the pod or nominated another node. The core asks again."""
     try:
-        item = await get_object(api, "Pod", effect.pod.namespace, effect.pod.name)
-        if item and (pod := decode_pod(item)).uid == effect.pod.uid and not pod.node and pod.nominated == effect.node:
-            await _nominate(api, pod, None, {"resourceVersion": item["metadata"]["resourceVersion"]})
+        pod, version = await get_again(api, effect.pod)
+        if pod and not pod.node and pod.nominated == effect.node:
+            await _nominate(api, pod, None, {"resourceVersion": version})
     except Unavailable as error:
         log.warning("%s is still nominated for %s: %s", effect.pod.path, effect.node, error)
 
@@ -50,10 +50,10 @@ async def withdraw_nomination(api: Api, effect: WithdrawNomination) -> None:
 async def evict_gated(api: Api, gated: Pod) -> Ungated:
     """Carries out the effect EvictGated, unless the gate has gone after all."""
     try:
-        item = await get_object(api, "Pod", gated.namespace, gated.name)
-        if item and (pod := decode_pod(item)).uid == gated.uid and pod.steering_gate:
+        pod, version = await get_again(api, gated)
+        if pod and pod.steering_gate:
             why = "its scheduling gate cannot be removed, so it could never run"
-            reply = await post_eviction(api, pod, why, None, item["metadata"]["resourceVersion"])
+            reply = await post_eviction(api, pod, why, None, version)
             if reply.code not in (200, 201, 404):
                 raise api.refusal(reply, "create", "pods/eviction")
             log.warning("evicted %s: %s", pod.path, why)

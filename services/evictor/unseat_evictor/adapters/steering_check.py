@@ -9,22 +9,22 @@ from unseat.base.errors import Unavailable
 from unseat.base.wellknown import STEERING_CHECK, STEERING_LABEL
 from unseat.kube.api import Api, Forbidden, Refused, Reply
 from unseat.model import Pod
-from unseat_evictor.adapters.calls import decode_pod, get_object, pod_path
-from unseat_evictor.state.effects import SteeringChecked
+from unseat_evictor.adapters.calls import decode_pod, pod_path
+from unseat_evictor.state.effects import CheckSteering, SteeringChecked
 
 _SECONDS = 3  # the eviction's other reads go stale after five
 _DRY_RUN = {"dryRun": "All"}
 
 
-async def check_steering(api: Api, pod: Pod, cluster: str) -> SteeringChecked:
+async def check_steering(api: Api, effect: CheckSteering, cluster: str) -> SteeringChecked:
     """Carries out the effect CheckSteering."""
-    problems = ["", ""]
+    pod, problems = effect.pod, ["", ""]
 
     async def check_update() -> None:
         problems[0] = await _update_problem(api, pod, cluster)
 
     async def check_creation() -> None:
-        problems[1] = await _creation_problem(api, pod)
+        problems[1] = await _creation_problem(api, pod.namespace, effect.manifest)
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(check_update)
@@ -44,12 +44,11 @@ async def _update_problem(api: Api, pod: Pod, cluster: str) -> str:
     return ""
 
 
-async def _creation_problem(api: Api, pod: Pod) -> str:
+async def _creation_problem(api: Api, namespace: str, manifest: dict[str, Any]) -> str:
     """Sends a copy of the pod through admission. Where that tells nothing, the webhook's own time limit has to do."""
     try:
         with anyio.move_on_after(_SECONDS):
-            if item := await get_object(api, "Pod", pod.namespace, pod.name):
-                return await _problem_of_copy(api, pod.namespace, _copy_of(item))
+            return await _problem_of_copy(api, namespace, _copy_of(manifest))
     except Unavailable:
         pass
     return ""

@@ -72,6 +72,7 @@ class Core:
     def handle(self, event: Update | EffectResult, now: float) -> list[Effect]:
         """Takes a log entry or a result. Whatever more it calls for is left to `step`, which is then due at once."""
         self._context.now, step_due = now, False
+        todo: list[Effect] = []
         match event:
             case Update():
                 step_due = self._take_update(event)
@@ -80,7 +81,7 @@ class Core:
             case effects.RecordsRead():
                 self._journal.compare(event)
             case effects.PodRead():
-                self._evictions.take_pod(event)
+                todo = self._evictions.take_pod(event)
             case effects.LeaseRead():
                 self._evictions.take_lease(event)
             case effects.SteeringChecked():
@@ -93,7 +94,7 @@ class Core:
                 step_due = True
         if step_due or self._evictions.prepared():
             self.next_deadline = -math.inf
-        return self._outputs()
+        return todo + self._outputs()
 
     def _take_update(self, update: Update) -> bool:
         """Returns whether the entry calls for a step."""

@@ -1,7 +1,7 @@
 """The sequence from an opened move to the Eviction API's reply. All that keeps an eviction safe happens here, in order.
 
 1. The move is opened. The journal stores it, and then announces it on the log.
-2. Meanwhile the pod and the Lease are read from the API server. For a steered move, dry runs check that it can be.
+2. Meanwhile the pod and the Lease are read from the API server. Dry runs then check that a steered move can be.
 3. The announcement is read back from the log. Planners drop an intent once they see its move, so exactly at that
    position the plan must still want the pod gone.
 4. With all of that at hand, every check runs again.
@@ -104,15 +104,17 @@ class Evictions:
         cluster = self._context.cluster
         pod = cluster.pods[move.pod.uid]
         request = _Request(move, intent, pod, cluster.nodes[pod.node], cluster.budgets_of(pod), earlier)
-        request.awaits_dry_runs = intent is not None and intent.finding.steer
         self._requests[pod.uid] = request
-        return [ReadPod(pod), ReadLease(pod.uid), *([CheckSteering(pod)] if request.awaits_dry_runs else [])]
+        return [ReadPod(pod), ReadLease(pod.uid)]
 
-    def take_pod(self, read: PodRead) -> None:
-        if read.uid in self._requests:
-            self._requests[read.uid].pod_read = read
-        else:
+    def take_pod(self, read: PodRead) -> list[Effect]:
+        """Returns the dry runs, if the move is steered and its pod is still there."""
+        if (request := self._requests.get(read.uid)) is None:
             self._resolve_unsure(read)
+            return []
+        request.pod_read = read
+        request.awaits_dry_runs = bool(read.pod and request.intent and request.intent.finding.steer)
+        return [CheckSteering(request.pod, read.manifest)] if request.awaits_dry_runs else []
 
     def take_lease(self, read: LeaseRead) -> None:
         self._requests[read.uid].lease_read = read

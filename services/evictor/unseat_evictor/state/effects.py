@@ -3,7 +3,8 @@
 The caller decides nothing. It may carry effects out concurrently, and passes each result to `Core.handle`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from unseat.model import Pod
 from unseat.protocol.messages import Decision, Move, MovesChanged
@@ -57,7 +58,11 @@ class PodRead:
     pod: Pod | None  # whichever pod has its name now
     asked_at: float  # on the caller's monotonic clock
     error: str = ""
-    version: str = ""  # its resourceVersion
+    manifest: dict[str, Any] = field(default_factory=dict)  # as the API server sent it
+
+    @property
+    def version(self) -> str:
+        return str(self.manifest.get("metadata", {}).get("resourceVersion", ""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +165,7 @@ class CheckSteering:
     """Find out by dry runs whether this pod's replacement could be gated, and the gate removed."""
 
     pod: Pod
+    manifest: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
