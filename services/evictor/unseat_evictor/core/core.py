@@ -14,7 +14,7 @@ from unseat.protocol.messages import Cause, Event, EvictorStatus, MovesChanged, 
 from unseat.protocol.updates import Update
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.evictions import Evictions
-from unseat_evictor.core.gates import Gates
+from unseat_evictor.core.gates import Gates, withdrawals
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.core.selector import IntentSelector
 from unseat_evictor.core.status import status_of
@@ -42,7 +42,6 @@ class Core:
         self.records, self._context = records, Context(config, Cluster(), now, records)
         self._tokens, self._reported = TokenBucket(config.policy.settings), ReportedVerdicts()
         self._holds: effects.SetHolds | None = None
-        self._gates = Gates(self._context)
         self.next_deadline = -math.inf
         for group in records.groups:
             if not group.ended:
@@ -67,7 +66,7 @@ class Core:
     @property
     def nominations(self) -> list[effects.WithdrawNomination]:
         """What would take back our nominations of pods that have no node yet."""
-        return self._gates.withdrawals()
+        return withdrawals(self._context)
 
     def handle(self, event: Update | EffectResult, now: float) -> list[Effect]:
         """Takes a log entry or a result. Whatever more it calls for is left to `step`, which is then due at once."""

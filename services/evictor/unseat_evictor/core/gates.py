@@ -12,8 +12,8 @@ from unseat.protocol.messages import Move, MovePhase, SteeringPhase
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
 from unseat_evictor.moves.ledger import advance_steering
-from unseat_evictor.moves.replacements import has_our_gate
-from unseat_evictor.state.context import Context
+from unseat_evictor.moves.replacements import came_after, has_our_gate
+from unseat_evictor.state.context import Context, Nomination
 from unseat_evictor.state.effects import Effect, EvictGated, Ungate, Ungated, WithdrawNomination
 from unseat_evictor.state.steering import ALL_SCHEDULERS
 
@@ -32,12 +32,10 @@ class _Gate:
     refusals: int = 0  # how often admission has refused its removal
 
 
-@dataclass
-class _Nomination:
-    """Our nomination on one pod that has no node yet."""
-
-    node: str
-    withdraw_after: float = -math.inf
+def withdrawals(context: Context) -> list[WithdrawNomination]:
+    """What would take back all our nominations."""
+    pods = context.cluster.pods
+    return [WithdrawNomination(pods[uid], each.node) for uid, each in context.nominations.items() if uid in pods]
 
 
 class Gates:
@@ -46,20 +44,21 @@ class Gates:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._gates: dict[str, _Gate] = {}
-        self._nominations: dict[str, _Nomination] = {}
+        self._nominations = context.nominations = {}
         # Between connections gates are removed without a nomination, so earlier moves prove nothing.
         context.interrupted = set(context.records.moves.rows)
         for pod in context.cluster.on_node[""]:
             self.observe(pod)
-            if move := self._move_replaced_by(pod.uid):
-                self._adopt_nomination(move, pod)
+        for move in context.records.moves:
+            if replacement := context.cluster.pods.get(move.replacement):
+                self._adopt_nomination(move, replacement)
 
     def observe(self, pod: Pod) -> bool:
         """Takes a pod that has changed, and returns whether it has a mark of ours."""
         if gated := has_our_gate(self._context, pod):
             self._gates.setdefault(pod.uid, _Gate(self._context.now))
             if pod.nominated:  # the scheduler nominates no gated pod
-                self._nominations.setdefault(pod.uid, _Nomination(pod.nominated))
+                self._nominations.setdefault(pod.uid, Nomination(pod.nominated))
         return gated or pod.uid in self._nominations
 
     @property
@@ -72,11 +71,6 @@ class Gates:
         due = [gate.remove_after for gate in self._gates.values()]
         due += [each.withdraw_after for each in self._nominations.values()]
         return min((moment for moment in due if moment > self._context.now), default=math.inf)
-
-    def withdrawals(self) -> list[WithdrawNomination]:
-        """What would take back all our nominations."""
-        pods = self._context.cluster.pods
-        return [WithdrawNomination(pods[uid], each.node) for uid, each in self._nominations.items() if uid in pods]
 
     def reconcile(self) -> list[Effect]:
         """To be called after the tracker, so that replacements are paired with their moves."""
@@ -99,7 +93,7 @@ class Gates:
     def _adopt_nomination(self, move: Move, pod: Pod) -> None:
         """A former leader may have nominated the replacement."""
         if move.steering and not pod.node and pod.nominated == move.target:
-            self._nominations.setdefault(pod.uid, _Nomination(pod.nominated))
+            self._nominations.setdefault(pod.uid, Nomination(pod.nominated))
 
     def _remove(self, gate: _Gate, pod: Pod) -> Effect | None:
         now, move = self._context.now, self._move_replaced_by(pod.uid)
@@ -114,7 +108,7 @@ class Gates:
             return EvictGated(pod)
         # Only once: from Kubernetes 1.35 a nomination is refused if the pod has been bound meanwhile.
         if move and move.target and move.steering is SteeringPhase.NOMINATED and pod.uid not in self._nominations:
-            self._nominations[pod.uid] = _Nomination(move.target)
+            self._nominations[pod.uid] = Nomination(move.target)
             return Ungate(pod, move.target)
         return Ungate(pod, None)
 
@@ -183,7 +177,7 @@ class Gates:
     def _has_new_siblings(self, move: Move, pod: Pod) -> bool:
         """Pods from a scale-up change a hard spread's skew, so the target may not have fitted when it was tried."""
         siblings = self._context.cluster.owned_by[pod.owner_uid] if pod.template.has_hard_spread else ()
-        return any(e.uid != pod.uid and e.created >= move.newest_sibling and e.uid not in move.known for e in siblings)
+        return any(each.uid != pod.uid and came_after(each, move) for each in siblings)
 
     def _miss(self, move: Move, why: str) -> None:
         if move.pod.uid in self._context.interrupted:

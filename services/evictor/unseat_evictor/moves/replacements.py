@@ -52,8 +52,13 @@ def _has_failed(pod: Pod) -> bool:
     return pod.terminating or pod.phase == "Failed"
 
 
+def came_after(sibling: Pod, move: Move) -> bool:
+    """Whether the sibling was created after the move was opened."""
+    return sibling.created >= move.newest_sibling and sibling.uid not in move.known
+
+
 def _could_replace(move: Move, pod: Pod) -> bool:
-    if _has_failed(pod) or pod.released or pod.uid in move.known or pod.created < move.newest_sibling:
+    if _has_failed(pod) or pod.released or not came_after(pod, move):
         return False
     if pod.owner_kind == "StatefulSet":
         return pod.name == move.pod.name

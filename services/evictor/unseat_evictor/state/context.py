@@ -1,5 +1,6 @@
 """The state that all parts of the evictor's core work on."""
 
+import math
 from dataclasses import dataclass, field
 
 from unseat.cluster.state import Cluster
@@ -9,6 +10,14 @@ from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.cooldowns import Cooldowns
 from unseat_evictor.state.records import Records
 from unseat_evictor.state.steering import SteeringHealth
+
+
+@dataclass
+class Nomination:
+    """Our nomination on one pod that has no node yet."""
+
+    node: str
+    withdraw_after: float = -math.inf
 
 
 @dataclass
@@ -22,6 +31,7 @@ class Context:
     cooldowns: Cooldowns = field(default_factory=Cooldowns)
     steering: SteeringHealth = field(default_factory=SteeringHealth)
     unmatched_gated_pods: set[str] = field(default_factory=set)  # gated while no move awaited them, as in a scale-up
+    nominations: dict[str, Nomination] = field(default_factory=dict)  # ours, by the pod's UID
     interrupted: set[str] = field(default_factory=set)  # moves that a reconnect or a new leader found open
     paused: bool = False  # by the annotation on the Lease
     policy_differs: bool = False  # the plans were made under another policy, so none is obeyed
