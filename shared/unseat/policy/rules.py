@@ -15,6 +15,7 @@ from unseat.policy.plugins import (
     DefaultEvictor,
     HighNodeUtilization,
     LowNodeUtilization,
+    MakeRoomForPendingPods,
     NodeBalancing,
     PodFilter,
     PodLifeTime,
@@ -45,6 +46,11 @@ class Rule:
     @property
     def balances(self) -> bool:
         return isinstance(self.args, BALANCE)
+
+    @property
+    def makes_room(self) -> bool:
+        """Whether its moves are for the sake of another pod, which needs their room."""
+        return isinstance(self.args, MakeRoomForPendingPods)
 
     @property
     def empties_nodes(self) -> bool:

@@ -5,11 +5,12 @@ pods are to go, which lifts the hold. It is then *judged* a success or a failure
 reported.
 """
 
+from collections.abc import Container
+
 from msgspec.structs import replace
 
 from unseat.base.units import format_duration
 from unseat.model import Pod
-from unseat.policy.plugins import MakeRoomForPendingPods
 from unseat.protocol.messages import Move, Plan
 from unseat.protocol.reasons import Kind, Reason
 from unseat_evictor.checks.checks import Checks
@@ -58,62 +59,74 @@ def advance_group(context: Context, group: MoveGroup, plan: Plan | None, up_to_d
     """`up_to_date` says whether the cause's `plan` takes every move into account. It is None without a planner."""
     moves = [move for move in context.records.moves if group.covers(move) and not move.is_denied]
     if not group.ended:
-        _end_if_done(context, group, moves, plan, up_to_date)
+        if ending := _ending(context, group, moves, plan, up_to_date):
+            context.records.groups.put(replace(ending, ended=context.now))
     elif not group.judged:
         _judge(context, group)
     elif not moves:
         _report_outcomes(context, group)
 
 
-def _end_if_done(
+def _ending(
     context: Context, group: MoveGroup, moves: list[Move], plan: Plan | None, up_to_date: bool | None
-) -> None:
-    def end(failure: str = "", pending_uid: str = group.pending_uid) -> None:
-        context.records.groups.put(replace(group, ended=context.now, failure=failure, pending_uid=pending_uid))
-
-    def give_up_on(pod: Pod) -> None:
-        context.records.groups.put(replace(_failed_by(group, pod), ended=context.now))
-
+) -> MoveGroup | None:
+    """The group as it ends, with its failure if it has one. None while it goes on."""
     findings = [each for each in (plan.findings if plan else ()) if each.group_node == group.node]
     more_to_move = not up_to_date or any(each.verdict != "spare" for each in findings)
-    awaited, timeout = _awaited_pods(context, group), context.settings.move_timeout
-    stuck = {pod.uid: pod for pod in awaited if context.now >= pod.stuck_at(timeout)}
+    timeout = context.settings.move_timeout
+    stuck = {pod.uid: pod for pod in _awaited_pods(context, group) if context.now >= pod.stuck_at(timeout)}
+    unbound = _awaited_landings(context, group, moves, stuck)
+    if stranded := next((move for move in unbound if _is_stranded(context, move)), None):
+        return replace(group, failure=f"the replacement of {stranded.pod.name} found no other node")
+    if stuck and _lacks_room(context, group):
+        return _failed_by(group, next(iter(stuck.values())))
+    if context.now >= _expires_at(group, timeout):
+        fell_short = more_to_move and (group.atomic or not group.victims)
+        return _ending_on_expiry(context, group, failed=bool(unbound) or fell_short)
+    if unbound:
+        return None
+    if group.refused:
+        return replace(group, failure=f"{group.refused} could not be evicted" if group.atomic else "", pending_uid="")
+    if _is_blocked(context, group, moves, plan, up_to_date):
+        return replace(group, pending_uid="")  # no failure, although the pending pod gets no room
+    return None if more_to_move else _ending_with_plan(context, group, stuck, spares_some=bool(findings))
+
+
+def _ending_on_expiry(context: Context, group: MoveGroup, failed: bool) -> MoveGroup:
+    """A pod that is still terminating takes the blame for a failure."""
+    if (awaited := _awaited_pods(context, group)) and (failed or _lacks_room(context, group)):
+        return _failed_by(group, awaited[0])
+    return replace(group, failure=_why_expired(context, group)) if failed else group
+
+
+def _ending_with_plan(context: Context, group: MoveGroup, stuck: Container[str], spares_some: bool) -> MoveGroup | None:
+    """For a group whose plan has no more pods to move. `spares_some` says whether it still names some that stay."""
+    steering, partly_cleared = context.settings.steering, group.atomic and spares_some
+    if group.hold and not group.victims:
+        # The hold itself may be the reason, and then the plan would return as soon as it is lifted.
+        return replace(group, failure=f"the plan for node {group.node} was withdrawn once the node was held")
+    if steering and not set(group.planned) <= set(group.victims):
+        return replace(group, pending_uid="")  # a steered plan is revised as the cluster changes, which is no failure
+    terminating = any(uid in context.cluster.pods and uid not in stuck for uid in group.victims)
+    if terminating and (group.pending_uid or partly_cleared):
+        return None  # the room is not free, nor the next landing certain, until the old pods have gone
+    if partly_cleared and group.victims and not (group.pending_uid or steering):
+        return replace(group, failure=f"node {group.node} was only partly cleared")
+    return group
+
+
+def _awaited_landings(context: Context, group: MoveGroup, moves: list[Move], stuck: Container[str]) -> list[Move]:
+    """The moves whose replacement has no node yet, and is worth waiting for."""
     # A StatefulSet makes no replacement for as long as the old pod is there.
     unbound = [move for move in moves if move.needs_room and (move.replacement or move.pod.uid not in stuck)]
-    if not group.hold:  # another controller's gate may last for hours, and the room is booked meanwhile
-        unbound = [move for move in unbound if not _waits_for_another_gate(context, move)]
-    # The room is not free, nor the next landing certain, until the old pods have gone.
-    needs_room_freed = group.pending_uid or (group.atomic and findings)
-    terminating = needs_room_freed and any(uid in context.cluster.pods for uid in set(group.victims) - stuck.keys())
-    lacks_room = group.cause.strategy == MakeRoomForPendingPods.__name__ and not (
-        group.pending_uid and _is_room_used(context, group)
-    )
-    if stranded := next((move for move in unbound if _is_stranded(context, move)), None):
-        end(f"the replacement of {stranded.pod.name} found no other node")
-    elif stuck and lacks_room:
-        give_up_on(next(iter(stuck.values())))
-    elif context.now >= _expires_at(group, timeout):
-        failed = unbound or (more_to_move and (group.atomic or not group.victims))
-        if awaited and (failed or lacks_room):
-            give_up_on(awaited[0])
-        else:
-            end(_why_expired(context, group) if failed else "")
-    elif unbound:
-        return
-    elif group.refused:
-        end(f"{group.refused} could not be evicted" if group.atomic else "", pending_uid="")
-    elif _is_blocked(context, group, moves, plan, up_to_date):
-        end(pending_uid="")  # no failure, although the pending pod gets no room
-    elif not more_to_move and group.hold and not group.victims:
-        # The hold itself may be the reason, and then the plan would return as soon as it is lifted.
-        end(f"the plan for node {group.node} was withdrawn once the node was held")
-    elif not more_to_move and context.settings.steering and not set(group.planned) <= set(group.victims):
-        end(pending_uid="")  # a steered plan is revised as the cluster changes, which is no failure
-    elif not more_to_move and not terminating:
-        unfinished = (
-            group.atomic and not group.pending_uid and group.victims and findings and not context.settings.steering
-        )
-        end(f"node {group.node} was only partly cleared" if unfinished else "")
+    # Another controller's gate may last for hours, and the room is booked meanwhile.
+    return [move for move in unbound if group.hold or not _waits_for_another_gate(context, move)]
+
+
+def _lacks_room(context: Context, group: MoveGroup) -> bool:
+    """Whether the group is to make room for a pod, which has not got it yet."""
+    rule = context.config.policy.rule(group.cause.profile, group.cause.strategy)
+    return bool(rule and rule.makes_room) and not (group.pending_uid and _is_room_used(context, group))
 
 
 def _waits_for_another_gate(context: Context, move: Move) -> bool:
