@@ -38,3 +38,8 @@ def test_a_surges_event_names_its_replacement():
 def test_a_statefulsets_pod_keeps_its_name():
     found = origins([EVICT], {"web-1": 400, "web-2": 60}, "StatefulSet")
     assert found == {"web-1": "It probably replaces an earlier pod of this name"}
+
+
+def test_the_node_does_not_depend_on_the_wording_of_the_note():
+    (event,) = _on_pods([each | {"note": "Gone"} for each in events_for(replace(EVICT, node="n7"))])
+    assert event.node == "n7"

@@ -138,6 +138,7 @@ HOLD_KEYS = (HOLD, "unseat/hold")  # version 0.1 wrote the second, which is stil
 STEERING_GATE = "unseat/steering"  # our scheduling gate
 STEERING_LABEL = "unseat/gated-by"  # on a pod for as long as it has that gate; its value is --cluster
 STEERING_CHECK = "unseat-steering-check"  # the fieldManager of a dry run that the webhook is to gate
+NODE_ANNOTATION = "unseat/node"  # on the Event of an eviction; where the pod ran
 REPLACEMENT_ANNOTATION = "unseat/replacement"  # on the Event of a surge's eviction; the UID of the new pod
 RELEASED_LABEL = "unseat/released-by"  # on a pod that a surge took from its ReplicaSet; its value is --cluster
 RELEASE = "unseat/release"  # the annotation beside that label, which holds a model.Release as JSON

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from unseat.base.units import format_time
-from unseat.base.wellknown import REPLACEMENT_ANNOTATION
+from unseat.base.wellknown import NODE_ANNOTATION, REPLACEMENT_ANNOTATION
 from unseat.cluster.state import Cluster
 from unseat.kube.api import Api
 from unseat.model import Pod
@@ -31,10 +31,7 @@ class Event(NamedTuple):
     note: str
     is_eviction: bool
     replacement: str  # its UID, if it was there before the eviction, as in a surge
-
-    @property
-    def node(self) -> str:
-        return self.note.partition(": ")[0].rpartition(" ")[2]
+    node: str  # from which it was evicted, if the Event says
 
     @property
     def when_and_why(self) -> str:
@@ -60,6 +57,7 @@ def _on_pods(items: list[dict[str, Any]]) -> Iterator[Event]:
     for each, pod in events:
         if pod["kind"] == "Pod" and "related" not in each:
             workload = workloads.get(pod["uid"], pod)
+            annotations = each["metadata"].get("annotations", {})
             yield Event(
                 datetime.fromisoformat(each["eventTime"]).timestamp(),
                 f"{pod['namespace']}/{pod['name']}",
@@ -68,7 +66,8 @@ def _on_pods(items: list[dict[str, Any]]) -> Iterator[Event]:
                 each["reason"],
                 each.get("note") or each.get("message", ""),
                 (each["type"], each.get("action")) == ("Normal", "Descheduled"),
-                each["metadata"].get("annotations", {}).get(REPLACEMENT_ANNOTATION, ""),
+                annotations.get(REPLACEMENT_ANNOTATION, ""),
+                annotations.get(NODE_ANNOTATION, ""),
             )
 
 
@@ -81,7 +80,7 @@ def with_evictions(stories: list[Story], events: Sequence[Event], cluster: Clust
         story.sentences.append(f"unseat evicted it {event.when_and_why}")
     for uid, event in _replacements(evictions, cluster).items():
         if uid in by_uid:
-            what = f"evicted from {event.node} {event.when_and_why}"
+            what = f"evicted from {event.node or 'its node'} {event.when_and_why}"
             add_origin(by_uid[uid], event.pod, what, certain=bool(event.replacement))
     return list(by_uid.values())
 

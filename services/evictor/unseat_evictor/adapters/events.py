@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from unseat.base.errors import Unavailable
 from unseat.base.text import plain
-from unseat.base.wellknown import REPLACEMENT_ANNOTATION
+from unseat.base.wellknown import NODE_ANNOTATION, REPLACEMENT_ANNOTATION
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
 from unseat.model import OwnerRef
@@ -78,8 +78,11 @@ def events_for(decision: Decision) -> Iterator[dict[str, object]]:
         return _event(regarding, decision.time, kind, reason, "Descheduled", note)
 
     on_pod = event(pod, done if evicted else "Not evicted")
-    if evicted and decision.replacement:  # a surge's is older than the eviction, so the times would not tell `explain`
-        on_pod["metadata"] = {"generateName": _NAME, "annotations": {REPLACEMENT_ANNOTATION: decision.replacement}}
+    if evicted:
+        annotations = {NODE_ANNOTATION: decision.node}
+        if decision.replacement:  # a surge's is older than the eviction, so the times would not tell `explain`
+            annotations[REPLACEMENT_ANNOTATION] = decision.replacement
+        on_pod["metadata"] = {"generateName": _NAME, "annotations": annotations}
     yield on_pod
     if evicted and decision.owner:
         yield event(_reference(decision.owner, namespace), f"{done} pod {name}") | {"related": pod}
