@@ -50,3 +50,8 @@ def format_duration(seconds: float) -> str:
 def format_time(moment: float) -> str:
     shown = datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), UTC)
     return shown.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def parse_price(text: str) -> float | None:
+    """None unless it is a plain number from 0. `float` alone would take "nan", and read "0_384" as 384."""
+    return float(text) if re.fullmatch(rf"{_NUMBER}(?:[eE]-[0-9]{{1,3}})?", text) else None

@@ -1,6 +1,7 @@
 """The pools that nodes belong to, and the minimum sizes that keep an autoscaler from removing their empty nodes."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from unseat.base import wellknown
@@ -9,6 +10,7 @@ from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.model import Node
 from unseat.policy.rules import Policy
+from unseat.rules import group_names
 
 
 class Minimum(NamedTuple):
@@ -31,30 +33,28 @@ def pools(cluster: Cluster) -> NodeIndex:
 
 
 def minimums(cluster: Cluster, policy: Policy, learned: Mapping[str, int]) -> list[Minimum]:
-    """The policy's `minNodes`. For pools that those leave out, Cluster Autoscaler's, or else the `learned` ones."""
-    found = [
-        Minimum(str(pool.node_selector), _selected(cluster, pool.node_selector).values, pool.min_nodes, "policy")
-        for pool in policy.settings.pools
-        if pool.min_nodes is not None
+    """The policy's `minNodes`. For nodes that those leave out, Cluster Autoscaler's, or else the `learned` ones.
+
+    A node may be under several, and then each of them holds.
+    """
+    stated = [(pool.node_selector, pool.min_nodes) for pool in policy.settings.pools if pool.min_nodes is not None]
+    found = [Minimum(str(selector), _selected(cluster, selector).values, size, "policy") for selector, size in stated]
+    if not (cluster.node_groups or learned):
+        return found
+    groups = _groups(cluster, tuple(selector for selector, _ in stated))
+    reported = _reported(cluster, groups)
+    found += [
+        Minimum(group.selector, groups.members[group], size, "autoscaler")
+        for group, size in sorted(reported.items())
+        if group in groups.unstated
     ]
-
-    def add_if_unknown(minimum: Minimum) -> None:
-        if minimum.nodes and not any(next(iter(minimum.nodes)) in each.nodes for each in found):
-            found.append(minimum)
-
-    for minimum in _of_autoscaler(cluster):
-        add_if_unknown(minimum)
-    for pool, size in sorted(learned.items()):
-        add_if_unknown(Minimum(pool, _members(cluster, pool), size, "learned"))
+    unknown = {group.pool for group in groups.unstated if group not in reported}
+    found += [
+        Minimum(pool, groups.of_pool[pool], size, "learned")
+        for pool, size in sorted(learned.items())
+        if pool in unknown
+    ]
     return found
-
-
-def _members(cluster: Cluster, pool: str) -> Collection[str]:
-    return pools(cluster).derived(_as_sets).get(pool, {})
-
-
-def _as_sets(index: NodeIndex) -> dict[str, dict[str, None]]:
-    return {pool: dict.fromkeys(names) for pool, names in index.groups.items()}
 
 
 def _selected(cluster: Cluster, selector: Selector) -> NodeIndex:
@@ -64,9 +64,34 @@ def _selected(cluster: Cluster, selector: Selector) -> NodeIndex:
     return cluster.node_indexes.get(("pool", selector), value)
 
 
-def _of_autoscaler(cluster: Cluster) -> Iterator[Minimum]:
-    """Its status names groups, not nodes. A name that fits no pool, or several, tells nothing."""
-    for _, group in sorted(cluster.node_groups.items()):
-        named = [pool for pool in pools(cluster).groups if pool and pool.partition("=")[2] in group.name]
-        if len(named) == 1:
-            yield Minimum(named[0], _members(cluster, named[0]), group.min_nodes, "autoscaler")
+class _Groups:
+    """The nodes as Cluster Autoscaler would group them. It is made anew only when a node joins or leaves a group."""
+
+    def __init__(self, index: NodeIndex) -> None:
+        self.members: dict[group_names.Group, dict[str, None]] = defaultdict(dict)
+        self.of_pool: dict[str, dict[str, None]] = defaultdict(dict)
+        self.unstated: set[group_names.Group] = set()  # those with a node that no `minNodes` applies to
+        for (group, is_stated), names in sorted(index.groups.items()):
+            self.members[group] |= dict.fromkeys(names)
+            self.of_pool[group.pool] |= dict.fromkeys(names)
+            if not is_stated:
+                self.unstated.add(group)
+        self.names = group_names.Matcher(self.members)
+
+
+def _groups(cluster: Cluster, stated: tuple[Selector, ...]) -> _Groups:
+    def value(node: Node) -> tuple[group_names.Group, bool] | None:
+        if node.draining:
+            return None
+        return group_names.group_of(node, pool_of(node)), any(each.matches(node.labels) for each in stated)
+
+    return cluster.node_indexes.get(("node groups", stated), value).derived(_Groups)
+
+
+def _reported(cluster: Cluster, groups: _Groups) -> Counter[group_names.Group]:
+    """Where several names in the status stand for the same nodes, each keeps its own minimum, so they add up."""
+    sizes: Counter[group_names.Group] = Counter()
+    for name, reported in cluster.node_groups.items():
+        if group := groups.names.find(name):
+            sizes[group] += reported.min_nodes
+    return sizes

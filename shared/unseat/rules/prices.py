@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from unseat.base import wellknown
+from unseat.base.units import parse_price
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.model import Node
@@ -32,18 +33,9 @@ def is_spot(node: Node) -> bool:
     return any(node.labels.get(key, "").lower() == value for key, value in wellknown.SPOT_LABELS)
 
 
-def labelled_price(node: Node) -> float | None:
-    """None if the node has no price label, or one that is not a price."""
-    try:
-        price = float(node.labels.get(wellknown.PRICE, ""))
-    except ValueError:
-        return None
-    return price if 0 <= price < math.inf else None
-
-
 def price_of(cluster: Cluster, policy: Policy, node: Node) -> Price:
     """The first of: its label, the policy's `pools`, OpenCost, and the policy's rates."""
-    if (labelled := labelled_price(node)) is not None:
+    if (labelled := parse_price(node.labels.get(wellknown.PRICE, ""))) is not None:
         return Price(labelled, "label")
     for pool in policy.settings.pools:
         if pool.price_per_hour is not None and pool.node_selector.matches(node.labels):
