@@ -8,7 +8,7 @@ import pytest
 from msgspec.json import Decoder
 
 from unseat.protocol import messages
-from unseat_evictor.state import records
+from unseat_evictor.state import records, savings
 
 STORED = (
     messages.LogMessage
@@ -21,6 +21,8 @@ STORED = (
     | records.ReadyDeficit
     | records.Timeouts
     | records.MoveGroup
+    | savings.EmptiedNode
+    | savings.PoolRecord
     | messages.EvictorStatus
 )
 HERE = Path(__file__).parent

@@ -1,6 +1,6 @@
 """The product's own driver on a World, with hooks for faults and for assertions."""
 
-from unseat.protocol.messages import decode
+from unseat.protocol.messages import decode, records_of_kind
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.effects import EvictionReply, ReadLease, Store
 from unseat_evictor.state.records import Records
@@ -35,7 +35,8 @@ class Simulation(Driver):
         """With only what it had stored."""
         records = Records()
         for table in records.tables:
-            table.restore(decode(data, table.decoder) for data in self.stored[table.key_prefix].values())
+            stored = records_of_kind(self.stored[table.key_prefix], table.kind)
+            table.restore(decode(data, table.decoder) for data in stored.values())
         self.start_evictor(records)
 
     def reconcile(self):

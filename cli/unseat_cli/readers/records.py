@@ -5,16 +5,16 @@ from typing import TypeVar
 from msgspec.json import Decoder
 
 from unseat.bus import Bus
-from unseat.protocol.messages import STATUS_RECORDS, EvictorStatus, UnknownVersion, decode
+from unseat.protocol.messages import STATUS_RECORDS, EvictorStatus, UnknownVersion, decode, records_of_kind
 from unseat_cli.output.terminal import warn
 
 STALE_SECONDS = 15
 R = TypeVar("R")
 
 
-async def read(bus: Bus, group: str, shape: type[R]) -> list[R]:
+async def read(bus: Bus, group: str, shape: type[R], kind: str = "") -> list[R]:
     rows, decoder = [], Decoder(shape)
-    for name, data in sorted((await bus.records(group)).items()):
+    for name, data in sorted(records_of_kind(await bus.records(group), kind).items()):
         try:
             rows.append(decode(data, decoder))
         except (ValueError, UnknownVersion) as error:

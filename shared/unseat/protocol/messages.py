@@ -1,5 +1,6 @@
 """Everything that goes over the bus or is stored on it. docs/messages.md describes the same for other programs."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Literal, TypeVar
 
@@ -217,6 +218,7 @@ class MovesChanged(Message, frozen=True):
     refused: dict[str, float] = {}  # pods that could not be evicted, by UID, and until when planners pass them over
     unsteered: dict[str, float] = {}  # schedulers, and until when steering is off for them; "" stands for all
     unsteered_owners: dict[str, float] = {}  # the same for the pods of single owners, by UID
+    learned_minimums: dict[str, int] = {}  # by pool, the size below which its autoscaler was seen not to go
 
 
 class Decision(Message, frozen=True):
@@ -274,6 +276,30 @@ class HeldBackPods(Value, frozen=True):
     nodes: tuple[str, ...]  # the first few
 
 
+class ClusterCost(Value, frozen=True):
+    """What all nodes cost now."""
+
+    nodes: int
+    per_hour: float
+    currency: str
+    estimated: bool  # the price of at least one comes from the rates
+
+
+class Savings(Value, frozen=True):
+    """What packing did in a span of time. docs/cost.md says how it is counted."""
+
+    currency: str
+    emptied: int  # nodes
+    evictions: int  # that it took to empty those
+    removed: int
+    reused: int
+    waiting: int  # at the end of the span, the emptied nodes that were still there
+    freed: int  # and the removed ones whose pools had not grown back
+    per_hour: float  # what those had cost
+    saved: float  # over the whole span
+    estimated: bool
+
+
 class EvictorStatus(Message, frozen=True):
     """A record that the active evictor, or a dry run, writes every few seconds."""
 
@@ -303,6 +329,9 @@ class EvictorStatus(Message, frozen=True):
     pause: Pause | None = None  # the one on the Lease
     paused_by_policy: bool = False
     policy_errors: tuple[str, ...] = ()  # why the last edit of the policy file was rejected
+    cost: ClusterCost | None = None
+    savings: Savings | None = None  # in the last 30 days
+    learned_minimums: dict[str, int] = {}  # by pool
 
 
 LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged
@@ -318,6 +347,11 @@ class UnknownVersion(Exception):
 
 class _Versioned(Struct):
     version: int
+
+
+def records_of_kind(records: Mapping[str, bytes], kind: str = "") -> dict[str, bytes]:
+    """Some of a group's records. The names of its first type are a hash, and those of any other `KIND_HASH`."""
+    return {name: data for name, data in records.items() if name.rpartition("_")[0] == kind}
 
 
 def encode(message: Message) -> bytes:

@@ -6,15 +6,15 @@ from msgspec.json import Decoder
 
 from unseat.base.errors import Unavailable
 from unseat.bus import Bus
-from unseat.protocol.messages import UnknownVersion, decode
+from unseat.protocol.messages import UnknownVersion, decode, records_of_kind
 from unseat.runtime.supervision import skip
 
 R = TypeVar("R")
 
 
-async def read_records(bus: Bus, group: str, decoder: "Decoder[R]") -> list[R]:
+async def read_records(bus: Bus, group: str, decoder: "Decoder[R]", kind: str = "") -> list[R]:
     rows = []
-    for name, data in (await bus.records(group)).items():
+    for name, data in records_of_kind(await bus.records(group), kind).items():
         try:
             rows.append(decode(data, decoder))
         except ValueError as error:

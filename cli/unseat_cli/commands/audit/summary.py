@@ -12,6 +12,7 @@ from unseat.cluster.workloads import workload_name
 from unseat.model import Pod
 from unseat.protocol.messages import Decision, Event
 from unseat.runtime import snapshots
+from unseat_cli.commands.audit.savings import read_savings
 from unseat_cli.commands.audit.summary_output import COUNTS, Report, as_json, as_text
 from unseat_cli.commands.audit.tally import Tally, standing
 from unseat_cli.output.terminal import progress, warn
@@ -122,5 +123,5 @@ async def show(connect: Connect, selection: Selection, output: str) -> None:
         log, (oldest, _) = await bus.usage(), await bus.bounds()
         if oldest > 1 and log.first_time > selection.since and (why := shortfall("events", log)):
             warn(f"evictions by others are known only since {format_time(log.first_time)}. {why}")
-        report = await _gather(bus, selection)
-    print(as_json(report) if output == "json" else as_text(report, wide=output == "wide"))
+        report, savings = await _gather(bus, selection), await read_savings(bus, selection)
+    print(as_json(report, savings) if output == "json" else as_text(report, savings, wide=output == "wide"))

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from unseat.base.units import format_time
+from unseat_cli.commands.audit.savings import SavingsReport, savings_json, savings_text
 from unseat_cli.commands.audit.tally import totals_sentence
 from unseat_cli.output.terminal import count, paragraph, table
 
@@ -26,11 +27,15 @@ class Report(NamedTuple):
     totals: Counter[str]
 
 
-def as_json(report: Report) -> str:
-    return json.dumps({"workloads": report.workloads, "evictedByOthers": report.others})
+def as_json(report: Report, savings: SavingsReport) -> str:
+    return json.dumps({"workloads": report.workloads, "evictedByOthers": report.others} | savings_json(savings))
 
 
-def as_text(report: Report, wide: bool) -> str:
+def as_text(report: Report, savings: SavingsReport, wide: bool) -> str:
+    return "\n\n".join([_pods(report, wide), *savings_text(savings, wide)])
+
+
+def _pods(report: Report, wide: bool) -> str:
     if not report.workloads:
         return "No decisions match, and nobody else evicted a pod that matches."
     totals = paragraph(f"In {count(len(report.workloads), 'workload')}, {totals_sentence(report.totals)}")

@@ -8,9 +8,11 @@ from unseat.protocol.messages import ALL_NODES, EvictorStatus, Move, SteeringPha
 from unseat.protocol.reasons import Reason
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.status.report import Report
+from unseat_cli.output.savings import cost_sentence, savings_sentences
 from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import count, paragraph, table
 from unseat_cli.readers import records
+from unseat_evictor.core.savings import STATUS_DAYS
 
 _MOST_ROWS = 20
 _SPARED_BY_DEFAULT = (Reason.LAST_POD, Reason.RUNNING_JOB, Reason.RUN_ONCE)
@@ -22,6 +24,8 @@ def sections(report: Report, wide: bool = False) -> Iterator[str]:
         yield paragraph(_totals(report, report.active))
     if report.on_bus:
         yield _lines(_services(report))
+        if report.active and (money := list(_money(report.active))):
+            yield _lines(money)
         yield from _work(report, brief=not wide)
     leases = [(service, each) for service, found in report.leases.items() for each in found]
     if leases:
@@ -73,6 +77,16 @@ def _conditions(status: EvictorStatus) -> Iterator[str]:
         yield f"Surge: {count(status.released, 'pod')} serving until a replacement is ready, for up to {waited}"
     if status.held:
         yield f"Held nodes: {', '.join(status.held)}"
+
+
+def _money(status: EvictorStatus) -> Iterator[str]:
+    if status.cost:
+        yield cost_sentence(status.cost)
+    if status.savings:
+        yield from savings_sentences(status.savings, f"in the last {STATUS_DAYS} days")
+    for pool, size in sorted(status.learned_minimums.items()):
+        which = f"the pool {pool}" if pool else "the nodes without a pool"
+        yield f"Learned minimum of {which}: {count(size, 'node')}, since an emptied node was not removed."
 
 
 def _work(report: Report, brief: bool) -> Iterator[str]:

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from unseat.base.text import plain
 from unseat.policy.plugins import BALANCE, DESCHEDULE
-from unseat.protocol.messages import Decision, EvictorStatus
+from unseat.protocol.messages import ClusterCost, Decision, EvictorStatus, Savings
 from unseat.protocol.reasons import Kind, Reason, kind_of
 
 MOST_SERIES = 2000
@@ -98,6 +98,30 @@ class _Status(Collector):
         for reason, pods in status.waiting.items():
             waiting.add_metric([plain(reason)], pods)
         yield waiting
+        yield from _money(status)
+
+
+def _money(status: EvictorStatus) -> Iterator[Metric]:
+    cost, savings = status.cost, status.savings
+    yield _hourly("unseat_cluster_cost_per_hour", "What all nodes cost", cost)
+    yield _hourly("unseat_saving_per_hour", "What the freed nodes had cost", savings)
+    freed = GaugeMetricFamily("unseat_freed_nodes", "Emptied nodes that were removed, while their pools stay smaller")
+    emptied = GaugeMetricFamily("unseat_emptied_nodes", "Nodes emptied in the last 30 days", labels=["state"])
+    if savings:
+        freed.add_metric([], savings.freed)
+        for state in ("waiting", "removed", "reused"):
+            emptied.add_metric([state], getattr(savings, state))
+    minimums = GaugeMetricFamily("unseat_learned_minimum_nodes", "A pool's learned minimum", labels=["pool"])
+    for pool, size in status.learned_minimums.items():
+        minimums.add_metric([pool], size)
+    yield from (freed, emptied, minimums)
+
+
+def _hourly(name: str, purpose: str, amount: ClusterCost | Savings | None) -> Metric:
+    gauge = GaugeMetricFamily(name, purpose, labels=["currency", "estimated"])
+    if amount:
+        gauge.add_metric([amount.currency, str(amount.estimated).lower()], amount.per_hour)
+    return gauge
 
 
 _EVICTED = _BoundedCounter(
@@ -131,6 +155,8 @@ _REACTION = Histogram(
 _STEERED = _counter_from_zero(
     "unseat_steered_landings", "Finished steered moves, by whether they landed on target", on_target=_BOOLEANS
 )
+# Each replica counts only the time for which it leads, so that a sum over them counts nothing twice.
+_SAVED = _counter_from_zero("unseat_saved", "Money saved, in the policy's currency", estimated=_BOOLEANS)
 WEBHOOK_SECONDS = Histogram(
     "unseat_webhook_seconds",
     "The time in which the steering webhook answers",
@@ -180,6 +206,9 @@ def note_heartbeat() -> None:
 
 
 def observe(status: EvictorStatus) -> None:
-    if not _STATUS.current():  # a standby was not listening for heartbeats
+    if (before := _STATUS.current()) is None:  # a standby was not listening for heartbeats
         note_heartbeat()
+    elif before.savings and not before.halted:
+        hours = max(0, status.time - before.time) / 3600
+        _SAVED.labels(str(before.savings.estimated).lower()).inc(before.savings.per_hour * hours)
     _STATUS.latest = status

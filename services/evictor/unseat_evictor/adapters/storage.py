@@ -26,7 +26,7 @@ async def load_records(bus: Bus) -> Records:
     """What the former leader stored."""
     records = Records()
     for table in records.tables:
-        table.restore(await read_records(bus, table.key_prefix, table.decoder))
+        table.restore(await read_records(bus, table.key_prefix, table.decoder, table.kind))
     return records
 
 

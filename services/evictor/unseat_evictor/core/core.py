@@ -16,10 +16,12 @@ from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.evictions import Evictions
 from unseat_evictor.core.gates import Gates, withdrawals
 from unseat_evictor.core.journal import Journal
+from unseat_evictor.core.savings import RecentSavings
 from unseat_evictor.core.selector import IntentSelector
 from unseat_evictor.core.status import status_of
 from unseat_evictor.core.surges import SurgeEndings
 from unseat_evictor.moves.decisions import ReportedVerdicts
+from unseat_evictor.moves.emptied_nodes import EmptiedNodes
 from unseat_evictor.moves.flapping import detect_flapping
 from unseat_evictor.moves.groups import advance_group, hold_expiries, open_group
 from unseat_evictor.moves.surges import our_released_pods
@@ -54,6 +56,7 @@ class Core:
         self._planners = Planners(epoch, context.config.policy)
         self._journal, self._tracker = Journal(context, connection_id), Tracker(context)
         self._gates = Gates(context)
+        self._emptied, self._savings = EmptiedNodes(context), RecentSavings(context)
         self._evictions = Evictions(context, self._reported)
         self._surges = SurgeEndings(context, self._evictions, self._tokens)
         self._selector = IntentSelector(context, self._planners, self._journal, self._tokens, self._reported)
@@ -106,16 +109,19 @@ class Core:
                     self._evictions.take_announcement(move, self._planners)
             return False  # the planners' answer to it does
         if isinstance(message, Event):
+            emptying = self._emptied.observe(update.old, message.object)
             return (
                 not isinstance(message.object, Pod)
                 or self._gates.observe(message.object)
                 or self._depends_on(message.object)
+                or emptying
             )
         if update.live:
             self._planners.take(message, self._context.now)
             if isinstance(message, PlansReset):  # the planner may be new, and neither of these is stored
                 self._context.cooldowns.unannounced.update(self._context.cooldowns.refused)
                 self._context.steering.unannounced = self._context.settings.steering
+                self._journal.repeat_minimums()
         return True
 
     def _depends_on(self, pod: Pod) -> bool:
@@ -140,6 +146,7 @@ class Core:
             self._planners.refresh(now)
             self._context.policy_differs = self._planners.policy_differs
             group_changed = self._follow_moves()
+            self._emptied.advance()
             todo = self._gates.reconcile() + self._surges.give_back()
             todo += self._surges.finish_one(self._landings_judged())
             self._journal.repeat_expected()
@@ -151,7 +158,11 @@ class Core:
                 -math.inf
                 if group_changed
                 else min(
-                    self._selector.next_deadline, self._gates.next_deadline, self._surges.next_deadline, timeouts_at
+                    self._selector.next_deadline,
+                    self._gates.next_deadline,
+                    self._surges.next_deadline,
+                    self._emptied.next_deadline,
+                    timeouts_at,
                 )
             )
         else:
@@ -226,4 +237,4 @@ class Core:
         up_to_date = all(self._journal.covers_all_moves(planner.position) for planner in planners.live)
         planned = planners.idle and up_to_date and not self._selector.awaits_planner
         status = status_of(self._context, planners, self._selector.waiting(), planned, self._reported)
-        return replace(status, oldest_gate=self._gates.oldest)
+        return replace(status, oldest_gate=self._gates.oldest, savings=self._savings.current())

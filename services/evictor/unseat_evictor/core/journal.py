@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from unseat.protocol.messages import Move, MovesChanged, encode
+from unseat.protocol.messages import Move, MovesChanged, encode, records_of_kind
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.effects import Effect, ReadRecords, RecordsRead, Store
 from unseat_evictor.state.records import Table
@@ -32,16 +32,26 @@ class Journal:
         self._tokens = (f"{connection_id}-{number}" for number in count())
         self._busy = False
         self._repaired_at: float | None = None
-        self._repairs: dict[str, dict[str, bytes | None]] = {}
+        self._repairs: dict[Table[Any], dict[str, bytes | None]] = {}
         self._announce_all = True
+        self._minimums: dict[str, int] = {}  # the learned ones, as all planners have heard them
         self._to_repeat: set[str] = set()
         self._repeated_at = -math.inf
         self._unread: set[str] = set()  # the tokens of our announcements that the log has yet to show
         self._announced_at = math.inf  # the position of the last announcement; infinite while one is on its way
 
     def covers_all_moves(self, position: int) -> bool:
-        """Whether a reader of the log that has reached `position` knows of every move as it is now."""
-        return not self._records.moves.changed and position >= self._announced_at
+        """Whether a reader of the log that has reached `position` knows of every move and minimum as it is now."""
+        return not (self._records.moves.changed or self._minimums_changed) and position >= self._announced_at
+
+    @property
+    def _minimums_changed(self) -> bool:
+        return self._minimums != self._records.learned_minimums
+
+    def repeat_minimums(self) -> None:
+        """For a planner that may be new."""
+        if self._records.learned_minimums:
+            self._minimums = {}
 
     def flush(self) -> list[Effect]:
         """The next read or write, if one is due and none is under way."""
@@ -50,16 +60,17 @@ class Journal:
         records, now = self._records, self._context.now
         if self._repaired_at is None or abs(now - self._repaired_at) >= _REPAIR_SECONDS:
             # Evictions are many, and a late write does no harm to them, so they are repaired only at the start.
-            tables = [each for each in records.tables if self._repaired_at is None or each is not records.evictions]
+            left_out = () if self._repaired_at is None else (records.evictions.key_prefix,)
+            groups = dict.fromkeys(table.key_prefix for table in records.tables if table.key_prefix not in left_out)
             self._busy, self._repaired_at = True, now
-            return [ReadRecords([table.key_prefix for table in tables])]
+            return [ReadRecords(list(groups))]
         announcements = self._announcements()
         if not (announcements or self._repairs or any(table.changed for table in records.tables)):
             return []
         writes = [
             (f"{table.key_prefix}.{name}", value)
             for table in records.tables
-            for name, value in (self._repairs.pop(table.key_prefix, {}) | _pop_changes(table)).items()
+            for name, value in (self._repairs.pop(table, {}) | _pop_changes(table)).items()
         ]
         self._busy = True
         return [Store(writes, announcements)]
@@ -80,7 +91,7 @@ class Journal:
         self._busy = False
         for table in self._records.tables:
             if table.key_prefix in read.records and (repairs := _repairs(table, read.records[table.key_prefix])):
-                self._repairs[table.key_prefix] = repairs
+                self._repairs[table] = repairs
                 self._announce_all |= table is self._records.moves  # a planner that started may have read them
 
     def read_back(self, message: MovesChanged, sequence: int) -> bool:
@@ -94,7 +105,8 @@ class Journal:
     def _announcements(self) -> list[MovesChanged]:
         moves, cooldowns, steering = self._records.moves, self._context.cooldowns, self._context.steering
         complete, self._announce_all = self._announce_all, False
-        if not (complete or moves.changed or cooldowns.unannounced or steering.unannounced or self._to_repeat):
+        news = cooldowns.unannounced or steering.unannounced or self._minimums_changed
+        if not (complete or moves.changed or news or self._to_repeat):
             return []
         changed = [
             move for uid, move in moves.rows.items() if complete or uid in moves.changed or uid in self._to_repeat
@@ -102,6 +114,7 @@ class Journal:
         closed = tuple(sorted(moves.changed - moves.rows.keys()))
         refused = [(uid, e.until) for uid, e in cooldowns.refused.items() if complete or uid in cooldowns.unannounced]
         cooldowns.unannounced, steering.unannounced, self._to_repeat = set(), False, set()
+        self._minimums = self._records.learned_minimums
         first, *rest = _batches(changed)
         first_message = MovesChanged(
             next(self._tokens),
@@ -111,6 +124,7 @@ class Journal:
             dict(refused[-_MOST_REFUSED:]),
             steering.schedulers_off_until(),
             steering.owners_off_until(self._context.now),
+            learned_minimums=self._minimums,
         )
         messages = [first_message]
         messages += (replace(first_message, token=next(self._tokens), open=batch, **_SAID_ONCE) for batch in rest)
@@ -133,17 +147,19 @@ def _batches(moves: list[Move]) -> list[tuple[Move, ...]]:
     return list(map(tuple, batches))
 
 
-def _record_name(key: object) -> str:
+def _record_name(table: Table[Any], key: object) -> str:
     """A hash, since NATS allows few characters in a key."""
-    return sha256(msgspec.json.encode(key)).hexdigest()[:24]
+    digest = sha256(msgspec.json.encode(key)).hexdigest()[:24]
+    return f"{table.kind}_{digest}" if table.kind else digest
 
 
 def _pop_changes(table: Table[Any]) -> dict[str, bytes | None]:
     changed, table.changed = table.changed, set()
-    return {_record_name(key): encode(table.rows[key]) if key in table.rows else None for key in changed}
+    return {_record_name(table, key): encode(table.rows[key]) if key in table.rows else None for key in changed}
 
 
 def _repairs(table: Table[Any], stored: dict[str, bytes]) -> dict[str, bytes | None]:
-    right = {_record_name(key): encode(row) for key, row in table.rows.items()}
-    names = (right.keys() | stored.keys()) - set(map(_record_name, table.changed))
+    stored = records_of_kind(stored, table.kind)
+    right = {_record_name(table, key): encode(row) for key, row in table.rows.items()}
+    names = (right.keys() | stored.keys()) - {_record_name(table, key) for key in table.changed}
     return {name: right.get(name) for name in names if right.get(name) != stored.get(name)}

@@ -8,6 +8,7 @@ from unseat.cluster.workloads import workload_name
 from unseat.protocol.messages import Decision, EvictorStatus
 from unseat_evictor.checks.brakes import brakes
 from unseat_evictor.core.held_back import held_back
+from unseat_evictor.core.savings import cluster_cost
 from unseat_evictor.moves.groups import hold_expiries
 from unseat_evictor.moves.surges import our_released_pods
 from unseat_evictor.state.context import Context
@@ -44,6 +45,8 @@ def status_of(
         oldest_release=max(0, context.now - min(released, default=context.now)),
         clearing=tuple(sorted(context.records.groups.rows)),
         held=tuple(sorted(name for name, until in hold_expiries(context).items() if context.now < until)),
+        cost=cluster_cost(context),
+        learned_minimums=context.records.learned_minimums,
     )
 
 

@@ -13,6 +13,7 @@ from unseat.rules.limits import is_stuck_terminating
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.giving_back import predates
 from unseat_evictor.moves.decisions import about_move
+from unseat_evictor.moves.emptied_nodes import note_eviction
 from unseat_evictor.moves.replacements import find_replacement, likeliest_node, replacement_is_uncertain
 from unseat_evictor.moves.transitions import MoveEvent, steering_transition, transition
 from unseat_evictor.state.context import Context
@@ -173,6 +174,7 @@ def _record_eviction(context: Context, move: Move, note: str) -> None:
     records, now, pod = context.records, context.now, move.pod
     records.evictions.put(Eviction(pod.uid, pod.node, pod.namespace, now, move.cause))
     _record_progress(context, move)
+    note_eviction(context, move)
     if move.balancing:  # for the detection of flapping
         backoff = records.backoff_of(move.cause, now)
         nodes = (*(name for name in backoff.nodes if name != pod.node), pod.node)[-_NODES_REMEMBERED:]

@@ -33,6 +33,8 @@ class Context:
     unmatched_gated_pods: set[str] = field(default_factory=set)  # gated while no move awaited them, as in a scale-up
     nominations: dict[str, Nomination] = field(default_factory=dict)  # ours, by the pod's UID
     interrupted: set[str] = field(default_factory=set)  # moves that a reconnect or a new leader found open
+    emptying: dict[str, tuple[str, float]] = field(default_factory=dict)  # by node, the key of its open EmptiedNode
+    nodes_to_follow: set[str] = field(default_factory=set)  # those of them that have changed
     paused: bool = False  # by the annotation on the Lease
     policy_differs: bool = False  # the plans were made under another policy, so none is obeyed
     decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from unseat.model import Pod
 from unseat.protocol.messages import MOVE_RECORDS, Cause, Decision, Message, Move
+from unseat_evictor.state.savings import EmptiedNode, PoolRecord
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 300, 6 * 3600
 R = TypeVar("R", bound=Message)
@@ -82,8 +83,10 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
 class Table(Generic[R]):
     """The records of one type, by key. `changed` holds the keys that have yet to be stored."""
 
-    def __init__(self, key_prefix: str, shape: type[R], key_of: Callable[[R], Any]) -> None:
-        self.key_prefix, self.decoder, self._key_of = key_prefix, Decoder(shape), key_of
+    def __init__(self, key_prefix: str, shape: type[R], key_of: Callable[[R], Any], kind: str = "") -> None:
+        """A table with a `kind` shares its key prefix, since a new prefix would need a new permission in NATS."""
+        self.key_prefix, self.kind, self.decoder, self._key_of = key_prefix, kind, Decoder(shape), key_of
+        self.edits = 0
         self.rows: dict[Any, R] = {}
         self.changed: set[Any] = set()
 
@@ -96,10 +99,12 @@ class Table(Generic[R]):
         if self.rows.get(key) != row:
             self.rows[key] = row
             self.changed.add(key)
+            self.edits += 1
 
     def drop(self, key: Any) -> None:
         if self.rows.pop(key, None):
             self.changed.add(key)
+            self.edits += 1
 
     def restore(self, rows: Iterable[R]) -> None:
         """Takes rows that are stored already."""
@@ -116,6 +121,8 @@ class Records:
         self.deficits = Table("debt", ReadyDeficit, lambda deficit: deficit.owner)
         self.timeouts = Table("stalls", Timeouts, lambda _: None)  # at most one row
         self.groups = Table("clearing", MoveGroup, lambda group: group.node)
+        self.emptied = Table("eviction", EmptiedNode, lambda node: node.key, kind="node")
+        self.pools = Table("eviction", PoolRecord, lambda record: record.pool, kind="pool")
         # In the order in which they are stored. A new leader repeats a step that a move does not show yet, but never
         # one that it does, so whatever came of that step must be stored before the move.
         self.tables: tuple[Table[Any], ...] = (
@@ -124,8 +131,14 @@ class Records:
             self.deficits,
             self.timeouts,
             self.groups,
+            self.pools,
+            self.emptied,
             self.moves,
         )
+
+    @property
+    def learned_minimums(self) -> dict[str, int]:
+        return {pool: record.minimum for pool, record in self.pools.rows.items() if record.minimum}
 
     def backoff_of(self, cause: Cause, now: float) -> Backoff:
         return self.backoffs.rows.get(cause) or Backoff(cause, now)
