@@ -63,6 +63,11 @@ def add_interval(parser: ArgumentParser, zero_is_once: bool = False, action: typ
     )
 
 
+def add_autoscaler_namespace(parser: ArgumentParser) -> None:
+    purpose = "where Cluster Autoscaler keeps its status (default: kube-system)"
+    parser.add_argument("--cluster-autoscaler-namespace", metavar="NAME", type=values.namespace, help=purpose)
+
+
 def add_cluster_source(parser: ArgumentParser) -> None:
     """For a single look at a cluster, live or saved."""
     source = parser.add_mutually_exclusive_group()
@@ -72,6 +77,7 @@ def add_cluster_source(parser: ArgumentParser) -> None:
     source.add_argument("--snapshot", metavar="FILE", type=values.file, action="append", help=purpose)
     purpose = "take this as the present, for ages and windows, such as 2026-06-01T12:00:00Z"
     parser.add_argument("--now", metavar="TIME", type=values.moment, help=purpose)
+    add_autoscaler_namespace(parser)
     add_interval(parser)
 
 

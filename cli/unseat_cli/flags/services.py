@@ -4,7 +4,15 @@ from argparse import SUPPRESS
 
 from unseat_cli.flags import upstream, values
 from unseat_cli.flags.bus import add_bus_flags
-from unseat_cli.flags.common import AddCommand, SetKubeconfig, add_interval, add_kubeconfig, add_policy, add_switch
+from unseat_cli.flags.common import (
+    AddCommand,
+    SetKubeconfig,
+    add_autoscaler_namespace,
+    add_interval,
+    add_kubeconfig,
+    add_policy,
+    add_switch,
+)
 from unseat_cli.flags.repeats import Once
 
 _PURPOSES = {
@@ -29,6 +37,8 @@ def add_services(command: AddCommand) -> None:
                 type=values.file,
                 help=SUPPRESS,
             )
+        if name in ("watcher", "run"):
+            add_autoscaler_namespace(parser)
         if evicts:
             add_switch(parser, "--dry-run", "publish verdicts, and evict nothing")
             add_interval(parser, zero_is_once=name == "run", action=upstream.LastInterval if name == "run" else Once)

@@ -8,13 +8,13 @@ from unseat.base.errors import InputError
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_of
 from unseat.decode import KINDS, SURGE_KINDS
-from unseat.kube.choice import Kubeconfig
-from unseat.model import AnyObject, OwnerRef
+from unseat.decode.autoscaler import STATUS_NAME, unknown_minimums
+from unseat.model import AnyObject, NodeGroup, OwnerRef
 from unseat.policy.rules import Policy
 from unseat.policy.warnings import policy_warnings
 from unseat.rules.protections import priority_threshold
 from unseat_cli.output.terminal import count, progress, warn
-from unseat_cli.readers.dump import read_dump
+from unseat_cli.readers.dump import Dump, read_dump
 
 _ALWAYS_THERE = "kube-node-lease"  # a namespace that nobody would choose, so a dump that has it has them all
 _MOST_NAMED = 5
@@ -33,8 +33,8 @@ def load_cluster(args: Namespace, policy: Policy, name_gaps: bool = False) -> Cl
     gc.disable()  # the collector would walk a large cluster again and again while it loads
     try:
         with progress("Reading the cluster"):
-            dump = read_dump(args.snapshot, skip, warn) if args.snapshot else None
-            cluster = Cluster(dump.objects if dump else _read_live(args.kubeconfig, policy, skip))
+            dump = read_dump(args.snapshot, skip, warn, args.cluster_autoscaler_namespace) if args.snapshot else None
+            cluster = Cluster([*dump.objects, *_node_groups(args, dump)] if dump else _read_live(args, policy, skip))
         gc.freeze()
     finally:
         gc.set_threshold(20_000)  # planning makes many short-lived objects, and hardly any cycle
@@ -49,6 +49,19 @@ def load_cluster(args: Namespace, policy: Policy, name_gaps: bool = False) -> Cl
         _warn_of_collectors_gaps(cluster)
     check_policy(policy, cluster)
     return cluster
+
+
+def _node_groups(args: Namespace, dump: Dump) -> list[NodeGroup]:
+    """Those of the snapshot's status, if that was fresh at `--now`, or else when the snapshot was taken."""
+    if not (status := dump.autoscaler):
+        if namespace := args.cluster_autoscaler_namespace:
+            warn(unknown_minimums(f"the snapshot has no readable ConfigMap {namespace}/{STATUS_NAME}"))
+        return []
+    now, clock = (dump.time, "the snapshot's time") if args.now is None else (args.now, "--now")
+    if cause := status.out_of_date(max(now, status.time)):
+        warn(unknown_minimums(f"{cause} at {clock}"))
+        return []
+    return status.groups
 
 
 def _warn_of_gaps(cluster: Cluster) -> None:
@@ -95,20 +108,25 @@ def _workloads(cluster: Cluster) -> Iterator[OwnerRef]:
     return (workload_of(cluster, pod) for pod in cluster.pods.values())
 
 
-def _read_live(kubeconfig: Kubeconfig | None, policy: Policy, skip: Callable[[str], None]) -> list[AnyObject]:
+def _read_live(args: Namespace, policy: Policy, skip: Callable[[str], None]) -> list[AnyObject]:
     import anyio
 
     from unseat.kube.api import connect
+    from unseat_watcher import node_groups, prices
     from unseat_watcher.reflector import list_all
     from unseat_watcher.usage import poll_once
 
     async def read() -> list[AnyObject]:
-        async with connect(kubeconfig) as api:
+        async with connect(args.kubeconfig) as api:
             objects: list[AnyObject] = []
             for name, kind in KINDS.items():
                 # With surge off these only tell what it would gain, so nobody needs the right to read them.
                 missed = warn if policy.settings.surge or name not in SURGE_KINDS else lambda _: None
                 objects += (await list_all(api, kind, skip, warn=missed))[0]
+            # Any policy's simulation obeys minimums, but only one that empties nodes needs the right to read them.
+            missed = warn if any(rule.empties_nodes for rule in policy.rules) else lambda _: None
+            objects += await node_groups.read_once(api, args.cluster_autoscaler_namespace, missed)
+            objects += await prices.read_once(api, policy, objects, warn)
             return [*objects, *await poll_once(api, policy, objects, warn)]
 
     return anyio.run(read)

@@ -4,15 +4,17 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from unseat.base.errors import InputError
-from unseat.decode import KINDS, Malformed, parse
+from unseat.decode import KINDS, Malformed, autoscaler, parse
+from unseat.decode.common import Wire, seconds
 from unseat.decode.usage import METRICS_KINDS, Readings
-from unseat.model import AnyObject, Pod
+from unseat.model import AnyObject, Node, Pod
 from unseat_cli.readers.dump_folders import File, files_in
 from unseat_cli.readers.dump_json import json_parts
 from unseat_cli.readers.dump_text import Part, Text, check_size
@@ -35,15 +37,34 @@ class _YamlItem(_Item):
     items: list[Any] | None = None
 
 
+class _Condition(Wire, frozen=True):
+    last_heartbeat_time: datetime | None = None
+
+
+class _NodeStatus(Wire, frozen=True):
+    conditions: list[_Condition]
+
+
+class _Node(Wire, frozen=True):
+    status: _NodeStatus
+
+
 class Dump(NamedTuple):
     objects: list[AnyObject]
     collected: bool  # by `kubectl cluster-info dump` or as a bundle, so the user did not choose what it holds
+    time: float  # the latest that its nodes and pods show, so it was taken no earlier
+    autoscaler: autoscaler.Status | None  # the newest
 
 
-def read_dump(paths: Sequence[str], skip: Callable[[str], None], warn: Callable[[str], None]) -> Dump:
+def read_dump(
+    paths: Sequence[str],
+    skip: Callable[[str], None],
+    warn: Callable[[str], None],
+    autoscaler_namespace: str | None = None,
+) -> Dump:
     """Reads files and folders as one cluster. `-` is standard input. `skip` is told of each unreadable object."""
     files = _files(paths, warn)
-    reader, bytes_read, collected = _Reader(skip), 0, False
+    reader, bytes_read, collected = _Reader(skip, autoscaler_namespace), 0, False
     for file in files:
         origin = _origin(file.path)
         with _errors_of(origin), nullcontext(sys.stdin.buffer) if file.path == "-" else open(file.path, "rb") as stream:
@@ -55,7 +76,9 @@ def read_dump(paths: Sequence[str], skip: Callable[[str], None], warn: Callable[
     if not (objects := list(reader.objects.values())):
         raise InputError(f"{', '.join(map(_origin, paths))}: {_NOTHING}")
     reader.readings.match(item for item in objects if isinstance(item, Pod))
-    return Dump([*objects, *reader.readings.samples()], collected)
+    time = max([reader.heartbeat, *(item.created for item in objects if isinstance(item, Pod | Node))])
+    status = max(reader.statuses, key=lambda each: each.time, default=None)
+    return Dump([*objects, *reader.readings.samples()], collected, time, status)
 
 
 def _files(paths: Sequence[str], warn: Callable[[str], None]) -> list[File]:
@@ -94,10 +117,20 @@ def _parts(text: Text) -> Iterator[Part]:
         yield from yaml_parts(text)
 
 
+def _last_heartbeat(node: object) -> float:
+    """The model leaves it out, since it would make a node change every few minutes."""
+    try:
+        return max(seconds(each.last_heartbeat_time) or 0 for each in parse(node, _Node).status.conditions)
+    except ValueError:
+        return 0
+
+
 class _Reader:
-    def __init__(self, skip: Callable[[str], None]) -> None:
+    def __init__(self, skip: Callable[[str], None], autoscaler_namespace: str | None) -> None:
         self.objects: dict[tuple[str, str, str], AnyObject] = {}  # by kind, namespace and name; the last one wins
-        self._file_kind = ""
+        self.statuses: list[autoscaler.Status] = []
+        self.heartbeat = 0.0  # the latest of any node
+        self._file_kind, self._autoscaler_namespace = "", autoscaler_namespace
         self.readings, self._skip = Readings(), skip
         self._waiting: list[tuple[object, str]] = []  # items, from the first that needs its list's kind
 
@@ -134,6 +167,10 @@ class _Reader:
             elif kind in KINDS and KINDS[kind].owns(item.api_version or ""):
                 decoded = KINDS[kind].decode(source)
                 self.objects[kind, decoded.namespace, decoded.name] = decoded
+                if kind == "Node":
+                    self.heartbeat = max(self.heartbeat, _last_heartbeat(source))
+            elif kind == "ConfigMap" and autoscaler.is_status(source, self._autoscaler_namespace):
+                self.statuses.append(autoscaler.status(source))
             elif kind in METRICS_KINDS and (item.api_version or "metrics.k8s.io/").startswith("metrics.k8s.io/"):
                 self.readings.add(kind, source)
         except Malformed as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unseat.base.errors import InputError
+from unseat.decode.autoscaler import STATUS_NAME
 
 _RESOURCES = "cluster-resources"
 _SUFFIXES = (".json", ".yaml", ".yml")
@@ -63,6 +64,9 @@ def _bundle_resources(folder: Path) -> Path | None:
 
 
 def _bundle_files(resources: Path, warn: Callable[[str], None]) -> Iterator[File]:
+    for path in _data_files(resources, "configmaps/*"):
+        if STATUS_NAME.encode() in path.read_bytes():  # the others are large, and of no use
+            yield File(str(path), "ConfigMap", in_folder=True)
     for name, kind in _BUNDLE_KINDS.items():
         for path in (*_data_files(resources, f"{name}.*"), *_data_files(resources, f"{name}/*")):
             yield File(str(path), kind, in_folder=True)

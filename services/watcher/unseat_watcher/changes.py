@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from unseat.decode import KINDS
 from unseat.model import AnyObject, Node
 
+_ABOUT_NODES = ("Sample", "NodePrice")  # each has its node's name, and goes with it
+
 
 class Change(NamedTuple):
     what: Literal["added", "changed", "removed", "cordoned", "uncordoned"]
@@ -27,7 +29,7 @@ def differences(old: Mapping[str, AnyObject], new: Mapping[str, AnyObject]) -> I
 
 class Mirror:
     def __init__(self, objects: Iterable[AnyObject] = ()) -> None:
-        self.tables: dict[str, dict[str, AnyObject]] = {kind: {} for kind in (*KINDS, "Sample")}
+        self.tables: dict[str, dict[str, AnyObject]] = {kind: {} for kind in (*KINDS, *_ABOUT_NODES, "NodeGroup")}
         self.listener: Callable[[Change], None] | None = None
         for item in objects:
             self.tables[type(item).__name__][item.key] = item
@@ -44,17 +46,17 @@ class Mirror:
     def remove(self, kind: str, *keys: str) -> None:
         table = self.tables[kind]
         self._tell([Change("removed", table.pop(key)) for key in keys if key in table])
-        self._drop_samples_after(kind)
+        self._drop_orphans_after(kind)
 
     def replace(self, kind: str, items: Iterable[AnyObject]) -> None:
         old, self.tables[kind] = self.tables[kind], {item.key: item for item in items}
         self._tell(differences(old, self.tables[kind]))
-        self._drop_samples_after(kind)
+        self._drop_orphans_after(kind)
 
-    def _drop_samples_after(self, kind: str) -> None:
-        if kind == "Node":
+    def _drop_orphans_after(self, kind: str) -> None:
+        for about in _ABOUT_NODES if kind == "Node" else ():
             nodes = self.tables["Node"]
-            self.remove("Sample", *(key for key, sample in self.tables["Sample"].items() if sample.name not in nodes))
+            self.remove(about, *(key for key, item in self.tables[about].items() if item.name not in nodes))
 
     def since(self, earlier: "Mirror") -> list[Change]:
         return [each for kind, table in self.tables.items() for each in differences(earlier.tables[kind], table)]

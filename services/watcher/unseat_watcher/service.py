@@ -11,20 +11,31 @@ from unseat.protocol.messages import SNAPSHOT_RECORD
 from unseat.runtime.supervision import Readiness, retry_forever
 from unseat_watcher.changes import Mirror
 from unseat_watcher.listing import revision
+from unseat_watcher.node_groups import NodeGroupPoller
+from unseat_watcher.polling import Polling
+from unseat_watcher.prices import PricePoller
 from unseat_watcher.publisher import Publisher
 from unseat_watcher.reflector import Reflector
 from unseat_watcher.usage import Poller
 
 _PROBE_SECONDS = 2
 _PROBE_PATIENCE = 3
-_USAGE_PATIENCE = 5
+_POLL_PATIENCE = 5
 
 
 class Watcher:
-    def __init__(self, api: Api, connect: Connect, lease: Lease | None, policy: Policy | None = None) -> None:
+    def __init__(
+        self,
+        api: Api,
+        connect: Connect,
+        lease: Lease | None,
+        policy: Policy | None = None,
+        autoscaler_namespace: str | None = None,
+    ) -> None:
         """Without a Lease it must be the only watcher on its bus."""
         self._api, self._connect, self._lease = api, connect, lease
         self._policy, self._policy_changed = policy, anyio.Event()
+        self._autoscaler_namespace = autoscaler_namespace
         self._publisher: Publisher | None = None
         self._first_view = False  # nothing has been published that a list could fall behind
         self._reflectors: list[Reflector] = []
@@ -33,7 +44,7 @@ class Watcher:
         self._bus_readiness = Readiness("starting")
 
     def set_policy(self, policy: Policy) -> None:
-        """The policy says where real usage comes from, and whether surge is on."""
+        """The policy says what is polled, and whether surge is on."""
         changed, self._policy, self._policy_changed = self._policy_changed, policy, anyio.Event()
         changed.set()
 
@@ -57,10 +68,14 @@ class Watcher:
         }
         later = [reflectors.pop(name) for name in SURGE_KINDS if not self._surges()]
         self._reflectors = list(reflectors.values())
-        poller = Poller(self._api, mirror, lambda: self._policy)
+        pollers = (
+            Poller(self._api, mirror, lambda: self._policy),
+            PricePoller(self._api, mirror, lambda: self._policy),
+            NodeGroupPoller(self._api, mirror, lambda: self._policy, self._autoscaler_namespace),
+        )
         self._bus_readiness.reason = "connecting to the bus"
 
-        async def poll() -> None:
+        async def poll(poller: Polling) -> None:
             await self._in_touch_again()
             await poller.run()
 
@@ -69,9 +84,10 @@ class Watcher:
                 self._first_view = not self._publisher and not await bus.record(SNAPSHOT_RECORD)
                 await self._in_touch_again()
                 self._first_view = False
-                # Samples belong in the first snapshot, or a handover would interrupt whatever rests on them.
-                with anyio.move_on_after(_USAGE_PATIENCE):
-                    await poller.tried.wait()
+                # What is polled belongs in the first snapshot, or a handover would interrupt whatever rests on it.
+                with anyio.move_on_after(_POLL_PATIENCE):
+                    for poller in pollers:
+                        await poller.tried.wait()
                 leading = lambda: not self._lease or self._lease.held  # noqa: E731
                 self._publisher = Publisher(bus, mirror, lambda: not self._out_of_touch(), leading)
                 await self._publisher.run(self._bus_readiness.clear)
@@ -83,7 +99,8 @@ class Watcher:
                 for reflector in later:
                     tasks.start_soon(self._run_once_surge_is_on, reflector)
                 tasks.start_soon(retry_forever, self._probe, self._api_readiness)
-                tasks.start_soon(poll)
+                for poller in pollers:
+                    tasks.start_soon(poll, poller)
                 await retry_forever(publish, self._bus_readiness)
         finally:
             self._reflectors, self._publisher = [], None  # a standby keeps no copy of the cluster

@@ -1,6 +1,5 @@
 """Real usage, from the sources that the policy's strategies ask for."""
 
-import logging
 import time
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import aclosing
@@ -18,13 +17,12 @@ from unseat.policy.document import Document
 from unseat.policy.plugins import LowNodeUtilization
 from unseat.policy.rules import Policy
 from unseat_watcher import listing, prometheus
-from unseat_watcher.changes import Mirror
+from unseat_watcher.polling import Polling, first_of
 
 POLL_SECONDS = 15  # metrics-server's own resolution
 _SLOWEST_POLL = _KEEP_ALIVE = SAMPLE_SECONDS / 4
 _MATERIAL = 0.01  # of the node's allocatable
 _FAILURES = Counter("unseat_usage_failures", "Polls of real usage that failed, or gave no usable sample", ["source"])
-log = logging.getLogger(__name__)
 
 
 def sources(policy: Policy | None) -> list[str]:
@@ -83,8 +81,7 @@ async def _poll(
         else:
             usable.append(sample)
     if problems:
-        more = f" (and {len(problems) - 1} more)" if problems[1:] else ""
-        warn(f"ignored a sample from {_provider(source)}: {min(problems)}{more}")
+        warn(f"ignored a sample from {_provider(source)}: {first_of(problems)}")
     elif not samples:
         warn(f"{_provider(source)} has no samples for any node")
     return usable
@@ -130,21 +127,12 @@ def is_news(old: Sample, new: Sample, node: Node) -> bool:
     return False
 
 
-class Poller:
+class Poller(Polling):
     """Keeps the mirror's samples up to date. Those of a failing source stay, and readers see them grow stale."""
 
-    def __init__(self, api: Api, mirror: Mirror, policy: Callable[[], Policy | None]) -> None:
-        self._api, self._mirror, self._policy = api, mirror, policy
-        self._logged: dict[str, list[str]] = {}
-        self.tried = anyio.Event()
-
-    async def run(self) -> None:
-        while True:
-            began = anyio.current_time()
-            await self.poll()
-            self.tried.set()
-            # The pods of a large cluster take seconds to read, which must not become most of the watcher's work.
-            await anyio.sleep(min(max(POLL_SECONDS, 10 * (anyio.current_time() - began)), _SLOWEST_POLL))
+    def _pause(self, took: float) -> float:
+        """The pods of a large cluster take seconds to read, which must not become most of the watcher's work."""
+        return min(max(POLL_SECONDS, 10 * took), _SLOWEST_POLL)
 
     async def poll(self) -> None:
         policy = self._policy()
@@ -167,9 +155,7 @@ class Poller:
             self._take(source, samples)
             if not samples and self._mirror.tables["Node"]:  # an answer that is of no use stops balancing just the same
                 failures.inc()
-        for warning in warnings if warnings != self._logged.get(source) else ():
-            log.warning("%s", warning)
-        self._logged[source] = warnings
+        self._log_once(source, warnings)
 
     def _take(self, source: str, samples: list[Sample]) -> None:
         old = {sample.name: sample for sample in self._samples() if sample.source == source}

@@ -1,4 +1,4 @@
-"""From metrics.k8s.io's objects and Prometheus' answers to samples."""
+"""From metrics.k8s.io's objects and Prometheus' answers to samples and prices."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -7,11 +7,14 @@ from decimal import Decimal, InvalidOperation
 
 import msgspec
 
+from unseat.base.units import parse_price
 from unseat.decode import read
 from unseat.decode.common import Meta, Quantities, Wire, amounts, seconds
-from unseat.model import KUBERNETES_METRICS, METRIC_RESOURCE, Pod, Sample
+from unseat.model import KUBERNETES_METRICS, METRIC_RESOURCE, NodePrice, Pod, Sample
 
 METRICS_KINDS = {"NodeMetrics": "nodes", "PodMetrics": "pods"}  # with their resources
+PRICE_METRIC = "node_total_hourly_cost"
+_PRICE_DIGITS = 6  # it is a sum of floats, whose last digits vary
 
 
 class _Container(Wire, frozen=True):
@@ -87,12 +90,33 @@ class _Answer(msgspec.Struct):
     data: _Result
 
 
-def prometheus_samples(query: str, answer: bytes, warn: Callable[[str], None]) -> list[Sample]:
-    """Raises ValueError unless the answer is an instant vector."""
+def _vector(answer: bytes) -> list[_Series]:
     data = msgspec.json.decode(answer, type=_Answer).data
     if data.result_type != "vector":
         raise ValueError(f"the query must give an instant vector, not a {data.result_type!r}")
-    vector = msgspec.json.decode(data.result, type=list[_Series])
+    return msgspec.json.decode(data.result, type=list[_Series])
+
+
+def prometheus_prices(answer: bytes, warn: Callable[[str], None]) -> list[NodePrice]:
+    """Raises ValueError unless the answer is an instant vector."""
+    reported: dict[str, set[float]] = defaultdict(set)  # each replica of OpenCost has a series
+    for series in _vector(answer):
+        # Without honor_labels, a scrape's own label `node` pushes OpenCost's aside.
+        node = series.metric.get("exported_node") or series.metric.get("node")
+        if not node:
+            warn("ignored a series without the label `node`")
+        elif price := parse_price(series.value[1]):  # a node whose price is missing must not pass for a free one
+            reported[node].add(round(price, _PRICE_DIGITS))
+        else:
+            warn(f"ignored {series.value[1]} for {node!r}, since a price must be a number above 0")
+    for node in (node for node, prices in reported.items() if len(prices) > 1):
+        warn(f"{node!r} has series with different prices, of which the highest counts")
+    return [NodePrice(f"/NodePrice/{node}", node, per_hour=max(prices)) for node, prices in reported.items()]
+
+
+def prometheus_samples(query: str, answer: bytes, warn: Callable[[str], None]) -> list[Sample]:
+    """Raises ValueError unless the answer is an instant vector."""
+    vector = _vector(answer)
     mentions = Counter(series.metric.get("instance") for series in vector)
     samples = []
     for series in vector:

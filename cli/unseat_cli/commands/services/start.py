@@ -94,8 +94,10 @@ class Process:
         from unseat_watcher.service import Watcher
 
         lease = self._lease(api, "watcher") if self._args.nats_url else None
-        watcher = Watcher(api, self._connect, lease, file.policy if file else None)
-        if file:  # it reads the policy at each poll of usage, and a new one would list the whole cluster again
+        watcher = Watcher(
+            api, self._connect, lease, file.policy if file else None, self._args.cluster_autoscaler_namespace
+        )
+        if file:  # it reads the policy at each poll, and a new one would list the whole cluster again
             file.listeners.append(watcher.set_policy)
         self.services.append(watcher)
 
