@@ -9,7 +9,7 @@ from tests.simulator.snapshots import UNREADY, app, budget, nodes
 from tests.support import build
 from tests.support.build import decoded
 from tests.support.world import START
-from unseat.base.wellknown import NO_SCALE_DOWN
+from unseat.base.wellknown import NO_SCALE_DOWN, SCALE_DOWN_CANDIDATE
 from unseat.cluster.state import Cluster
 from unseat.model import Sample
 from unseat_sim.kubernetes import scheduler
@@ -161,6 +161,32 @@ def test_the_autoscaler_keeps_a_node_for_as_long_as_it_is_marked_to_stay(key):
     kubernetes.change(kubernetes.cluster.nodes["a2"], annotations={})
     run(kubernetes, 61)
     assert set(kubernetes.cluster.nodes) == {"a1"}
+
+
+def marks(kubernetes):
+    return {name: [(e.key, e.effect) for e in node.taints] for name, node in kubernetes.cluster.nodes.items()}
+
+
+def test_cluster_autoscaler_marks_a_node_at_once_and_karpenter_only_as_it_goes():
+    kubernetes = model(nodes("a1 a2", labels={"pool": "x"}), nodes("k1", labels={"karpenter.sh/nodepool": "k"}))
+    kubernetes.remove_empty_nodes(build.policy({}, {"pools": [{"nodeSelector": "pool=x", "minNodes": 1}]}), Waits())
+    run(kubernetes, 10)
+    assert marks(kubernetes) == {"a1": [(SCALE_DOWN_CANDIDATE, "PreferNoSchedule")], "a2": [], "k1": []}
+    run(kubernetes, 15)
+    assert marks(kubernetes)["k1"] == [("karpenter.sh/disrupted", "NoSchedule")]
+    run(kubernetes, 570)
+    assert set(kubernetes.cluster.nodes) == {"a1", "a2"}
+    run(kubernetes)
+    assert marks(kubernetes) == {"a2": []}
+
+
+def test_a_node_that_is_needed_again_loses_its_mark_and_another_goes_in_its_place():
+    kubernetes = model(nodes("a1 a2", labels={"pool": "x"}), nodes("b1"), app("web", "b1"))
+    kubernetes.remove_empty_nodes(build.policy({}, {"pools": [{"nodeSelector": "pool=x", "minNodes": 1}]}), Waits())
+    run(kubernetes, 10)
+    kubernetes.controllers.create_like(named(kubernetes, "web-0"), nominated="a1")
+    run(kubernetes)
+    assert marks(kubernetes) == {"a1": [], "b1": []}
 
 
 def test_real_usage_moves_with_a_pod():

@@ -52,6 +52,15 @@ def test_the_page_gives_the_same_answer_as_the_other_formats(unseat, show):
     assert page.locator("details[open] .before rect").count() == 20
     freed = page.locator("details[open] .freed title").all_text_contents()
     assert sorted(freed) == [f"{name}: freed" for name in outcome["freed"]["nodes"]]
+    costs = [f"{outcome['cost'][key]:.2f} USD" for key in ("before", "withoutUnseat", "after")]
+    assert page.locator(".cost td:nth-child(2)").all_inner_texts() == costs
+    assert "These are estimates" in page.inner_text(".cost")
+
+
+def test_the_page_names_the_pods_that_a_loss_afterwards_leaves_pending(simulate, show):
+    items = nodes("a1 b1") + app("db", "a1 b1", "StatefulSet", cpu="3")
+    page = show(simulate(items, {TAINTS: {}}, "--lose-node=b1", "--lose-afterwards", "-o=html"))
+    assert "default/db-1 stays Pending" in page.inner_text(".loss")
 
 
 def test_the_moves_filter_by_namespace_workload_and_node(simulate, show):

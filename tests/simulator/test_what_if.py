@@ -40,6 +40,44 @@ def test_losing_a_zone_warns_of_a_spread_that_failed_nodes_would_block(simulate,
     assert ("such as default/Deployment/cart" in simulate(CLUSTER + cart, DRAIN, "--lose-zone=a").err) == warned
 
 
+def test_a_lost_node_takes_its_pods_along(simulate):
+    outcome = simulate(CLUSTER, DRAIN, "--lose-node=a1", "--lose-node=node/b1").json
+    assert (cpu(outcome), outcome["loss"]) == ({"a2": 50, "b2": 50}, None)
+
+
+# Packing empties b2, which is the room that the loss of a1 would need.
+TIGHT = nodes("a1 b1 b2") + app("big", "a1 b1", cpu="3") + app("web", "b2")
+PACKING = {"steering": True}
+
+
+def test_a_loss_afterwards_meets_the_cluster_as_the_policy_and_the_autoscaler_leave_it(simulate):
+    arguments = TIGHT, {HIGH: HIGH_CPU}, "--lose-zone=a", "--fail-on=new-pending"
+    assert simulate(*arguments, settings=PACKING).code == 0
+    assert simulate(*arguments, "--lose-afterwards", "--remove-empty-nodes=false", settings=PACKING).code == 0
+    result = simulate(*arguments, "--lose-afterwards", settings=PACKING)
+    loss = result.json["loss"]
+    assert (result.code, result.json["pending"], loss["nodes"]) == (3, [], ["a1"])
+    assert [each["workload"] for each in loss["pending"]] == ["Deployment/big"]
+    text = " ".join(simulate(*arguments, "--lose-afterwards", "-o=table", settings=PACKING).out.split())
+    assert "After the loss of 1 node, 1 pod would find no node." in text
+    assert f"Pending 1 pod: {loss['pending'][0]['pod']}" in text
+
+
+def test_a_node_that_the_autoscaler_has_removed_cannot_be_lost(simulate):
+    loss = simulate(TIGHT, {HIGH: HIGH_CPU}, "--lose-node=b2", "--lose-afterwards", settings=PACKING).json["loss"]
+    assert (loss["nodes"], loss["alreadyRemoved"], loss["pending"]) == ([], ["b2"], [])
+
+
+def test_a_loss_afterwards_is_blamed_only_for_its_own_harm(simulate):
+    items = CLUSTER + app("huge", "-", cpu="9") + app("agent", "a1", "DaemonSet") + app("db", "a1", "StatefulSet")
+    flags = "--lose-node=a1", "--lose-afterwards"
+    assert "every pod would find a node" in " ".join(simulate(items, DRAIN, *flags, "-o=table").out.split())
+    outcome = simulate(items + app("bare", "a1", None), DRAIN, *flags).json
+    loss = outcome["loss"]
+    assert (loss["pods"], loss["pending"], loss["notReplaced"], outcome["outages"]) == (3, [], ["default/bare-0"], [])
+    assert "StatefulSet/db" in [each["workload"] for each in loss["outages"]]
+
+
 def test_a_wave_that_a_brake_stops_says_so_first(simulate):
     items = nodes("a1 a2 a3 a4 b1") + app("web", "a1 a2 a3 a4")
     out = simulate(items, DRAIN, "--cordon=a1,a2,a3,a4", "-o=table").out
@@ -103,6 +141,8 @@ def test_empty_nodes_are_removed_under_high_utilization_unless_told_otherwise(si
         ("--cordon=pool in (", "is not a selector"),
         ("--cordon=", "it is empty"),
         ("--lose-zone=c", "--lose-zone c: no node is in that zone; the zones are a, b"),
+        ("--lose-node=a9", "--lose-node a9: there is no node 'a9'"),
+        ("--lose-afterwards", "--lose-afterwards needs --lose-zone or --lose-node"),
         ("--add-nodes=a9=2", "--add-nodes a9=2: there is no node 'a9'"),
         ("--add-nodes=3", "is not NODE=COUNT"),
         ("--scale=shop/*=2", "--scale shop/*=2: no Deployment"),

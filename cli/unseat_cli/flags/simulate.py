@@ -32,12 +32,15 @@ def _add_what_ifs(parser: ArgumentParser) -> None:
     for flag, metavar, parse, purpose in (
         ("--cordon", "NODES", values.text, "cordon nodes: names with commas, or a label selector"),
         ("--lose-zone", "ZONE", values.text, "remove a zone's nodes at once, with their pods"),
+        ("--lose-node", "NODES", values.text, "the same for nodes: names with commas, or a label selector"),
         ("--add-nodes", "NODE=COUNT", _more_nodes, "add that many nodes like an existing one"),
         ("--scale", "[WORKLOAD=]FACTOR", _scaling, "scale one workload, those of NAMESPACE/*, or all"),
         ("--set", "KEY=VALUE", _setting, "override a setting of the policy's `unseat:` block"),
     ):
         action: type[Pairs] | str = Pairs if flag in ("--scale", "--set") else "append"
         group.add_argument(flag, metavar=metavar, type=parse, action=action, default=[], help=purpose)
+    purpose = "lose those zones and nodes only once the policy and the autoscaler are done, and see if the pods fit"
+    add_switch(group, "--lose-afterwards", purpose)
 
 
 def _add_assumptions(parser: ArgumentParser) -> None:

@@ -84,6 +84,11 @@ class Autoscaler:
                 self._let_go(name)
         self._pools_changed = False
 
+    def stop(self) -> None:
+        """Keeps the nodes that it was about to remove."""
+        for name in list(self._going):
+            self._keep(name)
+
     def _keep(self, name: str) -> None:
         """The node is needed again, or has gone."""
         self._kept.discard(name)

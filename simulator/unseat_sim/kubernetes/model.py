@@ -34,6 +34,7 @@ class Kubernetes(Store):
         self.scheduler = self.scheduler_type(self, self.kubelet, self.controllers.pinned, self._preempt)
         self.budgets, self.metrics = Budgets(self), Metrics(self)
         self.controllers.on_replace.append(self.metrics.copy_pod)
+        self._autoscaler: Autoscaler | None = None
         # In the order in which they act.
         self.reconcilers: list[Callable[[], None]] = [
             self.controllers.reconcile,
@@ -44,7 +45,16 @@ class Kubernetes(Store):
 
     def remove_empty_nodes(self, policy: Policy, waits: Waits) -> None:
         """From now on, an autoscaler removes the nodes that stay empty, down to the minimums of their pools."""
-        self.reconcilers.append(Autoscaler(self, policy, waits, self.remove_node).reconcile)
+        self._autoscaler = Autoscaler(self, policy, waits, self.remove_node)
+        self.reconcilers.append(self._autoscaler.reconcile)
+
+    def disconnect(self) -> None:
+        """From now on Kubernetes is by itself: nothing watches it, no webhook changes pods, and no node is removed."""
+        self.listeners.clear()
+        self.admit = lambda pod: pod
+        if self._autoscaler:
+            self.reconcilers.remove(self._autoscaler.reconcile)
+            self._autoscaler.stop()
 
     def evict(self, uid: str) -> Refusal | None:
         """The Eviction API. It returns why a PodDisruptionBudget refuses, if one does."""
@@ -103,6 +113,13 @@ class Kubernetes(Store):
             for reconcile in self.reconcilers:
                 reconcile()
         return first != last
+
+    def run_until(self, end: float) -> None:
+        """Lets time pass until no timer is left, but not beyond `end`."""
+        self.reconcile()
+        while self.next_timer <= end:
+            self.now = self.next_timer
+            self.reconcile()
 
     @property
     def next_deadline(self) -> float:

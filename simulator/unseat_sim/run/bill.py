@@ -38,6 +38,7 @@ class Bill:
             currency=self._policy.settings.prices.currency,
             estimated=cost_of(self._prices.values()).estimated,
             removed_nodes=removed,
+            added=self._total(self._prices.keys() - self._in_snapshot),
         )
 
     def _current_prices(self) -> dict[str, Price]:

@@ -62,6 +62,15 @@ class Cost(_Record):
     currency: str
     estimated: bool  # the price of some node comes from the policy's rates
     removed_nodes: list[str]  # by the autoscaler
+    added: float  # the nodes of --add-nodes, all of them
+
+    @property
+    def saved_by_policy(self) -> float:
+        return round(self.without_unseat - self.after, 5)
+
+    @property
+    def saved_by_autoscaler(self) -> float:
+        return round(self.before + self.added - self.without_unseat, 5)
 
 
 class Outage(_Record):
@@ -83,6 +92,17 @@ class PendingPod(_Record):
     pod: str
     workload: str
     new: bool  # it was not Pending in the snapshot
+
+
+class Loss(_Record):
+    """What follows if nodes are lost after the run. Its times are seconds from the loss."""
+
+    nodes: list[str]
+    already_removed: list[str]  # they were to be lost too, but the autoscaler had removed them
+    pods: int  # on the lost nodes, without their DaemonSet and static pods
+    pending: list[PendingPod]  # for which the loss leaves no node
+    not_replaced: list[str]  # pods that no controller makes again
+    outages: list[Outage]
 
 
 class Obstacle(_Record):
@@ -118,3 +138,4 @@ class Outcome(_Record):
     periods: list[Period]
     surges_undone: int  # their pods were not evicted, so they are not among the moves
     surge_would_free: list[str]  # with surge off: the pods in `stays` whose obstacle it would remove
+    loss: Loss | None = None  # with --lose-afterwards; the other figures are from before it

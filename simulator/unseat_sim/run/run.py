@@ -17,6 +17,7 @@ from unseat_sim.run import figures, schedule
 from unseat_sim.run.bill import Bill
 from unseat_sim.run.excess import Gauge, Measure
 from unseat_sim.run.filled_nodes import left_on_filled_nodes
+from unseat_sim.run.loss import lose
 from unseat_sim.run.outcome import Excess, NodeLoad, Outcome
 from unseat_sim.run.recorder import Recorder
 from unseat_sim.run.surge_gain import freed_by_surge
@@ -56,11 +57,9 @@ class Simulation:
         self._in_use: list[tuple[float, int]] = []  # how many nodes, each time that the moves came to a stop
         self._ageing: tuple[float, bool] | None = None  # with the change after which it was worked out
         self._bill = Bill(cluster, config.policy)
+        self._lost_afterwards = what_if.lost_nodes(cluster) if what_if.lose_afterwards else set()
         what_if.apply(model)
-        model.reconcile()
-        while model.next_timer <= now + assumptions.horizon_seconds:
-            model.now = model.next_timer
-            model.reconcile()
+        model.run_until(now + assumptions.horizon_seconds)
 
     def run(self, history: bool = False, progress: Callable[[float, int], None] = lambda *_: None) -> Outcome:
         """`history` also reads the excess along the way. `progress` is told the seconds and evictions so far."""
@@ -74,7 +73,7 @@ class Simulation:
         seconds = round(last - self._began, 3) if recorder.moves or not at_rest else 0
         loads_after, in_use_after = figures.loads(cluster), figures.nodes_in_use(cluster)
         stays = figures.obstacles(cluster, self._reasons_to_stay(at_rest))
-        return Outcome(
+        outcome = Outcome(
             at_rest=at_rest,
             seconds=seconds,
             evictions=recorder.evictions,
@@ -91,6 +90,9 @@ class Simulation:
             surges_undone=recorder.surges_undone,
             surge_would_free=freed_by_surge(self._config.policy, cluster, stays, model.now),
         )
+        if self._lost_afterwards:
+            outcome.loss = lose(model, self._config.policy, self._lost_afterwards, self._assumptions.horizon_seconds)
+        return outcome
 
     def _start_autoscaler(self) -> None:
         assumed = self._assumptions

@@ -1,4 +1,4 @@
-"""Changes that are made to the cluster before a simulation begins."""
+"""Changes that are made to the cluster before a simulation begins, and the nodes that it is to lose."""
 
 import math
 from collections import Counter
@@ -35,12 +35,18 @@ class WhatIf:
     lose_zones: Sequence[str] = ()
     add_nodes: Sequence[tuple[str, int]] = ()  # an existing node, and how many more like it
     scale: Sequence[Scaling] = ()
+    lose_nodes: Sequence[str] = ()  # names or selectors
+    lose_afterwards: bool = False  # the zones and nodes are lost at the end of the run, and so not by `apply`
+
+    def lost_nodes(self, cluster: Cluster) -> set[str]:
+        in_zones = {name for zone in self.lose_zones for name in _nodes_in(cluster, zone)}
+        return in_zones | {name for text in self.lose_nodes for name in _nodes_named(cluster, "--lose-node", text)}
 
     def apply(self, kubernetes: Kubernetes) -> None:
         """Names and selectors mean the nodes of the snapshot, and never the added ones."""
         cluster = kubernetes.cluster
-        to_cordon = {name for text in self.cordon for name in _nodes_named(cluster, text)}
-        lost = {name for zone in self.lose_zones for name in _nodes_in(cluster, zone)}
+        to_cordon = {name for text in self.cordon for name in _nodes_named(cluster, "--cordon", text)}
+        lost = set() if self.lose_afterwards else self.lost_nodes(cluster)
         for name, number in self.add_nodes:
             _add_nodes(kubernetes, name, number)
         for owner, factor in _factors(cluster, self.scale).items():
@@ -51,20 +57,20 @@ class WhatIf:
             kubernetes.remove_node(name)
 
 
-def _nodes_named(cluster: Cluster, text: str) -> list[str]:
+def _nodes_named(cluster: Cluster, flag: str, text: str) -> list[str]:
     names = [name.strip().removeprefix("node/") for name in text.split(",")]
     missing = [name for name in names if name not in cluster.nodes]
     if not missing:
         return names
     is_label = any(missing[0] in node.labels for node in cluster.nodes.values())
     if not is_label and not any(sign in text for sign in "=!(<>"):
-        raise InputError(f"--cordon {text}: there is no node {missing[0]!r}")
+        raise InputError(f"{flag} {text}: there is no node {missing[0]!r}")
     try:
         selector = parse_selector(text)
     except ValueError as error:
-        raise InputError(f"--cordon {text}: {error}") from error
+        raise InputError(f"{flag} {text}: {error}") from error
     if not (names := [name for name, node in cluster.nodes.items() if selector.matches(node.labels)]):
-        raise InputError(f"--cordon {text}: no node has such labels")
+        raise InputError(f"{flag} {text}: no node has such labels")
     return names
 
 
@@ -87,6 +93,8 @@ def _add_nodes(kubernetes: Kubernetes, like: str, number: int) -> None:
         name = node.name
         kubernetes.put(node)
         kubernetes.metrics.copy_node(like, name)
+        if price := cluster.prices.get(like):
+            kubernetes.change(price, uid=name, name=name)
         for pod in daemons:
             # A DaemonSet ties each of its pods to a node by an affinity for the node's name.
             rules = replace(pod.template.rules, terms=(NodeTerm(fields=Selector.of({"metadata.name": name})),))

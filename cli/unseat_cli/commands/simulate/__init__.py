@@ -77,14 +77,12 @@ def _as_json(run: Run) -> dict[str, object]:
 
 
 def _failures(outcome: Outcome, checks: list[str]) -> list[str]:
+    outages = [*outcome.outages, *(outcome.loss.outages if outcome.loss else ())]
+    pending = [*outcome.pending, *(outcome.loss.pending if outcome.loss else ())]
     found = {
-        "outage": (
-            "workload",
-            "without a ready pod",
-            [each.subject for each in outcome.outages],
-        ),
-        "pending": ("pod", "left Pending", [each.pod for each in outcome.pending]),
-        "new-pending": ("pod", "newly left Pending", [each.pod for each in outcome.pending if each.new]),
+        "outage": ("workload", "without a ready pod", list(dict.fromkeys(each.subject for each in outages))),
+        "pending": ("pod", "left Pending", [each.pod for each in pending]),
+        "new-pending": ("pod", "newly left Pending", [each.pod for each in pending if each.new]),
     }
     return [
         f"--fail-on {check}: {number(len(names), noun)} {state}, such as {names[0]}"

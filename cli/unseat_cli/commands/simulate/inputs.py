@@ -86,7 +86,10 @@ def assumptions(args: Namespace, policy: Policy, cluster: Cluster) -> Assumption
 
 
 def what_if(args: Namespace) -> WhatIf:
-    return WhatIf(args.cordon, args.lose_zone, args.add_nodes, [_scaling(*each) for each in args.scale])
+    if args.lose_afterwards and not (args.lose_zone or args.lose_node):
+        raise InputError("--lose-afterwards needs --lose-zone or --lose-node, to say what is lost")
+    scalings = [_scaling(*each) for each in args.scale]
+    return WhatIf(args.cordon, args.lose_zone, args.add_nodes, scalings, args.lose_node, args.lose_afterwards)
 
 
 def _scaling(workload: str, factor: float) -> Scaling:
@@ -100,6 +103,8 @@ def what_ifs_as_typed(args: Namespace) -> list[str]:
     return [
         *(f"--cordon {each}" for each in args.cordon),
         *(f"--lose-zone {each}" for each in args.lose_zone),
+        *(f"--lose-node {each}" for each in args.lose_node),
+        *(["--lose-afterwards"] if args.lose_afterwards else []),
         *(f"--add-nodes {node}={number}" for node, number in args.add_nodes),
         *(f"--scale {_scaling(*each).text}" for each in args.scale),
         *(f"--set {key}={value}" for key, value in args.set),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from unseat_cli.commands.simulate.wording import Run, duration, label
+from unseat_cli.commands.simulate.wording import Run, duration, label, outage
 from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import paragraph, table
 from unseat_sim.run.outcome import Outcome
@@ -32,3 +32,10 @@ def _tables(outcome: Outcome) -> Iterator[list[Sequence[object]]]:
     ]
     yield [("PENDING", "SINCE"), *((e.pod, "this run" if e.new else "the snapshot") for e in outcome.pending)]
     yield [("STAYS", "REASON"), *((pod, each.reason) for each in outcome.stays for pod in each.pods)]
+    if loss := outcome.loss:
+        yield [
+            ("AFTER THE LOSS", "STATE"),
+            *((each.pod, "Pending") for each in loss.pending),
+            *((pod, "not replaced") for pod in loss.not_replaced),
+            *((outage(each), "outage") for each in loss.outages),
+        ]

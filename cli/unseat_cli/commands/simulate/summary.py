@@ -4,15 +4,16 @@ import textwrap
 from collections.abc import Sequence
 
 from unseat.base.text import plain
-from unseat_cli.commands.simulate import wording
+from unseat_cli.commands.simulate import money, wording
 from unseat_cli.commands.simulate.wording import Run, amount, duration, label, number
 from unseat_cli.output.terminal import table
-from unseat_sim.run.outcome import Excess, Obstacle, Outcome
+from unseat_sim.run.outcome import Excess, Loss, Obstacle, Outcome
 
 _WIDTH, _HEIGHT = 80, 24
 _NAME_WIDTH = 43  # the longest name of a strategy
 _CELL_WIDTH = 16
 _MOST_PERIODS = 8
+_LABEL_WIDTH = 11
 
 
 def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
@@ -49,7 +50,10 @@ def _alone(run: Run) -> list[str]:
         if each.before or each.after
     ]
     lines = table([["STRATEGY", "BEFORE", "AFTER", "EXCESS"], *rows]).split("\n")
-    totals = [_cut(f"{name:11}{text}") for name, text in _figures(run.outcome)]
+    totals = [_cut(f"{name:{_LABEL_WIDTH}}{text}") for name, text in _figures(run.outcome)]
+    for name, text in (("Cost", money.change(run.outcome.cost)), ("Saving", wording.saving(run))):
+        totals += _wrapped(f"{name:{_LABEL_WIDTH}}{text}", _LABEL_WIDTH) if text else []
+    totals += [_cut(f"{name:{_LABEL_WIDTH}}{text}") for name, text in _of_loss(run.outcome.loss)]
     return [*totals, "", *(lines if rows else ["No strategy objects to any pod."])]
 
 
@@ -80,6 +84,20 @@ def _figures(outcome: Outcome) -> list[tuple[str, str]]:
         ("Evictions", (evictions if outcome.evictions else "none") + wording.manner(outcome)),
         ("Outages", outages if outcome.outages else "none: no workload loses its last ready pod"),
         ("Pending", left if pending else "none"),
+    ]
+
+
+def _of_loss(loss: Loss | None) -> list[tuple[str, str]]:
+    if not (loss and loss.nodes):
+        return []
+    named = (
+        ("  Pending", "pod", [each.pod for each in loss.pending]),
+        ("  Gone", "pod", loss.not_replaced),
+        ("  Outages", "workload", [wording.outage(each) for each in loss.outages]),
+    )
+    return [
+        ("Then lost", f"{number(len(loss.nodes), 'node')} with {number(loss.pods, 'pod')}: {', '.join(loss.nodes)}"),
+        *((label, f"{number(len(names), noun)}: {', '.join(names)}") for label, noun, names in named if names),
     ]
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from unseat.base.units import format_duration
 from unseat.protocol.reasons import Kind, Reason, kind_of
-from unseat_sim.run.outcome import Capacity, Excess, Outage, Outcome
+from unseat_cli.commands.simulate import money
+from unseat_sim.run.outcome import Capacity, Excess, Loss, Outage, Outcome
 from unseat_sim.run.run import Assumptions
 
 _LABEL_WIDTH = 16
@@ -78,7 +79,28 @@ def headline(run: Run) -> str:
     outages, pending = len(run.outcome.outages), sum(each.new for each in run.outcome.pending)
     harm = [f"{number(outages, 'workload')} would have an outage."] if outages else []
     harm += [f"{number(pending, 'more pod')} would be left Pending."] if pending else []
-    return " ".join([_answer(run), *harm, *_held_back(run.outcome)])
+    loss = [after_loss(run.outcome.loss)] if run.outcome.loss else []
+    return " ".join([_answer(run), *harm, *_held_back(run.outcome), *loss])
+
+
+def after_loss(loss: Loss) -> str:
+    if not loss.nodes:
+        return "Nothing would be left to lose: the autoscaler would have removed those nodes."
+    harm = [f"{number(len(loss.pending), 'pod')} would find no node"] if loss.pending else []
+    harm += [f"{number(len(loss.not_replaced), 'pod')} would not be replaced"] if loss.not_replaced else []
+    return (
+        f"After the loss of {number(len(loss.nodes), 'node')}, {' and '.join(harm) or 'every pod would find a node'}."
+    )
+
+
+def saving(run: Run) -> str:
+    """Empty if there is no autoscaler, and no node for one to remove."""
+    outcome = run.outcome
+    if not run.assumptions.remove_empty_nodes:
+        return "none while empty nodes stay; see --remove-empty-nodes" if outcome.freed.nodes else ""
+    staying = len(set(outcome.freed.nodes).difference(outcome.cost.removed_nodes))
+    why = "a pool's minimum keeps" if outcome.at_rest else "the run ends before the autoscaler removes"
+    return money.shares(outcome.cost) + (f"; {why} {number(staying, 'freed node')}" if staying else "")
 
 
 def _held_back(outcome: Outcome) -> Iterator[str]:
@@ -101,9 +123,15 @@ def _answer(run: Run) -> str:
 
 
 def _gain(outcome: Outcome) -> str:
-    """Freed nodes, or else the excess that shrinks by the largest share."""
+    """Freed nodes and money, or else the excess that shrinks by the largest share."""
+    cost = outcome.cost
+    saved = f"{'about ' * cost.estimated}{money.monthly(cost, cost.saved_by_policy)} a month"
     if (freed := len(outcome.freed.nodes) - len(outcome.taken.nodes)) > 0:
-        return f"free {freed:,} of {number(len(outcome.nodes), 'node')}"
+        return f"free {freed:,} of {number(len(outcome.nodes), 'node')}" + f", saving {saved}" * (
+            cost.saved_by_policy > 0
+        )
+    if cost.saved_by_policy > 0:
+        return f"save {saved}"
     lowered = (each for each in outcome.excess if each.after < each.before)
     if best := min(lowered, key=lambda each: (each.after / each.before, -each.before), default=None):
         return f"cut the {best.unit} {best.what} from {amount(best.before)} to {amount(best.after)}"
@@ -156,6 +184,7 @@ def excess_rows(runs: Sequence[Run]) -> list[ExcessRow]:
 
 def side_by_side(runs: Sequence[Run]) -> list[list[str]]:
     """Each row has a label, and a cell for each run."""
+    estimated = " (estimated)" if any(run.outcome.cost.estimated for run in runs) else ""
     columns = [
         {
             "Nodes freed": amount(len(each.freed.nodes)),
@@ -163,12 +192,16 @@ def side_by_side(runs: Sequence[Run]) -> list[list[str]]:
             "Memory freed": f"{amount(each.freed.memory_bytes / 2**30)} GiB",
             "GPUs freed": amount(each.freed.gpus),
             "Empty nodes taken into use": amount(len(each.taken.nodes)),
+            "Cost an hour, before": money.hourly(each.cost, each.cost.before),
+            "Cost an hour, after": money.hourly(each.cost, each.cost.after),
+            f"Saved a month by the policy{estimated}": money.monthly(each.cost, each.cost.saved_by_policy),
             "Evictions": amount(each.evictions),
             "Surges": amount(sum(move.surged for move in each.moves)),
             "Time until at rest": duration(each.seconds) if each.at_rest else "not at rest",
             "Workloads with an outage": amount(len(each.outages)),
             "Pods left Pending": amount(len(each.pending)),
         }
+        | ({"Pods with no node after the loss": amount(len(each.loss.pending))} if each.loss else {})
         for each in (run.outcome for run in runs)
     ]
     rows = ([label, *(column[label] for column in columns)] for label in columns[0])
