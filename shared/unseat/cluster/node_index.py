@@ -1,14 +1,15 @@
 """Nodes grouped by some value, and kept up to date by looking only at those that changed."""
 
 from bisect import bisect_left, insort
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import takewhile
 from typing import Any, TypeVar
 
 from unseat.model import Node
 
 T = TypeVar("T")
+Terms = Callable[[Any], Iterable[tuple[Any, int]]]  # from a value to amounts, each with its key
 _MAX_INDEXES = 256
 
 
@@ -19,6 +20,20 @@ class NodeIndex:
         self.tick = 0
         self._derived: dict[Hashable, Any] = {}
         self._ordered: list[tuple[Any, str]] | None = None
+        self._totals: dict[Terms, Counter[Any]] = {}
+
+    def totals(self, terms: Terms) -> Counter[Any]:
+        """The sums of all values' terms, by key. From the first call on, they are kept up to date."""
+        if terms not in self._totals:
+            self._totals[terms] = Counter()
+            for value in self.values.values():
+                self._add(terms, value, 1)
+        return self._totals[terms]
+
+    def _add(self, terms: Terms, value: Hashable | None, sign: int) -> None:
+        totals = self._totals[terms]
+        for key, amount in () if value is None else terms(value):
+            totals[key] += sign * amount
 
     def ordered(self) -> list[tuple[Any, str]]:
         """Each node's value and name, sorted. From the first call on, the list is kept up to date."""
@@ -38,6 +53,9 @@ class NodeIndex:
         if before == value:
             return
         self._derived.clear()
+        for terms in self._totals:
+            self._add(terms, before, -1)
+            self._add(terms, value, 1)
         if before is not None:
             names = self.groups[before]
             del names[bisect_left(names, name)], self.values[name]

@@ -317,6 +317,7 @@ BALANCE: tuple[type[Args], ...] = (
     LowNodeUtilization,
     HighNodeUtilization,
     MakeRoomForPendingPods,
+    ConsolidateNodes,
 )
 PLUGINS: dict[str, type[Args]] = {"DefaultEvictor": DefaultEvictor} | {
     args.__name__: args for args in DESCHEDULE + BALANCE

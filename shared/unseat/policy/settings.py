@@ -83,6 +83,10 @@ class Reserve(Section, frozen=True):  # type: ignore[misc]
     nodes: Count = 0
     zones: Annotated[int, Between(0, 1)] = 0
 
+    @property
+    def is_set(self) -> bool:
+        return bool(self.nodes or self.zones)
+
 
 class ProfileSettings(Section):
     windows: list[Window] = []  # they narrow those of the whole policy

@@ -33,6 +33,7 @@ from unseat.scheduling.preemption import lowest_priority, priority_of
 from unseat.scheduling.waiting import waiting_pods
 from unseat_planner.engine.work_queue import Key
 from unseat_planner.strategies.base import Strategy
+from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
@@ -57,7 +58,9 @@ class Invalidator:
         self._relocated: dict[str, Trigger | None] = {}  # pods to check for new conflicts in `drain`
         self._counting_strategies = [each for each in strategies if each.counts_pods]
         self._per_pod_strategies = [
-            each for each in strategies if not (each.counts_pods or isinstance(each, UtilizationStrategy))
+            each
+            for each in strategies
+            if not (each.counts_pods or isinstance(each, UtilizationStrategy | PackingStrategy))
         ]
         self._reads_utilization = len(self._counting_strategies) + len(self._per_pod_strategies) < len(strategies)
         self._lowest_priority = lowest_priority(cluster)

@@ -5,6 +5,7 @@ from typing import Any
 from unseat.policy.rules import Policy
 from unseat_planner.strategies.anti_affinity import AntiAffinity
 from unseat_planner.strategies.base import Strategy
+from unseat_planner.strategies.consolidate import Consolidate
 from unseat_planner.strategies.duplicates import Duplicates
 from unseat_planner.strategies.failed import Failed
 from unseat_planner.strategies.high import High
@@ -28,6 +29,7 @@ STRATEGIES: list[type[Strategy[Any]]] = [
     Low,
     High,
     MakeRoom,
+    Consolidate,
 ]
 
 

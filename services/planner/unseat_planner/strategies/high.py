@@ -1,11 +1,10 @@
 """HighNodeUtilization. The excess is the number of pods that are left on underused nodes."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import replacement_demand
-from unseat.model import Node, Pod
+from unseat.model import Demand, Node, Pod
 from unseat.policy.plugins import HighNodeUtilization
 from unseat.protocol.messages import Move
 from unseat.protocol.reasons import Rank, Reason
@@ -13,7 +12,7 @@ from unseat.rules.cordons import occupies_node
 from unseat.rules.disruption import has_gpus, may_be_removed, uses_gpus
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.room import Room, free_room, room_for
+from unseat.scheduling.room import Room, by_room, free_room
 from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.meter import add
 from unseat_planner.strategies.node_usage import NodeUsage
@@ -48,7 +47,10 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
 
     def _should_be_empty(self, view: View, layout: Layout, name: str) -> bool:
         """Whether the node is underused, and an autoscaler could remove it."""
-        return self.is_under(view, layout, name) and may_be_removed(view.cluster.nodes[name])
+        return self.is_under(view, layout, name) and self._is_removable(view, name)
+
+    def _is_removable(self, view: View, name: str) -> bool:
+        return may_be_removed(view.cluster.nodes[name]) and name not in self.kept_nodes(view)
 
     def worth(self, view: View, node: Node) -> float:
         idle = has_gpus(node) and not uses_gpus(view.cluster.usage(node.name))
@@ -78,8 +80,14 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
 
         return cluster.node_indexes.get((self, "cost"), value, of_pods=True)
 
-    def staying_nodes(self, view: View) -> NodeIndex:
-        """Those that are well used or may not be removed."""
+    def staying_nodes(self, view: View) -> Collection[str]:
+        return self._staying_rooms(view).values.keys() | self.kept_nodes(view)
+
+    def staying_by_room(self, view: View, layout: Layout, demand: Demand, filled: set[str]) -> Iterator[str]:
+        return by_room(layout, self._staying_rooms(view), demand, also=filled | self.kept_nodes(view))
+
+    def _staying_rooms(self, view: View) -> NodeIndex:
+        """The free room of the nodes that are well used or may not be removed."""
         usage, cluster = self.usage(view), view.cluster
 
         def value(node: Node) -> Room | None:
@@ -101,8 +109,8 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if node.name not in self.usage(view).used:
             return "are outside the policy's nodeSelector"
-        if node.held_by is not None:
-            return "are being kept free of new pods"
+        if refusal := self.target_refusal(view, layout, pod, node):
+            return refusal
         pods = view.cluster.on_node[node.name]
         occupied = any(layout.stays(each) and self._has_to_go(each) for each in pods)
         if not (occupied or self._pods_to_move(layout, node.name)) and self._should_be_empty(view, layout, node.name):
@@ -114,23 +122,11 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         )
         if keeps_idle_gpus and self._should_be_empty(view, layout, node.name):
             return "have only idle GPUs, and should be emptied first"
-        return (
-            None if self.leaves_headroom(view, layout, pod, node) else "would have less free room than packingHeadroom"
-        )
-
-    def leaves_headroom(self, view: View, layout: Layout, pod: Pod, node: Node) -> bool:
-        """Whether `packingHeadroom` of the node's cpu and memory is still free with the replacement on it."""
-        if not (percent := view.policy.settings.packing_headroom):
-            return True
-        used = layout.usage(node.name).requests
-        return all(
-            100 * (used.get(name, 0) + amount) <= (100 - percent) * node.allocatable.get(name, 0)
-            for name, amount in zip(("cpu", "memory"), room_for(replacement_demand(view.cluster, pod)), strict=True)
-        )
+        return None
 
     def _excess_with(self, view: View, layout: Layout, name: str, pod: Pod, sign: int) -> int:
         """The node's excess with the pod added, taken away, or neither."""
-        if (used := self.used(view, layout, name)) is None or not may_be_removed(view.cluster.nodes[name]):
+        if (used := self.used(view, layout, name)) is None or not self._is_removable(view, name):
             return 0
         used = add(used, [self.meter.replacement(view.cluster, pod)], sign)
         if not self.usage(view).is_under(self.meter.percents(view.cluster.nodes[name], used)):
@@ -169,7 +165,7 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
             return (
                 len(pods),
                 idle_gpus,
-                may_be_removed(node),
+                self._is_removable(view, name),
                 node.held_by,
                 self.leaves_headroom(view, layout, pod, node),
             )

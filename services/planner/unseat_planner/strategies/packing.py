@@ -1,30 +1,71 @@
 """What the solver that empties nodes asks of a strategy: which nodes should go, which stay, and what each is worth."""
 
+import math
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from typing import ClassVar
+
 from unseat.cluster.node_index import NodeIndex
-from unseat.model import Node
-from unseat.protocol.reasons import Refusal
+from unseat.cluster.workloads import replacement_demand
+from unseat.model import Demand, Node, Pod
+from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules.disruption import removal_refusal
+from unseat.rules.occupancy import nodes_in_use
+from unseat.rules.pools import Minimum, minimums
 from unseat.scheduling.layout import Layout
+from unseat.scheduling.room import room_for
 from unseat_planner.strategies.base import A, SolverKind, Strategy, Violation
+from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
+
+_WHO_SAYS = {
+    "policy": "by the policy's minNodes",
+    "autoscaler": "by Cluster Autoscaler's status",
+    "learned": "as far as unseat can tell, since an emptied node was not removed",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class StuckNodes:
+    """The nodes that the solver has found unable to go. See `solvers/pack/survey.py`."""
+
+    protected: frozenset[str] = frozenset()  # by one of their pods
+    failed: frozenset[str] = frozenset()  # for want of room elsewhere, or for a minimum or the reserve
+    surveyed: float = -math.inf  # when the last survey began
+    unseen: tuple[str, ...] = ()  # the nodes that it has yet to look at
+
+    @cached_property
+    def nodes(self) -> frozenset[str]:
+        return self.protected | self.failed
+
+
+_NONE_STUCK = StuckNodes()
 
 
 class PackingStrategy(Strategy[A]):
     """A strategy that empties nodes, so that an autoscaler can remove them."""
 
     solver = SolverKind.PACK
-    empties_nodes = True
+    predictive = searches_nodes = empties_nodes = True
+    # It has no thresholds, so which nodes should go depends on which cannot. The solver finds those out for it.
+    needs_stuck_nodes: ClassVar[bool] = False
 
     def worth(self, view: View, node: Node) -> float:
         """What is gained when the node is removed, in any unit."""
         raise NotImplementedError
 
     def cost_of_emptying(self, view: View) -> NodeIndex:
-        """For each node that should be emptied, its pods for each unit of `worth`. Open moves are left out."""
+        """The nodes that may be emptied, each with a value that is lowest for the best. Open moves are left out."""
         raise NotImplementedError
 
-    def staying_nodes(self, view: View) -> NodeIndex:
-        """The free room of the nodes that stay in any case. They are filled first."""
+    def staying_nodes(self, view: View) -> Collection[str]:
+        """The nodes that are filled first."""
+        raise NotImplementedError
+
+    def staying_by_room(self, view: View, layout: Layout, demand: Demand, filled: set[str]) -> Iterator[str]:
+        """Those of the `staying_nodes` and of the `filled` ones that have room for the demand, the fullest first."""
         raise NotImplementedError
 
     def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
@@ -35,6 +76,63 @@ class PackingStrategy(Strategy[A]):
         """The nodes on which to begin, in order. `side_by_side` is that of the landing."""
         return [name for _, name in self.cost_of_emptying(view).ordered()]
 
-    def node_refusal(self, node: Node) -> Refusal | None:
-        """Why a node is not emptied, whatever its pods are."""
+    @property
+    def stuck(self) -> StuckNodes:
+        return self.memory if isinstance(self.memory, StuckNodes) else _NONE_STUCK
+
+    def could_spare(self, view: View, names: Iterable[str]) -> Iterable[str]:
+        """Those of the nodes that would be worth emptying if nothing kept them."""
+        return names
+
+    def node_refusal(self, view: View, node: Node) -> Refusal | None:
+        """Why a node is not emptied now, even if each of its pods may move."""
         return removal_refusal(node)
+
+    def minimums(self, view: View) -> list[Minimum]:
+        view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
+        return view.cached("minimums", lambda: [each for each in minimums(view.cluster, view.policy, {}) if each.size])
+
+    def minimum_refusal(self, view: View, node: str, sources: set[str]) -> Refusal | None:
+        """Refuses if an autoscaler would keep an empty node more, once the `sources` and this one are emptied."""
+        for pool in (each for each in self.minimums(view) if node in each.nodes):
+            in_use = nodes_in_use(view.cluster)
+            others = (name for name in pool.nodes if name in in_use and name != node and name not in sources)
+            if len(list(islice(others, pool.size))) < pool.size:
+                name = f"pool {pool.pool}" if pool.pool else "pool"
+                detail = f"node {node} would stay anyway: its {name} has a minimum of {pool.size}"
+                return Refusal(Reason.POOL_MINIMUM, f"{detail}, {_WHO_SAYS[pool.source]}")
+        return None
+
+    def kept_nodes(self, view: View) -> set[str]:
+        """The nodes that make up the pools' minimums: those least worth emptying, and if need be empty ones."""
+
+        def choose() -> set[str]:
+            kept, costs, in_use = set[str](), self.cost_of_emptying(view), nodes_in_use(view.cluster)
+            for pool in self.minimums(view):
+                members, stuck = set(pool.nodes), self.stuck.nodes
+                anyway = ((members - costs.values.keys()) & in_use) | (members & (stuck | kept))
+                others = members - anyway
+                last = (name for _, name in reversed(costs.ordered()) if name in others)
+                empty = sorted(others - costs.values.keys())
+                kept.update(anyway, islice(chain(last, empty), max(0, pool.size - len(anyway))))
+            return kept
+
+        return view.cached((self, "kept", self.stuck), choose)
+
+    def target_refusal(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        """What every packing strategy's `reject_target` says."""
+        if node.held_by is not None:
+            return "are being kept free of new pods"
+        if not self.leaves_headroom(view, layout, pod, node):
+            return "would have less free room than packingHeadroom"
+        return None
+
+    def leaves_headroom(self, view: View, layout: Layout, pod: Pod, node: Node) -> bool:
+        """Whether `packingHeadroom` of the node's cpu and memory is still free with the replacement on it."""
+        if not (percent := view.policy.settings.packing_headroom):
+            return True
+        used = layout.usage(node.name).requests
+        return all(
+            100 * (used.get(name, 0) + amount) <= (100 - percent) * node.allocatable.get(name, 0)
+            for name, amount in zip(("cpu", "memory"), room_for(replacement_demand(view.cluster, pod)), strict=True)
+        )

@@ -61,6 +61,10 @@ class EvaluationRecorder:
         since = self.record.first_seen[violation] = self._first_seen.get(violation, self.now)
         return -math.inf if self.effort.skips_settling else since + settle
 
+    def first_seen(self, violation: Hashable) -> float:
+        """When its timer began, or else now. Asking does not keep the timer running."""
+        return self._first_seen.get(violation, self.now)
+
     def keep_timers(self, violations: Iterable[Hashable]) -> None:
         """Starts the timers of these violations, or keeps them running."""
         earlier, now = self._first_seen.get, self.now

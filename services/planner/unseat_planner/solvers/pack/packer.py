@@ -13,14 +13,14 @@ from unseat.model.pods import Pod
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.room import by_room
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.landing import Placement
 from unseat_planner.placement.steered import Steered
 from unseat_planner.solvers.atomic import blocked_by, in_group_order, move_all
 from unseat_planner.solvers.balancing import balancing_refusal
-from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
+from unseat_planner.solvers.base import Attempt, Group, Step
+from unseat_planner.solvers.pack.reserve import ReserveCheck
 from unseat_planner.strategies.base import Violation
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker
@@ -31,6 +31,7 @@ from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 _WORK_PER_POD = FORECAST_WORK // 4  # best fit looks at few nodes
+_PASSING = (Reason.ROLLOUT, Reason.WORKLOAD_DRAINING, Reason.TERMINATING, Reason.SURGING)
 
 
 class Packer:
@@ -45,7 +46,8 @@ class Packer:
         self._violations: dict[str, list[Violation]] = {}
         self._allowed: set[str] = set()  # the nodes for which `refusal` found nothing
         self.sources: set[str] = set()  # the nodes that are being emptied
-        self.reserve: Sequence[str] = ()  # underused nodes, of which the last take pods if no other node can
+        self.failed: set[str] = set()  # those that were tried, and cannot go as long as the cluster stays as it is
+        self.candidates: Sequence[str] = ()  # nodes that could go, of which the last take pods if no other node can
         # Underused nodes that stay, so that no pod moves twice. The scheduler scatters pods over too many for that.
         self.filled = targets_of(view, strategy.cause(goal.scope)) & self._underused if side_by_side else set()
 
@@ -59,8 +61,8 @@ class Packer:
     def refusal(self, node: str, begun: bool = False) -> Attempt | None:
         """The report on a node that may not be emptied, wherever its pods would go."""
         view, rule, violations = self._view, self._strategy.rule, self.violations(node)
-        if refusal := self._strategy.node_refusal(view.cluster.nodes[node]) or _denial(view, node):
-            return Attempt(skipped=(Skipped(min(violations, key=lambda each: each.pod.path), refusal),))
+        if refusal := self._strategy.node_refusal(view, view.cluster.nodes[node]) or _denial(view, node):
+            return _about_node(violations, refusal)
         for each in violations:
             if refusal := protection_of(view, rule, each.pod) if begun else balancing_refusal(view, rule, each.pod):
                 return blocked_by(each, refusal, len(violations))
@@ -76,7 +78,9 @@ class Packer:
         attempt = self._attempt(node, violations, begun)
         if attempt.layout is None:
             self.sources.remove(node)
-            self.filled.add(node)
+            if is_lasting(attempt):
+                self.filled.add(node)
+                self.failed.add(node)
             return attempt
         (group,), self.layout = attempt.groups, attempt.layout
         targets = {step.violation.pod.uid: step.target for step in group.steps if step.target}
@@ -88,9 +92,17 @@ class Packer:
     def _attempt(self, node: str, violations: list[Violation], begun: bool) -> Attempt:
         if node not in self._allowed and (refused := self.refusal(node, begun)):
             return refused
-        if all(landing_for(self._goal, each).side_by_side for each in violations):
-            return self._steer(violations, begun)
-        return self._predict(violations)
+        view, strategy, sources = self._view, self._strategy, self.sources | self._view.being_emptied
+        reserve = None
+        if view.policy.settings.reserve.is_set:
+            reserve = ReserveCheck(view, view.cluster.nodes[node], sources, strategy.kept_nodes(view))
+        if refusal := strategy.minimum_refusal(view, node, sources) or (reserve.by_sums() if reserve else None):
+            return _about_node(violations, refusal)
+        steered = all(landing_for(self._goal, each).side_by_side for each in violations)
+        attempt = self._steer(violations, begun) if steered else self._predict(violations)
+        if reserve and attempt.layout and not begun and (refusal := reserve.by_placing(attempt.layout)):
+            return _about_node(violations, refusal)
+        return attempt
 
     def _predict(self, violations: list[Violation]) -> Attempt:
         """For a node with a pod that is not steered. Its forecasts hold only if no other group goes first."""
@@ -160,14 +172,14 @@ class Packer:
         if earlier and earlier in view.cluster.nodes:
             yield earlier
         demand, gpu_nodes = replacement_demand(view.cluster, pod), []
-        for name in by_room(layout, self._strategy.staying_nodes(view), demand, also=filled):
+        for name in self._strategy.staying_by_room(view, layout, demand, filled):
             if _strands_gpus(layout, name, demand):
                 gpu_nodes.append(name)
             else:
                 yield name
         yield from reversed(gpu_nodes)  # the emptiest first
         costs = self._strategy.cost_of_emptying(view)
-        yield from reversed(self.reserve) if self.reserve else (name for _, name in reversed(costs.ordered()))
+        yield from reversed(self.candidates) if self.candidates else (name for _, name in reversed(costs.ordered()))
 
     def _why_not(self, layout: Layout, violation: Violation) -> Refusal:
         others = self.sources - {violation.pod.node}
@@ -182,6 +194,17 @@ class Packer:
         if layout is self._start or not topology_counts:
             return True
         return bool(self._steered.place_on(self._start, violation, [target]))
+
+
+def is_lasting(attempt: Attempt) -> bool:
+    """Whether what keeps the node is likely to be there still in some minutes."""
+    reasons = (each.refusal.reason for each in attempt.skipped)
+    return not any(reason.ends or reason in _PASSING for reason in reasons)
+
+
+def _about_node(violations: list[Violation], refusal: Refusal) -> Attempt:
+    """Reports on one pod what is so for its whole node."""
+    return blocked_by(min(violations, key=lambda each: each.pod.path), refusal, size=1)
 
 
 def _denial(view: View, node: str) -> Refusal | None:

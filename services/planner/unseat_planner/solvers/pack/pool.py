@@ -4,7 +4,7 @@ Nodes are emptied from the front of the strategy's order. Steered pods go to nod
 back of that order, until the two ends meet. So only the next few groups have to be planned at any time.
 """
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from itertools import combinations
 from typing import Any
 
@@ -13,12 +13,13 @@ from unseat_planner.placement.choice import usual_landing
 from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.balancing import groups_wanted, keep_settle_timer
 from unseat_planner.solvers.base import Group, Skipped
-from unseat_planner.solvers.pack.packer import Packer
+from unseat_planner.solvers.pack.packer import Packer, is_lasting
+from unseat_planner.solvers.pack.survey import note_failed, survey
 from unseat_planner.solvers.search import NodeSearch, within_budget
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker, is_held_back
 from unseat_planner.view import dependencies
-from unseat_planner.view.history import sources_of
+from unseat_planner.view.history import has_terminating_victim, open_moves, sources_of
 from unseat_planner.view.view import View
 
 _MOST_BUSY = 10  # nodes that wait for our own moves; looking further would leave many nodes half emptied
@@ -33,10 +34,15 @@ def solve(view: View, strategy: PackingStrategy[Any], scope: Hashable) -> Result
     view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
     keep_settle_timer(view, strategy.cause(scope))
     side_by_side = usual_landing(view).side_by_side
-    names = strategy.nodes_to_empty(view, side_by_side)
-    view.keep_timers(names or strategy.cost_of_emptying(view).values)  # a node must have been underused for long enough
     pool = _Pool(view, strategy, scope, side_by_side)
+    if strategy.needs_stuck_nodes:
+        survey(view, strategy, pool.is_protected)
+    names = strategy.nodes_to_empty(view, side_by_side)
+    # A node must have been underused for long enough.
+    view.keep_timers(names if names or strategy.needs_stuck_nodes else strategy.cost_of_emptying(view).values)
     continued, new = pool.continue_begun(), pool.begin_more(names)
+    if strategy.needs_stuck_nodes:
+        new += pool.begin_others(names) + pool.report_protected()
     # Side by side, a new group is served first: once it has begun, it is no longer planned anew at every evaluation.
     return new + continued if side_by_side else continued + new
 
@@ -50,6 +56,8 @@ class _Pool:
         cause = strategy.cause(scope)
         begun = sources_of(view, cause) & strategy.cost_of_emptying(view).values.keys()
         self._begun = {name for name in begun if not self._refused_until(name)}
+        self._is_moving = bool(open_moves(view, cause) or has_terminating_victim(view, cause))
+        self._enough_work = view.work + 2 * view.effort.node_search_work
         self._wanted = groups_wanted(view, cause)
         self._ready = 0  # groups that the evictor could serve now
         self._busy = 0  # nodes whose pods wait for our own moves
@@ -78,8 +86,8 @@ class _Pool:
         if not self._wants_more:
             return []
         view, packer, results, postponed = self._view, self._packer, Results(), list[str]()
-        packer.reserve = self._candidates(names)
-        search = NodeSearch(view, packer.reserve)
+        packer.candidates = self._candidates(names)
+        search = NodeSearch(view, packer.candidates)
         for name in search:
             if name in packer.filled:
                 continue
@@ -94,6 +102,47 @@ class _Pool:
             search.save_cursor()
         if not self._ready or view.effort.reports_all:
             results += self._plan_waiting(postponed)
+        return results
+
+    def begin_others(self, tried: Collection[str]) -> Results:
+        """Since the nodes that failed stay, others may go that were thought to be needed."""
+        view, strategy, results, tried = self._view, self._strategy, Results(), set(tried)
+        while failed := self._packer.failed - strategy.stuck.nodes:
+            note_failed(strategy, failed)
+            names = strategy.nodes_to_empty(view, self._side_by_side)
+            view.keep_timers(names)
+            if view.work >= self._enough_work:
+                view.requeue_at(view.now + 1)
+                break
+            results += self.begin_more([name for name in names if name not in tried])
+            tried.update(names)
+        view.keep_timers(strategy.stuck.failed)
+        return results
+
+    def is_protected(self, node: str) -> bool:
+        """Whether the node stays for one of its pods, wherever they would go."""
+        view, violations = self._view, self._packer.violations(node)
+        if not violations or node in self._begun:
+            return False
+        if refused := self._packer.refusal(node):
+            return is_lasting(refused)
+        # A budget or a workload may only be catching up with our own moves.
+        judged = not self._is_moving or node in self._strategy.stuck.protected
+        pods = [each.pod for each in violations]
+        return exceeds_limits(view.policy, pods) or (judged and any(is_held_back(view, pod) for pod in pods))
+
+    def report_protected(self) -> Results:
+        """What keeps the protected nodes that would be most worth emptying, unless there is work to do."""
+        view, strategy, results = self._view, self._strategy, Results()
+        if strategy.stuck.protected and (view.effort.reports_all or not (self._ready or self._is_moving)):
+            names = (name for _, name in strategy.cost_of_emptying(view).ordered() if name in strategy.stuck.protected)
+            held_back = []
+            for name in within_budget(view, list(strategy.could_spare(view, names))):
+                if self._packer.violations(name) and (refused := self._packer.refusal(name)):
+                    results += refused.results
+                else:
+                    held_back.append(name)
+            results += self._plan_waiting(held_back)
         return results
 
     def _plan_waiting(self, nodes: list[str]) -> Results:
@@ -121,7 +170,7 @@ class _Pool:
     def _best_subset_first(self, names: list[str]) -> list[str]:
         """Puts first those of the last few nodes that are worth most together, and that the free cpu can replace."""
         view, packer, nodes = self._view, self._packer, self._view.cluster.nodes
-        receivers = {*self._strategy.staying_nodes(view).values, *packer.filled, *names} & nodes.keys()
+        receivers = {*self._strategy.staying_nodes(view), *packer.filled, *names} & nodes.keys()
         usable = {name: round(nodes[name].allocatable.get("cpu", 0) * (1 - _UNUSABLE)) for name in receivers}
         spare = sum(max(0, usable[name] - packer.layout.usage(name).requests.get("cpu", 0)) for name in receivers)
         worth = {name: self._strategy.worth(view, nodes[name]) for name in names}

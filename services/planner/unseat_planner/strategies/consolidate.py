@@ -1,0 +1,217 @@
+"""ConsolidateNodes. The excess is the number of pods on nodes that the cluster could do without."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+
+from unseat.base.units import format_time
+from unseat.base.wellknown import ZONE
+from unseat.cluster.node_index import NodeIndex
+from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import owner_uids
+from unseat.model import Demand, Node, Pod
+from unseat.policy.plugins import ConsolidateNodes
+from unseat.protocol.messages import ALL_NODES, Move
+from unseat.protocol.reasons import Rank, Reason, Refusal
+from unseat.rules.cordons import occupies_node
+from unseat.rules.occupancy import nodes_in_use
+from unseat.rules.prices import format_money, is_spot
+from unseat.rules.reserve import Headroom
+from unseat.scheduling.forecast import Arrival
+from unseat.scheduling.layout import Layout
+from unseat.scheduling.room import by_room, rooms
+from unseat_planner.strategies.base import Columns, Precondition, Violation
+from unseat_planner.strategies.node_choice import Choice, NodeRanking
+from unseat_planner.strategies.packing import PackingStrategy
+from unseat_planner.view import dependencies
+from unseat_planner.view.forecasts import layout_with_pending
+from unseat_planner.view.history import origin
+from unseat_planner.view.view import View
+
+_NEXT_NODES = 64  # among so many, one of the largest zone is looked for; the solver never gets further at a time
+_STARTED = "started"  # the timer that runs from the first evaluation
+
+
+class Consolidate(PackingStrategy[ConsolidateNodes]):
+    """Empties any node whose pods fit on nodes that stay or are cheaper."""
+
+    arguments = ConsolidateNodes
+    excess_label = "on nodes that are not needed"
+    needs_stuck_nodes = True
+
+    def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
+        return ()  # its one scope depends on POD_PLACEMENT instead
+
+    def all_scopes(self, cluster: Cluster) -> set[Hashable]:
+        return {ALL_NODES}
+
+    def ranking(self, view: View) -> NodeRanking:
+        def rank() -> NodeRanking:
+            view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
+            return NodeRanking(view.cluster, view.policy)
+
+        return view.cached("ranking", rank)
+
+    def _choice(self, view: View) -> Choice:
+        def choose() -> Choice:
+            fixed = self.kept_nodes(view) | self.stuck.nodes
+            return self.ranking(view).choose(layout_with_pending(view), fixed, view.being_emptied)
+
+        return view.cached((self, "choice", self.stuck), choose)
+
+    def worth(self, view: View, node: Node) -> float:
+        return float(self.ranking(view).prices[node.name].per_hour)
+
+    def cost_of_emptying(self, view: View) -> NodeIndex:
+        return self.ranking(view).occupied
+
+    def staying_nodes(self, view: View) -> Collection[str]:
+        return self._choice(view).staying
+
+    def staying_by_room(self, view: View, layout: Layout, demand: Demand, filled: set[str]) -> Iterator[str]:
+        staying = self._choice(view).staying
+        return (name for name in by_room(layout, rooms(view.cluster), demand) if name in staying or name in filled)
+
+    def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
+        """The dearest for their room are first. To outlast the loss of a zone with few nodes, zones are kept even."""
+        view.keep_timers([_STARTED])
+        names, nodes = self._choice(view).surplus, view.cluster.nodes
+        if not (names and view.policy.settings.reserve.zones):
+            return names
+        headroom, ranking = Headroom(view.cluster, view.policy, nodes[names[0]], view.being_emptied), self.ranking(view)
+
+        def order(name: str) -> tuple[float, int]:
+            return ranking.cheapness(name), -headroom.usable_in(nodes[name].labels.get(ZONE, ""))
+
+        return sorted(names[:_NEXT_NODES], key=order) + names[_NEXT_NODES:]
+
+    def could_spare(self, view: View, names: Iterable[str]) -> Iterable[str]:
+        return self.ranking(view).could_spare(names)
+
+    def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
+        # A node that pods are on their way to is judged once they are there.
+        if node in layout.bookings.on_node:
+            return []
+        price = self.ranking(view).prices[node]
+        about = "an estimated " if price.source == "estimate" else ""
+        detail = f"the cluster could do without node {node}, which costs {about}{_money(view, price.per_hour)} an hour"
+        pods = _pods_on(layout, node)
+        return [Violation(pod, Reason.UNDERUSED, detail, Precondition.LOWERS_EXCESS) for pod in pods]
+
+    def node_refusal(self, view: View, node: Node) -> Refusal | None:
+        pods, price = _pods_on(view.layout, node.name), self.worth(view, node)
+        if price < self.args.min_savings_per_eviction * len(pods):
+            each = _money(view, price / len(pods))
+            detail = f"each of its {len(pods)} evictions would save {each} an hour, less than minSavingsPerEviction"
+            return Refusal(Reason.SMALL_SAVING, detail)
+        return super().node_refusal(view, node) or self._newcomer_refusal(view, node, pods)
+
+    def _newcomer_refusal(self, view: View, node: Node, pods: list[Pod]) -> Refusal | None:
+        """A node that was just added, or has just got pods, waits: the scale-up or deploy may go on, or be undone.
+
+        The scheduler keeps giving new pods to the emptiest nodes, so pods hold a node back for one cooldown only.
+        """
+        cooldown, newest = view.policy.settings.move_cooldown, max(pods, key=lambda pod: pod.created, default=node)
+        since = max(node.created, min(newest.created, view.first_seen(node.name)))
+        if since + cooldown <= view.now or self._is_as_new_as_the_cluster(view, max(node.created, newest.created)):
+            return None
+        what = f"node {node.name} is new" if since == node.created else f"{newest.path} is new there"
+        view.requeue_at(until := since + cooldown)
+        return Refusal(
+            Reason.MOVE_COOLDOWN, f"{what}, so moveCooldown keeps the node until {format_time(until)}", until
+        )
+
+    def _is_as_new_as_the_cluster(self, view: View, created: float) -> bool:
+        """In a cluster that was only just made, as for a trial, what unseat found at its start is no scale-up."""
+        oldest, _ = view.cluster.node_indexes.get("created", lambda node: node.created).ordered()[0]
+        started = view.first_seen(_STARTED)
+        return bool(created <= started < oldest + view.policy.settings.move_cooldown)
+
+    def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        if not self.rule.nodes.matches(node.labels):
+            return "are outside the policy's nodeSelector"
+        return (
+            self.target_refusal(view, layout, pod, node)
+            or self._spot_refusal(view, layout, pod, node)
+            or self._price_refusal(view, layout, pod, node)
+        )
+
+    def _spot_refusal(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        nodes = view.cluster.nodes
+        if self.args.spot == "always" or node.name not in _spot_nodes(view.cluster) or is_spot(nodes[pod.node]):
+            return None
+        if self.args.spot == "never":
+            return "are spot nodes, and spot is never"
+
+        def keeps_one_on_demand() -> bool:
+            owners = owner_uids(view.cluster, pod)
+            placed = (each for uid in owners for each in view.cluster.owned_by[uid] if each.ready)
+            booked = (each for each in layout.booked if each.owner_uid in owners)
+            others = (each for each in (*placed, *booked) if each.uid != pod.uid and layout.stays(each))
+            return any(not is_spot(nodes[each.node]) for each in filter(view.peers(pod).include, others))
+
+        keeps_one = layout.remember(("on demand", pod.uid), keeps_one_on_demand)
+        return None if keeps_one else "are spot nodes, and its workload keeps one pod on on-demand capacity"
+
+    def _price_refusal(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
+        ranking, stays = self.ranking(view), node.name in self._choice(view).staying
+        if self._would_be_removed(view, layout, node.name):
+            if not stays:
+                return "are empty and should stay so"
+            return (
+                None if self._pays_for(view, layout, pod.node, node.name) else "are empty, and cost more than is saved"
+            )
+        if not stays and ranking.cheapness(node.name) < ranking.cheapness(pod.node):
+            return "are dearer, and should be emptied first"
+        return None
+
+    def _would_be_removed(self, view: View, layout: Layout, name: str) -> bool:
+        """Whether the node is empty in the layout, and nothing keeps it."""
+        pods = (*view.cluster.on_node[name], *layout.bookings.on_node.get(name, ()))
+        if any(layout.stays(pod) and occupies_node(pod) for pod in pods):
+            return False
+        return name not in self.ranking(view).never_emptied and name not in self.kept_nodes(view)
+
+    def _pays_for(self, view: View, layout: Layout, source: str, target: str) -> bool:
+        """Whether emptying the source saves enough, less the empty nodes that its pods take into use."""
+        prices, in_use = self.ranking(view).prices, nodes_in_use(view.cluster)
+        taken = {target, *(pod.node for pod in layout.booked if pod.node not in in_use and origin(view, pod) == source)}
+        saving = prices[source].per_hour - sum(prices[name].per_hour for name in taken if name in prices)
+        return bool(saving > self.args.min_savings_per_eviction * len(_pods_on(view.layout, source)))
+
+    def excess_change(
+        self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
+    ) -> dict[Rank, int]:
+        """Another strategy's move does harm only if it keeps an empty node from being removed."""
+        if scope is not None:
+            return {Rank.CLUSTER_WISH: -1}
+        view.depend_on(dependencies.POD_PLACEMENT)
+        harms = node.name != pod.node and self.rule.nodes.matches(node.labels)
+        return {Rank.CLUSTER_WISH: 1} if harms and self._would_be_removed(view, layout, node.name) else {}
+
+    def excess(self, view: View) -> dict[str, float]:
+        return {"pods": sum(len(_pods_on(view.layout, name)) for name in self._choice(view).surplus)}
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        def key(name: str) -> Hashable:
+            return self.reject_target(view, layout, pod, view.cluster.nodes[name]), self._would_be_removed(
+                view, layout, name
+            )
+
+        return [map(key, names)]
+
+    def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
+        """It did unless the replacement is back on its node, or keeps a node in use that was not chosen for it."""
+        node = replacement.node
+        alone = self._would_be_removed(view, view.layout.leave(replacement), node)
+        return node != move.pod.node and (node == move.target or not alone)
+
+
+def _pods_on(layout: Layout, node: str) -> list[Pod]:
+    return layout.remember(("occupants", node), lambda: list(filter(occupies_node, layout.staying_on(node))))
+
+
+def _spot_nodes(cluster: Cluster) -> Collection[str]:
+    return cluster.node_indexes.get("spot", lambda node: is_spot(node) or None).values
+
+
+def _money(view: View, amount: float) -> str:
+    return format_money(amount, view.policy.settings.prices.currency)

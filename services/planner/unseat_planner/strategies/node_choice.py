@@ -1,0 +1,144 @@
+"""Chooses the nodes that stay: those that must, and then the cheapest for what the pods need, until all pods fit.
+
+It goes by the sums of cpu, memory and pod slots. Whether each pod really finds a node is for the solver to see.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import accumulate, filterfalse
+from operator import itemgetter, le, sub
+from typing import NamedTuple
+
+from unseat.cluster.node_index import NodeIndex
+from unseat.cluster.state import Cluster
+from unseat.model import Node
+from unseat.policy.rules import Policy
+from unseat.rules.cordons import occupies_node
+from unseat.rules.disruption import may_be_removed
+from unseat.rules.occupancy import pods_to_move, usable_amounts
+from unseat.rules.prices import node_prices
+from unseat.scheduling.layout import Layout
+from unseat.scheduling.room import Amounts, plus
+
+Size = tuple[int, ...]  # cpu, memory and pod slots
+_RESOURCES = ("cpu", "memory", "pods")
+_PRICE_STEP = 1.03  # nodes that differ by less count as equally dear, so that the one with fewer pods goes
+_SIZE_STEP = 1.2  # the average pod is rounded to such steps, since each change of it sorts all nodes anew
+_LAST_CHOSEN = 32  # what the last of the chosen nodes leaves free can only replace a few small ones
+
+
+class _Load(NamedTuple):
+    """What a node has for pods that could run elsewhere, and what those request of it."""
+
+    usable: Size
+    requested: Size
+
+    def terms(self) -> Iterable[tuple[int, int]]:
+        return enumerate(self.requested)
+
+
+class Choice(NamedTuple):
+    staying: set[str]
+    surplus: list[str]  # the nodes to empty, in order
+
+
+class NodeRanking:
+    """The policy's nodes by their price for one average pod."""
+
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self._cluster, self._policy = cluster, policy
+        self.prices = node_prices(cluster, policy).values
+        self._loads = self._index("loads", self._load)
+        self._requested = tuple(self._loads.totals(_Load.terms)[place] for place in range(len(_RESOURCES)))
+        self._average_pod = tuple(_rounded(amount / max(1, self._requested[-1])) for amount in self._requested)
+        # The dearest are first, and of those the ones that take the fewest evictions for their price.
+        self.occupied = self._index(("occupied", self._average_pod), lambda node: self._rank(node, occupied=True))
+        self._empty = self._index(("empty", self._average_pod), lambda node: self._rank(node, occupied=False))
+        self.never_emptied = self._index("never emptied", lambda node: self._is_never_emptied(node) or None).values
+
+    def _index(self, name: Hashable, value: Callable[[Node], Hashable | None]) -> NodeIndex:
+        return self._cluster.node_indexes.get((name, self._policy.hash), value, of_pods=True)
+
+    def _load(self, node: Node) -> _Load | None:
+        if not self._policy.document.node_selector.matches(node.labels):
+            return None
+        usable, headroom = _size(usable_amounts(self._cluster, node)), self._policy.settings.packing_headroom
+        if headroom:
+            free = (node.allocatable.get(name, 0) * headroom // 100 for name in ("cpu", "memory"))
+            usable = tuple(max(0, each) for each in map(sub, usable, (*free, 0)))
+        return _Load(usable, _size(plus({}, pods_to_move(self._cluster, node.name))))
+
+    def _is_never_emptied(self, node: Node) -> bool:
+        return node.name in self._loads.values and not (may_be_removed(node) and self.prices[node.name].per_hour)
+
+    def _rank(self, node: Node, occupied: bool) -> tuple[float, float] | None:
+        load = self._loads.values.get(node.name)
+        if not load or bool(load.requested[-1]) != occupied or not node.ready or self._is_never_emptied(node):
+            return None
+        price = self.prices[node.name].per_hour
+        places = min(
+            (room / size for room, size in zip(load.usable, self._average_pod, strict=True) if size), default=1
+        )
+        return round(math.log(places / price, _PRICE_STEP)) if places > 0 else -math.inf, load.requested[-1] / price
+
+    def cheapness(self, node: str) -> float:
+        """Higher for a node that holds more average pods for its price."""
+        rank = self.occupied.values.get(node) or self._empty.values.get(node)
+        return rank[0] if rank else math.inf
+
+    def choose(self, layout: Layout, fixed: set[str], leaving: frozenset[str]) -> Choice:
+        """The `fixed` nodes stay in any case, and the `leaving` ones do not."""
+        fixed = (fixed & self._loads.values.keys() | self.never_emptied.keys()) - leaving
+        cheapest_first = list(filterfalse((fixed | leaving).__contains__, self._cheapest_first()))
+        lacking = tuple(map(sub, self._needed(layout), self._usable(fixed)))
+        sizes = list(map(itemgetter(0), map(self._loads.values.__getitem__, cheapest_first)))
+        count = max(_how_many(sizes, place, amount) for place, amount in enumerate(lacking))
+        needed, surplus = cheapest_first[:count], cheapest_first[count:]
+        spare = tuple(map(sub, _total(sizes[:count]), lacking))
+        for name in reversed(needed[-_LAST_CHOSEN:]):
+            if all(map(le, usable := self._loads.values[name].usable, spare)):
+                spare = tuple(map(sub, spare, usable))
+                needed.remove(name)
+                surplus.insert(0, name)
+        return Choice(fixed.union(needed), list(filter(self.occupied.values.__contains__, reversed(surplus))))
+
+    def could_spare(self, names: Iterable[str]) -> Iterator[str]:
+        """Those of the nodes whose pods the other nodes in use have the room for, in all."""
+        spare = tuple(map(sub, self._usable({*self.occupied.values, *self.never_emptied}), self._requested))
+        return (name for name in names if all(map(le, self._loads.values[name].usable, spare)))
+
+    def _cheapest_first(self) -> Iterator[str]:
+        """An empty node is on its way out, so it is worth keeping only in place of a dearer one."""
+        ranked, empty = self.occupied.ordered(), self._empty.ordered()
+        if ranked and (cheaper := empty[bisect_left(empty, ((ranked[0][0][0], math.inf), "")) :]):
+            ranked = sorted(ranked + cheaper)
+        return map(itemgetter(1), reversed(ranked))
+
+    def _needed(self, layout: Layout) -> Size:
+        """What all pods request once the layout's moves are made."""
+        pods, nodes = self._cluster.pods, self._loads.values
+        leaving = (pod for uid in layout.leaving if (pod := pods.get(uid)) and pod.active and pod.node in nodes)
+        booked = (pod for pod in layout.booked if pod.node in nodes)
+        change = plus(plus({}, filter(occupies_node, booked)), filter(occupies_node, leaving), -1)
+        return _total([self._requested, _size(change)])
+
+    def _usable(self, names: Iterable[str]) -> Size:
+        return _total(list(map(itemgetter(0), map(self._loads.values.__getitem__, names))))
+
+
+def _size(amounts: Amounts) -> Size:
+    return tuple(amounts.get(name, 0) for name in _RESOURCES)
+
+
+def _total(sizes: Sequence[Size]) -> Size:
+    return tuple(sum(map(itemgetter(place), sizes)) for place in range(len(_RESOURCES)))
+
+
+def _how_many(sizes: Sequence[Size], place: int, amount: int) -> int:
+    """How many of the first nodes it takes to have this amount of one resource."""
+    return bisect_left(list(accumulate(map(itemgetter(place), sizes), initial=0)), amount)
+
+
+def _rounded(amount: float) -> float:
+    return _SIZE_STEP ** round(math.log(amount, _SIZE_STEP)) if amount > 0 else 0
