@@ -36,7 +36,7 @@ def solve(view: View, strategy: PackingStrategy[Any], scope: Hashable) -> Result
     side_by_side = usual_landing(view).side_by_side
     pool = _Pool(view, strategy, scope, side_by_side)
     if strategy.needs_stuck_nodes:
-        survey(view, strategy, pool.is_protected)
+        survey(view, strategy, pool.is_protected, pool.is_moving)
     names = strategy.nodes_to_empty(view, side_by_side)
     # A node must have been underused for long enough.
     view.keep_timers(names if names or strategy.needs_stuck_nodes else strategy.cost_of_emptying(view).values)
@@ -56,7 +56,7 @@ class _Pool:
         cause = strategy.cause(scope)
         begun = sources_of(view, cause) & strategy.cost_of_emptying(view).values.keys()
         self._begun = {name for name in begun if not self._refused_until(name)}
-        self._is_moving = bool(open_moves(view, cause) or has_terminating_victim(view, cause))
+        self.is_moving = bool(open_moves(view, cause) or has_terminating_victim(view, cause))
         self._enough_work = view.work + 2 * view.effort.node_search_work
         self._wanted = groups_wanted(view, cause)
         self._ready = 0  # groups that the evictor could serve now
@@ -127,14 +127,14 @@ class _Pool:
         if refused := self._packer.refusal(node):
             return is_lasting(refused)
         # A budget or a workload may only be catching up with our own moves.
-        judged = not self._is_moving or node in self._strategy.stuck.protected
+        judged = not self.is_moving or node in self._strategy.stuck.protected
         pods = [each.pod for each in violations]
         return exceeds_limits(view.policy, pods) or (judged and any(is_held_back(view, pod) for pod in pods))
 
     def report_protected(self) -> Results:
         """What keeps the protected nodes that would be most worth emptying, unless there is work to do."""
         view, strategy, results = self._view, self._strategy, Results()
-        if strategy.stuck.protected and (view.effort.reports_all or not (self._ready or self._is_moving)):
+        if strategy.stuck.protected and (view.effort.reports_all or not (self._ready or self.is_moving)):
             names = (name for _, name in strategy.cost_of_emptying(view).ordered() if name in strategy.stuck.protected)
             held_back = []
             for name in within_budget(view, list(strategy.could_spare(view, names))):
