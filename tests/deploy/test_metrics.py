@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
-from unseat.protocol.messages import Decision, EvictorStatus, WatcherHeartbeat
+from unseat.protocol.messages import ClusterCost, Decision, EvictorStatus, Savings, WatcherHeartbeat
 from unseat_evictor.adapters import metrics
 from unseat_evictor.adapters.status import StatusPublisher
 
@@ -47,3 +47,17 @@ def test_the_watchers_silence_counts_from_its_last_heartbeat_in_touch(monkeypatc
         publisher.measure_lag(WatcherHeartbeat("epoch", 0, in_touch))
         ages.append(sample("unseat_watcher_heartbeat_age_seconds"))
     assert ages == [2, 4, 0, 2]
+
+
+def test_a_replica_counts_the_saving_only_while_it_leads_and_sees_the_cluster(monkeypatch):
+    savings = Savings("EUR", 3, 9, 2, 0, 1, freed=2, per_hour=3600, saved=1e6, estimated=True)
+    status = EvictorStatus(0, "", "", cost=ClusterCost(4, 7.5, "EUR", False), savings=savings)
+    before = sample("unseat_saved_total", {"estimated": "true"})
+    for now, halted in ((100, None), (105, None), (500, None), (502, "cut off"), (507, None)):
+        monkeypatch.setattr(time, "time", lambda now=now: now)
+        metrics.observe(replace(status, time=now, halted=halted, learned_minimums={"pool=a": 3}))
+    assert sample("unseat_saved_total", {"estimated": "true"}) - before == pytest.approx(5 + 2)
+    assert sample("unseat_cluster_cost_per_hour", {"currency": "EUR", "estimated": "false"}) == 7.5
+    assert sample("unseat_saving_per_hour", {"currency": "EUR", "estimated": "true"}) == 3600
+    assert (sample("unseat_freed_nodes"), sample("unseat_emptied_nodes", {"state": "waiting"})) == (2, 1)
+    assert sample("unseat_learned_minimum_nodes", {"pool": "pool=a"}) == 3

@@ -88,7 +88,7 @@ def test_an_outage_of_every_pod_alerts_until_it_ends_or_the_pods_are_removed(tmp
 
 
 def test_the_dashboards_queries_parse(tmp_path):
-    rules = [{"record": f"q{at}", "expr": each.replace("$__rate_interval", "5m")} for at, each in enumerate(QUERIES)]
+    rules = [{"record": f"q{at}", "expr": re.sub(r"\$__\w+", "5m", each)} for at, each in enumerate(QUERIES)]
     (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "rules.yaml")
 

@@ -28,8 +28,13 @@ def words(result):
 
 def test_the_saving_is_split_between_the_policy_and_the_autoscaler(simulate):
     assert simulate(CLUSTER, PACK, settings=STEERING).json["cost"] == {
-        "before": 7, "withoutUnseat": 6, "after": 4, "added": 0,
-        "currency": "USD", "estimated": False, "removedNodes": ["b1", "c1"],
+        "before": 7,
+        "withoutUnseat": 6,
+        "after": 4,
+        "added": 0,
+        "currency": "USD",
+        "estimated": False,
+        "removedNodes": ["b1", "c1"],
     }
     text = words(simulate(CLUSTER, PACK, "-o=table", settings=STEERING))
     assert "would free 1 of 3 nodes, saving 1,460 USD a month." in text
