@@ -1,5 +1,5 @@
 # What the services may do, for an installation in the namespace "unseat". Planners need no account at all.
-# For `unseat run`, bind all three roles to one account.
+# For `unseat run`, bind all four roles to one account.
 # The chart grants the same. The roles after the bindings are bound to nobody: bind them only if the policy needs them.
 # Those that may patch can change any field, so apply admission-policy.yaml with them.
 apiVersion: v1
@@ -55,6 +55,19 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unseat-leases}
 subjects:
   - {kind: ServiceAccount, name: watcher, namespace: unseat}
   - {kind: ServiceAccount, name: evictor, namespace: unseat}
+---
+# Only ConsolidateNodes and HighNodeUtilization use this. It belongs in Cluster Autoscaler's namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: unseat-autoscaler-status, namespace: kube-system}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: unseat-autoscaler-status, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unseat-autoscaler-status}
+subjects: [{kind: ServiceAccount, name: watcher, namespace: unseat}]
 ---
 # For the evictor, with holdNodes.
 apiVersion: rbac.authorization.k8s.io/v1

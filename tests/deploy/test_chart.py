@@ -187,6 +187,26 @@ def test_a_policy_edit_reaches_the_pods_without_replacing_them():
     assert "subPath" not in str(after.objects)
 
 
+AUTOSCALER_STATUS = ("configmaps", "cluster-autoscaler-status", "get")
+
+
+@pytest.mark.parametrize(
+    ("strategy", "values", "granted_in", "flag"),
+    [
+        ("ConsolidateNodes", {}, ["kube-system"], None),
+        ("HighNodeUtilization", {"clusterAutoscaler": None}, ["kube-system"], None),
+        ("ConsolidateNodes", {"clusterAutoscaler": {"namespace": "scaling"}, "mode": "single"}, ["scaling"], "scaling"),
+        ("ConsolidateNodes", {"clusterAutoscaler": {"namespace": ""}}, [], None),
+    ],
+)
+def test_a_policy_that_empties_nodes_may_read_the_autoscalers_status(strategy, values, granted_in, flag):
+    profiles = [{"name": "idle"}, {"name": "pack", "plugins": {"balance": {"enabled": [strategy]}}}]
+    chart = render(values | {"deschedulerPolicy": {"profiles": profiles}})
+    [(account, granted)] = chart.grants().items()
+    assert [each for each in granted if "configmaps" in each] == [(name, *AUTOSCALER_STATUS) for name in granted_in]
+    assert chart.flags(account).cluster_autoscaler_namespace == flag
+
+
 def test_the_policy_decides_what_else_is_granted():
     prometheus = {"url": "https://p", "authToken": {"secretReference": {"namespace": "metrics", "name": "reader"}}}
     providers = [{"source": "KubernetesMetrics"}, {"source": "Prometheus", "prometheus": prometheus}]
@@ -202,7 +222,7 @@ def test_the_policy_decides_what_else_is_granted():
 
     released = Rendered((ROOT / "deploy/rbac.yaml").read_text())
     unnamed = {account: {(*each[:2], None, each[3]) for each in granted} for account, granted in plain.items()}
-    assert released.grants() == unnamed
+    assert released.grants() == unnamed | {"watcher": unnamed["watcher"] | {("kube-system", *AUTOSCALER_STATUS)}}
     assert permissions(released.one("ClusterRole", "holds")) == holds
     assert permissions(released.one("ClusterRole", "usage")) == usage
 

@@ -11,12 +11,12 @@ from prometheus_client import REGISTRY
 
 from tests.live.proxy import status
 from tests.support import build
-from tests.support.tools import tool
+from tests.support.tools import start_prometheus
 from unseat.base.units import format_time
 from unseat.kube.api import connect
 from unseat.model import Node
 from unseat_lab import manifests
-from unseat_lab.processes import free_port, is_listening, wait_for
+from unseat_lab.processes import free_port, wait_for
 from unseat_watcher import prometheus, usage
 from unseat_watcher.changes import Mirror
 
@@ -36,13 +36,7 @@ def asking(query, **server):
 
 @pytest.fixture
 def prometheus_url(processes):
-    port, config = free_port(), processes.folder / "prometheus.yaml"
-    config.write_text("{}")
-    flags = (f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}")
-    processes.start("prometheus", tool("prometheus"), *flags)
-    url = f"http://127.0.0.1:{port}"
-    wait_for("Prometheus", lambda: is_listening(port) and urllib3.request("GET", f"{url}/-/ready").status == 200)
-    return url
+    return start_prometheus(processes)
 
 
 def test_prometheus_is_asked_with_the_right_token(site, proxy, prometheus_url, tmp_path, monkeypatch):

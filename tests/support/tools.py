@@ -1,10 +1,13 @@
 """The programs that only tests need."""
 
+import json
 import shutil
+
+import urllib3
 
 from unseat.base.errors import Unavailable
 from unseat_lab.nats import NatsServer
-from unseat_lab.processes import free_port
+from unseat_lab.processes import free_port, is_listening, wait_for
 from unseat_lab.programs import from_conda_forge, from_debian
 
 _TOOLS = {
@@ -25,6 +28,18 @@ def tool(name: str) -> str:
         raise Unavailable("install promtool, which comes with Prometheus, and put it on PATH")
     package, version = _TOOLS[name]
     return from_conda_forge(f"{package}-{version}", (f"{package} =={version}",), (name,))[name]
+
+
+def start_prometheus(processes, *rules):
+    """Returns its URL. It scrapes nothing, and records the `rules` ten times a second."""
+    port, config, recorded = free_port(), processes.folder / "prometheus.yaml", processes.folder / "rules.yaml"
+    recorded.write_text(json.dumps({"groups": [{"name": "test", "interval": "100ms", "rules": rules}]}))
+    config.write_text(json.dumps({"rule_files": [str(recorded)]}))
+    flags = (f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}")
+    processes.start("prometheus", tool("prometheus"), *flags)
+    url = f"http://127.0.0.1:{port}"
+    wait_for("Prometheus", lambda: is_listening(port) and urllib3.request("GET", f"{url}/-/ready").status == 200)
+    return url
 
 
 def nats_cluster(processes, program, size=3):

@@ -82,6 +82,11 @@ steering:
 surge:
   enabled: false
 
+# If the policy enables ConsolidateNodes or HighNodeUtilization, the watcher reads its pools' minimum sizes from the
+# ConfigMap cluster-autoscaler-status in this namespace, and a Role there lets it. With "", no such Role is made.
+clusterAutoscaler:
+  namespace: kube-system
+
 # Of the watcher and the evictor, or of the single pod. One is active, and the others stand by.
 replicas: 1
 

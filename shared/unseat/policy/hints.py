@@ -46,6 +46,8 @@ def intent(key: str, shape: type[Section]) -> str:
         return _REMOVED[key]
     if key != key.strip():
         return "it has an invisible character, such as a no-break space; indent with plain spaces"
+    if key.isdecimal():
+        return "a comma within {} ends a value, so write decimals with a point"
     if key in PLUGINS:
         return f"a plugin is configured as `- name: {key}` in profiles[].pluginConfig"
     if key == "namespaces" and issubclass(shape, NodeBalancing):

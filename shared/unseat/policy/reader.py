@@ -3,6 +3,8 @@
 It walks nodes rather than loaded values, to keep line numbers, repeated keys and the text that was typed.
 """
 
+import math
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from types import UnionType
@@ -14,10 +16,11 @@ from unseat.policy.document import Document, PluginConfig, closest
 from unseat.policy.fields import Between, Parsed, Section, Wording
 from unseat.policy.hints import expected_keys, intent, join, keys_of
 from unseat.policy.plugins import PLUGINS
-from unseat.policy.settings import Settings
+from unseat.policy.settings import Pool, Rates, Settings
 from unseat.policy.windows import Window
 
 _WRONG: Any = object()
+_STRICT = (Pool, Rates)  # ignoring a key would give the wrong nodes a price, or read {pricePerHour: 0,384} as 0
 _NAMES = {"str": "text", "bool": "true or false", "int": "a whole number", "float": "a number"}
 
 
@@ -106,7 +109,7 @@ class Reader:
             seen.add(where)
         entries = self.entries(node)
         if get_origin(shape) is not dict:
-            return self._section(entries, shape, path, strict)
+            return self._section(entries, shape, path, strict or shape in _STRICT)
         # Null is not absence here: dropping a label with no value would widen its selector.
         values = {key: self._read(value, get_args(shape)[1], join(path, key), strict) for key, value in entries.items()}
         return _WRONG if any(value is _WRONG for value in values.values()) else values
@@ -168,7 +171,11 @@ class Reader:
                 hint = f'; put it in quotes: "{node.value}"'
             elif shape is str:
                 hint = '; give a value, or "" for an empty one'
-            elif node.style:
+            elif shape is float and re.fullmatch(r"[0-9]+,[0-9]+", node.value):
+                hint = "; write decimals with a point, and no separator for thousands"
+            elif shape is float and re.fullmatch(r"[$€£¥] ?[0-9.,]+|[0-9.,]+ ?([$€£¥]|[A-Z]{3})", node.value):
+                hint = "; leave out the currency"
+            elif node.style and node.value:
                 hint = "; take the quotes away"
             elif node.value.endswith("%"):
                 hint = "; leave out the % sign"
@@ -179,7 +186,7 @@ class Reader:
     def _number(self, node: yaml.ScalarNode, path: str) -> float | None:
         try:
             if _tag(node) != "int" or ":" in node.value:  # YAML 1.1 would read 1:30 as 90
-                return float(node.value)
+                return None if math.isnan(value := float(node.value)) else value
             number: int = self._yaml.construct_yaml_int(node)
         except (ValueError, IndexError):
             return None

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from unseat.base.selectors import EVERYTHING
 from unseat.policy.fields import Between, Count, Duration, Money, Parsed, Positive, Remarks, Section, SelectorString
@@ -68,6 +69,18 @@ class Rates(Section, frozen=True):  # type: ignore[misc]
     per_gib_hour: Money = field(default=0.004237, name="perGiBHour")
     per_gpu_hour: Money = field(default=0.95, name="perGPUHour")
 
+    def errors(self) -> Remarks:
+        if not self.currency.strip():
+            yield "currency", "is empty; name one, such as USD"
+
+    def warnings(self) -> Remarks:
+        usual = Rates()
+        if (
+            self.currency.strip().upper() not in (usual.currency, "$", "")
+            and replace(self, currency=usual.currency) == usual
+        ):
+            yield "currency", "converts nothing, and the default rates are in USD; state perCoreHour and perGiBHour too"
+
 
 class Pool(Section):
     """What is known of the nodes that it selects."""
@@ -75,6 +88,10 @@ class Pool(Section):
     node_selector: SelectorString = EVERYTHING
     min_nodes: Count | None = None
     price_per_hour: Money | None = None
+
+    def errors(self) -> Remarks:
+        if self.min_nodes is None and self.price_per_hour is None:
+            yield "", "says nothing about its nodes; give minNodes, pricePerHour or both"
 
 
 class Reserve(Section, frozen=True):  # type: ignore[misc]

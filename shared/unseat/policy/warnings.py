@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from functools import cache
 
 from unseat.base.selectors import Selector
+from unseat.base.units import parse_price
+from unseat.base.wellknown import PRICE
 from unseat.cluster.state import Cluster
 from unseat.model import METRIC_RESOURCE, Node
 from unseat.policy.fields import Remarks
@@ -34,6 +36,8 @@ def policy_warnings(policy: Policy, cluster: Cluster) -> list[str]:
     nodes = [node for node in cluster.nodes.values() if selector.matches(node.labels)]
     if selector.requirements and not nodes:
         warnings.append(f"nodeSelector: {_no_node(selector, cluster)}, so nothing is evicted")
+    warnings += [f"unseat.{key}: {text}" for key, text in _of_pools(policy, cluster)]
+    warnings += _of_price_labels(cluster)
     namespaces = {*cluster.namespaces, *(pod.namespace for pod in cluster.pods.values())}
 
     @cache
@@ -90,6 +94,20 @@ def _no_node(selector: Selector, cluster: Cluster) -> str:
         listed = ", ".join(map(repr, values[:_VALUES_NAMED])) + (", ..." if len(values) > _VALUES_NAMED else "")
         hint = f" (the label {unmet.key} is {listed})" if values else f" (none has the label {unmet.key})"
     return f"'{selector}' matches no node{hint}"
+
+
+def _of_pools(policy: Policy, cluster: Cluster) -> Remarks:
+    for index, pool in enumerate(policy.settings.pools):
+        selector = pool.node_selector
+        if selector.requirements and not any(selector.matches(node.labels) for node in cluster.nodes.values()):
+            yield f"pools[{index}].nodeSelector", f"{_no_node(selector, cluster)}, so the entry has no effect"
+
+
+def _of_price_labels(cluster: Cluster) -> Iterator[str]:
+    """By value, since a pool's nodes share it, and come and go."""
+    values = {node.labels[PRICE] for node in cluster.nodes.values() if PRICE in node.labels}
+    for value in sorted(each for each in values if parse_price(each) is None)[:_VALUES_NAMED]:
+        yield f"the node label {PRICE}={value} is ignored, since a price must be a number from 0, such as 0.384"
 
 
 def _of_evictor(

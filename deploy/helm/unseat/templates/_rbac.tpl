@@ -68,6 +68,10 @@ spec: {policyName: {{ quote $name }}, validationActions: [Deny]}
 - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
 {{- end }}
 
+{{- define "unseat.rules.autoscalerStatus" }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get]}
+{{- end }}
+
 {{- define "unseat.rules.secret" }}
 - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get]}
 {{- end }}

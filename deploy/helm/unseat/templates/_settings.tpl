@@ -47,6 +47,12 @@
   {{- $served := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
   {{- $confined = and .Values.rbac.create (or $served (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version)) }}
 {{- end }}
+{{- $emptiesNodes := false }}
+{{- range $policy.profiles }}
+  {{- range ((.plugins).balance).enabled }}
+    {{- $emptiesNodes = or $emptiesNodes (has . (list "ConsolidateNodes" "HighNodeUtilization")) }}
+  {{- end }}
+{{- end }}
 {{- dict
   "policy" $policy
   "interval" $timing.interval
@@ -55,6 +61,8 @@
   "holds" (and (not $dryRun) (eq (toString $own.holdNodes) "true"))
   "webhook" $webhook
   "surge" $surge
+  "emptiesNodes" $emptiesNodes
+  "autoscalerNamespace" (dig "namespace" "kube-system" (.Values.clusterAutoscaler | default dict))
   "confined" $confined
   "services" ($single | ternary (list "run") (list "watcher" "planner" "evictor"))
   "watcher" ($single | ternary "run" "watcher")

@@ -21,6 +21,10 @@ metadata:
 {{- if $settings.surge }}
   {{- include "unseat.grant" (merge (dict "name" "surge-watcher" "rules" (include "unseat.rules.surgeWatcher" .)) $watcher) }}
 {{- end }}
+{{- if and $settings.emptiesNodes $settings.autoscalerNamespace }}
+  {{- $rules := include "unseat.rules.autoscalerStatus" . }}
+  {{- include "unseat.grant" (merge (dict "name" "autoscaler-status" "rules" $rules "namespace" $settings.autoscalerNamespace) $watcher) }}
+{{- end }}
 {{- if ne .Values.mode "single" }}
   {{- $rules := include "unseat.rules.lease" (printf "unseat-%s-watcher" .Values.cluster) }}
   {{- include "unseat.grant" (merge (dict "name" "watcher-lease" "rules" $rules "namespace" $namespace) $watcher) }}

@@ -55,6 +55,9 @@ spec:
             {{- if $hasAccount }}
             - --leader-elect-resource-namespace={{ include "unseat.namespace" $ }}
             {{- end }}
+            {{- if and (eq $service $settings.watcher) (not (has $settings.autoscalerNamespace (list "" "kube-system"))) }}
+            - --cluster-autoscaler-namespace={{ $settings.autoscalerNamespace }}
+            {{- end }}
             {{- if eq $service $settings.evictor }}
             - --descheduling-interval={{ $settings.interval }}
             {{- if $settings.dryRun }}
