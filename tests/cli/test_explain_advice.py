@@ -6,7 +6,7 @@ from tests.simulator.snapshots import app, budget, nodes
 from tests.simulator.test_surges import deployment
 from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, LOW, LOW_CPU, MAKE_ROOM, TAINTS, policy_file
 from tests.support.terminal import on_terminal, widest
-from unseat.base.wellknown import EVICT, SAFE_TO_EVICT, SURGE
+from unseat.base.wellknown import EVICT, PRICE, SAFE_TO_EVICT, SURGE
 from unseat_cli.commands.explain import trials
 from unseat_lab.manifests import manifest
 
@@ -242,6 +242,7 @@ def test_why_a_cordoned_node_is_not_drained(ask, what):
     assert result.json["node"]["sentences"] == [
         "It is cordoned.",
         "4 pods would have to leave for it to be empty, not counting 1 DaemonSet, static or finished pod.",
+        "It costs 0.19 USD an hour, or 141.79 USD a month, as estimated from its size and unseat.prices.",
         "The drain is held up by default/agent-0, default/tmp-0, ops/ops-0.",
     ]
     assert "It keeps node a1 from being empty: it tolerates the taint of a cordon" in said(result)
@@ -281,11 +282,58 @@ def test_what_keeps_an_open_node_from_being_empty(ask, node, plugins, words):
     assert words in " ".join(ask(f"explain node/{node}", items, plugins, {"steering": True}).json["node"]["sentences"])
 
 
+CONSOLIDATE, POOL = "ConsolidateNodes", "eks.amazonaws.com/nodegroup"
+PRICED = [
+    *nodes("a1", labels={POOL: "dear", PRICE: "2"}),
+    *nodes("a2", labels={"karpenter.sh/capacity-type": "spot"}),
+    *app("web", "a1 a1"),
+    *app("big", "a2", cpu="2"),
+]
+
+
+def test_a_nodes_price_pool_and_minimum(ask):
+    def about(node, **settings):
+        return " ".join(ask(f"explain node/{node}", PRICED, {TAINTS: {}}, settings).json["node"]["sentences"])
+
+    assert f"It costs 2.00 USD an hour, or 1,460 USD a month, by its label {PRICE}." in about("a1")
+    assert f"Its pool is {POOL}=dear, with no known minimum." in about("a1")
+    assert "It is a spot node, and costs 0.041 USD an hour, or 29.85 USD a month, as estimated" in about("a2")
+    pools = [{"nodeSelector": f"{POOL}=dear", "minNodes": 1}]
+    assert f"minNodes keeps at least 1 of the 1 node with {POOL}=dear." in about("a1", pools=pools)
+    assert "minNodes" not in about("a2", pools=pools)
+
+
+@pytest.mark.parametrize(
+    ("node", "args", "words"),
+    [
+        ("a1", {"spot": "always"}, "So ConsolidateNodes would empty it."),
+        ("a2", {"spot": "always"}, "ConsolidateNodes keeps node a2, to take 2 pods"),
+        ("a1", {"spot": "never"}, "ConsolidateNodes moves all of a node's pods or none"),
+        ("a1", {"minSavingsPerEviction": 5}, "leaves it: each of its 2 evictions would save 1.00 USD an hour"),
+    ],
+)
+def test_where_a_node_stands_with_consolidation(ask, node, args, words):
+    answer = ask(f"explain node/{node}", PRICED, {CONSOLIDATE: args}, {"steering": True})
+    assert words in " ".join(answer.json["node"]["sentences"])
+
+
+@pytest.mark.parametrize(
+    ("plugins", "settings", "remedy"),
+    [
+        ({CONSOLIDATE: {}}, {}, "spot: always"),
+        ({CONSOLIDATE: {"spot": "always", "minSavingsPerEviction": 5}}, {}, "removing minSavingsPerEviction"),
+        ({CONSOLIDATE: {"spot": "always"}}, {"reserve": {"nodes": 1}}, "removing unseat.reserve"),
+        ({HIGH: HIGH_CPU}, {"pools": [{"minNodes": 2}]}, "lowering the pool's minimum"),
+    ],
+)
+def test_a_setting_that_keeps_a_node_from_being_emptied_is_named(ask, plugins, settings, remedy):
+    assert remedy in said(ask("explain web", PRICED, plugins, {"steering": True} | settings))
+
+
 def test_an_empty_node_and_a_namespace_called_node(ask):
     items = [*nodes("a1 a2"), *app("web", "a2", namespace="node")]
-    assert (
-        ask("explain node/a1", items, {TAINTS: {}}, flags=()).out == "node/a1\n  It is not cordoned.\n  It is empty.\n"
-    )
+    out = ask("explain node/a1", items, {TAINTS: {}}, flags=()).out
+    assert out.startswith("node/a1\n  It is not cordoned.\n  It is empty.\n  It costs ")
     answer = ask("explain node/web-0", items, {TAINTS: {}}).json
     assert ("node" in answer, [pod["pod"] for pod in answer["pods"]]) == (False, ["node/web-0"])
 

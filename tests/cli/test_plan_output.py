@@ -10,6 +10,7 @@ import yaml
 from tests.simulator.snapshots import app, nodes
 from tests.support.build import TAINTS, policy_file
 from tests.support.terminal import on_terminal, widest
+from unseat.base.wellknown import PRICE
 from unseat_cli.readers.policy import DEFAULT_POLICY
 
 LONG = "a-10-0-142-17.eu-central-1.compute.internal"
@@ -125,3 +126,18 @@ def test_bars_are_drawn_in_ascii_where_the_output_is_not_unicode(examples, encod
 def test_the_manual_shows_what_the_example_prints(plan, examples, monkeypatch):
     on_terminal(monkeypatch)
     assert f"cluster.yaml\n{plan(flags=()).out}```" in (examples.parent / "docs/commands.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("others", "saving"),
+    [("b1", "2.00 USD an hour, or 1,460 USD a month."), ("", "1.50 USD an hour, or 1,095 USD a month.")],
+)
+def test_a_plan_that_empties_a_node_says_what_that_saves_less_the_empty_node_that_it_takes(plan, others, saving):
+    items = [*nodes("a1", labels={PRICE: "2"}), *nodes("b1", labels={PRICE: "0.5"}), *app("web", "a1 a1")]
+    items += app("big", others, cpu="2")
+    out = plan({"kind": "List", "items": items}, policy_file({"ConsolidateNodes": {}}, {"steering": True}), ()).out
+    assert f"These moves would empty 1 node, whose removal saves {saving}" in out
+
+
+def test_a_drain_promises_no_saving(drain):
+    assert "saves" not in drain().out

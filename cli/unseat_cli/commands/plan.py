@@ -11,6 +11,7 @@ from unseat.cluster.state import Cluster
 from unseat.model import Pod
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Decision
+from unseat.rules.prices import HOURS_PER_MONTH, format_money
 from unseat_cli.output.bars import utilization_bars
 from unseat_cli.output.targets import target_cell
 from unseat_cli.output.terminal import count, paragraph, progress, table
@@ -18,6 +19,7 @@ from unseat_cli.readers.cluster import load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.plan import ClusterPlan, plan_cluster
+from unseat_sim.run.bill import saving_of
 
 _JSON_FIELDS = ("pod", "node", "workload", "profile", "strategy", "verdict", "reason", "detail", "target")
 _STEERING_FIELDS = ("steered", "group")
@@ -41,7 +43,7 @@ def run(args: Namespace) -> None:
         rows = [{name: getattr(decision, name) for name in fields} for decision in shown]
         print(json.dumps({"decisions": rows}, indent=2))
     elif shown:
-        totals = f"Of {_looked_at(args, cluster, len(pods))}: {_tally(shown)}."
+        totals = f"Of {_looked_at(args, cluster, len(pods))}: {_tally(shown)}.{_saving(args, policy, cluster, plan)}"
         print("\n\n".join(filter(None, _report(args, totals, shown, _bars(args, policy, cluster, plan, shown)))))
     elif _is_filtered(args) and not pods:
         print("No pod matches the filters.")
@@ -80,6 +82,19 @@ def _tally(decisions: list[Decision]) -> str:
     surges = sum(each.surged and each.verdict == "evict" for each in decisions)
     by_surge = f" ({surges} by a surge, once the replacement is ready)" if surges else ""
     return f"{tally['evict']} to evict now{by_surge}, {tally['wait']} waiting, {tally['spare']} spared"
+
+
+def _saving(args: Namespace, policy: Policy, cluster: Cluster, plan: ClusterPlan) -> str:
+    emptied, saved = saving_of(cluster, policy, plan.decisions)
+    if not emptied or saved.per_hour <= 0:
+        return ""
+    currency = policy.settings.prices.currency
+    hourly, monthly = (format_money(saved.per_hour * hours, currency) for hours in (1, HOURS_PER_MONTH))
+    moves = "All planned moves, shown or not," if _is_filtered(args) else "These moves"
+    return (
+        f" {moves} would empty {count(len(emptied), 'node')}, whose removal saves "
+        f"{'an estimated ' * saved.estimated}{hourly} an hour, or {monthly} a month."
+    )
 
 
 def _bars(args: Namespace, policy: Policy, cluster: Cluster, plan: ClusterPlan, shown: list[Decision]) -> str:

@@ -16,9 +16,9 @@ from unseat.rules.protections import protection
 from unseat.rules.surge import SurgeRules
 from unseat_cli.commands.explain.model import Model
 from unseat_cli.commands.explain.remedies import OBSTACLES
+from unseat_cli.commands.explain.standing import Standing, standings
 from unseat_cli.commands.explain.stories import Story
 from unseat_cli.commands.explain.trials import remedies
-from unseat_cli.commands.explain.utilization import Thresholds, thresholds_of
 from unseat_sim.openings import next_opening
 
 _SPREADING = (RemoveDuplicates.__name__, RemovePodsViolatingTopologySpreadConstraint.__name__)
@@ -26,7 +26,7 @@ _SPREADING = (RemoveDuplicates.__name__, RemovePodsViolatingTopologySpreadConstr
 
 def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None:
     """With `about_node`, what holds for the whole node is not repeated for each pod."""
-    thresholds = list(thresholds_of(model))
+    of_nodes = list(standings(model))
     surge = SurgeRules(model.cluster, model.policy, {}, model.now)
     for story in stories:
         pod, verdict = model.cluster.pods.get(story.uid), model.verdicts.by_uid.get(story.uid)
@@ -38,13 +38,13 @@ def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None
             story.remedies, sentence = remedies(model, pod)
             story.sentences += filter(None, [sentence])
         elif story.state == "unopposed" and pod.node in model.cluster.nodes:
-            if refusal := _keeps_node_occupied(model, thresholds, pod):
+            if refusal := _keeps_node_occupied(model, of_nodes, pod):
                 story.reason = refusal.reason
                 story.sentences.append(f"It keeps node {pod.node} from being empty: {refusal.detail}.")
             else:
                 story.sentences += _protections(model, pod)
             story.sentences += _reported_on_a_sibling(model, story)
-            story.sentences += () if about_node else (each.sentence(pod.node) for each in thresholds)
+            story.sentences += () if about_node else (each.sentence(pod.node) for each in of_nodes)
         if verdict and verdict.reason == story.reason:
             story.sentences += _why_no_surge(model, surge, pod, verdict) if pod.node else _victims(model, pod)
         story.sentences = [_without_hints(each, story.decisions) for each in story.sentences]
@@ -76,14 +76,14 @@ def _refusal(model: Model, rule: Rule, pod: Pod) -> Refusal | None:
     return refusal or (balancing_refusal(cluster, pod) if rule.balances else None)
 
 
-def _keeps_node_occupied(model: Model, thresholds: list[Thresholds], pod: Pod) -> Refusal | None:
+def _keeps_node_occupied(model: Model, of_nodes: list[Standing], pod: Pod) -> Refusal | None:
     """Why a pod stays on a cordoned or an underused node. The planner reports only the first on an underused one."""
     node = model.cluster.nodes[pod.node]
     if not occupies_node(pod):
         return None
     if node.cordoned and (refusal := cordon_refusal(model.policy, node, pod)):
         return refusal
-    return next(filter(None, (_refusal(model, e.rule, pod) for e in thresholds if e.wants_empty(node.name))), None)
+    return next(filter(None, (_refusal(model, e.rule, pod) for e in of_nodes if e.wants_empty(node.name))), None)
 
 
 def _protections(model: Model, pod: Pod) -> Iterator[str]:

@@ -12,9 +12,9 @@ from unseat.cluster.workloads import workload_name, workload_of, workload_pods
 from unseat.model import Namespace, Node, Pod
 from unseat.policy.document import Document, PluginConfig
 from unseat.policy.fields import LabelSelector, Names
-from unseat.policy.plugins import DefaultEvictor, EvictionLimits, PodProtections, PriorityThreshold
+from unseat.policy.plugins import ConsolidateNodes, DefaultEvictor, EvictionLimits, PodProtections, PriorityThreshold
 from unseat.policy.rules import Rule
-from unseat.policy.settings import Share
+from unseat.policy.settings import Reserve, Share
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_sim.openings import next_opening
@@ -73,7 +73,15 @@ def _in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
                 _setting("setting unseat.holdNodes: true", hold_nodes=True),
                 _setting("removing unseat.packingHeadroom", packing_headroom=0),
                 _evictor(rule, "turning DefaultEvictor's nodeFit off", node_fit=False),
+                *_consolidation(rule, "setting ConsolidateNodes' spot: always", spot="always"),
             ]
+        case Reason.SMALL_SAVING:
+            candidates = _consolidation(rule, "removing minSavingsPerEviction", min_savings_per_eviction=0)
+        case Reason.RESERVE:
+            candidates = [_setting("removing unseat.reserve", reserve=Reserve())]
+        case Reason.POOL_MINIMUM:
+            pools = [replace(each, min_nodes=each.min_nodes and 0) for each in document.unseat.pools]
+            candidates = [_setting("lowering the pool's minimum, in unseat.pools and in the autoscaler", pools=pools)]
         case Reason.PDB:
             candidates = [surge]
         case Reason.LAST_POD:
@@ -118,6 +126,13 @@ def _evictor(rule: Rule, text: str, **fields: Any) -> Change:
     return _plugin(rule, "DefaultEvictor", text, lambda args: replace(args, **fields))
 
 
+def _consolidation(rule: Rule, text: str, **fields: Any) -> list[Change]:
+    """Nothing for another strategy's rule, or if the arguments are already so."""
+    if not isinstance(rule.args, ConsolidateNodes) or replace(rule.args, **fields) == rule.args:
+        return []
+    return [_plugin(rule, rule.strategy, text, lambda args: replace(args, **fields))]
+
+
 def _plugin(rule: Rule, name: str, text: str, edit_args: Callable[[Any], Any]) -> Change:
     """Edits one plugin's arguments in the rule's profile."""
 
@@ -125,7 +140,7 @@ def _plugin(rule: Rule, name: str, text: str, edit_args: Callable[[Any], Any]) -
         profiles = list(document.profiles)
         for index, profile in enumerate(profiles):
             if rule.profile in (profile.name, f"{profile.name}#{index + 1}"):
-                before = profile.args(name) or DefaultEvictor()
+                before = profile.args(name) or (rule.args if name == rule.strategy else DefaultEvictor())
                 if (after := edit_args(before)) != before:  # of two entries for a plugin, the first is used
                     profiles[index] = replace(
                         profile, plugin_config=[PluginConfig(name, after), *profile.plugin_config]

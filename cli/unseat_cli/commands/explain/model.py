@@ -7,7 +7,6 @@ from functools import cached_property
 from unseat.cluster.state import Cluster
 from unseat.model import AnyObject
 from unseat.policy.document import Document
-from unseat.policy.plugins import HighNodeUtilization
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
@@ -28,6 +27,7 @@ class Change:
 @dataclass(frozen=True)
 class Verdicts:
     by_uid: dict[str, Decision]
+    packing: frozenset[str]  # the policy's strategies that empty nodes
 
     @cached_property
     def moving(self) -> dict[str, Decision]:
@@ -50,7 +50,7 @@ class Verdicts:
 
     def _with_their_neighbours(self, going: dict[str, Decision]) -> dict[str, Decision]:
         """On a node that is emptied as a whole, the pods that wait only for others that will go."""
-        packed = [each for each in self.by_uid.values() if each.strategy == HighNodeUtilization.__name__]
+        packed = [each for each in self.by_uid.values() if each.strategy in self.packing]
         awaited = [each for each in packed if each.reason != Reason.WHOLE_PLAN]
         nodes = {each.node for each in awaited} - {each.node for each in awaited if each.uid not in going}
         return {each.uid: each for each in packed if each.verdict == "wait" and each.node in nodes}
@@ -97,4 +97,5 @@ class Model:
         decisions = decide(EvictorConfig(Policy(document), self._interval), self.cluster, self.now)
         for item, before in reversed(undo):
             self.cluster.apply(before or item, removed=before is None)
-        return Verdicts({each.uid: each for each in decisions})
+        packing = frozenset(rule.strategy for rule in self.policy.rules if rule.empties_nodes)
+        return Verdicts({each.uid: each for each in decisions}, packing)

@@ -20,7 +20,7 @@ CAUSES = {
     "duplicate": "Pods are moved until the workload is spread evenly over the nodes that can take it.",
     "spread": "Pods are moved until the skew of its topologySpreadConstraint is within maxSkew.",
     "overloaded": "Pods are moved until the node is within LowNodeUtilization's targetThresholds.",
-    "underused": "HighNodeUtilization empties nodes that are below its thresholds, so that they can be removed.",
+    "underused": "Its node is emptied because the cluster can do without it, so that an autoscaler can remove it.",
     "make-room": "It is asked to leave for as long as the other pod needs its room.",
 }
 
@@ -78,9 +78,9 @@ OBSTACLES = {
     "namespace-not-selected": "unseat evicts only in namespaces that the policy selects.",
     "node-not-selected": "unseat evicts only from nodes that the policy selects.",
     "single-node": "No pod is moved while there is no second ready node.",
-    "pool-minimum": "Its node would be emptied if its pool had a lower minimum.",
-    "reserve": "Its node would be emptied if unseat.reserve were smaller.",
-    "small-saving": "Its node would be emptied if minSavingsPerEviction were lower.",
+    "pool-minimum": "It stays while its node's pool is at its minimum, since emptying the node would save nothing.",
+    "reserve": "It stays while its node is needed for the spare room that unseat.reserve asks for.",
+    "small-saving": "It stays while emptying its node saves less for each eviction than minSavingsPerEviction.",
     "scale-down-disabled": "Emptying a node that may not be removed would gain nothing.",
     "several-pdbs": "The Eviction API refuses every pod that has more than one PodDisruptionBudget.",
     "min-pod-age": "It is protected until it is older than minPodAge.",

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from unseat.model import Pod
-from unseat.policy.plugins import HighNodeUtilization
 from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.commands.explain.changes import Option, options
@@ -126,8 +125,6 @@ class _Search:
         if own and own.reason != Reason.WHOLE_PLAN:
             return own
         neighbours = (
-            each
-            for each in after.by_uid.values()
-            if (each.strategy, each.node) == (HighNodeUtilization.__name__, self._pod.node)
+            each for each in after.by_uid.values() if each.strategy in after.packing and each.node == self._pod.node
         )
         return next((e for e in neighbours if e.uid not in after.moving and e.reason != Reason.WHOLE_PLAN), None)
