@@ -123,9 +123,10 @@ class Strategy(Generic[A]):
     def violations(self, view: View, layout: Layout, scope: Hashable) -> Iterator[Violation]:
         """The pods whose leaving could lower the scope's excess, protected ones included."""
         for pod in pods_in_scope(view.cluster, scope):
+            if pod.terminating or pod.uid in layout.leaving or not self.may_violate(view.cluster, pod):
+                continue
             node = view.cluster.nodes.get(pod.node)
-            present = not pod.terminating and pod.uid not in layout.leaving
-            if node and present and self.applies(pod, node) and (violation := self.violation(view, pod, node)):
+            if node and self.applies(pod, node) and (violation := self.violation(view, pod, node)):
                 yield violation
 
     def all_violations(self, view: View) -> Iterator[Violation]:

@@ -1,6 +1,8 @@
 """LowNodeUtilization. The excess is the amount by which nodes are over their targets."""
 
 from collections.abc import Hashable, Iterator
+from functools import partial
+from itertools import compress
 from operator import attrgetter
 
 from unseat.base.units import format_time
@@ -13,7 +15,7 @@ from unseat.protocol.reasons import Rank, Reason, Refusal
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Columns, Precondition, SolverKind, Violation
-from unseat_planner.strategies.meter import Amounts, add
+from unseat_planner.strategies.meter import Amounts, add, percent
 from unseat_planner.strategies.node_usage import NodeUsage
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.history import destinations_of, moves_of, sources_of
@@ -23,6 +25,10 @@ _REASON = Reason.OVERLOADED
 _UNSAMPLED_REPORTED = 20  # nodes; when the source fails, more would only repeat the news
 _UNITS = {"cpu": ("cores", 1000), "memory": ("GiB", 2**30), METRIC_RESOURCE: ("percentage points", 1)}
 _path = attrgetter("path")
+
+
+def _with_stale_sample(view: View, usage: NodeUsage) -> frozenset[str]:
+    return frozenset(name for name, time in usage.sampled_at.items() if view.has_reached(time + SAMPLE_SECONDS))
 
 
 class Low(UtilizationStrategy[LowNodeUtilization]):
@@ -41,13 +47,8 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
     def usage(self, view: View) -> NodeUsage:
         """Without the nodes whose sample is missing or stale."""
         usage = super().usage(view)
-
-        def stale() -> frozenset[str]:
-            times = usage.sampled_at.items()
-            return frozenset(name for name, time in times if view.has_reached(time + SAMPLE_SECONDS))
-
         if self.meter.source:
-            usage.leave_out(view.cached((self, "stale"), stale))
+            usage.leave_out(view.cached((self, "stale"), partial(_with_stale_sample, view, usage)))
         return usage
 
     def source_nodes(self, view: View) -> list[str]:
@@ -144,12 +145,11 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         if not percents or not (over := [index for index, each in enumerate(percents) if each > high[index]]):
             return []
         detail = f"node {node} is too full: {self.describe(view, node, percents, high, over)}"
-        violations = []
+        violations, capacity = [], self.meter.capacity(view.cluster.nodes[node])
         for pod in view.cluster.on_node[node]:
             size = self.meter.pod(view.cluster, pod) if layout.stays(pod) and needs_a_node(pod) else None
-            parts = self.meter.percents(view.cluster.nodes[node], size) if size else None
             # Among equals the one that relieves the most goes first, so that fewer have to.
-            if parts and (relief := sum(min(parts[index], percents[index] - high[index]) for index in over)):
+            if size and (relief := sum(min(percent(size[i], capacity[i]), percents[i] - high[i]) for i in over)):
                 violations.append(Violation(pod, _REASON, detail, Precondition.LOWERS_EXCESS, order=-round(relief, 6)))
         return violations
 
@@ -177,7 +177,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         size = self.meter.pod(view.cluster, pod) or ()
         self.usage(view)  # the scope depends on it, even if another has worked out the excess
         excess = layout.remember((self, "excess", pod.node), lambda: self._excess(view, layout, pod.node))
-        return int(any(over and part for over, part in zip(excess, size, strict=False)))
+        return int(any(compress(size, excess)))
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None

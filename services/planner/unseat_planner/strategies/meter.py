@@ -32,7 +32,7 @@ class Meter:
         return tuple(100 if name == METRIC_RESOURCE else node.allocatable.get(name, 0) for name in self.resources)
 
     def percents(self, node: Node, used: Amounts) -> Percents:
-        return tuple(100 * each / total if total else 0 for each, total in zip(used, self.capacity(node), strict=True))
+        return tuple(map(percent, used, self.capacity(node)))
 
     def node(self, cluster: Cluster, name: str) -> Amounts | None:
         """None if a sample is missing. Terminating pods are as good as gone."""
@@ -65,13 +65,17 @@ class Meter:
         return self._amounts(pod.resized or pod.template.demand)
 
     def _amounts(self, demand: Demand) -> Amounts:
-        requests = dict(demand.requests)
-        return tuple(1 if name == "pods" else requests.get(name, 0) for name in self.resources)
+        requests = dict(demand.requests, pods=1)
+        return tuple([requests.get(name, 0) for name in self.resources])
 
     def replacement(self, cluster: Cluster, pod: Pod) -> Amounts:
         """What a pod that is booked, or about to leave, is taken to use."""
         original = cluster.pods.get(pod.replaces or pod.uid) if self.source else None
         return (original and self.pod(cluster, original)) or self._amounts(replacement_demand(cluster, pod))
+
+
+def percent(used: float, capacity: float) -> float:
+    return 100 * used / capacity if capacity else 0
 
 
 def add(total: Amounts, parts: Iterable[Amounts], sign: int = 1) -> Amounts:
