@@ -11,11 +11,6 @@ from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.terminal import on_terminal
 from unseat.base.wellknown import HOLD
-from unseat.cluster.state import Cluster
-from unseat.decode import KINDS
-from unseat_evictor.state.config import EvictorConfig
-from unseat_sim.run.filled_nodes import left_on_filled_nodes
-from unseat_sim.run.outcome import PodMove
 
 CORDONED = nodes("a1", unschedulable=True) + nodes("b1 b2")
 DRAIN = {TAINTS: {}}
@@ -205,17 +200,3 @@ def test_a_node_that_packing_filled_and_that_is_still_underused_has_a_reason(sim
     ((move,), (obstacle,)) = outcome["moves"], outcome["stays"]
     assert (outcome["excess"][0]["after"], obstacle["reason"]) == (2, "no-room")
     assert obstacle["detail"].startswith(f"node {move['to']} is underused")
-
-
-def test_a_filled_node_that_could_be_emptied_waits_for_its_turn():
-    items = nodes("a1 a2") + app("web", "a1", cpu="200m") + app("big", "a2", cpu="3")
-    cluster = Cluster(KINDS[each["kind"]].decode(each) for each in items)
-    config = EvictorConfig(build.policy({HIGH: build.HIGH_CPU}, {"steering": True}), 300)
-
-    def left_after_a_move_to(node):
-        return list(left_on_filled_nodes(config, cluster, 2e9, [PodMove("", "", HIGH, "gone", node, 0, "underused")]))
-
-    (waiting,) = left_after_a_move_to("a1")
-    assert (waiting.pod, waiting.verdict, waiting.reason) == ("default/web-0", "wait", "settling")
-    assert waiting.detail == "node a1 has just taken pods, and is not emptied for 15m"
-    assert left_after_a_move_to("a2") == []

@@ -16,7 +16,6 @@ from unseat_sim.replay import longest_settling
 from unseat_sim.run import figures, schedule
 from unseat_sim.run.bill import Bill
 from unseat_sim.run.excess import Gauge, Measure
-from unseat_sim.run.filled_nodes import left_on_filled_nodes
 from unseat_sim.run.loss import lose
 from unseat_sim.run.outcome import Excess, NodeLoad, Outcome
 from unseat_sim.run.recorder import Recorder
@@ -72,7 +71,7 @@ class Simulation:
         last = recorder.last_pod_change if at_rest else model.now
         seconds = round(last - self._began, 3) if recorder.moves or not at_rest else 0
         loads_after, in_use_after = figures.loads(cluster), figures.nodes_in_use(cluster)
-        stays = figures.obstacles(cluster, self._reasons_to_stay(at_rest))
+        stays = figures.obstacles(cluster, list(recorder.standing.values()))
         outcome = Outcome(
             at_rest=at_rest,
             seconds=seconds,
@@ -100,14 +99,6 @@ class Simulation:
         if assumed.remove_empty_nodes:
             waits = Waits(assumed.scale_down_seconds, assumed.karpenter_scale_down_seconds or 0)
             self.kubernetes.remove_empty_nodes(self._config.policy, waits)
-
-    def _reasons_to_stay(self, at_rest: bool) -> list[Decision]:
-        model, reported = self.kubernetes, list(self.recorder.standing.values())
-        if not (at_rest and any(self._history[-1][1].values())):
-            return reported
-        known = {each.uid for each in reported}
-        unreported = left_on_filled_nodes(self._config, model.cluster, model.now, self.recorder.moves)
-        return [*reported, *(each for each in unreported if each.uid not in known)]
 
     def _run_to_rest(self, history: bool, progress: Callable[[float, int], None]) -> bool:
         """Returns False if the horizon came first."""

@@ -89,6 +89,7 @@ class Engine:
         self._queue.add_last(self._unevaluated)
         self.triggers = Triggers()
         self._recent = RecentMoves(policy.settings.move_cooldown)
+        self._recent.placed.update(move.replacement for move in self.moves.values() if move.replacement)
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
         taking_turns = configured_landing(policy).side_by_side and not effort.reports_all
@@ -136,7 +137,9 @@ class Engine:
         self._active = {strategies[each]: deepcopy(scopes) for each, scopes in earlier._active.items()}
         for strategy, scopes in self._active.items():
             self._queue.add_last((strategy, scope) for scope in scopes.active | scopes.passed_over | scopes.deferred)
+        placed = self._recent.placed
         self._recent, self.triggers = earlier._recent.copy(), copy(earlier.triggers)
+        self._recent.placed |= placed
         self.refused, self.unsteered = dict(earlier.refused), earlier.unsteered
 
     def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
@@ -151,6 +154,7 @@ class Engine:
         if move:
             self.moves[uid] = move
             self._recent.discard(uid)
+            self._recent.placed.update(filter(None, [move.replacement]))
         else:
             made = old and old.landed and old.state != MovePhase.RESTORING
             if old and made and any(each.searches_nodes and _caused(each, old) for each in self._strategies):
@@ -174,6 +178,14 @@ class Engine:
             self._moves_changed = True
             self._invalidator.trigger = Trigger("move", 0)
             self._invalidator.pod_changed(pod, moved=True)
+
+    def add_placed(self, uids: Iterable[str]) -> None:
+        """These pods are the replacements of closed moves, of which a new planner has seen nothing."""
+        for uid in set(uids) - self._recent.placed:
+            self._recent.placed.add(uid)
+            if pod := self.cluster.pods.get(uid):
+                self._moves_changed, self._invalidator.trigger = True, Trigger("move", 0)
+                self._invalidator.pod_changed(pod, moved=True)
 
     def set_unsteered(self, unsteered: Mapping[str, float]) -> None:
         """Until when landings are predicted instead of steered, by scheduler or owner UID. "" stands for all."""
@@ -298,6 +310,7 @@ class Engine:
         if not view.now < self._next_sweep < math.inf:
             self._sweep = self._all_scopes() | self._states.keys() if self._next_sweep < math.inf else set()
             self._next_sweep = view.now + SWEEP_SECONDS
+            self._recent.placed &= self.cluster.pods.keys()
         repaired: list[Plan] = []
         enough = view.work + self.effort.reconcile_work
         for _ in range(min(_SCOPES_PER_RECONCILE, len(self._sweep))):

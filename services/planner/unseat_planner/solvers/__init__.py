@@ -4,12 +4,13 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from unseat.protocol.messages import Finding
-from unseat_planner.solvers import greedy, make_room, per_pod, relieve
+from unseat_planner.solvers import filled_nodes, greedy, make_room, per_pod, relieve
 from unseat_planner.solvers.atomic import is_blocked
 from unseat_planner.solvers.base import Group, Solver
 from unseat_planner.solvers.findings import to_findings
 from unseat_planner.solvers.pack import pool
 from unseat_planner.strategies.base import SolverKind, Strategy
+from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.view.history import open_moves
 from unseat_planner.view.view import View
 
@@ -32,6 +33,8 @@ def solve(view: View, strategy: Strategy[Any], scope: Hashable, deferred: bool =
     """Evaluates one scope with its strategy's solver. A `deferred` scope's pods are only reported as queued."""
     solver = (_DEFERRING if deferred else _BY_KIND)[strategy.solver]
     results = list(solver(view, strategy, scope))
+    if isinstance(strategy, PackingStrategy):
+        results += filled_nodes.report(view, strategy, scope, results)
     findings = to_findings(view, results)
     if not (findings and strategy.searches_nodes) or open_moves(view, strategy.cause(scope)):
         return Solution(findings)

@@ -5,8 +5,8 @@ from unseat.rules.limits import exceeds_limits
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
-from unseat_planner.solvers.balancing import balancing_refusal
-from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
+from unseat_planner.solvers.balancing import balancing_refusal, skip
+from unseat_planner.solvers.base import Attempt, Group, Step
 from unseat_planner.strategies.base import Violation
 from unseat_planner.victims.blockers import blocker
 from unseat_planner.victims.order import upstream_order
@@ -41,7 +41,7 @@ def in_group_order(view: View, violations: list[Violation]) -> list[Violation]:
 def blocked_by(violation: Violation, refusal: Refusal, size: int) -> Attempt:
     """Reports the pod that keeps a group of this size from going."""
     rest = f"; {size} pods would have to go together, so none is moved" if size > 1 else ""
-    return Attempt(skipped=(Skipped(violation, Refusal(refusal.reason, refusal.detail + rest, hint=refusal.hint)),))
+    return Attempt(skipped=(skip(violation, Refusal(refusal.reason, refusal.detail + rest, hint=refusal.hint)),))
 
 
 def is_blocked(view: View, group: Group) -> bool:

@@ -6,7 +6,9 @@ from unseat.policy.rules import Rule
 from unseat.protocol.messages import Cause
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules import disruption
-from unseat_planner.view.history import has_terminating_victim, open_moves
+from unseat_planner.solvers.base import Skipped
+from unseat_planner.strategies.base import Violation
+from unseat_planner.view.history import cooldown_of, has_terminating_victim, open_moves
 from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
@@ -15,7 +17,7 @@ _MOST_DOUBLINGS = 3  # each doubles the cost of an evaluation
 
 
 def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
-    """Why the pod is not moved for better placement: it is protected, would lose by it, or its workload is busy."""
+    """Why the pod is not moved for better placement: it is protected, would lose by it, is busy, or has just moved."""
 
     def of_workload() -> Refusal | None:
         if in_rollout(view.cluster, pod):
@@ -31,7 +33,12 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
     refusal = view.cached(
         (rule, pod.uid), lambda: protection_of(view, rule, pod) or disruption.balancing_refusal(view.cluster, pod)
     )
-    return refusal or view.cached(("balancing", pod.owner_uid), of_workload)
+    return refusal or view.cached(("balancing", pod.owner_uid), of_workload) or cooldown_of(view, rule, pod)
+
+
+def skip(violation: Violation, refusal: Refusal) -> Skipped:
+    """The report on a refused pod. It is spared, unless it only waits for `moveCooldown`."""
+    return Skipped(violation, refusal, "wait" if refusal.reason is Reason.MOVE_COOLDOWN else "spare")
 
 
 def keep_settle_timer(view: View, cause: Cause) -> None:

@@ -11,13 +11,14 @@ from unseat.scheduling.volumes import volumes_of
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.landing import Landing, Placement
-from unseat_planner.solvers.balancing import balancing_refusal
+from unseat_planner.solvers.balancing import balancing_refusal, skip
 from unseat_planner.solvers.base import QUEUED, Attempt, Group, Skipped
 from unseat_planner.solvers.single import single_move
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.victims.blockers import is_stuck
 from unseat_planner.victims.order import Reluctance, VictimKey, importance, reluctance, upstream_order
 from unseat_planner.view.forecasts import layout_with_pending
+from unseat_planner.view.history import cooldown_of
 from unseat_planner.view.view import View
 
 _TRIES_PER_KIND = 8  # like pods on so many nodes are a fair sample of the rest
@@ -74,7 +75,7 @@ def pick_victims(
             break
         ranked += len(violations)
         if not (best := _best(goal, layout, violations, hold)):
-            return Attempt(tuple(groups), (_report(goal, layout, violations, hold),), after)
+            return Attempt(tuple(groups), (_report(goal, layout, violations, hold), *_cooling(goal, violations)), after)
         candidate, placement = best
         if groups and is_stuck(view, candidate.violation.pod):
             break  # it books no room until it is the only choice
@@ -161,6 +162,15 @@ def _report(goal: Goal, layout: Layout, violations: list[Violation], hold: bool)
     """Why the least important evictable pod stays, or else why the least important of all may not be evicted."""
     blocked = min(violations, key=lambda each: (bool(_refusal(goal, each.pod)), upstream_order(each.pod)))
     if refusal := _refusal(goal, blocked.pod):
-        return Skipped(blocked, refusal)
+        return skip(blocked, refusal)
     landing = landing_for(goal, blocked)
     return Skipped(blocked, landing.why_not(_holding(layout, landing, blocked.pod) if hold else layout, blocked))
+
+
+def _cooling(goal: Goal, violations: list[Violation]) -> list[Skipped]:
+    """The first pod that `moveCooldown` will let go, since its move may help where no other does."""
+    placed = (each for each in violations if cooldown_of(goal.view, goal.strategy.rule, each.pod))
+    for violation in sorted(placed, key=lambda each: (each.pod.created, each.pod.path)):
+        if (refusal := _refusal(goal, violation.pod)) and refusal.reason is Reason.MOVE_COOLDOWN:
+            return [skip(violation, refusal)]
+    return []

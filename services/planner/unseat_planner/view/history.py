@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterable
 
 from unseat.model import Pod
+from unseat.policy.rules import Rule
 from unseat.protocol.messages import Cause, Move
+from unseat.protocol.reasons import Refusal
+from unseat.rules.move_cooldown import cooldown_refusal
 from unseat_planner.view import dependencies
 from unseat_planner.view.recent import RECENT_SECONDS, NodeTally
 from unseat_planner.view.view import View
@@ -24,6 +27,19 @@ def sources_of(view: View, cause: Cause) -> set[str]:
 def targets_of(view: View, cause: Cause) -> set[str]:
     """The nodes that the cause's moves go to, or went to within `moveCooldown`, unless they were futile."""
     return {*_recent_nodes(view, view.recent.targets, cause), *_open_targets(view, cause)}
+
+
+def filled_until(view: View, cause: Cause) -> dict[str, float]:
+    """The nodes that the cause's closed moves have put in `targets_of`, and until when."""
+    return view.recent.targets.expiries(cause) if _recent_nodes(view, view.recent.targets, cause) else {}
+
+
+def cooldown_of(view: View, rule: Rule, pod: Pod) -> Refusal | None:
+    """Refuses a pod that unseat has placed within `moveCooldown`, if the rule is a wish of the cluster."""
+    if pod.uid in view.recent.placed and (refusal := cooldown_refusal(view.policy.settings, rule, pod, view.now)):
+        view.requeue_at(refusal.until)
+        return refusal
+    return None
 
 
 def destinations_of(view: View, cause: Cause) -> set[str]:

@@ -32,6 +32,10 @@ class NodeTally:
             if not counts:
                 del self.by_cause[cause]
 
+    def expiries(self, cause: Cause) -> dict[str, float]:
+        """Until when each of the cause's nodes is kept."""
+        return {node: expiry for each, node, expiry in self._entries.values() if each == cause}
+
     def advance(self, now: float) -> None:
         while self.next_expiry <= now:
             self.discard(next(iter(self._entries)))
@@ -51,6 +55,7 @@ class RecentMoves:
         # Both have the nodes where moves landed, but for futile or missed ones. They differ in how long.
         self.destinations, self.targets = NodeTally(RECENT_SECONDS), NodeTally(move_cooldown)
         self.origins: dict[str, tuple[str, float]] = {}  # by each replacement's UID, the old node and the time
+        self.placed: set[str] = set()  # the UIDs of the replacements of all strategies' moves, open ones included
 
     def __iter__(self) -> Iterator[tuple[Move, float]]:
         return iter(self._moves.values())
@@ -62,6 +67,7 @@ class RecentMoves:
         other = RecentMoves()
         other._moves, other._new, other.origins = self._moves.copy(), dict(self._new), dict(self.origins)
         other.sources, other.destinations, other.targets = deepcopy(self._tallies)
+        other.placed = set(self.placed)
         return other
 
     def add(self, move: Move) -> None:
