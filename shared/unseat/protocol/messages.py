@@ -219,6 +219,7 @@ class MovesChanged(Message, frozen=True):
     unsteered: dict[str, float] = {}  # schedulers, and until when steering is off for them; "" stands for all
     unsteered_owners: dict[str, float] = {}  # the same for the pods of single owners, by UID
     learned_minimums: dict[str, int] = {}  # by pool, the size below which its autoscaler was seen not to go
+    placed: tuple[str, ...] = ()  # the UIDs of closed moves' replacements, for `moveCooldown`; they add to earlier ones
 
 
 class Decision(Message, frozen=True):

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from unseat.cluster.state import Cluster
-from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.driver import Driver

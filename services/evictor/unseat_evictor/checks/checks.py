@@ -11,6 +11,7 @@ from unseat.protocol.messages import Finding, Move, MovePhase, Verdict
 from unseat.protocol.reasons import Rank, Reason, Refusal
 from unseat.rules.budgets import budget_refusal
 from unseat.rules.limits import grace_seconds
+from unseat.rules.move_cooldown import cooldown_refusal
 from unseat.rules.protections import protection
 from unseat.rules.surge import SurgeRules
 from unseat.scheduling.filters import can_book
@@ -76,7 +77,8 @@ class Checks:
         if config.background and pod.evacuating:
             return "wait", Refusal(Reason.BACKGROUND, "its controller is moving it in the background")
         refusal = (
-            self._budget(pod)
+            self._move_cooldown(rule, pod)
+            or self._budget(pod)
             or self.workloads.refusal(rule, pod)
             or self._backoff(intent)
             or self.standstill(rule, finding, pod)
@@ -85,6 +87,15 @@ class Checks:
         if refusal:
             return "spare" if refusal.reason == Reason.SEVERAL_PDBS else "wait", refusal
         return self._context.cooldowns.check(pod, self._cluster.budgets_of(pod), self._context.now)
+
+    def _move_cooldown(self, rule: Rule, pod: Pod) -> Refusal | None:
+        """The pod's age is tested first, since few pods are young enough to need a look at the records."""
+        refusal = cooldown_refusal(self._context.settings, rule, pod, self._context.now)
+        return refusal if refusal and pod.uid in self._placed else None
+
+    @cached_property
+    def _placed(self) -> set[str]:
+        return {*self._by_replacement, *(each.replacement for each in self._records.evictions.rows.values())}
 
     def _budget(self, pod: Pod) -> Refusal | None:
         """Where the extra pod of a surge would meet the budget, the refusal says why there is none."""

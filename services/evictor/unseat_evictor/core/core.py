@@ -121,6 +121,7 @@ class Core:
             if isinstance(message, PlansReset):  # the planner may be new, and neither of these is stored
                 self._context.cooldowns.unannounced.update(self._context.cooldowns.refused)
                 self._context.steering.unannounced = self._context.settings.steering
+                self._journal.repeat_placed()
                 self._journal.repeat_minimums()
         return True
 
@@ -185,7 +186,7 @@ class Core:
         context, records, planners, journal = self._context, self.records, self._planners, self._journal
         no_gain = {uid for heartbeat in planners.heartbeats for uid in heartbeat.futile}
         self._tracker.advance(no_gain, self._landings_judged())
-        records.expire(context.now, context.config.window, context.cluster.pods)
+        records.expire(context.now, context.config.window, context.cluster.pods, context.settings)
         context.cooldowns.expire(context.now, context.cluster.pods)
         groups = list(records.groups)
         for group in groups:

@@ -15,6 +15,7 @@ from unseat_evictor.state.records import Table
 
 _MESSAGE_BYTES = 2**18  # a quarter of what NATS takes by default
 _MOST_REFUSED = 5000  # in one message, which takes about as many bytes again
+_MOST_PLACED = 5000  # likewise; the rest follow in more messages
 _REPAIR_SECONDS = 30
 _REPEAT_SECONDS = 1
 _SAID_ONCE: dict[str, Any] = {"closed": (), "complete": False, "refused": {}}  # in an announcement of several parts
@@ -34,6 +35,7 @@ class Journal:
         self._repaired_at: float | None = None
         self._repairs: dict[Table[Any], dict[str, bytes | None]] = {}
         self._announce_all = True
+        self._repeat_placed = False
         self._minimums: dict[str, int] = {}  # the learned ones, as all planners have heard them
         self._to_repeat: set[str] = set()
         self._repeated_at = -math.inf
@@ -83,6 +85,10 @@ class Journal:
             self._repeated_at = now
             self._to_repeat = {move.pod.uid for move in moves if now - move.opened >= _REPEAT_SECONDS}
 
+    def repeat_placed(self) -> None:
+        """Announces anew the pods that closed moves have placed, for a planner that may be new."""
+        self._repeat_placed = True
+
     def stored(self) -> None:
         self._busy = False
 
@@ -105,7 +111,8 @@ class Journal:
     def _announcements(self) -> list[MovesChanged]:
         moves, cooldowns, steering = self._records.moves, self._context.cooldowns, self._context.steering
         complete, self._announce_all = self._announce_all, False
-        news = cooldowns.unannounced or steering.unannounced or self._minimums_changed
+        placed = self._placed_to_announce(complete)
+        news = placed or cooldowns.unannounced or steering.unannounced or self._minimums_changed
         if not (complete or moves.changed or news or self._to_repeat):
             return []
         changed = [
@@ -126,11 +133,20 @@ class Journal:
             steering.owners_off_until(self._context.now),
             learned_minimums=self._minimums,
         )
-        messages = [first_message]
-        messages += (replace(first_message, token=next(self._tokens), open=batch, **_SAID_ONCE) for batch in rest)
+        messages = [replace(first_message, placed=placed[:_MOST_PLACED])]
+        parts: list[dict[str, Any]] = [{"open": batch} for batch in rest]
+        starts = range(_MOST_PLACED, len(placed), _MOST_PLACED)
+        parts += ({"open": (), "placed": placed[start : start + _MOST_PLACED]} for start in starts)
+        messages += (replace(first_message, token=next(self._tokens), **part, **_SAID_ONCE) for part in parts)
         self._unread.update(message.token for message in messages)
         self._announced_at = math.inf
         return messages
+
+    def _placed_to_announce(self, complete: bool) -> tuple[str, ...]:
+        rows = self._records.evictions.rows
+        uids = rows if complete or self._repeat_placed else sorted(rows.keys() & self._records.evictions.changed)
+        self._repeat_placed = False
+        return tuple(rows[uid].replacement for uid in uids if rows[uid].replacement)
 
 
 def _batches(moves: list[Move]) -> list[tuple[Move, ...]]:

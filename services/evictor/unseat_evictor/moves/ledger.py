@@ -219,7 +219,7 @@ def _record_outcome(context: Context, move: Move, event: MoveEvent, note: str) -
     if move.state not in (MovePhase.EVICTED, MovePhase.DENIED):
         return
     records, pod = context.records, move.pod
-    if move.replacement and any(other.pod.owner_uid == pod.owner_uid for other in records.moves):
+    if move.replacement:
         eviction = records.evictions.rows.get(pod.uid) or Eviction(pod.uid, pod.node, pod.namespace, move.opened)
         records.evictions.put(replace(eviction, replacement=move.replacement))
     # An operator that is slow or down must not lose its long-running pods one after another.

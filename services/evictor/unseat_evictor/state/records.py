@@ -11,7 +11,9 @@ from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from unseat.model import Pod
+from unseat.policy.settings import Settings
 from unseat.protocol.messages import MOVE_RECORDS, Cause, Decision, Message, Move
+from unseat.rules.move_cooldown import cooldown_ends
 from unseat_evictor.state.savings import EmptiedNode, PoolRecord
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 300, 6 * 3600
@@ -26,7 +28,7 @@ class Eviction(Message, frozen=True):
     namespace: str
     time: float
     cause: Cause | None = None
-    # Set when its move closes while others of the same owner are open, so that they do not take its replacement.
+    # Set when its move closes: for `moveCooldown`, and so that the owner's other moves do not take that pod for theirs.
     replacement: str = ""
 
 
@@ -154,11 +156,13 @@ class Records:
             seconds = min(max(FIRST_BACKOFF, 2 * record.backoff), LONGEST_BACKOFF)
             self.backoffs.put(replace(record, updated=now, backoff=seconds, until=now + seconds, why=why, relapses=()))
 
-    def expire(self, now: float, window: float, pods: Mapping[str, Pod]) -> None:
-        """Drops back-offs that are long over, and evictions that neither the limits nor an open move need."""
+    def expire(self, now: float, window: float, pods: Mapping[str, Pod], settings: Settings) -> None:
+        """Drops back-offs that are long over, and evictions that no limit, open move or `moveCooldown` needs."""
         moving = {move.pod.owner_uid for move in self.moves.rows.values()}
-        for eviction in [each for each in self.evictions.rows.values() if each.time <= now - window]:
-            if (replacement := pods.get(eviction.replacement)) is None or replacement.owner_uid not in moving:
+        old = now - max(window, settings.move_cooldown)
+        for eviction in [each for each in self.evictions.rows.values() if each.time <= old]:
+            placed = pods.get(eviction.replacement)
+            if placed is None or (placed.owner_uid not in moving and now >= cooldown_ends(settings, placed)):
                 self.evictions.drop(eviction.uid)
         for record in self.backoffs:
             if now > max(record.until, record.updated) + (LONGEST_BACKOFF if record.backoff else 3600):

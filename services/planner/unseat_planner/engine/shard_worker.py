@@ -53,6 +53,7 @@ class ShardWorker:
                 self.engine.set_move(move.pod.uid, move)
             for uid in {*message.refused, *(self.engine.refused if message.complete else ())}:
                 self.engine.set_refused(uid, message.refused.get(uid))
+            self.engine.add_placed(message.placed)
             self.engine.set_unsteered(message.unsteered | message.unsteered_owners)
         elif isinstance(message, PlannerHeartbeat):
             # The sender's clock is trusted only for old heartbeats. If it is wrong, sharding takes a little longer.
