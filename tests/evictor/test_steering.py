@@ -233,7 +233,7 @@ def test_a_scale_up_does_not_take_the_place_that_a_hard_spread_leaves():
 
 
 def test_a_lost_target_is_planned_anew_once_and_then_backs_off_its_workload():
-    world, simulation = packing(replicas=1)
+    world, simulation = packing({"moveCooldown": "0s"}, replicas=1)
     crowd = []
 
     def fill(effect):

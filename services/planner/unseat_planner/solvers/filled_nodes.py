@@ -27,7 +27,7 @@ def report(
     reports: list[Skipped] = []
     for name in nsmallest(_MOST_NODES, names, key=lambda name: (costs[name], name)):
         if violations := strategy.violations_on(view, view.layout, name):
-            refusal = strategy.node_refusal(view.cluster.nodes[name]) or cooldown_wait(
+            refusal = strategy.node_refusal(view, view.cluster.nodes[name]) or cooldown_wait(
                 view.policy.settings, f"node {name} has just taken pods", filled[name]
             )
             reports += blocked_by(min(violations, key=lambda each: each.pod.path), refusal, len(violations)).skipped
