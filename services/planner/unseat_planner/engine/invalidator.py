@@ -6,8 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from unseat.base.selectors import EVERYTHING
+from unseat.base.wellknown import ROLE_KEYS
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import role_of, successor, workload_of
+from unseat.cluster.workloads import successor, workload_of
 from unseat.model import (
     AnyObject,
     CSINode,
@@ -119,13 +120,16 @@ class Invalidator:
 
     def changed(self, old: AnyObject | None, new: AnyObject | None) -> None:
         """Invalidates for any object that was added, changed or removed. The cluster already has the change."""
-        item = new or old
-        self._note_lowest_priority(item)
         if isinstance(old, Pod) and isinstance(new, Pod) and not self._affects_others(old, new):
             self.pod_changed(new, False)
             if self._several_platforms and self._shows_its_platform(old, new):
                 self._mark_placement_changed()
-        elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
+            if new.uid in self._cluster.placeholders:  # its labels decide whether it counts as one
+                self._note_lowest_priority(new)
+            return
+        item = new or old
+        self._note_lowest_priority(item)
+        if isinstance(old, Pod | None) and isinstance(new, Pod | None):
             if old and new and old.owner == new.owner:  # its old place matters only to strategies that count pods
                 self._invalidate_scopes(old, self._counting_strategies)
             elif old:
@@ -166,11 +170,10 @@ class Invalidator:
         """Whether the pod's change matters to other pods' placement or counts, unlike a change of status."""
         if not (new.node and new.stands_like(old)) or old.released != new.released:
             return True
-        before, after = old.labels, new.labels
-        return before is not after and (
-            role_of(old) != role_of(new)
-            or any(key in self._cluster.selector_keys for key, _ in before.items() ^ after.items())
-        )
+        if old.labels is new.labels:
+            return False
+        changed = dict(old.labels.items() ^ new.labels.items()).keys()
+        return not (changed.isdisjoint(self._cluster.selector_keys) and changed.isdisjoint(ROLE_KEYS))
 
     def _shows_its_platform(self, old: Pod, new: Pod) -> bool:
         """Whether a change of status may tell on which operating system or architecture the pod's workload runs."""

@@ -104,7 +104,7 @@ class Gathering:
         cluster, owners = view.cluster, owner_uids(view.cluster, pod)
         self._node: str | None = None
         self._zone: str | None = None
-        booked = (each for each in layout.booked if each.owner_uid in owners)
+        booked = (each for owner in owners for each in layout.bookings.owned_by.get(owner, ()))
         one_zone = len(cluster.nodes_by_label(ZONE).groups) < 2
         others, nodes, zones = [], set(), set()
         staying = filter(layout.stays, chain(*map(cluster.owned_by.__getitem__, owners), booked))

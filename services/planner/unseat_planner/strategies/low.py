@@ -1,14 +1,13 @@
 """LowNodeUtilization. The excess is the amount by which nodes are over their targets."""
 
 from collections.abc import Hashable, Iterator
-from functools import partial
 from itertools import compress
 from operator import attrgetter
 
 from unseat.base.units import format_time
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import needs_a_node
-from unseat.model import METRIC_RESOURCE, SAMPLE_SECONDS, Node, Pod
+from unseat.model import METRIC_RESOURCE, Node, Pod
 from unseat.policy.plugins import LowNodeUtilization
 from unseat.protocol.messages import ALL_NODES, Move
 from unseat.protocol.reasons import Rank, Reason, Refusal
@@ -27,10 +26,6 @@ _UNITS = {"cpu": ("cores", 1000), "memory": ("GiB", 2**30), METRIC_RESOURCE: ("p
 _path = attrgetter("path")
 
 
-def _with_stale_sample(view: View, usage: NodeUsage) -> frozenset[str]:
-    return frozenset(name for name, time in usage.sampled_at.items() if view.has_reached(time + SAMPLE_SECONDS))
-
-
 class Low(UtilizationStrategy[LowNodeUtilization]):
     """Moves pods from nodes that are over a target to underused ones."""
 
@@ -43,13 +38,6 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         args = self.args
         low, high = self.ordered(args.thresholds), self.ordered(args.target_thresholds)
         return NodeUsage(cluster, self.meter, self.rule.nodes, low, high, args.use_deviation_thresholds)
-
-    def usage(self, view: View) -> NodeUsage:
-        """Without the nodes whose sample is missing or stale."""
-        usage = super().usage(view)
-        if self.meter.source:
-            usage.leave_out(view.cached((self, "stale"), partial(_with_stale_sample, view, usage)))
-        return usage
 
     def source_nodes(self, view: View) -> list[str]:
         """The overloaded nodes, the worst first. None while too few nodes are underused."""

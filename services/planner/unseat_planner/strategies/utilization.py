@@ -1,10 +1,11 @@
 """What LowNodeUtilization and HighNodeUtilization have in common: one scope, which is all of the policy's nodes."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from unseat.cluster.state import Cluster
-from unseat.model import METRIC_RESOURCE, Pod
+from unseat.model import METRIC_RESOURCE, SAMPLE_SECONDS, Pod
 from unseat.policy.plugins import Utilization
 from unseat.policy.rules import Rule
 from unseat.protocol.messages import ALL_NODES
@@ -52,10 +53,12 @@ class UtilizationStrategy(Strategy[U]):
         return tuple(percents[name] for name in self.meter.resources)
 
     def usage(self, view: View) -> NodeUsage:
-        """The nodes' current usage, without any move."""
+        """The nodes' current usage, without any move. Those whose sample is missing or stale are left out."""
         view.depend_on(dependencies.POD_PLACEMENT)
         self._usage = self._usage or self.new_usage(view.cluster)
         self._usage.refresh()
+        if self.meter.source:
+            self._usage.leave_out(view.cached((self, "stale"), partial(_with_stale_sample, view, self._usage)))
         return self._usage
 
     def planned_changes(self, layout: Layout) -> dict[str, Amounts]:
@@ -117,3 +120,7 @@ def _rounded(percent: float, bound: float) -> tuple[str, str]:
 
 def _listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+def _with_stale_sample(view: View, usage: NodeUsage) -> frozenset[str]:
+    return frozenset(name for name, time in usage.sampled_at.items() if view.has_reached(time + SAMPLE_SECONDS))
