@@ -12,7 +12,7 @@ from unseat.protocol.messages import ClusterCost, PlansReset
 from unseat_evictor.moves import emptied_nodes
 from unseat_evictor.state.savings import sum_up
 
-KEY = "karpenter.sh/nodepool"
+KEY = "eks.amazonaws.com/nodegroup"
 POOL, HOUR = f"{KEY}=general", 3600
 
 

@@ -36,7 +36,7 @@ class Journal:
         self._repairs: dict[Table[Any], dict[str, bytes | None]] = {}
         self._announce_all = True
         self._repeat_placed = False
-        self._minimums: dict[str, int] = {}  # the learned ones, as all planners have heard them
+        self._minimums: dict[str, int] | None = {}  # the learned ones as announced; None if a planner may lack them
         self._to_repeat: set[str] = set()
         self._repeated_at = -math.inf
         self._unread: set[str] = set()  # the tokens of our announcements that the log has yet to show
@@ -53,7 +53,7 @@ class Journal:
     def repeat_minimums(self) -> None:
         """For a planner that may be new."""
         if self._records.learned_minimums:
-            self._minimums = {}
+            self._minimums = None
 
     def flush(self) -> list[Effect]:
         """The next read or write, if one is due and none is under way."""

@@ -77,6 +77,7 @@ class Engine:
         self.moves = {move.pod.uid: move for move in moves}
         self.refused: dict[str, float] = {}  # by UID, until when each pod is passed over; see `set_refused`
         self.unsteered: dict[str, float] = {}  # see `set_unsteered`
+        self.learned_minimums: dict[str, int] = {}
         self.plans: dict[Cause, Plan] = {}
         self.futile: set[str] = set()  # the UIDs of pods whose open move turned out not to help
         self.evaluated: list[Cause] = []  # in the latest reconcile
@@ -141,6 +142,7 @@ class Engine:
         self._recent, self.triggers = earlier._recent.copy(), copy(earlier.triggers)
         self._recent.placed |= placed
         self.refused, self.unsteered = dict(earlier.refused), earlier.unsteered
+        self.learned_minimums = earlier.learned_minimums
 
     def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
         """Invalidates the scopes that a change affects. The cluster must already have the change."""
@@ -193,6 +195,13 @@ class Engine:
             self.unsteered, self._moves_changed = dict(unsteered), True
             self._invalidator.trigger = Trigger("move", 0)
             self._invalidator.steering_changed()
+
+    def set_learned_minimums(self, minimums: Mapping[str, int]) -> None:
+        """By pool, the size below which the evictor has seen that its autoscaler does not go."""
+        if minimums != self.learned_minimums:
+            self.learned_minimums, self._moves_changed = dict(minimums), True
+            self._invalidator.trigger = Trigger("move", 0)
+            self._invalidator.minimums_changed()
 
     @property
     def has_intents(self) -> bool:
@@ -252,6 +261,7 @@ class Engine:
         # A lapsed refusal is kept while its pod exists, since that pod is the first to try in an atomic group.
         self.refused = {uid: until for uid, until in self.refused.items() if now < until or uid in self.cluster.pods}
         view = View(self.policy, self.cluster, self.moves, self.refused, now, self.effort, self._recent, self.unsteered)
+        view.learned_minimums = self.learned_minimums
         self._find_futile_moves(view)
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self._strategies:

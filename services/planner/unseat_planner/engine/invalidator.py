@@ -205,6 +205,10 @@ class Invalidator:
         """Invalidates the scopes that asked whether a pod can be steered."""
         self._invalidate_readers(dependencies.STEERING)
 
+    def minimums_changed(self) -> None:
+        """Invalidates the scopes that empty nodes, as a change to Cluster Autoscaler's minimums does."""
+        self._mark_placement_changed()
+
     def move_changed(self, move: Move) -> None:
         """Invalidates for the move's pod, for the room booked for its replacement, and for the replacement."""
         for pod in (

@@ -55,6 +55,7 @@ class ShardWorker:
                 self.engine.set_refused(uid, message.refused.get(uid))
             self.engine.add_placed(message.placed)
             self.engine.set_unsteered(message.unsteered | message.unsteered_owners)
+            self.engine.set_learned_minimums(message.learned_minimums)
         elif isinstance(message, PlannerHeartbeat):
             # The sender's clock is trusted only for old heartbeats. If it is wrong, sharding takes a little longer.
             self._peers.observe(message, now if live else min(now, message.time))

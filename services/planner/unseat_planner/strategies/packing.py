@@ -90,7 +90,10 @@ class PackingStrategy(Strategy[A]):
 
     def minimums(self, view: View) -> list[Minimum]:
         view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
-        return view.cached("minimums", lambda: [each for each in minimums(view.cluster, view.policy, {}) if each.size])
+        return view.cached(
+            "minimums",
+            lambda: [each for each in minimums(view.cluster, view.policy, view.learned_minimums) if each.size],
+        )
 
     def minimum_refusal(self, view: View, node: str, sources: set[str]) -> Refusal | None:
         """Refuses if an autoscaler would keep an empty node more, once the `sources` and this one are emptied."""

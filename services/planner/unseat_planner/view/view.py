@@ -44,6 +44,7 @@ class View(EvaluationRecorder):
         super().__init__(now, effort)
         cluster.advance(now)
         self.recent, self.refused, self.unsteered = recent or RecentMoves(), refused, unsteered or {}
+        self.learned_minimums: Mapping[str, int] = {}  # by `pool_of`; only an engine that hears an evictor has any
         self.policy, self.cluster, self.moves = policy, cluster, moves
         self.surge_rules = SurgeRules(cluster, policy, moves, now)
         self._replicas_read: dict[str, tuple[dependencies.Replicas, ...]] = {}  # by UID; it is asked for very often
