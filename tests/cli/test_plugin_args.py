@@ -15,6 +15,7 @@ BOUNDS = "thresholds: {cpu: 20}, targetThresholds: {cpu: 60}"
 ARGS = "profiles[0].pluginConfig[0].args"
 
 EVERY_ARGUMENT = {
+    "ConsolidateNodes": "minSavingsPerEviction: 0.05, spot: never, evictableNamespaces: {exclude: [a]}",
     EVICTOR: """nodeSelector: pool=web, nodeFit: true, minReplicas: 2, minPodAge: 1h30m, noEvictionPolicy: Mandatory,
         labelSelector: {matchLabels: {tier: web}}, priorityThreshold: {value: -5},
         namespaceLabelSelector: {matchExpressions: [{key: team, operator: Exists}]},
