@@ -22,6 +22,7 @@ MIRROR = "kubernetes.io/config.mirror"
 CONFIG_SOURCE = "kubernetes.io/config.source"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SAFE_LOCAL_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"  # names, with commas between
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"  # what Karpenter read before do-not-disrupt
 DAEMONSET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"  # "true" if it need not leave a node that is removed
 
@@ -123,6 +124,7 @@ ANNOTATIONS = frozenset(
         DO_NOT_DISRUPT,
         DO_NOT_EVICT,
         SAFE_TO_EVICT,
+        SAFE_LOCAL_VOLUMES,
         DAEMONSET_POD,
         *TERMS,
         *NO_SCALE_DOWN,

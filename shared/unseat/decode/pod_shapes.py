@@ -50,6 +50,10 @@ class ClaimSource(Wire, frozen=True):
     claim_name: str
 
 
+class EmptyDir(Wire, frozen=True):
+    medium: str = ""
+
+
 class HostPath(Wire, frozen=True):
     path: str = ""
     type: str = ""
@@ -65,7 +69,7 @@ class InlineCSI(Wire, frozen=True):
 
 class Volume(Wire, frozen=True):
     name: str = ""
-    empty_dir: Empty | None = None
+    empty_dir: EmptyDir | None = None
     host_path: HostPath | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Empty | None = None
@@ -162,12 +166,12 @@ class Spec(Wire, frozen=True):
     restart_policy: str = ""
 
     def __post_init__(self) -> None:
-        """Keeps only hostPath volumes' names and mounts. Others, such as the token's, differ among siblings."""
+        """Keeps only local volumes' names and hostPaths' mounts. Others, as the token's, differ among siblings."""
         kept = []
         for volume in self.volumes or ():
             if volume.host_path:
                 kept.append(volume.name)
-            else:
+            elif not volume.empty_dir:
                 force_setattr(volume, "name", "")
         for container in (*(self.containers or ()), *(self.init_containers or ())):
             mounts = kept and [each for each in container.volume_mounts or () if each.name in kept]

@@ -20,7 +20,7 @@ from unseat.base.wellknown import (
     STEERING_GATE,
     TEMPLATE_HASH,
 )
-from unseat.decode import demand, host_paths
+from unseat.decode import demand, local_volumes
 from unseat.decode.common import Quantities, RawCondition, node_terms, ownership, seconds, selector
 from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, ManagedFields, RawPod, Spec, Status, Term
 from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Release, Spread, Template
@@ -169,6 +169,7 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
     containers = spec.containers or []
     running = [*containers, *filter(demand.is_sidecar, spec.init_containers or ())]
     requested = demand.requested(spec)
+    on_disk = local_volumes.names_on_disk(spec)
     return Template(
         demand=requested,
         rules=NodeRules(Selector.of(spec.node_selector or {}), node_terms(nodes.required), spec.tolerations or ()),
@@ -186,7 +187,8 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         qos=qos or ("Burstable" if requested.requests else "BestEffort"),
         scheduler=spec.scheduler_name or "default-scheduler",
         grace_seconds=spec.termination_grace_period_seconds,
-        local_storage=any(each.empty_dir or each.host_path for each in spec.volumes or ()),
+        local_storage=on_disk is not None,
+        local_volumes=on_disk,
         resource_claims=bool(spec.resource_claims),
         restart_policy=spec.restart_policy or "Always",
         init_images=tuple(sorted(container.image for container in spec.init_containers or ())),
@@ -194,7 +196,7 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         scheduling_group=bool(spec.scheduling_group or spec.workload_ref),
         limits=demand.limits(spec),
         priority_class=spec.priority_class_name,
-        host_data=host_paths.written_path(spec),
+        host_data=local_volumes.written_path(spec),
         os=spec.os.name if spec.os else "",
         features=tuple(_needed_features(spec)),
         inline_drivers=tuple(sorted({each.csi.driver for each in spec.volumes or () if each.csi})),

@@ -99,6 +99,7 @@ class Template(Value, frozen=True):
     device_claim: bool = False  # the scheduler made a resource claim for an extended resource that it requests
     inline_disk: str = ""  # the type of a volume in its spec that only one node can mount, such as iscsi
     eviction_responders: bool = False  # it has spec.evictionResponders
+    local_volumes: tuple[str, ...] | None = None  # with `local_storage`, those that may hold data; None if unknown
 
     @property
     def has_hard_spread(self) -> bool:

@@ -28,7 +28,7 @@ def _unknown_plugin(name: str) -> str:
         return (
             f"{name} is OpenShift's own; remove it from pluginConfig and plugins, and run with "
             "--feature-gates=EvictionsInBackground=true, which leaves a virtual machine alone while it migrates. "
-            "In place of its cooldown, unseat backs off after a move that did not help"
+            "In place of its migrationCooldown, set unseat.moveCooldown"
         )
     guess = closest(name, PLUGINS)
     hint = f"did you mean {guess}?" if guess else f"the plugins are {', '.join(PLUGINS)}"

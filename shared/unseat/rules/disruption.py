@@ -12,9 +12,11 @@ from unseat.base.selectors import Selector, Value
 from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import named_node, needs_a_node, successor
 from unseat.model import Node, NodeRules, PersistentVolume, Pod, Taint
+from unseat.policy.rules import Rule
 from unseat.policy.settings import Brakes
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules import annotations
+from unseat.rules.local_storage import follows_autoscaler, volumes_to_keep
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
@@ -95,7 +97,7 @@ def own_node_refusal(node: Node) -> Refusal | None:
     return None
 
 
-def balancing_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
+def balancing_refusal(cluster: Cluster, pod: Pod, rule: Rule | None = None) -> Refusal | None:
     """Why the pod is not moved for the sake of balance or of another pod. It reads its owner, node and claims."""
     if pod.owner_kind == "Job" or loses_work(pod):
         return lost_work_refusal(pod)
@@ -111,16 +113,16 @@ def balancing_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
         return Refusal(Reason.OWN_NODE, f"node {node.name} takes only one pod")
     if is_pinned(cluster, pod):
         return Refusal(Reason.PINNED, f"its owner pins it to node {pod.node}, so it would come straight back")
-    return (own_node_refusal(node) if node else None) or host_data_refusal(cluster, pod)
+    return (own_node_refusal(node) if node else None) or host_data_refusal(cluster, pod, rule)
 
 
-def host_data_refusal(cluster: Cluster, pod: Pod) -> Refusal | None:
+def host_data_refusal(cluster: Cluster, pod: Pod, rule: Rule | None = None) -> Refusal | None:
     """Its replacement would start without its data. That of an emptyDir or an ephemeral claim is meant to go."""
     if pod.finished or forces_eviction(pod):
         return None
     if claim := next((claim for claim, volume in bound_volumes(cluster, pod) if volume.local), None):
         place = f"the volume of its claim {claim.name}"
-    elif pod.template.host_data:
+    elif pod.template.host_data and not (follows_autoscaler(rule) and volumes_to_keep(pod) == ()):
         place = f"the hostPath {pod.template.host_data}"
     else:
         return None

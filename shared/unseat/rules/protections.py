@@ -13,6 +13,7 @@ from unseat.policy.rules import Rule
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules import annotations
 from unseat.rules.disruption import forces_eviction, loses_work, lost_work_refusal, own_node_refusal
+from unseat.rules.local_storage import local_storage_refusal
 
 
 class UsableNodes(Value, frozen=True):
@@ -135,8 +136,8 @@ def _of_kind(cluster: Cluster, rule: Rule, pod: Pod) -> Refusal | None:
         return Refusal(Reason.BARE_POD, "it has no owner to replace it")
     if "DaemonSetPods" in on and "DaemonSet" in pod.owner_kinds:
         return Refusal(Reason.DAEMONSET, "it belongs to a DaemonSet")
-    if "PodsWithLocalStorage" in on and pod.template.local_storage:
-        return Refusal(Reason.LOCAL_STORAGE, "it has an emptyDir or hostPath volume")
+    if "PodsWithLocalStorage" in on and (refusal := local_storage_refusal(rule, pod)):
+        return refusal
     if "PodsWithResourceClaims" in on and pod.template.resource_claims:
         return Refusal(Reason.RESOURCE_CLAIMS, "it has resource claims")
     if "PodsWithPVC" in on:

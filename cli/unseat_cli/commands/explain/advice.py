@@ -73,7 +73,7 @@ def _on_other_windows(model: Model, pod: Pod, verdict: Decision) -> str | None:
 def _refusal(model: Model, rule: Rule, pod: Pod) -> Refusal | None:
     cluster = model.cluster
     refusal = protection(cluster, rule, pod, model.now, lambda: sum(e.active for e in cluster.owned_by[pod.owner_uid]))
-    return refusal or (balancing_refusal(cluster, pod) if rule.balances else None)
+    return refusal or (balancing_refusal(cluster, pod, rule) if rule.balances else None)
 
 
 def _keeps_node_occupied(model: Model, of_nodes: list[Standing], pod: Pod) -> Refusal | None:

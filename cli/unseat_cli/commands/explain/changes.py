@@ -16,6 +16,7 @@ from unseat.policy.plugins import ConsolidateNodes, DefaultEvictor, EvictionLimi
 from unseat.policy.rules import Rule
 from unseat.policy.settings import Reserve, Share
 from unseat.protocol.reasons import Kind, Reason, kind_of
+from unseat.rules.local_storage import follows_autoscaler
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_sim.openings import next_opening
 from unseat_sim.run.surge_gain import LIFTED_BY_SURGE
@@ -52,6 +53,8 @@ _LOSSES: dict[str, str] = {
 
 def options(model: Model, pod: Pod, rule: Rule, reason: str) -> Iterator[Option]:
     """What might remove this obstacle to the pod's eviction under this rule."""
+    if reason in (Reason.LOCAL_STORAGE, Reason.HOST_DATA) and follows_autoscaler(rule) and pod.template.local_volumes:
+        yield [_giving_up_volumes(model, pod)]
     for change in (*_in_the_policy(model, rule, reason), *_in_the_cluster(model, pod, reason)):
         yield [change]
     if reason == Reason.WINDOW:
@@ -209,6 +212,13 @@ def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
     elif reason == Reason.SEVERAL_PDBS:
         kept, *others = sorted(cluster.budgets_of(pod), key=lambda budget: (-budget.allowed, budget.name))
         yield Change(f"leaving {whose} under PodDisruptionBudget {kept.path} alone", removed=tuple(others))
+
+
+def _giving_up_volumes(model: Model, pod: Pod) -> Change:
+    key, names = wellknown.SAFE_LOCAL_VOLUMES, ",".join(pod.template.local_volumes or ())
+    marked = (replace(each, annotations=each.annotations | {key: names}) for each in workload_pods(model.cluster, pod))
+    text = f'annotating {_pods_named(model, pod)} with {key}: "{names}"{_LOSSES[Reason.LOCAL_STORAGE]}'
+    return Change(text, objects=tuple(marked))
 
 
 def _pods_named(model: Model, pod: Pod) -> str:

@@ -31,7 +31,7 @@ def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
 
     view.depend_on_replicas(pod)
     refusal = view.cached(
-        (rule, pod.uid), lambda: protection_of(view, rule, pod) or disruption.balancing_refusal(view.cluster, pod)
+        (rule, pod.uid), lambda: protection_of(view, rule, pod) or disruption.balancing_refusal(view.cluster, pod, rule)
     )
     return refusal or view.cached(("balancing", pod.owner_uid), of_workload) or cooldown_of(view, rule, pod)
 
