@@ -59,8 +59,12 @@ class EmptiedNodes:
     def observe(self, old: AnyObject | None, new: AnyObject) -> bool:
         """Notes a change to the cluster, and returns whether it calls for `advance`."""
         if isinstance(new, Node):
-            changed = {pool_of(each) for each in (old, new) if isinstance(each, Node)}
-            self._due.update(dict.fromkeys(changed & self._due.keys(), -math.inf))
+            versions = (old, self._context.cluster.nodes.get(new.name))
+            before, after = (
+                pool_of(each) if isinstance(each, Node) and not each.draining else None for each in versions
+            )
+            if before != after or new.name in self._context.emptying:
+                self._due.update((pool, -math.inf) for pool in self._due.keys() & {before, after} if pool is not None)
         name = new.node if isinstance(new, Pod) else new.name if isinstance(new, Node) else ""
         if name in self._context.emptying:
             self._context.nodes_to_follow.add(name)
