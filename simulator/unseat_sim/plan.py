@@ -21,7 +21,7 @@ def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> Cluster
     engine = Engine(config.policy, cluster, effort=ONE_OFF)
     engine.finish(now)
     plans = engine.plans.values()
-    sequence = MoveSequence(config.policy, cluster, now, preview(config, cluster, plans, now))
+    sequence = MoveSequence(engine, now, preview(config, cluster, plans, now))
     sequence.place_all(plans, [(each.plan.cause, each.finding.uid) for each in intents_of(plans, config.policy)])
     verdicts = ("evict", "wait", "spare")
     decisions = sorted(sequence.decisions.values(), key=lambda each: (verdicts.index(each.verdict), each.pod))

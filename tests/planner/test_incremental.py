@@ -208,7 +208,21 @@ def change_for_surge(world, engine, random):
     world.change(pod, ready=ready, conditions=(model.Condition("Ready", str(ready), "", since),))
 
 
-def check_history(seed, steps=40, steering=False, surge=False, unfit=False, peers=False):
+def cost_settings(random):
+    pools = [{"nodeSelector": f"{wellknown.ZONE}=a", "minNodes": random.randint(0, 2)}]
+    return {"pools": pools, "reserve": random.choice(({}, {}, {"nodes": 1}, {"zones": 1})), "moveCooldown": "50s"}
+
+
+def change_price(world, engine, random):
+    node = random.choice(list(world.cluster.nodes.values()))
+    world.put(model.NodePrice(node.name, node.name, per_hour=random.choice((0, 0.1, 1))), removed=random.random() < 0.2)
+    if random.random() < 0.3:
+        world.change(node, labels=node.labels | {"karpenter.sh/capacity-type": random.choice(("spot", "on-demand"))})
+    if random.random() < 0.3:
+        world.change(random.choice(list(world.cluster.pods.values())), created=world.now)
+
+
+def check_history(seed, steps=40, steering=False, surge=False, unfit=False, peers=False, prices=False):
     world = random_world(seed, replicas=(1, 3) if surge else (1, 6))
     for pod in list(world.cluster.pods.values()) if surge else ():
         world.put(model.Deployment(f"deployment/{pod.owner_uid}", pod.owner.name, "default"))
@@ -223,7 +237,10 @@ def check_history(seed, steps=40, steering=False, surge=False, unfit=False, peer
     if seed % 5 == 0:
         plugins[build.DUPLICATES] = {"excludeOwnerKinds": ["Deployment"]}
         plugins["PodLifeTime"] = STATUS["PodLifeTime"] | {"ownerKinds": {"include": ["Deployment"]}}
-    if seed % 2:
+    if prices:
+        plugins[build.CONSOLIDATE] = {"spot": random.choice(("never", "replicated", "always"))}
+        settings |= utilization_settings(world) | cost_settings(random)
+    elif seed % 2:
         plugins |= utilization_plugins(world)
         settings |= utilization_settings(world)
     if surge:
@@ -232,7 +249,7 @@ def check_history(seed, steps=40, steering=False, surge=False, unfit=False, peer
         settings |= build.DEFAULTS
     policy = build.policy(plugins, settings | {"steering": steering})
     changes = (*CHANGES, change_steering, serve_intent, serve_intent) if steering else CHANGES
-    changes += (change_for_surge,) * 3 * surge + (change_peers,) * 6 * peers
+    changes += (change_for_surge,) * 3 * surge + (change_peers,) * 6 * peers + (change_price,) * 3 * prices
     if unfit:
         changes += (lambda world, _, random: change_where_pods_run(world, random),) * len(changes) * 2
         for node in list(world.cluster.nodes.values()) if seed % 3 else ():
@@ -244,7 +261,7 @@ def check_history(seed, steps=40, steering=False, surge=False, unfit=False, peer
             attach_volume(world, engine, random)
         for _ in range(random.choice((0, 1, 1, 1, 3))):
             random.choice(changes)(world, engine, random)
-        world.now += 20 if seed % 2 else 5  # past the pause after a search
+        world.now += 20 if seed % 2 or prices else 5  # past the pause after a search
         published |= {plan.cause: plan for plan in engine.finish(world.now)}
         objects = list(world.cluster.objects())
         random.shuffle(objects)
@@ -278,3 +295,7 @@ def test_incremental_plans_equal_plans_from_scratch_with_surge(steering):
 
 def test_incremental_plans_equal_plans_from_scratch_with_nodes_on_which_pods_would_not_run(steering):
     assert sum(check_history(seed, steering=steering, unfit=True) for seed in range(20)) > 400
+
+
+def test_incremental_plans_equal_plans_from_scratch_with_prices(steering):
+    assert sum(check_history(seed, steering=steering, prices=True) for seed in range(16)) > 300

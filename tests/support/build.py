@@ -16,6 +16,7 @@ SPREAD = "RemovePodsViolatingTopologySpreadConstraint"
 ANTI_AFFINITY = "RemovePodsViolatingInterPodAntiAffinity"
 NODE_AFFINITY = "RemovePodsViolatingNodeAffinity"
 LOW, HIGH, MAKE_ROOM = "LowNodeUtilization", "HighNodeUtilization", "MakeRoomForPendingPods"
+CONSOLIDATE = "ConsolidateNodes"
 LOW_CPU, HIGH_CPU = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}, {"thresholds": {"cpu": 20}}
 HOLDS, PACKING = {"holdNodes": True}, {"schedulerScoring": "MostAllocated"}
 GPU = "example.com/gpu"

@@ -83,9 +83,9 @@ class Engine:
         self.evaluated: list[Cause] = []  # in the latest reconcile
         self.drift = 0  # plans that the sweep had to correct
         self.after_strategy: Callable[[Rule], None] = lambda _: None  # for timing
-        self._strategies = strategies_for(policy)
-        self._invalidator = Invalidator(cluster, self.moves, self._strategies, policy.settings.surge)
-        self._queue = WorkQueue(self._strategies)
+        self.strategies = strategies_for(policy)
+        self._invalidator = Invalidator(cluster, self.moves, self.strategies, policy.settings.surge)
+        self._queue = WorkQueue(self.strategies)
         self._unevaluated = self._all_scopes()  # scopes of its shard that it has never evaluated
         self._queue.add_last(self._unevaluated)
         self.triggers = Triggers()
@@ -94,7 +94,7 @@ class Engine:
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
         taking_turns = configured_landing(policy).side_by_side and not effort.reports_all
-        self._active = {each: ActiveScopes() for each in self._strategies if taking_turns and each.takes_turns}
+        self._active = {each: ActiveScopes() for each in self.strategies if taking_turns and each.takes_turns}
         self._rests_until: dict[Strategy[Any], float] = {}
         self._moves_changed = False
         self._handed_over: set[Key] = set()
@@ -104,11 +104,11 @@ class Engine:
 
     def _all_scopes(self) -> set[Key]:
         """Every scope of this shard that may have a violation."""
-        keys = {(each, scope) for each in self._strategies for scope in each.all_scopes(self.cluster)}
+        keys = {(each, scope) for each in self.strategies for scope in each.all_scopes(self.cluster)}
         # Room that a move has booked counts too.
         booked = (successor(self.cluster, move.pod) for move in self.moves.values())
         keys |= {
-            (each, scope) for pod in booked for each in self._strategies for scope in each.scopes(self.cluster, pod)
+            (each, scope) for pod in booked for each in self.strategies for scope in each.scopes(self.cluster, pod)
         }
         return set(filter(self.shard.has, keys))
 
@@ -128,7 +128,7 @@ class Engine:
 
     def inherit_state(self, earlier: "Engine") -> None:
         """Takes over an earlier engine's settling times, targets, recent moves and refusals, for a reconnect."""
-        strategies = dict(zip(earlier._strategies, self._strategies, strict=True))
+        strategies = dict(zip(earlier.strategies, self.strategies, strict=True))
         for (strategy, scope), state in earlier._states.items():
             if state.first_seen or state.cursor or state.targets:
                 self._states[strategies[strategy], scope] = replace(state, dependencies=frozenset())
@@ -159,7 +159,7 @@ class Engine:
             self._recent.placed.update(filter(None, [move.replacement]))
         else:
             made = old and old.landed and old.state != MovePhase.RESTORING
-            if old and made and any(each.searches_nodes and _caused(each, old) for each in self._strategies):
+            if old and made and any(each.searches_nodes and _caused(each, old) for each in self.strategies):
                 self._recent.add(old)
             self.futile.discard(uid)
             self._checked_replacements.pop(uid, None)
@@ -264,7 +264,7 @@ class Engine:
         view.learned_minimums = self.learned_minimums
         self._find_futile_moves(view)
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
-        for strategy in self._strategies:
+        for strategy in self.strategies:
             enough, evaluated = view.work + self.effort.reconcile_work, len(self.evaluated)
             if strategy in self._active:
                 self._queue.add_first((strategy, scope) for scope in self._active[strategy].wake(view))
@@ -387,6 +387,6 @@ class Engine:
             pod = self.cluster.pods.get(move.replacement)
             if move.landed and pod and view.layout.stays(pod) and self._checked_replacements.get(uid) != pod.uid:
                 self._checked_replacements[uid] = pod.uid
-                for strategy in self._strategies:
+                for strategy in self.strategies:
                     if _caused(strategy, move) and not strategy.move_helped(view, move, pod):
                         self.futile.add(uid)

@@ -13,19 +13,17 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import needs_a_node, successor
-from unseat.policy.rules import Policy
 from unseat.protocol.messages import Cause, Decision, Finding, Plan
 from unseat.protocol.reasons import Reason, rank_of
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
+from unseat_planner.engine.engine import Engine
 from unseat_planner.placement.choice import landing_for
 from unseat_planner.placement.gain import Goal
 from unseat_planner.placement.landing import Placement
 from unseat_planner.placement.steered import Steered
 from unseat_planner.solvers.base import QUEUED
-from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.strategies.make_room import MakeRoom
 from unseat_planner.strategies.packing import PackingStrategy
@@ -52,11 +50,12 @@ class _Placed(NamedTuple):
 class MoveSequence:
     """The moves that `unseat plan` lists, placed one after another."""
 
-    def __init__(self, policy: Policy, cluster: Cluster, now: float, decisions: Iterable[Decision]) -> None:
+    def __init__(self, engine: Engine, now: float, decisions: Iterable[Decision]) -> None:
+        policy, cluster = engine.policy, engine.cluster
         self.decisions = {each.uid: each for each in decisions}
         self.placed_pending: dict[str, str] = {}
         self._view, self._cluster = View(policy, cluster, {}, {}, now, effort=ONE_OFF), cluster
-        self._strategies = {(each.rule.profile, each.rule.strategy): each for each in strategies_for(policy)}
+        self._strategies = {(each.rule.profile, each.rule.strategy): each for each in engine.strategies}
         self._scopes: dict[Strategy[Any], dict[Cause, Hashable]] = {}
         self._moved: set[str] = set()
         self._emptied: set[str] = set()

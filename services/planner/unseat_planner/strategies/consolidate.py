@@ -78,8 +78,8 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
             return names
         headroom, ranking = Headroom(view.cluster, view.policy, nodes[names[0]], view.being_emptied), self.ranking(view)
 
-        def order(name: str) -> tuple[float, int]:
-            return ranking.cheapness(name), -headroom.usable_in(nodes[name].labels.get(ZONE, ""))
+        def order(name: str) -> tuple[int, int]:
+            return ranking.steps_cheaper(name, names[0]), -headroom.usable_in(nodes[name].labels.get(ZONE, ""))
 
         return sorted(names[:_NEXT_NODES], key=order) + names[_NEXT_NODES:]
 
@@ -102,13 +102,14 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
             each = _money(view, price / len(pods))
             detail = f"each of its {len(pods)} evictions would save {each} an hour, less than minSavingsPerEviction"
             return Refusal(Reason.SMALL_SAVING, detail)
-        return super().node_refusal(view, node) or self._newcomer_refusal(view, node, pods)
+        return super().node_refusal(view, node)
 
-    def _newcomer_refusal(self, view: View, node: Node, pods: list[Pod]) -> Refusal | None:
+    def node_delay(self, view: View, node: Node) -> Refusal | None:
         """A node that was just added, or has just got pods, waits: the scale-up or deploy may go on, or be undone.
 
         The scheduler keeps giving new pods to the emptiest nodes, so pods hold a node back for one cooldown only.
         """
+        pods = _pods_on(view.layout, node.name)
         cooldown, newest = view.policy.settings.move_cooldown, max(pods, key=lambda pod: pod.created, default=node)
         since = max(node.created, min(newest.created, view.first_seen(node.name)))
         if since + cooldown <= view.now or self._is_as_new_as_the_cluster(view, max(node.created, newest.created)):
@@ -159,7 +160,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
             return (
                 None if self._pays_for(view, layout, pod.node, node.name) else "are empty, and cost more than is saved"
             )
-        if not stays and ranking.cheapness(node.name) < ranking.cheapness(pod.node):
+        if not stays and ranking.steps_cheaper(node.name, pod.node) < 0:
             return "are dearer, and should be emptied first"
         return None
 

@@ -23,7 +23,9 @@ from unseat.scheduling.room import Amounts, plus
 
 Size = tuple[int, ...]  # cpu, memory and pod slots
 _RESOURCES = ("cpu", "memory", "pods")
-_PRICE_STEP = 1.03  # nodes that differ by less count as equally dear, so that the one with fewer pods goes
+# So that the node with fewer pods goes if prices are close: twice the evictions count like a price 1.4% lower.
+_WEIGHT_OF_EVICTIONS = 0.02
+_FEWEST = 0.1  # stands for the pods, or the places for pods, of a node that has none, since 0 has no logarithm
 _SIZE_STEP = 1.2  # the average pod is rounded to such steps, since each change of it sorts all nodes anew
 _LAST_CHOSEN = 32  # what the last of the chosen nodes leaves free can only replace a few small ones
 
@@ -77,15 +79,15 @@ class NodeRanking:
         if not load or bool(load.requested[-1]) != occupied or not node.ready or self._is_never_emptied(node):
             return None
         price = self.prices[node.name].per_hour
-        places = min(
-            (room / size for room, size in zip(load.usable, self._average_pod, strict=True) if size), default=1
-        )
-        return round(math.log(places / price, _PRICE_STEP)) if places > 0 else -math.inf, load.requested[-1] / price
+        sizes = zip(load.usable, self._average_pod, strict=True)
+        places = min((room / size for room, size in sizes if size), default=1)
+        cheapness, evictions = (math.log(max(each, _FEWEST) / price) for each in (places, load.requested[-1]))
+        return cheapness + _WEIGHT_OF_EVICTIONS * evictions, cheapness
 
-    def cheapness(self, node: str) -> float:
-        """Higher for a node that holds more average pods for its price."""
-        rank = self.occupied.values.get(node) or self._empty.values.get(node)
-        return rank[0] if rank else math.inf
+    def steps_cheaper(self, node: str, other: str) -> int:
+        """By how many steps of 3% the node is cheaper than the other for an average pod. Negative if it is dearer."""
+        ranks = [self.occupied.values.get(each) or self._empty.values.get(each) for each in (node, other)]
+        return int((ranks[0][1] - ranks[1][1]) / 0.03) if ranks[0] and ranks[1] else 0
 
     def choose(self, layout: Layout, fixed: set[str], leaving: frozenset[str]) -> Choice:
         """The `fixed` nodes stay in any case, and the `leaving` ones do not."""
@@ -111,7 +113,7 @@ class NodeRanking:
     def _cheapest_first(self) -> Iterator[str]:
         """An empty node is on its way out, so it is worth keeping only in place of a dearer one."""
         ranked, empty = self.occupied.ordered(), self._empty.ordered()
-        if ranked and (cheaper := empty[bisect_left(empty, ((ranked[0][0][0], math.inf), "")) :]):
+        if ranked and (cheaper := empty[bisect_left(empty, ranked[0]) :]):
             ranked = sorted(ranked + cheaper)
         return map(itemgetter(1), reversed(ranked))
 

@@ -85,8 +85,12 @@ class PackingStrategy(Strategy[A]):
         return names
 
     def node_refusal(self, view: View, node: Node) -> Refusal | None:
-        """Why a node is not emptied now, even if each of its pods may move."""
+        """Why a node is not emptied, even if each of its pods may move."""
         return removal_refusal(node)
+
+    def node_delay(self, view: View, node: Node) -> Refusal | None:
+        """Why a node that could be emptied has to wait."""
+        return None
 
     def minimums(self, view: View) -> list[Minimum]:
         view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)

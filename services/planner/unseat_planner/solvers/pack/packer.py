@@ -69,11 +69,21 @@ class Packer:
         self._allowed.add(node)
         return None
 
+    def minimum_refusal(self, node: str) -> Attempt | None:
+        """The report on a node that its pool's minimum would keep, after the groups that are planned so far."""
+        refusal = self._strategy.minimum_refusal(self._view, node, self._going)
+        return _about_node(self.violations(node), refusal) if refusal else None
+
+    @property
+    def _going(self) -> set[str]:
+        return self.sources | self._view.being_emptied
+
     def empty(self, node: str, begun: bool = False) -> Attempt:
         """The node's group, whose room is then reserved. If it cannot be emptied, it takes other nodes' pods."""
         view = self._view
         if not (violations := self.violations(node)):
             return Attempt()
+        view.keep_timers([node])
         self.sources.add(node)
         attempt = self._attempt(node, violations, begun)
         if attempt.layout is None:
@@ -90,14 +100,15 @@ class Packer:
         return attempt._replace(groups=(group._replace(settles_at=settles_at),))
 
     def _attempt(self, node: str, violations: list[Violation], begun: bool) -> Attempt:
-        if node not in self._allowed and (refused := self.refusal(node, begun)):
+        if refused := (node not in self._allowed and self.refusal(node, begun)) or self.minimum_refusal(node):
             return refused
-        view, strategy, sources = self._view, self._strategy, self.sources | self._view.being_emptied
-        reserve = None
+        view, reserve = self._view, None
         if view.policy.settings.reserve.is_set:
-            reserve = ReserveCheck(view, view.cluster.nodes[node], sources, strategy.kept_nodes(view))
-        if refusal := strategy.minimum_refusal(view, node, sources) or (reserve.by_sums() if reserve else None):
-            return _about_node(violations, refusal)
+            reserve = ReserveCheck(view, view.cluster.nodes[node], self._going, self._strategy.kept_nodes(view))
+            if refusal := reserve.by_sums():
+                return _about_node(violations, refusal)
+        if delay := self._strategy.node_delay(view, view.cluster.nodes[node]):
+            return _about_node(violations, delay)
         steered = all(landing_for(self._goal, each).side_by_side for each in violations)
         attempt = self._steer(violations, begun) if steered else self._predict(violations)
         if reserve and attempt.layout and not begun and (refusal := reserve.by_placing(attempt.layout)):

@@ -42,7 +42,7 @@ def solve(view: View, strategy: PackingStrategy[Any], scope: Hashable) -> Result
     view.keep_timers(names if names or strategy.needs_stuck_nodes else strategy.cost_of_emptying(view).values)
     continued, new = pool.continue_begun(), pool.begin_more(names)
     if strategy.needs_stuck_nodes:
-        new += pool.begin_others(names) + pool.report_protected()
+        new += pool.begin_others(names) + pool.report_staying()
     # Side by side, a new group is served first: once it has begun, it is no longer planned anew at every evaluation.
     return new + continued if side_by_side else continued + new
 
@@ -131,19 +131,19 @@ class _Pool:
         pods = [each.pod for each in violations]
         return exceeds_limits(view.policy, pods) or (judged and any(is_held_back(view, pod) for pod in pods))
 
-    def report_protected(self) -> Results:
-        """What keeps the protected nodes that would be most worth emptying, unless there is work to do."""
-        view, strategy, results = self._view, self._strategy, Results()
-        if strategy.stuck.protected and (view.effort.reports_all or not (self._ready or self.is_moving)):
-            names = (name for _, name in strategy.cost_of_emptying(view).ordered() if name in strategy.stuck.protected)
-            held_back = []
-            for name in within_budget(view, list(strategy.could_spare(view, names))):
-                if self._packer.violations(name) and (refused := self._packer.refusal(name)):
-                    results += refused.results
-                else:
-                    held_back.append(name)
-            results += self._plan_waiting(held_back)
-        return results
+    def report_staying(self) -> Results:
+        """What keeps the nodes that would be most worth emptying, unless there is work to do."""
+        view, strategy, packer, results = self._view, self._strategy, self._packer, Results()
+        if (self._ready or self.is_moving) and not view.effort.reports_all:
+            return []
+        staying, held_back = (strategy.stuck.protected | strategy.kept_nodes(view)) - strategy.stuck.failed, []
+        names = (name for _, name in strategy.cost_of_emptying(view).ordered() if name in staying)
+        for name in within_budget(view, list(strategy.could_spare(view, names)) if staying else []):
+            if packer.violations(name) and (refused := packer.refusal(name) or packer.minimum_refusal(name)):
+                results += refused.results
+            elif name in strategy.stuck.protected:
+                held_back.append(name)
+        return results + self._plan_waiting(held_back)
 
     def _plan_waiting(self, nodes: list[str]) -> Results:
         """A few groups that cannot start now. The evictor reports why, and in the end asks for a refused pod again."""

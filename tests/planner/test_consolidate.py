@@ -1,0 +1,212 @@
+"""ConsolidateNodes lowers the bill: it keeps the nodes that must stay and the cheapest, and empties the rest."""
+
+import pytest
+
+from tests.support import build
+from tests.support.build import CONSOLIDATE, HOLDS, LOW, PACKING, policy, sized
+from tests.support.simulation import Simulation
+from tests.support.world import World
+from unseat.base.wellknown import DO_NOT_DISRUPT, PRICE
+from unseat.model import NodePrice
+
+SPOT = {"karpenter.sh/capacity-type": "spot"}
+steered_only = pytest.mark.one_mode  # the scheduler knows no prices, so only steering can pick among nodes by them
+
+
+def consolidating(settings=None, **args):
+    return policy({CONSOLIDATE: args}, PACKING | HOLDS | (settings or {}))
+
+
+def steering(settings=None, **args):
+    return policy({CONSOLIDATE: args}, {"steering": True} | (settings or {}))
+
+
+def priced(**prices):
+    """Nodes of 4 cores, under a scheduler that packs."""
+    world = World()
+    world.scoring = "MostAllocated"
+    for name, price in prices.items():
+        world.node(name, labels={PRICE: str(price)})
+    return world
+
+
+def occupied(world):
+    return {pod.node for pod in world.cluster.pods.values() if pod.owner_kind != "DaemonSet" and pod.active}
+
+
+def reasons(world, chosen):
+    return {name: (each.verdict, each.reason) for name, each in world.plan(chosen).items()}
+
+
+def test_the_dearer_node_goes_however_full_it_is():
+    world = priced(a1=1, a2=3)
+    world.deploy("small", "a1", **sized(400))
+    world.deploy("web", "a2", **sized(1800))
+    world.deploy("api", "a2", **sized(1700))
+    assert Simulation(world, consolidating()).run() == ["web-0", "api-0"]
+    assert occupied(world) == {"a1"}
+
+
+def test_of_equally_dear_nodes_the_one_with_fewer_pods_goes():
+    world = priced(a1=1, a2=1.01)
+    world.deploy("big", "a1", **sized(2000))
+    world.deploy("web", "a2 a2 a2", **sized(100))
+    assert Simulation(world, consolidating()).run() == ["big-0"]
+
+
+def test_a_full_cluster_has_nothing_to_report():
+    world = priced(a1=1, a2=3)
+    world.deploy("web", "a1 a2", **sized(2500))
+    assert world.plan(consolidating()) == {}
+
+
+def test_a_node_that_must_stay_is_filled_although_it_is_dear_and_says_why_it_stays():
+    world = priced(a1=1, a2=3)
+    world.deploy("web", "a1", **sized(500))
+    (pinned,) = world.deploy("db", "a2", **sized(500))
+    world.change(pinned, annotations={DO_NOT_DISRUPT: "true"})
+    assert reasons(world, consolidating()) == {"web-0": ("evict", "underused"), "db-0": ("spare", "opted-out")}
+    assert Simulation(world, consolidating()).run() == ["web-0"]
+
+
+def test_a_node_whose_budget_allows_nothing_does_not_keep_another_from_going():
+    world = priced(a1=1, a2=3)
+    world.deploy("web", "a1", **sized(500))
+    world.deploy("db", "a2", **sized(500))
+    world.budget("db", 0)
+    world.schedule()
+    assert Simulation(world, consolidating()).run() == ["web-0"]
+
+
+def test_when_the_dearest_nodes_pods_fit_nowhere_the_next_goes():
+    world = priced(a1=1, a2=3)
+    world.change(world.cluster.nodes["a2"], labels=world.cluster.nodes["a2"].labels | {"disk": "ssd"})
+    world.deploy("web", "a1", **sized(500))
+    world.deploy("db", "a2", nodeSelector={"disk": "ssd"}, **sized(500))
+    assert reasons(world, consolidating())["db-0"] == ("spare", "no-room")
+    assert Simulation(world, consolidating()).run() == ["web-0"]
+
+
+@steered_only
+def test_the_price_is_weighed_against_what_the_pods_need():
+    world = World()
+    for name, memory in (("a1", 16), ("a2", 128)):
+        node = world.node(name)
+        world.change(node, allocatable=node.allocatable | {"memory": memory * 2**30})
+    world.deploy("web", "a1", **build.requesting(cpu="1", memory="1Gi"))
+    world.deploy("api", "a2", **build.requesting(cpu="1", memory="1Gi"))
+    assert reasons(world, steering()) == {"api-0": ("evict", "underused")}
+    world.deploy("cache", "a2", **build.requesting(cpu="100m", memory="60Gi"))
+    assert reasons(world, steering()) == {"web-0": ("evict", "underused")}
+
+
+def test_a_new_price_changes_which_node_goes():
+    world = World("a1", "a2")
+    world.scoring = "MostAllocated"
+    world.deploy("web", "a1", **sized(500))
+    world.deploy("api", "a2", **sized(500))
+    world.put(NodePrice("a1", "a1", per_hour=2))
+    simulation = Simulation(world, consolidating({"balanceSettle": "30s"}))
+    simulation.run(10)
+    world.put(NodePrice("a2", "a2", per_hour=5))
+    assert simulation.run(90) == ["api-0"]
+
+
+@steered_only
+@pytest.mark.parametrize(("price", "moved"), [(0.4, ["web-0"]), (1, []), (3, [])])
+def test_an_empty_node_is_taken_into_use_only_if_that_is_cheaper(price, moved):
+    world = priced(a1=1)
+    world.node("a2", cpu=4 if price < 3 else 64, labels={PRICE: str(price)})
+    world.deploy("web", "a1", **sized(500))
+    assert Simulation(world, steering()).run() == moved
+
+
+@steered_only
+@pytest.mark.parametrize(("spot", "on_demand"), [("always", 0), ("replicated", 1), ("never", 3)])
+def test_how_many_of_a_workloads_pods_stay_on_demand(spot, on_demand):
+    world = priced(a1=1, a2=1, a3=1)
+    for name in ("b1", "b2"):
+        world.node(name, labels=SPOT | {PRICE: "0.3"})
+    world.deploy("batch", "b1 b2", **sized(100))
+    world.deploy("web", "a1 a2 a3", **sized(1000))
+    Simulation(world, steering(spot=spot)).run(120)
+    assert world.per_zone("web").get("a", 0) == on_demand
+
+
+def test_too_small_a_saving_for_each_eviction_is_not_taken():
+    world = priced(a1=1, a2=1.2)
+    world.deploy("web", "a1 a1 a2 a2 a2", **sized(200))
+    (only,) = [each for each in world.plan(consolidating(minSavingsPerEviction=0.6)).values() if each.node == "a2"]
+    assert (only.reason, "0.40 USD an hour" in only.detail) == ("small-saving", True)
+    assert Simulation(world, consolidating(minSavingsPerEviction=0.6)).run() == []
+
+
+def test_excluded_namespaces_keep_their_nodes():
+    world = priced(a1=1, a2=3)
+    world.deploy("web", "a1", **sized(500))
+    world.deploy("dns", "a2", namespace="infra", **sized(500))
+    assert Simulation(world, consolidating(evictableNamespaces={"exclude": ["infra"]})).run() == ["web-0"]
+
+
+def with_a_new_pod_on_the_dear_node():
+    world = priced(a1=1, a2=3)
+    world.deploy("web", "a1", **sized(500))
+    (new,) = world.deploy("api", "a2", **sized(500))
+    world.change(new, created=world.now)
+    return world
+
+
+def test_the_pods_of_a_deploy_are_not_chased():
+    world = with_a_new_pod_on_the_dear_node()
+    simulation = Simulation(world, consolidating())
+    assert simulation.run(880, step=20) == []
+    assert simulation.last_word("api-0").reason == "move-cooldown"
+    assert simulation.run(60) == ["api-0"]
+
+
+def test_a_node_that_keeps_getting_new_pods_is_emptied_all_the_same():
+    world = with_a_new_pod_on_the_dear_node()
+    simulation = Simulation(world, consolidating())
+    simulation.run(800, step=20)
+    (newer,) = world.deploy("mail", "a2", **sized(100))
+    world.change(newer, created=world.now)
+    assert simulation.run(160, step=5) == ["api-0", "mail-0"]
+
+
+def test_a_node_that_was_just_added_is_left_alone():
+    world = priced(a1=1, a2=3)
+    world.deploy("web", "a1 a2", **sized(500))
+    world.change(world.cluster.nodes["a2"], created=world.now - 60)
+    assert "node a2 is new" in world.plan(consolidating())["web-1"].detail
+
+
+def test_in_a_cluster_that_was_just_made_only_later_pods_count_as_new():
+    world = with_a_new_pod_on_the_dear_node()
+    for node in list(world.cluster.nodes.values()):
+        world.change(node, created=world.now - 30)
+    assert reasons(world, consolidating())["api-0"] == ("evict", "underused")
+    simulation = Simulation(world, consolidating({"balanceSettle": "20s"}))
+    simulation.run(5)
+    (newer,) = world.deploy("mail", "a2", **sized(100))
+    world.change(newer, created=world.now)
+    assert simulation.run(120) == []
+
+
+def test_low_and_consolidation_come_to_rest_together():
+    world = priced(a1=1, a2=1, a3=2)
+    world.deploy("web", "a1 a1 a1 a1 a1 a1 a2 a3", **sized(500))
+    both = {CONSOLIDATE: {}, LOW: {"thresholds": {"cpu": 30}, "targetThresholds": {"cpu": 60}}}
+    simulation = Simulation(world, policy(both, PACKING | HOLDS | {"moveCooldown": "10s"}))
+    made = len(simulation.run(300))
+    assert 0 < made == len(simulation.run(1200, step=10))
+
+
+@steered_only
+def test_in_a_large_cluster_the_protected_nodes_are_found_and_filled():
+    names = [f"a{index}" for index in range(60)]
+    world = priced(**dict.fromkeys(names[:30], 1), **dict.fromkeys(names[30:], 2))
+    for index in range(18):
+        world.deploy(f"app{index}", names, **sized(80))
+    world.deploy("bare", names[30:], kind=None, **sized(80))
+    Simulation(world, steering(build.UNPACED | {"evictionsPerSecond": 100, "maxInFlight": 100})).run(60)
+    assert occupied(world) == set(names[30:])
