@@ -171,7 +171,7 @@ class Layout:
         return self.remember(("preempted", priority), lambda: self.without(uids)) if uids else None
 
     def _with_booked(self, key: Hashable, find: Callable[[], list[Pod]], matches: Callable[[Pod], bool]) -> list[Pod]:
-        return self.shared(key, find) + [pod for pod in self.booked if matches(pod)]
+        return self.shared(key, find) + list(filter(matches, self.booked))
 
     def siblings(self, pod: Pod) -> list[Pod]:
         """The staying pods of the same owner, itself included."""

@@ -1,6 +1,7 @@
 """The landing that is left to the scheduler. A move is made if the forecast says that it will help."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from unseat.cluster.workloads import needs_a_node
 from unseat.model.nodes import Node
@@ -15,6 +16,14 @@ from unseat_planner.view.forecasts import NODES_NAMED, other_nodes, preemption_b
 
 # How likely a helpful landing must be: "more likely than not", and "nine times in ten".
 CONFIDENCE = {Precondition.LIKELY_FIXED: 0.5, Precondition.LOWERS_EXCESS: 0.9}
+
+
+class _HelpfulNodes(NamedTuple):
+    """The likely nodes on which a move helps, the likeliest first."""
+
+    names: list[str]
+    chance: float  # of landing on one of them
+    expected_gain: float
 
 
 class Predicted(Landing):
@@ -41,10 +50,9 @@ class Predicted(Landing):
         if violation.precondition not in CONFIDENCE:
             return _placement(forecast, forecast.likeliest, others)
         helpful = self._helpful_nodes(layout, violation, forecast)
-        if round(sum(chance for _, chance, _ in helpful), 6) < CONFIDENCE[violation.precondition]:
+        if round(helpful.chance, 6) < CONFIDENCE[violation.precondition]:
             return None
-        names = [name for name, _, _ in helpful[:NODES_NAMED]]
-        return _placement(forecast, names[0], names, round(sum(chance * gain for _, chance, gain in helpful), 2))
+        return _placement(forecast, helpful.names[0], helpful.names[:NODES_NAMED], round(helpful.expected_gain, 2))
 
     def _has_nothing_to_lose(self, layout: Layout, violation: Violation) -> bool:
         """Whether it is to be cleaned up from a node on which it cannot run anyway."""
@@ -53,21 +61,22 @@ class Predicted(Landing):
             return False
         return bool(NodeFilters.of(layout, pod).start_failure(cluster, cluster.nodes[pod.node]))
 
-    def _helpful_nodes(self, layout: Layout, violation: Violation, forecast: Forecast) -> list[tuple[str, float, int]]:
-        """Each likely node on which the move helps, with its chance and the gain."""
+    def _helpful_nodes(self, layout: Layout, violation: Violation, forecast: Forecast) -> _HelpfulNodes:
         pod, landings = violation.pod, forecast.landings()
         nodes, strategies = [node for node, _ in landings], self.strategy.all_strategies
         keys = landing_keys(self.view, strategies, self.goal.with_pending(layout, pod), pod, forecast, nodes)
         if self.strategy.empties_nodes and (targets := self._targets(layout, pod)).minds_other_pods:
             keys = zip(keys, map(targets.lost_wish, nodes), strict=True)
-        gains, helpful = dict[Hashable, int | str](), []
+        gains, names, total_chance, expected_gain = dict[Hashable, int | str](), [], 0.0, 0.0
         for (node, chance), key in zip(landings, keys, strict=True):
             if (gain := gains.get(key)) is None:
                 refusal = self._own_refusal(layout, pod, node)
                 gain = gains[key] = refusal or self.goal.gain(layout, violation, forecast, node)
             if isinstance(gain, int):
-                helpful.append((node.name, chance, gain))
-        return helpful
+                names.append(node.name)
+                total_chance += chance
+                expected_gain += chance * gain
+        return _HelpfulNodes(names, total_chance, expected_gain)
 
     def _own_refusal(self, layout: Layout, pod: Pod, node: Node) -> str | None:
         """Packing takes away the nodes that the scheduler would prefer, so it must keep the pod's wishes itself."""
