@@ -6,7 +6,7 @@ from tests.simulator.snapshots import app, budget, nodes
 from tests.simulator.test_surges import deployment
 from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, LOW, LOW_CPU, MAKE_ROOM, TAINTS, policy_file
 from tests.support.terminal import on_terminal, widest
-from unseat.base.wellknown import EVICT, PRICE, SAFE_TO_EVICT, SURGE
+from unseat.base.wellknown import EVICT, PRICE, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT, SURGE
 from unseat_cli.commands.explain import trials
 from unseat_lab.manifests import manifest
 
@@ -100,6 +100,14 @@ def test_a_protection_is_lifted_in_the_policys_own_style(ask, evictor, remedy):
 def test_other_remedies(ask, more, top_level, remedy):
     [named] = remedies(ask("explain web-0", [*CORDONED, *more], {TAINTS: {}}, **top_level))
     assert named.startswith(remedy)
+
+
+def test_for_consolidation_the_first_remedy_gives_up_the_volumes_by_name(ask):
+    items = [*nodes("a1 a2"), *app("web", "a1", **SCRATCH), *app("big", "a2", cpu="2", **SCRATCH)]
+    first, *_ = remedies(ask("explain web-0", items, {"ConsolidateNodes": {}}, {"steering": True}))
+    assert first.startswith(f'annotating the pods of default/Deployment/web with {SAFE_LOCAL_VOLUMES}: "scratch"')
+    marked = [*nodes("a1 a2"), *annotated(app("web", "a1", **SCRATCH), {SAFE_LOCAL_VOLUMES: "scratch"}), *items[-2:]]
+    assert ask("explain web-0", marked, {"ConsolidateNodes": {}}, {"steering": True}).json["pods"][0]["remedies"] == []
 
 
 def test_a_wait_for_an_eviction_that_is_only_planned_says_so(ask):

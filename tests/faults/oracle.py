@@ -68,6 +68,7 @@ class Oracle:
         self.nominations, self._first_pods = {}, list(world.cluster.pods.values())
         self.leader = lambda: ""
         self._written, self._opened, self._vouched = {}, {}, -math.inf
+        self._placed = set()  # the replacements that an evictor has recorded
         self._storage_lost, self._forgotten = None, -math.inf
 
     def _remember(self, *_):
@@ -83,6 +84,8 @@ class Oracle:
             self._written[process, name] = data
             if (move := json.loads(data))["state"] in ("opened", "releasing"):
                 self._opened[move["pod"]["uid"]] = move["opened"] - START
+        elif name.startswith("eviction.") and data:
+            self._placed.add(json.loads(data).get("replacement"))
         elif name == "control.WatcherHeartbeat" and b'"inTouch":true' in data:
             self._vouched = self._loop.now
 
@@ -113,6 +116,9 @@ class Oracle:
         )
         reasons = (_has_reason(strategy, pod, [e for e in pods if not e.released], nodes) for pods, nodes in moments)
         self.expect(any(reasons), "reason", f"{strategy} for {pod.name}")
+        # A story is shorter than moveCooldown. Only the loss of the records can excuse a second move.
+        if strategy in (LOW, HIGH) and self._storage_lost is None:
+            self.expect(pod.uid not in self._placed, "cooldown", f"{strategy} moves {pod.name} again")
 
     def check_eviction(self, process, pod, strategy, sent):
         """At the moment when it reaches a pod that is still there, before the API server's own check."""
@@ -183,11 +189,9 @@ class Oracle:
             age = self._world.now - max(pod.released.since, leader_since)
             self.expect(age < _RELEASE_SECONDS, "orphan", f"{pod.name} is still released")
 
-    def filled_by_unsteered_surges(self):
-        """The nodes where the scheduler put the replacement of a pod that packing moved by surge."""
-        owners = {each.pod.owner for each in self.evictions if each.strategy == HIGH and each.pod.released}
-        pods = self._world.cluster.pods.values()
-        return {pod.node for pod in pods if pod.owner in owners and pod.uid not in self.nominations}
+    def cooling_nodes(self):
+        """The nodes with a pod that unseat has placed."""
+        return {pod.node for pod in self._world.cluster.pods.values() if pod.uid in self._placed}
 
     def check_holds(self):
         held = self._world.cluster.held

@@ -266,13 +266,12 @@ class Story:
             return None  # the rest may have to wait for the next window
         steering_failed = any("does not work" in each["steering"] for kind, each in stored if kind == "status")
         expected = self._unsteered_policy if steering_failed else self.policy
-        # Packing leaves a node alone for 15 minutes after filling it, which a plan from scratch does not know.
-        filled = self.oracle.filled_by_unsteered_surges() if self.policy.settings.steering else ()
+        cooling = self.oracle.cooling_nodes()  # a plan from scratch does not know of moveCooldown
         wanted = [
             name
             for name, each in stuck.other_work(world, expected).items()
             if each.verdict == "evict" and each.strategy not in resting
-            if not (each.reason == "underused" and each.node in filled)
+            if not (each.reason in ("underused", "overloaded") and each.node in cooling)
         ]
         return f"{wanted} should still go" if wanted else None
 
