@@ -133,7 +133,6 @@ def test_a_pod_that_is_gated_nominated_or_not_yet_refused_is_left_alone(change):
     assert world.plan(ROOM) == {}
 
 
-@pytest.mark.one_mode
 def test_nothing_moves_if_a_pod_that_is_terminating_will_leave_the_room():
     world = split_world()
     world.change(world.deploy("old", "a1", cpu="1")[0], terminating=True)

@@ -22,10 +22,12 @@ def has_room(view: View, cause: Cause, pending: Pod, node: str) -> Iterator[Skip
     """For a pod that needs no move of its own. It names the terminating pods that it waits for, except ours."""
     unnamed = {*view.moves, *stuck_terminating(view), *(move.pod.uid for move, _ in moves_of(view, cause))}
     going = sorted(pod.path for pod in view.cluster.on_node[node] if pod.terminating and pod.uid not in unnamed)
-    if going and not pending_forecast(view, view.layout, pending).classes:
+    # The scheduler does not wait for those if another node has room now.
+    expected = pending_forecast(view, view.layout, pending).likeliest if going else node
+    if expected is None:
         yield _report(pending, Reason.NO_ROOM, f"node {node} will take it after the termination of {', '.join(going)}")
     elif view.effort.reports_all:
-        yield _report(pending, Reason.MAKE_ROOM, f"node {node} is expected to take it, with no move of its own")
+        yield _report(pending, Reason.MAKE_ROOM, f"node {expected} is expected to take it, with no move of its own")
 
 
 def gets_room(view: View, pending: Pod, group: Group) -> Iterator[Skipped]:
