@@ -10,6 +10,7 @@ from collections import Counter
 from unittest.mock import patch
 
 from tests.faults.stage import play
+from unseat.rules import move_cooldown
 from unseat.scheduling import preemption
 from unseat_evictor.checks import giving_back, surges
 from unseat_evictor.checks.workloads import WorkloadChecks
@@ -25,6 +26,7 @@ GUARDS = {
     "giving-back": lambda: patch.object(giving_back, "_harm_of_deleting", lambda *_: ""),
     "preempting": lambda: patch.object(preemption, "_victim", lambda *_: None),
     "gating-time": lambda: patch.object(admission, "_GATING_SECONDS", math.inf),
+    "cooldown": lambda: patch.object(move_cooldown, "cooldown_ends", lambda *_: 0),
     "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
 

@@ -124,6 +124,13 @@ def change_move(world, engine, random):
         engine.set_move(pod.uid, Move(pod, "", cause, "", "", world.now, "evicted", target))
 
 
+def place_pod(world, engine, random):
+    """Its moveCooldown ends within a few steps."""
+    pod = random.choice(list(world.cluster.pods.values()))
+    world.change(pod, created=world.now - engine.policy.settings.move_cooldown + random.choice((12, 50, 300)))
+    engine.add_placed([pod.uid])
+
+
 def change_refusal(world, engine, random):
     wanted = sorted(each.uid for plan in engine.plans.values() for each in plan.findings if each.verdict == "evict")
     uid = random.choice(wanted or sorted(world.cluster.pods))
@@ -249,6 +256,7 @@ def check_history(seed, steps=40, steering=False, surge=False, unfit=False, peer
         settings |= build.DEFAULTS
     policy = build.policy(plugins, settings | {"steering": steering})
     changes = (*CHANGES, change_steering, serve_intent, serve_intent) if steering else CHANGES
+    changes += (place_pod,) * 3 * (seed % 4 == 1)
     changes += (change_for_surge,) * 3 * surge + (change_peers,) * 6 * peers + (change_price,) * 3 * prices
     if unfit:
         changes += (lambda world, _, random: change_where_pods_run(world, random),) * len(changes) * 2

@@ -200,3 +200,12 @@ def test_a_node_that_packing_filled_and_that_is_still_underused_has_a_reason(sim
     ((move,), (obstacle,)) = outcome["moves"], outcome["stays"]
     assert (outcome["excess"][0]["after"], obstacle["reason"]) == (2, "no-room")
     assert obstacle["detail"].startswith(f"node {move['to']} is underused")
+
+
+def test_it_goes_on_after_a_move_cooldown_or_names_it_at_the_horizon(simulate):
+    """The scheduler gives the drained pod to the empty b1, from where packing takes it."""
+    items = CORDONED + app("web", "a1", cpu="500m") + app("big", "b2", cpu="2")
+    plugins = DRAIN | {HIGH: build.HIGH_CPU}
+    assert times(simulate(items, plugins, settings=build.HOLDS).json) == pytest.approx([0, 900], abs=2)
+    (obstacle,) = simulate(items, plugins, "--horizon=10m", settings=build.HOLDS).json["stays"]
+    assert obstacle["reason"] == "move-cooldown"

@@ -24,6 +24,7 @@ def report(
         return []
     filled, costs = filled_until(view, cause), strategy.cost_of_emptying(view).values
     names = (filled.keys() & costs.keys()) - {each.violation.pod.node for each in skipped}
+    names = {name for name in names if name not in strategy.staying_nodes(view)}  # which wait for nothing
     reports: list[Skipped] = []
     for name in nsmallest(_MOST_NODES, names, key=lambda name: (costs[name], name)):
         if violations := strategy.violations_on(view, view.layout, name):
