@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from benchmarks.report import figure, heading
 from tests.support import build
 from tests.support.world import World
+from unseat.model import Demand, NodePrice
 from unseat.protocol.messages import Move, MovePhase
 from unseat_planner.engine.engine import Engine
 
-POLICY = build.policy({build.HIGH: {"thresholds": {"cpu": 70}}}, {"steering": True})
+PLUGINS = {build.HIGH: {"thresholds": {"cpu": 70}}, build.CONSOLIDATE: {}}
+CHANGES = 2000
 
 
 def half_empty_world(nodes):
@@ -43,14 +45,41 @@ def carry_out(world, engine, plan):
     return len(findings)
 
 
+def cost_of_changes(world, engine):
+    """The planner's CPU for one change of a pod's size and for one of a price, at 50 changes a second."""
+    pods, names = list(world.cluster.pods.values()), sorted(world.cluster.nodes)
+
+    def resize():
+        pod = world.random.choice(pods)
+        world.change(pod, resized=None if world.cluster.pods[pod.uid].resized else Demand((("cpu", 50),)))
+
+    def reprice():
+        name = world.random.choice(names)
+        world.put(NodePrice(name, name, per_hour=world.random.uniform(0.570, 0.577)))
+
+    for change in (resize, reprice):
+        began = time.process_time()
+        for _ in range(CHANGES):
+            change()
+            world.now += 0.02
+            engine.reconcile(world.now)
+        yield (time.process_time() - began) / CHANGES
+
+
 def main(nodes=5000):
+    for strategy in PLUGINS:
+        pack(strategy, nodes)
+
+
+def pack(strategy, nodes):
     """Only the planner's passes are timed. Each plans the next groups, which are then carried out."""
     world = half_empty_world(nodes)
     cluster = world.cluster
-    for name in cluster.nodes:  # as a planner does before it starts
-        cluster.usage(name)
     gc.freeze()
-    engine, passes, moves = Engine(POLICY, cluster), [], 0
+    engine, passes, moves = Engine(build.policy({strategy: PLUGINS[strategy]}, {"steering": True}), cluster), [], 0
+    began = time.process_time()
+    engine.prepare(world.now)
+    start = time.process_time() - began
     world.listeners.append(engine.observe)
     while True:
         began = time.process_time()
@@ -61,13 +90,16 @@ def main(nodes=5000):
             break
         moves += made
     needed = sum(cluster.usage(name).requests.get("cpu", 0) for name in cluster.nodes) / 16000
-    heading(f"Packing {len(cluster.nodes):,} nodes with {len(cluster.pods):,} pods")
+    heading(f"{strategy}: packing {len(cluster.nodes):,} nodes with {len(cluster.pods):,} pods")
     figure("nodes in use afterwards, and the fewest possible", f"{len(cluster.on_node.groups):,}", f"{needed:,.0f}")
     figure("moves", f"{moves:,}")
-    figure("CPU for the whole plan", f"{sum(passes):.1f} s")
-    figure("the first pass, which measures every node", f"{1000 * passes[0]:.0f} ms")
-    later = [1000 * each for each in passes[1:] or passes]
-    figure("a later pass: median, longest", f"{statistics.median(later):.1f} ms", f"{max(later):.1f} ms")
+    figure("CPU for the whole plan", f"{start + sum(passes):.1f} s")
+    figure("of that, measuring every node before the planner is ready", f"{1000 * start:.0f} ms")
+    figure("a pass: median, longest", f"{1000 * statistics.median(passes):.1f} ms", f"{1000 * max(passes):.1f} ms")
+    figure(
+        "afterwards, a change of one pod, and of one price",
+        *(f"{1e6 * each:.0f} µs" for each in cost_of_changes(world, engine)),
+    )
 
 
 if __name__ == "__main__":

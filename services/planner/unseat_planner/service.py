@@ -68,8 +68,7 @@ class Planner:
             self._engine, worker = engine, ShardWorker(self._name, follower.epoch, engine)
             while not follower.caught_up:
                 _feed(worker, follower, await follower.receive())
-            for node in follower.cluster.nodes:  # or the first forecast would have to add up every pod
-                follower.cluster.usage(node)
+            engine.prepare(time.time())
             log.info("planning on epoch %s as %s", follower.epoch, self._name)
             try:
                 await self._plan(bus, follower, worker)

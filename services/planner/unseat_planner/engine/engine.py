@@ -18,6 +18,7 @@ from unseat.model import AnyObject
 from unseat.policy.rules import Policy, Rule
 from unseat.protocol.messages import Cause, Move, MovePhase, Plan, Trigger
 from unseat.protocol.sharding import owner_of
+from unseat.scheduling.room import rooms
 from unseat_planner.engine.active_scopes import ActiveScopes
 from unseat_planner.engine.invalidator import Invalidator
 from unseat_planner.engine.triggers import Triggers
@@ -101,6 +102,14 @@ class Engine:
         self._sweep: set[Key] = set()
         self._next_sweep = self._next_stall = math.inf
         self._checked_replacements: dict[str, str] = {}
+
+    def prepare(self, now: float) -> None:
+        """Measures every node. Otherwise the first reconcile would, and a drain would wait for that."""
+        for node in self.cluster.nodes:
+            self.cluster.usage(node)
+        rooms(self.cluster).ordered()
+        for strategy in self.strategies:
+            strategy.prepare(View(self.policy, self.cluster, self.moves, {}, now))
 
     def _all_scopes(self) -> set[Key]:
         """Every scope of this shard that may have a violation."""

@@ -8,7 +8,7 @@ from unseat.rules.move_cooldown import cooldown_wait
 from unseat_planner.solvers.atomic import blocked_by
 from unseat_planner.solvers.base import Group, Skipped
 from unseat_planner.strategies.packing import PackingStrategy
-from unseat_planner.view.history import filled_until, open_moves
+from unseat_planner.view.history import filled_until, open_moves, targets_of
 from unseat_planner.view.view import View
 
 _MOST_NODES = 60  # as many as a search reports; each takes a look at all of its pods
@@ -20,12 +20,11 @@ def report(
     """One pod of each filled node that `results` leave out. That is done only once there is nothing else to move."""
     cause = strategy.cause(scope)
     skipped = [each for each in results if isinstance(each, Skipped)]
-    if len(skipped) < len(results) or open_moves(view, cause):
+    if len(skipped) < len(results) or open_moves(view, cause) or strategy.has_nothing_to_empty(view):
         return []
-    filled, costs = filled_until(view, cause), strategy.cost_of_emptying(view).values
-    names = (filled.keys() & costs.keys()) - {each.violation.pod.node for each in skipped}
-    names = {name for name in names if name not in strategy.staying_nodes(view)}  # which wait for nothing
-    reports: list[Skipped] = []
+    costs, reported = strategy.cost_of_emptying(view).values, {each.violation.pod.node for each in skipped}
+    names = (targets_of(view, cause) & costs.keys()).difference(reported, strategy.staying_nodes(view))
+    filled, reports = filled_until(view, cause) if names else {}, list[Skipped]()
     for name in nsmallest(_MOST_NODES, names, key=lambda name: (costs[name], name)):
         if violations := strategy.violations_on(view, view.layout, name):
             refusal = strategy.node_refusal(view, view.cluster.nodes[name]) or cooldown_wait(

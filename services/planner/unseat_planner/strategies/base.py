@@ -104,6 +104,9 @@ class Strategy(Generic[A]):
     def cause(self, scope: Hashable) -> Cause:
         return Cause(self.rule.profile, self.rule.strategy, str(scope))
 
+    def prepare(self, view: View) -> None:
+        """Builds the indexes that it needs of the whole cluster, so that no evaluation has to."""
+
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
         """The scopes in which the pod is counted or judged."""
         return (owner_scope(pod),)

@@ -57,6 +57,13 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
         return view.cached((self, "choice", self.stuck), choose)
 
+    def prepare(self, view: View) -> None:
+        self.ranking(view).needs_every_node(())
+
+    def has_nothing_to_empty(self, view: View) -> bool:
+        view.keep_timers([_STARTED])
+        return not view.moves and self.ranking(view).needs_every_node(self.kept_nodes(view))
+
     def worth(self, view: View, node: Node) -> float:
         return float(self.ranking(view).prices[node.name].per_hour)
 
@@ -72,7 +79,6 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
         """The dearest for their room are first. To outlast the loss of a zone with few nodes, zones are kept even."""
-        view.keep_timers([_STARTED])
         names, nodes = self._choice(view).surplus, view.cluster.nodes
         if not (names and view.policy.settings.reserve.zones):
             return names
@@ -84,7 +90,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         return sorted(names[:_NEXT_NODES], key=order) + names[_NEXT_NODES:]
 
     def could_spare(self, view: View, names: Iterable[str]) -> Iterable[str]:
-        return self.ranking(view).could_spare(names)
+        return self.ranking(view).could_spare(names, self.kept_nodes(view))
 
     def violations_on(self, view: View, layout: Layout, node: str) -> list[Violation]:
         # A node that pods are on their way to is judged once they are there.

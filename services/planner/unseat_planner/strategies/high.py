@@ -52,6 +52,10 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
     def _is_removable(self, view: View, name: str) -> bool:
         return may_be_removed(view.cluster.nodes[name]) and name not in self.kept_nodes(view)
 
+    def prepare(self, view: View) -> None:
+        self.cost_of_emptying(view).ordered()
+        self._staying_rooms(view).ordered()
+
     def worth(self, view: View, node: Node) -> float:
         idle = has_gpus(node) and not uses_gpus(view.cluster.usage(node.name))
         return max(1, node.allocatable.get("cpu", 0)) * (_IDLE_GPU_WORTH if idle else 1)

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate, filterfalse
 from operator import itemgetter, le, sub
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
@@ -38,6 +38,9 @@ class _Load(NamedTuple):
 
     def terms(self) -> Iterable[tuple[int, int]]:
         return enumerate(self.requested)
+
+    def size_in_use(self) -> Iterable[tuple[Size, int]]:
+        return [(self.usable, 1)] if self.requested[-1] else []
 
 
 class Choice(NamedTuple):
@@ -95,9 +98,10 @@ class NodeRanking:
         cheapest_first = list(filterfalse((fixed | leaving).__contains__, self._cheapest_first()))
         lacking = tuple(map(sub, self._needed(layout), self._usable(fixed)))
         sizes = list(map(itemgetter(0), map(self._loads.values.__getitem__, cheapest_first)))
-        count = max(_how_many(sizes, place, amount) for place, amount in enumerate(lacking))
+        sums = [list(accumulate(map(itemgetter(place), sizes), initial=0)) for place in range(len(_RESOURCES))]
+        count = min(len(sizes), max(map(bisect_left, sums, lacking)))
         needed, surplus = cheapest_first[:count], cheapest_first[count:]
-        spare = tuple(map(sub, _total(sizes[:count]), lacking))
+        spare = tuple(map(sub, (each[count] for each in sums), lacking))
         for name in reversed(needed[-_LAST_CHOSEN:]):
             if all(map(le, usable := self._loads.values[name].usable, spare)):
                 spare = tuple(map(sub, spare, usable))
@@ -105,17 +109,32 @@ class NodeRanking:
                 surplus.insert(0, name)
         return Choice(fixed.union(needed), list(filter(self.occupied.values.__contains__, reversed(surplus))))
 
-    def could_spare(self, names: Iterable[str]) -> Iterator[str]:
+    def could_spare(self, names: Iterable[str], kept: Iterable[str]) -> Iterator[str]:
         """Those of the nodes whose pods the other nodes in use have the room for, in all."""
-        spare = tuple(map(sub, self._usable({*self.occupied.values, *self.never_emptied}), self._requested))
+        spare = self._spare(kept)
         return (name for name in names if all(map(le, self._loads.values[name].usable, spare)))
 
-    def _cheapest_first(self) -> Iterator[str]:
+    def needs_every_node(self, kept: Iterable[str]) -> bool:
+        """Whether `choose` could find no surplus. Unlike that, it does not look at each node."""
+        spare, sizes = self._spare(kept), self._loads.totals(_Load.size_in_use)
+        return not (self._cheaper_empty() or any(all(map(le, size, spare)) for size, count in sizes.items() if count))
+
+    def _spare(self, kept: Iterable[str]) -> Size:
+        """The free room of the nodes in use, and of the empty ones that are `kept` or never removed."""
+        sizes = self._loads.totals(_Load.size_in_use).items()
+        in_use = [tuple(amount * count for amount in size) for size, count in sizes if count]
+        loads = filter(None, map(self._loads.values.get, {*kept, *self.never_emptied}))
+        idle = [each.usable for each in loads if not each.requested[-1]]
+        return tuple(map(sub, _total(in_use + idle), self._requested))
+
+    def _cheaper_empty(self) -> list[tuple[Any, str]]:
         """An empty node is on its way out, so it is worth keeping only in place of a dearer one."""
-        ranked, empty = self.occupied.ordered(), self._empty.ordered()
-        if ranked and (cheaper := empty[bisect_left(empty, ranked[0]) :]):
-            ranked = sorted(ranked + cheaper)
-        return map(itemgetter(1), reversed(ranked))
+        occupied, empty = self.occupied.ordered(), self._empty.ordered()
+        return empty[bisect_left(empty, occupied[0]) :] if occupied else []
+
+    def _cheapest_first(self) -> Iterator[str]:
+        ranked, empty = self.occupied.ordered(), self._cheaper_empty()
+        return map(itemgetter(1), reversed(sorted(ranked + empty) if empty else ranked))
 
     def _needed(self, layout: Layout) -> Size:
         """What all pods request once the layout's moves are made."""
@@ -135,11 +154,6 @@ def _size(amounts: Amounts) -> Size:
 
 def _total(sizes: Sequence[Size]) -> Size:
     return tuple(sum(map(itemgetter(place), sizes)) for place in range(len(_RESOURCES)))
-
-
-def _how_many(sizes: Sequence[Size], place: int, amount: int) -> int:
-    """How many of the first nodes it takes to have this amount of one resource."""
-    return bisect_left(list(accumulate(map(itemgetter(place), sizes), initial=0)), amount)
 
 
 def _rounded(amount: float) -> float:

@@ -72,6 +72,10 @@ class PackingStrategy(Strategy[A]):
         """One for each pod that has yet to leave the node."""
         raise NotImplementedError
 
+    def has_nothing_to_empty(self, view: View) -> bool:
+        """A quick test, asked first in each evaluation. False if that cannot be told quickly."""
+        return False
+
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
         """The nodes on which to begin, in order. `side_by_side` is that of the landing."""
         return [name for _, name in self.cost_of_emptying(view).ordered()]

@@ -33,6 +33,8 @@ def solve(view: View, strategy: PackingStrategy[Any], scope: Hashable) -> Result
     """The groups that have begun, and new ones until a few can go at once."""
     view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
     keep_settle_timer(view, strategy.cause(scope))
+    if strategy.has_nothing_to_empty(view):
+        return []
     side_by_side = usual_landing(view).side_by_side
     pool = _Pool(view, strategy, scope, side_by_side)
     if strategy.needs_stuck_nodes:
