@@ -180,6 +180,19 @@ def test_a_node_that_was_just_added_is_left_alone():
     assert "node a2 is new" in world.plan(consolidating())["web-1"].detail
 
 
+@steered_only
+@pytest.mark.parametrize(("millicores", "waits"), [(1500, True), (500, False)])
+def test_when_a_node_had_to_be_added_after_packing_only_a_nearly_empty_one_goes_soon(millicores, waits):
+    world = priced(a1=1, a2=1)
+    world.deploy("web", "a1 a1 a2", **sized(500))
+    simulation = Simulation(world, steering({"moveCooldown": "30s"}))
+    assert simulation.run(20) == ["web-2"]
+    world.change(world.node("a3", labels={PRICE: "1"}), created=world.now)
+    world.deploy("api", "a3", **sized(millicores))
+    assert ("api-0" not in simulation.run(100)) == waits
+    assert "api-0" in simulation.run(40)
+
+
 def test_in_a_cluster_that_was_just_made_only_later_pods_count_as_new():
     world = with_a_new_pod_on_the_dear_node()
     for node in list(world.cluster.nodes.values()):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
-from unseat.base.units import format_time
 from unseat.base.wellknown import ZONE
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
@@ -21,13 +20,13 @@ from unseat.scheduling.room import by_room, rooms
 from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_choice import Choice, NodeRanking
 from unseat_planner.strategies.packing import PackingStrategy
+from unseat_planner.strategies.scale_ups import STARTED, newcomer_delay, regrowth_delay
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.history import origin
 from unseat_planner.view.view import View
 
 _NEXT_NODES = 64  # among so many, one of the largest zone is looked for; the solver never gets further at a time
-_STARTED = "started"  # the timer that runs from the first evaluation
 
 
 class Consolidate(PackingStrategy[ConsolidateNodes]):
@@ -61,7 +60,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         self.ranking(view).needs_every_node(())
 
     def has_nothing_to_empty(self, view: View) -> bool:
-        view.keep_timers([_STARTED])
+        view.keep_timers([STARTED])
         return not view.moves and self.ranking(view).needs_every_node(self.kept_nodes(view))
 
     def worth(self, view: View, node: Node) -> float:
@@ -111,26 +110,8 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         return super().node_refusal(view, node)
 
     def node_delay(self, view: View, node: Node) -> Refusal | None:
-        """A node that was just added, or has just got pods, waits: the scale-up or deploy may go on, or be undone.
-
-        The scheduler keeps giving new pods to the emptiest nodes, so pods hold a node back for one cooldown only.
-        """
-        pods = _pods_on(view.layout, node.name)
-        cooldown, newest = view.policy.settings.move_cooldown, max(pods, key=lambda pod: pod.created, default=node)
-        since = max(node.created, min(newest.created, view.first_seen(node.name)))
-        if since + cooldown <= view.now or self._is_as_new_as_the_cluster(view, max(node.created, newest.created)):
-            return None
-        what = f"node {node.name} is new" if since == node.created else f"{newest.path} is new there"
-        view.requeue_at(until := since + cooldown)
-        return Refusal(
-            Reason.MOVE_COOLDOWN, f"{what}, so moveCooldown keeps the node until {format_time(until)}", until
-        )
-
-    def _is_as_new_as_the_cluster(self, view: View, created: float) -> bool:
-        """In a cluster that was only just made, as for a trial, what unseat found at its start is no scale-up."""
-        oldest, _ = view.cluster.node_indexes.get("created", lambda node: node.created).ordered()[0]
-        started = view.first_seen(_STARTED)
-        return bool(created <= started < oldest + view.policy.settings.move_cooldown)
+        pods, surplus = _pods_on(view.layout, node.name), self._choice(view).surplus
+        return newcomer_delay(view, node, pods) or regrowth_delay(view, self.cause(ALL_NODES), node, pods, surplus)
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if not self.rule.nodes.matches(node.labels):
