@@ -71,9 +71,9 @@ def balance_and_pack(seed, steering=False):
             seen.append(placement(world))
 
     def finish_moves():
-        """A replacement is steered only if it is created soon after the leader was last heard."""
-        for _ in range(30 if steering else 0):
-            if simulation.core.records.moves.rows:
+        """A group must begin soon after its hold, and a steered replacement soon after the leader was last heard."""
+        for _ in range(30):
+            if simulation.core.records.moves.rows or simulation.core.records.groups.rows:
                 simulation.run(1)
         remember()
 

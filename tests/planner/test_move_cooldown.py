@@ -1,10 +1,12 @@
 """`moveCooldown`: who waits for it, who does not, and that it outlasts restarts."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.build import HIGH, HIGH_CPU, HOLDS, LOW, LOW_CPU, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.protocol.messages import encode
 from unseat_evictor.core import journal
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.shard_worker import ShardWorker
@@ -133,3 +135,26 @@ def test_a_node_that_packing_has_filled_says_that_it_waits_and_is_then_emptied(c
     (finding,) = (each for plan in simulation.engine.plans.values() for each in plan.findings)
     assert (finding.node, finding.verdict, finding.reason) == ("a2", "wait", "move-cooldown")
     assert len(simulation.run(90, 5)) == 3 and not world.cluster.on_node["a2"]
+
+
+def test_low_takes_another_pod_and_does_not_hold_the_node_for_the_one_that_waits():
+    world, simulation = drained(LOW)
+    world.deploy("other", "a2", cpu="100m")
+    assert simulation.run(20) == ["web-0", "other-0"]
+    assert verdicts(simulation, world.pods("web")[0].uid) == [("wait", "move-cooldown")]
+    assert not world.cluster.held and not simulation.core.records.groups.rows
+
+
+def test_a_move_whose_closing_was_stored_only_in_part_still_finds_its_replacement():
+    world = World("a1", "a2")
+    (old,) = world.deploy("web", "a1")
+    world.taint("a1")
+    simulation = Simulation(world, policy({TAINTS: {}}))
+    simulation.react()
+    (name,), (move,) = simulation.stored["move"], simulation.core.records.moves
+    simulation.run(20)
+    assert simulation.core.records.evictions.rows[old.uid].replacement
+    simulation.stored["move"][name] = encode(replace(move, replacement="", landed=""))
+    simulation.restart_evictor()
+    simulation.run(5)
+    assert simulation.said("moved") == [("web-0", "ready")] * 2

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from unseat.base.units import format_duration
 from unseat.model import Pod
-from unseat.protocol.messages import Move, Plan
+from unseat.protocol.messages import Finding, Move, Plan
 from unseat.protocol.reasons import Kind, Reason
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.state.context import Context
@@ -72,7 +72,7 @@ def _ending(
 ) -> MoveGroup | None:
     """The group as it ends, with its failure if it has one. None while it goes on."""
     findings = [each for each in (plan.findings if plan else ()) if each.group_node == group.node]
-    more_to_move = not up_to_date or any(each.verdict != "spare" for each in findings)
+    more_to_move = not up_to_date or any(map(_may_go_soon, findings))
     timeout = context.settings.move_timeout
     stuck = {pod.uid: pod for pod in _awaited_pods(context, group) if context.now >= pod.stuck_at(timeout)}
     unbound = _awaited_landings(context, group, moves, stuck)
@@ -90,6 +90,11 @@ def _ending(
     if _is_blocked(context, group, moves, plan, up_to_date):
         return replace(group, pending_uid="")  # no failure, although the pending pod gets no room
     return None if more_to_move else _ending_with_plan(context, group, stuck, spares_some=bool(findings))
+
+
+def _may_go_soon(finding: Finding) -> bool:
+    """No group waits out `moveCooldown`, which would keep its node tainted."""
+    return finding.verdict != "spare" and finding.reason != Reason.MOVE_COOLDOWN
 
 
 def _ending_on_expiry(context: Context, group: MoveGroup, failed: bool) -> MoveGroup:

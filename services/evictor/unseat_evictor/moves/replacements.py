@@ -29,7 +29,9 @@ def find_replacement(context: Context, move: Move) -> Pod | None:
     if not (new := [each for each in context.cluster.owned_by[move.pod.owner_uid] if _could_replace(move, each)]):
         return None
     records = context.records
-    claimed = {each.replacement for each in records.moves} | {each.replacement for each in records.evictions}
+    # The move's own eviction names its replacement if a leader stopped before it had stored that the move closed.
+    others = (each for each in records.evictions if each.uid != move.pod.uid)
+    claimed = {each.replacement for each in records.moves} | {each.replacement for each in others}
     free = [each for each in new if each.uid not in claimed and each.uid not in context.unmatched_gated_pods]
     if move.steering is SteeringPhase.EXPECTED:
         # A pod from a scale-up may be older. One without our gate is the replacement only if no other is to come.
