@@ -184,9 +184,10 @@ def test_a_node_that_was_just_added_is_left_alone():
 @pytest.mark.parametrize(("millicores", "waits"), [(1500, True), (500, False)])
 def test_when_a_node_had_to_be_added_after_packing_only_a_nearly_empty_one_goes_soon(millicores, waits):
     world = priced(a1=1, a2=1)
-    world.deploy("web", "a1 a1 a2", **sized(500))
+    world.deploy("web", "a1 a1", **sized(500))
+    world.deploy("mail", "a2", **sized(500))
     simulation = Simulation(world, steering({"moveCooldown": "30s"}))
-    assert simulation.run(20) == ["web-2"]
+    assert simulation.run(20) == ["mail-0"]
     world.change(world.node("a3", labels={PRICE: "1"}), created=world.now)
     world.deploy("api", "a3", **sized(millicores))
     assert ("api-0" not in simulation.run(100)) == waits

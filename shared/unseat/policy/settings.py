@@ -137,6 +137,7 @@ class Settings(Section):
     pools: list[Pool] = []
     reserve: Reserve = Reserve()
     move_cooldown: Duration = 900.0
+    scale_in_hints: bool = False
 
     @property
     def last_pod(self) -> Literal["evict", "spare"]:

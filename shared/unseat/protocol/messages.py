@@ -44,6 +44,7 @@ class SnapshotPart(Message, frozen=True):
 
 
 ALL_NODES = "nodes"  # the one scope of a strategy that weighs nodes against each other
+NEXT_NODES = "next nodes"  # the scope in which a strategy that empties nodes says which it would empty next
 
 
 class Cause(Value, frozen=True, order=True):
@@ -104,6 +105,11 @@ class Plan(Message, frozen=True):
     balancing: bool = False  # its moves are made for a predicted gain
     predicted: bool = False  # it depends on where other pods are
     planner: str = ""
+    next_nodes: tuple[str, ...] = ()  # for the scope NEXT_NODES, in order; that plan has no findings
+
+    @property
+    def is_withdrawal(self) -> bool:
+        return not (self.findings or self.next_nodes)
 
 
 class PlannerHeartbeat(Message, frozen=True):
