@@ -52,7 +52,8 @@ def free_room(node: Node, usage: Usage) -> Room | None:
     total, used = node.allocatable, usage.requests
     if node.cordoned or usage.pods >= total.get("pods", 0):
         return None
-    return max(0, total.get("cpu", 0) - used.get("cpu", 0)), max(0, total.get("memory", 0) - used.get("memory", 0))
+    cpu, memory = total.get("cpu", 0) - used.get("cpu", 0), total.get("memory", 0) - used.get("memory", 0)
+    return cpu if cpu > 0 else 0, memory if memory > 0 else 0  # max() is slow for so hot a path
 
 
 def room_for(demand: Demand) -> Room:
@@ -98,9 +99,10 @@ def by_room(
     """The nodes of the index, and those in `also`, that have the cpu and memory for the demand in this layout."""
     cpu, memory = room_for(demand)
     nodes, entries = layout.cluster.nodes, index.ordered()
-    apart = {*also, *(name for name in layout.altered_usage if name in index.values)}
-    measured = ((free_room(nodes[name], layout.usage(name)), name) for name in apart)
-    changed = sorted(((room, name) for room, name in measured if room and room[0] >= cpu), reverse=not fullest_first)
+    apart = {name: layout.usage(name) for name in also}
+    apart |= {name: usage for name, usage in layout.altered_usage.items() if name in index.values}
+    changed = [(room, name) for name, of in apart.items() if (room := free_room(nodes[name], of)) and room[0] >= cpu]
+    changed.sort(reverse=not fullest_first)
     places = range(bisect_left(entries, ((cpu, 0), "")), len(entries))
     rest = map(entries.__getitem__, places if fullest_first else reversed(places))
     unchanged = (each for each in rest if each[0][1] >= memory and each[1] not in apart)
