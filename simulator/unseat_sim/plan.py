@@ -15,6 +15,7 @@ from unseat_planner.view.effort import ONE_OFF
 class ClusterPlan(NamedTuple):
     decisions: list[Decision]  # all of those that have a target can be carried out together
     placed_pending: dict[str, str]  # the node for each Pending pod that the moves make room for, by UID
+    next_nodes: tuple[str, ...] = ()  # with `scaleInHints`, the nodes that would be emptied next
 
 
 def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> ClusterPlan:
@@ -25,7 +26,8 @@ def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> Cluster
     sequence.place_all(plans, [(each.plan.cause, each.finding.uid) for each in intents_of(plans, config.policy)])
     verdicts = ("evict", "wait", "spare")
     decisions = sorted(sequence.decisions.values(), key=lambda each: (verdicts.index(each.verdict), each.pod))
-    return ClusterPlan(decisions, sequence.placed_pending)
+    next_nodes = dict.fromkeys(name for plan in sorted(plans, key=lambda each: each.cause) for name in plan.next_nodes)
+    return ClusterPlan(decisions, sequence.placed_pending, tuple(next_nodes))
 
 
 def decide(config: EvictorConfig, cluster: Cluster, now: float) -> list[Decision]:

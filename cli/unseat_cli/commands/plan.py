@@ -22,6 +22,7 @@ from unseat_sim.plan import ClusterPlan, plan_cluster
 from unseat_sim.run.bill import saving_of
 
 _JSON_FIELDS = ("pod", "node", "workload", "profile", "strategy", "verdict", "reason", "detail", "target")
+_MOST_NEXT = 10
 _STEERING_FIELDS = ("steered", "group")
 _HEADING = ("VERDICT", "POD", "NODE", "TARGET", "STRATEGY", "DETAIL")
 _GROUPED_HEADING = ("VERDICT", "PODS", "WORKLOAD", "REASON", "FROM", "TO", "WHY")
@@ -41,14 +42,23 @@ def run(args: Namespace) -> None:
         fields = _JSON_FIELDS + (_STEERING_FIELDS if policy.settings.steering else ())
         fields += ("surged",) if policy.settings.surge else ()
         rows = [{name: getattr(decision, name) for name in fields} for decision in shown]
-        print(json.dumps({"decisions": rows}, indent=2))
-    elif shown:
+        hints = {"nextNodes": plan.next_nodes} if policy.settings.scale_in_hints else {}
+        print(json.dumps({"decisions": rows} | hints, indent=2))
+        return
+    if shown:
         totals = f"Of {_looked_at(args, cluster, len(pods))}: {_tally(shown)}.{_saving(args, policy, cluster, plan)}"
         print("\n\n".join(filter(None, _report(args, totals, shown, _bars(args, policy, cluster, plan, shown)))))
     elif _is_filtered(args) and not pods:
         print("No pod matches the filters.")
     else:
         print(paragraph(f"No strategy objects to any of {_looked_at(args, cluster, len(pods))}."))
+    if plan.next_nodes:
+        print(f"\n{paragraph(_next_nodes(plan.next_nodes))}")
+
+
+def _next_nodes(names: tuple[str, ...]) -> str:
+    more = f", and {len(names) - _MOST_NEXT} more" if len(names) > _MOST_NEXT else ""
+    return f"Scale-ins take their pods first from the nodes that are next to go: {', '.join(names[:_MOST_NEXT])}{more}."
 
 
 def _check_filters(args: Namespace, cluster: Cluster) -> None:

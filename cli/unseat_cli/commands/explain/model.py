@@ -11,7 +11,7 @@ from unseat.policy.rules import Policy
 from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_evictor.state.config import EvictorConfig
-from unseat_sim.plan import decide
+from unseat_sim.plan import plan_cluster
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Change:
 class Verdicts:
     by_uid: dict[str, Decision]
     packing: frozenset[str]  # the policy's strategies that empty nodes
+    next_nodes: tuple[str, ...] = ()
 
     @cached_property
     def moving(self) -> dict[str, Decision]:
@@ -94,8 +95,8 @@ class Model:
             document = change.edit(document)
             undo += [(item, self.cluster.apply(item)) for item in change.objects]
             undo += [(item, self.cluster.apply(item, removed=True)) for item in change.removed]
-        decisions = decide(EvictorConfig(Policy(document), self._interval), self.cluster, self.now)
+        plan = plan_cluster(EvictorConfig(Policy(document), self._interval), self.cluster, self.now)
         for item, before in reversed(undo):
             self.cluster.apply(before or item, removed=before is None)
         packing = frozenset(rule.strategy for rule in self.policy.rules if rule.empties_nodes)
-        return Verdicts({each.uid: each for each in decisions}, packing)
+        return Verdicts({each.uid: each for each in plan.decisions}, packing, plan.next_nodes)

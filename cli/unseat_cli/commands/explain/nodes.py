@@ -79,6 +79,9 @@ def _of_an_open_node(model: Model, node: Node, pods: list[Pod]) -> Iterator[str]
     if not any(rule.empties_nodes for rule in model.policy.rules):
         yield "Nothing tries to empty it, since the policy does not enable HighNodeUtilization or ConsolidateNodes."
     yield from (each.sentence(node.name) for each in standings(model))
+    if node.name in (names := model.verdicts.next_nodes):
+        place = f"number {names.index(node.name) + 1} of the {count(len(names), 'node')}"
+        yield f"It is {place} that are next to go, so scale-ins take its pods before those of later nodes."
     if refusal := drain_refusal(model.policy):
         yield f"A cordon would not drain it: {refusal.detail}."
     elif not all(pod.uid in model.verdicts.moving for pod in pods):

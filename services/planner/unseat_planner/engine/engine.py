@@ -6,7 +6,7 @@ says whether the others are.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,7 +16,7 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy, Rule
-from unseat.protocol.messages import Cause, Move, MovePhase, Plan, Trigger
+from unseat.protocol.messages import ALL_NODES, NEXT_NODES, Cause, Move, MovePhase, Plan, Trigger
 from unseat.protocol.sharding import owner_of
 from unseat.scheduling.room import rooms
 from unseat_planner.engine.active_scopes import ActiveScopes
@@ -27,6 +27,7 @@ from unseat_planner.placement.choice import configured_landing
 from unseat_planner.solvers import Solution, solve
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Strategy
+from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.effort import FORECAST_WORK, SERVICE, Effort
 from unseat_planner.view.recent import RecentMoves
@@ -143,7 +144,7 @@ class Engine:
                 self._states[strategies[strategy], scope] = replace(state, dependencies=frozenset())
                 self._queue.add_last([(strategies[strategy], scope)])
         for before, strategy in strategies.items():
-            strategy.memory = before.memory
+            strategy.inherit(before)
         self._active = {strategies[each]: deepcopy(scopes) for each, scopes in earlier._active.items()}
         for strategy, scopes in self._active.items():
             self._queue.add_last((strategy, scope) for scope in scopes.active | scopes.passed_over | scopes.deferred)
@@ -286,7 +287,19 @@ class Engine:
                     break
             if len(self.evaluated) > evaluated:
                 self.after_strategy(strategy.rule)
-        return [*filter(None, changed), *self._sweep_some(view)]
+        return [*filter(None, changed), *self._sweep_some(view), *self._next_nodes()]
+
+    def _next_nodes(self) -> Iterator[Plan]:
+        """The lists of next nodes that have changed. Each is a plan of its own, since it changes far less often."""
+        for strategy in self.strategies:
+            if isinstance(strategy, PackingStrategy) and strategy.next_nodes is not None:
+                cause, names = strategy.cause(NEXT_NODES), strategy.next_nodes
+                plan = Plan(cause, (), next_nodes=names if self.shard.has((strategy, ALL_NODES)) else ())
+                earlier = self.plans.pop(cause, Plan(cause, ()))
+                if not plan.is_withdrawal:
+                    self.plans[cause] = plan
+                if plan != earlier:
+                    yield plan
 
     def _is_awaited(self, key: Key) -> bool:
         """Whether the scope is evaluated even while its strategy rests. The evictor needs only one plan of many."""

@@ -104,6 +104,10 @@ class Strategy(Generic[A]):
     def cause(self, scope: Hashable) -> Cause:
         return Cause(self.rule.profile, self.rule.strategy, str(scope))
 
+    def inherit(self, earlier: "Strategy[Any]") -> None:
+        """Takes over what its solver has kept for the same strategy of an earlier engine."""
+        self.memory = earlier.memory
+
     def prepare(self, view: View) -> None:
         """Builds the indexes that it needs of the whole cluster, so that no evaluation has to."""
 

@@ -19,8 +19,8 @@ from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room, rooms
 from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_choice import Choice, NodeRanking
+from unseat_planner.strategies.node_delays import STARTED, newcomer_delay, regrowth_delay, scale_in_delay
 from unseat_planner.strategies.packing import PackingStrategy
-from unseat_planner.strategies.scale_ups import STARTED, newcomer_delay, regrowth_delay
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.history import origin
@@ -51,10 +51,10 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def _choice(self, view: View) -> Choice:
         def choose() -> Choice:
-            fixed = self.kept_nodes(view) | self.stuck.nodes
-            return self.ranking(view).choose(layout_with_pending(view), fixed, view.being_emptied)
+            fixed = self.kept_nodes(view) | self.survey.stuck
+            return self.ranking(view).choose(layout_with_pending(view), fixed, view.being_emptied, self.hinted(view))
 
-        return view.cached((self, "choice", self.stuck), choose)
+        return view.cached((self, "choice", self.survey), choose)
 
     def prepare(self, view: View) -> None:
         self.ranking(view).needs_every_node(())
@@ -68,6 +68,9 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def cost_of_emptying(self, view: View) -> NodeIndex:
         return self.ranking(view).occupied
+
+    def place(self, view: View, node: str) -> float:
+        return self.ranking(view).cheapness(node) + super().place(view, node)
 
     def staying_nodes(self, view: View) -> Collection[str]:
         return self._choice(view).staying
@@ -111,7 +114,11 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def node_delay(self, view: View, node: Node) -> Refusal | None:
         pods, surplus = _pods_on(view.layout, node.name), self._choice(view).surplus
-        return newcomer_delay(view, node, pods) or regrowth_delay(view, self.cause(ALL_NODES), node, pods, surplus)
+        return (
+            newcomer_delay(view, node, pods)
+            or regrowth_delay(view, self.cause(ALL_NODES), node, pods, surplus)
+            or (scale_in_delay(view, node, pods) if surplus[-1:] == [node.name] else None)
+        )
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if not self.rule.nodes.matches(node.labels):

@@ -10,6 +10,7 @@ from unseat.protocol.messages import Move
 from unseat.protocol.reasons import Rank, Reason
 from unseat.rules.cordons import occupies_node
 from unseat.rules.disruption import has_gpus, may_be_removed, uses_gpus
+from unseat.rules.occupancy import pods_to_move
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import Room, by_room, free_room
@@ -65,13 +66,15 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         layout, under = view.layout, self.usage(view).under
         if len(under) <= self.args.number_of_nodes:
             return []
+        hinted = self.hinted(view)
         if side_by_side:
-            return super().nodes_to_empty(view, side_by_side)
+            names = [name for _, name in self.cost_of_emptying(view).ordered()]
+            return sorted(names, key=hinted.__contains__, reverse=True) if hinted else names
         then_under = (name for name in under | self.planned_changes(layout).keys() if self.is_under(view, layout, name))
-        names = (name for name in then_under if self._pods_to_move(layout, name))
-        by_usage = sorted(names, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
+        occupied = (name for name in then_under if self._pods_to_move(layout, name))
+        by_usage = sorted(occupied, key=lambda name: (sum(self.percents(view, layout, name) or ()), name))
         idle = {name for name in _gpu_nodes(view.cluster) if not uses_gpus(layout.usage(name))}
-        return sorted(by_usage, key=idle.__contains__, reverse=True)
+        return sorted(by_usage, key=lambda name: (name in idle, name in hinted), reverse=True)
 
     def cost_of_emptying(self, view: View) -> NodeIndex:
         """For the underused nodes that have pods to move."""
@@ -83,6 +86,15 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
             return count / self.worth(view, node) if count else None
 
         return cluster.node_indexes.get((self, "cost"), value, of_pods=True)
+
+    def removable_nodes(self, view: View) -> Collection[str]:
+        cluster = view.cluster
+
+        def value(node: Node) -> bool | None:
+            is_ours = node.ready and self.rule.nodes.matches(node.labels)
+            return (is_ours and may_be_removed(node) and bool(pods_to_move(cluster, node.name))) or None
+
+        return cluster.node_indexes.get((self, "removable"), value, of_pods=True).values
 
     def staying_nodes(self, view: View) -> Collection[str]:
         return self._staying_rooms(view).values.keys() | self.kept_nodes(view)

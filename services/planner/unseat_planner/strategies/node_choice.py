@@ -87,15 +87,21 @@ class NodeRanking:
         cheapness, evictions = (math.log(max(each, _FEWEST) / price) for each in (places, load.requested[-1]))
         return cheapness + _WEIGHT_OF_EVICTIONS * evictions, cheapness
 
+    def cheapness(self, node: str) -> float:
+        """Of an occupied node, in the unit in which twice the evictions add log(2) to its place in the order."""
+        return float(self.occupied.values[node][1] / _WEIGHT_OF_EVICTIONS)
+
     def steps_cheaper(self, node: str, other: str) -> int:
         """By how many steps of 3% the node is cheaper than the other for an average pod. Negative if it is dearer."""
         ranks = [self.occupied.values.get(each) or self._empty.values.get(each) for each in (node, other)]
         return int((ranks[0][1] - ranks[1][1]) / 0.03) if ranks[0] and ranks[1] else 0
 
-    def choose(self, layout: Layout, fixed: set[str], leaving: frozenset[str]) -> Choice:
-        """The `fixed` nodes stay in any case, and the `leaving` ones do not."""
+    def choose(self, layout: Layout, fixed: set[str], leaving: frozenset[str], hinted: frozenset[str]) -> Choice:
+        """The `fixed` nodes stay in any case, and the `leaving` ones do not. The `hinted` ones are chosen last."""
         fixed = (fixed & self._loads.values.keys() | self.never_emptied.keys()) - leaving
         cheapest_first = list(filterfalse((fixed | leaving).__contains__, self._cheapest_first()))
+        if hinted:
+            cheapest_first.sort(key=hinted.__contains__)
         lacking = tuple(map(sub, self._needed(layout), self._usable(fixed)))
         sizes = list(map(itemgetter(0), map(self._loads.values.__getitem__, cheapest_first)))
         sums = [list(accumulate(map(itemgetter(place), sizes), initial=0)) for place in range(len(_RESOURCES))]

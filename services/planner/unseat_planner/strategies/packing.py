@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.workloads import replacement_demand
 from unseat.model import Demand, Node, Pod
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules.disruption import removal_refusal
-from unseat.rules.occupancy import nodes_in_use
+from unseat.rules.occupancy import nodes_in_use, pods_to_move
 from unseat.rules.pools import Minimum, minimums
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import room_for
 from unseat_planner.strategies.base import A, SolverKind, Strategy, Violation
+from unseat_planner.strategies.scale_ins import evictions_left
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
@@ -28,20 +29,21 @@ _WHO_SAYS = {
 
 
 @dataclass(frozen=True, eq=False)
-class StuckNodes:
-    """The nodes that the solver has found unable to go. See `solvers/pack/survey.py`."""
+class Survey:
+    """What the solver has found out about the nodes. See `solvers/pack/survey.py`."""
 
-    protected: frozenset[str] = frozenset()  # by one of their pods
-    failed: frozenset[str] = frozenset()  # for want of room elsewhere, or for a minimum or the reserve
-    surveyed: float = -math.inf  # when the last survey began
+    protected: frozenset[str] = frozenset()  # one of their pods keeps them
+    failed: frozenset[str] = frozenset()  # they stay for want of room elsewhere, or for a minimum or the reserve
+    began: float = -math.inf
     unseen: tuple[str, ...] = ()  # the nodes that it has yet to look at
+    places: dict[str, float] = field(default_factory=dict)  # with `scaleInHints`, the `place` of each other node
 
     @cached_property
-    def nodes(self) -> frozenset[str]:
+    def stuck(self) -> frozenset[str]:
         return self.protected | self.failed
 
 
-_NONE_STUCK = StuckNodes()
+_NO_SURVEY = Survey()
 
 
 class PackingStrategy(Strategy[A]):
@@ -52,6 +54,15 @@ class PackingStrategy(Strategy[A]):
     # It has no thresholds, so which nodes should go depends on which cannot. The solver finds those out for it.
     needs_stuck_nodes: ClassVar[bool] = False
 
+    # With `scaleInHints`, the nodes that it would empty next, and the `places` from which they were put in order.
+    next_nodes: tuple[str, ...] | None = None
+    ordered_places: dict[str, float] | None = None
+
+    def inherit(self, earlier: Strategy[Any]) -> None:
+        super().inherit(earlier)
+        assert isinstance(earlier, PackingStrategy)
+        self.next_nodes, self.ordered_places = earlier.next_nodes, earlier.ordered_places
+
     def worth(self, view: View, node: Node) -> float:
         """What is gained when the node is removed, in any unit."""
         raise NotImplementedError
@@ -59,6 +70,15 @@ class PackingStrategy(Strategy[A]):
     def cost_of_emptying(self, view: View) -> NodeIndex:
         """The nodes that may be emptied, each with a value that is lowest for the best. Open moves are left out."""
         raise NotImplementedError
+
+    def removable_nodes(self, view: View) -> Collection[str]:
+        """The nodes in use that it might ever empty."""
+        return self.cost_of_emptying(view).values
+
+    def place(self, view: View, node: str) -> float:
+        """Its place in the order of emptying once scale-ins have done their part. Twice the evictions add log(2)."""
+        left = evictions_left(view.cluster, pods_to_move(view.cluster, node))
+        return math.log(left / self.worth(view, view.cluster.nodes[node]))
 
     def staying_nodes(self, view: View) -> Collection[str]:
         """The nodes that are filled first."""
@@ -72,17 +92,21 @@ class PackingStrategy(Strategy[A]):
         """One for each pod that has yet to leave the node."""
         raise NotImplementedError
 
+    def hinted(self, view: View) -> frozenset[str]:
+        """The `next_nodes`, which are emptied first and filled last."""
+        return view.cached((self, "hinted", self.survey), lambda: frozenset(self.next_nodes or ()))
+
     def has_nothing_to_empty(self, view: View) -> bool:
         """A quick test, asked first in each evaluation. False if that cannot be told quickly."""
         return False
 
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
-        """The nodes on which to begin, in order. `side_by_side` is that of the landing."""
-        return [name for _, name in self.cost_of_emptying(view).ordered()]
+        """The nodes on which to begin, in order, the `next_nodes` first. `side_by_side` is that of the landing."""
+        raise NotImplementedError
 
     @property
-    def stuck(self) -> StuckNodes:
-        return self.memory if isinstance(self.memory, StuckNodes) else _NONE_STUCK
+    def survey(self) -> Survey:
+        return self.memory if isinstance(self.memory, Survey) else _NO_SURVEY
 
     def could_spare(self, view: View, names: Iterable[str]) -> Iterable[str]:
         """Those of the nodes that would be worth emptying if nothing kept them."""
@@ -120,7 +144,7 @@ class PackingStrategy(Strategy[A]):
         def choose() -> set[str]:
             kept, costs, in_use = set[str](), self.cost_of_emptying(view), nodes_in_use(view.cluster)
             for pool in self.minimums(view):
-                members, stuck = set(pool.nodes), self.stuck.nodes
+                members, stuck = set(pool.nodes), self.survey.stuck
                 anyway = ((members - costs.values.keys()) & in_use) | (members & (stuck | kept))
                 others = members - anyway
                 last = (name for _, name in reversed(costs.ordered()) if name in others)
@@ -128,7 +152,7 @@ class PackingStrategy(Strategy[A]):
                 kept.update(anyway, islice(chain(last, empty), max(0, pool.size - len(anyway))))
             return kept
 
-        return view.cached((self, "kept", self.stuck), choose)
+        return view.cached((self, "kept", self.survey), choose)
 
     def target_refusal(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         """What every packing strategy's `reject_target` says."""

@@ -182,12 +182,17 @@ class Packer:
         view = self._view
         if earlier and earlier in view.cluster.nodes:
             yield earlier
-        demand, gpu_nodes = replacement_demand(view.cluster, pod), []
+        demand, hinted = replacement_demand(view.cluster, pod), self._strategy.hinted(view)
+        next_nodes, gpu_nodes = [], []
         for name in self._strategy.staying_by_room(view, layout, demand, filled):
             if _strands_gpus(layout, name, demand):
                 gpu_nodes.append(name)
+            elif name in hinted:
+                next_nodes.append(name)
             else:
                 yield name
+        if next_nodes:
+            yield from filter(set(next_nodes).__contains__, reversed(self._strategy.next_nodes or ()))
         yield from reversed(gpu_nodes)  # the emptiest first
         costs = self._strategy.cost_of_emptying(view)
         yield from reversed(self.candidates) if self.candidates else (name for _, name in reversed(costs.ordered()))

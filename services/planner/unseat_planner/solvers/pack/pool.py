@@ -13,8 +13,9 @@ from unseat_planner.placement.choice import usual_landing
 from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.balancing import groups_wanted, keep_settle_timer
 from unseat_planner.solvers.base import Group, Skipped
+from unseat_planner.solvers.pack import next_nodes
 from unseat_planner.solvers.pack.packer import Packer, is_lasting
-from unseat_planner.solvers.pack.survey import note_failed, survey
+from unseat_planner.solvers.pack.survey import continue_survey, note_failed
 from unseat_planner.solvers.search import NodeSearch, within_budget
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker, is_held_back
@@ -33,12 +34,17 @@ def solve(view: View, strategy: PackingStrategy[Any], scope: Hashable) -> Result
     """The groups that have begun, and new ones until a few can go at once."""
     view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
     keep_settle_timer(view, strategy.cause(scope))
-    if strategy.has_nothing_to_empty(view):
+    hints, is_idle = view.policy.settings.scale_in_hints, strategy.has_nothing_to_empty(view)
+    if is_idle and not hints:
         return []
     side_by_side = usual_landing(view).side_by_side
     pool = _Pool(view, strategy, scope, side_by_side)
-    if strategy.needs_stuck_nodes:
-        survey(view, strategy, pool.is_protected, pool.is_moving)
+    if strategy.needs_stuck_nodes or hints:
+        continue_survey(view, strategy, pool.is_protected, pool.is_moving)
+    if hints:
+        next_nodes.update(view, strategy)
+    if is_idle:
+        return []
     names = strategy.nodes_to_empty(view, side_by_side)
     # A node must have been underused for long enough.
     view.keep_timers(names if names or strategy.needs_stuck_nodes else strategy.cost_of_emptying(view).values)
@@ -109,7 +115,7 @@ class _Pool:
     def begin_others(self, tried: Collection[str]) -> Results:
         """Since the nodes that failed stay, others may go that were thought to be needed."""
         view, strategy, results, tried = self._view, self._strategy, Results(), set(tried)
-        while failed := self._packer.failed - strategy.stuck.nodes:
+        while failed := self._packer.failed - strategy.survey.stuck:
             note_failed(strategy, failed)
             names = strategy.nodes_to_empty(view, self._side_by_side)
             view.keep_timers(names)
@@ -118,7 +124,7 @@ class _Pool:
                 break
             results += self.begin_more([name for name in names if name not in tried])
             tried.update(names)
-        view.keep_timers(strategy.stuck.failed)
+        view.keep_timers(strategy.survey.failed)
         return results
 
     def is_protected(self, node: str) -> bool:
@@ -129,7 +135,7 @@ class _Pool:
         if refused := self._packer.refusal(node):
             return is_lasting(refused)
         # A budget or a workload may only be catching up with our own moves.
-        judged = not self.is_moving or node in self._strategy.stuck.protected
+        judged = not self.is_moving or node in self._strategy.survey.protected
         pods = [each.pod for each in violations]
         return exceeds_limits(view.policy, pods) or (judged and any(is_held_back(view, pod) for pod in pods))
 
@@ -138,12 +144,12 @@ class _Pool:
         view, strategy, packer, results = self._view, self._strategy, self._packer, Results()
         if (self._ready or self.is_moving) and not view.effort.reports_all:
             return []
-        staying, held_back = (strategy.stuck.protected | strategy.kept_nodes(view)) - strategy.stuck.failed, []
+        staying, held_back = (strategy.survey.protected | strategy.kept_nodes(view)) - strategy.survey.failed, []
         names = (name for _, name in strategy.cost_of_emptying(view).ordered() if name in staying)
         for name in within_budget(view, list(strategy.could_spare(view, names)) if staying else []):
             if packer.violations(name) and (refused := packer.refusal(name) or packer.minimum_refusal(name)):
                 results += refused.results
-            elif name in strategy.stuck.protected:
+            elif name in strategy.survey.protected:
                 held_back.append(name)
         return results + self._plan_waiting(held_back)
 

@@ -1,4 +1,4 @@
-"""Keeps ConsolidateNodes from undoing what a scale-up or a deploy has just done."""
+"""Why ConsolidateNodes waits with a node that it could empty: not to undo a scale-up, or to let a scale-in help."""
 
 import math
 from bisect import bisect_right
@@ -10,12 +10,14 @@ from unseat.model import Node, Pod
 from unseat.protocol.messages import Cause
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.room import plus
+from unseat_planner.strategies.scale_ins import evictions_left
 from unseat_planner.view.recent import RECENT_SECONDS
 from unseat_planner.view.view import View
 
 STARTED = "started"  # the timer that runs from the first evaluation
-_REGROWTH_COOLDOWNS = 4  # the autoscaler's own delay after a scale-up is about one
+_LONG_WAIT = 4  # in cooldowns, so an hour by default; a load that changes seldom rests for longer
 _NEARLY_EMPTY = 0.25  # of its cpu and memory; so few pods are worth moving even if the node may be needed again
+_MUCH_TO_GAIN = 0.42  # the share of a node's pods that scale-ins could take; after one it is mostly near a third
 
 
 def newcomer_delay(view: View, node: Node, pods: Sequence[Pod]) -> Refusal | None:
@@ -39,7 +41,7 @@ def _came_with_the_cluster(view: View, created: float) -> bool:
 
 def regrowth_delay(view: View, cause: Cause, node: Node, pods: Sequence[Pod], surplus: Sequence[str]) -> Refusal | None:
     """If nodes had to be added soon after others were emptied, as many of the `surplus` wait, so that this ends."""
-    longest, nodes = _REGROWTH_COOLDOWNS * view.policy.settings.move_cooldown, _by_age(view.cluster)
+    longest, nodes = _LONG_WAIT * view.policy.settings.move_cooldown, _by_age(view.cluster)
     if nodes[-1][0] + longest <= view.now:
         return None
     packed = next((ended for move, ended in view.recent if move.cause == cause), math.inf)
@@ -49,6 +51,15 @@ def regrowth_delay(view: View, cause: Cause, node: Node, pods: Sequence[Pod], su
     created, name = added[0]
     what = f"node {name} had to be added soon after others were emptied"
     return _wait(view, what, min(created + longest, packed + RECENT_SECONDS))
+
+
+def scale_in_delay(view: View, node: Node, pods: Sequence[Pod]) -> Refusal | None:
+    """For the last node that the cluster could spare. With hints, the next scale-in may take most of its pods."""
+    settings = view.policy.settings
+    if not settings.scale_in_hints or evictions_left(view.cluster, pods) >= (1 - _MUCH_TO_GAIN) * len(pods):
+        return None
+    until = view.first_seen(node.name) + _LONG_WAIT * settings.move_cooldown
+    return _wait(view, "a scale-in may yet take many of its pods", until)
 
 
 def _is_nearly_empty(node: Node, pods: Sequence[Pod]) -> bool:

@@ -1,0 +1,58 @@
+"""Chooses the nodes that would be emptied next, whether or not there is room yet, for `scaleInHints`.
+
+Each change of their order is a write to each of their pods, so an order is kept until it is clearly outdated.
+"""
+
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any
+
+from unseat.cluster.state import Cluster
+from unseat_planner.strategies.packing import PackingStrategy
+from unseat_planner.view.view import View
+
+_SHARE = 0.5  # of the nodes; few clusters shrink by more in a night
+_TOLERANCE = math.log(1.5)  # a node keeps its place unless another would take a third fewer evictions
+
+
+def update(view: View, strategy: PackingStrategy[Any]) -> None:
+    """Sets the strategy's `next_nodes` from its last whole survey."""
+    survey, in_use = strategy.survey, strategy.removable_nodes(view)
+    previous = _hinted_nodes(view.cluster) if strategy.next_nodes is None else strategy.next_nodes
+    if not survey.unseen and (survey.places is not strategy.ordered_places or strategy.next_nodes is None):
+        kept = strategy.kept_nodes(view)
+        places = {name: place for name, place in survey.places.items() if name in in_use and name not in kept}
+        begun = [name for name in previous if name in view.being_emptied]
+        previous = (*begun, *_steady_order(previous, places, math.ceil(_SHARE * len(in_use))))
+        strategy.ordered_places = survey.places
+    strategy.next_nodes = tuple(filter(in_use.__contains__, dict.fromkeys(previous)))
+
+
+def _steady_order(previous: Sequence[str], places: Mapping[str, float], count: int) -> list[str]:
+    """The `count` nodes with about the lowest places, as far as possible in the `previous` order."""
+    best = deque(sorted(places, key=lambda name: (places[name], name)))
+    old = deque(name for name in previous if name in places)
+    order: dict[str, None] = {}
+    while best and len(order) < count:
+        if best[0] in order:
+            best.popleft()
+        elif old and old[0] in order:
+            old.popleft()
+        elif old and places[old[0]] <= places[best[0]] + _TOLERANCE:
+            order[old.popleft()] = None
+        elif len(old) > 1 and places[old[0]] > places[old[1]] + _TOLERANCE:
+            old.popleft()  # it has got worse, and must not hold up the others
+        else:
+            order[best.popleft()] = None
+    return list(order)
+
+
+def _hinted_nodes(cluster: Cluster) -> tuple[str, ...]:
+    """The order of an earlier planner, as far as the pods' deletion costs show it."""
+    costs = {
+        name: [pod.deletion_cost for pod in cluster.on_node[name] if pod.deletion_cost < 0] for name in cluster.nodes
+    }
+    hinted = {name: median(each) for name, each in costs.items() if 3 * len(each) > len(cluster.on_node[name])}
+    return tuple(sorted(hinted, key=lambda name: (hinted[name], name)))
