@@ -69,6 +69,15 @@ def test_a_node_that_must_stay_is_filled_although_it_is_dear_and_says_why_it_sta
     assert Simulation(world, consolidating()).run() == ["web-0"]
 
 
+@steered_only
+def test_pods_go_to_a_node_that_stays_for_good_rather_than_to_the_next_that_would_go():
+    world = priced(a1=1, a2=1, a3=1)
+    world.deploy("bare", "a1", kind=None, **sized(500))
+    world.deploy("api", "a2 a2", **sized(1700))
+    world.deploy("web", "a3", **sized(500))
+    assert world.plan(steering())["web-0"].target == "a1"
+
+
 def test_a_node_whose_budget_allows_nothing_does_not_keep_another_from_going():
     world = priced(a1=1, a2=3)
     world.deploy("web", "a1", **sized(500))

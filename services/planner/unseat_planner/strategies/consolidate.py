@@ -1,6 +1,6 @@
 """ConsolidateNodes. The excess is the number of pods on nodes that the cluster could do without."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 
 from unseat.base.wellknown import ZONE
 from unseat.cluster.node_index import NodeIndex
@@ -78,6 +78,14 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
     def staying_by_room(self, view: View, layout: Layout, demand: Demand, filled: set[str]) -> Iterator[str]:
         staying = self._choice(view).staying
         return (name for name in by_room(layout, rooms(view.cluster), demand) if name in staying or name in filled)
+
+    def nearness_to_going(self, view: View) -> Callable[[str], tuple[int, float]]:
+        fixed, hinted, ranks = self._choice(view).fixed, self.hinted(view), self.cost_of_emptying(view).values
+
+        def nearness(name: str) -> tuple[int, float]:
+            return (-1, 0) if name in fixed or name not in ranks else (hinted.get(name, 0), -ranks[name][0])
+
+        return nearness
 
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
         """The dearest for their room are first. To outlast the loss of a zone with few nodes, zones are kept even."""

@@ -5,7 +5,7 @@ It goes by the sums of cpu, memory and pod slots. Whether each pod really finds 
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate, filterfalse
 from operator import itemgetter, le, sub
 from typing import Any, NamedTuple
@@ -44,7 +44,8 @@ class _Load(NamedTuple):
 
 
 class Choice(NamedTuple):
-    staying: set[str]
+    fixed: set[str]  # the nodes that would stay however few pods there were
+    staying: set[str]  # those, and the ones that are needed
     surplus: list[str]  # the nodes to empty, in order
 
 
@@ -96,7 +97,7 @@ class NodeRanking:
         ranks = [self.occupied.values.get(each) or self._empty.values.get(each) for each in (node, other)]
         return int((ranks[0][1] - ranks[1][1]) / 0.03) if ranks[0] and ranks[1] else 0
 
-    def choose(self, layout: Layout, fixed: set[str], leaving: frozenset[str], hinted: frozenset[str]) -> Choice:
+    def choose(self, layout: Layout, fixed: set[str], leaving: frozenset[str], hinted: Collection[str]) -> Choice:
         """The `fixed` nodes stay in any case, and the `leaving` ones do not. The `hinted` ones are chosen last."""
         fixed = (fixed & self._loads.values.keys() | self.never_emptied.keys()) - leaving
         cheapest_first = list(filterfalse((fixed | leaving).__contains__, self._cheapest_first()))
@@ -113,7 +114,7 @@ class NodeRanking:
                 spare = tuple(map(sub, spare, usable))
                 needed.remove(name)
                 surplus.insert(0, name)
-        return Choice(fixed.union(needed), list(filter(self.occupied.values.__contains__, reversed(surplus))))
+        return Choice(fixed, fixed.union(needed), list(filter(self.occupied.values.__contains__, reversed(surplus))))
 
     def could_spare(self, names: Iterable[str], kept: Iterable[str]) -> Iterator[str]:
         """Those of the nodes whose pods the other nodes in use have the room for, in all."""

@@ -1,10 +1,10 @@
 """What the solver that empties nodes asks of a strategy: which nodes should go, which stay, and what each is worth."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import Any, ClassVar
 
 from unseat.cluster.node_index import NodeIndex
@@ -92,9 +92,15 @@ class PackingStrategy(Strategy[A]):
         """One for each pod that has yet to leave the node."""
         raise NotImplementedError
 
-    def hinted(self, view: View) -> frozenset[str]:
-        """The `next_nodes`, which are emptied first and filled last."""
-        return view.cached((self, "hinted", self.survey), lambda: frozenset(self.next_nodes or ()))
+    def hinted(self, view: View) -> dict[str, int]:
+        """The `next_nodes`, each with a number from 1 that is highest for the first."""
+        names = self.next_nodes or ()
+        return view.cached((self, "hinted", self.survey), lambda: dict(zip(reversed(names), count(1), strict=False)))
+
+    def nearness_to_going(self, view: View) -> Callable[[str], Any] | None:
+        """A key that puts last the nodes which will be emptied soonest, since a pod sent there moves twice."""
+        hinted = self.hinted(view)
+        return (lambda name: hinted.get(name, 0)) if hinted else None
 
     def has_nothing_to_empty(self, view: View) -> bool:
         """A quick test, asked first in each evaluation. False if that cannot be told quickly."""

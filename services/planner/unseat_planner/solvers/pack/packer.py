@@ -4,6 +4,7 @@ Steered pods get their targets by best fit, and keep them once the group has beg
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from unseat.base.wellknown import is_gpu
@@ -31,6 +32,7 @@ from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 _WORK_PER_POD = FORECAST_WORK // 4  # best fit looks at few nodes
+_TARGETS_COMPARED = 20  # in a larger cluster, the room that is left over is too small a share to matter
 _PASSING = (Reason.ROLLOUT, Reason.WORKLOAD_DRAINING, Reason.TERMINATING, Reason.SURGING)
 
 
@@ -182,17 +184,15 @@ class Packer:
         view = self._view
         if earlier and earlier in view.cluster.nodes:
             yield earlier
-        demand, hinted = replacement_demand(view.cluster, pod), self._strategy.hinted(view)
-        next_nodes, gpu_nodes = [], []
-        for name in self._strategy.staying_by_room(view, layout, demand, filled):
+        demand, gpu_nodes = replacement_demand(view.cluster, pod), []
+        names = self._strategy.staying_by_room(view, layout, demand, filled)
+        if nearness := self._strategy.nearness_to_going(view):
+            names = chain(sorted(islice(names, _TARGETS_COMPARED), key=nearness), names)
+        for name in names:
             if _strands_gpus(layout, name, demand):
                 gpu_nodes.append(name)
-            elif name in hinted:
-                next_nodes.append(name)
             else:
                 yield name
-        if next_nodes:
-            yield from filter(set(next_nodes).__contains__, reversed(self._strategy.next_nodes or ()))
         yield from reversed(gpu_nodes)  # the emptiest first
         costs = self._strategy.cost_of_emptying(view)
         yield from reversed(self.candidates) if self.candidates else (name for _, name in reversed(costs.ordered()))
