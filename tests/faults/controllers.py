@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 
 from tests.faults.admission import Refused
+from unseat.cluster.deletion_order import members
 from unseat.model import Pod
 from unseat_sim.kubernetes.controllers import Controllers
 
@@ -36,7 +37,7 @@ class RetryingControllers(Controllers):
         self._attempt(uid, partial(self._fill, uid))
 
     def _fill(self, uid):
-        while len(self._members(uid)) < self._store.cluster.owners[uid].replicas:
+        while len(members(self._store.cluster, uid)) < self._store.cluster.owners[uid].replicas:
             self.create_like(self.examples[uid])
 
     def _replace(self, pod):

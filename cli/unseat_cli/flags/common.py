@@ -1,7 +1,7 @@
 """Flags that several commands share."""
 
 from argparse import Action, ArgumentParser, Namespace, _ActionsContainer
-from typing import Protocol
+from typing import Any, Protocol
 
 from unseat.kube.choice import Kubeconfig
 from unseat_cli.flags import values
@@ -68,6 +68,14 @@ def add_autoscaler_namespace(parser: ArgumentParser) -> None:
     parser.add_argument("--cluster-autoscaler-namespace", metavar="NAME", type=values.namespace, help=purpose)
 
 
+class _Now(Once):
+    """Stores the time as `now`, and the zone that it was written in as `now_zone`."""
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, value: Any, flag: str | None = None) -> None:
+        super().__call__(parser, args, value.timestamp(), flag)
+        args.now_zone = value.tzinfo
+
+
 def add_cluster_source(parser: ArgumentParser) -> None:
     """For a single look at a cluster, live or saved."""
     source = parser.add_mutually_exclusive_group()
@@ -76,7 +84,7 @@ def add_cluster_source(parser: ArgumentParser) -> None:
     purpose += "; may be repeated"
     source.add_argument("--snapshot", metavar="FILE", type=values.file, action="append", help=purpose)
     purpose = "take this as the present, for ages and windows, such as 2026-06-01T12:00:00Z"
-    parser.add_argument("--now", metavar="TIME", type=values.moment, help=purpose)
+    parser.add_argument("--now", metavar="TIME", type=values.moment, action=_Now, help=purpose)
     add_autoscaler_namespace(parser)
     add_interval(parser)
 

@@ -48,7 +48,7 @@ def _add_filters(parser: ArgumentParser, since: str | None) -> None:
 
 def _when(text: str, now: float) -> float:
     if re.match(r"[0-9]{4}-", text):
-        return values.moment(text)
+        return values.moment(text).timestamp()
     if (seconds := span(text)) < 0:
         raise ArgumentTypeError("a duration counts back from now, so it takes no minus sign")
     return now - seconds

@@ -10,6 +10,7 @@ from unseat_cli.output.terminal import default_output
 
 FAILURES = ("outage", "pending", "new-pending")
 _MOST_NODES = 10_000
+_SCALE_HELP = "scale one workload, those of NAMESPACE/*, or all; with times, as in 0.5@23:00, the steps of a day's load"
 
 
 def add_simulate(command: AddCommand) -> None:
@@ -34,7 +35,7 @@ def _add_what_ifs(parser: ArgumentParser) -> None:
         ("--lose-zone", "ZONE", values.text, "remove a zone's nodes at once, with their pods"),
         ("--lose-node", "NODES", values.text, "the same for nodes: names with commas, or a label selector"),
         ("--add-nodes", "NODE=COUNT", _more_nodes, "add that many nodes like an existing one"),
-        ("--scale", "[WORKLOAD=]FACTOR", _scaling, "scale one workload, those of NAMESPACE/*, or all"),
+        ("--scale", "[WORKLOAD=]FACTOR[@TIME]", _scaling, _SCALE_HELP),
         ("--set", "KEY=VALUE", _setting, "override a setting of the policy's `unseat:` block"),
     ):
         action: type[Pairs] | str = Pairs if flag in ("--scale", "--set") else "append"
@@ -46,13 +47,14 @@ def _add_what_ifs(parser: ArgumentParser) -> None:
 def _add_assumptions(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("assumptions")
     group.add_argument("--seed", metavar="N", type=int, default=0, help="for the scheduler's draws (default: 0)")
-    purpose = "whether an autoscaler removes empty nodes (default: if a strategy of the policy empties nodes)"
+    purpose = "whether an autoscaler removes empty nodes (default: if a strategy empties nodes, or --scale has times)"
     add_switch(group, "--remove-empty-nodes", purpose, default=None)
     purpose = "how long a node is empty before it is removed (default: 10m, or 30s for a node of Karpenter's)"
     group.add_argument("--scale-down-time", metavar="DURATION", type=values.duration, help=purpose)
     for flag, parse, default, purpose in (
         ("--start-time", values.duration, "10s", "from a pod's binding until it is ready"),
         ("--stop-time", values.duration, "2s", "from its eviction until it has gone, within its grace period"),
+        ("--scale-up-time", values.duration, "2m", "with timed steps, how long an added node takes to be ready"),
         ("--horizon", values.positive_duration, "24h", "stop after this much simulated time"),
     ):
         group.add_argument(
@@ -78,11 +80,18 @@ def _more_nodes(text: str) -> tuple[str, int]:
 
 
 def _scaling(text: str) -> tuple[str, float]:
-    """The workload is empty for all of them."""
-    parts = re.fullmatch(r"(?:([^=]+)=)?([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)", text.strip())
+    """The key is `WORKLOAD` or `WORKLOAD@HH:MM`, and the workload is empty for all of them."""
+    parts = re.fullmatch(r"(?:([^=@]+)=)?([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)(?:@(.*))?", text.strip())
     if not parts:
-        raise ArgumentTypeError(f"{text!r} is not [WORKLOAD=]FACTOR; write one like 0.5, shop/web=2 or 'shop/*=1.5'")
-    return parts[1] or "", float(parts[2])
+        raise ArgumentTypeError(
+            f"{text!r} is not [WORKLOAD=]FACTOR[@TIME], with a factor of 0 or more; "
+            "write one like 0.5, shop/web=2, 'shop/*=1.5' or 0.5@23:00"
+        )
+    if parts[3] is None:
+        return parts[1] or "", float(parts[2])
+    if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", parts[3]):
+        raise ArgumentTypeError(f"{text!r} has no time of day from 00:00 to 23:59; write one like 0.5@23:00")
+    return f"{parts[1] or ''}@{parts[3]:0>5}", float(parts[2])
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -45,7 +45,7 @@ def positive_duration(text: str) -> float:
     return seconds
 
 
-def moment(text: str) -> float:
+def moment(text: str) -> datetime:
     try:
         parsed = datetime.fromisoformat(text)
     except ValueError:
@@ -54,7 +54,7 @@ def moment(text: str) -> float:
         raise ArgumentTypeError(f"{text!r} is not a time with a zone; write one like 2026-06-01T12:00:00Z")
     if not 1970 <= parsed.year < 3000:
         raise ArgumentTypeError(f"{text!r} is not between the years 1970 and 2999")
-    return parsed.timestamp()
+    return parsed
 
 
 def port(text: str) -> int:

@@ -15,7 +15,7 @@ from unseat_sim.kubernetes.store import Store
 
 _CANDIDATE = Taint(key=SCALE_DOWN_CANDIDATE, effect="PreferNoSchedule")
 _DISRUPTED = Taint(key="karpenter.sh/disrupted", effect="NoSchedule")
-_SCAN_SECONDS = 10  # Cluster Autoscaler's --scan-interval, within which it marks a node
+SCAN_SECONDS = 10  # Cluster Autoscaler's --scan-interval, within which it marks a node
 _TERMINATION_SECONDS = 5  # from Karpenter's mark until the node has gone
 
 
@@ -105,7 +105,7 @@ class Autoscaler:
             unmarked = max(0, wait - _TERMINATION_SECONDS)
         else:
             mark, wait = _CANDIDATE, self._waits.cluster_autoscaler
-            unmarked = min(wait, _SCAN_SECONDS)
+            unmarked = min(wait, SCAN_SECONDS)
         store.after(unmarked, partial(self._if_still_going, name, store.now, partial(self._mark, mark)))
         store.after(wait, partial(self._if_still_going, name, store.now, self._remove))
 

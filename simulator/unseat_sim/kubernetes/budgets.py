@@ -20,6 +20,9 @@ class Budgets:
         self._store = store
         self._terms: dict[str, _Terms] = {}
         self._due: dict[str, None] = {}
+        # For budgets whose pods were scaled: the floor and the pods before that, so that rounding does not add up.
+        self._first: dict[str, tuple[int, int]] = {}
+        self._covered: dict[str, int] = {}
         store.parts.append(self._observe)
         for budget in store.cluster.budgets.values():
             healthy = self._healthy(budget)
@@ -32,11 +35,16 @@ class Budgets:
         self._terms[budget.key] = _Terms(budget.desired_healthy, 0)
         self._update(budget)
 
-    def resize(self, budget: PodDisruptionBudget, before: int, after: int) -> None:
-        """Its pods were scaled. It protects the same share of them, and still lets one go if it did."""
-        floor, unlisted = self._terms[budget.key]
+    def resize(self, budget: PodDisruptionBudget, change: int) -> None:
+        """It now covers `change` more pods. It protects the share that it first did, and lets one go if it did then."""
+        if budget.key not in self._first:
+            covered = self._store.cluster.select(budget.namespace, budget.selector)
+            self._covered[budget.key] = sum(pod.active and not pod.released for pod in covered) - change
+            self._first[budget.key] = self._terms[budget.key].floor, max(1, self._covered[budget.key])
+        self._covered[budget.key] += change
+        (floor, before), after = self._first[budget.key], self._covered[budget.key]
         floor = max(0, min(math.ceil(floor * after / before), after - (floor < before)))
-        self._terms[budget.key] = _Terms(floor, unlisted)
+        self._terms[budget.key] = self._terms[budget.key]._replace(floor=floor)
         self._update(replace(budget, desired_healthy=floor))
 
     def _observe(self, old: AnyObject | None, new: AnyObject | None) -> None:

@@ -1,6 +1,5 @@
-"""The controllers that replace pods."""
+"""The controllers that replace pods, and that scale workloads."""
 
-from collections import Counter
 from collections.abc import Callable
 from itertools import count
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from unseat.base.wellknown import EVICTION_IN_PROGRESS
-from unseat.cluster.workloads import is_replaced, named_node, owner_uids, successor
+from unseat.cluster.deletion_order import in_deletion_order, members
+from unseat.cluster.workloads import is_replaced, named_node, successor
 from unseat.model import AnyObject, Pod, StatefulSet
 from unseat_sim.kubernetes.store import Store
 
@@ -19,25 +19,6 @@ def ordinal(pod: Pod) -> int:
     """Of a StatefulSet's pod."""
     digits = pod.name.rpartition("-")[2]
     return int(digits) if digits.isdecimal() else 0
-
-
-def _deletion_order(pod: Pod, siblings_on_node: int, now: float) -> tuple[int | str, ...]:
-    """A ReplicaSet deletes the lowest first. It compares ages by their power of two, in nanoseconds."""
-
-    def age(since: float) -> int:
-        return int(max(0, now - since) * 1e9).bit_length()
-
-    return (
-        bool(pod.node),
-        {"Unknown": 1, "Running": 2}.get(pod.phase, 0),
-        pod.ready,
-        pod.deletion_cost,
-        -siblings_on_node,
-        age(pod.readiness_changed) if pod.ready else 0,
-        -max((each.restarts for each in pod.containers if each.role == "main"), default=0),
-        age(pod.created),
-        pod.uid,
-    )
 
 
 class Controllers:
@@ -70,20 +51,44 @@ class Controllers:
         if runs_once or pod.mirrored or pod.released or not is_replaced(cluster, pod):
             return False
         owner = cluster.owners.get(pod.owner_uid)
-        return owner is None or sum(each.uid != pod.uid for each in self._members(owner.uid)) < owner.replicas
-
-    def _members(self, owner_uid: str) -> list[Pod]:
-        return [pod for pod in self._store.cluster.owned_by[owner_uid] if pod.active and not pod.released]
+        return owner is None or sum(each.uid != pod.uid for each in members(cluster, owner.uid)) < owner.replicas
 
     def surplus(self, owner_uid: str) -> list[Pod]:
         """The pods that a ReplicaSet has too many of, in the order in which it deletes them."""
-        cluster, members = self._store.cluster, self._members(owner_uid)
-        owner = cluster.owners.get(owner_uid)
-        excess = len(members) - (owner.replicas if owner else 0)
-        if excess <= 0:
-            return []
-        siblings = Counter(pod.node for uid in owner_uids(cluster, members[0]) for pod in self._members(uid))
-        return sorted(members, key=lambda pod: _deletion_order(pod, siblings[pod.node], self._store.now))[:excess]
+        cluster = self._store.cluster
+        pods, owner = members(cluster, owner_uid), cluster.owners.get(owner_uid)
+        excess = len(pods) - (owner.replicas if owner else 0)
+        return in_deletion_order(cluster, pods, self._store.now)[:excess] if excess > 0 else []
+
+    def scale(self, example: Pod, replicas: int) -> list[Pod]:
+        """Sets the replicas of the pod's owner, and returns the new pods. Those that it deletes are gone at once."""
+        store, owner = self._store, self._store.cluster.owners.get(example.owner_uid)
+        if owner and owner.replicas != replicas:
+            store.change(owner, replicas=replicas)  # type: ignore[type-var]
+        if example.owner_kind == "StatefulSet":
+            return self._scale_stateful_set(example, replicas)
+        pods = members(store.cluster, example.owner_uid)
+        if len(pods) > replicas:
+            for pod in in_deletion_order(store.cluster, pods, store.now)[: len(pods) - replicas]:
+                store.put(pod, removed=True)
+        return [self.create_like(example) for _ in range(replicas - len(pods))]
+
+    def _scale_stateful_set(self, example: Pod, replicas: int) -> list[Pod]:
+        """It drops its last pods, even those that it was about to make again. New volumes are made where pods land."""
+        assert example.owner
+        store, owner = self._store, example.owner_uid
+        present = [pod for pod in store.cluster.owned_by[owner] if pod.active or pod.uid in self._going]
+        missing = self._missing.get(owner, [])
+        pods = sorted([*present, *missing], key=ordinal)
+        for pod in reversed(pods[replicas:]):
+            self._going.discard(pod.uid)
+            if pod in missing:
+                missing.remove(pod)
+            else:
+                store.put(pod, removed=True)
+        first = ordinal(pods[-1]) + 1 if pods else 0
+        names = (f"{example.owner.name}-{first + serial}" for serial in range(replicas - len(pods)))
+        return [self.create_like(example, name, claims=()) for name in names]
 
     def pod_deleted(self, pod: Pod) -> None:
         """Takes the pod as it was before it began to terminate, or was released."""

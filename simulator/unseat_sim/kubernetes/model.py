@@ -13,6 +13,8 @@ from unseat_sim.kubernetes.budgets import Budgets
 from unseat_sim.kubernetes.controllers import Controllers
 from unseat_sim.kubernetes.kubelet import Kubelet
 from unseat_sim.kubernetes.metrics import Metrics
+from unseat_sim.kubernetes.new_nodes import NodeTemplate, node_like, tied_to
+from unseat_sim.kubernetes.scale_up import ScaleUp
 from unseat_sim.kubernetes.scheduler import Scheduler
 from unseat_sim.kubernetes.store import Store
 
@@ -35,6 +37,7 @@ class Kubernetes(Store):
         self.budgets, self.metrics = Budgets(self), Metrics(self)
         self.controllers.on_replace.append(self.metrics.copy_pod)
         self._autoscaler: Autoscaler | None = None
+        self._scale_up: ScaleUp | None = None
         # In the order in which they act.
         self.reconcilers: list[Callable[[], None]] = [
             self.controllers.reconcile,
@@ -48,10 +51,16 @@ class Kubernetes(Store):
         self._autoscaler = Autoscaler(self, policy, waits, self.remove_node)
         self.reconcilers.append(self._autoscaler.reconcile)
 
+    def add_nodes_for_pending_pods(self, seconds: float) -> None:
+        """From now on, an autoscaler adds nodes of the kinds that the cluster has now. Each takes `seconds`."""
+        self._scale_up = ScaleUp(self, seconds, self.add_node)
+
     def disconnect(self) -> None:
-        """From now on Kubernetes is by itself: nothing watches it, no webhook changes pods, and no node is removed."""
+        """From now on Kubernetes is alone: nothing watches it, no webhook changes pods, and no node comes or goes."""
         self.listeners.clear()
         self.admit = lambda pod: pod
+        if self._scale_up:
+            self._scale_up.stop()
         if self._autoscaler:
             self.reconcilers.remove(self._autoscaler.reconcile)
             self._autoscaler.stop()
@@ -96,6 +105,17 @@ class Kubernetes(Store):
         for tell in self.on_preempt:
             tell(pod)
         self.delete(pod.uid)
+
+    def add_node(self, template: NodeTemplate, name: str) -> None:
+        """Its DaemonSet pods take their room before any other pod can."""
+        if template.price:
+            self.change(template.price, uid=name, name=name)
+        self.put(node_like(template.node, name, self.now))
+        self.metrics.copy_node(template.node.name, name)
+        for pod in template.daemons:
+            new = self.controllers.create_like(pod, template=tied_to(pod, name), node=name)
+            self.kubelet.start_later(new)
+            self.metrics.copy_pod(pod, new)
 
     def remove_node(self, name: str) -> None:
         """Its pods go with it at once."""

@@ -34,9 +34,10 @@ class Bill:
 
     def cost(self) -> Cost:
         removed = sorted(name for name in self._at_start if name not in self._cluster.nodes)
+        scaled_up = [price for name, price in self._current_prices().items() if name not in self._prices]
         return Cost(
             before=self._total(self._in_snapshot),
-            after=self._total(self._prices.keys() - removed),
+            after=round(self._total(self._prices.keys() - removed) + cost_of(scaled_up).per_hour, 6),
             without_unseat=self._total(self._prices.keys() - self._removed_anyway),
             currency=self._policy.settings.prices.currency,
             estimated=cost_of(self._prices.values()).estimated,

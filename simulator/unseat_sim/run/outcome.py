@@ -122,6 +122,32 @@ class NodeLoad(_Record):
     after: dict[str, float]
 
 
+class Step(_Record):
+    """The time from one change of the load until the next. Pods, nodes and their price are those at its end."""
+
+    time: str | None  # of the day; None for the time before the first step
+    scale: list[str]
+    at: float
+    seconds: float
+    at_rest: bool
+    pods: int  # without DaemonSet and static pods
+    nodes: int
+    nodes_added: int  # by the autoscaler
+    evictions: int
+    cost_per_hour: float
+    cost: float  # of the whole step
+
+
+class Day(_Record):
+    """The 24 hours from the first step of the load, or as many days as the steps take."""
+
+    seconds: float
+    evictions: int
+    cost: float
+    before: Step  # from the start of the run until the first step; the day's figures leave it out
+    steps: list[Step]
+
+
 class Outcome(_Record):
     at_rest: bool  # or else the run stopped at its horizon
     seconds: float  # until the last move has ended
@@ -139,3 +165,4 @@ class Outcome(_Record):
     surges_undone: int  # their pods were not evicted, so they are not among the moves
     surge_would_free: list[str]  # with surge off: the pods in `stays` whose obstacle it would remove
     loss: Loss | None = None  # with --lose-afterwards; the other figures are from before it
+    day: Day | None = None  # with timed steps of --scale

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 
@@ -14,10 +15,12 @@ from unseat_sim.kubernetes.model import Kubernetes
 from unseat_sim.replay import longest_settling
 from unseat_sim.run import figures, schedule
 from unseat_sim.run.bill import Bill
+from unseat_sim.run.day import DayLog, end_of_day
 from unseat_sim.run.excess import Gauge, Measure
 from unseat_sim.run.loss import lose
-from unseat_sim.run.outcome import Excess, NodeLoad, Outcome
+from unseat_sim.run.outcome import Day, Excess, NodeLoad, Outcome
 from unseat_sim.run.recorder import Recorder
+from unseat_sim.run.scaling import Scaler
 from unseat_sim.run.surge_gain import freed_by_surge
 from unseat_sim.run.what_if import WhatIf
 
@@ -35,6 +38,7 @@ class Assumptions(Struct, frozen=True, rename="camel"):
     scale_down_seconds: float
     horizon_seconds: float
     karpenter_scale_down_seconds: float | None = None  # for Karpenter's nodes, if the cluster has any
+    scale_up_seconds: float | None = None  # from the order of a node until it is ready; None if none is added
 
 
 class Simulation:
@@ -56,8 +60,10 @@ class Simulation:
         self._ageing: tuple[float, bool] | None = None  # with the change after which it was worked out
         self._bill = Bill(cluster, config.policy)
         self._lost_afterwards = what_if.lost_nodes(cluster) if what_if.lose_afterwards else set()
-        what_if.apply(model)
-        model.run_until(now + assumptions.horizon_seconds)
+        self._scaler = Scaler(model)
+        self._steps = [(step, self._scaler.replicas(step.scalings)) for step in what_if.steps]
+        what_if.apply(model, self._scaler)
+        model.run_until(now + (what_if.steps[0].at if what_if.steps else assumptions.horizon_seconds))
 
     def run(self, history: bool = False, progress: Callable[[float, int], None] = lambda *_: None) -> Outcome:
         """`history` also reads the excess along the way. `progress` is told the seconds and evictions so far."""
@@ -65,7 +71,10 @@ class Simulation:
         loads, in_use = figures.loads(cluster), figures.nodes_in_use(cluster)
         self._read_excess()
         self._start_autoscaler()
-        at_rest = self._run_to_rest(history, progress)
+        driver = Driver(model, self._config, on_demand=True)
+        run_to_rest = partial(self._run_to_rest, driver, history, progress)
+        day = self._run_day(run_to_rest, driver) if self._steps else None
+        at_rest = run_to_rest(self._began + self._assumptions.horizon_seconds)
         self._read_excess()
         last = recorder.last_pod_change if at_rest else model.now
         seconds = round(last - self._began, 3) if recorder.moves or not at_rest else 0
@@ -87,6 +96,7 @@ class Simulation:
             periods=schedule.periods(recorder.moves, [*self._in_use, (math.inf, len(in_use_after))]),
             surges_undone=recorder.surges_undone,
             surge_would_free=freed_by_surge(self._config.policy, cluster, stays, model.now),
+            day=day,
         )
         if self._lost_afterwards:
             outcome.loss = lose(model, self._config.policy, self._lost_afterwards, self._assumptions.horizon_seconds)
@@ -98,19 +108,35 @@ class Simulation:
         if assumed.remove_empty_nodes:
             waits = Waits(assumed.scale_down_seconds, assumed.karpenter_scale_down_seconds or 0)
             self.kubernetes.remove_empty_nodes(self._config.policy, waits)
+        if assumed.scale_up_seconds is not None:
+            self.kubernetes.add_nodes_for_pending_pods(assumed.scale_up_seconds)
 
-    def _run_to_rest(self, history: bool, progress: Callable[[float, int], None]) -> bool:
-        """Returns False if the horizon came first."""
+    def _run_day(self, run_to_rest: Callable[[float], bool], driver: Driver) -> Day:
+        """The hours between a rest and the next step are skipped."""
+        model, log = self.kubernetes, DayLog(self.kubernetes, self._config.policy, self._began)
+        steps = [step for step, _ in self._steps]
+        ends = [self._began + at for at in (*(step.at for step in steps), end_of_day(steps))]
+        for (step, replicas), end in zip([(None, {}), *self._steps], ends, strict=True):
+            if step:
+                model.now = max(model.now, self._began + step.at)
+                model.reconcile()
+                driver.react()
+                self._scaler.scale(replicas)
+            at_rest = run_to_rest(end)
+            log.close(step, max(end, model.now), self.recorder.evictions, at_rest)
+        return log.day()
+
+    def _run_to_rest(self, driver: Driver, history: bool, progress: Callable[[float, int], None], until: float) -> bool:
+        """Returns False if `until` came first."""
         model, recorder = self.kubernetes, self.recorder
-        driver, horizon = Driver(model, self._config, on_demand=True), self._began + self._assumptions.horizon_seconds
-        taken = read_at = counted_at = 0
+        read_at = counted_at = recorder.evictions
         while True:
             edits = -1
             while model.reconcile() or edits != model.cluster.edits:
                 edits = model.cluster.edits
                 driver.react()
-            recorder.take(driver.decisions[taken:])
-            taken = len(driver.decisions)
+            recorder.take(driver.decisions)
+            driver.decisions.clear()
             progress(recorder.elapsed, recorder.evictions)
             if history and recorder.evictions > read_at * _HISTORY_STEP:
                 read_at = recorder.evictions
@@ -119,21 +145,20 @@ class Simulation:
             if recorder.evictions > counted_at and following > recorder.last_pod_change + _MARGIN_SECONDS:
                 counted_at = recorder.evictions
                 self._in_use.append((recorder.elapsed, len(figures.nodes_in_use(model.cluster))))
-            if self._rests_until(driver, following):
+            if self._rests_until(driver, following, until):
                 return True
-            if following > horizon:
-                model.now = max(model.now, horizon)
+            if following > until:
+                model.now = max(model.now, until)
                 return False
             model.now = following
 
-    def _rests_until(self, driver: Driver, moment: float) -> bool:
+    def _rests_until(self, driver: Driver, moment: float, until: float) -> bool:
         """Whether the cluster will by then have been still for longer than anything that is waiting can wait."""
         model, settings = self.kubernetes, self._config.policy.settings
         still = moment - self.recorder.last_change - _MARGIN_SECONDS
         if still < self._longest_wait or model.next_timer < math.inf:
             return False
-        horizon = self._began + self._assumptions.horizon_seconds
-        opened = schedule.last_opening(self._config.policy, self.recorder.last_change, horizon)
+        opened = schedule.last_opening(self._config.policy, self.recorder.last_change, until)
         if moment - opened - _MARGIN_SECONDS < self._longest_wait:  # another profile may have work once it may run
             return False
         pods, nodes = model.cluster.pods, model.cluster.nodes

@@ -18,9 +18,9 @@ from unseat.policy.settings import Reserve, Share
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat.rules.local_storage import follows_autoscaler
 from unseat_cli.commands.explain.model import Change, Model
+from unseat_sim.kubernetes.new_nodes import new_nodes, node_like
 from unseat_sim.openings import next_opening
 from unseat_sim.run.surge_gain import LIFTED_BY_SURGE
-from unseat_sim.run.what_if import new_nodes, node_like
 
 Option = list[Change]  # variants of one idea, of which only the first that works is named
 _KINDS_OF_NODE_TRIED, _MANY_NODES = 3, 5

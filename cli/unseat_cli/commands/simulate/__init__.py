@@ -23,17 +23,19 @@ from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.run.outcome import Outcome
 from unseat_sim.run.run import Simulation
 from unseat_sim.run.schedule import windows_of
+from unseat_sim.run.what_if import WhatIf
 
 FAILED_CHECK = 3  # the exit code for --fail-on
 
 
 def run(args: Namespace) -> None:
     policies = inputs.policies(args)
-    cluster = inputs.cluster(args, policies)
     now = int(time.time()) if args.now is None else args.now
+    what_if = inputs.what_if(args, now)
+    cluster = inputs.cluster(args, policies)
     size = f"{number(len(cluster.pods), 'pod')} on {number(len(cluster.nodes), 'node')}"
     clusters = [cluster, *(Cluster(cluster.objects()) for _ in policies[1:])]
-    runs = [_simulate(args, policy, each, now) for policy, each in zip(policies, clusters, strict=True)]
+    runs = [_simulate(args, policy, each, what_if, now) for policy, each in zip(policies, clusters, strict=True)]
     what_ifs = inputs.what_ifs_as_typed(args)
     if args.output == "json":
         against = {"against": _as_json(runs[1])} if args.against else {}
@@ -50,15 +52,15 @@ def run(args: Namespace) -> None:
         sys.exit(FAILED_CHECK)
 
 
-def _simulate(args: Namespace, policy: Policy, cluster: Cluster, now: float) -> Run:
-    assumptions = inputs.assumptions(args, policy, cluster)
+def _simulate(args: Namespace, policy: Policy, cluster: Cluster, what_if: WhatIf, now: float) -> Run:
+    assumptions = inputs.assumptions(args, policy, cluster, what_if.steps)
     config = EvictorConfig(policy, args.descheduling_interval)
     with progress(f"Simulating {policy.origin}") as tell:
 
         def report(seconds: float, evictions: int) -> None:
             tell(f"Simulating: {number(evictions, 'eviction')} in {duration(seconds)} of the cluster's time")
 
-        simulation = Simulation(cluster, now, config, assumptions, inputs.what_if(args))
+        simulation = Simulation(cluster, now, config, assumptions, what_if)
         outcome = simulation.run(history=args.output == "html", progress=report)
     for obstacle in outcome.stays:
         obstacle.remedy = OBSTACLES.get(obstacle.reason, "")

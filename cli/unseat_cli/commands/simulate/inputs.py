@@ -1,6 +1,9 @@
 """Turns the flags of `simulate` into policies, a cluster, assumptions and what-ifs."""
 
 from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, time, timedelta, tzinfo
 
 from msgspec.structs import fields, replace
 
@@ -18,8 +21,12 @@ from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import parse_subject
 from unseat_planner.strategies.meter import Meter
 from unseat_sim.kubernetes.autoscaler import Waits, is_karpenters
+from unseat_sim.run.day import LoadStep, end_of_day
 from unseat_sim.run.run import Assumptions
-from unseat_sim.run.what_if import Scaling, WhatIf
+from unseat_sim.run.scaling import Scaling
+from unseat_sim.run.what_if import WhatIf
+
+_HPA_MIN_REPLICAS = 2  # a workload that runs several replicas rarely lets its autoscaler go down to one
 
 
 def policies(args: Namespace) -> list[Policy]:
@@ -71,32 +78,56 @@ def _reads_usage(policy: Policy) -> bool:
     return any(isinstance(rule.args, Utilization) and Meter.of(rule.args).source for rule in policy.rules)
 
 
-def assumptions(args: Namespace, policy: Policy, cluster: Cluster) -> Assumptions:
-    packs = any(rule.empties_nodes for rule in policy.rules)
+def assumptions(args: Namespace, policy: Policy, cluster: Cluster, steps: Sequence[LoadStep]) -> Assumptions:
+    autoscaled = bool(steps) or any(rule.empties_nodes for rule in policy.rules)
     waits = Waits() if args.scale_down_time is None else Waits(args.scale_down_time, args.scale_down_time)
     return Assumptions(
         seed=args.seed,
         start_seconds=args.start_time,
         stop_seconds=args.stop_time,
-        remove_empty_nodes=packs if args.remove_empty_nodes is None else args.remove_empty_nodes,
+        remove_empty_nodes=autoscaled if args.remove_empty_nodes is None else args.remove_empty_nodes,
         scale_down_seconds=waits.cluster_autoscaler,
-        horizon_seconds=args.horizon,
+        horizon_seconds=max(args.horizon, end_of_day(steps)) if steps else args.horizon,
         karpenter_scale_down_seconds=waits.karpenter if any(map(is_karpenters, cluster.nodes.values())) else None,
+        scale_up_seconds=args.scale_up_time if steps else None,
     )
 
 
-def what_if(args: Namespace) -> WhatIf:
+def what_if(args: Namespace, now: float) -> WhatIf:
     if args.lose_afterwards and not (args.lose_zone or args.lose_node):
         raise InputError("--lose-afterwards needs --lose-zone or --lose-node, to say what is lost")
-    scalings = [_scaling(*each) for each in args.scale]
-    return WhatIf(args.cordon, args.lose_zone, args.add_nodes, scalings, args.lose_node, args.lose_afterwards)
+    by_time: defaultdict[str, list[Scaling]] = defaultdict(list)
+    for key, factor in args.scale:
+        by_time[key.partition("@")[2]].append(_scaling(key, factor))
+    at_once = by_time.pop("", [])
+    if at_once and by_time:
+        raise InputError(f"--scale {at_once[0].text} has no time, and others have one; give a time to each, or to none")
+    steps = _steps(by_time, datetime.fromtimestamp(now, zone(args)))
+    return WhatIf(args.cordon, args.lose_zone, args.add_nodes, at_once, args.lose_node, args.lose_afterwards, steps)
 
 
-def _scaling(workload: str, factor: float) -> Scaling:
-    text = f"{workload}={factor:g}".removeprefix("=")
+def zone(args: Namespace) -> tzinfo | None:
+    """That of the steps' times: the offset in `--now`, or else this machine's."""
+    return datetime.now().astimezone().tzinfo if args.now is None else args.now_zone
+
+
+def _steps(by_time: dict[str, list[Scaling]], start: datetime) -> list[LoadStep]:
+    """Each is at the next such time of day after the one before."""
+    steps, last = [], start
+    for text, scalings in by_time.items():
+        moment = datetime.combine(last, time.fromisoformat(text), last.tzinfo)
+        last = moment if moment >= last else moment + timedelta(days=1)
+        steps.append(LoadStep(text, (last - start).total_seconds(), scalings))
+    return steps
+
+
+def _scaling(key: str, factor: float) -> Scaling:
+    """A timed step acts as HorizontalPodAutoscalers do, so it leaves StatefulSets alone unless it names one."""
+    workload, at, when = key.partition("@")
+    text, fewest = f"{workload}={factor:g}{at}{when}".removeprefix("="), _HPA_MIN_REPLICAS if when else 1
     if not workload or workload.endswith("/*"):
-        return Scaling(text, lambda namespace, _: workload in ("", f"{namespace}/*"), factor)
-    return Scaling(text, parse_subject([workload], None, any_kind=True).covers_workload, factor)
+        return Scaling(text, lambda namespace, _: workload in ("", f"{namespace}/*"), factor, fewest, not when)
+    return Scaling(text, parse_subject([workload], None, any_kind=True).covers_workload, factor, fewest)
 
 
 def what_ifs_as_typed(args: Namespace) -> list[str]:

@@ -14,11 +14,10 @@ to be the replacement. It can be a good pod instead, because:
 from dataclasses import dataclass
 
 from unseat.base.wellknown import LOWEST_DELETION_COST
+from unseat.cluster.deletion_order import by_state
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import counts_as_ready, health
 from unseat.model import Pod, PodDisruptionBudget, Release
-
-_PHASES = {"Pending": 0, "Unknown": 1}  # a ReplicaSet deletes these before running pods
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +60,12 @@ def predates(pod: Pod, mark: Release) -> bool:
 def _deletion_order(candidate: Pod, released: Pod, now: float) -> tuple[object, ...]:
     """The smallest is deleted. `by_state` is the ReplicaSet's own order; a deletion cost decides the rest."""
     assert released.released
-    by_state = (bool(candidate.node), _PHASES.get(candidate.phase, len(_PHASES)), candidate.ready)
     # An earlier attempt that got no reply may have marked one already, and two with the lowest cost would tie.
     marked_first = candidate.deletion_cost != LOWEST_DELETION_COST
     is_new = candidate is not released and not predates(candidate, released.released)
     least_needed_first = (_is_good(candidate, released, now), not is_new, candidate is not released)
     newest_first = (-candidate.created, -candidate.readiness_changed, candidate.uid)
-    return by_state, marked_first, least_needed_first, newest_first
+    return by_state(candidate), marked_first, least_needed_first, newest_first
 
 
 def _is_good(candidate: Pod, released: Pod, now: float) -> bool:
