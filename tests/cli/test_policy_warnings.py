@@ -10,7 +10,7 @@ from unseat.cluster.state import Cluster
 from unseat.model import Namespace, Node, Pod
 from unseat.policy.load import parse_document
 from unseat.policy.rules import Policy
-from unseat.policy.warnings import policy_warnings
+from unseat.rules.policy_warnings import policy_warnings
 from unseat_lab.manifests import policy
 
 OBJECTS = [

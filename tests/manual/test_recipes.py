@@ -129,3 +129,14 @@ def test_packing_that_begins_by_day_goes_on_when_a_teams_window_opens(simulate):
     by_night, by_day = simulate("pack.yaml"), simulate("pack.yaml", "--now=2026-06-02T12:00:00Z")
     assert len(by_day["moves"]) == len(by_night["moves"]) == 10
     assert by_day["moves"][0]["at"] < HOUR < 8 * HOUR <= by_day["moves"][-1]["at"]
+
+
+def test_lowering_the_bill_leaves_room_for_the_loss_of_a_node(simulate):
+    outcome = simulate("lower-the-bill.yaml", "--lose-node=n2", "--lose-afterwards")
+    assert outcome["cost"]["after"] == pytest.approx(outcome["cost"]["before"] * 3 / 8, rel=0.01)
+
+
+def test_returning_to_spot_keeps_one_node_on_demand(simulate):
+    moves = simulate("back-to-spot.yaml")["moves"]
+    assert len({move["from"] for move in moves}) == 3
+    assert all(move["from"].startswith("demand") and move["to"].startswith("spot") for move in moves)

@@ -8,7 +8,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.base.wellknown import ZONE
 from unseat.model import NodeGroup
-from unseat.rules.reserve import unmet_reserve
+from unseat.rules.policy_warnings import policy_warnings
 
 POOL = "eks.amazonaws.com/nodegroup"
 TAINT = {"key": "batch", "effect": "NoSchedule"}
@@ -126,6 +126,6 @@ def test_the_room_of_a_tainted_pool_is_no_reserve_for_other_pods(packing):
 @pytest.mark.one_mode
 def test_a_reserve_that_the_cluster_cannot_hold_is_named(packing):
     world = one_pod_each("a1 a2 b1", 1500)
-    assert unmet_reserve(world.cluster, packing(reserve={"nodes": 1})) is None
-    problem = unmet_reserve(world.cluster, packing(reserve={"zones": 1}))
-    assert problem.endswith("after the loss of zone a its pods would lack 0.5 cores")
+    assert policy_warnings(packing(reserve={"nodes": 1}), world.cluster) == []
+    (warning,) = policy_warnings(packing(reserve={"zones": 1}), world.cluster)
+    assert warning.startswith("unseat.reserve: the cluster cannot hold it: after the loss of zone a, the other nodes")

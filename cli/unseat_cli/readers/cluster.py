@@ -11,7 +11,7 @@ from unseat.decode import KINDS, SURGE_KINDS
 from unseat.decode.autoscaler import STATUS_NAME, unknown_minimums
 from unseat.model import AnyObject, NodeGroup, OwnerRef
 from unseat.policy.rules import Policy
-from unseat.policy.warnings import policy_warnings
+from unseat.rules.policy_warnings import policy_warnings
 from unseat.rules.protections import priority_threshold
 from unseat_cli.output.terminal import count, progress, warn
 from unseat_cli.readers.dump import Dump, read_dump

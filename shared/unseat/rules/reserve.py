@@ -109,12 +109,12 @@ class Headroom:
             name = f"node {lost[0]}" if len(lost) == 1 else f"the {len(lost)} largest nodes"
             yield Loss(name, lost, sum((shares[each].at_stake for each in lost), Counter()))
 
-    def shortfall(self, loss: Loss, unusable: Amounts | None = None) -> str | None:
-        """What the pods would lack after the loss, such as "2.5 cores". So much free room may be `unusable`."""
+    def shortfall(self, loss: Loss, unusable: Amounts | None = None) -> tuple[str, int] | None:
+        """A resource that the pods would lack after the loss, and how much. Some free room may be `unusable`."""
         for resource in sorted(self.requested):
             lacking = loss.at_stake[resource] + (unusable or {}).get(resource, 0) - self.spare[resource]
             if lacking > 0:
-                return _quantity(resource, lacking)
+                return resource, lacking
         return None
 
     def usable_in(self, zone: str) -> int:
@@ -131,9 +131,8 @@ def unmet_reserve(cluster: Cluster, policy: Policy) -> str | None:
         headroom = Headroom(cluster, policy, like, kept=[node.name for node in nodes])
         for loss in headroom.losses():
             if lacking := headroom.shortfall(loss):
-                return (
-                    f"the cluster cannot hold the reserve: after the loss of {loss.name} its pods would lack {lacking}"
-                )
+                what = "pod slots" if lacking[0] == "pods" else lacking[0]
+                return f"the cluster cannot hold it: after the loss of {loss.name}, the other nodes would lack {what}"
     return None
 
 
@@ -173,15 +172,3 @@ def _taints_of(node: Node) -> Taints:
 
 def _frozen(amounts: Amounts) -> Resources:
     return tuple(sorted(amounts.items()))
-
-
-def _quantity(resource: str, amount: int) -> str:
-    if resource == "cpu":
-        return f"{amount / 1000:g} cores"
-    if resource == "pods":
-        return f"{amount} pod slots"
-    return (
-        f"{amount / 2**30:.3g} GiB of {resource}"
-        if resource in ("memory", "ephemeral-storage")
-        else f"{amount} {resource}"
-    )

@@ -108,7 +108,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
             return []
         price = self.ranking(view).prices[node]
         about = "an estimated " if price.source == "estimate" else ""
-        detail = f"the cluster could do without node {node}, which costs {about}{_money(view, price.per_hour)} an hour"
+        detail = f"emptying node {node} would save {about}{_money(view, price.per_hour)} an hour"
         pods = _pods_on(layout, node)
         return [Violation(pod, Reason.UNDERUSED, detail, Precondition.LOWERS_EXCESS) for pod in pods]
 

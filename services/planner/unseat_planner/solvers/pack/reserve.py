@@ -34,7 +34,7 @@ class ReserveCheck:
         """Refuses if the other nodes' free room is too little in all."""
         for loss in self._headroom.losses():
             if lacking := self._headroom.shortfall(loss, self._unusable(loss)):
-                return self._refusal(loss, f"the pods would lack {lacking}")
+                return self._refusal(loss, f"the pods would lack {_quantity(*lacking)}")
         return None
 
     def _unusable(self, loss: Loss) -> dict[str, int]:
@@ -87,3 +87,15 @@ class ReserveCheck:
     def _refusal(self, loss: Loss, outcome: str) -> Refusal:
         detail = f"the reserve needs node {self._node.name}: without it, and after the loss of {loss.name}, {outcome}"
         return Refusal(Reason.RESERVE, detail)
+
+
+def _quantity(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount / 1000:g} cores"
+    if resource == "pods":
+        return f"{amount} pod slots"
+    return (
+        f"{amount / 2**30:.3g} GiB of {resource}"
+        if resource in ("memory", "ephemeral-storage")
+        else f"{amount} {resource}"
+    )

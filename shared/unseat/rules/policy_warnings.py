@@ -24,6 +24,7 @@ from unseat.policy.plugins import (
     Utilization,
 )
 from unseat.policy.rules import Policy, Rule
+from unseat.rules.reserve import unmet_reserve
 
 _VALUES_NAMED = 5
 _NEVER_READY = frozenset({"Pending", "Succeeded", "Failed"})
@@ -37,6 +38,8 @@ def policy_warnings(policy: Policy, cluster: Cluster) -> list[str]:
     if selector.requirements and not nodes:
         warnings.append(f"nodeSelector: {_no_node(selector, cluster)}, so nothing is evicted")
     warnings += [f"unseat.{key}: {text}" for key, text in _of_pools(policy, cluster)]
+    if unmet := unmet_reserve(cluster, policy):
+        warnings.append(f"unseat.reserve: {unmet}, so add nodes or lower it")
     warnings += _of_price_labels(cluster)
     namespaces = {*cluster.namespaces, *(pod.namespace for pod in cluster.pods.values())}
 
