@@ -132,7 +132,7 @@ def test_packing_that_begins_by_day_goes_on_when_a_teams_window_opens(simulate):
 
 
 def test_lowering_the_bill_leaves_room_for_the_loss_of_a_node(simulate):
-    outcome = simulate("lower-the-bill.yaml", "--lose-node=n2", "--lose-afterwards")
+    outcome = simulate("lower-the-bill.yaml", "--lose-node=n7", "--lose-afterwards")
     assert outcome["cost"]["after"] == pytest.approx(outcome["cost"]["before"] * 3 / 8, rel=0.01)
 
 
