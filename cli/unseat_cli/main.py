@@ -6,7 +6,7 @@ import os
 import sys
 from importlib import import_module
 
-from unseat.base.errors import InputError, Unavailable
+from unseat.base.errors import InputError, Unavailable, Unfinished
 from unseat_cli.flags.commands import build_parser
 from unseat_cli.output.terminal import note
 
@@ -44,7 +44,9 @@ def main(argv: list[str] | None = None) -> int:
         import_module(f"unseat_cli.commands.{args.module}").run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        return 130
+        return Unfinished.INTERRUPTED
+    except Unfinished as ending:
+        return ending.code
     except BrokenPipeError:  # as under `| head`
         _discard_output()
     except Exception as error:

@@ -34,7 +34,8 @@ def removed_for(reason):
 
 
 def test_why_a_pod_waits_and_what_would_unblock_it(explain):
-    title, why, remedy, tried = explain("shop/db-1").out.splitlines()
+    title, why, remedy, outlook, tried = explain("shop/db-1").out.splitlines()
+    assert outlook == "  As things are, this wait will not end by itself."
     assert title == "shop/db-1 (StatefulSet/db, on node-1)"
     assert why.startswith("  It is waiting to be evicted, for RemovePodsViolatingNodeTaints")
     assert why.endswith("but PodDisruptionBudget shop/db allows no further disruption.")

@@ -149,6 +149,7 @@ async def test_only_a_valid_edit_of_a_config_map_rebuilds_a_service(tmp_path, ca
         ({"waiting": {"pdb": 3, "settling": 2}, "moves": 1}, "open moves: 1, settling: 2"),
         ({"held": ("a",), "clearing": ("a",)}, "nodes being cleared: 1"),
         ({"planned": False}, "planning"),
+        ({"must_leave": {"soon": 2, "in-time": 1, "never": 1}}, "pods about to go: 2"),
         ({"waiting": {"rate": 9, "queued": 1}, "dry_run": True}, None),
         ({"waiting": {"settling": 1}, "dry_run": True}, "settling: 1"),
     ],
@@ -163,6 +164,20 @@ async def test_a_single_run_is_bounded(caplog):
     assert "stopping at --once-timeout, 0.01s, with open moves: 1" in caplog.text
     with pytest.raises(Unavailable, match="the Lease is another's"):
         await once.until_done(lambda: None, lambda: "the Lease is another's", 0.01)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("fields", "code"),
+    [
+        ({"must_leave": {"in-time": 1}}, 0),
+        ({"must_leave": {"soon": 1}}, 4),
+        ({"must_leave": {"never": 1}}, 3),
+        ({"must_leave": {"never": 1}, "dry_run": True}, 0),
+    ],
+)
+async def test_a_single_run_fails_if_a_pod_that_must_leave_is_left(fields, code):
+    assert await once.until_done(lambda: replace(AT_REST, time=time.time(), **fields), lambda: None, 0.01) == code
 
 
 def test_bash_completes_commands_and_flags():

@@ -39,7 +39,9 @@ def test_every_pod_that_stays_on_a_cordoned_node_is_counted():
     assert simulation.run() == ["web-0"]
     status = simulation.core.status()
     assert status.spared == {"local-storage": 2, "not-selected": 2, "several-pdbs": 1}
-    assert status.held_back[0] == HeldBackPods("spare", "local-storage", "default/Deployment/cache", 2, ("a1",))
+    assert status.held_back[0] == HeldBackPods(
+        "spare", "local-storage", "default/Deployment/cache", 2, ("a1",), "never"
+    )
     assert "5 pods are spared, and stay on cordoned nodes." in shown(status)
     assert "No pod is waiting" not in shown(status)
 
@@ -71,7 +73,7 @@ def test_waiting_pods_and_back_offs_are_named_by_their_workload():
         )
     simulation.run(5)
     status, backoffs = simulation.core.status(), list(simulation.core.records.backoffs)
-    assert status.held_back == (HeldBackPods("wait", "pdb", "default/Deployment/db", 1, ("a1",)),)
+    assert status.held_back == (HeldBackPods("wait", "pdb", "default/Deployment/db", 1, ("a1",), "never"),)
     rows = shown(status, backoffs=backoffs).splitlines()[-3:]
     assert [row.split("  ")[1] for row in rows] == ["default/Deployment/db", "a workload that has gone", "all nodes"]
     first = as_json(Report(world.now, True, evictors=[status], backoffs=backoffs))["backoffs"][0]

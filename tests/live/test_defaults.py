@@ -19,7 +19,7 @@ def test_an_only_pod_and_a_job_stay_and_are_told_why_once(site):
 
     for name in ("run", "run-again"):
         site.fleet.start(name, "--once")
-        assert site.fleet.running[name].wait(120) == 0
+        assert site.fleet.running[name].wait(120) == 3  # the only pod never leaves
         assert "reason=last-pod" in site.processes.log(name) and "no Event" not in site.processes.log(name)
 
     assert sorted(site.evicted()) == web

@@ -10,7 +10,9 @@ from unseat.bus import Bus, Connect, send
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
 from unseat.protocol.messages import EvictorStatus, PlansWanted
+from unseat.protocol.progress import Progress
 from unseat.protocol.updates import Update
+from unseat.rules.outlook import Outlook
 from unseat.runtime.edits import policy_errors
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
@@ -25,6 +27,7 @@ from unseat_evictor.adapters.storage import Storage, load_records
 from unseat_evictor.adapters.warnings import Warnings
 from unseat_evictor.adapters.webhook import Webhook
 from unseat_evictor.core.core import Core
+from unseat_evictor.core.status import progress_of
 from unseat_evictor.state import effects
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.effects import Effect, EffectResult
@@ -46,10 +49,15 @@ class Evictor:
         self.reporter, self.status_publisher = Reporter(), StatusPublisher()
         self.warnings = Warnings(config.policy)
         self._core: Core | None = None  # of the present or the last term
+        lease.progress = Progress(lease.identity, config.is_temporary, "it is starting")
 
     @property
     def status(self) -> EvictorStatus | None:
         return self.status_publisher.latest if self.lease.held else None
+
+    def outlook(self) -> Outlook | None:
+        """When each pod will go, while it leads and its view is current."""
+        return self._core.outlook(self.lease.pause) if self._core and self.status and not self.not_ready() else None
 
     def not_ready(self) -> str | None:
         return self.readiness.reason if self.lease.held else self.lease.readiness.reason
@@ -134,10 +142,11 @@ class _Connection:
             await self._wakeup.wait(min(max(core.next_deadline - time.time(), 0.005), longest_sleep))
 
     def _publish_status(self, halted: str | None) -> None:
-        evictor, status = self._evictor, self._core.status()
-        evictor.status_publisher.update(
-            replace(status, pause=evictor.lease.pause, policy_errors=tuple(policy_errors)), halted
-        )
+        evictor, status = self._evictor, self._core.status(self._evictor.lease.pause)
+        status = replace(status, halted=halted, policy_errors=tuple(policy_errors))
+        evictor.status_publisher.update(status, halted)
+        lease, cluster = evictor.lease, self._follower.cluster
+        lease.progress = progress_of(status, cluster, lease.identity, evictor.config.is_temporary)
         for sentence in () if halted else evictor.warnings.check(status, self._follower.cluster):
             self._tasks.start_soon(post_brake_event, evictor.api, evictor.lease, sentence, status.time)
 

@@ -13,6 +13,7 @@ from prometheus_client import Counter, Histogram
 
 from unseat.base.errors import Unavailable
 from unseat.bus import Bus, Connect, Entry, send
+from unseat.cluster.state import Cluster
 from unseat.policy.rules import Policy, Rule
 from unseat.protocol.messages import MOVE_RECORDS, LogMessage, Move
 from unseat.runtime.follower import Follower, Following
@@ -49,6 +50,11 @@ class Planner:
 
     def not_ready(self) -> str | None:
         return self._readiness.reason
+
+    @property
+    def cluster(self) -> Cluster | None:
+        """Its copy, once it has loaded one."""
+        return self._engine.cluster if self._engine else None
 
     async def run(self) -> None:
         await retry_forever(self._session, self._readiness)

@@ -62,7 +62,7 @@ async def read_once(api: Api, namespace: str | None, warn: Callable[[str], None]
 
 
 class NodeGroupPoller(Polling):
-    """Keeps the groups in the mirror while the status is fresh and readable, and the policy empties nodes."""
+    """Keeps the groups in the mirror while the status is fresh and readable, and the policy empties or drains nodes."""
 
     def __init__(self, api: Api, mirror: Mirror, policy: Callable[[], Policy | None], namespace: str | None) -> None:
         super().__init__(api, mirror, policy)
@@ -75,7 +75,7 @@ class NodeGroupPoller(Polling):
     async def poll(self) -> None:
         policy, groups = self._policy(), []
         try:
-            if policy and any(rule.empties_nodes for rule in policy.rules):
+            if policy and (policy.drain or any(rule.empties_nodes for rule in policy.rules)):
                 groups = _fresh_groups(await self._latest())
             self._log_once(STATUS_NAME, [])
         except _Unknown as unknown:

@@ -1,9 +1,11 @@
 """The watcher process."""
 
+from collections.abc import Mapping
+
 import anyio
 
 from unseat.bus import Connect
-from unseat.decode import KINDS, SURGE_KINDS
+from unseat.decode import KINDS, SURGE_KINDS, Kind
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
 from unseat.policy.rules import Policy
@@ -31,11 +33,12 @@ class Watcher:
         lease: Lease | None,
         policy: Policy | None = None,
         autoscaler_namespace: str | None = None,
+        kinds: Mapping[str, Kind] = KINDS,
     ) -> None:
         """Without a Lease it must be the only watcher on its bus."""
         self._api, self._connect, self._lease = api, connect, lease
         self._policy, self._policy_changed = policy, anyio.Event()
-        self._autoscaler_namespace = autoscaler_namespace
+        self._autoscaler_namespace, self._kinds = autoscaler_namespace, kinds
         self._publisher: Publisher | None = None
         self._first_view = False  # nothing has been published that a list could fall behind
         self._reflectors: list[Reflector] = []
@@ -64,7 +67,7 @@ class Watcher:
         mirror, self._first_view = Mirror(), False
         reflectors = {
             name: Reflector(self._api, kind, mirror, lambda: self._first_view, self._room)
-            for name, kind in KINDS.items()
+            for name, kind in self._kinds.items()
         }
         later = [reflectors.pop(name) for name in SURGE_KINDS if not self._surges()]
         self._reflectors = list(reflectors.values())

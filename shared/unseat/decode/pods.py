@@ -189,6 +189,7 @@ def _template(spec: Spec, namespace: str, labels: dict[str, str], qos: str) -> T
         grace_seconds=spec.termination_grace_period_seconds,
         local_storage=on_disk is not None,
         local_volumes=on_disk,
+        empty_dir=on_disk is not None and any(each.empty_dir for each in spec.volumes or ()),
         resource_claims=bool(spec.resource_claims),
         restart_policy=spec.restart_policy or "Always",
         init_images=tuple(sorted(container.image for container in spec.init_containers or ())),

@@ -21,9 +21,11 @@ import msgspec
 from unseat.base.errors import Unavailable
 from unseat.kube.api import Api
 from unseat.protocol.pauses import Pause, read_pause
+from unseat.protocol.progress import Progress
 from unseat.runtime.supervision import Readiness
 
 PAUSED = "unseat/paused"
+PROGRESS = "unseat/progress"
 EVICTOR_OF = "unseat/evictor-of"  # a label, by which the Lease is found whatever it is called
 _LONGEST_SLEEP = 2  # the holder learns that a pause has ended when it renews
 _REPLY_SECONDS = 0.5  # for a standby to read the Lease and write it
@@ -65,6 +67,7 @@ class Lease:
         self._written: dict[str, Any] = {}
         self.readiness = Readiness("the Lease has not been read yet")
         self.pause: Pause | None = None  # as last seen
+        self.progress: Progress | None = None  # written with each renewal
 
     @property
     def paused(self) -> bool:
@@ -164,7 +167,10 @@ class Lease:
             spec = spec | {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec = spec | {"holderIdentity": holder, "renewTime": stamp, "leaseDurationSeconds": self._seconds}
         metadata: dict[str, Any] = lease["metadata"] if lease else {"name": self.name}
-        body = {"metadata": metadata | {"labels": metadata.get("labels", {}) | self._labels}, "spec": spec}
+        notes = {key: value for key, value in metadata.get("annotations", {}).items() if key != PROGRESS}
+        notes |= {PROGRESS: self.progress.annotation} if holder and self.progress else {}
+        labels = metadata.get("labels", {}) | self._labels
+        body = {"metadata": metadata | {"labels": labels, "annotations": notes}, "spec": spec}
         method, path = ("PUT", f"{self._collection}/{self.name}") if lease else ("POST", self._collection)
         reply = await self._api.call(method, path, body, seconds=self._seconds / 3)
         if reply.code in (200, 201):

@@ -100,6 +100,7 @@ class Template(Value, frozen=True):
     inline_disk: str = ""  # the type of a volume in its spec that only one node can mount, such as iscsi
     eviction_responders: bool = False  # it has spec.evictionResponders
     local_volumes: tuple[str, ...] | None = None  # with `local_storage`, those that may hold data; None if unknown
+    empty_dir: bool = False  # it has such a volume
 
     @property
     def has_hard_spread(self) -> bool:

@@ -27,6 +27,17 @@ from unseat.policy.settings import ProfileSettings
 from unseat.policy.windows import Window
 
 
+@dataclass(frozen=True)
+class Drain:
+    """What the flags of `unseat drain` ask for."""
+
+    nodes: frozenset[str]
+    force: bool = False  # pods with no owner go, and so do those that run once
+    deletes_empty_dirs: bool = False
+    allows_outage: bool = False
+    grace_seconds: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     """One strategy of one profile."""
@@ -38,6 +49,7 @@ class Rule:
     windows: tuple[Window, ...] = ()  # its profile's
     cordon_overrides_team_windows: bool = False
     waits_for_run_once_pods: bool = True
+    drain: Drain | None = None
 
     @property
     def strategy(self) -> str:
@@ -97,8 +109,9 @@ class Rule:
 
 
 class Policy:
-    def __init__(self, document: Document, origin: str = "policy") -> None:
-        self.document, self.origin = document, origin
+    def __init__(self, document: Document, origin: str = "policy", drain: Drain | None = None) -> None:
+        """`drain` holds what `unseat drain` asks for and no policy file can say."""
+        self.document, self.origin, self.drain = document, origin, drain
         self.settings = settings = document.unseat
         self.hash = sha256(msgspec.json.encode(document, order="sorted")).hexdigest()[:12]
         rules = []
@@ -113,7 +126,7 @@ class Policy:
                 assert isinstance(args, PodFilter | NodeBalancing) and isinstance(evictor, DefaultEvictor)
                 overrides = settings.cordon_overrides_team_windows and isinstance(args, RemovePodsViolatingNodeTaints)
                 waits = settings.run_once_pods == "wait"
-                rules.append(Rule(name, args, evictor, document.node_selector, windows, overrides, waits))
+                rules.append(Rule(name, args, evictor, document.node_selector, windows, overrides, waits, drain))
         self.rules = sorted(rules, key=lambda rule: rule.balances)
 
     def rule(self, profile: str, strategy: str) -> Rule | None:

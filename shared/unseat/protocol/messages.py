@@ -281,6 +281,7 @@ class HeldBackPods(Value, frozen=True):
     workload: str  # namespace/Kind/name
     pods: int
     nodes: tuple[str, ...]  # the first few
+    ends: str = ""  # when the wait ends by itself: soon, in-time or never
 
 
 class ClusterCost(Value, frozen=True):
@@ -339,6 +340,7 @@ class EvictorStatus(Message, frozen=True):
     cost: ClusterCost | None = None
     savings: Savings | None = None  # in the last 30 days
     learned_minimums: dict[str, int] = {}  # by pool
+    must_leave: dict[str, int] = {}  # pods that must leave their nodes, by when they will: soon, in-time or never
 
 
 LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged

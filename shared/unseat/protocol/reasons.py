@@ -35,10 +35,11 @@ class Rank(IntEnum):
 
 
 class Ends(Enum):
-    """When a reason ends by itself. Others end only with a change to the cluster or the policy."""
+    """When a wait ends by itself. A reason has one if time alone ends it; for a pod, `rules/outlook.py` tells."""
 
-    SOON = auto()
-    IN_TIME = auto()  # perhaps only after hours
+    SOON = "soon"
+    IN_TIME = "in-time"  # perhaps only after hours
+    NEVER = "never"  # somebody has to change the cluster or the policy
 
 
 class Reason(StrEnum):

@@ -46,6 +46,8 @@ def cordon_refusal(policy: Policy, node: Node, pod: Pod) -> Refusal | None:
         return Refusal(Reason.NODE_NOT_SELECTED, "its node is outside the policy's nodeSelector")
     if not any(_acts_on_cordons(rule) and rule.covers(pod) for rule in policy.rules):
         return Refusal(Reason.NOT_SELECTED, f"the namespaces or labelSelector of {_STRATEGY} leave it out")
+    if policy.drain and pod.owner is None:
+        return None  # nothing replaces it, so its tolerations do not matter
     if any(each.tolerates(CORDON_TAINT) for each in pod.template.rules.tolerations):
         return Refusal(Reason.NOT_SELECTED, f"it tolerates the taint of a cordon, {CORDON_TAINT.key}")
     return None

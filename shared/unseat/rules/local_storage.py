@@ -26,6 +26,8 @@ def local_storage_refusal(rule: Rule, pod: Pod) -> Refusal | None:
     """The protection PodsWithLocalStorage. Under other strategies any emptyDir or hostPath counts, as upstream."""
     if not pod.template.local_storage:
         return None
+    if rule.drain:  # as for kubectl, a hostPath does not count, since its data is not deleted
+        return Refusal(Reason.LOCAL_STORAGE, "it has an emptyDir volume") if pod.template.empty_dir else None
     if not follows_autoscaler(rule) or (names := volumes_to_keep(pod)) is None:
         return Refusal(Reason.LOCAL_STORAGE, "it has an emptyDir or hostPath volume")
     if not names:

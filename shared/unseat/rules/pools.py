@@ -22,6 +22,16 @@ class Minimum(NamedTuple):
     source: Literal["policy", "autoscaler", "learned"]
 
 
+def is_karpenters(node: Node) -> bool:
+    return "karpenter.sh/nodepool" in node.labels
+
+
+def has_autoscaler(cluster: Cluster) -> bool:
+    """Whether Cluster Autoscaler or Karpenter is known to be there, and would add a node for a Pending pod."""
+    karpenters = cluster.node_indexes.get("of Karpenter", lambda node: is_karpenters(node) or None)
+    return bool(cluster.node_groups or karpenters.values)
+
+
 def pool_of(node: Node) -> str:
     """The label that names its pool, as `key=value`. Its instance type stands in for that. Empty without either."""
     return next((f"{key}={node.labels[key]}" for key in wellknown.POOL_KEYS if key in node.labels), "")

@@ -35,6 +35,8 @@ def protection(
     node = cluster.nodes.get(pod.node)
     if node is None or not rule.nodes.matches(node.labels):
         return Refusal(Reason.NODE_NOT_SELECTED, "its node is unknown, or outside the policy's nodeSelector")
+    if rule.drain and node.name not in rule.drain.nodes:
+        return Refusal(Reason.NODE_NOT_SELECTED, "its node is not one of this drain's")
     if not rule.covers(pod):
         return Refusal(Reason.NOT_SELECTED, "the strategy's namespaces or labelSelector leave it out")
     refusal = (None if despite_node else _of_node(cluster, rule, pod, node)) or _of_pod(cluster, pod, node, now)
@@ -50,7 +52,7 @@ def _of_work(rule: Rule, pod: Pod) -> Refusal | None:
     if rule.cleans_up or not (rule.waits_for_run_once_pods and loses_work(pod)) or forces_eviction(pod):
         return None
     remedy = f"; it is left to finish, unless unseat.runOncePods is evict or it is annotated {wellknown.EVICT}"
-    return lost_work_refusal(pod, "" if rule.balances else remedy)  # balancing leaves it whatever the setting
+    return lost_work_refusal(pod, "" if rule.balances or rule.drain else remedy)  # the setting is not theirs
 
 
 def _of_team_windows(cluster: Cluster, rule: Rule, pod: Pod, node: Node, now: float) -> Refusal | None:
@@ -132,7 +134,11 @@ def _undisturbed_until(value: str, since: float | None) -> float:
 
 def _of_kind(cluster: Cluster, rule: Rule, pod: Pod) -> Refusal | None:
     on = rule.protections
-    if pod.owner is None and ("FailedBarePods" in on or pod.phase != "Failed"):
+    if (
+        pod.owner is None
+        and ("FailedBarePods" in on or pod.phase != "Failed")
+        and not (rule.drain and rule.drain.force)
+    ):
         return Refusal(Reason.BARE_POD, "it has no owner to replace it")
     if "DaemonSetPods" in on and "DaemonSet" in pod.owner_kinds:
         return Refusal(Reason.DAEMONSET, "it belongs to a DaemonSet")

@@ -10,7 +10,7 @@ from unseat.model import AnyObject, Node, Pod, Taint
 from unseat.policy.rules import Policy
 from unseat.rules.cordons import occupies_node
 from unseat.rules.disruption import may_be_removed
-from unseat.rules.pools import minimums
+from unseat.rules.pools import is_karpenters, minimums
 from unseat_sim.kubernetes.store import Store
 
 _CANDIDATE = Taint(key=SCALE_DOWN_CANDIDATE, effect="PreferNoSchedule")
@@ -24,10 +24,6 @@ class Waits(NamedTuple):
 
     cluster_autoscaler: float = 600  # its --scale-down-unneeded-time
     karpenter: float = 30  # with `consolidateAfter: 0s`: a poll of 10 s, a check of 15 s, and the termination
-
-
-def is_karpenters(node: Node) -> bool:
-    return "karpenter.sh/nodepool" in node.labels
 
 
 def is_empty(cluster: Cluster, node: str) -> bool:

@@ -9,9 +9,10 @@ from unseat.model import Pod
 from unseat.policy.plugins import RemoveDuplicates, RemovePodsViolatingTopologySpreadConstraint
 from unseat.policy.rules import Rule
 from unseat.protocol.messages import Decision
-from unseat.protocol.reasons import Reason, Refusal
+from unseat.protocol.reasons import Ends, Reason, Refusal
 from unseat.rules.cordons import cordon_refusal, occupies_node
 from unseat.rules.disruption import balancing_refusal
+from unseat.rules.outlook import Outlook
 from unseat.rules.protections import protection
 from unseat.rules.surge import SurgeRules
 from unseat_cli.commands.explain.model import Model
@@ -28,6 +29,7 @@ def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None
     """With `about_node`, what holds for the whole node is not repeated for each pod."""
     of_nodes = list(standings(model))
     surge = SurgeRules(model.cluster, model.policy, {}, model.now)
+    outlook = Outlook(model.cluster, model.policy, model.now, model.verdicts.by_uid.values())
     for story in stories:
         pod, verdict = model.cluster.pods.get(story.uid), model.verdicts.by_uid.get(story.uid)
         if pod is None:
@@ -35,6 +37,7 @@ def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None
         if story.state in ("waiting", "spared") and verdict and verdict.reason == story.reason:
             if truer := _on_other_windows(model, pod, verdict):
                 story.sentences = [truer if each == OBSTACLES[Reason.WINDOW] else each for each in story.sentences]
+            _add_outlook(story, outlook.ends(pod, verdict.reason))
             story.remedies, sentence = remedies(model, pod)
             story.sentences += filter(None, [sentence])
         elif story.state == "unopposed" and pod.node in model.cluster.nodes:
@@ -48,6 +51,13 @@ def add_advice(stories: Sequence[Story], model: Model, about_node: bool) -> None
         if verdict and verdict.reason == story.reason:
             story.sentences += _why_no_surge(model, surge, pod, verdict) if pod.node else _victims(model, pod)
         story.sentences = [_without_hints(each, story.decisions) for each in story.sentences]
+
+
+def _add_outlook(story: Story, ends: Ends) -> None:
+    """A wait reads as if it were about to end, so one that is not says so."""
+    story.ends = ends.value
+    if ends is Ends.NEVER and story.state == "waiting":
+        story.sentences.append("As things are, this wait will not end by itself.")
 
 
 def _without_hints(text: str, decisions: Sequence[Decision]) -> str:

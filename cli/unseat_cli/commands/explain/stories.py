@@ -33,6 +33,7 @@ class Story(Struct):
     decisions: list[Decision] = []
     remedies: list[str] = []  # each would let it move, as a trial on the model has shown
     replaces: str | None = None  # the pod whose move made this one
+    ends: str | None = None  # when its wait ends by itself: soon, in-time or never
 
     def set_state(self, state: State, strategy: str, reason: str, time: float) -> None:
         """Records the pod's state, and the objection that led to it."""

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import anyio
 from prometheus_client import Gauge
 
-from unseat.base.errors import InputError
+from unseat.base.errors import InputError, Unfinished
 from unseat.bus import Connect
 from unseat.policy.load import load_policy
 from unseat.policy.rules import Policy
@@ -54,12 +54,14 @@ def run(args: Namespace) -> None:
     _BUILD.labels("", release, f"unseat-{release}", "", "")
     memory.prepare()
 
-    async def main() -> None:
+    async def main() -> int:
         async with AsyncExitStack() as stack:
             process = await Process(args, connect).assemble(policy, stack)
             await serve(process.services, args.http_address, https, not args.disable_metrics, process.until)
+        return process.exit_code
 
-    anyio.run(main, backend_options={"use_uvloop": True})  # waking up is most of what a service does
+    if code := anyio.run(main, backend_options={"use_uvloop": True}):  # waking up is most of what a service does
+        raise Unfinished(code)
 
 
 class Process:
@@ -69,6 +71,7 @@ class Process:
         self._args, self._connect = args, connect
         self.services: list[Service] = []
         self.until: Callable[[], Awaitable[None]] = anyio.sleep_forever
+        self.exit_code = 0
 
     async def assemble(self, policy: Policy | None, stack: AsyncExitStack) -> "Process":
         args, api = self._args, None
@@ -131,11 +134,14 @@ class Process:
                 return lease.readiness.reason or f"the evictor's Lease is held by {lease.holder or 'another'}"
             return next(filter(None, (service.not_ready() for service in self.services)), None)
 
+        async def single_run() -> None:
+            self.exit_code = await until_done(lambda: evictor.service.status, not_ready, args.once_timeout)
+
         evictor = Rebuilt(file, build)
         self.services.append(evictor)
         stack.push_async_callback(lambda: evictor.service.stop())  # not at a new policy, which only rebuilds it
         if once:
-            self.until = partial(until_done, lambda: evictor.service.status, not_ready, args.once_timeout)
+            self.until = single_run
 
     def _add_webhook(self, needed: bool) -> "Webhook | None":
         args = self._args

@@ -15,12 +15,13 @@ from unseat.policy.load import parse_setting
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints, Utilization
 from unseat.policy.rules import Policy
 from unseat.policy.settings import Settings
+from unseat.rules.pools import is_karpenters
 from unseat_cli.output.terminal import count, warn
 from unseat_cli.readers.cluster import check_policy, load_cluster
 from unseat_cli.readers.policy import policy_or_default
 from unseat_cli.readers.subjects import parse_subject
 from unseat_planner.strategies.meter import Meter
-from unseat_sim.kubernetes.autoscaler import Waits, is_karpenters
+from unseat_sim.kubernetes.autoscaler import Waits
 from unseat_sim.run.day import LoadStep, end_of_day
 from unseat_sim.run.run import Assumptions
 from unseat_sim.run.scaling import Scaling

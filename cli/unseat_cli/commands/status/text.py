@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from unseat.base.units import format_duration, format_time
 from unseat.protocol.messages import ALL_NODES, EvictorStatus, Move, SteeringPhase, WatcherHeartbeat
-from unseat.protocol.reasons import Reason
+from unseat.protocol.reasons import Ends, Reason
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.status.report import Report
 from unseat_cli.output.savings import cost_sentence, savings_sentences
@@ -15,6 +15,7 @@ from unseat_cli.readers import records
 from unseat_evictor.core.savings import STATUS_DAYS
 
 _MOST_ROWS = 20
+_ENDS = {Ends.SOON.value: "soon", Ends.IN_TIME.value: "in time", Ends.NEVER.value: "never"}
 _SPARED_BY_DEFAULT = (Reason.LAST_POD, Reason.RUNNING_JOB, Reason.RUN_ONCE)
 
 
@@ -47,7 +48,9 @@ def _lines(lines: Iterator[str] | list[str]) -> str:
 
 def _totals(report: Report, active: EvictorStatus) -> str:
     waiting, spared = sum(active.waiting.values()), sum(active.spared.values())
-    return f"{count(len(report.moves), 'pod')} moving, {waiting} waiting, {spared} spared on cordoned nodes."
+    totals = f"{count(len(report.moves), 'pod')} moving, {waiting} waiting, {spared} spared on cordoned nodes."
+    stuck = active.must_leave.get(Ends.NEVER.value)
+    return f"{totals} {count(stuck, 'pod')} must leave, and never will without a change." if stuck else totals
 
 
 def _services(report: Report) -> Iterator[str]:
@@ -111,8 +114,8 @@ def _work(report: Report, brief: bool) -> Iterator[str]:
 def _held_back(status: EvictorStatus, brief: bool) -> Iterator[str]:
     def by_workload(verdict: str, title: str) -> Iterator[str]:
         groups = (each for each in status.held_back if each.verdict == verdict)
-        rows = [(each.workload, each.pods, each.reason, _some(each.nodes)) for each in groups]
-        yield from [_table((title, "PODS", "REASON", "NODES"), rows, brief)] if rows else ()
+        rows = [(each.workload, each.pods, each.reason, _ENDS.get(each.ends), _some(each.nodes)) for each in groups]
+        yield from [_table((title, "PODS", "REASON", "ENDS", "NODES"), rows, brief)] if rows else ()
 
     if waiting := sorted(status.waiting.items(), key=lambda pair: (-pair[1], pair[0])):
         yield table([("WAITING FOR", "PODS"), *waiting])

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from unseat.cluster.state import Cluster
 from unseat.model import Pod
 from unseat.protocol.messages import Cause, Event, EvictorStatus, MovesChanged, PlansReset
+from unseat.protocol.pauses import Pause
 from unseat.protocol.updates import Update
+from unseat.rules.outlook import Outlook
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.evictions import Evictions
 from unseat_evictor.core.gates import Gates, withdrawals
@@ -232,10 +234,14 @@ class Core:
         awaited = self._selector.awaited_plans()
         return None if awaited is None else awaited | {group.cause for group in self.records.groups if not group.ended}
 
-    def status(self) -> EvictorStatus:
+    def outlook(self, pause: Pause | None = None) -> Outlook:
+        """When each pod will go, as of the last call. `pause` is the one on the Lease."""
+        return self._context.outlook(self._reported, pause)
+
+    def status(self, pause: Pause | None = None) -> EvictorStatus:
         """As of the last call, without what only the caller knows: its name, its lag and why it is halted."""
         planners = self._planners
         up_to_date = all(self._journal.covers_all_moves(planner.position) for planner in planners.live)
         planned = planners.idle and up_to_date and not self._selector.awaits_planner
-        status = status_of(self._context, planners, self._selector.waiting(), planned, self._reported)
+        status = status_of(self._context, planners, self._selector.waiting(), planned, self._reported, pause)
         return replace(status, oldest_gate=self._gates.oldest, savings=self._savings.current())

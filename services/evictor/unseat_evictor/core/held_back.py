@@ -5,30 +5,34 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from heapq import nsmallest
 
 from unseat.cluster.workloads import workload_name
+from unseat.model import Pod
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.protocol.messages import Decision, HeldBackPods, Verdict
 from unseat.protocol.reasons import Refusal
 from unseat.rules.cordons import cordon_refusal, occupies_node
+from unseat.rules.outlook import Outlook
 from unseat_evictor.state.context import Context
 
-_MOST_GROUPS, _MOST_NODES = 100, 3  # the status is one small record
+MOST_GROUPS, MOST_NODES = 100, 3  # the status is one small record
 _DRAINS = RemovePodsViolatingNodeTaints.__name__
-_Row = tuple[str, str, str, str]  # a pod's namespace, workload, reason and node
+_Row = tuple[Pod, str]  # with its reason
 
 
-def held_back(context: Context, verdicts: Iterable[Decision]) -> tuple[dict[str, int], tuple[HeldBackPods, ...]]:
+def held_back(
+    context: Context, verdicts: Iterable[Decision], outlook: Outlook
+) -> tuple[dict[str, int], tuple[HeldBackPods, ...]]:
     """How many pods are spared on cordoned nodes, by reason, and the largest groups of those and of waiting pods."""
     moves = context.records.moves.rows
     waiting: dict[str, _Row] = {}
     spared: dict[str, str] = {}
     for each in verdicts:
-        if each.verdict == "wait" and each.uid not in moves:
-            waiting[each.uid] = each.pod.partition("/")[0], each.workload, each.reason, each.node
+        if each.verdict == "wait" and each.uid not in moves and (pod := context.cluster.pods.get(each.uid)):
+            waiting[each.uid] = pod, each.reason
         elif each.verdict == "spare" and each.strategy == _DRAINS:  # another may spare a pod that is about to go
             spared[each.uid] = each.reason
     staying = list(_staying(context, spared, leaving=waiting.keys() | moves.keys()))
-    groups = (*_groups("wait", waiting.values()), *_groups("spare", staying))
-    return dict(Counter(reason for _, _, reason, _ in staying)), groups
+    groups = (*_groups("wait", waiting.values(), outlook), *_groups("spare", staying, outlook))
+    return dict(Counter(reason for _, reason in staying)), groups
 
 
 def _staying(context: Context, spared: Mapping[str, str], leaving: Set[str]) -> Iterator[_Row]:
@@ -44,14 +48,15 @@ def _staying(context: Context, spared: Mapping[str, str], leaving: Set[str]) -> 
             if (key := (selected, pod.namespace, id(pod.labels), id(pod.template))) not in refusals:
                 refusals[key] = cordon_refusal(policy, node, pod)
             if reason := refusal.reason if (refusal := refusals[key]) else spared.get(pod.uid):
-                yield pod.namespace, workload_name(cluster, pod), reason, name
+                yield pod, reason
 
 
-def _groups(verdict: Verdict, rows: Iterable[_Row]) -> Iterator[HeldBackPods]:
-    nodes: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
-    for row in rows:
-        nodes[row[:3]].append(row[3])
-    for key in nsmallest(_MOST_GROUPS, nodes, key=lambda key: (-len(nodes[key]), key)):
-        namespace, workload, reason = key
-        first_nodes = tuple(sorted(set(nodes[key]))[:_MOST_NODES])
-        yield HeldBackPods(verdict, reason, f"{namespace}/{workload}", len(nodes[key]), first_nodes)
+def _groups(verdict: Verdict, rows: Iterable[_Row], outlook: Outlook) -> Iterator[HeldBackPods]:
+    nodes: defaultdict[tuple[str, str, str, str], list[str]] = defaultdict(list)
+    for pod, reason in rows:
+        ends = outlook.ends(pod, reason).value
+        nodes[pod.namespace, workload_name(outlook.cluster, pod), reason, ends].append(pod.node)
+    for key in nsmallest(MOST_GROUPS, nodes, key=lambda key: (-len(nodes[key]), key)):
+        namespace, workload, reason, ends = key
+        first_nodes = tuple(sorted(set(nodes[key]))[:MOST_NODES])
+        yield HeldBackPods(verdict, reason, f"{namespace}/{workload}", len(nodes[key]), first_nodes, ends)

@@ -14,6 +14,7 @@ from unseat.model import Node, Pod
 from unseat.protocol.messages import Cause, Decision, Finding, MovePhase, Plan
 from unseat.protocol.reasons import Kind, Rank, Reason, Refusal
 from unseat_evictor.checks.checks import Blocked, Checks
+from unseat_evictor.checks.draining import critical_pod_refusal, is_critical
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.fairness import PlannerFairness, RankFairness
 from unseat_evictor.core.journal import Journal
@@ -49,6 +50,7 @@ class _Pass:
     position: int
     chosen: Intent | None = None
     skipped: bool = False
+    critical_pods_wait: Refusal | None = None
     eligible: list[Intent] = field(default_factory=list)
     next_up: list[Intent] = field(default_factory=list)
     full: set[Hashable] = field(default_factory=set)  # the kinds of intent for which there is no token or slot
@@ -135,7 +137,11 @@ class IntentSelector:
             this.skipped = True
             return
         checks = Checks(context, without=uid) if uid in moves else this.checks
-        if blocked := checks.check(intent) or self._delay(intent, ahead=bool(this.chosen)):
+        if (
+            blocked := checks.check(intent)
+            or self._goes_last(pod, this)
+            or self._delay(intent, ahead=bool(this.chosen))
+        ):
             refusal = blocked[1]
             this.waiting[cause].append(about_finding(cause, intent.finding, context.now, blocked))
             this.next_up += [intent] if refusal.reason.kind is Kind.PACING else []
@@ -147,6 +153,15 @@ class IntentSelector:
             this.chosen = intent
             self._planner_fairness.note_served(intent.plan, [each.plan for each in this.eligible], context.now)
         this.eligible.append(intent)
+
+    def _goes_last(self, pod: Pod | None, this: _Pass) -> Blocked | None:
+        context = self._context
+        if not (context.config.policy.drain and pod and is_critical(pod)):
+            return None
+        this.critical_pods_wait = this.critical_pods_wait or critical_pod_refusal(
+            context, context.outlook(self._reported)
+        )
+        return ("wait", this.critical_pods_wait) if this.critical_pods_wait else None
 
     def _plans_to_check(self, eligible: Iterable[tuple[Cause, str]]) -> list[Plan]:
         """All plans with intents, or in a flood those that the queues pick."""

@@ -4,10 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.protocol.messages import Decision, EvictorStatus
+from unseat.protocol.pauses import Pause
+from unseat.protocol.progress import Progress
+from unseat.protocol.reasons import Ends
 from unseat_evictor.checks.brakes import brakes
-from unseat_evictor.core.held_back import held_back
+from unseat_evictor.core.held_back import MOST_GROUPS, MOST_NODES, held_back
 from unseat_evictor.core.savings import cluster_cost
 from unseat_evictor.moves.groups import hold_expiries
 from unseat_evictor.moves.surges import our_released_pods
@@ -18,12 +22,18 @@ _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def status_of(
-    context: Context, planners: Planners, waiting: Counter[str], planned: bool, verdicts: Iterable[Decision] = ()
+    context: Context,
+    planners: Planners,
+    waiting: Counter[str],
+    planned: bool,
+    verdicts: Iterable[Decision] = (),
+    pause: Pause | None = None,
 ) -> EvictorStatus:
     """`waiting` counts pods by reason, and `planned` says that nothing more happens without a change."""
     details: dict[str, str] = {each.reason: each.detail for each in brakes(context)}
     released = [pod.released.since for pod in our_released_pods(context) if pod.released]
-    spared, groups = held_back(context, verdicts)
+    outlook = context.outlook(verdicts, pause)
+    spared, groups = held_back(context, verdicts, outlook)
     return EvictorStatus(
         time=context.now,
         evictor="",
@@ -39,6 +49,8 @@ def status_of(
         waiting=dict(waiting),
         spared=spared,
         held_back=groups,
+        must_leave=dict(Counter(each.ends.value for each in outlook.of_pods_that_must_leave())),
+        pause=pause,
         workloads=_workloads_backing_off(context),
         moves=len(context.records.moves.rows),
         released=len(released),
@@ -48,6 +60,16 @@ def status_of(
         cost=cluster_cost(context),
         learned_minimums=context.records.learned_minimums,
     )
+
+
+def progress_of(status: EvictorStatus, cluster: Cluster, holder: str, temporary: bool) -> Progress:
+    """The part of the status that a drain needs. It is empty unless a pod is held up on a cordoned node."""
+
+    def may_be_cordoned(names: tuple[str, ...]) -> bool:
+        return len(names) == MOST_NODES or any(cluster.nodes[each].cordoned for each in names if each in cluster.nodes)
+
+    groups = tuple(each for each in status.held_back if each.ends != Ends.SOON.value and may_be_cordoned(each.nodes))
+    return Progress(holder, temporary, status.halted, groups, complete=len(status.held_back) < MOST_GROUPS)
 
 
 def _workloads_backing_off(context: Context) -> dict[str, str]:

@@ -15,3 +15,8 @@ class EvictorConfig:
     background: bool = False  # the feature gate EvictionsInBackground
     cluster: str = "default"  # the installation's name, which is the value of its hold taints
     created_by: float = math.inf  # `run --once` leaves later pods alone, or it could chase its own replacements
+
+    @property
+    def is_temporary(self) -> bool:
+        """Whether it is a drain or a single run, which ends by itself."""
+        return self.policy.drain is not None or self.created_by < math.inf

@@ -1,11 +1,14 @@
 """The state that all parts of the evictor's core work on."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from unseat.cluster.state import Cluster
 from unseat.policy.settings import Settings
 from unseat.protocol.messages import Decision
+from unseat.protocol.pauses import Pause
+from unseat.rules.outlook import Outlook
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.cooldowns import Cooldowns
 from unseat_evictor.state.records import Records
@@ -42,3 +45,6 @@ class Context:
     @property
     def settings(self) -> Settings:
         return self.config.policy.settings
+
+    def outlook(self, verdicts: Iterable[Decision], pause: Pause | None = None) -> Outlook:
+        return Outlook(self.cluster, self.config.policy, self.now, verdicts, self.records.moves.rows, pause)

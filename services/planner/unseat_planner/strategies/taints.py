@@ -5,15 +5,17 @@ from collections.abc import Hashable
 
 from unseat.base.wellknown import CORDON
 from unseat.cluster.state import Cluster
-from unseat.model import Node, Pod, Taint
+from unseat.model import CORDON_TAINT, Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.protocol.messages import Move
 from unseat.protocol.reasons import Rank, Reason
 from unseat.rules.disruption import TaintedInPool, is_widespread
-from unseat.scheduling.forecast import Arrival
+from unseat.rules.pools import has_autoscaler
+from unseat.scheduling.forecast import Arrival, Forecast
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Precondition, Strategy, Violation
 from unseat_planner.view import dependencies
+from unseat_planner.view.protections import would_surge
 from unseat_planner.view.view import View
 
 # Node conditions, and what cloud providers, CNI and CSI agents set until they have started.
@@ -43,6 +45,11 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         """The node's taints that the policy acts on and the pod does not tolerate."""
         if not node.taints or pod.finished:
             return []
+        if drain := self.rule.drain:
+            if node.name not in drain.nodes:
+                return []
+            if pod.owner is None and node.cordoned:  # nothing replaces it, so its tolerations do not matter
+                return [CORDON_TAINT]
         args = self.args
         effects = ("NoSchedule", "PreferNoSchedule") if args.include_prefer_no_schedule else ("NoSchedule",)
         return [
@@ -97,6 +104,13 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         return view.settles_at(
             (pod.uid, taint, lingering), settings.transient_taint_settle if transient else settings.settle
         )
+
+    def may_leave_pending(self, view: View, pod: Pod, forecast: Forecast) -> bool:
+        """An autoscaler adds a node only for a Pending pod. A drain makes one, if its workload stays up."""
+        if not self.rule.drain:
+            return False
+        view.depend_on(dependencies.ANY_NODE)
+        return has_autoscaler(view.cluster) and (would_surge(view, pod) or not view.surge_rules.is_last(pod))
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         return len(self._violated_ranks(pod, view.cluster.nodes[pod.node]))

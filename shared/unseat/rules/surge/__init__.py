@@ -145,11 +145,14 @@ class SurgeRules:
         """Enforces `lastPod: spare`."""
         if self._settings.last_pod == "evict" or not self.is_last(pod) or forces_eviction(pod) or self.applies(pod):
             return None
+        if pod.owner is None and (drain := self._policy.drain) and drain.force:
+            return None
         what = "is" if pod.serving else "was until a moment ago"
         surge = self.why_not(pod) or f"; it could not surge, since {self.exclusion(pod)}"
         remedy = f"a second ready replica would let it go, as would unseat.lastPod: evict or the annotation {EVICT}"
         only = f"only ready pod {self.peers.of(pod).qualifier}".rstrip()
-        return Refusal(Reason.LAST_POD, f"it {what} its workload's {only}{surge}; {remedy}")
+        detail = f"it {what} its workload's {only}{surge}"
+        return Refusal(Reason.LAST_POD, detail if self._policy.drain else f"{detail}; {remedy}")
 
     def delay(self, pod: Pod) -> Refusal | None:
         """Why a surge of the pod cannot begin yet."""
