@@ -67,6 +67,7 @@ class DayLog:
                 seconds=round(until - self._since, 3),
                 at_rest=at_rest,
                 pods=sum(pod.active and occupies_node(pod) for pod in cluster.pods.values()),
+                pending=sum(pod.unschedulable and occupies_node(pod) for pod in cluster.on_node[""]),
                 nodes=len(cluster.nodes),
                 nodes_added=self._nodes_added,
                 evictions=evictions_so_far - sum(each.evictions for each in self._steps),

@@ -131,6 +131,7 @@ class Step(_Record):
     seconds: float
     at_rest: bool
     pods: int  # without DaemonSet and static pods
+    pending: int  # of those, the ones that the scheduler found no node for
     nodes: int
     nodes_added: int  # by the autoscaler
     evictions: int

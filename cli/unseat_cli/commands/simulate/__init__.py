@@ -65,7 +65,8 @@ def _simulate(args: Namespace, policy: Policy, cluster: Cluster, what_if: WhatIf
     for obstacle in outcome.stays:
         obstacle.remedy = OBSTACLES.get(obstacle.reason, "")
     windows = windows_of(policy)
-    start = datetime.fromtimestamp(now, ZoneInfo(windows[0][0].time_zone if windows else "UTC"))
+    zone = inputs.zone(args) if what_if.steps else ZoneInfo(windows[0][0].time_zone if windows else "UTC")
+    start = datetime.fromtimestamp(now, zone)
     return Run(policy.origin, assumptions, outcome, start, bool(windows) or simulation.recorder.waited_for_window)
 
 

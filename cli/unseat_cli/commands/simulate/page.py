@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from unseat.base.text import plain
 from unseat.base.units import format_time
-from unseat_cli.commands.simulate import money, wording
+from unseat_cli.commands.simulate import day, money, wording
 from unseat_sim.run.outcome import Excess, NodeLoad, Outcome
 
 _RESOURCES = {"cpu": "CPU", "memory": "Memory", "gpus": "GPUs"}
@@ -33,7 +33,7 @@ def page(runs: Sequence[wording.Run], what_ifs: Sequence[str], size: str, now: f
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = {"words": wording, "money": money, "load_charts": _load_charts, "steps": _steps}
+    helpers = {"words": wording, "money": money, "day": day, "load_charts": _load_charts, "steps": _steps}
     html = environment.get_template("page.html").render(
         helpers, runs=runs, what_ifs=what_ifs, size=size, time=format_time(now)
     )

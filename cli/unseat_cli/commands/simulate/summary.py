@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from unseat.base.text import plain
-from unseat_cli.commands.simulate import money, wording
+from unseat_cli.commands.simulate import day, money, wording
 from unseat_cli.commands.simulate.wording import Run, amount, duration, label, number
 from unseat_cli.output.terminal import table
 from unseat_sim.run.outcome import Excess, Loss, Obstacle, Outcome
@@ -22,10 +22,11 @@ def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
         if len(runs) == 1
         else [f"{label(run, runs)}: {wording.headline(run)}" for run in runs]
     )
-    opening += filter(None, [wording.surge_gain(runs[0].outcome)] if len(runs) == 1 else [])
+    opening += filter(None, [wording.surge_gain(runs[0].outcome) if len(runs) == 1 else wording.day_compared(runs)])
     opening += [f"What if: {' '.join(what_ifs)}"] if what_ifs else []
     lines = [line for each in opening for line in _wrapped(each, 2)]
-    lines += ["", *(_alone(runs[0]) if len(runs) == 1 else _compared(runs)), ""]
+    lines += ["", *(line for run in runs for line in _steps(run, runs))]
+    lines += [*(_alone(runs[0]) if len(runs) == 1 else _compared(runs)), ""]
     lines += [line for run in runs if run.windowed for line in _periods(run, runs)]
     closing = _wrapped(wording.assumed(runs), 2)
     stays = _stays(runs, _HEIGHT - len(lines) - len(closing) - 1)
@@ -51,15 +52,29 @@ def _alone(run: Run) -> list[str]:
     ]
     lines = table([["STRATEGY", "BEFORE", "AFTER", "EXCESS"], *rows]).split("\n")
     totals = [_cut(f"{name:{_LABEL_WIDTH}}{text}") for name, text in _figures(run.outcome)]
-    for name, text in (("Cost", money.change(run.outcome.cost)), ("Saving", wording.saving(run))):
+    at_the_end = ("Cost", money.change(run.outcome.cost)), ("Saving", wording.saving(run))
+    for name, text in () if run.outcome.day else at_the_end:
         totals += _wrapped(f"{name:{_LABEL_WIDTH}}{text}", _LABEL_WIDTH) if text else []
     totals += [_cut(f"{name:{_LABEL_WIDTH}}{text}") for name, text in _of_loss(run.outcome.loss)]
     return [*totals, "", *(lines if rows else ["No strategy objects to any pod."])]
 
 
+def _started(run: Run, runs: Sequence[Run]) -> str:
+    return wording.started(run) + (f", under {label(run, runs)}" if runs[1:] else "")
+
+
+def _steps(run: Run, runs: Sequence[Run]) -> list[str]:
+    """Those of a day's load, if there is one."""
+    if not (load := run.outcome.day):
+        return []
+    heading, *rows = day.rows(load, run.outcome.cost)
+    lines = table([[each.upper() for each in heading], *rows]).split("\n")
+    return [*_wrapped(f"{_started(run, runs)}:", 2), *lines, *_wrapped(day.notes(load, run.outcome.cost), 2), ""]
+
+
 def _periods(run: Run, runs: Sequence[Run]) -> list[str]:
     """When each profile moved pods."""
-    title, rows = wording.started(run) + (f", under {label(run, runs)}" if runs[1:] else ""), wording.period_rows(run)
+    title, rows = _started(run, runs), wording.period_rows(run)
     if not rows:
         return [*_wrapped(f"{title}, no profile moved a pod.", 2), ""]
     lines = table([["PROFILE", "FIRST", "LAST", "EVICTIONS", "NODES IN USE"], *rows[:_MOST_PERIODS]]).split("\n")
@@ -80,7 +95,7 @@ def _figures(outcome: Outcome) -> list[tuple[str, str]]:
     new = sum(each.new for each in pending)
     left = f"{number(len(pending), 'pod')} ({new:,} new): {', '.join(each.pod for each in pending[:10])}"
     return [
-        *figures,
+        *(() if outcome.day else figures),
         ("Evictions", (evictions if outcome.evictions else "none") + wording.manner(outcome)),
         ("Outages", outages if outcome.outages else "none: no workload loses its last ready pod"),
         ("Pending", left if pending else "none"),

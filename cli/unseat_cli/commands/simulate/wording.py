@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from unseat.base.units import format_duration
 from unseat.protocol.reasons import Kind, Reason, kind_of
-from unseat_cli.commands.simulate import money
+from unseat_cli.commands.simulate import day, money
 from unseat_sim.run.outcome import Capacity, Excess, Loss, Outage, Outcome
 from unseat_sim.run.run import Assumptions
 
@@ -19,7 +19,7 @@ class Run(NamedTuple):
     policy: str  # its file
     assumptions: Assumptions
     outcome: Outcome
-    start: datetime  # in the time zone of the policy's first window, or else in UTC
+    start: datetime  # in the time zone of the load's steps, or else of the policy's first window, or else in UTC
     windowed: bool  # windows decide when pods move, so the time of day matters
 
 
@@ -93,6 +93,15 @@ def after_loss(loss: Loss) -> str:
     )
 
 
+def day_compared(runs: Sequence[Run]) -> str:
+    """Empty unless two policies went through a day's load."""
+    days = [run.outcome.day for run in runs if run.outcome.day]
+    if len(days) < 2:
+        return ""
+    difference = day.difference(days[0], days[1], runs[0].outcome.cost.currency)
+    return f"Compared with {label(runs[1], runs)}, {label(runs[0], runs)} takes {difference}."
+
+
 def saving(run: Run) -> str:
     """Empty if there is no autoscaler, and no node for one to remove."""
     outcome = run.outcome
@@ -115,6 +124,10 @@ def _held_back(outcome: Outcome) -> Iterator[str]:
 def _answer(run: Run) -> str:
     outcome = run.outcome
     evictions = number(outcome.evictions, "eviction")
+    if load := outcome.day:
+        cost = f"{'about ' * outcome.cost.estimated}{money.hourly(outcome.cost, load.cost)}"
+        answer = f"Over {day.span(load)}, the nodes would cost {cost}, with {number(load.evictions, 'eviction')}."
+        return answer if outcome.at_rest else f"{answer} The run ends before it is at rest."
     if not outcome.at_rest:
         return f"Not at rest: stopped at the horizon of {duration(run.assumptions.horizon_seconds)}, after {evictions}."
     if not outcome.evictions:
@@ -165,6 +178,8 @@ def assumed(runs: Sequence[Run]) -> str:
         nodes += f" (Karpenter's after {format_duration(karpenter or 0)})"
     nodes += f" under {removing[0]}" if 0 < len(removing) < len(runs) else ""
     times = f"start in {format_duration(first.start_seconds)} and stop in {format_duration(first.stop_seconds)}"
+    if first.scale_up_seconds is not None:
+        nodes += f", new nodes take {format_duration(first.scale_up_seconds)}"
     return f"Assumed: pods {times}, empty nodes {nodes}, seed {first.seed}."
 
 
@@ -186,16 +201,9 @@ def side_by_side(runs: Sequence[Run]) -> list[list[str]]:
     """Each row has a label, and a cell for each run."""
     estimated = " (estimated)" if any(run.outcome.cost.estimated for run in runs) else ""
     columns = [
-        {
-            "Nodes freed": amount(len(each.freed.nodes)),
-            "Cores freed": amount(each.freed.cores),
-            "Memory freed": f"{amount(each.freed.memory_bytes / 2**30)} GiB",
-            "GPUs freed": amount(each.freed.gpus),
-            "Empty nodes taken into use": amount(len(each.taken.nodes)),
-            "Cost an hour, before": money.hourly(each.cost, each.cost.before),
-            "Cost an hour, after": money.hourly(each.cost, each.cost.after),
-            f"Saved a month by the policy{estimated}": money.monthly(each.cost, each.cost.saved_by_policy),
-            "Evictions": amount(each.evictions),
+        _gains(each, estimated)
+        | {
+            "Evictions in the whole run" if each.day else "Evictions": amount(each.evictions),
             "Surges": amount(sum(move.surged for move in each.moves)),
             "Time until at rest": duration(each.seconds) if each.at_rest else "not at rest",
             "Workloads with an outage": amount(len(each.outages)),
@@ -206,3 +214,23 @@ def side_by_side(runs: Sequence[Run]) -> list[list[str]]:
     ]
     rows = ([label, *(column[label] for column in columns)] for label in columns[0])
     return [row for row in rows if row[0] not in _ONLY_IF_ANY or set(row[1:]) != {"0"}]
+
+
+def _gains(outcome: Outcome, estimated: str) -> dict[str, str]:
+    """Under a changing load, the end of the run says little about a policy, so the day stands in for it."""
+    freed, cost = outcome.freed, outcome.cost
+    if load := outcome.day:
+        return {
+            f"Cost over {day.span(load)}{estimated}": money.hourly(cost, load.cost),
+            f"Evictions over {day.span(load)}": amount(load.evictions),
+        }
+    return {
+        "Nodes freed": amount(len(freed.nodes)),
+        "Cores freed": amount(freed.cores),
+        "Memory freed": f"{amount(freed.memory_bytes / 2**30)} GiB",
+        "GPUs freed": amount(freed.gpus),
+        "Empty nodes taken into use": amount(len(outcome.taken.nodes)),
+        "Cost an hour, before": money.hourly(cost, cost.before),
+        "Cost an hour, after": money.hourly(cost, cost.after),
+        f"Saved a month by the policy{estimated}": money.monthly(cost, cost.saved_by_policy),
+    }
