@@ -21,6 +21,7 @@ STORED = (
     | records.ReadyDeficit
     | records.Timeouts
     | records.MoveGroup
+    | records.Delay
     | savings.EmptiedNode
     | savings.PoolRecord
     | messages.EvictorStatus

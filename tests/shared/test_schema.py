@@ -5,10 +5,11 @@ from typing import get_args
 
 from unseat.bus.schema import schema
 from unseat.model import AnyObject
-from unseat.protocol.messages import Event, LogMessage, Plan
+from unseat.protocol.messages import Event, EvictionAnswered, EvictionAsked, LogMessage, Plan
 from unseat_evictor.state.records import Records
 
 DOCS = Path(__file__).parents[2] / "docs"
+SHARING = EvictionAsked, EvictionAnswered  # another type's subject
 
 
 def test_the_published_schema_is_current():
@@ -17,7 +18,8 @@ def test_the_published_schema_is_current():
 
 
 def test_every_subject_kind_and_record_is_described():
-    names = [f"control.{each.__name__}" for each in get_args(LogMessage) if each not in (Event, Plan)]
+    names = [f"control.{each.__name__}" for each in get_args(LogMessage) if each not in (Event, Plan, *SHARING)]
+    names += [each.__name__ for each in SHARING]
     names += [each.__name__.lower() for each in get_args(AnyObject)]
     names += [f"{table.key_prefix}.*" for table in Records().tables]
     page = (DOCS / "messages.md").read_text()

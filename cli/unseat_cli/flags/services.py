@@ -43,7 +43,7 @@ def add_services(command: AddCommand) -> None:
             add_switch(parser, "--dry-run", "publish verdicts, and evict nothing")
             add_interval(parser, zero_is_once=name == "run", action=upstream.LastInterval if name == "run" else Once)
             upstream.add_feature_gates(parser)
-            purpose = "where the webhook for unseat.steering listens"
+            purpose = "where the webhook for steering and surgeOnEviction listens"
             parser.add_argument("--webhook-address", metavar="HOST:PORT", type=values.address, help=purpose)
             purpose = "holds its tls.crt and tls.key, which are read again when they change"
             parser.add_argument("--webhook-cert-dir", metavar="DIR", type=values.file, help=purpose)

@@ -1,6 +1,7 @@
 """The evictor process. It feeds the core, and carries out the core's effects."""
 
 import time
+from contextlib import nullcontext
 
 import anyio
 from anyio.abc import TaskGroup
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from unseat.bus import Bus, Connect, send
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
-from unseat.protocol.messages import EvictorStatus, PlansWanted
+from unseat.protocol.messages import EvictionAnswered, EvictionAsked, EvictorStatus, PlansWanted
 from unseat.protocol.progress import Progress
 from unseat.protocol.updates import Update
 from unseat.rules.outlook import Outlook
@@ -128,6 +129,11 @@ class _Connection:
         self._tasks.start_soon(evictor.reporter.run, self._bus)
         self._tasks.start_soon(evictor.status_publisher.run, self._bus)
         self._tasks.start_soon(self._read_log)
+        with evictor.webhook.relay.answered_by(self._answer) if evictor.webhook else nullcontext():
+            await self._keep_stepping()
+
+    async def _keep_stepping(self) -> None:
+        evictor, core = self._evictor, self._core
         while True:
             halted = evictor.readiness.reason = self._halted()
             self._start(core.step(time.time(), view_is_current=not halted, paused=evictor.lease.paused))
@@ -159,6 +165,15 @@ class _Connection:
                 if update.live:
                     self._evictor.status_publisher.measure_lag(update.message)
                 self._handle(update)
+                if update.live and isinstance(asked := update.message, EvictionAsked):
+                    self._tasks.start_soon(send, self._bus, [EvictionAnswered(asked.token, self._answer(asked))])
+
+    def _answer(self, asked: EvictionAsked) -> str:
+        now = time.time()
+        denial = self._core.answer(asked, now, not self._halted(), self._evictor.lease.paused)
+        if self._core.next_deadline <= now:
+            self._wakeup.set()
+        return denial
 
     def _handle(self, event: Update | EffectResult) -> None:
         now = time.time()

@@ -124,6 +124,7 @@ class Settings(Section):
     unsteered_namespaces: list[str] = []  # those that the webhook skips, besides kube-system
     surge: bool = False
     surge_overlap: Duration = 0.0  # the least time for which a surged pod and its replacement are both ready
+    surge_on_eviction: bool = False
     # These two are None unless the file states them, since `validate` points out the defaults.
     stated_last_pod: Literal["evict", "spare"] | None = field(default=None, name="lastPod")
     stated_run_once_pods: Literal["evict", "wait"] | None = field(default=None, name="runOncePods")
@@ -159,6 +160,8 @@ class Settings(Section):
     def errors(self) -> Remarks:
         if not self.evictions_per_second:
             yield "evictionsPerSecond", "must be above 0; to stop evictions, set paused: true"
+        if self.surge_on_eviction and not self.surge:
+            yield "surgeOnEviction", "needs surge: true, since it delays an eviction only for a surge"
         if not self.move_timeout:
             yield "moveTimeout", "must be above 0, or every move would count as futile"
         elif self.surge_overlap >= self.move_timeout:

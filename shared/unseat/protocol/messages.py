@@ -46,11 +46,18 @@ class SnapshotPart(Message, frozen=True):
 ALL_NODES = "nodes"  # the one scope of a strategy that weighs nodes against each other
 NEXT_NODES = "next nodes"  # the scope in which a strategy that empties nodes says which it would empty next
 
+ON_EVICTION = "unseat", "SurgeOnEviction"  # in place of a profile and a strategy, where another tool wants the pod gone
+
 
 class Cause(Value, frozen=True, order=True):
     profile: str
     strategy: str
     scope: str
+
+    @property
+    def is_requested(self) -> bool:
+        """Whether another tool has asked for the eviction, and no plan."""
+        return (self.profile, self.strategy) == ON_EVICTION
 
 
 Verdict = Literal["evict", "wait", "spare"]
@@ -135,6 +142,20 @@ class PlansReset(Message, frozen=True):
 
 class PlansWanted(Message, frozen=True):
     """An evictor has started reading, and asks every planner for all its plans."""
+
+
+class EvictionAsked(Message, frozen=True):
+    """A standby's webhook asks the leader whether another tool may evict a pod now."""
+
+    token: str
+    pod: str  # namespace/name
+    uid: str  # empty unless the request has it as a precondition
+    user: str
+
+
+class EvictionAnswered(Message, frozen=True):
+    token: str  # the question's
+    denial: str = ""  # why not yet; empty if the eviction is admitted
 
 
 class MovePhase(StrEnum):
@@ -254,6 +275,8 @@ class Decision(Message, frozen=True):
     pending_uid: str = field(default="", name="seats")  # the UID of the Pending pod that needs its room
     limit: str | None = None  # for the reason `limit`, the policy's key that sets it
     replacement: str = ""  # for an outcome, or a surge's eviction, the UID of the pod that took its place
+    requested_by: str = ""  # the user whose eviction of the pod is or was delayed
+    delayed: float | None = None  # at the end of that delay, its length in seconds
 
     @property
     def namespace(self) -> str:
@@ -343,7 +366,10 @@ class EvictorStatus(Message, frozen=True):
     must_leave: dict[str, int] = {}  # pods that must leave their nodes, by when they will: soon, in-time or never
 
 
-LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | PlansWanted | MovesChanged
+# These share the subject of the first, since a new subject would need a new permission in NATS.
+EvictorRequest = PlansWanted | EvictionAsked | EvictionAnswered
+REQUESTS_SUBJECT = "control.PlansWanted"
+LogMessage = Event | WatcherHeartbeat | Plan | PlannerHeartbeat | PlansReset | MovesChanged | EvictorRequest
 MOVE_RECORDS = "move"
 SNAPSHOT_RECORD = "snapshot"
 STATUS_RECORDS = "status"  # `status.evictor` and `status.dry-run`
@@ -384,5 +410,7 @@ def subject(message: Message) -> str:
             return f"plan.{message.cause.strategy}"
         case Decision():
             return f"decision.{message.verdict}.{message.namespace}"
+        case EvictionAsked() | EvictionAnswered():
+            return REQUESTS_SUBJECT
         case _:
             return f"control.{type(message).__name__}"

@@ -70,6 +70,7 @@ class Reason(StrEnum):
     OVERLOADED = "overloaded", Kind.OBJECTION, Rank.CLUSTER_WISH
     UNDERUSED = "underused", Kind.OBJECTION, Rank.CLUSTER_WISH
     MAKE_ROOM = "make-room", Kind.OBJECTION, Rank.MUST_RUN
+    REQUESTED = "requested", Kind.OBJECTION, Rank.MUST_LEAVE
     LANDING = "landing", Kind.PACING
     HOLDING = "holding", Kind.PACING, Ends.SOON
     RATE = "rate", Kind.PACING, Ends.SOON
@@ -81,6 +82,7 @@ class Reason(StrEnum):
     NO_SAMPLE = "no-sample", Kind.WAIT
     BACKGROUND = "background", Kind.WAIT
     SURGING = "surging", Kind.WAIT
+    DELAYED = "delayed", Kind.WAIT, Ends.SOON
     STAYS_RELEASED = "stays-released", Kind.WAIT
     STALE = "stale", Kind.WAIT, Ends.SOON
     WHOLE_PLAN = "whole-plan", Kind.WAIT
@@ -150,6 +152,7 @@ class Reason(StrEnum):
     TIMEOUT = "timeout", Kind.OUTCOME
     WITHDRAWN = "withdrawn", Kind.OUTCOME
     SURGE_UNDONE = "surge-undone", Kind.OUTCOME
+    DELAY_ENDED = "delay-ended", Kind.OUTCOME
 
 
 _KINDS: dict[str, Kind] = {reason: reason.kind for reason in Reason}

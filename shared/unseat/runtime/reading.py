@@ -5,11 +5,13 @@ from typing import Any, TypeVar, get_args
 
 from msgspec.json import Decoder
 
-from unseat.protocol.messages import VERSION, Event, LogMessage, Message, Plan, decode
+from unseat.protocol.messages import REQUESTS_SUBJECT, VERSION, Event, EvictorRequest, LogMessage, Message, Plan, decode
 
 M = TypeVar("M", bound=Message)
 _ROOTS = {Event: "event", Plan: "plan"}
-_DECODERS = {_ROOTS.get(each, f"control.{each.__name__}"): Decoder(each) for each in get_args(LogMessage)}
+_WITH_OWN_SUBJECT = [each for each in get_args(LogMessage) if each not in get_args(EvictorRequest)]
+_DECODERS = {_ROOTS.get(each, f"control.{each.__name__}"): Decoder(each) for each in _WITH_OWN_SUBJECT}
+_DECODERS[REQUESTS_SUBJECT] = Decoder(EvictorRequest)
 _ANYTHING = Decoder(LogMessage)
 
 

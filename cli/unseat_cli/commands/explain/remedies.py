@@ -22,6 +22,7 @@ CAUSES = {
     "overloaded": "Pods are moved until the node is within LowNodeUtilization's targetThresholds.",
     "underused": "Its node is emptied because the cluster can do without it, so that an autoscaler can remove it.",
     "make-room": "It is asked to leave for as long as the other pod needs its room.",
+    "requested": "Another tool has asked for its eviction, and surgeOnEviction starts its replacement first.",
 }
 
 # Why it has not gone, and what it waits for.
@@ -34,6 +35,7 @@ OBSTACLES = {
     "holding": f"{_MOMENTS}: it goes once its node has the taint that keeps the replacement from coming back.",
     "holds-busy": f"{_MOMENTS}: only a few nodes are tainted for emptying at a time, and its node's turn will come.",
     "background": "Its own controller is migrating it, as KubeVirt does; it goes when that has finished.",
+    "delayed": "Another tool's eviction is denied until its replacement is ready, for moveTimeout at most.",
     "surging": "It goes on serving until its replacement is ready, and is evicted then.",
     "stays-released": "It goes on serving until its workload can do without it: repair or undo the rollout.",
     "unknown-deployment": "It stays until its Deployment can be read, since that says whether two pods may run.",

@@ -118,7 +118,9 @@ class Process:
             created_by=time.time() if once else math.inf,
         )
         lease = self._lease(api, "evictor") if api else None
-        webhook = self._add_webhook(needed=bool(api) and file.policy.settings.steering)
+        settings = file.policy.settings
+        needed_by = "steering" if settings.steering else "surgeOnEviction" if settings.surge_on_eviction else ""
+        webhook = self._add_webhook(needed_by if api else "")
 
         def build(policy: Policy) -> "Evictor | DryRun":
             if api and lease:
@@ -143,12 +145,12 @@ class Process:
         if once:
             self.until = single_run
 
-    def _add_webhook(self, needed: bool) -> "Webhook | None":
+    def _add_webhook(self, needed_by: str) -> "Webhook | None":
         args = self._args
-        if not (needed or args.webhook_address or args.webhook_cert_dir):
+        if not (needed_by or args.webhook_address or args.webhook_cert_dir):
             return None
         if not (args.webhook_address and args.webhook_cert_dir):
-            what = "unseat.steering" if needed else "the webhook"
+            what = f"unseat.{needed_by}" if needed_by else "the webhook"
             raise InputError(f"{what} needs both --webhook-address and --webhook-cert-dir")
         from unseat_evictor.adapters.webhook import Webhook
 

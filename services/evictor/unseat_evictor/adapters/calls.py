@@ -16,6 +16,8 @@ from unseat.runtime.supervision import skip
 from unseat_evictor.state.effects import EvictionReply, LeaseRead, PodRead
 from unseat_evictor.state.replies import EvictionResult, interpret
 
+REQUESTED_BY = "requested-by"  # an annotation of the Eviction, by which our webhook lets it pass
+
 
 def pod_path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
@@ -99,7 +101,7 @@ async def post_eviction(api: Api, pod: Pod, why: str, grace_seconds: int | None,
     options: dict[str, object] = {"preconditions": {"uid": pod.uid} | ({"resourceVersion": version} if version else {})}
     if grace_seconds is not None:
         options["gracePeriodSeconds"] = grace_seconds
-    notes = {"requested-by": "unseat", "reason": why}
+    notes = {REQUESTED_BY: "unseat", "reason": why}
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

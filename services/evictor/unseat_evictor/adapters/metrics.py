@@ -162,6 +162,15 @@ WEBHOOK_SECONDS = Histogram(
     "The time in which the steering webhook answers",
     buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1),
 )
+EVICTION_ANSWERS = _counter_from_zero(
+    "unseat_eviction_requests", "Other tools' evictions that the webhook has answered", answer=("admitted", "denied")
+)
+_DELAYS = Histogram(
+    "unseat_eviction_delay_seconds",
+    "For how long another tool's eviction was delayed, by whether a surge ended the delay",
+    ["surged"],
+    buckets=(1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800),
+)
 _STATUS = _Status()
 
 
@@ -177,6 +186,8 @@ def count(decision: Decision) -> None:
         _EVICTED.add(result, decision.strategy, decision.profile, namespace, decision.node)
     if decision.verdict == "evict" and decision.trigger:
         _REACTION.observe(max(0, decision.time - decision.trigger.time))  # the clocks are two machines'
+    if decision.delayed is not None:
+        _DELAYS.labels(str(decision.surged).lower()).observe(decision.delayed)
     if decision.reason == Reason.SURGE_UNDONE:
         _SURGES.labels("undone").inc()
     elif decision.verdict in ("moved", "futile"):

@@ -1,4 +1,7 @@
-"""The mutating admission webhook for steering. Every replica of the evictor serves it, and it never denies a pod."""
+"""The admission webhooks, which every replica of the evictor serves.
+
+/steer gates new pods for steering, and never denies one. /evict delays other tools' evictions for `surgeOnEviction`.
+"""
 
 import base64
 import time
@@ -9,16 +12,18 @@ from aiohttp import web
 
 from unseat.base.errors import InputError
 from unseat.base.wellknown import STEERING_CHECK
-from unseat.bus import Connect
-from unseat.protocol.messages import MovesChanged, UnknownVersion
+from unseat.bus import Connect, Entry
+from unseat.protocol.messages import REQUESTS_SUBJECT, EvictionAnswered, MovesChanged, UnknownVersion
 from unseat.runtime.endpoints import Https
-from unseat.runtime.reading import read
+from unseat.runtime.reading import read_log_entry
 from unseat.runtime.supervision import Readiness, retry_forever, skip
 from unseat_evictor.adapters import metrics
+from unseat_evictor.adapters.eviction_review import eviction_in, uid_in
+from unseat_evictor.adapters.relay import Relay
 from unseat_evictor.state.admission import ExpectedPods, NewPod, Patch, gate_patch
 
 _MOST_BYTES = 4 * 2**20  # the API server takes no object above 3 MiB
-_MOVES = msgspec.json.Decoder(MovesChanged)
+_SUBJECTS = ("control.MovesChanged", REQUESTS_SUBJECT)
 
 
 class _Options(msgspec.Struct, rename="camel"):
@@ -41,11 +46,11 @@ _REVIEW = msgspec.json.Decoder(_Review)
 
 
 class Webhook:
-    """A service that answers at /steer. It outlasts terms as leader, and edits of the policy."""
+    """A service that answers at both paths. It outlasts terms as leader, and edits of the policy."""
 
     def __init__(self, https: Https, connect: Connect, cluster: str) -> None:
         self._https, self._connect, self._cluster = https, connect, cluster
-        self._expected = ExpectedPods()
+        self._expected, self.relay = ExpectedPods(), Relay()
         self._own_token = ""  # the start of the tokens of this process's announcements
         self._readiness = Readiness("the webhook is connecting to the bus")
 
@@ -60,7 +65,7 @@ class Webhook:
 
     async def run(self) -> None:
         app = web.Application(client_max_size=_MOST_BYTES)
-        app.add_routes([web.post("/steer", self._steer)])
+        app.add_routes([web.post("/steer", self._steer), web.post("/evict", self._evict)])
         runner, (host, port) = web.AppRunner(app, access_log=None, shutdown_timeout=1), self._https.address
         await runner.setup()
         try:
@@ -80,18 +85,21 @@ class Webhook:
         """From the log's end, since only moves that were announced a moment ago count."""
         async with self._connect() as bus, bus.read((await bus.bounds())[1]) as reader:
             self._readiness.clear()
-            while True:
-                for entry in await reader.receive():
-                    if entry.subject == "control.MovesChanged":
-                        self._take(entry.data)
+            with self.relay.connected_to(bus):
+                while True:
+                    for entry in await reader.receive():
+                        if entry.subject in _SUBJECTS:
+                            self._take(entry)
 
-    def _take(self, data: bytes) -> None:
+    def _take(self, entry: Entry) -> None:
         try:
-            message = read(data, _MOVES)
+            message = read_log_entry(entry.subject, entry.data)
         except (ValueError, UnknownVersion) as error:
             skip("message", error)
             return
-        if not (self._own_token and message.token.startswith(self._own_token)):
+        if isinstance(message, EvictionAnswered):
+            self.relay.take(message)
+        elif isinstance(message, MovesChanged) and not (self._own_token and message.token.startswith(self._own_token)):
             self._expected.take(message, time.monotonic())
 
     async def _steer(self, request: web.Request) -> web.Response:
@@ -103,9 +111,24 @@ class Webhook:
         response: dict[str, object] = {"uid": asked.uid, "allowed": True}
         if patch := self._patch_for(asked):
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
-        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
         metrics.WEBHOOK_SECONDS.observe(time.perf_counter() - began)
-        return web.Response(body=msgspec.json.encode(review), content_type="application/json")
+        return _reply(response)
+
+    async def _evict(self, request: web.Request) -> web.Response:
+        body = await _read_start(request)
+        response: dict[str, object] = {"uid": uid_in(body), "allowed": True}
+        if denial := await self.review_eviction(body):
+            # The Eviction API refuses in this way for a PodDisruptionBudget, so every drain tries again.
+            response |= {"allowed": False, "status": {"code": 429, "reason": "TooManyRequests", "message": denial}}
+        return _reply(response)
+
+    async def review_eviction(self, body: bytes) -> str:
+        """Why the eviction in this AdmissionReview is denied for now. Empty if it is admitted."""
+        if (eviction := eviction_in(body)) is None:
+            return ""
+        denial = await self.relay.ask(*eviction)
+        metrics.EVICTION_ANSWERS.labels("denied" if denial else "admitted").inc()
+        return denial
 
     def _patch_for(self, asked: _Request) -> Patch:
         if asked.operation != "CREATE" or asked.object is None:
@@ -114,3 +137,16 @@ class Webhook:
             is_check = asked.options is not None and asked.options.field_manager == STEERING_CHECK
             return gate_patch(asked.object, self._cluster, wanted=is_check)
         return self._expected.patch_for(asked.object, self._cluster, time.monotonic())
+
+
+async def _read_start(request: web.Request) -> bytes:
+    """The body. One that is too long is cut off, and so counts as malformed."""
+    body = bytearray()
+    while len(body) < _MOST_BYTES and (chunk := await request.content.read(_MOST_BYTES - len(body))):
+        body += chunk
+    return bytes(body)
+
+
+def _reply(response: dict[str, object]) -> web.Response:
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    return web.Response(body=msgspec.json.encode(review), content_type="application/json")

@@ -36,16 +36,24 @@ _UNCONFIRMED = (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.RETRY, MovePhase.R
 class Checks:
     """It caches, so it must not outlive a change to the cluster, the records or the time."""
 
-    def __init__(self, context: Context, without: str = "") -> None:
-        """`without` is the UID of a pod whose own open move is left out, so that it can be checked again."""
+    def __init__(self, context: Context, without: str = "", requested: str = "") -> None:
+        """`without` is the UID of a pod whose own open move is left out, so that it can be checked again.
+
+        `requested` is that of a pod which another tool asks to evict, and which may have no delay yet.
+        """
         self._context, self._cluster, self._records = context, context.cluster, context.records
         self.moves = {uid: move for uid, move in context.records.moves.rows.items() if uid != without}
-        self.surge = SurgeRules(context.cluster, context.config.policy, self.moves, context.now)
+        asked_for = {requested, *filter(context.running_delay, context.records.delays.rows)}
+        self.surge = SurgeRules(
+            context.cluster, context.config.policy, self.moves, context.now, asked_for, context.admitted
+        )
         self._windows: dict[str, Refusal | None] = {}
         self.workloads = WorkloadChecks(context, self.moves, self.surge)
 
     def check(self, intent: Intent) -> Blocked | None:
         """None if the pod may go now. Its own reasons come first, so that a verdict does not change with each move."""
+        if intent.finding.reason == Reason.REQUESTED:
+            return self._check_requested(intent.finding.uid)
         if blocked := self._check_pod(intent):
             return blocked
         finding, pod = intent.finding, self._cluster.pods[intent.finding.uid]
@@ -60,13 +68,32 @@ class Checks:
             return "spare" if lacks_room and not finding.cordon else "wait", refusal
         return None
 
+    def _check_requested(self, uid: str) -> Blocked | None:
+        """For a pod whose eviction by another tool is delayed. It moves only by a surge; see `checks/delays.py`."""
+        context, pod = self._context, self._cluster.pods.get(uid)
+        if context.paused or context.settings.paused:
+            return "wait", Refusal(Reason.PAUSED, "evictions are paused")
+        if pod is None or not pod.active or pod.node not in self._cluster.nodes or uid in context.admitted:
+            return "wait", Refusal(Reason.STALE, "the pod is on its way out")
+        if refusal := self.surge.delay(pod) or self.budget_refusal(pod, surged=True):
+            return "wait", refusal
+        if not (context.running_delay(uid) and self.surge.applies(pod)):
+            return "wait", Refusal(Reason.STALE, "its eviction is admitted when it is asked for again")
+        return context.cooldowns.check(pod, self._cluster.budgets_of(pod), context.now)
+
+    def requested_preemption(self, pod: Pod) -> Refusal | None:
+        """Refuses if a surge could preempt where the plain eviction, whose room the replacement may take, would not."""
+        if pod.template.rules.barred_by(self._cluster.nodes[pod.node]) or not may_preempt(self._layout, pod):
+            return None
+        return preemption_refusal(self._layout_with_pending, pod, True, None, self.moves.values())
+
     def _check_pod(self, intent: Intent) -> Blocked | None:
         """The checks that do not depend on the order of moves."""
         finding, rule, config = intent.finding, intent.rule, self._context.config
         pod = self._cluster.pods.get(finding.uid)
         if rule is None or self._context.policy_differs:
             return "wait", Refusal(Reason.POLICY_DIFFERS, "the evictor's policy differs from the planner's")
-        if pod is None or pod.node != finding.node:
+        if pod is None or pod.node != finding.node or pod.uid in self._context.admitted:
             return "wait", Refusal(Reason.STALE, "the pod has changed since it was judged")
         if refusal := protection(self._cluster, rule, pod, self._context.now, lambda: rule.evictor.min_replicas):
             return "spare", refusal

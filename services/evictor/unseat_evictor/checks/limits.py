@@ -23,18 +23,19 @@ class Limits:
     """What is left of the limits at one moment. The `unconfirmed` moves count, since they may yet be evictions.
 
     A denied one may be too, if an operator restarts the pod. It counts only for its own workload, or pods that are
-    always denied would use up the limits of all others.
+    always denied would use up the limits of all others. Evictions that other tools asked for do not count.
     """
 
     def __init__(self, context: Context, unconfirmed: Sequence[Move]) -> None:
         self._context = context
-        self._unconfirmed = [move for move in unconfirmed if not _is_plain_denial(move)]
+        self._unconfirmed = [move for move in unconfirmed if not (_is_plain_denial(move) or move.cause.is_requested)]
         self._denied = [move for move in unconfirmed if _is_plain_denial(move)]
 
     @cached_property
     def _in_window(self) -> list[Eviction]:
         context = self._context
-        return [each for each in context.records.evictions if each.time > context.now - context.config.window]
+        recent = (each for each in context.records.evictions if each.time > context.now - context.config.window)
+        return [each for each in recent if not (each.cause and each.cause.is_requested)]
 
     @cached_property
     def _used(self) -> Counts:

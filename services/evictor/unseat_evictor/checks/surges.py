@@ -30,6 +30,9 @@ def reason_it_is_over(context: Context, move: Move, pod: Pod) -> str | None:
 def reason_to_undo(context: Context, move: Move, pod: Pod) -> str | None:
     """Why the released pod is not to be evicted after all."""
     cluster, checks = context.cluster, Checks(context)
+    as_before = replace(pod, released=None, labels=move.pod.labels)
+    if is_requested(context, move):
+        return _reason_to_undo_requested(context, checks, as_before)
     for refusal in checks.cluster_wide:
         if refusal.reason != Reason.BRAKE_CORDONS or move.reason == Reason.CORDON:
             return refusal.detail
@@ -39,12 +42,25 @@ def reason_to_undo(context: Context, move: Move, pod: Pod) -> str | None:
         return f"node {node.name} takes it again"
     if (rule := context.config.policy.rule(move.cause.profile, move.cause.strategy)) is None:
         return f"the policy no longer enables {move.cause.strategy}"
-    as_before = replace(pod, released=None, labels=move.pod.labels)
     protected = protection(
         cluster, rule, as_before, context.now, lambda: rule.evictor.min_replicas, despite_node=losing_node
     )
     refusal_now = protected or checks.surge.unreadable(pod) or checks.profile_window(rule)
     return refusal_now.detail if refusal_now else workload_exclusion(cluster, as_before)
+
+
+def is_requested(context: Context, move: Move) -> bool:
+    """Whether another tool wants the pod gone, which may have asked only after the surge began."""
+    return move.cause.is_requested or context.running_delay(move.pod.uid) is not None
+
+
+def _reason_to_undo_requested(context: Context, checks: Checks, pod: Pod) -> str | None:
+    """A give-back lets the other tool evict the pod with no replacement, so few reasons are good enough."""
+    if not context.settings.surge_on_eviction:
+        return "the policy no longer enables surgeOnEviction"
+    pause = next((each for each in checks.cluster_wide if each.reason is Reason.PAUSED), None)
+    refusal = pause or checks.surge.unreadable(pod)
+    return refusal.detail if refusal else workload_exclusion(context.cluster, pod)
 
 
 def is_losing_its_node(cluster: Cluster, pod: Pod) -> bool:
@@ -70,11 +86,15 @@ def takes_over_at(context: Context, move: Move) -> float:
 
 def is_covered(context: Context, move: Move, pod: Pod) -> bool:
     """Whether the replacement is available, and the workload has as many available pods without this one as it had."""
-    assert move.surge
     cluster, replacement = context.cluster, context.cluster.pods.get(move.replacement)
     if replacement is None or is_losing_its_node(cluster, replacement) or context.now < takes_over_at(context, move):
         return False
-    state = health(cluster, pod, context.records.moves.rows, context.now)
+    return replacement.uid not in context.admitted and has_enough_without(context, move, pod)
+
+
+def has_enough_without(context: Context, move: Move, pod: Pod) -> bool:
+    assert move.surge
+    state = health(context.cluster, pod, context.records.moves.rows.keys() | context.admitted.keys(), context.now)
     return state.ready - state.warming >= min(move.surge.ready, state.size)
 
 

@@ -1,4 +1,4 @@
-"""The checks that keep a workload up. A pod with an open move counts as gone."""
+"""The checks that keep a workload up. A pod counts as gone if it has an open move, or another tool is evicting it."""
 
 from collections.abc import Hashable, Mapping
 
@@ -18,6 +18,7 @@ class WorkloadChecks:
 
     def __init__(self, context: Context, moves: Mapping[str, Move], surge: SurgeRules) -> None:
         self._context, self._cluster, self._moves, self._surge = context, context.cluster, moves, surge
+        self._gone = moves.keys() | context.admitted.keys() if context.admitted else moves.keys()
         self._health: dict[tuple[str, Peers], Health] = {}
         self._replicas: dict[tuple[str, str | None], tuple[int, int]] = {}
         self._joined: dict[Hashable, Refusal | None] = {}
@@ -37,7 +38,7 @@ class WorkloadChecks:
     def health(self, pod: Pod, peers: Peers = WHOLE) -> Health:
         """How many pods its workload, or that part of it, should have, has, and has available."""
         if (key := (pod.owner_uid, peers)) not in self._health:
-            self._health[key] = health(self._cluster, pod, self._moves, self._context.now, peers)
+            self._health[key] = health(self._cluster, pod, self._gone, self._context.now, peers)
         return self._health[key]
 
     def _min_replicas(self, rule: Rule, pod: Pod, extra: int = 0) -> Refusal | None:
@@ -45,7 +46,7 @@ class WorkloadChecks:
         if floor < 2 or pod.owner is None:
             return None
         if (key := (uid, role_of(pod))) not in self._replicas:
-            pods = [each for each in replicas_of(self._cluster, pod) if each.active and each.uid not in self._moves]
+            pods = [each for each in replicas_of(self._cluster, pod) if each.active and each.uid not in self._gone]
             self._replicas[key] = len(pods), sum(each.ready for each in pods)
         active, ready = self._replicas[key]
         if forces_eviction(pod):  # the annotation lets a small workload move, but still one pod at a time

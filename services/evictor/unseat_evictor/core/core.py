@@ -10,11 +10,20 @@ from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
 from unseat.model import Pod
-from unseat.protocol.messages import Cause, Event, EvictorStatus, MovesChanged, PlansReset
+from unseat.protocol.messages import (
+    Cause,
+    Event,
+    EvictionAnswered,
+    EvictionAsked,
+    EvictorStatus,
+    MovesChanged,
+    PlansReset,
+)
 from unseat.protocol.pauses import Pause
 from unseat.protocol.updates import Update
 from unseat.rules.outlook import Outlook
 from unseat_evictor.checks.rate import TokenBucket
+from unseat_evictor.core.delays import Delays
 from unseat_evictor.core.evictions import Evictions
 from unseat_evictor.core.gates import Gates, withdrawals
 from unseat_evictor.core.journal import Journal
@@ -57,7 +66,7 @@ class Core:
         context.cluster, self._position, self.next_deadline = cluster, position, -math.inf
         self._planners = Planners(epoch, context.config.policy)
         self._journal, self._tracker = Journal(context, connection_id), Tracker(context)
-        self._gates = Gates(context)
+        self._gates, self._delays = Gates(context), Delays(context)
         self._emptied, self._savings = EmptiedNodes(context), RecentSavings(context)
         self._evictions = Evictions(context, self._reported)
         self._surges = SurgeEndings(context, self._evictions, self._tokens)
@@ -100,6 +109,15 @@ class Core:
             self.next_deadline = -math.inf
         return todo + self._outputs()
 
+    def answer(self, asked: EvictionAsked, now: float, view_is_current: bool = True, paused: bool = False) -> str:
+        """Why another tool may not evict a pod yet, or nothing if it may. A step may be due afterwards."""
+        self._context.now, self._context.paused = now, paused
+        edits = self.records.delays.edits
+        denial = self._delays.answer(asked, view_is_current)
+        if self.records.delays.edits != edits:  # a retry needs no step of its own
+            self.next_deadline = -math.inf
+        return denial
+
     def _take_update(self, update: Update) -> bool:
         """Returns whether the entry calls for a step."""
         message = update.message
@@ -110,7 +128,10 @@ class Core:
                 for move in message.open:
                     self._evictions.take_announcement(move, self._planners)
             return False  # the planners' answer to it does
+        if isinstance(message, EvictionAsked | EvictionAnswered):
+            return False
         if isinstance(message, Event):
+            self._delays.observe(message)
             emptying = self._emptied.observe(update.old, message.object)
             return (
                 not isinstance(message.object, Pod)
@@ -135,6 +156,7 @@ class Core:
             or bool(records.groups.rows or records.timeouts.rows)
             or pod.owner_uid in records.deficits.rows
             or pod.released is not None
+            or pod.uid in records.delays.rows
             or any(move.pod.namespace == pod.namespace for move in records.moves.rows.values())
         )
 
@@ -150,13 +172,15 @@ class Core:
             self._context.policy_differs = self._planners.policy_differs
             group_changed = self._follow_moves()
             self._emptied.advance()
+            self._delays.advance()
             todo = self._gates.reconcile() + self._surges.give_back()
             todo += self._surges.finish_one(self._landings_judged())
             self._journal.repeat_expected()
+            for intent in self._delays.intents():
+                todo += self._evictions.begin(intent)
             todo += self._begin_move() + self._evictions.read_unsure_pods()
-            timeouts_at = (
-                now + _TIMEOUT_CHECK_SECONDS if self.records.moves.rows or self.records.groups.rows else math.inf
-            )
+            can_time_out = self.records.moves.rows or self.records.groups.rows or self.records.delays.rows
+            timeouts_at = now + _TIMEOUT_CHECK_SECONDS if can_time_out else math.inf
             self.next_deadline = (
                 -math.inf
                 if group_changed

@@ -133,7 +133,8 @@ class Evictions:
         if request and is_ours and request.still_wanted is None:
             plan = planners.plan_for(move.cause)
             findings = plan.findings if plan else ()
-            request.still_wanted = any((each.uid, each.verdict) == (move.pod.uid, "evict") for each in findings)
+            is_planned = any((each.uid, each.verdict) == (move.pod.uid, "evict") for each in findings)
+            request.still_wanted = is_planned or move.cause.is_requested
 
     def prepared(self) -> list[_Request]:
         """The requests that have all that step 4 needs."""

@@ -5,7 +5,7 @@ import math
 from unseat.protocol.messages import MovePhase
 from unseat_evictor.checks.giving_back import forecast_give_back
 from unseat_evictor.checks.rate import TokenBucket
-from unseat_evictor.checks.surges import may_finish
+from unseat_evictor.checks.surges import is_requested, may_finish
 from unseat_evictor.core.evictions import Evictions
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.effects import Effect, GiveBack
@@ -36,6 +36,9 @@ class SurgeEndings:
         self.next_deadline = math.inf
         if not moves:
             return []
+        # Another tool's eviction waits for no planner, and takes no token.
+        if requested := next((move for move in moves if is_requested(context, move)), None):
+            return self._evictions.finish_surge(requested)
         move = min(moves, key=lambda move: (self._finishable_since[move.pod.uid], move.pod.uid))
         if not landings_judged and now < self._finishable_since[move.pod.uid] + _JUDGING_SECONDS:
             return []

@@ -13,6 +13,7 @@ from unseat.rules.limits import is_stuck_terminating
 from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.giving_back import predates
 from unseat_evictor.moves.decisions import about_move
+from unseat_evictor.moves.delays import end_by_eviction, end_delay
 from unseat_evictor.moves.emptied_nodes import note_eviction
 from unseat_evictor.moves.replacements import find_replacement, likeliest_node, replacement_is_uncertain
 from unseat_evictor.moves.transitions import MoveEvent, steering_transition, transition
@@ -181,7 +182,7 @@ def _record_eviction(context: Context, move: Move, note: str) -> None:
         nodes = nodes if move.cause.scope == ALL_NODES else ()
         records.backoffs.put(replace(backoff, updated=now, cured=False, nodes=nodes))
     detail = f"{move.detail} ({note})" if note else move.detail
-    context.decisions.append(about_move(move, now, "evict", move.reason, detail))
+    context.decisions.append(end_by_eviction(context, about_move(move, now, "evict", move.reason, detail)))
 
 
 def _record_progress(context: Context, move: Move) -> None:
@@ -196,6 +197,8 @@ def _record_undoing(context: Context, move: Move, event: MoveEvent, note: str) -
     pod, now = move.pod, context.now
     if event is not MoveEvent.POD_GONE:
         note_refusal(context, move)
+        if move.released and (delay := context.running_delay(pod.uid)):
+            end_delay(context, delay, "its surge was given up", now)
     if reason := _FUTILE_SURGES.get(event):
         if reason is not Reason.NO_GAIN:  # which is the cause's fault, and must not keep the pod from a drain
             cooldown = Cooldown(Reason.BACKOFF, f"its surge was undone: {note}", pass_over=True)
@@ -272,7 +275,7 @@ def _record_futile(context: Context, move: Move, reason: Reason, note: str) -> N
 
 def _back_off(context: Context, move: Move, reason: Reason, note: str) -> None:
     """Stops what was at fault. A replacement that missed its target says nothing against the plan."""
-    if reason is Reason.NO_GAIN and lost_its_steering(context, move):
+    if move.cause.is_requested or (reason is Reason.NO_GAIN and lost_its_steering(context, move)):
         return
     if reason is Reason.NO_GAIN and move.steering and move.landed != move.target:
         context.steering.note_lost_target(move, note, context.now)

@@ -11,6 +11,7 @@ from unseat_evictor.checks.giving_back import forecast_give_back
 from unseat_evictor.checks.surges import (
     eviction_refusal,
     is_covered,
+    is_requested,
     needs_its_replacement,
     reason_it_is_over,
     reason_to_undo,
@@ -102,7 +103,7 @@ class SurgeTracker:
             return None
         if why := reason_to_undo(context, move, pod):
             return MoveEvent.GIVEN_UP, why
-        if no_gain:
+        if no_gain and not is_requested(context, move):
             event = MoveEvent.GIVEN_UP if lost_its_steering(context, move) else MoveEvent.LANDED_WITHOUT_GAIN
             return event, f"a replacement landed on {move.landed}, where it does not help"
         if is_covered(context, move, pod):
@@ -130,7 +131,8 @@ class SurgeTracker:
             self._refused_since.pop(pod.uid, None)
             return None
         if not context.cooldowns.is_refused_for_now(pod, now):
-            if not is_late and now < self._refused_since.setdefault(pod.uid, now) + _REFUSED_SECONDS:
+            is_brief = now < self._refused_since.setdefault(pod.uid, now) + _REFUSED_SECONDS
+            if not is_late and (is_brief or is_requested(context, move)):  # the other tool would have to wait as well
                 return None
             if refusal.until > now + _REFUSED_SECONDS or not is_late:  # a brief wait at the timeout is mere chance
                 context.cooldowns.start(Cooldown(refusal.reason, refusal.detail, pass_over=True), move.pod, [], now)

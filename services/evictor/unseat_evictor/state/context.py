@@ -11,7 +11,7 @@ from unseat.protocol.pauses import Pause
 from unseat.rules.outlook import Outlook
 from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.cooldowns import Cooldowns
-from unseat_evictor.state.records import Records
+from unseat_evictor.state.records import Delay, Records
 from unseat_evictor.state.steering import SteeringHealth
 
 
@@ -38,6 +38,7 @@ class Context:
     interrupted: set[str] = field(default_factory=set)  # moves that a reconnect or a new leader found open
     emptying: dict[str, tuple[str, float]] = field(default_factory=dict)  # by node, the key of its open EmptiedNode
     nodes_to_follow: set[str] = field(default_factory=set)  # those of them that have changed
+    admitted: dict[str, float] = field(default_factory=dict)  # pods that other tools are evicting, and since when
     paused: bool = False  # by the annotation on the Lease
     policy_differs: bool = False  # the plans were made under another policy, so none is obeyed
     decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported
@@ -48,3 +49,8 @@ class Context:
 
     def outlook(self, verdicts: Iterable[Decision], pause: Pause | None = None) -> Outlook:
         return Outlook(self.cluster, self.config.policy, self.now, verdicts, self.records.moves.rows, pause)
+
+    def running_delay(self, uid: str) -> Delay | None:
+        """The pod's, if another tool is being kept from evicting it."""
+        delay = self.records.delays.rows.get(uid)
+        return delay if delay and not delay.ended else None

@@ -82,6 +82,18 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
         return (move.group or move.pod.node, move.cause) == (self.node, self.cause)
 
 
+class Delay(Message, frozen=True):
+    """Another tool's eviction of a pod, which the webhook has denied so that the pod can surge."""
+
+    uid: str
+    pod: str  # namespace/name
+    node: str
+    workload: str
+    user: str
+    since: float  # the first denial
+    ended: bool = False  # the pod's eviction is admitted from now on
+
+
 class Table(Generic[R]):
     """The records of one type, by key. `changed` holds the keys that have yet to be stored."""
 
@@ -125,6 +137,7 @@ class Records:
         self.groups = Table("clearing", MoveGroup, lambda group: group.node)
         self.emptied = Table("eviction", EmptiedNode, lambda node: node.key, kind="node")
         self.pools = Table("eviction", PoolRecord, lambda record: record.pool, kind="pool")
+        self.delays = Table("debt", Delay, lambda delay: delay.uid, kind="delay")
         # In the order in which they are stored. A new leader repeats a step that a move does not show yet, but never
         # one that it does, so whatever came of that step must be stored before the move.
         self.tables: tuple[Table[Any], ...] = (
@@ -135,6 +148,7 @@ class Records:
             self.groups,
             self.pools,
             self.emptied,
+            self.delays,
             self.moves,
         )
 

@@ -4,7 +4,7 @@ Planners ask so that they count the extra pod. The evictor asks again for itself
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from unseat.base.wellknown import EVICT, SURGE
 from unseat.cluster.state import Cluster
@@ -37,8 +37,17 @@ class SurgeRules:
     A pod that was ready a moment ago is protected like a ready one, but does not stand in for its siblings.
     """
 
-    def __init__(self, cluster: Cluster, policy: Policy, moves: Mapping[str, Move], now: float) -> None:
-        self._now = now
+    def __init__(
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        moves: Mapping[str, Move],
+        now: float,
+        requested: Container[str] = (),
+        admitted: Container[str] = (),
+    ) -> None:
+        """Other tools are waiting to evict the pods with the `requested` UIDs, and are evicting the `admitted` ones."""
+        self._now, self._requested, self._admitted = now, requested, admitted
         self._cluster, self._policy, self._settings, self._moves = cluster, policy, policy.settings, moves
         self.peers = PeerFinder(cluster)
         self._ready: dict[tuple[str, Peers], int] = {}
@@ -66,7 +75,7 @@ class SurgeRules:
         if budget.key not in self._at_minimum:
             selected = self._cluster.select(budget.namespace, budget.selector)
             moves = [move for move in self._moves.values() if budget in self._cluster.budgets_of(move.pod)]
-            self._at_minimum[budget.key] = _ready_after(self._cluster, selected, moves) <= budget.desired_healthy
+            self._at_minimum[budget.key] = self._ready_after(selected, moves) <= budget.desired_healthy
         return self._at_minimum[budget.key]
 
     def is_last(self, pod: Pod) -> bool:
@@ -79,7 +88,7 @@ class SurgeRules:
         if not (self._moves_of_workload(pod, peers) and self._is_missed(pod)) or self.is_last(pod):
             return False
         others = (each for each in workload_pods(self._cluster, pod, peers) if each.uid != pod.uid)
-        return not any(_is_up(self._cluster, each) and each.uid not in self._moves for each in others)
+        return not any(self._is_up(each) and each.uid not in self._moves for each in others)
 
     def _is_missed(self, pod: Pod) -> bool:
         """Whether the pod serves something."""
@@ -89,10 +98,20 @@ class SurgeRules:
         """Among its peers, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
         cluster, peers = self._cluster, self.peers.of(pod)
         if (key := (pod.owner_uid, peers)) not in self._ready:
-            ready = _ready_after(cluster, workload_pods(cluster, pod, peers), self._moves_of_workload(pod, peers))
+            ready = self._ready_after(workload_pods(cluster, pod, peers), self._moves_of_workload(pod, peers))
             desired = health(cluster, pod, (), peers=peers).desired
             self._ready[key] = ready if desired is None else min(ready, desired)
         return self._ready[key]
+
+    def _ready_after(self, pods: list[Pod], moves: list[Move]) -> int:
+        """Each move counts as the one pod that it began with."""
+        moving = {uid for move in moves for uid in (move.pod.uid, move.replacement)}
+        return sum(self._is_up(pod) and pod.uid not in moving for pod in pods) + sum(e.pod.serving for e in moves)
+
+    def _is_up(self, pod: Pod) -> bool:
+        """A pod still shows Ready for a while after its node has died or been deleted."""
+        node = self._cluster.nodes.get(pod.node)
+        return pod.serving and node is not None and node.ready and pod.uid not in self._admitted
 
     def _moves_of_workload(self, pod: Pod, peers: Peers = WHOLE) -> list[Move]:
         owners = owner_uids(self._cluster, pod) if self._moves else ()
@@ -102,7 +121,8 @@ class SurgeRules:
     def exclusion(self, pod: Pod) -> str | None:
         """Why the pod cannot surge, as a clause."""
         if pod.uid not in self._exclusions:
-            self._exclusions[pod.uid] = exclusion(self._cluster, pod) or self._full_quota(pod)
+            found = exclusion(self._cluster, pod, pod.uid in self._requested)
+            self._exclusions[pod.uid] = found or self._full_quota(pod)
         return self._exclusions[pod.uid]
 
     def _full_quota(self, pod: Pod) -> str | None:
@@ -180,14 +200,3 @@ class SurgeRules:
             if quotas.lacking(quota, used, successor(cluster, pod)):
                 return Refusal(Reason.QUEUED, f"other pods have to go first to make room in ResourceQuota {quota.name}")
         return None
-
-
-def _ready_after(cluster: Cluster, pods: list[Pod], moves: list[Move]) -> int:
-    """Each move counts as the one pod that it began with."""
-    moving = {uid for move in moves for uid in (move.pod.uid, move.replacement)}
-    return sum(_is_up(cluster, pod) and pod.uid not in moving for pod in pods) + sum(move.pod.serving for move in moves)
-
-
-def _is_up(cluster: Cluster, pod: Pod) -> bool:
-    """A pod still shows Ready for a while after its node has died or been deleted."""
-    return pod.serving and (node := cluster.nodes.get(pod.node)) is not None and node.ready

@@ -11,11 +11,14 @@ from unseat.scheduling.layout import Layout
 from unseat.scheduling.topology import Topology
 
 
-def exclusion(cluster: Cluster, pod: Pod) -> str | None:
-    """The reason, as a clause. A Deployment that is not known excludes nothing here."""
+def exclusion(cluster: Cluster, pod: Pod, requested: bool = False) -> str | None:
+    """The reason, as a clause. A Deployment that is not known excludes nothing here.
+
+    `requested` says that another tool is trying to evict the pod.
+    """
     return (
         workload_exclusion(cluster, pod)
-        or _of_node(cluster, pod)
+        or (None if requested else _of_node(cluster, pod))
         or _of_volumes(cluster, pod)
         or _of_selectors(cluster, pod)
         or _of_room(cluster, pod)
@@ -40,7 +43,7 @@ def workload_exclusion(cluster: Cluster, pod: Pod) -> str | None:
 
 
 def _of_node(cluster: Cluster, pod: Pod) -> str | None:
-    """The pod has no owner while it surges, and whoever drains the node would refuse it or cut it short."""
+    """A drain refuses a node whose pod has no controller. It looks only once, before its first eviction."""
     node = cluster.nodes.get(pod.node)
     return f"node {node.name} is being drained, or is about to be" if node and node.going_away else None
 
