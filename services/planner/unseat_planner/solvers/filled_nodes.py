@@ -24,11 +24,11 @@ def report(
         return []
     costs, reported = strategy.cost_of_emptying(view).values, {each.violation.pod.node for each in skipped}
     names = (targets_of(view, cause) & costs.keys()).difference(reported, strategy.staying_nodes(view))
-    filled, reports = filled_until(view, cause) if names else {}, list[Skipped]()
+    reports: list[Skipped] = []
     for name in nsmallest(_MOST_NODES, names, key=lambda name: (costs[name], name)):
         if violations := strategy.violations_on(view, view.layout, name):
             refusal = strategy.node_refusal(view, view.cluster.nodes[name]) or cooldown_wait(
-                view.policy.settings, f"node {name} has just taken pods", filled[name]
+                view.policy.settings, f"node {name} has just taken pods", filled_until(view, cause, name)
             )
             reports += blocked_by(min(violations, key=lambda each: each.pod.path), refusal, len(violations)).skipped
     return reports

@@ -26,6 +26,8 @@ from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.history import origin
 from unseat_planner.view.view import View
 
+_FEW_NODES = 100  # among more, the room that is left over is too small a share for its place to matter
+_NODES_PER_WORK = 25  # what choosing among them costs, in the unit of `Effort`
 _NEXT_NODES = 64  # among so many, one of the largest zone is looked for; the solver never gets further at a time
 
 
@@ -51,6 +53,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def _choice(self, view: View) -> Choice:
         def choose() -> Choice:
+            view.work += len(view.cluster.nodes) // _NODES_PER_WORK
             fixed = self.kept_nodes(view) | self.survey.stuck
             return self.ranking(view).choose(layout_with_pending(view), fixed, view.being_emptied, self.hinted(view))
 
@@ -79,7 +82,9 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         staying = self._choice(view).staying
         return (name for name in by_room(layout, rooms(view.cluster), demand) if name in staying or name in filled)
 
-    def nearness_to_going(self, view: View) -> Callable[[str], tuple[int, float]]:
+    def nearness_to_going(self, view: View) -> Callable[[str], tuple[int, float]] | None:
+        if len(self._choice(view).staying) > _FEW_NODES:
+            return super().nearness_to_going(view)
         fixed, hinted, ranks = self._choice(view).fixed, self.hinted(view), self.cost_of_emptying(view).values
 
         def nearness(name: str) -> tuple[int, float]:

@@ -1,7 +1,7 @@
 """What the solver that empties nodes asks of a strategy: which nodes should go, which stay, and what each is worth."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count, islice
@@ -37,6 +37,7 @@ class Survey:
     began: float = -math.inf
     unseen: tuple[str, ...] = ()  # the nodes that it has yet to look at
     places: dict[str, float] = field(default_factory=dict)  # with `scaleInHints`, the `place` of each other node
+    movable: frozenset[Hashable] = frozenset()  # the kinds of pod that it need not judge again
 
     @cached_property
     def stuck(self) -> frozenset[str]:

@@ -29,9 +29,9 @@ def targets_of(view: View, cause: Cause) -> set[str]:
     return {*_recent_nodes(view, view.recent.targets, cause), *_open_targets(view, cause)}
 
 
-def filled_until(view: View, cause: Cause) -> dict[str, float]:
-    """The nodes that the cause's closed moves have put in `targets_of`, and until when."""
-    return view.recent.targets.expiries(cause) if _recent_nodes(view, view.recent.targets, cause) else {}
+def filled_until(view: View, cause: Cause, node: str) -> float:
+    """Until when a closed move keeps the node in `targets_of`."""
+    return view.recent.targets.expiries[cause, node]
 
 
 def cooldown_of(view: View, rule: Rule, pod: Pod) -> Refusal | None:

@@ -17,10 +17,12 @@ class NodeTally:
         self._seconds = seconds
         self._entries: OrderedDict[str, tuple[Cause, str, float]] = OrderedDict()  # by the pod's UID, oldest first
         self.by_cause: defaultdict[Cause, Counter[str]] = defaultdict(Counter)
+        self.expiries: dict[tuple[Cause, str], float] = {}  # until when each of those nodes is kept
 
     def add(self, move: Move, node: str, ended: float) -> None:
         self._entries[move.pod.uid] = move.cause, node, ended + self._seconds
         self.by_cause[move.cause][node] += 1
+        self.expiries[move.cause, node] = ended + self._seconds
 
     def discard(self, uid: str) -> None:
         if uid in self._entries:
@@ -28,13 +30,9 @@ class NodeTally:
             counts = self.by_cause[cause]
             counts[node] -= 1
             if not counts[node]:
-                del counts[node]
+                del counts[node], self.expiries[cause, node]
             if not counts:
                 del self.by_cause[cause]
-
-    def expiries(self, cause: Cause) -> dict[str, float]:
-        """Until when each of the cause's nodes is kept."""
-        return {node: expiry for each, node, expiry in self._entries.values() if each == cause}
 
     def advance(self, now: float) -> None:
         while self.next_expiry <= now:

@@ -32,7 +32,7 @@ from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 _WORK_PER_POD = FORECAST_WORK // 4  # best fit looks at few nodes
-_TARGETS_COMPARED = 20  # in a larger cluster, the room that is left over is too small a share to matter
+_TARGETS_COMPARED = 20  # the fullest so many; more would stray too far from the best fit
 _PASSING = (Reason.ROLLOUT, Reason.WORKLOAD_DRAINING, Reason.TERMINATING, Reason.SURGING)
 
 
@@ -90,7 +90,7 @@ class Packer:
         attempt = self._attempt(node, violations, begun)
         if attempt.layout is None:
             self.sources.remove(node)
-            if is_lasting(attempt):
+            if all(is_lasting(each.refusal) for each in attempt.skipped):
                 self.filled.add(node)
                 self.failed.add(node)
             return attempt
@@ -212,10 +212,9 @@ class Packer:
         return bool(self._steered.place_on(self._start, violation, [target]))
 
 
-def is_lasting(attempt: Attempt) -> bool:
-    """Whether what keeps the node is likely to be there still in some minutes."""
-    reasons = (each.refusal.reason for each in attempt.skipped)
-    return not any(reason.ends or reason in _PASSING for reason in reasons)
+def is_lasting(refusal: Refusal) -> bool:
+    """Whether it is likely to hold still in some minutes."""
+    return not (refusal.reason.ends or refusal.reason in _PASSING)
 
 
 def _about_node(violations: list[Violation], refusal: Refusal) -> Attempt:

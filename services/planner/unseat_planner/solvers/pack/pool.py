@@ -5,13 +5,15 @@ back of that order, until the two ends meet. So only the next few groups have to
 """
 
 from collections.abc import Collection, Hashable
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
+from unseat.model import Pod
 from unseat.rules.limits import exceeds_limits
+from unseat.rules.occupancy import pods_to_move
 from unseat_planner.placement.choice import usual_landing
 from unseat_planner.placement.gain import Goal
-from unseat_planner.solvers.balancing import groups_wanted, keep_settle_timer
+from unseat_planner.solvers.balancing import balancing_refusal, groups_wanted, keep_settle_timer
 from unseat_planner.solvers.base import Group, Skipped
 from unseat_planner.solvers.pack import next_nodes
 from unseat_planner.solvers.pack.packer import Packer, is_lasting
@@ -127,17 +129,22 @@ class _Pool:
         view.keep_timers(strategy.survey.failed)
         return results
 
-    def is_protected(self, node: str) -> bool:
-        """Whether the node stays for one of its pods, wherever they would go."""
-        view, violations = self._view, self._packer.violations(node)
-        if not violations or node in self._begun:
+    def is_protected(self, node: str, pods: list[Pod]) -> bool:
+        """Whether the node stays for a reason of its own, or for one of these pods, wherever they would go."""
+        view, strategy = self._view, self._strategy
+        if node in self._begun or not (pods := list(filter(view.layout.stays, pods))):
             return False
-        if refused := self._packer.refusal(node):
-            return is_lasting(refused)
+        refusals = chain(
+            [strategy.node_refusal(view, view.cluster.nodes[node])],
+            (balancing_refusal(view, strategy.rule, pod) for pod in pods),
+        )
+        if any(refusal and is_lasting(refusal) for refusal in refusals):
+            return True
         # A budget or a workload may only be catching up with our own moves.
-        judged = not self.is_moving or node in self._strategy.survey.protected
-        pods = [each.pod for each in violations]
-        return exceeds_limits(view.policy, pods) or (judged and any(is_held_back(view, pod) for pod in pods))
+        judged = not self.is_moving or node in strategy.survey.protected
+        if judged and any(is_held_back(view, pod) for pod in pods):
+            return True
+        return exceeds_limits(view.policy, pods_to_move(view.cluster, node))
 
     def report_staying(self) -> Results:
         """What keeps the nodes that would be most worth emptying, unless there is work to do."""
