@@ -66,7 +66,7 @@ steering:
   enabled: false
   # The pods' port, which the API server must reach. This is the kubelet's number, which firewalls already let through.
   port: 10250
-  # How long a new pod waits for a webhook that does not answer, before it is admitted as it is.
+  # How long a new pod or an eviction waits for a webhook that does not answer, before it is admitted as it is.
   timeoutSeconds: 2
   # For the MutatingWebhookConfiguration.
   annotations: {}
@@ -81,6 +81,9 @@ steering:
 # then also reads Deployments and ResourceQuotas, and the evictor may list and patch pods. A dry run only plans it.
 surge:
   enabled: false
+  # Also when another tool evicts such a pod: a webhook denies that until the replacement is ready. Its port, timeout
+  # and certificate are those under `steering`, whether or not that is enabled. A dry run gets no webhook.
+  onEviction: false
 
 # If the policy enables ConsolidateNodes or HighNodeUtilization, the watcher reads its pools' minimum sizes from the
 # ConfigMap cluster-autoscaler-status in this namespace, and a Role there lets it. With "", no such Role is made.
@@ -147,7 +150,7 @@ networkPolicy:
   natsFrom: []
   # Those that may reach /metrics; anyone if empty.
   metricsFrom: []
-  # Those that may reach the steering webhook; anyone if empty. It must cover the API server's addresses.
+  # Those that may reach the webhooks; anyone if empty. It must cover the API server's addresses.
   webhookFrom: []
 
 # A ValidatingAdmissionPolicy that lets the evictor and the hooks change only unseat's own marks on pods and nodes.

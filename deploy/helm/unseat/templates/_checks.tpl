@@ -66,15 +66,20 @@ successfulJobsHistoryLimit ttlSecondsAfterFinished
 {{- end }}
 {{- end }}
 
-{{/* Takes a list: the values under `steering`, then the policy's settings. */}}
-{{- define "unseat.checkSteering" -}}
+{{/* Takes a list: surge.enabled, then the policy's settings. */}}
+{{- define "unseat.checkSurgeOnEviction" -}}
 {{- $own := last . }}
-{{- with first . }}
-  {{- if eq (toString $own.steering) "false" }}
-    {{- fail "steering.enabled contradicts deschedulerPolicy.unseat.steering; remove the latter" }}
-  {{- else if not (kindIs "slice" ($own.unsteeredNamespaces | default list)) }}
-    {{- fail "deschedulerPolicy.unseat.unsteeredNamespaces must be a list" }}
-  {{- else if eq (int .port) 8080 }}
+{{- if eq (toString $own.surgeOnEviction) "false" }}
+  {{- fail "surge.onEviction contradicts deschedulerPolicy.unseat.surgeOnEviction; remove the latter" }}
+{{- else if or (eq (toString $own.surge) "false") (not (or (first .) $own.surge)) }}
+  {{- fail "surge.onEviction needs surge; set surge.enabled, or turn both off" }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the values under `steering`, which both webhooks share. */}}
+{{- define "unseat.checkWebhook" -}}
+{{- with . }}
+  {{- if eq (int .port) 8080 }}
     {{- fail "steering.port cannot be 8080, which serves the probes and metrics" }}
   {{- else if and .existingSecret .certManager.enabled }}
     {{- fail "steering.existingSecret and steering.certManager both supply the certificate; keep one" }}
@@ -92,7 +97,16 @@ successfulJobsHistoryLimit ttlSecondsAfterFinished
     {{- fail "steering.caBundle holds a private key; give only certificates" }}
   {{- end }}
 {{- end }}
-{{- range $own.unsteeredNamespaces }}
+{{- end }}
+
+{{/* Takes the policy's settings. */}}
+{{- define "unseat.checkSteering" -}}
+{{- if eq (toString .steering) "false" }}
+  {{- fail "steering.enabled contradicts deschedulerPolicy.unseat.steering; remove the latter" }}
+{{- else if not (kindIs "slice" (.unsteeredNamespaces | default list)) }}
+  {{- fail "deschedulerPolicy.unseat.unsteeredNamespaces must be a list" }}
+{{- end }}
+{{- range .unsteeredNamespaces }}
   {{- if not (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` (toString .)) }}
     {{- fail (printf "deschedulerPolicy.unseat.unsteeredNamespaces: %q is not a namespace's name" (toString .)) }}
   {{- end }}

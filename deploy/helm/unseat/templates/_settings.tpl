@@ -1,4 +1,4 @@
-{{/* What follows from the values, as JSON. `webhook` is empty unless steering is on outside a dry run. */}}
+{{/* What follows from the values, as JSON. `webhook` is empty unless steering or surgeOnEviction is on outside a dry run. */}}
 {{- define "unseat.settings" -}}
 {{- include "unseat.check" . }}
 {{- $timing := include "unseat.timing" . | fromJson }}
@@ -14,11 +14,17 @@
 {{- $steering := merge (deepCopy (.Values.steering | default dict)) (dict "port" 10250 "timeoutSeconds" 2 "certManager" dict) }}
 {{- $skipped := $own.unsteeredNamespaces | default list }}
 {{- if $steering.enabled }}
-  {{- include "unseat.checkSteering" (list $steering $own) }}
+  {{- include "unseat.checkSteering" $own }}
   {{- $skipped = append $skipped (include "unseat.namespace" .) | toStrings | uniq }}
   {{- $_ := set $own "steering" true }}
   {{- $_ := set $own "unsteeredNamespaces" $skipped }}
 {{- end }}
+{{- $onEviction := or (.Values.surge).onEviction (eq (toString $own.surgeOnEviction) "true") }}
+{{- if $onEviction }}
+  {{- include "unseat.checkSurgeOnEviction" (list (.Values.surge).enabled $own) }}
+  {{- $_ := set $own "surgeOnEviction" true }}
+{{- end }}
+{{- if or $steering.enabled $onEviction }}{{ include "unseat.checkWebhook" $steering }}{{ end }}
 {{- /* `unseat.surge: false` beside surge.enabled stops new surges, and keeps the rights to end the open ones. */}}
 {{- $surge := or (.Values.surge).enabled (eq (toString $own.surge) "true") }}
 {{- if and $surge (kindIs "invalid" $own.surge) }}{{ $_ := set $own "surge" true }}{{ end }}
@@ -33,9 +39,10 @@
   {{- fail "deschedulerPolicy.unseat.steering needs the webhook; set steering.enabled instead" }}
 {{- end }}
 {{- $webhook := dict }}
-{{- if and $steering.enabled (not $dryRun) }}
+{{- if and (or $steering.enabled $onEviction) (not $dryRun) }}
   {{- $suffix := $steering.certManager.enabled | default false | ternary "webhook-issued" "webhook" }}
   {{- $webhook = merge $steering (dict
+    "onEviction" $onEviction
     "skipped" (prepend $skipped "kube-system" | uniq)
     "secret" ($steering.existingSecret | default (printf "%s-%s" (include "unseat.fullname" .) $suffix))
     "configuration" (printf "%s-steering.%s" (include "unseat.fullname" .) (include "unseat.namespace" .))
@@ -60,6 +67,7 @@
   "dryRun" $dryRun
   "holds" (and (not $dryRun) (eq (toString $own.holdNodes) "true"))
   "webhook" $webhook
+  "steers" (and $steering.enabled (not $dryRun))
   "surge" $surge
   "emptiesNodes" $emptiesNodes
   "autoscalerNamespace" (dig "namespace" "kube-system" (.Values.clusterAutoscaler | default dict))

@@ -7,7 +7,7 @@ A released pod has no owner, so nothing else would ever clean it up. Turning sur
 the upgrade too: if that fails, Helm changes nothing, and the evictor keeps its right to patch pods.
 */}}
 {{- $settings := include "unseat.settings" . | fromJson }}
-{{- $features := dict "holds" $settings.holds "steering" $settings.webhook "surge" (and $settings.surge (not $settings.dryRun)) }}
+{{- $features := dict "holds" $settings.holds "steering" $settings.steers "surge" (and $settings.surge (not $settings.dryRun)) }}
 {{- $names := dict "post-delete" "lift-holds" "pre-upgrade" "before-upgrade" "post-upgrade" "after-upgrade" }}
 {{- $rulesAt := dict }}
 {{- range $role, $on := $features }}

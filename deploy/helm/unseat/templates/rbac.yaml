@@ -50,7 +50,7 @@ metadata:
   {{- if $settings.surge }}
     {{- include "unseat.grant" (merge (dict "name" "surge" "rules" (include "unseat.rules.surge" .)) $evictor) }}
   {{- end }}
-  {{- if $settings.webhook }}
+  {{- if $settings.steers }}
     {{- include "unseat.grant" (merge (dict "name" "steering" "rules" (include "unseat.rules.steering" .)) $evictor) }}
   {{- end }}
 {{- end }}

@@ -24,6 +24,7 @@ metadata:
   labels: {{ include "unseat.labels" (list $ "webhook") }}
   annotations: {{ toJson $annotations }}
 webhooks:
+  {{- if $settings.steers }}
   - name: steering.unseat.internal
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
@@ -45,4 +46,20 @@ webhooks:
     {{- /* Other pods are never steered, so they need not wait for an answer. */}}
     matchConditions:
       - {name: has-an-owner, expression: "has(object.metadata.ownerReferences)"}
+  {{- end }}
+  {{- if .onEviction }}
+  {{- /* It changes no object, but in this configuration it gets its caBundle in the same way as the other. */}}
+  - name: eviction.unseat.internal
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ int .timeoutSeconds }}
+    clientConfig:
+      service: {name: {{ $service }}, namespace: {{ quote $namespace }}, path: /evict, port: 443}
+      {{- with .caBundle }}
+      caBundle: {{ b64enc . }}
+      {{- end }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
+  {{- end }}
 {{- end }}
