@@ -115,6 +115,11 @@ def test_no_node_is_added_for_a_pod_that_is_expendable_or_that_none_would_fit(si
     assert (column(outcome, "nodes"), column(outcome, "pending"), outcome["atRest"]) == ([3], [1], True)
 
 
+def test_a_zone_that_is_lost_afterwards_takes_the_nodes_that_the_autoscaler_added_there(simulate):
+    loss = simulate(FULL, IDLE, "--lose-zone=a", "--lose-afterwards", *steps("2@13:00")).json["loss"]
+    assert (loss["nodes"], len(loss["pending"])) == (["a1", "a1-new1"], 8)
+
+
 def test_a_plain_scale_adds_no_node_and_has_no_day(simulate):
     outcome = simulate(FULL, IDLE, *steps("2")).json
     assert (len(outcome["pending"]), outcome["day"]) == (12, None)

@@ -86,7 +86,8 @@ class Controllers:
                 missing.remove(pod)
             else:
                 store.put(pod, removed=True)
-        first = ordinal(pods[-1]) + 1 if pods else 0
+        known = store.cluster.owners.get(owner)
+        first = ordinal(pods[-1]) + 1 if pods else known.first_ordinal if isinstance(known, StatefulSet) else 0
         names = (f"{example.owner.name}-{first + serial}" for serial in range(replicas - len(pods)))
         return [self.create_like(example, name, claims=()) for name in names]
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from unseat.base.wellknown import HOSTNAME, ZONE, is_gpu
 from unseat.cluster.state import Cluster
+from unseat.cluster.workloads import named_node
 from unseat.model import AnyObject, Node, Pod
 from unseat.rules.disruption import may_be_removed
 from unseat.scheduling.filters import Filters
@@ -66,8 +67,8 @@ class ScaleUp:
             self._busy = False
 
     def _wants_a_node(self, pod: Pod) -> bool:
-        matters = (pod.template.priority or 0) >= _LOWEST_PRIORITY and pod.owner_kind != "DaemonSet"
-        return matters and pod.unschedulable and not pod.nominated
+        has_one = pod.nominated or pod.owner_kind == "DaemonSet" or named_node(self._store.cluster, pod)
+        return pod.unschedulable and not has_one and (pod.template.priority or 0) >= _LOWEST_PRIORITY
 
     def _deliver(self, ordered: dict[str, NodeTemplate]) -> None:
         """The scheduler may fill them otherwise than the estimate did, so another scan follows."""

@@ -22,7 +22,7 @@ from unseat_sim.run.outcome import Day, Excess, NodeLoad, Outcome
 from unseat_sim.run.recorder import Recorder
 from unseat_sim.run.scaling import Scaler
 from unseat_sim.run.surge_gain import freed_by_surge
-from unseat_sim.run.what_if import WhatIf
+from unseat_sim.run.what_if import WhatIf, zone_of
 
 _MARGIN_SECONDS = 60  # for searches that go on in turns, and for the next sample of usage
 _SMALLEST_STEP = 0.01
@@ -60,6 +60,7 @@ class Simulation:
         self._ageing: tuple[float, bool] | None = None  # with the change after which it was worked out
         self._bill = Bill(cluster, config.policy)
         self._lost_afterwards = what_if.lost_nodes(cluster) if what_if.lose_afterwards else set()
+        self._lost_zones = what_if.lose_zones
         self._scaler = Scaler(model)
         self._steps = [(step, self._scaler.replicas(step.scalings)) for step in what_if.steps]
         what_if.apply(model, self._scaler)
@@ -99,7 +100,9 @@ class Simulation:
             day=day,
         )
         if self._lost_afterwards:
-            outcome.loss = lose(model, self._config.policy, self._lost_afterwards, self._assumptions.horizon_seconds)
+            scaled_up = (node for name, node in cluster.nodes.items() if name not in loads)
+            lost = self._lost_afterwards | {node.name for node in scaled_up if zone_of(node) in self._lost_zones}
+            outcome.loss = lose(model, self._config.policy, lost, self._assumptions.horizon_seconds)
         return outcome
 
     def _start_autoscaler(self) -> None:

@@ -63,10 +63,12 @@ def _nodes_named(cluster: Cluster, flag: str, text: str) -> list[str]:
     return names
 
 
+def zone_of(node: Node) -> str | None:
+    return next((node.labels[key] for key in _ZONE_LABELS if key in node.labels), None)
+
+
 def _nodes_in(cluster: Cluster, zone: str) -> list[str]:
-    zones = {
-        name: node.labels[key] for name, node in cluster.nodes.items() for key in _ZONE_LABELS if key in node.labels
-    }
+    zones = {name: its_zone for name, node in cluster.nodes.items() if (its_zone := zone_of(node))}
     if zone not in zones.values():
         known = f"the zones are {', '.join(sorted(set(zones.values())))}" if zones else f"none has the label {ZONE}"
         raise InputError(f"--lose-zone {zone}: no node is in that zone; {known}")

@@ -127,6 +127,8 @@ def _answer(run: Run) -> str:
     if load := outcome.day:
         cost = f"{'about ' * outcome.cost.estimated}{money.hourly(outcome.cost, load.cost)}"
         answer = f"Over {day.span(load)}, the nodes would cost {cost}, with {number(load.evictions, 'eviction')}."
+        if earlier := load.before.evictions:
+            answer += f" Before the first step, there would be {number(earlier, 'eviction')}."
         return answer if outcome.at_rest else f"{answer} The run ends before it is at rest."
     if not outcome.at_rest:
         return f"Not at rest: stopped at the horizon of {duration(run.assumptions.horizon_seconds)}, after {evictions}."
