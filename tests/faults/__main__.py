@@ -12,12 +12,14 @@ from unittest.mock import patch
 from tests.faults.stage import play
 from unseat.rules import move_cooldown
 from unseat.scheduling import preemption
-from unseat_evictor.checks import giving_back, surges
+from unseat_evictor.checks import delays, giving_back, surges
 from unseat_evictor.checks.workloads import WorkloadChecks
+from unseat_evictor.core.delays import Delays
 from unseat_evictor.core.gates import Gates
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.state import admission
 
+_ANSWER = Delays.answer
 # To show that the checks can fail.
 GUARDS = {
     "ungating": lambda: patch.object(Gates, "reconcile", lambda *_: []),
@@ -27,6 +29,8 @@ GUARDS = {
     "preempting": lambda: patch.object(preemption, "_victim", lambda *_: None),
     "gating-time": lambda: patch.object(admission, "_GATING_SECONDS", math.inf),
     "cooldown": lambda: patch.object(move_cooldown, "cooldown_ends", lambda *_: 0),
+    "delay-time": lambda: patch.object(delays, "denied_until", lambda *_: math.inf),
+    "at-work": lambda: patch.object(Delays, "answer", lambda self, asked, _: _ANSWER(self, asked, True)),
     "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
 

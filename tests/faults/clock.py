@@ -56,7 +56,10 @@ class Process:
         self._context.run(_PROCESS.set, self)
 
     def start(self, work):
-        self.task = self.loop.create_task(work, context=self._context)
+        self.task = self.spawn(work)
+
+    def spawn(self, work):
+        return self.loop.create_task(work, context=self._context)
 
     def thaw(self):
         self.frozen = False

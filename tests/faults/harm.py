@@ -6,6 +6,7 @@ of its twin only by pods that are excused, each for what its policy asks or no d
 - Without nodeFit, a pod that violates a taint or its anti-affinity is evicted even if it then stays Pending.
 - A plain eviction's replacement was still starting when a rollout scaled it away.
 - A rollout scaled a ReplicaSet down between the evictor's reading it and the arrival of a give-back.
+- Another tool evicted it.
 - A pod from outside preempted it, or took the room that there was when a move began.
 """
 
@@ -83,6 +84,9 @@ class Harm:
         had_room = any(self._has_room(pod, surge, *moment) for moment in self._oracle.recent(pod, sent, ()))
         self._awaited[pod.owner_uid].append(_Move(had_room, not surge and strategy in (TAINTS, ANTI_AFFINITY)))
         self._evicted[pod.owner_uid] += not surge
+
+    def note_eviction_by_others(self, pod):
+        self._excuse(app_of(pod), "evicted by another tool")
 
     def note_eviction_for_gate(self, pod):
         self._oracle.expect(pod.steering_gate, "gate", f"{pod.name} is evicted for a gate that it does not have")

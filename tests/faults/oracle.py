@@ -21,6 +21,7 @@ from unseat.model import Pod
 STALE_SECONDS = 15  # 5 each for the watcher to doubt the API server, the evictor the watcher, and a check to age
 WINDOW_SECONDS = 300
 _MOST_HOLDS = 3
+REQUESTED = "SurgeOnEviction"
 _SERVING = ("ReplicaSet", "StatefulSet")
 _CHECK_SECONDS = 5
 _GATE_SECONDS = 5
@@ -66,8 +67,8 @@ class Oracle:
         world.listeners.append(self._remember)
         self.breaches, self.evictions, self.surges = [], [], Counter()
         self.nominations, self._first_pods = {}, list(world.cluster.pods.values())
-        self.leader = lambda: ""
-        self._written, self._opened, self._vouched = {}, {}, -math.inf
+        self.leader, self.asked_for = lambda: "", set()  # the UIDs of the pods that another tool has tried to evict
+        self._written, self._opened, self.vouched = {}, {}, -math.inf
         self._placed = set()  # the replacements that an evictor has recorded
         self._storage_lost, self._forgotten = None, -math.inf
 
@@ -87,7 +88,7 @@ class Oracle:
         elif name.startswith("eviction.") and data:
             self._placed.add(json.loads(data).get("replacement"))
         elif name == "control.WatcherHeartbeat" and b'"inTouch":true' in data:
-            self._vouched = self._loop.now
+            self.vouched = self._loop.now
 
     def note_storage_lost(self):
         self._storage_lost = self._loop.now
@@ -95,7 +96,7 @@ class Oracle:
     def check_request(self, process, uid, field="uid"):
         """At the moment when it is sent."""
         self.expect(process.lease.identity == self.leader(), "lease", f"{process.name} evicts without it")
-        self.expect(self._loop.now - self._vouched < 10, "stale", "no watcher has vouched for the view lately")
+        self.expect(self._loop.now - self.vouched < 10, "stale", "no watcher has vouched for the view lately")
         records = (data for key, data in self._written.items() if key[0] is process)
         self.expect(any(f'"{field}":"{uid}"'.encode() in data for data in records), "record", f"none for {uid}")
 
@@ -109,6 +110,8 @@ class Oracle:
 
     def check_reason(self, pod, strategy, sent):
         """For the request that begins a move. Released pods count as gone."""
+        if strategy == REQUESTED:
+            return self.expect(pod.uid in self.asked_for, "reason", f"nobody has asked for {pod.name}")
         # Since its move opened, an eviction for another reason may have overtaken it, rightly counting its pod as gone.
         opened = max(min(self._opened.get(pod.uid, sent), sent), sent - _CHECK_SECONDS)
         moments = self.recent(
@@ -139,7 +142,7 @@ class Oracle:
         floors = {
             "outage": int(bool(pod.released or can_surge)),
             "lastPod": int(serves and self._settings.get("lastPod") == "spare"),
-            "minReplicas": self._min_replicas - 1,
+            "minReplicas": 0 if strategy == REQUESTED else self._min_replicas - 1,
             "budget": self._world.floors.get(app, 0),
             "maxUnavailable": 0 if allowed == "100%" else self._sizes[app] - allowed,
         }
@@ -151,14 +154,17 @@ class Oracle:
     def note_eviction(self, process, pod, strategy, sent):
         now = self._loop.now
         self.evictions.append(Eviction(sent, pod, strategy, process.term_began))
-        times = [each.time for each in self.evictions if each.term == process.term_began]
+        if pod.released and pod.uid in self.asked_for:  # another tool's eviction is not paced or limited
+            return
+        ours = [each for each in self.evictions if not (each.pod.released and each.pod.uid in self.asked_for)]
+        times = [each.time for each in ours if each.term == process.term_began]
         for number, time in enumerate(sorted(times, reverse=True), 1):
             most = self._settings["burst"] + self._settings["evictionsPerSecond"] * (max(times) - time + _CHECK_SECONDS)
             self.expect(number <= most, "rate", f"{number} evictions since {time:.3f} s")
         # If the bus loses its storage and the evictor its memory, nothing is left to count from.
         if self._storage_lost is not None and process.term_began > self._storage_lost - 60:
             self._forgotten = self._storage_lost + 60
-        counted = [each for each in self.evictions if each.time > max(now - WINDOW_SECONDS + 35, self._forgotten)]
+        counted = [each for each in ours if each.time > max(now - WINDOW_SECONDS + 35, self._forgotten)]
         on_node = [each for each in counted if each.pod.node == pod.node]
         for name, evictions in zip(LIMITS, (counted, on_node, counted), strict=True):
             self.expect(len(evictions) <= self._limits.get(name, math.inf), "limit", f"{name} is exceeded")

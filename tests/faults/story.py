@@ -12,6 +12,7 @@ import anyio
 from tests.faults import api, audit, bus
 from tests.faults.clock import Process
 from tests.faults.cluster import RunningWorld, app_of, populate
+from tests.faults.drains import Drain
 from tests.faults.harm import Harm
 from tests.faults.oracle import WINDOW_SECONDS, Oracle
 from tests.faults.outside import Outside
@@ -68,12 +69,13 @@ class Story:
         self.loop, self.random, self.tell = loop, Random(f"story {seed}"), tell
         self.world, self.weather = RunningWorld(loop, seed), Weather(seed, tell)
         plugins, settings, limits = populate(self.world)
-        self.stuck, self.outside = Stuck(), Outside(seed)
+        self.stuck, self.outside, self.drain = Stuck(), Outside(seed), Drain(seed)
         if extras:
             self.stuck.add(self.world, plugins, seed)
             settings["steering"] = Random(f"steering {seed}").random() < 0.4
             if (random := Random(f"surge {seed}")).random() < 0.4:
                 settings["surge"] = True
+                self.drain.prepare(self.world, settings, self.stuck)
                 add_surges(self.world, plugins, self.stuck, random)
             settings["lastPod"] = Random(f"last pod {seed}").choice(("spare", "evict"))
             self.outside.prepare(self.world, plugins, settings)
@@ -88,6 +90,7 @@ class Story:
             api.Server(self.world, self.weather, self.oracle, self.harm, self.stuck),
         )
         self.oracle.leader = lambda: self.api.holder("evictor")
+        self.oracle.asked_for = self.drain.asked
         self.nats.on_stored = self._on_stored
         self.processes, self._numbers = [], count(1)
         self.calm_at, self.over = STORM_SECONDS, False
@@ -96,6 +99,7 @@ class Story:
 
     def _on_stored(self, process, name, data):
         self.oracle.note_stored(process, name, data)
+        self.drain.note_stored(name, data)
         if "WatcherHeartbeat" not in name:
             self.tell(process.name, name, data)
         if data and name.startswith(("move.", "control.MovesChanged")):
@@ -123,7 +127,8 @@ class Story:
         if role == "planner":
             service = Planner(self.policy, connect)
         elif role == "evictor":
-            webhook = Webhook(None, connect, "default") if self.policy.settings.steering else None
+            has_webhook = self.policy.settings.steering or self.policy.settings.surge_on_eviction
+            webhook = Webhook(None, connect, "default") if has_webhook else None
             self._evictor_started = self.loop.now
             config = EvictorConfig(self.policy, WINDOW_SECONDS)
             service = Evictor(config, client, connect, _Lease(client, role, process), webhook)
@@ -296,6 +301,7 @@ class Story:
         for role in ["watcher"] * random.randint(1, 2) + ["planner"] * random.randint(1, 3) + ["evictor"] * 2:
             self.loop.after(random.uniform(0, 0.5), self.start, role)
         self.outside.begin(self)
+        self.drain.begin(self)
         self._plan_faults(random.randint(1, 5), 4)
         await self._watch_over()
         await self.end()
@@ -308,7 +314,9 @@ class Story:
             process.kill()
         for command in self._commands:
             command.kill()
-        tasks = (each.task for each in (*self.processes, *self._commands))
+        for task in self.drain.tasks:
+            task.cancel()
+        tasks = (*(each.task for each in (*self.processes, *self._commands)), *self.drain.tasks)
         for outcome in await asyncio.gather(*tasks, return_exceptions=True):
             if isinstance(outcome, Exception):
                 raise outcome

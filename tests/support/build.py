@@ -114,3 +114,12 @@ def bound_claim(name, zone, namespace="default", by_label=False):
         manifest("v1", "PersistentVolume", name, {"labels": {ZONE: zone} if by_label else {}}, spec=volume),
         manifest("v1", "PersistentVolumeClaim", name, {"namespace": namespace}, spec=claim),
     ]
+
+
+def eviction_review(path, eviction=None, **request):
+    """What the API server sends to /evict, for the pod with this namespace/name."""
+    namespace, name = path.split("/")
+    where = {"name": name, "namespace": namespace}
+    eviction = {"kind": "Eviction", "apiVersion": "policy/v1", "metadata": where} | (eviction or {})
+    usual = {"uid": "asked", **where, "operation": "CREATE", "subResource": "eviction", "dryRun": False}
+    return {"request": usual | {"userInfo": {"username": "admin"}, "object": eviction} | request}
