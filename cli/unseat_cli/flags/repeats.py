@@ -11,6 +11,25 @@ class Parser(ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.register("action", None, Once)
+        self._go_switches: set[str] = set()
+        self._list: Action | None = None
+
+    def add_go_switch(self, *flags: str, default: bool = False, **options: Any) -> None:
+        """It takes a value only after `=`, so that in `--force NODE` the node is not taken for one."""
+        self._go_switches.update(flags)
+        self.add_argument(*flags, nargs="?", const=True, default=default, metavar="=VALUE", **options)
+
+    def add_list(self, dest: str, **options: Any) -> None:
+        """Positional arguments, any number of which may stand before, between and after the flags."""
+        self._list = self.add_argument(dest, nargs="*", action="extend", default=[], **options)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._go_switches:
+            args = [f"{word}=true" if word in self._go_switches else word for word in args]
+        parsed, rest = super().parse_known_args(args, namespace)
+        if self._list and rest and not any(word.startswith("-") for word in rest):
+            return super().parse_known_args(rest, parsed)
+        return parsed, rest
 
 
 def differs_from_earlier(args: Namespace, key: Hashable, value: object) -> bool:

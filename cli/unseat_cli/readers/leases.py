@@ -55,6 +55,14 @@ async def find(api: Api, cluster: str, service: str, namespace: str | None, name
     return sorted({each.path: each for each in found}.values(), key=lambda each: each.path)
 
 
+async def find_evictors(api: Api) -> dict[SeenLease, str]:
+    """The evictors' Leases of every installation, each with its --cluster."""
+    reply = await api.call("GET", leases_path(None), query={"labelSelector": EVICTOR_OF})
+    if reply.code != 200:
+        raise api.refusal(reply, "list", RESOURCE)
+    return {seen(each): each["metadata"]["labels"][EVICTOR_OF] for each in msgspec.json.decode(reply.body)["items"]}
+
+
 async def _get(api: Api, namespace: str | None, name: str) -> list[SeenLease]:
     reply = await api.call("GET", f"{leases_path(namespace or default_namespace())}/{name}")
     if reply.code == 200:

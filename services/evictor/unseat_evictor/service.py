@@ -50,7 +50,7 @@ class Evictor:
         self.reporter, self.status_publisher = Reporter(), StatusPublisher()
         self.warnings = Warnings(config.policy)
         self._core: Core | None = None  # of the present or the last term
-        lease.progress = Progress(lease.identity, config.is_temporary, "it is starting")
+        lease.progress = Progress(lease.identity, config.ending_command, "it is starting")
 
     @property
     def status(self) -> EvictorStatus | None:
@@ -152,7 +152,7 @@ class _Connection:
         status = replace(status, halted=halted, policy_errors=tuple(policy_errors))
         evictor.status_publisher.update(status, halted)
         lease, cluster = evictor.lease, self._follower.cluster
-        lease.progress = progress_of(status, cluster, lease.identity, evictor.config.is_temporary)
+        lease.progress = progress_of(status, cluster, lease.identity, evictor.config.ending_command)
         for sentence in () if halted else evictor.warnings.check(status, self._follower.cluster):
             self._tasks.start_soon(post_brake_event, evictor.api, evictor.lease, sentence, status.time)
 

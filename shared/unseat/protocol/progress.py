@@ -8,10 +8,14 @@ from unseat.protocol.messages import HeldBackPods
 
 class Progress(Value, frozen=True):
     holder: str  # an evictor of an earlier version leaves its predecessor's annotation in place
-    temporary: bool = False  # it is a drain or a single run, and gives the Lease up when it is done
+    command: str = ""  # `drain` or `once`, if it gives the Lease up when it is done
     halted: str | None = None
     held_back: tuple[HeldBackPods, ...] = ()  # on cordoned nodes, those that are not about to go
     complete: bool = True  # no such group was left out
+
+    @property
+    def temporary(self) -> bool:
+        return bool(self.command)
 
     @property
     def annotation(self) -> str:

@@ -96,7 +96,7 @@ class Outlook:
 
     def of(self, pod: Pod) -> Wait:
         """For a pod that a strategy objects to, or that is on a cordoned node. Of several waits, the shortest."""
-        if under_way := self._under_way(pod):
+        if under_way := self.under_way(pod):
             return under_way
         verdicts = self._verdicts.get(pod.uid, ())
         waits = [Wait(pod, each.reason, each.obstacle or each.detail, self.ends(pod, each.reason)) for each in verdicts]
@@ -107,7 +107,8 @@ class Outlook:
             return Wait(pod, refusal.reason, refusal.detail, self.ends(pod, refusal.reason))
         return Wait(pod, Reason.QUEUED, "its turn has not come yet", Ends.SOON)
 
-    def _under_way(self, pod: Pod) -> Wait | None:
+    def under_way(self, pod: Pod) -> Wait | None:
+        """For a pod whose move has begun, whoever began it."""
         timeout, move = self._policy.settings.move_timeout, self._moves.get(pod.uid)
         if pod.terminating:
             if self._now < pod.stuck_at(timeout):

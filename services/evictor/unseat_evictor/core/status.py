@@ -62,14 +62,14 @@ def status_of(
     )
 
 
-def progress_of(status: EvictorStatus, cluster: Cluster, holder: str, temporary: bool) -> Progress:
+def progress_of(status: EvictorStatus, cluster: Cluster, holder: str, command: str) -> Progress:
     """The part of the status that a drain needs. It is empty unless a pod is held up on a cordoned node."""
 
     def may_be_cordoned(names: tuple[str, ...]) -> bool:
         return len(names) == MOST_NODES or any(cluster.nodes[each].cordoned for each in names if each in cluster.nodes)
 
     groups = tuple(each for each in status.held_back if each.ends != Ends.SOON.value and may_be_cordoned(each.nodes))
-    return Progress(holder, temporary, status.halted, groups, complete=len(status.held_back) < MOST_GROUPS)
+    return Progress(holder, command, status.halted, groups, complete=len(status.held_back) < MOST_GROUPS)
 
 
 def _workloads_backing_off(context: Context) -> dict[str, str]:

@@ -17,6 +17,6 @@ class EvictorConfig:
     created_by: float = math.inf  # `run --once` leaves later pods alone, or it could chase its own replacements
 
     @property
-    def is_temporary(self) -> bool:
-        """Whether it is a drain or a single run, which ends by itself."""
-        return self.policy.drain is not None or self.created_by < math.inf
+    def ending_command(self) -> str:
+        """`drain` or `once` for a command that ends by itself, and empty for a service."""
+        return "drain" if self.policy.drain else "once" if self.created_by < math.inf else ""
