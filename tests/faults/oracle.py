@@ -111,7 +111,8 @@ class Oracle:
     def check_reason(self, pod, strategy, sent):
         """For the request that begins a move. Released pods count as gone."""
         if strategy == REQUESTED:
-            return self.expect(pod.uid in self.asked_for, "reason", f"nobody has asked for {pod.name}")
+            self.expect(pod.uid in self.asked_for, "reason", f"nobody has asked for {pod.name}")
+            return
         # Since its move opened, an eviction for another reason may have overtaken it, rightly counting its pod as gone.
         opened = max(min(self._opened.get(pod.uid, sent), sent), sent - _CHECK_SECONDS)
         moments = self.recent(

@@ -38,9 +38,11 @@ def test_every_promise_is_kept_and_work_resumes():
         ("floor", "minReplicas", 0),
         ("ungating", "gate", 0),
         ("covering", "outage", 20),
-        ("giving-back", "harm", 30),
+        ("giving-back", "harm", 84),
         ("preempting", "preemption", 10),
         ("gating-time", "refused", 105),
+        ("delay-time", "delay", 14),
+        ("at-work", "leader", 14),
     ],
 )
 def test_the_checks_fail_without_a_guard(guard, check, first):

@@ -57,8 +57,8 @@ class Delays:
         if not denies:
             context.admitted[pod.uid] = context.now
             return ""
-        left = format_duration(max(1, round(denied_until(context, pod) - context.now)))
-        return f"unseat is starting a replacement first; try again, and the eviction is admitted within {left}"
+        timeout = format_duration(context.settings.move_timeout)
+        return f"unseat is starting a replacement first, for {timeout} at most; try again"
 
     def advance(self) -> None:
         """Ends the delays whose time is up, and forgets those whose pod or caller has gone."""
