@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.live.shell import unseat
-from tests.support.build import HIGH, UNPACED
-from unseat.base.wellknown import STEERING_LABEL
+from tests.support.build import CONSOLIDATE, HIGH, UNPACED
+from unseat.base.wellknown import PRICE, STEERING_LABEL
 from unseat_lab.client import Refused
 from unseat_lab.processes import wait_for
 from unseat_lab.webhook import CONFIGURATION, register_webhook
@@ -141,3 +141,18 @@ def test_a_policy_that_no_dry_run_reveals_does_not_keep_the_replacement_from_run
     assert f"does not work for {site.name}/Deployment/small" in wait_until_it_has_failed(site, nats)
     wait_for("the replacement", lambda: len(site.kubelet.ready("small")) == 2)
     assert site.fewest_ready("small") == 1
+
+
+def test_the_dearer_node_is_emptied_and_the_reason_says_what_that_saves(site, nats, flags):
+    for name, app, price in (("a1", "web", "3"), ("a2", "api", "1")):
+        site.nodes(name, labels={PRICE: price})
+        site.deploy(app, 2, cpu="1500m" if app == "web" else "200m")
+        site.client.change_node(name, unschedulable=True)
+    for name in ("a1", "a2"):
+        site.client.change_node(name, unschedulable=False)
+    fleet = site.start({CONSOLIDATE: {}}, nats, ("watcher", "planner"), STEERING, wait=False)
+    fleet.start("evictor", *flags)
+
+    site.wait_for_placement("web", a2=2)
+    assert len(site.evicted()) == 2
+    assert "emptying node a1 would save 3.00 USD an hour" in ask(site, nats, "audit", "--verdict=evict", "-o", "json")
