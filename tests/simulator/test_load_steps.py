@@ -102,6 +102,12 @@ def test_new_nodes_are_of_a_kind_that_the_pod_fits_on(simulate):
     assert (column(outcome, "nodesAdded"), landings(outcome), outcome["pending"]) == ([1, 1], ["b1", "c1"], [])
 
 
+def test_pods_that_may_go_anywhere_fill_the_nodes_that_a_spread_needs(simulate):
+    items = nodes("a1 b1") + app("web", "a1 b1", cpu="1", topologySpreadConstraints=[spread("web")])
+    items += app("rest", "a1 b1", cpu="2") + app("small", "a1 b1", cpu="1")
+    assert column(simulate(items, IDLE, *steps("2@13:00")).json, "nodesAdded") == [2]
+
+
 def test_new_nodes_go_where_a_spread_needs_them(simulate):
     items = nodes("a1 b1 b2") + app("rest", "b1 b2 b2", cpu="2")
     items += app("web", "a1 b1", cpu="2", topologySpreadConstraints=[spread("web")])

@@ -32,6 +32,12 @@ def _kind(node: Node) -> Hashable:
     return _size(node), fresh.taints, frozenset(item for item in fresh.labels.items() if item[0] != HOSTNAME)
 
 
+def _hardest_first(pod: Pod) -> tuple[bool, int, str]:
+    """Pods that may go anywhere come last. They would fill the zone that another needs, and so cost a node more."""
+    template = pod.template
+    return not (template.spread or template.terms or pod.claims), -template.demand.scored_cpu, pod.uid
+
+
 class ScaleUp:
     def __init__(self, store: Store, seconds: float, add: Callable[[NodeTemplate, str], None]) -> None:
         """It can add the kinds of node that the cluster has now. One is ready `seconds` after it was asked for."""
@@ -61,7 +67,7 @@ class ScaleUp:
 
     def _scan(self) -> None:
         pods = filter(self._wants_a_node, self._store.cluster.on_node[""])
-        if ordered := self._estimate(sorted(pods, key=lambda pod: (-pod.template.demand.scored_cpu, pod.uid))):
+        if ordered := self._estimate(sorted(pods, key=_hardest_first)):
             self._store.after(self._seconds, partial(self._deliver, ordered))
         else:
             self._busy = False
