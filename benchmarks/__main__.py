@@ -10,13 +10,27 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import core, evictions, growth, live, packing, planning, reaction, simulate, startup, stream, webhook
+from benchmarks import (
+    core,
+    drain,
+    evictions,
+    growth,
+    live,
+    packing,
+    planning,
+    reaction,
+    simulate,
+    startup,
+    stream,
+    webhook,
+)
 from benchmarks.population import Population
 
 PARTS = {
     "services": "start, CPU, memory and reaction on a real API server, beside upstream",
     "zone": "a third more nodes join the same cluster as a new zone",
     "tenth": "the reaction on a cluster a tenth of the size",
+    "drain": "from the start of `unseat drain` to its first eviction",
     "stream": "pod changes a second from the watcher to a planner, over NATS",
     "core": "one planner core: evaluation from scratch, and pod changes a second",
     "memory": "the same core's memory over a million changes",
@@ -72,12 +86,14 @@ def main():
     parts = args.parts
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", flush=True)
     with tempfile.TemporaryDirectory(prefix="unseat-benchmarks-") as folder:
-        if parts & {"services", "zone", "stream", "core", "memory"}:
+        if parts & {"services", "zone", "drain", "stream", "core", "memory"}:
             population = Population(Path(folder, "full"), args.nodes)
         if parts & {"services", "zone"}:
             live.main(population, args, "services" in parts, "zone" in parts)
         if "tenth" in parts:
             live.reaction_alone(Population(Path(folder, "tenth"), max(60, args.nodes // 10)), args.trials)
+        if "drain" in parts:
+            drain.main(population)
         if "stream" in parts:
             stream.main(population, args.changes or 100_000)
         if parts & {"core", "memory"}:

@@ -52,7 +52,7 @@ def _fill(population, etcd):
 
 
 @contextmanager
-def _control_plane(population):
+def control_plane(population):
     def warm():
         with suppress(Refused):
             return plane.client.items(f"{_PROBES}?resourceVersion=0")
@@ -170,7 +170,7 @@ def _join_zone(client, unseat, size):
 def main(population, args, services, zone):
     heading(f"On a real API server: {population}")
     pods, theirs = population.some_pods(1000), None
-    with _control_plane(population) as plane:
+    with control_plane(population) as plane:
         if services and args.upstream:
             with Processes() as processes:
                 start = partial(Upstream, processes, plane.kubeconfig, args.upstream)
@@ -189,7 +189,7 @@ def main(population, args, services, zone):
 
 def reaction_alone(population, trials):
     heading(f"On a real API server: {population}")
-    with _control_plane(population) as plane, Processes() as processes:
+    with control_plane(population) as plane, Processes() as processes:
         Unseat(processes, plane.kubeconfig)
         time.sleep(2)
         median = statistics.median(_reactions(plane.client, trials, 0))
