@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from unseat.base.wellknown import LOWEST_DELETION_COST, STEERING_LABEL
 from unseat.cluster.state import Cluster
-from unseat.model import AnyObject, Pod, Release
+from unseat.model import AnyObject, Hint, Pod, Release
 from unseat.protocol.messages import Decision, Event, LogMessage, Move, MovesChanged, PlansWanted
 from unseat.protocol.reasons import Refusal
-from unseat.protocol.updates import Update
+from unseat.protocol.updates import Update, replaced_version
 from unseat_evictor.core.core import Core
 from unseat_evictor.state import effects
 from unseat_evictor.state.admission import ExpectedPods
@@ -74,7 +74,7 @@ class Driver:
     @property
     def next_deadline(self) -> float:
         """When to call `react` again, if the cluster does not change before."""
-        return min(self.engine.next_deadline, self.core.next_deadline)
+        return min(self.engine.next_deadline, self.core.next_deadline, self.core.hints_deadline)
 
     def react(self) -> None:
         """Runs the planner and the evictor until nothing more happens at this moment."""
@@ -90,6 +90,8 @@ class Driver:
                 self._step()
             elif self._request_plans(cluster_answers=self.kubernetes.cluster.edits != edits):
                 self._plan()
+            elif self.core.hints_deadline <= self.kubernetes.now:
+                self._effects += self.core.step_hints(self.kubernetes.now)
             else:
                 return
 
@@ -126,7 +128,7 @@ class Driver:
         item = new or old
         assert item
         event = Event(_EPOCH, self._sequence, self.kubernetes.now, "changed" if new else "removed", item)
-        self.publish(event, old)
+        self.publish(event, replaced_version(old, new) if new else old)
 
     def publish(self, message: LogMessage, old: AnyObject | None = None) -> None:
         """Appends to the log, which both services read at once."""
@@ -161,6 +163,8 @@ class Driver:
                 if deletes:
                     kubernetes.change(kubernetes.cluster.pods[deletes.uid], deletion_cost=LOWEST_DELETION_COST)
                 kubernetes.give_back(pod.uid)
+            case effects.WriteHint(pod, cost):
+                self._write_hint(pod.uid, cost)
             case effects.SetHolds():
                 self._set_holds(effect)
             case effects.CheckSteering(pod):
@@ -179,6 +183,14 @@ class Driver:
         labels = {key: value for key, value in pod.labels.items() if key != STEERING_LABEL}
         self.kubernetes.change(pod, gated=False, steering_gate=False, nominated=node or pod.nominated, labels=labels)
         self._handle(effects.Ungated(pod.uid))
+
+    def _write_hint(self, uid: str, cost: int) -> None:
+        pod, ours = self.kubernetes.cluster.pods.get(uid), self.config.cluster
+        if pod and not pod.has_foreign_cost(ours):
+            self.kubernetes.change(pod, deletion_cost=cost, hint=Hint(ours, cost) if cost else None)
+        elif pod and pod.hinted_by(ours) and not cost:
+            self.kubernetes.change(pod, hint=None)
+        self._handle(effects.HintWritten(uid))
 
     def _store(self, effect: effects.Store) -> None:
         for key, value in effect.records:

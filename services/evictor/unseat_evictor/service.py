@@ -1,5 +1,6 @@
 """The evictor process. It feeds the core, and carries out the core's effects."""
 
+import math
 import time
 from contextlib import nullcontext
 
@@ -17,7 +18,7 @@ from unseat.rules.outlook import Outlook
 from unseat.runtime.edits import policy_errors
 from unseat.runtime.follower import Follower, Following
 from unseat.runtime.supervision import Readiness, Wakeup, retry_forever
-from unseat_evictor.adapters import calls, gates, giving_back, surges
+from unseat_evictor.adapters import calls, gates, giving_back, hints, surges
 from unseat_evictor.adapters.events import has_event, post_brake_event, post_events
 from unseat_evictor.adapters.holds import HoldTaints
 from unseat_evictor.adapters.reporting import Reporter
@@ -35,6 +36,7 @@ from unseat_evictor.state.effects import Effect, EffectResult
 from unseat_evictor.state.replies import EvictionResult
 
 _STATUS_SECONDS = 0.5
+_HINTS_PAUSE = 0.002  # between two steps of a millisecond, so that hints take at most a third of the time
 _LONGEST_SLEEP = 2.5  # the watcher's heartbeats wake it, and this notices their absence
 
 
@@ -118,8 +120,8 @@ class _Connection:
         self._evictor, self._core, self._holds = evictor, core, holds
         self._bus, self._follower, self._tasks = bus, follower, tasks
         self._storage = Storage(bus, lambda: evictor.lease.held)
-        self._wakeup = Wakeup()
-        self._status_due = 0.0
+        self._wakeup, self._hints_wakeup = Wakeup(), Wakeup()
+        self._status_due = self._hints_due = 0.0
 
     async def run(self) -> None:
         evictor, core, follower = self._evictor, self._core, self._follower
@@ -129,6 +131,7 @@ class _Connection:
         self._tasks.start_soon(evictor.reporter.run, self._bus)
         self._tasks.start_soon(evictor.status_publisher.run, self._bus)
         self._tasks.start_soon(self._read_log)
+        self._tasks.start_soon(self._keep_hints)
         with evictor.webhook.relay.answered_by(self._answer) if evictor.webhook else nullcontext():
             await self._keep_stepping()
 
@@ -137,6 +140,7 @@ class _Connection:
         while True:
             halted = evictor.readiness.reason = self._halted()
             self._start(core.step(time.time(), view_is_current=not halted, paused=evictor.lease.paused))
+            self._wake_hints()
             longest_sleep = 1 if halted else _LONGEST_SLEEP
             # An eviction that is on its way comes before the status.
             until_status = self._status_due + (2 if core.evicting else 0) - time.monotonic()
@@ -146,6 +150,21 @@ class _Connection:
                 self._status_due = time.monotonic() + _STATUS_SECONDS
                 self._publish_status(halted)
             await self._wakeup.wait(min(max(core.next_deadline - time.time(), 0.005), longest_sleep))
+
+    async def _keep_hints(self) -> None:
+        """Pauses after each step, so that all other work goes first."""
+        while True:
+            self._hints_due = self._core.hints_deadline
+            await self._hints_wakeup.wait(min(self._hints_due - time.time(), _LONGEST_SLEEP))
+            self._hints_due = -math.inf
+            while self._core.hints_deadline <= time.time() and not self._halted():
+                self._start(self._core.step_hints(time.time()))
+                await anyio.sleep(_HINTS_PAUSE)
+            await anyio.sleep(_HINTS_PAUSE)
+
+    def _wake_hints(self) -> None:
+        if self._core.hints_deadline < self._hints_due:
+            self._hints_wakeup.set()
 
     def _publish_status(self, halted: str | None) -> None:
         evictor, status = self._evictor, self._core.status(self._evictor.lease.pause)
@@ -180,6 +199,7 @@ class _Connection:
         self._start(self._core.handle(event, now))
         if self._core.next_deadline <= now:
             self._wakeup.set()
+        self._wake_hints()
 
     def _start(self, todo: list[Effect]) -> None:
         evictor = self._evictor
@@ -217,6 +237,8 @@ class _Connection:
                 await gates.withdraw_nomination(evictor.api, effect)
             case effects.CheckSteering():
                 self._handle(await check_steering(evictor.api, effect, evictor.config.cluster))
+            case effects.WriteHint():
+                self._handle(await hints.write_hint(evictor.api, effect, evictor.config.cluster))
             case effects.GiveBack(pod):
                 await giving_back.give_back(evictor.api, pod)
             case effects.Evict() | effects.ReleasePod() if self._halted() or time.monotonic() >= effect.deadline:

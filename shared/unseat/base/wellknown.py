@@ -144,6 +144,8 @@ NODE_ANNOTATION = "unseat/node"  # on the Event of an eviction; where the pod ra
 REPLACEMENT_ANNOTATION = "unseat/replacement"  # on the Event of a surge's eviction; the UID of the new pod
 RELEASED_LABEL = "unseat/released-by"  # on a pod that a surge took from its ReplicaSet; its value is --cluster
 RELEASE = "unseat/release"  # the annotation beside that label, which holds a model.Release as JSON
+# On a pod whose deletion cost is a scale-in hint; it holds a model.Hint. OUR_PREFIX is for the terms that teams set.
+HINT = "scale-in.unseat/hint"
 CORDON = "node.kubernetes.io/unschedulable"
 
 # Taints, and conditions that are True, on a node that another program drains or shuts down.

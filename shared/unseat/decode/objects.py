@@ -5,7 +5,7 @@ from typing import Any
 
 from unseat import model
 from unseat.base.selectors import Selector
-from unseat.base.wellknown import CORDON, DECLARED_FEATURES, HOLD_KEYS, warns_of_node
+from unseat.base.wellknown import CORDON, DECLARED_FEATURES, DELETION_COST, HOLD_KEYS, warns_of_node
 from unseat.decode.common import (
     Meta,
     Quantities,
@@ -153,6 +153,7 @@ def replica_set(raw: RawOwner) -> model.ReplicaSet:
         **_owner_fields(raw.spec),
         controller=raw.metadata.owner(),
         pod_labels=raw.spec.template.metadata.labels or {},
+        sets_deletion_cost=DELETION_COST in (raw.spec.template.metadata.annotations or ()),
     )
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from unseat.base.selectors import Selector
 from unseat.base.wellknown import (
     DELETION_COST,
+    HINT,
     HOST_NETWORK_IN_USER_NAMESPACE,
     RELEASE,
     RELEASED_LABEL,
@@ -23,9 +24,21 @@ from unseat.base.wellknown import (
 from unseat.decode import demand, local_volumes
 from unseat.decode.common import Quantities, RawCondition, node_terms, ownership, seconds, selector
 from unseat.decode.pod_shapes import Affinity, Constraint, ContainerStatus, ManagedFields, RawPod, Spec, Status, Term
-from unseat.model import Condition, ContainerState, Demand, HostPort, NodeRules, Pod, PodTerm, Release, Spread, Template
+from unseat.model import (
+    Condition,
+    ContainerState,
+    Demand,
+    Hint,
+    HostPort,
+    NodeRules,
+    Pod,
+    PodTerm,
+    Release,
+    Spread,
+    Template,
+)
 
-__all__ = ["RawPod", "pod", "release_mark"]
+__all__ = ["RawPod", "hint_mark", "pod", "release_mark"]
 Pairs = tuple[tuple[str, str], ...]
 _INTEGER = re.compile(r"-?[0-9]{1,10}")
 _DISKS = {
@@ -59,6 +72,7 @@ def pod(raw: RawPod) -> Pod:
     if released:
         owner, owner_kinds = released.replica_set, ("ReplicaSet",)
     prebound, resized_by_hand = _written_by_clients(meta.managed_fields)
+    deletion_cost = _deletion_cost(meta.annotations) if meta.annotations else 0
     return Pod(
         uid,
         name,
@@ -86,7 +100,9 @@ def pod(raw: RawPod) -> Pod:
         resized_by_hand=resized_by_hand,
         released=released,
         steering_gate=bool(spec.scheduling_gates) and any(e.name == STEERING_GATE for e in spec.scheduling_gates or ()),
-        deletion_cost=_deletion_cost(meta.annotations) if meta.annotations else 0,
+        deletion_cost=deletion_cost,
+        states_zero_cost=not deletion_cost and DELETION_COST in (meta.annotations or ()),
+        hint=hint_mark(meta.annotations) if meta.annotations else None,
     )
 
 
@@ -94,6 +110,11 @@ def _deletion_cost(annotations: dict[str, str]) -> int:
     """The ReplicaSet takes a value that it cannot read as 0."""
     text = annotations.get(DELETION_COST)
     return int(text) if text and _INTEGER.fullmatch(text) else 0
+
+
+def hint_mark(annotations: dict[str, str]) -> Hint | None:
+    cluster, _, cost = annotations.get(HINT, "").rpartition(":")
+    return Hint(intern(cluster), int(cost)) if cluster and _INTEGER.fullmatch(cost) else None
 
 
 def release_mark(labels: dict[str, str], annotations: dict[str, str] | None) -> Release | None:

@@ -32,7 +32,7 @@ class Owner(Object, frozen=True):
 
 
 class ReplicaSet(Owner, frozen=True):
-    pass
+    sets_deletion_cost: bool = False  # in its template
 
 
 class StatefulSet(Owner, frozen=True):

@@ -130,6 +130,16 @@ class Release(Value, frozen=True):
     target: str | None = None
 
 
+class Hint(Value, frozen=True):
+    """The mark beside a deletion cost that we wrote. It repeats the cost, which shows if somebody has changed that."""
+
+    cluster: str  # the installation that wrote it
+    cost: int
+
+    def __str__(self) -> str:
+        return f"{self.cluster}:{self.cost}"
+
+
 class Condition(Struct, frozen=True, omit_defaults=True, gc=False):
     """Lighter than a Value, since each pod has several of its own."""
 
@@ -198,6 +208,8 @@ class Pod(Object, frozen=True):
     grace_ends: float | None = None  # its deletionTimestamp
     steering_gate: bool = False  # one of its scheduling gates is ours
     deletion_cost: int = 0  # a ReplicaSet that scales down deletes the lowest first
+    states_zero_cost: bool = False  # it has that annotation, with a value that counts as 0
+    hint: Hint | None = None
 
     def __post_init__(self) -> None:
         force_setattr(self, "template", _shared_template(self.template))
@@ -270,6 +282,14 @@ class Pod(Object, frozen=True):
     @property
     def evacuating(self) -> bool:
         return self.active and REQUEST_EVICT_ONLY in self.annotations and EVICTION_IN_PROGRESS in self.annotations
+
+    def hinted_by(self, cluster: str) -> bool:
+        """Whether it has this installation's mark, even if somebody has since changed the cost."""
+        return self.hint is not None and self.hint.cluster == cluster
+
+    def has_foreign_cost(self, cluster: str) -> bool:
+        """Whether it has a deletion cost that is not this installation's hint."""
+        return self.states_zero_cost or (bool(self.deletion_cost) and self.hint != Hint(cluster, self.deletion_cost))
 
     def stuck_at(self, move_timeout: float) -> float:
         """From when it counts as stuck terminating, so that nothing waits for its room any longer."""

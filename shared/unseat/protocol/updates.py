@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from unseat.model import AnyObject
+from msgspec.structs import replace
+
+from unseat.model import AnyObject, Pod
 from unseat.protocol.messages import LogMessage
 
 
@@ -11,5 +13,16 @@ class Update(NamedTuple):
 
     sequence: int
     message: LogMessage
-    old: AnyObject | None  # the object that an event replaced
+    old: AnyObject | None  # the object that an event replaced, as `replaced_version` gives it
     live: bool  # published after this reader started, so not a replay
+
+
+def replaced_version(old: AnyObject | None, new: AnyObject) -> AnyObject | None:
+    """`old`, unless only a pod's deletion cost has changed. No plan depends on that, so it then counts as `new`."""
+    if isinstance(old, Pod) and isinstance(new, Pod) and _cost_of(old) != _cost_of(new):
+        return new if replace(old, **_cost_of(new)) == new else old
+    return old
+
+
+def _cost_of(pod: Pod) -> dict[str, object]:
+    return {"deletion_cost": pod.deletion_cost, "states_zero_cost": pod.states_zero_cost, "hint": pod.hint}

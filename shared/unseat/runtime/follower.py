@@ -15,7 +15,7 @@ from unseat.base.errors import Unavailable
 from unseat.bus import Bus, Entry, Reader
 from unseat.cluster.state import Cluster
 from unseat.protocol.messages import Event, MovesChanged, SnapshotPointer, UnknownVersion, WatcherHeartbeat
-from unseat.protocol.updates import Update
+from unseat.protocol.updates import Update, replaced_version
 from unseat.runtime import snapshots
 from unseat.runtime.reading import read_log_entry
 from unseat.runtime.supervision import Readiness, skip
@@ -81,6 +81,7 @@ class Follower:
                     continue
                 if isinstance(message, Event):
                     old = self.cluster.apply(message.object, removed=message.what == "removed")
+                    old = old if message.what == "removed" else replaced_version(old, message.object)
             if isinstance(message, Event | MovesChanged):
                 self.position = sequence
             yield Update(sequence, message, old, live)

@@ -141,6 +141,7 @@ class Controllers:
             "annotations": {key: value for key, value in pod.annotations.items() if key != EVICTION_IN_PROGRESS},
             "nominated": "",
             "deletion_cost": 0,
+            "hint": None,
             "phase": "Pending",
             "reason": "",
             "created": store.now,

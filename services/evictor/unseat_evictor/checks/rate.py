@@ -1,16 +1,15 @@
-"""The limit of `evictionsPerSecond` and `burst`."""
+"""A rate with a burst, such as `evictionsPerSecond` and `burst`."""
 
 import math
 
-from unseat.policy.settings import Settings
 from unseat.protocol.reasons import Reason, Refusal
 
 
 class TokenBucket:
-    """Holds up to `burst` tokens, and gains `evictionsPerSecond`. Each move takes one."""
+    """Holds up to `burst` tokens, and gains `per_second`. Each move, or each write of a hint, takes one."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._interval, self._burst = 1 / settings.evictions_per_second, settings.burst
+    def __init__(self, per_second: float, burst: int) -> None:
+        self._interval, self._burst = 1 / per_second, burst
         self._spent, self._spent_at = 0.0, -math.inf
 
     def _missing(self, now: float) -> float:

@@ -1,7 +1,8 @@
 """The evictor's decisions, with no I/O.
 
 The caller passes it log entries and the results of earlier effects (`handle`), calls `step` by `next_deadline`, and
-carries out the effects that both return. The service and the simulation are such callers.
+carries out the effects that both return. The service and the simulation are such callers. Scale-in hints have their own
+`step_hints` and `hints_deadline`, so that they never stand in the way of an eviction.
 """
 
 import math
@@ -26,6 +27,7 @@ from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.delays import Delays
 from unseat_evictor.core.evictions import Evictions
 from unseat_evictor.core.gates import Gates, withdrawals
+from unseat_evictor.core.hints import Hints
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.core.savings import RecentSavings
 from unseat_evictor.core.selector import IntentSelector
@@ -53,7 +55,8 @@ class Core:
     def __init__(self, config: EvictorConfig, records: Records, now: float) -> None:
         """`records` are the former leader's. Its groups are ended, which lifts their holds."""
         self.records, self._context = records, Context(config, Cluster(), now, records)
-        self._tokens, self._reported = TokenBucket(config.policy.settings), ReportedVerdicts()
+        settings = config.policy.settings
+        self._tokens, self._reported = TokenBucket(settings.evictions_per_second, settings.burst), ReportedVerdicts()
         self._holds: effects.SetHolds | None = None
         self.next_deadline = -math.inf
         for group in records.groups:
@@ -67,6 +70,7 @@ class Core:
         self._planners = Planners(epoch, context.config.policy)
         self._journal, self._tracker = Journal(context, connection_id), Tracker(context)
         self._gates, self._delays = Gates(context), Delays(context)
+        self._hints = Hints(context)
         self._emptied, self._savings = EmptiedNodes(context), RecentSavings(context)
         self._evictions = Evictions(context, self._reported)
         self._surges = SurgeEndings(context, self._evictions, self._tokens)
@@ -102,6 +106,8 @@ class Core:
             case effects.Ungated():
                 self._gates.take_result(event)
                 step_due = True
+            case effects.HintWritten():
+                self._hints.take_result(event)
             case effects.EvictionReply():
                 self._evictions.take_reply(event)
                 step_due = True
@@ -132,6 +138,9 @@ class Core:
             return False
         if isinstance(message, Event):
             self._delays.observe(message)
+            self._hints.observe(update.old, message.object, removed=message.what == "removed")
+            if update.old is message.object and message.what != "removed":  # only a deletion cost has changed
+                return False
             emptying = self._emptied.observe(update.old, message.object)
             return (
                 not isinstance(message.object, Pod)
@@ -194,10 +203,27 @@ class Core:
             )
         else:
             self.next_deadline = math.inf
+        self._brief_hints(may_act=view_is_current and not paused)
         if (holds := effects.SetHolds(hold_expiries(self._context), self._held_by_us())) != self._holds:
             self._holds = holds
             todo.append(holds)
         return todo + self._outputs()
+
+    def _brief_hints(self, may_act: bool) -> None:
+        """A drain has a policy of its own, so it leaves the installation's hints alone."""
+        policy = self._context.config.policy
+        self._hints.take_order(self._planners.next_nodes() if policy.settings.scale_in_hints else ())
+        self._hints.allow_writes(may_act and not policy.settings.paused and not policy.drain)
+
+    @property
+    def hints_deadline(self) -> float:
+        """When to call `step_hints`. Any other call may bring it forward."""
+        return math.inf if self.evicting else self._hints.next_deadline
+
+    def step_hints(self, now: float) -> list[Effect]:
+        """Does about a millisecond of work on scale-in hints, on the terms that the last `step` was given."""
+        self._context.now = now
+        return [*self._hints.step()]
 
     def _held_by_us(self) -> frozenset[str]:
         cluster, ours = self._context.cluster, self._context.config.cluster

@@ -24,7 +24,7 @@ def preview(
 ) -> list[Decision]:
     """One decision for each pod. Where several strategies want it gone, the one that gets furthest is shown."""
     context = Context(config, cluster, now, policy_differs=policy_differs)
-    tokens = TokenBucket(config.policy.settings)
+    tokens = TokenBucket(config.policy.settings.evictions_per_second, config.policy.settings.burst)
     checks, decisions = Checks(context), []
     for intent in intents_of(plans, config.policy):
         if intent.finding.uid in checks.moves:

@@ -39,6 +39,7 @@ class Context:
     emptying: dict[str, tuple[str, float]] = field(default_factory=dict)  # by node, the key of its open EmptiedNode
     nodes_to_follow: set[str] = field(default_factory=set)  # those of them that have changed
     admitted: dict[str, float] = field(default_factory=dict)  # pods that other tools are evicting, and since when
+    scaled_in_pods: int = 0  # those that scale-ins have taken from the next nodes during this term
     paused: bool = False  # by the annotation on the Lease
     policy_differs: bool = False  # the plans were made under another policy, so none is obeyed
     decisions: list[Decision] = field(default_factory=list)  # made, and not yet reported

@@ -177,6 +177,23 @@ class SteeringChecked:
 
 
 @dataclass(frozen=True, slots=True)
+class WriteHint:
+    """Give the pod this deletion cost and our mark, unless somebody else has set a cost. 0 removes what is ours."""
+
+    pod: Pod
+    cost: int
+
+
+@dataclass(frozen=True, slots=True)
+class HintWritten:
+    """The result of WriteHint."""
+
+    uid: str
+    error: str = ""
+    affects_all: bool = False  # the error is not about this pod, as when a right is missing
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """Log, count and publish the decisions."""
 
@@ -197,6 +214,7 @@ Effect = (
     | EvictGated
     | WithdrawNomination
     | CheckSteering
+    | WriteHint
     | Report
 )
-EffectResult = Stored | RecordsRead | PodRead | LeaseRead | EvictionReply | Ungated | SteeringChecked
+EffectResult = Stored | RecordsRead | PodRead | LeaseRead | EvictionReply | Ungated | SteeringChecked | HintWritten

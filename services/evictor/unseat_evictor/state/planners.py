@@ -7,9 +7,10 @@ never obeyed.
 
 import math
 from dataclasses import dataclass, field
+from itertools import chain
 
 from unseat.policy.rules import Policy
-from unseat.protocol.messages import Cause, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
+from unseat.protocol.messages import NEXT_NODES, Cause, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
 from unseat.protocol.reasons import Rank, rank_of
 from unseat.protocol.sharding import owner_of
 
@@ -25,6 +26,7 @@ class Planner:
     plans: dict[Cause, Plan] = field(default_factory=dict)
     with_intents: dict[Cause, Plan] = field(default_factory=dict)
     by_rank: dict[Rank, set[Cause]] = field(default_factory=lambda: {rank: set() for rank in Rank})  # of those
+    next_nodes: dict[Cause, tuple[str, ...]] = field(default_factory=dict)
     heartbeat: PlannerHeartbeat | None = None  # None while its plans are still arriving
     _all_evaluated_to: int = -1
     _evaluated_to: dict[Cause, int] = field(default_factory=dict)  # predicted plans that have got further than that
@@ -55,6 +57,9 @@ class Planner:
             self._evaluated_to.update(dict.fromkeys(heartbeat.current, heartbeat.sequence))
 
     def take_plan(self, plan: Plan) -> None:
+        if plan.cause.scope == NEXT_NODES:
+            self.next_nodes[plan.cause] = plan.next_nodes
+            return
         for table in (self.plans, self.with_intents, self._evaluated_to):
             table.pop(plan.cause, None)
         if plan.findings:
@@ -163,6 +168,21 @@ class Planners:
     def idle(self) -> bool:
         """Whether they cover all scopes, and have none left to evaluate."""
         return self.cover_all_scopes and not any(beat.busy for beat in self.heartbeats)
+
+    def next_nodes(self) -> tuple[str, ...] | None:
+        """The nodes that would be emptied next, in order. None while the planners may not have said it all."""
+        if self.policy_differs or not self.cover_all_scopes:
+            return None
+        orders = {
+            cause: nodes
+            for planner in self.live
+            for cause, nodes in planner.next_nodes.items()
+            if planner is self.planner_for(cause)
+        }
+        if not orders:
+            return None if any(rule.empties_nodes for rule in self._policy.rules) and not self.idle else ()
+        first, *others = (orders[cause] for cause in sorted(orders))
+        return tuple(dict.fromkeys(chain(first, *others))) if others else first
 
     def describe(self, now: float) -> tuple[PlannerStatus, ...]:
         return tuple(
