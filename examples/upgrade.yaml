@@ -7,7 +7,9 @@ profiles:
       - name: DefaultEvictor
         args:
           podProtections:
-            defaultDisabled: [PodsWithLocalStorage] # an emptyDir is lost when its pod moves
+            defaultDisabled:
+              - PodsWithLocalStorage # an emptyDir is lost when its pod moves
+              - SystemCriticalPods # such as CoreDNS
       - name: RemovePodsViolatingNodeTaints
         args:
           includedTaints: [node.kubernetes.io/unschedulable] # cordons only

@@ -188,6 +188,7 @@ def test_bash_completes_commands_and_flags():
         return subprocess.check_output(["bash", "--norc"], input=f"{script}\n{ask}", text=True).split()
 
     assert complete("expl") == ["explain"]
+    assert complete("drain", "--allow") == ["--allow-outage"]
     assert complete("run", "--dry") == ["--dry-run"]
     assert complete("plan", "-o", "j") == ["json"]
 

@@ -2,12 +2,12 @@
 
 import gc
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from unseat.base.errors import InputError
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_of
-from unseat.decode import KINDS, SURGE_KINDS
+from unseat.decode import KINDS, SURGE_KINDS, Kind
 from unseat.decode.autoscaler import STATUS_NAME, unknown_minimums
 from unseat.model import AnyObject, NodeGroup, OwnerRef
 from unseat.policy.rules import Policy
@@ -20,7 +20,9 @@ _ALWAYS_THERE = "kube-node-lease"  # a namespace that nobody would choose, so a 
 _MOST_NAMED = 5
 
 
-def load_cluster(args: Namespace, policy: Policy, name_gaps: bool = False) -> Cluster:
+def load_cluster(
+    args: Namespace, policy: Policy, name_gaps: bool = False, kinds: Mapping[str, Kind] = KINDS
+) -> Cluster:
     """From `--snapshot`, or else from `--kubeconfig`. With `name_gaps`, it says what any snapshot lacks."""
     if args.snapshot and args.kubeconfig:
         raise InputError("--context chooses a live cluster, so it does not go with --snapshot")
@@ -34,7 +36,9 @@ def load_cluster(args: Namespace, policy: Policy, name_gaps: bool = False) -> Cl
     try:
         with progress("Reading the cluster"):
             dump = read_dump(args.snapshot, skip, warn, args.cluster_autoscaler_namespace) if args.snapshot else None
-            cluster = Cluster([*dump.objects, *_node_groups(args, dump)] if dump else _read_live(args, policy, skip))
+            cluster = Cluster(
+                [*dump.objects, *_node_groups(args, dump)] if dump else _read_live(args, policy, kinds, skip)
+            )
         gc.freeze()
     finally:
         gc.set_threshold(20_000)  # planning makes many short-lived objects, and hardly any cycle
@@ -108,7 +112,9 @@ def _workloads(cluster: Cluster) -> Iterator[OwnerRef]:
     return (workload_of(cluster, pod) for pod in cluster.pods.values())
 
 
-def _read_live(args: Namespace, policy: Policy, skip: Callable[[str], None]) -> list[AnyObject]:
+def _read_live(
+    args: Namespace, policy: Policy, kinds: Mapping[str, Kind], skip: Callable[[str], None]
+) -> list[AnyObject]:
     import anyio
 
     from unseat.kube.api import connect
@@ -119,7 +125,7 @@ def _read_live(args: Namespace, policy: Policy, skip: Callable[[str], None]) -> 
     async def read() -> list[AnyObject]:
         async with connect(args.kubeconfig) as api:
             objects: list[AnyObject] = []
-            for name, kind in KINDS.items():
+            for name, kind in kinds.items():
                 # With surge off these only tell what it would gain, so nobody needs the right to read them.
                 missed = warn if policy.settings.surge or name not in SURGE_KINDS else lambda _: None
                 objects += (await list_all(api, kind, skip, warn=missed))[0]

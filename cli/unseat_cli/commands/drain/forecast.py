@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from unseat.base.errors import InputError, Unavailable
 from unseat.cluster.state import Cluster
+from unseat.decode import KINDS
 from unseat.policy.drain import drain_policy
 from unseat.policy.rules import Drain, Policy
 from unseat.protocol.pauses import Pause
@@ -13,7 +14,7 @@ from unseat.protocol.reasons import Ends
 from unseat.rules.outlook import Outlook
 from unseat.rules.pools import has_autoscaler
 from unseat_cli.commands.drain.report import Report, Result
-from unseat_cli.commands.drain.selection import drain_from
+from unseat_cli.commands.drain.selection import DRAIN_KINDS, drain_from
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.common import DEFAULT_INTERVAL
 from unseat_cli.output.terminal import count, progress
@@ -29,9 +30,11 @@ _ASSUMED = Assumptions(
 
 
 def forecast(args: Namespace) -> Report:
-    cluster = load_cluster(args, drain_policy(Drain(frozenset())), name_gaps=True)
-    drain = drain_from(args, cluster.nodes.values())
     holder, installed, pause = (None, None, None) if args.snapshot else _installation(args)
+    cluster = load_cluster(
+        args, installed or drain_policy(Drain(frozenset())), True, KINDS if installed else DRAIN_KINDS
+    )
+    drain = drain_from(args, cluster.nodes.values())
     now = int(time.time()) if args.now is None else args.now
     with progress("Simulating the drain"):
         report = simulate(cluster, installed or drain_policy(drain), drain, now)

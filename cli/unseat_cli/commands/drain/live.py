@@ -22,8 +22,8 @@ from unseat_cli.commands.drain.following import followed_wait
 from unseat_cli.commands.drain.lease import DrainLease, choose_lease
 from unseat_cli.commands.drain.nodes import cordon, list_nodes
 from unseat_cli.commands.drain.report import Report, Result
-from unseat_cli.commands.drain.rights import DRAIN_KINDS, check_rights
-from unseat_cli.commands.drain.selection import drain_from
+from unseat_cli.commands.drain.rights import check_rights
+from unseat_cli.commands.drain.selection import DRAIN_KINDS, drain_from
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.common import DEFAULT_INTERVAL
 from unseat_evictor.service import Evictor

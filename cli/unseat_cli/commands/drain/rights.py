@@ -1,25 +1,17 @@
 """Asks the API server what the user may do, so that every missing right is named before anything is cordoned."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import anyio
 import msgspec
 
 from unseat.base.errors import Unavailable
-from unseat.decode import KINDS, Kind
+from unseat.decode import Kind
 from unseat.kube.api import Api
+from unseat_cli.commands.drain.selection import DRAIN_KINDS
 from unseat_cli.output.terminal import warn
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_NO_VOLUMES = "where volumes can be mounted, so that pods with a claim stay"
-_ALSO_OPTIONAL = {"PersistentVolume": _NO_VOLUMES, "PersistentVolumeClaim": _NO_VOLUMES}
-# A drain's policy has no priority threshold, so it needs no PriorityClass.
-DRAIN_KINDS: dict[str, Kind] = {
-    name: replace(kind, optional_for=kind.optional_for or _ALSO_OPTIONAL.get(name, ""))
-    for name, kind in KINDS.items()
-    if name != "PriorityClass"
-}
 
 
 class Right(NamedTuple):
@@ -35,6 +27,7 @@ class Right(NamedTuple):
 
 
 _WITHOUT = {
+    Right("patch", "nodes"): "a node may have to be cordoned some other way",
     Right("create", "pods/eviction"): "pods stay wherever it is missing",
     Right("patch", "pods"): "a workload's only pod cannot surge wherever it is missing, and stays",
     Right("create", "events", "events.k8s.io"): "an eviction leaves no Event wherever it is missing",
@@ -67,7 +60,7 @@ async def check_rights(api: Api) -> None:
     reads += [Right("get", "pods")]
     missing = await lacking(api, [*reads, *_WITHOUT])
     for right in filter(_WITHOUT.__contains__, missing):
-        warn(f"RBAC does not allow {right} in every namespace, so {_WITHOUT[right]}")
+        warn(f"RBAC does not allow {right} everywhere, so {_WITHOUT[right]}")
     if unread := [str(right) for right in missing if right in reads]:
         why = "Without them, a drain cannot tell which evictions are safe; nothing was cordoned"
         raise Unavailable(f"RBAC must allow, in every namespace: {', '.join(unread)}. {why}")

@@ -1,13 +1,24 @@
-"""Which nodes a drain is about."""
+"""Which nodes a drain is about, and which kinds it reads."""
 
 from argparse import Namespace
 from collections.abc import Collection
+from dataclasses import replace
 from difflib import get_close_matches
 
 from unseat.base.errors import InputError
 from unseat.base.selectors import parse_selector
+from unseat.decode import KINDS, Kind
 from unseat.model import Node
 from unseat.policy.rules import Drain
+
+_NO_VOLUMES = "where volumes can be mounted, so that pods with a claim stay"
+_ALSO_OPTIONAL = {"PersistentVolume": _NO_VOLUMES, "PersistentVolumeClaim": _NO_VOLUMES}
+# A drain's policy has no priority threshold, so it needs no PriorityClass.
+DRAIN_KINDS: dict[str, Kind] = {
+    name: replace(kind, optional_for=kind.optional_for or _ALSO_OPTIONAL.get(name, ""))
+    for name, kind in KINDS.items()
+    if name != "PriorityClass"
+}
 
 
 def drain_from(args: Namespace, nodes: Collection[Node]) -> Drain:

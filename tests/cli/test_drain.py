@@ -1,0 +1,260 @@
+"""`unseat drain`: its flags, what it moves on the model of Kubernetes, and what it says."""
+
+import io
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.command import run_command
+from tests.support.manual import ROOT
+from tests.support.simulation import Simulation
+from tests.support.world import World
+from unseat.base.selectors import Selector
+from unseat.model import NodeGroup, PodDisruptionBudget
+from unseat.policy.drain import drain_policy
+from unseat.policy.rules import Drain
+from unseat.protocol.messages import HeldBackPods
+from unseat.protocol.progress import Progress, read_progress
+from unseat.protocol.reasons import Ends
+from unseat.rules.outlook import Outlook
+from unseat_cli.commands.drain.display import Board, Lines
+from unseat_cli.commands.drain.following import followed_wait
+from unseat_cli.commands.drain.forecast import simulate
+from unseat_cli.commands.drain.report import as_json, summary
+from unseat_cli.commands.drain.tracker import Tracker
+from unseat_cli.flags.commands import build_parser
+from unseat_sim.run.what_if import cordoned
+
+SNAPSHOT = f"--snapshot={ROOT / 'examples/snapshots/quiet.yaml'}"
+CRITICAL = {"priority": 2_000_000_000}
+SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
+ANYWHERE = {"tolerations": [{"operator": "Exists"}]}
+
+
+def cordon(world, *names):
+    for name in names:
+        world.put(cordoned(world.cluster.nodes[name]))
+
+
+def forecast(world, *nodes, **flags):
+    drain = Drain(frozenset(nodes), **flags)
+    return simulate(world.cluster, drain_policy(drain), drain, world.now)
+
+
+def left(report):
+    return {each.pod.name: (each.reason, each.ends.value) for each in report.left}
+
+
+def freeze(world, app):
+    wanted = {"desired_healthy": len(world.pods(app)), "allows_none": True}
+    world.budgets.add(PodDisruptionBudget(app, app, "default", Selector.of({"app": app}), **wanted))
+
+
+def of_every_kind():
+    world = World("a1", "a2", "a3")
+    world.deployment("lone", "a1")
+    world.deployment("web", "a1 a1")
+    world.deployment("dns", "a1 a1", **CRITICAL)
+    world.deployment("cache", "a1 a2", **SCRATCH)
+    world.deployment("logs", "a1 a2", volumes=[{"name": "logs", "hostPath": {"path": "/var/log"}}])
+    world.deploy("db", "a1", kind="StatefulSet")
+    world.deploy("report", "a1", kind="Job", restartPolicy="Never")
+    world.deploy("debug", "a1", kind=None, **ANYWHERE)
+    world.deploy("agent", "a1", kind="DaemonSet", **ANYWHERE)
+    return world
+
+
+STAYING = {
+    "cache-0": ("local-storage", "never"),
+    "db-0": ("last-pod", "never"),
+    "debug-0": ("bare-pod", "never"),
+    "report-0": ("running-job", "in-time"),
+}
+
+
+@pytest.mark.parametrize(
+    ("flag", "moved", "outages"),
+    [
+        (None, [], []),
+        ("deletes_empty_dirs", ["cache-0"], []),
+        ("force", ["debug-0", "report-0"], []),
+        ("allows_outage", ["db-0"], ["default/StatefulSet/db"]),
+    ],
+)
+def test_each_flag_moves_its_own_kind_of_pod_and_no_other(flag, moved, outages):
+    report = forecast(of_every_kind(), "a1", **({flag: True} if flag else {}))
+    assert left(report) == {name: why for name, why in STAYING.items() if name not in moved}
+    assert (report.outages, report.exit_code) == (outages, 3)
+
+
+def test_each_stuck_pod_is_named_with_the_flag_that_would_move_it():
+    report = forecast(of_every_kind(), "a1")
+    remedies = {each["pod"]: each["remedy"] for each in json.loads(json.dumps(as_json(report)))["nodes"][0]["left"]}
+    flags = {"cache": "--delete-emptydir-data", "db": "--allow-outage", "debug": "--force", "report": "--force"}
+    for app, flag in flags.items():
+        assert flag in remedies[f"default/{app}-0"] and f"default/{app}-0 on a1" in summary(report)
+
+
+def test_a_job_that_will_finish_is_no_failure():
+    world = World("a1", "a2")
+    world.deploy("report", "a1", kind="Job", restartPolicy="Never", **SCRATCH)
+    report = forecast(world, "a1")
+    assert (report.exit_code, left(report)) == (0, {"report-0": ("local-storage", "in-time")})
+
+
+def test_no_brake_counts_the_cordons_and_other_cordoned_nodes_keep_their_pods():
+    world = World(*(f"a{number}" for number in range(8)))
+    world.deployment("web", "a0 a1 a2 a3 a4 a5 a6")
+    cordon(world, "a6")
+    assert forecast(world, "a0", "a1", "a2", "a3", "a4", "a5").exit_code == 0
+    assert world.per_node("web") == {"a6": 1, "a7": 6}
+
+
+def test_system_critical_pods_go_after_all_others_but_the_stuck():
+    world = of_every_kind()
+    world.deployment("frozen", "a1 " * 30, cpu="10m")
+    freeze(world, "frozen")
+    cordon(world, "a1")
+    evicted = Simulation(world, drain_policy(Drain(frozenset({"a1"})))).run(120)
+    assert sorted(evicted[:-2]) == ["logs-0", "lone-0", "web-0", "web-1"]
+    assert sorted(evicted[-2:]) == ["dns-0", "dns-1"]
+
+
+def test_a_pod_that_tolerates_the_cordon_is_named_and_not_chased():
+    world = World("a1", "a2")
+    world.deployment("operator", "a1 a2", **ANYWHERE)
+    assert left(forecast(world, "a1")) == {"operator-0": ("not-selected", "never")}
+
+
+@pytest.mark.parametrize("autoscaler", [False, True])
+def test_without_room_a_replacement_is_left_pending_only_for_an_autoscaler(autoscaler):
+    world = World("a1", "a2")
+    world.deployment("web", "a1 a2", cpu="3")
+    world.deployment("lone", "a1", cpu="1500m")
+    world.deploy("db", "a1", kind="StatefulSet", cpu="1500m")
+    if autoscaler:
+        world.put(NodeGroup("/NodeGroup/all", "all"))
+    cordon(world, "a1")
+    simulation = Simulation(world, drain_policy(Drain(frozenset({"a1"}), allows_outage=True)))
+    assert simulation.run(30) == ["web-0"] * autoscaler
+    assert bool(world.pod("lone-0").released) == autoscaler
+    if autoscaler:
+        world.node("a3", cpu=8)
+        assert sorted(simulation.run(60)) == ["db-0", "lone-0", "web-0"]
+    else:
+        assert simulation.core.status().must_leave == {"never": 3}
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("--force a1 --ignore-daemonsets node/a2 --timeout=5m a3", {"nodes": ["a1", "a2", "a3"], "timeout": 300}),
+        ("--dry-run true --force=false", {"nodes": ["true"], "dry_run": True, "force": False}),
+        ("nodes/a1 --dry-run=client --ignore-daemonsets=true", {"nodes": ["a1"], "dry_run": True}),
+        ("a1 --dry-run=none --delete-local-data --grace-period=-1", {"dry_run": False, "delete_emptydir_data": True}),
+        ("--selector pool=old --grace-period 0", {"nodes": [], "selector": "pool=old", "grace_period": 0}),
+    ],
+)
+def test_kubectls_spellings(words, wanted):
+    assert wanted.items() <= vars(build_parser().parse_args(["drain", *words.split()])).items()
+
+
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        (["n1", "n99", "--dry-run"], "there is no node n99"),
+        (["-l", "pool=none", "--dry-run"], "no node matches the selector pool=none"),
+        (["-l", "", "--dry-run"], "it is empty"),
+        (["-l", "a in b", "--dry-run"], "argument -l/--selector"),
+        (["n1", "-l", "a=b", "--dry-run"], "but not both"),
+        (["--dry-run"], "name the nodes"),
+        (["n1", "--dry-run=maybe"], "none of client, server"),
+        (["n1"], "add --dry-run"),
+    ],
+)
+def test_bad_input(capsys, words, error):
+    result = run_command(capsys, "drain", SNAPSHOT, *words)
+    assert (result.code, result.out) == (2, "")
+    assert error in result.err
+
+
+def test_a_forecast_that_leaves_a_pod_exits_with_3(capsys):
+    result = run_command(capsys, "drain", "node-1", "--dry-run", "-ojson", "--snapshot", ROOT / "examples/cluster.yaml")
+    assert (result.code, result.json["result"], result.json["dryRun"]) == (3, "stuck", True)
+    assert [each["pod"] for each in result.json["nodes"][0]["left"]] == ["shop/cache-1", "shop/db-1"]
+
+
+def followed(display, seconds=60):
+    """Drains a1 on the model, and returns the result, as the command would come to it."""
+    world = World("a1", "a2")
+    world.deployment("lone", "a1")
+    world.deploy("db", "a1", kind="StatefulSet")
+    cordon(world, "a1")
+    simulation, tracker = Simulation(world, drain_policy(Drain(frozenset({"a1"})))), Tracker({"a1"}, world.now)
+
+    def look():
+        tracker.update(world.cluster, simulation.core.outlook().of, world.now)
+        display.show(tracker.report)
+
+    simulation.run(seconds, each=look)
+    return tracker.result(world.now - 1)
+
+
+def test_a_pipe_gets_one_line_for_each_event():
+    out = io.StringIO()
+    assert followed(Lines(out)) == "stuck"
+    stuck, *others = out.getvalue().splitlines()
+    assert stuck.startswith("pod default/db-0 on a1 is stuck (last-pod): it is its workload's only ready pod")
+    assert others == [
+        "pod default/lone-0 on a1 is surging: its replacement starts first",
+        "pod default/lone-0 on a1 is terminating",
+        "pod default/lone-0 has left a1",
+    ]
+
+
+def test_a_terminal_gets_a_row_for_each_node_and_the_drain_goes_on_while_a_pod_surges(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    out = io.StringIO()
+    assert followed(Board(out), seconds=1) is None
+    assert out.getvalue() == "a1  [..........]     0/2  1 surging, 1 stuck (last-pod)\x1b[K\n\x1b[J"
+
+
+def test_a_node_that_is_uncordoned_ends_the_drain_but_a_cordon_that_is_not_seen_yet_does_not():
+    world = World("a1", "a2")
+    world.deployment("web", "a1 a2")
+    tracker, node = Tracker({"a1"}, 0), world.cluster.nodes["a1"]
+    for now, state, result in ((10, node, None), (20, cordoned(node), None), (30, node, "stuck")):
+        world.put(state)
+        tracker.update(world.cluster, lambda _: None, now)
+        assert tracker.result(now) == result
+    assert left(tracker.report) == {"web-0": ("not-cordoned", "never")}
+
+
+SPARED = HeldBackPods("spare", "priority", "default/Deployment/dns", 1, ("a1",), "never")
+
+
+@pytest.mark.parametrize(
+    ("progress", "still_for", "wanted"),
+    [
+        (Progress("it"), 1000, ("queued", Ends.SOON)),
+        (Progress("it", held_back=(SPARED,)), 0, ("priority", Ends.NEVER)),
+        (Progress("it", held_back=(replace(SPARED, nodes=("a2",)),)), 0, ("queued", Ends.SOON)),
+        (Progress("it", "drain", held_back=(SPARED,)), 1000, ("queued", Ends.IN_TIME)),
+        (Progress("it", halted="no bus", held_back=(SPARED,)), 1000, ("queued", Ends.IN_TIME)),
+        (None, 60, ("queued", Ends.SOON)),
+        (None, 1000, ("not-moved", Ends.NEVER)),
+    ],
+)
+def test_following_another_evictor(progress, still_for, wanted):
+    world = World("a1", "a2")
+    pod, _ = world.deployment("dns", "a1 a2")
+    outlook = Outlook(world.cluster, drain_policy(Drain(frozenset({"a1"}))), world.now)
+    wait = followed_wait(outlook, pod, progress, still_for)
+    assert (wait.reason, wait.ends) == wanted
+
+
+def test_what_an_earlier_holder_said_does_not_count():
+    progress = Progress("earlier", held_back=(SPARED,))
+    assert read_progress(progress.annotation, "earlier") == progress
+    assert read_progress(progress.annotation, "later") is read_progress("{", "earlier") is None
