@@ -40,7 +40,7 @@ PARTS = {
     "simulate": "`unseat simulate` on 96 nodes, and on ten times as many",
     "growth": "`unseat plan` on eight hard shapes of cluster, at 100 and 1,000 nodes",
     "packing": "the planner's CPU for packing half-empty nodes with steering",
-    "webhook": "the steering webhook's latency at 200 pods a second",
+    "webhook": "the webhooks' latency at 200 pods a second",
     "startup": "the offline commands' start-up",
 }
 USUAL = ("services", "zone", "tenth", "stream", "core", "memory")

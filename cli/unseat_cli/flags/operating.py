@@ -61,7 +61,7 @@ def _reason(text: str) -> str:
 
 
 def _add_webhook_certificate(command: AddCommand) -> None:
-    purpose = "Keep the steering webhook's certificate valid and trusted, until stopped."
+    purpose = "Keep the webhooks' certificate valid and trusted, until stopped."
     parser = command("webhook-certificate", "webhook_certificate", purpose)
     add_kubeconfig(parser)
     parser.add_argument("-n", "--namespace", type=values.namespace, required=True, help="of the Secret and the Service")
