@@ -83,11 +83,10 @@ def test_one_planner_has_both_the_moves_and_the_order():
     assert all(owner_of(NEXT_NODES, each) == owner_of(ALL_NODES, each) for each in teams)
 
 
-@pytest.mark.one_mode
-def test_the_last_node_waits_a_while_for_a_scale_in_that_could_take_most_of_its_pods():
-    world = World("a1", "a2")
-    world.deploy("web", ["a1"] * 5, **sized(200))
-    world.deploy("bare", "a2", kind=None, **sized(200))
-    simulation = Simulation(world, policy({CONSOLIDATE: {}}, HINTS | {"steering": True, "moveCooldown": "30s"}))
-    assert simulation.run(110) == []
-    assert len(simulation.run(60)) == 5
+def test_a_scale_in_empties_the_next_node_but_for_one_eviction(hinting):
+    world = full_world()
+    simulation = Simulation(world, hinting())
+    simulation.run(10)
+    world.change(world.cluster.owners["default/web"], replicas=18)
+    assert simulation.run(60) == ["lone0-0"]
+    assert "a1" not in world.per_node("web")

@@ -19,7 +19,7 @@ from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import by_room, rooms
 from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_choice import Choice, NodeRanking
-from unseat_planner.strategies.node_delays import STARTED, newcomer_delay, regrowth_delay, scale_in_delay
+from unseat_planner.strategies.node_delays import STARTED, newcomer_delay, regrowth_delay
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import layout_with_pending
@@ -127,11 +127,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def node_delay(self, view: View, node: Node) -> Refusal | None:
         pods, surplus = _pods_on(view.layout, node.name), self._choice(view).surplus
-        return (
-            newcomer_delay(view, node, pods)
-            or regrowth_delay(view, self.cause(ALL_NODES), node, pods, surplus)
-            or (scale_in_delay(view, node, pods) if surplus[-1:] == [node.name] else None)
-        )
+        return newcomer_delay(view, node, pods) or regrowth_delay(view, self.cause(ALL_NODES), node, pods, surplus)
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if not self.rule.nodes.matches(node.labels):

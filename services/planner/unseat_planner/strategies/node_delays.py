@@ -1,4 +1,4 @@
-"""Why ConsolidateNodes waits with a node that it could empty: not to undo a scale-up, or to let a scale-in help."""
+"""Why ConsolidateNodes waits with a node that it could empty, so as not to undo a scale-up or a deploy."""
 
 import math
 from bisect import bisect_right
@@ -10,14 +10,12 @@ from unseat.model import Node, Pod
 from unseat.protocol.messages import Cause
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.scheduling.room import plus
-from unseat_planner.strategies.scale_ins import evictions_left
 from unseat_planner.view.recent import RECENT_SECONDS
 from unseat_planner.view.view import View
 
 STARTED = "started"  # the timer that runs from the first evaluation
 _LONG_WAIT = 4  # in cooldowns, so an hour by default; a load that changes seldom rests for longer
 _NEARLY_EMPTY = 0.25  # of its cpu and memory; so few pods are worth moving even if the node may be needed again
-_MUCH_TO_GAIN = 0.42  # the share of a node's pods that scale-ins could take; after one it is mostly near a third
 
 
 def newcomer_delay(view: View, node: Node, pods: Sequence[Pod]) -> Refusal | None:
@@ -51,15 +49,6 @@ def regrowth_delay(view: View, cause: Cause, node: Node, pods: Sequence[Pod], su
     created, name = added[0]
     what = f"node {name} had to be added soon after others were emptied"
     return _wait(view, what, min(created + longest, packed + RECENT_SECONDS))
-
-
-def scale_in_delay(view: View, node: Node, pods: Sequence[Pod]) -> Refusal | None:
-    """For the last node that the cluster could spare. With hints, the next scale-in may take most of its pods."""
-    settings = view.policy.settings
-    if not settings.scale_in_hints or evictions_left(view.cluster, pods) >= (1 - _MUCH_TO_GAIN) * len(pods):
-        return None
-    until = view.first_seen(node.name) + _LONG_WAIT * settings.move_cooldown
-    return _wait(view, "a scale-in may yet take many of its pods", until)
 
 
 def _is_nearly_empty(node: Node, pods: Sequence[Pod]) -> bool:
