@@ -1,6 +1,7 @@
 """The evictor process. It feeds the core, and carries out the core's effects."""
 
 import math
+import logging
 import time
 from contextlib import nullcontext
 
@@ -38,6 +39,7 @@ from unseat_evictor.state.replies import EvictionResult
 _STATUS_SECONDS = 0.5
 _HINTS_PAUSE = 0.002  # between two steps of a millisecond, so that hints take at most a third of the time
 _LONGEST_SLEEP = 2.5  # the watcher's heartbeats wake it, and this notices their absence
+log = logging.getLogger(__name__)
 
 
 class Evictor:
@@ -48,6 +50,8 @@ class Evictor:
     ) -> None:
         self.config, self.api, self.lease, self._connect = config, api, lease, connect
         self.webhook = webhook
+        if config.policy.settings.surge_on_eviction and not webhook:  # an edit of the policy has turned it on
+            log.warning("unseat.surgeOnEviction has no effect without --webhook-address and --webhook-cert-dir")
         self.readiness = Readiness("connecting to the bus")
         self.reporter, self.status_publisher = Reporter(), StatusPublisher()
         self.warnings = Warnings(config.policy)
