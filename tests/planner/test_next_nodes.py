@@ -87,6 +87,6 @@ def test_a_scale_in_empties_the_next_node_but_for_one_eviction(hinting):
     world = full_world()
     simulation = Simulation(world, hinting())
     simulation.run(10)
-    world.change(world.cluster.owners["default/web"], replicas=18)
+    world.controllers.scale(world.pod("web-0"), 18)
     assert simulation.run(60) == ["lone0-0"]
     assert "a1" not in world.per_node("web")
