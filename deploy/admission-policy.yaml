@@ -39,7 +39,7 @@ spec:
         : {'metadata': ['labels', 'annotations', 'generation', 'managedFields', 'resourceVersion', 'ownerReferences'],
            'spec': ['schedulingGates'], 'status': ['nominatedNodeName'],
            'labels': ['unseat/gated-by', 'unseat/released-by', 'pod-template-hash'],
-           'annotations': ['unseat/release', 'controller.kubernetes.io/pod-deletion-cost']}
+           'annotations': ['unseat/release', 'scale-in.unseat/hint', 'controller.kubernetes.io/pod-deletion-cost']}
     # For each part, the other keys that were added, removed or changed.
     - name: forbidden
       expression: >-

@@ -94,6 +94,13 @@ rules:
   - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 ---
+# For the evictor, with scaleInHints. Keep it bound until `unseat status` shows no hint.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: unseat-hints}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+---
 # For the watcher, with surge.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
-from unseat.protocol.messages import ClusterCost, Decision, EvictorStatus, Savings, WatcherHeartbeat
+from unseat.protocol.messages import ClusterCost, Decision, EvictorStatus, HintStatus, Savings, WatcherHeartbeat
 from unseat_evictor.adapters import metrics
 from unseat_evictor.adapters.status import StatusPublisher
 
@@ -47,6 +47,14 @@ def test_the_watchers_silence_counts_from_its_last_heartbeat_in_touch(monkeypatc
         publisher.measure_lag(WatcherHeartbeat("epoch", 0, in_touch))
         ages.append(sample("unseat_watcher_heartbeat_age_seconds"))
     assert ages == [2, 4, 0, 2]
+
+
+def test_pods_that_scale_ins_took_add_up_over_terms():
+    before = sample("unseat_scaled_in_pods_total")
+    for taken in (0, 2, 5, 0, 1):
+        metrics.observe(EvictorStatus(time.time(), "", "", next_node_count=4, hints=HintStatus(9, 3, taken)))
+    assert sample("unseat_scaled_in_pods_total") - before == 6
+    assert [sample(f"unseat_{name}") for name in ("next_nodes", "hinted_pods", "waiting_hints")] == [4, 9, 3]
 
 
 def test_a_replica_counts_the_saving_only_while_it_leads_and_sees_the_cluster(monkeypatch):

@@ -10,8 +10,11 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.base.wellknown import DO_NOT_DISRUPT, HOSTNAME, LOWEST_DELETION_COST
 from unseat.model import Hint
-from unseat.protocol.messages import NEXT_NODES, Plan, PlansReset
-from unseat_evictor.core.hint_queue import WRITES_PER_SECOND
+from unseat.protocol.messages import NEXT_NODES, HintStatus, Plan, PlansReset
+from unseat_cli.commands.status.report import Report, as_json
+from unseat_cli.commands.status.text import sections
+from unseat_evictor.checks.hints import HintWrite
+from unseat_evictor.core.hint_queue import UPKEEP_BURST, UPKEEP_PER_SECOND, WRITES_PER_SECOND, HintQueue
 from unseat_evictor.state.effects import Evict, HintWritten, WriteHint
 
 NODES = [zone + digit for zone in "abc" for digit in "1234"]
@@ -251,3 +254,41 @@ def test_a_failed_write_is_repeated_after_a_minute(failure):
     assert simulation.settle(10) == ([] if failure == "all" else ["api-0"])
     simulation.settle(30)
     assert first_to_go(world) == first_to_go(world, "api") == ["a1"]
+
+
+def test_the_status_counts_what_scale_ins_take_from_the_next_nodes_and_no_other_deletion():
+    world, simulation = hinted("a1 a1 a2 b1 b2 c1", "b1 a1")
+    assert simulation.core.status().hints == HintStatus(pods=3)
+    world.delete(world.pod("web-0").uid)
+    simulation.settle()
+    assert simulation.core.status().hints.scaled_in == 0
+    on_next_nodes = sum(pod.node in ("a1", "b1") for pod in world.pods("web"))
+    scale(world, 2)
+    simulation.settle()
+    status = simulation.core.status()
+    assert (status.next_nodes, status.hints.scaled_in) == (("b1", "a1"), on_next_nodes)
+    report = Report(world.now, on_bus=True, evictors=[status])
+    text = "\n".join(sections(report))
+    assert "Next to be emptied: b1, a1" in text and f"scale-ins have taken {on_next_nodes} pods" in text
+    assert as_json(report)["evictors"][0]["hints"]["scaledIn"] == on_next_nodes
+
+
+def test_writes_for_pods_that_come_and_go_have_a_lower_rate_than_a_new_order():
+    queue = HintQueue()
+    queue.put("churn", [HintWrite(0, str(number), -1) for number in range(2 * UPKEEP_BURST)], upkeep=True)
+    now, times = 0, []
+    while queue.size > 1:
+        times.append(now := queue.next_at(now))
+        queue.pop(now)
+    assert times[-1] - times[-101] == pytest.approx(100 / UPKEEP_PER_SECOND)
+    queue.put("order", [HintWrite(5, "first", -1)], upkeep=False)
+    assert queue.next_at(now) == now and queue.pop(now).uid == "first"
+
+
+def test_the_end_of_a_surge_keeps_its_lowest_cost_and_the_hints_of_the_other_pods():
+    world, simulation = hinted("a1 a2 b1 c1", "a1 a2")
+    before = costs(world)
+    world.change(world.pod("web-3"), uid="extra", name="web-extra", deletion_cost=LOWEST_DELETION_COST)
+    assert simulation.settle() == []
+    scale(world, 4)
+    assert simulation.settle() == [] and costs(world) == before

@@ -13,25 +13,26 @@ from unseat.kube.api import Forbidden, connect
 from unseat_cli.output.terminal import count, warn
 from unseat_evictor.adapters.gates import remove_all_gates
 from unseat_evictor.adapters.giving_back import GivenBack, give_all_back
+from unseat_evictor.adapters.hints import remove_all_hints
 from unseat_evictor.adapters.holds import lift_all
 
 T = TypeVar("T")
 
 
 def run(args: Namespace) -> None:
-    nodes, pods, released = anyio.run(_lift, args)
+    nodes, pods, released, hinted = anyio.run(_lift, args)
     if args.output == "json":
         result = {"lifted": nodes, "ungated": pods, "givenBack": released.pods, "stillReleased": released.left}
-        print(json.dumps(result, indent=2))
+        print(json.dumps(result | {"hintsRemoved": hinted}, indent=2))
     else:
-        _print(args.cluster, nodes, pods, released.pods)
+        _print(args.cluster, nodes, pods, released.pods, hinted)
     if released.left:
         lines = [f"{pod} stays released: {why}" for pod, why in released.left.items()]
         lines.append("repair or undo a rollout that is stuck, and run this again; --force gives pods back anyway")
         raise Unavailable("\n".join(lines))
 
 
-def _print(cluster: str, nodes: list[str], pods: list[str], released: list[str]) -> None:
+def _print(cluster: str, nodes: list[str], pods: list[str], released: list[str], hinted: list[str]) -> None:
     if nodes:
         print(f"Lifted the hold on {count(len(nodes), 'node')}: {plain(', '.join(nodes))}.")
     else:
@@ -40,9 +41,11 @@ def _print(cluster: str, nodes: list[str], pods: list[str], released: list[str])
         print(f"Removed the scheduling gate of {count(len(pods), 'pod')}: {plain(', '.join(pods))}.")
     if released:
         print(f"Gave {count(len(released), 'released pod')} back: {plain(', '.join(released))}.")
+    if hinted:
+        print(f"Removed the scale-in hint of {count(len(hinted), 'pod')}.")
 
 
-async def _lift(args: Namespace) -> tuple[list[str], list[str], GivenBack]:
+async def _lift(args: Namespace) -> tuple[list[str], list[str], GivenBack, list[str]]:
     """An installation may have the rights for only nodes or only pods, so a refused list fails it only if all are."""
     errors: list[Unavailable] = []
 
@@ -54,10 +57,11 @@ async def _lift(args: Namespace) -> tuple[list[str], list[str], GivenBack]:
             return nothing
 
     async with connect(args.kubeconfig) as api:
-        found: tuple[list[str], list[str], GivenBack] = (
+        found: tuple[list[str], list[str], GivenBack, list[str]] = (
             await attempt(lift_all(api, args.cluster), []),
             await attempt(remove_all_gates(api, args.cluster), []),
             await attempt(give_all_back(api, args.cluster, force=args.force), GivenBack()),
+            await attempt(remove_all_hints(api, args.cluster), []),
         )
     failures = [error for error in errors if not (isinstance(error, Forbidden) and error.verb == "list")]
     if failures or len(errors) == len(found):

@@ -85,6 +85,11 @@ surge:
   # and certificate are those under `steering`, whether or not that is enabled. A dry run gets no webhook.
   onEviction: false
 
+# Gives pods a deletion cost, so that a scale-in frees the nodes that would be emptied next and keeps its workload's
+# spread. The evictor may then patch pods. A dry run only shows which nodes are next.
+scaleInHints:
+  enabled: false
+
 # If the policy enables ConsolidateNodes or HighNodeUtilization, the watcher reads its pools' minimum sizes from the
 # ConfigMap cluster-autoscaler-status in this namespace, and a Role there lets it. With "", no such Role is made.
 clusterAutoscaler:

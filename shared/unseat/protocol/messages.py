@@ -331,6 +331,15 @@ class Savings(Value, frozen=True):
     estimated: bool
 
 
+class HintStatus(Value, frozen=True, omit_defaults=False):
+    """How far the scale-in hints are."""
+
+    pods: int = 0  # those that have one
+    waiting: int = 0  # writes that wait for their turn
+    scaled_in: int = 0  # pods that scale-ins have taken from the next nodes since this evictor became the leader
+    error: str = ""  # why a write has just failed
+
+
 class EvictorStatus(Message, frozen=True):
     """A record that the active evictor, or a dry run, writes every few seconds."""
 
@@ -364,6 +373,9 @@ class EvictorStatus(Message, frozen=True):
     savings: Savings | None = None  # in the last 30 days
     learned_minimums: dict[str, int] = {}  # by pool
     must_leave: dict[str, int] = {}  # pods that must leave their nodes, by when they will: soon, in-time or never
+    next_nodes: tuple[str, ...] = ()  # the first of those that would be emptied next, in order
+    next_node_count: int = 0
+    hints: HintStatus | None = None
 
 
 # These share the subject of the first, since a new subject would need a new permission in NATS.

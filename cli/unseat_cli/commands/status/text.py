@@ -15,6 +15,7 @@ from unseat_cli.readers import records
 from unseat_evictor.core.savings import STATUS_DAYS
 
 _MOST_ROWS = 20
+_MOST_NEXT_NODES = 10
 _ENDS = {Ends.SOON.value: "soon", Ends.IN_TIME.value: "in time", Ends.NEVER.value: "never"}
 _SPARED_BY_DEFAULT = (Reason.LAST_POD, Reason.RUNNING_JOB, Reason.RUN_ONCE)
 
@@ -80,6 +81,19 @@ def _conditions(status: EvictorStatus) -> Iterator[str]:
         yield f"Surge: {count(status.released, 'pod')} serving until a replacement is ready, for up to {waited}"
     if status.held:
         yield f"Held nodes: {', '.join(status.held)}"
+    yield from _hints(status)
+
+
+def _hints(status: EvictorStatus) -> Iterator[str]:
+    if shown := status.next_nodes[:_MOST_NEXT_NODES]:
+        more = status.next_node_count - len(shown)
+        yield f"Next to be emptied: {', '.join(shown)}" + (f" and {more} more" if more else "")
+    if hints := status.hints:
+        waiting = f", {count(hints.waiting, 'write')} to come" if hints.waiting else ""
+        taken = f"; scale-ins have taken {count(hints.scaled_in, 'pod')} from the next nodes" if hints.scaled_in else ""
+        yield f"Scale-in hints: on {count(hints.pods, 'pod')}{waiting}{taken}"
+        if hints.error:
+            yield f"A scale-in hint could not be written: {hints.error}"
 
 
 def _money(status: EvictorStatus) -> Iterator[str]:

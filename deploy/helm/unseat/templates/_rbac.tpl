@@ -93,6 +93,10 @@ spec: {policyName: {{ quote $name }}, validationActions: [Deny]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 {{- end }}
 
+{{- define "unseat.rules.hints" }}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
+
 {{- define "unseat.rules.steeringCheck" }}
 - {apiGroups: [""], resources: [pods], verbs: [create]}
 {{- end }}

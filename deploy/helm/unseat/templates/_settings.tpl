@@ -28,6 +28,9 @@
 {{- /* `unseat.surge: false` beside surge.enabled stops new surges, and keeps the rights to end the open ones. */}}
 {{- $surge := or (.Values.surge).enabled (eq (toString $own.surge) "true") }}
 {{- if and $surge (kindIs "invalid" $own.surge) }}{{ $_ := set $own "surge" true }}{{ end }}
+{{- /* In the same way, `unseat.scaleInHints: false` beside scaleInHints.enabled lets the evictor remove the hints. */}}
+{{- $hints := or (.Values.scaleInHints).enabled (eq (toString $own.scaleInHints) "true") }}
+{{- if and $hints (kindIs "invalid" $own.scaleInHints) }}{{ $_ := set $own "scaleInHints" true }}{{ end }}
 {{- with $own }}{{ $_ := set $policy "unseat" . }}{{ end }}
 {{- $policy = merge $policy (dict "apiVersion" "descheduler/v1alpha2" "kind" "DeschedulerPolicy") }}
 
@@ -69,6 +72,7 @@
   "webhook" $webhook
   "steers" (and $steering.enabled (not $dryRun))
   "surge" $surge
+  "hints" (and $hints (not $dryRun))
   "emptiesNodes" $emptiesNodes
   "autoscalerNamespace" (dig "namespace" "kube-system" (.Values.clusterAutoscaler | default dict))
   "confined" $confined

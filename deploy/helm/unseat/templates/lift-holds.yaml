@@ -1,13 +1,14 @@
 {{- /*
 An evictor removes its holds and gates and gives released pods back itself, unless it has crashed or its role went
 first. These hooks run after the role has gone, when nothing new can be placed: after an uninstall, or after an upgrade
-that turns holds, steering or surge off. An upgrade's hook gets the rights to nodes or pods only if it needs them.
+that turns holds, steering, surge or scale-in hints off. Hints outlast an evictor on purpose, so only these hooks remove
+them then. An upgrade's hook gets the rights to nodes or pods only if it needs them.
 
 A released pod has no owner, so nothing else would ever clean it up. Turning surge off therefore runs the hook before
 the upgrade too: if that fails, Helm changes nothing, and the evictor keeps its right to patch pods.
 */}}
 {{- $settings := include "unseat.settings" . | fromJson }}
-{{- $features := dict "holds" $settings.holds "steering" $settings.steers "surge" (and $settings.surge (not $settings.dryRun)) }}
+{{- $features := dict "holds" $settings.holds "steering" $settings.steers "hints" $settings.hints "surge" (and $settings.surge (not $settings.dryRun)) }}
 {{- $names := dict "post-delete" "lift-holds" "pre-upgrade" "before-upgrade" "post-upgrade" "after-upgrade" }}
 {{- $rulesAt := dict }}
 {{- range $role, $on := $features }}

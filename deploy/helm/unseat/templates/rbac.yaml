@@ -50,6 +50,9 @@ metadata:
   {{- if $settings.surge }}
     {{- include "unseat.grant" (merge (dict "name" "surge" "rules" (include "unseat.rules.surge" .)) $evictor) }}
   {{- end }}
+  {{- if $settings.hints }}
+    {{- include "unseat.grant" (merge (dict "name" "hints" "rules" (include "unseat.rules.hints" .)) $evictor) }}
+  {{- end }}
   {{- if $settings.steers }}
     {{- include "unseat.grant" (merge (dict "name" "steering" "rules" (include "unseat.rules.steering" .)) $evictor) }}
   {{- end }}

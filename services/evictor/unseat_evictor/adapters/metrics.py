@@ -94,6 +94,10 @@ class _Status(Collector):
         yield GaugeMetricFamily(
             "unseat_oldest_release_seconds", "How long the first of those has been released", status.oldest_release
         )
+        if status.hints:
+            yield GaugeMetricFamily("unseat_next_nodes", "Nodes that would be emptied next", status.next_node_count)
+            yield GaugeMetricFamily("unseat_hinted_pods", "Pods that have a scale-in hint", status.hints.pods)
+            yield GaugeMetricFamily("unseat_waiting_hints", "Hints that wait to be written", status.hints.waiting)
         waiting = GaugeMetricFamily("unseat_waiting_intents", "Pods that wait to be evicted", labels=["reason"])
         for reason, pods in status.waiting.items():
             waiting.add_metric([plain(reason)], pods)
@@ -157,6 +161,7 @@ _STEERED = _counter_from_zero(
 )
 # Each replica counts only the time for which it leads, so that a sum over them counts nothing twice.
 _SAVED = _counter_from_zero("unseat_saved", "Money saved, in the policy's currency", estimated=_BOOLEANS)
+_SCALED_IN = Counter("unseat_scaled_in_pods", "Pods that scale-ins took from the nodes that would be emptied next")
 WEBHOOK_SECONDS = Histogram(
     "unseat_webhook_seconds",
     "The time in which the steering webhook answers",
@@ -222,4 +227,7 @@ def observe(status: EvictorStatus) -> None:
     elif before.savings and not before.halted:
         hours = max(0, status.time - before.time) / 3600
         _SAVED.labels(str(before.savings.estimated).lower()).inc(before.savings.per_hour * hours)
+    if status.hints:  # its count begins at 0 with each term
+        counted = _STATUS.latest.hints.scaled_in if _STATUS.latest and _STATUS.latest.hints else 0
+        _SCALED_IN.inc(max(0, status.hints.scaled_in - counted))
     _STATUS.latest = status

@@ -139,7 +139,8 @@ class Core:
         if isinstance(message, Event):
             self._delays.observe(message)
             self._hints.observe(update.old, message.object, removed=message.what == "removed")
-            if update.old is message.object and message.what != "removed":  # only a deletion cost has changed
+            only_cost_changed = message.what == "changed" and update.old is message.object
+            if only_cost_changed and isinstance(message.object, Pod) and message.object.hint:
                 return False
             emptying = self._emptied.observe(update.old, message.object)
             return (
@@ -294,4 +295,6 @@ class Core:
         up_to_date = all(self._journal.covers_all_moves(planner.position) for planner in planners.live)
         planned = planners.idle and up_to_date and not self._selector.awaits_planner
         status = status_of(self._context, planners, self._selector.waiting(), planned, self._reported, pause)
-        return replace(status, oldest_gate=self._gates.oldest, savings=self._savings.current())
+        return replace(
+            status, oldest_gate=self._gates.oldest, savings=self._savings.current(), hints=self._hints.status()
+        )

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from unseat.cluster.workloads import in_rollout, owner_uids
 from unseat.model import AnyObject, Namespace, Node, Pod, ReplicaSet
+from unseat.protocol.messages import HintStatus
 from unseat.rules.scale_in import longest_rising
 from unseat_evictor.checks.hints import hint_writes
 from unseat_evictor.core.hint_queue import HintQueue
@@ -34,15 +35,20 @@ class Hints:
         self._in_flight: dict[str, str] = {}  # by a pod's UID, its owner's
         self._unconfirmed: dict[str, int] = {}  # costs that were sent, and that the watch has yet to show
         self._may_write, self._halted_until = False, -math.inf
+        self._error, self._error_shown_until = "", -math.inf
         self._left_next_nodes: Counter[str] = Counter()  # by owner, since its pods were last ordered
         self._scaled_in_by: Counter[str] = Counter()
         self.hinted = {uid for uid, pod in context.cluster.pods.items() if pod.hint and self._is_hinted(pod)}
         self._nodes_to_visit += context.cluster.nodes if self.hinted or context.settings.scale_in_hints else ()
         self.next_deadline = -math.inf
 
-    @property
-    def waiting(self) -> int:
-        return self._queue.size
+    def status(self) -> HintStatus | None:
+        """None if the setting is off, and no hint is left."""
+        context = self._context
+        if not (context.settings.scale_in_hints or self.hinted):
+            return None
+        error = self._error if context.now < self._error_shown_until else ""
+        return HintStatus(len(self.hinted), self._queue.size, context.scaled_in_pods, error)
 
     def _is_hinted(self, pod: Pod) -> bool:
         return pod.active and pod.hinted_by(self._context.config.cluster)
@@ -130,6 +136,7 @@ class Hints:
         owner_uid = self._in_flight.pop(result.uid)
         self.next_deadline = -math.inf
         if result.error:
+            self._error, self._error_shown_until = result.error, self._context.now + 1.5 * _RETRY_SECONDS
             self._unconfirmed.pop(result.uid, None)
             self._queue.put(owner_uid, (), upkeep=False)  # the later ones would be out of order without it
             self._at_full_rate.add(owner_uid)

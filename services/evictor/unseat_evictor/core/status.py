@@ -18,6 +18,7 @@ from unseat_evictor.moves.surges import our_released_pods
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.planners import Planners
 
+_MOST_NEXT_NODES = 100  # of thousands, in a record that is written every few seconds
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -34,6 +35,7 @@ def status_of(
     released = [pod.released.since for pod in our_released_pods(context) if pod.released]
     outlook = context.outlook(verdicts, pause)
     spared, groups = held_back(context, verdicts, outlook)
+    next_nodes = (planners.next_nodes() if context.settings.scale_in_hints else None) or ()
     return EvictorStatus(
         time=context.now,
         evictor="",
@@ -57,6 +59,8 @@ def status_of(
         oldest_release=max(0, context.now - min(released, default=context.now)),
         clearing=tuple(sorted(context.records.groups.rows)),
         held=tuple(sorted(name for name, until in hold_expiries(context).items() if context.now < until)),
+        next_nodes=next_nodes[:_MOST_NEXT_NODES],
+        next_node_count=len(next_nodes),
         cost=cluster_cost(context),
         learned_minimums=context.records.learned_minimums,
     )
