@@ -1,10 +1,13 @@
 """surgeOnEviction: other tools' evictions, with the real planner and evictor on the model of Kubernetes."""
 
+import os
+from random import Random
+
 import pytest
 from msgspec.structs import replace
 
 from tests.evictor.test_surge import DEPLOYMENT, Watched
-from tests.support.build import TAINTS
+from tests.support.build import TAINTS, repels, spread
 from tests.support.simulation import DENIED
 from tests.support.world import World
 from unseat.base.wellknown import EVICT, SURGE
@@ -121,6 +124,25 @@ def test_a_replacement_is_denied_once_the_released_pod_is_being_evicted():
     assert len(answers) == 1 and answers[0]
 
 
+def test_a_replacement_that_another_tool_is_evicting_does_not_take_over():
+    drained = Drained()
+    assert drained.ask("web-0")
+    drained.run(5)
+    (replacement,) = (pod for pod in drained.world.pods("web") if not pod.released)
+    assert not drained.ask(replacement.name)
+    assert drained.run(8) == [] and drained.world.pod(replacement.name).ready
+
+
+def test_a_released_pod_is_admitted_once_its_siblings_replacement_serves():
+    drained = Drained("a1 a1", start_seconds=NEVER)
+    assert not drained.ask("web-0") and drained.ask("web-1")
+    drained.run(2)
+    drained.world.start_seconds = 3
+    drained.world.evict(drained.world.pod("web-0").uid)
+    assert drained.ask("web-1")
+    assert drained.run(5) == [] and not drained.ask("web-1")
+
+
 def test_a_pod_that_we_released_for_a_reason_of_our_own_is_not_evicted_early():
     drained = Drained(start_seconds=20, plugins={TAINTS: {}})
     drained.world.taint("a1")
@@ -233,3 +255,23 @@ def test_a_pause_ends_a_delay_and_undoes_its_surge():
     drained.run(2)
     assert (drained.world.cluster.released, drained.delays()) == ({}, [("withdrawn", "admin", 5)])
     assert not drained.ask("web-0")
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "12"))))
+def test_no_deployment_goes_down_while_nodes_are_drained_one_upon_another(seed):
+    random = Random(seed)
+    drained = Drained(start_seconds=random.choice((1, 4, 12)), moveTimeout="10m")
+    world, nodes = drained.world, ["a1", "a2", "a3"]
+    for app in "abcdef":
+        spec = random.choice(({}, {}, {"affinity": repels(app)}, {"topologySpreadConstraints": [spread(app)]}))
+        choose = random.sample if "affinity" in spec else random.choices
+        world.deployment(app, choose(nodes, k=random.randint(1, 3)), **spec)
+        if random.random() < 0.4:
+            random.choice((world.budget, world.min_available))(app, 1)
+    drained.fewest.clear()
+    for number in range(4, 10):
+        nodes.append(f"a{number}")
+        world.node(nodes[-1])
+        drained.drain(nodes.pop(random.randrange(3)), seconds=random.choice((0, 0, 5, 10)))
+    drained.retry(120)
+    assert (min(drained.fewest.values()), drained.wanted) == (1, [])

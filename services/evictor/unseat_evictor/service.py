@@ -1,7 +1,7 @@
 """The evictor process. It feeds the core, and carries out the core's effects."""
 
-import math
 import logging
+import math
 import time
 from contextlib import nullcontext
 

@@ -89,7 +89,7 @@ def is_covered(context: Context, move: Move, pod: Pod) -> bool:
     cluster, replacement = context.cluster, context.cluster.pods.get(move.replacement)
     if replacement is None or is_losing_its_node(cluster, replacement) or context.now < takes_over_at(context, move):
         return False
-    return replacement.uid not in context.admitted and has_enough_without(context, move, pod)
+    return has_enough_without(context, move, pod)
 
 
 def has_enough_without(context: Context, move: Move, pod: Pod) -> bool:
