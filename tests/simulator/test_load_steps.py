@@ -160,6 +160,24 @@ def test_against_shows_the_evictions_and_the_cost_of_both_days(simulate, policy)
     assert "".join(f"<td>{cell}</td>" for cell in row) in page.out
 
 
+def test_hints_free_the_same_node_without_an_eviction(simulate, policy):
+    homes = {"w": "a1 b1 c1", "x": "b1 c1 a1", "y": "c1 a1 b1", "z": "a1 c1 b1"}  # without hints, each loses its first
+    items = nodes("a1 b1 c1") + [item for name in homes for item in app(name, homes[name], cpu="1")]
+    plugins, settings = {"ConsolidateNodes": {}}, {"steering": True}
+    flags = *steps("0.67@18:00", "1@08:00"), f"--against={policy(plugins, settings, name='plain.json')}"
+    hinted = simulate(items, plugins, *flags, settings=settings | {"scaleInHints": True}).json
+    assert column(hinted, "nodes") == column(hinted["against"], "nodes") == [2, 3]
+    assert hinted["day"]["evictions"] == 0 < hinted["against"]["day"]["evictions"]
+
+
+def test_a_new_pod_does_not_inherit_a_deletion_cost_that_was_set_on_its_sibling():
+    items = nodes("a1") + app("web", "a1 a1")
+    items[-2]["metadata"]["annotations"], items[-1]["metadata"]["annotations"] = ({DELETION_COST: c} for c in "50")
+    kubernetes = Kubernetes(Cluster(map(decoded, items)), 0)
+    new = list(map(kubernetes.controllers.create_like, list(kubernetes.cluster.pods.values())))
+    assert [pod.has_foreign_cost("ours") for pod in new] == [False, False]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from unseat.base.wellknown import EVICTION_IN_PROGRESS
 from unseat.cluster.deletion_order import in_deletion_order, members
 from unseat.cluster.workloads import is_replaced, named_node, successor
-from unseat.model import AnyObject, Pod, StatefulSet
+from unseat.model import AnyObject, Pod, ReplicaSet, StatefulSet
 from unseat_sim.kubernetes.store import Store
 
 _AFTER_THE_OLD_POD = ("StatefulSet", "DaemonSet")
@@ -135,12 +135,15 @@ class Controllers:
         """A new, unscheduled pod of the same owner."""
         store = self._store
         name = name or f"{pod.owner.name if pod.owner else pod.name}-new{next(self._serial)}"
+        owner = store.cluster.owners.get(pod.owner_uid)
+        cost_is_in_template = isinstance(owner, ReplicaSet) and owner.sets_deletion_cost
         fresh = {
             "uid": f"{next(self._serial):05}",
             "name": name,
             "annotations": {key: value for key, value in pod.annotations.items() if key != EVICTION_IN_PROGRESS},
             "nominated": "",
-            "deletion_cost": 0,
+            "deletion_cost": pod.deletion_cost if cost_is_in_template else 0,
+            "states_zero_cost": pod.states_zero_cost and cost_is_in_template,
             "hint": None,
             "phase": "Pending",
             "reason": "",
