@@ -6,7 +6,7 @@ from tests.support import build
 from tests.support.build import CONSOLIDATE, HOLDS, LOW, PACKING, policy, sized
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.base.wellknown import DO_NOT_DISRUPT, PRICE
+from unseat.base.wellknown import DO_NOT_DISRUPT, HOSTNAME, PRICE, ZONE
 from unseat.model import NodePrice
 
 SPOT = {"karpenter.sh/capacity-type": "spot"}
@@ -94,6 +94,26 @@ def test_when_the_dearest_nodes_pods_fit_nowhere_the_next_goes():
     world.deploy("db", "a2", nodeSelector={"disk": "ssd"}, **sized(500))
     assert reasons(world, consolidating())["db-0"] == ("spare", "no-room")
     assert Simulation(world, consolidating()).run() == ["web-0"]
+
+
+def test_a_node_that_is_begun_is_finished_on_a_dearer_one_that_cannot_go():
+    world = priced(a1=1, a2=3, a3=1)
+    world.change(world.cluster.nodes["a2"], labels=world.cluster.nodes["a2"].labels | {"disk": "ssd"})
+    world.deploy("web", "a1 a1 a1 a3", **sized(500))
+    world.deploy("db", "a2", nodeSelector={"disk": "ssd"}, **sized(500))
+    world.deploy("bare", "a3", kind=None, **sized(3400))
+    Simulation(world, consolidating()).run(120)
+    assert occupied(world) == {"a2", "a3"}
+
+
+@steered_only
+def test_a_node_counts_for_the_minimum_of_each_pool_that_it_is_in():
+    world = priced(a1=2, a2=2, b1=1, b2=1)
+    for name in world.cluster.nodes:
+        world.deploy(f"on-{name}", name, **sized(500))
+    pools = [{"nodeSelector": HOSTNAME, "minNodes": 2}, {"nodeSelector": f"{ZONE}=a", "minNodes": 2}]
+    Simulation(world, steering({"pools": pools})).run()
+    assert occupied(world) == {"a1", "a2"}
 
 
 @steered_only

@@ -23,7 +23,7 @@ from unseat_planner.strategies.node_delays import STARTED, newcomer_delay, regro
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import layout_with_pending
-from unseat_planner.view.history import origin
+from unseat_planner.view.history import origin, sources_of
 from unseat_planner.view.view import View
 
 _FEW_NODES = 100  # among more, the room that is left over is too small a share for its place to matter
@@ -163,9 +163,13 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
             return (
                 None if self._pays_for(view, layout, pod.node, node.name) else "are empty, and cost more than is saved"
             )
-        if not stays and ranking.steps_cheaper(node.name, pod.node) < 0:
+        if not stays and ranking.steps_cheaper(node.name, pod.node) < 0 and pod.node not in self._begun(view):
             return "are dearer, and should be emptied first"
         return None
+
+    def _begun(self, view: View) -> set[str]:
+        """The nodes that have lost pods already. They are finished even if other nodes are now chosen to stay."""
+        return view.cached((self, "begun"), lambda: sources_of(view, self.cause(ALL_NODES)))
 
     def _would_be_removed(self, view: View, layout: Layout, name: str) -> bool:
         """Whether the node is empty in the layout, and nothing keeps it."""

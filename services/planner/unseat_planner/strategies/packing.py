@@ -150,7 +150,8 @@ class PackingStrategy(Strategy[A]):
 
         def choose() -> set[str]:
             kept, costs, in_use = set[str](), self.cost_of_emptying(view), nodes_in_use(view.cluster)
-            for pool in self.minimums(view):
+            # The smallest first, since a node that is kept for it also counts for the pools that contain it.
+            for pool in sorted(self.minimums(view), key=lambda each: len(each.nodes)):
                 members, stuck = set(pool.nodes), self.survey.stuck
                 anyway = ((members - costs.values.keys()) & in_use) | (members & (stuck | kept))
                 others = members - anyway
