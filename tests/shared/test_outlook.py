@@ -8,7 +8,7 @@ from tests.support.build import DEFAULTS, TAINTS, policy
 from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.base.wellknown import DO_NOT_DISRUPT
-from unseat.model import ContainerState, NodeGroup
+from unseat.model import ContainerState, NodeGroup, Taint
 from unseat.protocol.pauses import Pause
 from unseat.protocol.reasons import Ends
 from unseat.rules.outlook import Outlook
@@ -56,6 +56,9 @@ def test_room_comes_only_with_a_node_that_joins_or_that_an_autoscaler_has_been_a
     assert ends(world, "web-0", "no-room") is Ends.NEVER
     world.change(world.node("a3", ready=False), created=world.now)
     assert ends(world, "web-0", "no-room") is Ends.IN_TIME
+    for key, wanted in (("node.cilium.io/agent-not-ready", Ends.IN_TIME), ("dedicated", Ends.NEVER)):
+        world.change(world.cluster.nodes["a3"], ready=True, taints=(Taint(key, "NoSchedule"),))
+        assert ends(world, "web-0", "no-room") is wanted
 
 
 def test_a_pause_and_an_annotation_end_only_if_they_name_a_time():
@@ -71,6 +74,8 @@ def test_the_status_counts_the_pods_that_must_leave_until_they_have_gone():
     world = World("a1", "a2")
     world.deploy("web", "a1 a1")
     world.deploy("lone", "a1")
+    world.node("a3", ready=False, taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
+    world.deploy("lost", "a3")
     world.deploy("report", "a1", kind="Job")
     world.deploy("agent", "a1", kind="DaemonSet")
     world.deploy("ops", "a1", namespace="ops")

@@ -148,6 +148,15 @@ RELEASE = "unseat/release"  # the annotation beside that label, which holds a mo
 HINT = "scale-in.unseat/hint"
 CORDON = "node.kubernetes.io/unschedulable"
 
+# Taints that clear by themselves: node conditions, and what cloud, CNI and CSI agents set until they have started.
+TRANSIENT_TAINT = re.compile(
+    r"node\.kubernetes\.io/(unreachable|network-unavailable|\w+-pressure)"
+    r"|node\.(cloudprovider\.kubernetes\.io|cluster\.x-k8s\.io)/uninitialized"
+    r"|karpenter\.sh/unregistered"
+    r"|(readiness\.k8s\.io|(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io)/.*"
+    r"|.*not-ready"
+)
+
 # Taints, and conditions that are True, on a node that another program drains or shuts down.
 DRAIN_TAINTS = frozenset(
     {

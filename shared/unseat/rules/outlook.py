@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from unseat.base.wellknown import TRANSIENT_TAINT
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import available_at, workload_pods
 from unseat.model import Node, Pod, PodDisruptionBudget, Service
@@ -88,6 +89,8 @@ class Outlook:
         pod = self.cluster.pods[verdict.uid]
         if (node := self.cluster.nodes.get(pod.node)) is None or verdict.reason in _LEFT_OUT:
             return False
+        if not (node.ready or node.cordoned):
+            return False  # Kubernetes evicts its pods
         if verdict.strategy == RemovePodsViolatingNodeTaints.__name__:
             return bool(pod.template.rules.barred_by(node))
         if verdict.strategy == RemovePodsViolatingNodeAffinity.__name__:
@@ -227,7 +230,8 @@ class Outlook:
     def _node_is_joining(self) -> bool:
         def is_joining(node: Node) -> bool:
             is_new = self._now < node.created + self._policy.settings.move_timeout
-            return is_new and not (node.ready or node.cordoned)
+            starting = not node.ready or any(TRANSIENT_TAINT.fullmatch(taint.key) for taint in node.taints)
+            return is_new and starting and not node.cordoned
 
         return any(map(is_joining, self.cluster.nodes.values()))
 

@@ -1,9 +1,8 @@
 """RemovePodsViolatingNodeTaints, which is also how a cordon moves pods."""
 
-import re
 from collections.abc import Hashable
 
-from unseat.base.wellknown import CORDON
+from unseat.base.wellknown import CORDON, TRANSIENT_TAINT
 from unseat.cluster.state import Cluster
 from unseat.model import CORDON_TAINT, Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
@@ -18,14 +17,6 @@ from unseat_planner.view import dependencies
 from unseat_planner.view.protections import would_surge
 from unseat_planner.view.view import View
 
-# Node conditions, and what cloud providers, CNI and CSI agents set until they have started.
-_TRANSIENT = re.compile(
-    r"node\.kubernetes\.io/(unreachable|network-unavailable|\w+-pressure)"
-    r"|node\.(cloudprovider\.kubernetes\.io|cluster\.x-k8s\.io)/uninitialized"
-    r"|karpenter\.sh/unregistered"
-    r"|(readiness\.k8s\.io|(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io)/.*"
-    r"|.*not-ready"
-)
 _SOFT = Reason.SOFT_TAINT
 
 
@@ -100,7 +91,7 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         # The cordon's taint outlasts an uncordon by a moment, in which no pod may go.
         lingering = taint.key == CORDON and not node.cordoned
         settings = view.policy.settings
-        transient = lingering or _TRANSIENT.fullmatch(taint.key)
+        transient = lingering or TRANSIENT_TAINT.fullmatch(taint.key)
         return view.settles_at(
             (pod.uid, taint, lingering), settings.transient_taint_settle if transient else settings.settle
         )
