@@ -15,6 +15,7 @@ from benchmarks import (
     drain,
     evictions,
     growth,
+    hints,
     live,
     packing,
     planning,
@@ -40,6 +41,7 @@ PARTS = {
     "simulate": "`unseat simulate` on 96 nodes, and on ten times as many",
     "growth": "`unseat plan` on eight hard shapes of cluster, at 100 and 1,000 nodes",
     "packing": "the planner's CPU for packing half-empty nodes with steering",
+    "hints": "scale-in hints: writes, steps and the reaction to a taint, in memory",
     "webhook": "the webhooks' latency at 200 pods a second",
     "startup": "the offline commands' start-up",
 }
@@ -86,7 +88,7 @@ def main():
     parts = args.parts
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", flush=True)
     with tempfile.TemporaryDirectory(prefix="unseat-benchmarks-") as folder:
-        if parts & {"services", "zone", "drain", "stream", "core", "memory"}:
+        if parts & {"services", "zone", "drain", "stream", "core", "memory", "hints"}:
             population = Population(Path(folder, "full"), args.nodes)
         if parts & {"services", "zone"}:
             live.main(population, args, "services" in parts, "zone" in parts)
@@ -98,6 +100,8 @@ def main():
             stream.main(population, args.changes or 100_000)
         if parts & {"core", "memory"}:
             apart(core.main, population, "core" in parts, (args.changes or 1_000_000) if "memory" in parts else 0)
+        if "hints" in parts:
+            apart(hints.main, population)
     if "planning" in parts:
         apart(planning.main, args.nodes)
     if "reaction" in parts:

@@ -10,6 +10,7 @@ from collections import Counter
 from unittest.mock import patch
 
 from tests.faults.stage import play
+from unseat.model import Pod
 from unseat.rules import move_cooldown
 from unseat.scheduling import preemption
 from unseat_evictor.checks import delays, giving_back, surges
@@ -31,6 +32,7 @@ GUARDS = {
     "cooldown": lambda: patch.object(move_cooldown, "cooldown_ends", lambda *_: 0),
     "delay-time": lambda: patch.object(delays, "denied_until", lambda *_: math.inf),
     "at-work": lambda: patch.object(Delays, "answer", lambda self, asked, _: _ANSWER(self, asked, True)),
+    "others-cost": lambda: patch.object(Pod, "has_foreign_cost", lambda *_: False),
     "planned": lambda: patch.object(Journal, "covers_all_moves", lambda *_: True),
 }
 

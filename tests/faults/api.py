@@ -10,7 +10,8 @@ from tests.faults.admission import Refused
 from tests.faults.clock import resolve
 from unseat.base.errors import Unavailable
 from unseat.base.selectors import parse_selector
-from unseat.base.wellknown import DELETION_COST, RELEASE
+from unseat.base.wellknown import DELETION_COST, HINT, RELEASE
+from unseat.decode.pods import hint_mark
 from unseat.kube.api import CALL_SECONDS, Api, Reply
 from unseat.model import HOLD_TAINT, Release, ReplicaSet
 
@@ -29,7 +30,7 @@ class Server:
         self._harm, self._stuck = harm, stuck
         self.world, self.loop, self.weather, self.oracle = world, world.loop, weather, oracle
         self.leases, self.down_until = {}, 0
-        self._versions = Counter()
+        self._versions, self.before_hint = Counter(), lambda pod: None
         world.listeners.append(lambda old, new: self._versions.update([(old or new).name]))
 
     def holder(self, name):
@@ -104,6 +105,8 @@ class Server:
         metadata = patch.get("metadata", {})
         if (pod := self._pod(name)) is None:
             return _reply(404)
+        if metadata.get("annotations", {}).get(HINT):
+            self.before_hint(pod)
         if metadata.get("uid", pod.uid) != pod.uid:
             return _reply(422, {"message": "metadata.uid: Invalid value: field is immutable"})
         if metadata.get("resourceVersion", str(self._versions[name])) != str(self._versions[name]):
@@ -114,8 +117,10 @@ class Server:
         if "dryRun" in query:
             return _reply(200, self._manifest(pod))
         annotations = metadata.get("annotations", {})
-        if DELETION_COST in annotations:
-            pod = self.world.change(pod, deletion_cost=int(annotations[DELETION_COST] or 0))
+        costs = {"deletion_cost": int(annotations[DELETION_COST] or 0)} if DELETION_COST in annotations else {}
+        costs |= {"hint": hint_mark({HINT: annotations[HINT] or ""})} if HINT in annotations else {}
+        if costs:
+            pod = self.world.change(self.world.cluster.pods[pod.uid], **costs)
         if "ownerReferences" in metadata:
             self._change_owner(process, pod, annotations[RELEASE], sent)
         elif "spec" in patch:

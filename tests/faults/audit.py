@@ -19,7 +19,8 @@ def check(story):
         afterwards = verdicts[verdicts.index("evict") :] if "evict" in verdicts else []
         outcomes = [each for each in afterwards if each in ("moved", "futile")]
         expect(len(outcomes) <= 1, "audit", f"the eviction of {pod} has the outcomes {outcomes}")
-        for one, other in pairwise((each["strategy"], each["verdict"], each["reason"]) for each in decisions):
+        said = ((each["strategy"], each["verdict"], each["reason"], each.get("policy")) for each in decisions)
+        for one, other in pairwise(said):
             expect(one != other, "audit", f"{pod} has {one} twice in a row")
     if not story.faults["lose_storage"]:
         moves = [json.loads(data) for key, data in story.nats.records.items() if key.startswith("move.")]

@@ -14,6 +14,7 @@ from tests.faults.clock import Process
 from tests.faults.cluster import RunningWorld, app_of, populate
 from tests.faults.drains import Drain
 from tests.faults.harm import Harm
+from tests.faults.hints import Hints
 from tests.faults.oracle import WINDOW_SECONDS, Oracle
 from tests.faults.outside import Outside
 from tests.faults.stuck import Stuck
@@ -70,6 +71,7 @@ class Story:
         self.world, self.weather = RunningWorld(loop, seed), Weather(seed, tell)
         plugins, settings, limits = populate(self.world)
         self.stuck, self.outside, self.drain = Stuck(), Outside(seed), Drain(seed)
+        self.hints = Hints(seed)
         if extras:
             self.stuck.add(self.world, plugins, seed)
             settings["steering"] = Random(f"steering {seed}").random() < 0.4
@@ -79,10 +81,12 @@ class Story:
                 add_surges(self.world, plugins, self.stuck, random)
             settings["lastPod"] = Random(f"last pod {seed}").choice(("spare", "evict"))
             self.outside.prepare(self.world, plugins, settings)
+            self.hints.prepare(plugins, settings)
         self.world.admission.webhook, self.world.admission.on_gated = self._webhook, self._on_gated
         tell(plugins, self.stuck.replies, settings, limits, self.world.floors)
         self.policy, self.limited = policy(plugins, settings, **limits), bool(limits)
-        self._unsteered_policy = policy(plugins, settings | {"steering": False}, **limits)
+        self.policy_with = lambda **changes: policy(plugins, settings | changes, **limits)
+        self._unsteered_policy = self.policy_with(steering=False)
         self.oracle = Oracle(self.world, plugins, settings, limits)
         self.harm = Harm(self.world, self.world.twin(seed), self.oracle)
         self.nats, self.api = (
@@ -289,7 +293,7 @@ class Story:
             if self.loop.now > self.calm_at:
                 self.oracle.check_gates(START + self.calm_at + TAKEOVER_SECONDS)
                 self.oracle.check_orphans(START + self.calm_at + TAKEOVER_SECONDS)
-                if not (unfinished := self._unfinished()):
+                if not (unfinished := self._unfinished() or self.hints.unfinished()):
                     self.harm.check_end()
                     return
                 allowed = RECOVERY_SECONDS + self._patience + STUCK_SECONDS * self.stuck.among_the_others
@@ -302,8 +306,10 @@ class Story:
             self.loop.after(random.uniform(0, 0.5), self.start, role)
         self.outside.begin(self)
         self.drain.begin(self)
+        self.hints.begin(self)
         self._plan_faults(random.randint(1, 5), 4)
         await self._watch_over()
+        await self.hints.turn_off()
         await self.end()
 
     async def end(self):

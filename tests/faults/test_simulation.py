@@ -35,13 +35,14 @@ def test_every_promise_is_kept_and_work_resumes():
 @pytest.mark.parametrize(
     ("guard", "check", "first"),
     [
-        ("floor", "minReplicas", 0),
+        ("floor", "minReplicas", 20),
         ("ungating", "gate", 0),
         ("covering", "outage", 20),
         ("giving-back", "harm", 84),
         ("preempting", "preemption", 10),
         ("gating-time", "refused", 105),
         ("delay-time", "delay", 14),
+        ("others-cost", "hints", 19),
         ("at-work", "leader", 14),
     ],
 )

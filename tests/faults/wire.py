@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from unseat.base.wellknown import DELETION_COST, RELEASE, STEERING_GATE
+from unseat.base.wellknown import DELETION_COST, HINT, RELEASE, STEERING_GATE
 
 
 def _time(seconds):
@@ -30,6 +30,8 @@ def pod(world, pod, version):
         owners = [_reference(pod.released.deployment, controller=False)]
     if pod.deletion_cost:
         annotations[DELETION_COST] = str(pod.deletion_cost)
+    if pod.hint:
+        annotations[HINT] = str(pod.hint)
     metadata = _metadata(
         pod,
         resourceVersion=version,
