@@ -146,6 +146,16 @@ def test_without_room_a_replacement_is_left_pending_only_for_an_autoscaler(autos
         assert simulation.core.status().must_leave == {"never": 3}
 
 
+def test_a_forecast_counts_on_the_autoscaler_and_says_so():
+    world = World()
+    for name in ("a1", "a2"):
+        world.node(name, labels={"karpenter.sh/nodepool": "general"})
+    world.deployment("web", "a1 a2", cpu="3")
+    report = forecast(world, "a1")
+    assert (report.exit_code, report.outages) == (0, [])
+    assert report.notes == ["That takes 1 more node, which the autoscaler is assumed to add."]
+
+
 @pytest.mark.parametrize(
     ("words", "wanted"),
     [

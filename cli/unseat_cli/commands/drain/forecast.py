@@ -4,6 +4,8 @@ import time
 from argparse import Namespace
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from unseat.base.errors import InputError, Unavailable
 from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
@@ -27,6 +29,7 @@ from unseat_sim.run.what_if import WhatIf
 _ASSUMED = Assumptions(
     seed=0, start_seconds=10, stop_seconds=2, remove_empty_nodes=False, scale_down_seconds=0, horizon_seconds=86400
 )
+_SCALE_UP_SECONDS = 120  # from a Pending pod until its new node is ready
 
 
 def forecast(args: Namespace) -> Report:
@@ -54,16 +57,20 @@ def simulate(cluster: Cluster, policy: Policy, drain: Drain, now: float) -> Repo
     tracker = Tracker(drain.nodes, now)
     tracker.update(cluster, lambda _: None, now)
     what_if = WhatIf(cordon=sorted(drain.nodes))
-    simulation = Simulation(cluster, now, EvictorConfig(policy, DEFAULT_INTERVAL), _ASSUMED, what_if)
+    assumed, nodes = _ASSUMED, len(cluster.nodes)
+    if has_autoscaler(cluster):
+        assumed = replace(assumed, scale_up_seconds=_SCALE_UP_SECONDS)
+    simulation = Simulation(cluster, now, EvictorConfig(policy, DEFAULT_INTERVAL), assumed, what_if)
     outcome, end = simulation.run(), simulation.kubernetes.now
     tracker.update(cluster, Outlook(cluster, policy, end, simulation.recorder.standing.values()).of, end)
     report = tracker.report
     result: Result = "stuck" if any(each.ends is Ends.NEVER for each in report.left) else "drained"
     report.result, report.dry_run, report.seconds = result, True, outcome.seconds
     report.outages = [each.subject for each in outcome.outages if not each.workload.startswith(("Job/", "Pod/"))]
-    if has_autoscaler(cluster) and (pending := sum(each.new for each in outcome.pending)):
-        waiting = count(pending, "replacement")
-        report.notes.append(f"{waiting} would wait for the autoscaler. This forecast adds no nodes, so more may move.")
+    if added := len(cluster.nodes) - nodes:
+        report.notes.append(f"That takes {count(added, 'more node')}, which the autoscaler is assumed to add.")
+    if pending := [each.pod for each in outcome.pending if each.new]:
+        report.notes.append(f"{count(len(pending), 'replacement')} would stay Pending, such as {pending[0]}.")
     return report
 
 
