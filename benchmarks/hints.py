@@ -36,7 +36,7 @@ class _Api(Store):
     evicted_at = 0.0
 
     def evict(self, uid):
-        self.evicted_at = time.perf_counter()
+        self.evicted_at = time.thread_time()
         self.put(self.cluster.pods[uid], removed=True)
 
 
@@ -85,10 +85,10 @@ class _Subject(Driver):
             self.react()
 
     def reaction(self, name):
-        """The milliseconds from a taint to the eviction, at a moment when hints are due as well."""
+        """The CPU milliseconds from a taint to the eviction, at a moment when hints are due as well."""
         api = self.kubernetes
         api.now += 1
-        began = time.perf_counter()
+        began = time.thread_time()
         api.change(api.cluster.nodes[name], taints=(Taint(**TAINT),))
         self.react()
         if api.evicted_at < began:
@@ -137,5 +137,5 @@ def main(population):
     trials = [[each.reaction(f"worker-{number}") for each in (plain, hinted)] for number in range(PROBES)]
     without, with_hints = map(statistics.median, zip(*trials, strict=True))
     figure("", "without hints", "with hints")
-    figure("from a taint to the eviction, median ms", f"{without:.2f}", f"{with_hints:.2f}")
+    figure("from a taint to the eviction, median CPU ms", f"{without:.2f}", f"{with_hints:.2f}")
     figure("  plus the mean wait for a step to end, ms", "", f"{wait:.3f}")
