@@ -32,7 +32,7 @@ def add_operating(command: AddCommand) -> None:
         if name == "pause":
             _add_pause_flags(parser)
 
-    lift = command("lift-holds", "lift_holds", "Remove unseat's hold taints and scheduling gates, and undo its surges.")
+    lift = command("lift-holds", "lift_holds", "Remove unseat's holds, gates and scale-in hints, and undo its surges.")
     add_kubeconfig(lift)
     add_cluster_flag(lift)
     add_output(lift)
