@@ -6,7 +6,7 @@ from tests.support import build
 from tests.support.build import CONSOLIDATE, HIGH, HOLDS, PACKING, policy, sized
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.base.wellknown import ZONE
+from unseat.base.wellknown import PRICE, ZONE
 from unseat.model import NodeGroup
 from unseat.rules.policy_warnings import policy_warnings
 
@@ -121,6 +121,14 @@ def test_the_room_of_a_tainted_pool_is_no_reserve_for_other_pods(packing):
     world.node("a4", cpu=64, taints=[TAINT])
     world.deploy("batch", "a3 a4", tolerations=[TAINT], **sized(33_000))
     assert Simulation(world, packing(reserve={"nodes": 1})).run() == []
+
+
+@pytest.mark.parametrize(("millicores", "evicted"), [(500, ["batch-0"]), (2000, [])])
+def test_the_pods_of_a_tainted_pool_do_not_use_up_the_reserve_of_other_nodes(packing, millicores, evicted):
+    world = one_pod_each("a1 a2", 1500)
+    world.node("a3", cpu=8, taints=[TAINT], labels={PRICE: "9"})
+    world.deploy("batch", "a3", tolerations=[TAINT], **sized(millicores))
+    assert Simulation(world, packing(reserve={"nodes": 1})).run() == evicted
 
 
 @pytest.mark.one_mode

@@ -57,7 +57,7 @@ class Headroom:
     ) -> None:
         """The nodes that are `gone` have given their pods to the others. Those `kept` stay although they are empty."""
         self._cluster, self._reserve, self._gone = cluster, policy.settings.reserve, gone
-        self._selector, self._taints = policy.document.node_selector, _taints_of(like)
+        self._selector, self._taints = policy.document.node_selector, taints_of(like)
         self._shares = cluster.node_indexes.get(("reserve", self._selector), self._share_if_in_use, of_pods=True)
         self._sums: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # by column and zone
         for (taints, zone, column, resource), amount in self._shares.totals(_Share.terms).items():
@@ -127,7 +127,7 @@ def unmet_reserve(cluster: Cluster, policy: Policy) -> str | None:
     if not policy.settings.reserve.is_set:
         return None
     nodes = [node for _, node in sorted(cluster.nodes.items()) if policy.document.node_selector.matches(node.labels)]
-    for like in {_taints_of(node): node for node in nodes}.values():
+    for like in {taints_of(node): node for node in nodes}.values():
         headroom = Headroom(cluster, policy, like, kept=[node.name for node in nodes])
         for loss in headroom.losses():
             if lacking := headroom.shortfall(loss):
@@ -141,7 +141,7 @@ def _share(cluster: Cluster, node: Node) -> _Share:
     on_node = [pod for pod in pods if is_pinned(cluster, pod) or _needs(cluster, pod, node, "hostname")]
     in_zone = [pod for pod in pods if pod in on_node or _needs(cluster, pod, node, "zone")]
     amounts = usable_amounts(cluster, node), plus({}, pods), plus({}, in_zone), plus({}, on_node)
-    return _Share(_taints_of(node), node.labels.get(ZONE, ""), *map(_frozen, amounts))
+    return _Share(taints_of(node), node.labels.get(ZONE, ""), *map(_frozen, amounts))
 
 
 def _needs(cluster: Cluster, pod: Pod, node: Node, domain: str) -> bool:
@@ -163,7 +163,7 @@ def _needs(cluster: Cluster, pod: Pod, node: Node, domain: str) -> bool:
     )
 
 
-def _taints_of(node: Node) -> Taints:
+def taints_of(node: Node) -> Taints:
     """Those that say what the node is for. The pods of a node that is failing or leaving need the same kind of node."""
     lasting = (each for each in node.taints if not each.key.startswith("node.kubernetes.io/"))
     hard = (each for each in lasting if each.effect != "PreferNoSchedule" and each not in node.drain_taints)

@@ -113,9 +113,10 @@ class Packer:
             return _about_node(violations, delay)
         steered = all(landing_for(self._goal, each).side_by_side for each in violations)
         attempt = self._steer(violations, begun) if steered else self._predict(violations)
-        if reserve and attempt.layout and not begun and (refusal := reserve.by_placing(attempt.layout)):
-            return _about_node(violations, refusal)
-        return attempt
+        if not (reserve and attempt.layout) or begun:
+            return attempt
+        refusal = reserve.on_other_taints(attempt.layout) or reserve.by_placing(attempt.layout)
+        return _about_node(violations, refusal) if refusal else attempt
 
     def _predict(self, violations: list[Violation]) -> Attempt:
         """For a node with a pod that is not steered. Its forecasts hold only if no other group goes first."""

@@ -1,5 +1,6 @@
 """Keeps packing from using up the room that the policy's `reserve` sets aside for the loss of nodes or of a zone."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from heapq import nlargest
 from itertools import chain
@@ -11,10 +12,11 @@ from unseat.model import Node, Pod
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules.cordons import occupies_node
 from unseat.rules.occupancy import nodes_in_use
-from unseat.rules.reserve import Headroom, Loss
+from unseat.rules.reserve import Headroom, Loss, taints_of
 from unseat.scheduling.filters import Filters
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.room import by_room, covers, requests_of, room_for, rooms
+from unseat.scheduling.room import by_room, covers, plus, requests_of, room_for, rooms
+from unseat_planner.view.history import origin
 from unseat_planner.view.view import View
 
 _MOST_TRIED = 60  # of one loss's pods; so many take about 10 ms to place
@@ -35,6 +37,22 @@ class ReserveCheck:
         for loss in self._headroom.losses():
             if lacking := self._headroom.shortfall(loss, self._unusable(loss)):
                 return self._refusal(loss, f"the pods would lack {_quantity(*lacking)}")
+        return None
+
+    def on_other_taints(self, layout: Layout) -> Refusal | None:
+        """Refuses if the node's pods, where `layout` has booked them, use up the reserve of nodes with other taints."""
+        view, nodes = self._view, layout.cluster.nodes
+        arriving = defaultdict(list)
+        for pod in (each for each in layout.booked if each.node in nodes):
+            source = nodes.get(origin(view, pod))
+            if source and taints_of(source) != (taints := taints_of(nodes[pod.node])):
+                arriving[taints].append(pod)
+        for pods in (each for each in arriving.values() if any(origin(view, pod) == self._node.name for pod in each)):
+            kept = {*self._kept, *(pod.node for pod in pods)}
+            headroom = Headroom(view.cluster, view.policy, nodes[pods[0].node], self._sources, kept)
+            for loss in headroom.losses():
+                if lacking := headroom.shortfall(loss, plus({}, pods)):
+                    return self._refusal(loss, f"the pods would lack {_quantity(*lacking)}")
         return None
 
     def _unusable(self, loss: Loss) -> dict[str, int]:
