@@ -39,5 +39,7 @@ def test_kubectl_drains_a_lone_pod_and_a_pair_without_an_outage_through_a_standb
     site.wait_for_placement("pair", a2=2)
     assert (site.per_node("lone"), site.fewest_ready("lone"), site.fewest_ready("pair")) == ({"a2": 1}, 1, 1)
     (eviction,) = site.wait_for_decision(nats, verdict="evict", pod=f"{site.name}/{lone}")
-    audit = unseat("audit", "--moves", "-o", "wide", f"--nats-url={nats.url}", f"--cluster={site.name}").out
-    assert f"{eviction['requestedBy']} has asked for its eviction; that was delayed by" in audit
+    site.wait_for_decision(nats, verdict="moved", pod=eviction["pod"])
+    for view in ((), ("--moves", "-o", "wide")):
+        audit = unseat("audit", *view, f"--nats-url={nats.url}", f"--cluster={site.name}").out
+        assert f"{eviction['requestedBy']} has asked for its eviction; that was delayed by" in " ".join(audit.split())

@@ -45,7 +45,7 @@ def _grouped_rows(decisions: list[Decision], tally: Tally) -> list[tuple[object,
     for last in sorted({each.uid: each for each in decisions}.values(), key=lambda each: each.time):
         shown, eviction = last, tally.furthest[last.uid]
         if last.verdict == "moved" and eviction.verdict == "evict":  # why it went says more than that all went well
-            shown = replace(last, reason=eviction.reason, detail="")
+            shown = replace(last, reason=eviction.reason, detail=eviction.detail if eviction.requested_by else "")
         groups[cells.verdict(last), last.workload_path, shown.reason].append(shown)
     return [
         (cells.age(group[-1].time), verdict, len(group), workload, reason, group[-1].detail)
