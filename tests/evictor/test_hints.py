@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.build import BOTH_KINDS, CONSOLIDATE, DUPLICATES, SPREAD, policy, spread
+from tests.support.build import BOTH_KINDS, CONSOLIDATE, DUPLICATES, SPREAD, policy, sized, spread
 from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.base.wellknown import DO_NOT_DISRUPT, HOSTNAME, LOWEST_DELETION_COST
@@ -292,3 +292,16 @@ def test_the_end_of_a_surge_keeps_its_lowest_cost_and_the_hints_of_the_other_pod
     assert simulation.settle() == []
     scale(world, 4)
     assert simulation.settle() == [] and costs(world) == before
+
+
+def test_a_restart_of_the_real_planner_and_the_evictor_rewrites_nothing():
+    world, luck = World(*NODES), random.Random(0)
+    for number in range(12):
+        world.deploy(f"app{number}", luck.choices(NODES, k=luck.randint(2, 8)), **sized(100))
+    packing = policy({CONSOLIDATE: {}}, ON | {"balanceSettle": "1h"})
+    Simulation(world, packing).run(10)
+    before = dict(world.cluster.pods)
+    assert any(pod.hint for pod in before.values())
+    world.listeners.clear()
+    Simulation(world, packing).run(10)
+    assert world.cluster.pods == before

@@ -14,7 +14,9 @@ from unseat.cluster.state import Cluster
 from unseat.model import Pod
 
 NOT_NEXT = sys.maxsize  # the position of a node that is not among the next ones
-_GAP = 1_000_000  # between new costs: room for 20 insertions at one place, and for 2,000 costs
+_GAP = 10_000  # between new costs where there is room; enough for 13 insertions at one place
+_NODE_GAP = 10 * _GAP  # between the costs of two next nodes; 20,000 of them fit
+_NOT_NEXT_COST = -10_000 * _GAP  # a spread constraint may put thousands of pods after the first one on another node
 
 
 @dataclass
@@ -146,7 +148,7 @@ def scale_in_order(
     return [list(group) for _, group in groupby(order, lambda pod: positions.get(pod.node))]
 
 
-def deletion_costs(groups: Sequence[Sequence[Pod]]) -> dict[str, int]:
+def deletion_costs(groups: Sequence[Sequence[Pod]], positions: Mapping[str, int]) -> dict[str, int]:
     """Negative costs by UID that rise from group to group. As many pods as possible keep the one that they have."""
     hinted = [
         (pod.deletion_cost, -number, pod.uid)  # of equal costs, only those of one group count as rising
@@ -155,11 +157,16 @@ def deletion_costs(groups: Sequence[Sequence[Pod]]) -> dict[str, int]:
         if pod.deletion_cost < 0
     ]
     kept = {hinted[index][2] for index in longest_rising(hinted)}
-    costs = _fill_gaps(groups, kept)
-    return costs if costs is not None else _fill_gaps(groups, set()) or {}
+    costs = _fill_gaps(groups, kept, positions)
+    return costs if costs is not None else _fill_gaps(groups, set(), positions) or {}
 
 
-def _fill_gaps(groups: Sequence[Sequence[Pod]], kept: set[str]) -> dict[str, int] | None:
+def _cost_of_node(name: str, positions: Mapping[str, int]) -> int:
+    """A new cost is as near to this as the order allows, so that a planner that starts can read the nodes' order."""
+    return _NOT_NEXT_COST - _NODE_GAP * (len(positions) - positions.get(name, len(positions)))
+
+
+def _fill_gaps(groups: Sequence[Sequence[Pod]], kept: set[str], positions: Mapping[str, int]) -> dict[str, int] | None:
     """Gives all other pods a cost between those that are kept. None if there is no room somewhere."""
     costs: dict[str, int] = {}
     below, waiting = LOWEST_DELETION_COST, list[Sequence[Pod]]()  # that cost is a surge's, and comes before any hint
@@ -172,8 +179,10 @@ def _fill_gaps(groups: Sequence[Sequence[Pod]], kept: set[str]) -> dict[str, int
         step = min(_GAP, (above - below) // (len(waiting) + 1))
         if not step:
             return None
-        for distance, each in enumerate(reversed(waiting), 1):
-            costs |= {pod.uid: above - distance * step for pod in each}
+        for index, each in enumerate(waiting):
+            highest = above - (len(waiting) - index) * step
+            below = min(max(_cost_of_node(each[0].node, positions), below + step), highest)
+            costs |= {pod.uid: below for pod in each}
         below, waiting = max(own.values(), default=0), []
         costs |= {pod.uid: own.get(pod.uid, below) for pod in group or ()}
     return costs

@@ -29,7 +29,7 @@ def hint_writes(context: Context, owner_uid: str, positions: Mapping[str, int]) 
     order = _order(context, pods, positions) if pods and context.settings.scale_in_hints else []
     if order is None:
         return []
-    costs, writes, position = deletion_costs(order), [], NOT_NEXT
+    costs, writes, position = deletion_costs(order, positions), [], NOT_NEXT
     for pod in reversed([pod for group in order for pod in group]):
         position = min(position, positions.get(pod.node, NOT_NEXT))
         if costs[pod.uid] != pod.deletion_cost:
