@@ -2,17 +2,20 @@
 
 import random
 from collections import Counter
+from unittest.mock import AsyncMock
 
 import pytest
 
 from tests.support.build import BOTH_KINDS, CONSOLIDATE, DUPLICATES, SPREAD, policy, sized, spread
 from tests.support.simulation import Simulation
 from tests.support.world import World
-from unseat.base.wellknown import DO_NOT_DISRUPT, HOSTNAME, LOWEST_DELETION_COST
+from unseat.base.wellknown import DELETION_COST, DO_NOT_DISRUPT, HINT, HOSTNAME, LOWEST_DELETION_COST
+from unseat.kube.api import Reply
 from unseat.model import Hint
 from unseat.protocol.messages import NEXT_NODES, HintStatus, Plan, PlansReset
 from unseat_cli.commands.status.report import Report, as_json
 from unseat_cli.commands.status.text import sections
+from unseat_evictor.adapters import giving_back
 from unseat_evictor.checks.hints import HintWrite
 from unseat_evictor.core.hint_queue import UPKEEP_BURST, UPKEEP_PER_SECOND, WRITES_PER_SECOND, HintQueue
 from unseat_evictor.state.effects import Evict, HintWritten, WriteHint
@@ -305,3 +308,16 @@ def test_a_restart_of_the_real_planner_and_the_evictor_rewrites_nothing():
     world.listeners.clear()
     Simulation(world, packing).run(10)
     assert world.cluster.pods == before
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_give_back_that_fails_restores_a_hint_with_its_mark():
+    world, _ = hinted()
+    pod, api = world.pod("web-0"), AsyncMock(**{"call.return_value": Reply(200, b"{}")})
+    for cost in (LOWEST_DELETION_COST, pod.deletion_cost):
+        await giving_back._set_deletion_cost(api, pod, cost)
+    assert [call.args[2]["metadata"]["annotations"] for call in api.call.call_args_list] == [
+        {DELETION_COST: str(LOWEST_DELETION_COST)},
+        {DELETION_COST: str(pod.deletion_cost), HINT: f"default:{pod.deletion_cost}"},
+    ]

@@ -16,7 +16,7 @@ import msgspec
 
 from unseat.base.errors import Unavailable
 from unseat.base.selectors import Selector
-from unseat.base.wellknown import DELETION_COST, LOWEST_DELETION_COST, RELEASE, RELEASED_LABEL, TEMPLATE_HASH
+from unseat.base.wellknown import DELETION_COST, HINT, LOWEST_DELETION_COST, RELEASE, RELEASED_LABEL, TEMPLATE_HASH
 from unseat.cluster.state import Cluster
 from unseat.decode.common import RawSelector, selector
 from unseat.kube.api import Api
@@ -138,7 +138,10 @@ def _patch_that_returns(pod: Pod, metadata: dict[str, Any], deletes_it: bool) ->
 
 
 async def _set_deletion_cost(api: Api, pod: Pod, cost: int) -> None:
-    patch = {"metadata": {"uid": pod.uid, "annotations": {DELETION_COST: str(cost) if cost else None}}}
+    """A hint that is restored gets its mark again, which the evictor may have dropped on seeing another cost."""
+    annotations = {DELETION_COST: str(cost) if cost or pod.states_zero_cost else None}
+    annotations |= {HINT: str(pod.hint)} if pod.hint and pod.hint.cost == cost else {}
+    patch = {"metadata": {"uid": pod.uid, "annotations": annotations}}
     reply = await api.call("PATCH", pod_path(pod), patch, seconds=5)
     if reply.code not in (200, 404):
         raise api.refusal(reply, "patch", "pods")
