@@ -129,6 +129,18 @@ def test_the_price_is_weighed_against_what_the_pods_need():
     assert reasons(world, steering()) == {"web-0": ("evict", "underused")}
 
 
+@steered_only
+@pytest.mark.parametrize(("millicores", "staying"), [(500, 1), (2500, 2), (5000, 0)])
+def test_a_large_node_that_is_cheap_for_its_size_goes_if_small_ones_hold_its_pods_for_less(millicores, staying):
+    world = priced(a1=1, a2=1)
+    world.node("b1", cpu=32, labels={PRICE: "3"})
+    world.deploy("web", "a1", **sized(1000))
+    world.deploy("api", "a2", **sized(1000))
+    world.deploy("big", "b1", cpu=f"{millicores}m")
+    Simulation(world, steering()).run()
+    assert sorted(name[0] for name in occupied(world)) == (["a"] * staying or ["b"])
+
+
 def test_a_new_price_changes_which_node_goes():
     world = World("a1", "a2")
     world.scoring = "MostAllocated"

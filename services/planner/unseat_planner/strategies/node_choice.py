@@ -28,6 +28,8 @@ _WEIGHT_OF_EVICTIONS = 0.02
 _FEWEST = 0.1  # stands for the pods, or the places for pods, of a node that has none, since 0 has no logarithm
 _SIZE_STEP = 1.2  # the average pod is rounded to such steps, since each change of it sorts all nodes anew
 _LAST_CHOSEN = 32  # what the last of the chosen nodes leaves free can only replace a few small ones
+_FEW_STAYING = 32  # among more, one node that is too large is a small share of the bill
+_PRICE_STEP = 0.03  # a smaller difference is not worth more evictions
 
 
 class _Load(NamedTuple):
@@ -95,7 +97,7 @@ class NodeRanking:
     def steps_cheaper(self, node: str, other: str) -> int:
         """By how many steps of 3% the node is cheaper than the other for an average pod. Negative if it is dearer."""
         ranks = [self.occupied.values.get(each) or self._empty.values.get(each) for each in (node, other)]
-        return int((ranks[0][1] - ranks[1][1]) / 0.03) if ranks[0] and ranks[1] else 0
+        return int((ranks[0][1] - ranks[1][1]) / _PRICE_STEP) if ranks[0] and ranks[1] else 0
 
     def choose(self, layout: Layout, fixed: set[str], leaving: frozenset[str], hinted: Collection[str]) -> Choice:
         """The `fixed` nodes stay in any case, and the `leaving` ones do not. The `hinted` ones are chosen last."""
@@ -114,7 +116,22 @@ class NodeRanking:
                 spare = tuple(map(sub, spare, usable))
                 needed.remove(name)
                 surplus.insert(0, name)
+        is_small = needed and len(fixed) + len(needed) <= _FEW_STAYING
+        if is_small and (smaller := self._cheaper_in_place_of(needed[-1], spare, surplus)):
+            needed, surplus = needed[:-1] + smaller, [*filterfalse(smaller.__contains__, surplus), needed[-1]]
         return Choice(fixed, fixed.union(needed), list(filter(self.occupied.values.__contains__, reversed(surplus))))
+
+    def _cheaper_in_place_of(self, last: str, spare: Size, surplus: list[str]) -> list[str]:
+        """If little of the last chosen node is needed, nodes in use that hold as much for less. Otherwise none."""
+        lacking = tuple(map(sub, self._loads.values[last].usable, spare))
+        budget, found = self.prices[last].per_hour * (1 - _PRICE_STEP), []
+        for name in filter(self.occupied.values.__contains__, surplus):
+            if (price := self.prices[name].per_hour) < budget:
+                found.append(name)
+                budget, lacking = budget - price, tuple(map(sub, lacking, self._loads.values[name].usable))
+                if max(lacking) <= 0:
+                    return found
+        return []
 
     def could_spare(self, names: Iterable[str], kept: Iterable[str]) -> Iterator[str]:
         """Those of the nodes whose pods the other nodes in use have the room for, in all."""
