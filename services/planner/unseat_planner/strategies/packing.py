@@ -33,15 +33,18 @@ class Survey:
     """What the solver has found out about the nodes. See `solvers/pack/survey.py`."""
 
     protected: frozenset[str] = frozenset()  # one of their pods keeps them
-    failed: frozenset[str] = frozenset()  # they stay for want of room elsewhere, or for a minimum or the reserve
+    # These stay for want of room elsewhere, or for a minimum or the reserve. Each has the report that said so.
+    failed: dict[str, tuple[Violation, Refusal]] = field(default_factory=dict)
+    failing_since: float = -math.inf  # when the first of those was tried
     began: float = -math.inf
+    edits: int = -1  # the cluster's, at that time
     unseen: tuple[str, ...] = ()  # the nodes that it has yet to look at
     places: dict[str, float] = field(default_factory=dict)  # with `scaleInHints`, the `place` of each other node
     movable: frozenset[Hashable] = frozenset()  # the kinds of pod that it need not judge again
 
     @cached_property
     def stuck(self) -> frozenset[str]:
-        return self.protected | self.failed
+        return self.protected.union(self.failed)
 
 
 _NO_SURVEY = Survey()

@@ -20,7 +20,7 @@ from unseat_planner.placement.landing import Placement
 from unseat_planner.placement.steered import Steered
 from unseat_planner.solvers.atomic import blocked_by, in_group_order, move_all
 from unseat_planner.solvers.balancing import balancing_refusal
-from unseat_planner.solvers.base import Attempt, Group, Step
+from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
 from unseat_planner.solvers.pack.reserve import ReserveCheck
 from unseat_planner.strategies.base import Violation
 from unseat_planner.strategies.packing import PackingStrategy
@@ -48,7 +48,7 @@ class Packer:
         self._violations: dict[str, list[Violation]] = {}
         self._allowed: set[str] = set()  # the nodes for which `refusal` found nothing
         self.sources: set[str] = set()  # the nodes that are being emptied
-        self.failed: set[str] = set()  # those that were tried, and cannot go as long as the cluster stays as it is
+        self.failed: dict[str, Skipped] = {}  # those that cannot go as long as the cluster stays as it is
         self.candidates: Sequence[str] = ()  # nodes that could go, of which the last take pods if no other node can
         # Underused nodes that stay, so that no pod moves twice. The scheduler scatters pods over too many for that.
         self.filled = targets_of(view, strategy.cause(goal.scope)) & self._underused if side_by_side else set()
@@ -92,7 +92,7 @@ class Packer:
             self.sources.remove(node)
             if all(is_lasting(each.refusal) for each in attempt.skipped):
                 self.filled.add(node)
-                self.failed.add(node)
+                self.failed[node] = attempt.skipped[0]
             return attempt
         (group,), self.layout = attempt.groups, attempt.layout
         targets = {step.violation.pod.uid: step.target for step in group.steps if step.target}

@@ -5,7 +5,7 @@ back of that order, until the two ends meet. So only the next few groups have to
 """
 
 from collections.abc import Collection, Hashable
-from itertools import chain, combinations
+from itertools import chain, combinations, islice
 from typing import Any
 
 from unseat.model import Pod
@@ -26,6 +26,7 @@ from unseat_planner.view.history import has_terminating_victim, open_moves, sour
 from unseat_planner.view.view import View
 
 _MOST_BUSY = 10  # nodes that wait for our own moves; looking further would leave many nodes half emptied
+_MOST_REPORTED = 60  # as many as one search of nodes gets through
 _LAST_NODES = 8  # so few have 256 subsets, which can all be tried
 _UNUSABLE = 0.01  # the share of a packed node that stays free, since pods never fill it exactly
 
@@ -52,7 +53,7 @@ def solve(view: View, strategy: PackingStrategy[Any], scope: Hashable) -> Result
     view.keep_timers(names if names or strategy.needs_stuck_nodes else strategy.cost_of_emptying(view).values)
     continued, new = pool.continue_begun(), pool.begin_more(names)
     if strategy.needs_stuck_nodes:
-        new += pool.begin_others(names) + pool.report_staying()
+        new += pool.report_failed() + pool.begin_others(names) + pool.report_staying()
     # Side by side, a new group is served first: once it has begun, it is no longer planned anew at every evaluation.
     return new + continued if side_by_side else continued + new
 
@@ -117,8 +118,8 @@ class _Pool:
     def begin_others(self, tried: Collection[str]) -> Results:
         """Since the nodes that failed stay, others may go that were thought to be needed."""
         view, strategy, results, tried = self._view, self._strategy, Results(), set(tried)
-        while failed := self._packer.failed - strategy.survey.stuck:
-            note_failed(strategy, failed)
+        while failed := self._packer.failed.keys() - strategy.survey.stuck:
+            note_failed(view, strategy, {name: self._packer.failed[name] for name in sorted(failed)})
             names = strategy.nodes_to_empty(view, self._side_by_side)
             view.keep_timers(names)
             if view.work >= self._enough_work:
@@ -128,6 +129,16 @@ class _Pool:
             tried.update(names)
         view.keep_timers(strategy.survey.failed)
         return results
+
+    def report_failed(self) -> Results:
+        """Repeats what earlier evaluations found about the first nodes that failed, while its pod is there."""
+        reports = islice(self._strategy.survey.failed.items(), _MOST_REPORTED)
+        layout, pods = self._view.layout, self._view.cluster.pods
+        return [
+            Skipped(violation, refusal)
+            for name, (violation, refusal) in reports
+            if name not in self._begun and (pod := pods.get(violation.pod.uid)) and layout.stays(pod)
+        ]
 
     def is_protected(self, node: str, pods: list[Pod]) -> bool:
         """Whether the node stays for a reason of its own, or for one of these pods, wherever they would go."""
@@ -151,7 +162,7 @@ class _Pool:
         view, strategy, packer, results = self._view, self._strategy, self._packer, Results()
         if (self._ready or self.is_moving) and not view.effort.reports_all:
             return []
-        staying, held_back = (strategy.survey.protected | strategy.kept_nodes(view)) - strategy.survey.failed, []
+        staying, held_back = (strategy.survey.protected | strategy.kept_nodes(view)) - strategy.survey.failed.keys(), []
         names = (name for _, name in strategy.cost_of_emptying(view).ordered() if name in staying)
         for name in within_budget(view, list(strategy.could_spare(view, names)) if staying else []):
             if packer.violations(name) and (refused := packer.refusal(name) or packer.minimum_refusal(name)):

@@ -4,20 +4,22 @@ That takes a look at every workload. So a small cluster is surveyed in each eval
 and then. The result only decides which nodes are tried and filled: a node is checked in full before it is emptied.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
 from unseat.model import Pod
 from unseat.rules.occupancy import pods_to_move
+from unseat_planner.solvers.base import Skipped
 from unseat_planner.solvers.search import within_budget
 from unseat_planner.strategies.packing import PackingStrategy, Survey
 from unseat_planner.view.view import View
 
 _FEW_PODS = 1000  # they take about 10 ms
 _SECONDS_PER_POD = 0.004  # between two surveys, which then take under a hundredth of a core
-_WHILE_MOVING_SECONDS = 300  # there is work for now, and the evictor waits for each evaluation
+_SELDOM_SECONDS = 300  # while nothing changes, or while the evictor waits for each evaluation
+_RETRY_SECONDS = 60  # trying every node takes some tens of evaluations
 
 
 def continue_survey(
@@ -40,28 +42,29 @@ def continue_survey(
         hinted = (name for name in seen if name in nodes and name not in found)
         places = {name: strategy.place(view, name) for name in hinted} if view.policy.settings.scale_in_hints else {}
         unseen = earlier.unseen[len(seen) :]
-        return Survey(
-            protected,
-            earlier.failed,
-            earlier.began,
-            unseen,
-            earlier.places | places,
-            frozenset(movable if unseen else ()),
-        )
+        known = frozenset(movable if unseen else ())
+        return replace(earlier, protected=protected, unseen=unseen, places=earlier.places | places, movable=known)
 
     if pods <= _FEW_PODS or not view.effort.follows_changes:
         strategy.memory = after_seeing(Survey(), sorted(nodes))
         return
-    interval = max(pods * _SECONDS_PER_POD, _WHILE_MOVING_SECONDS if is_moving else 0)
-    if not survey.unseen and view.now >= survey.began + interval:
+    if survey.failed and view.has_reached(_retry_at(view, survey)):
+        strategy.memory = survey = replace(survey, failed={})
+    is_quiet = survey.edits == view.cluster.edits  # then only the time can have lifted a protection
+    interval = max(pods * _SECONDS_PER_POD, _SELDOM_SECONDS if is_moving or is_quiet else 0)
+    if not survey.unseen and view.has_reached(survey.began + interval):
         first = [name for _, name in strategy.cost_of_emptying(view).ordered()]
-        survey = Survey(survey.protected, began=view.now, unseen=(*first, *sorted(set(nodes).difference(first))))
+        unseen = (*first, *sorted(set(nodes).difference(first)))
+        survey = replace(survey, began=view.now, edits=view.cluster.edits, unseen=unseen, places={})
     if survey.unseen:
-        strategy.memory = survey = after_seeing(survey, list(within_budget(view, survey.unseen)))
-    if survey.unseen:
+        strategy.memory = after_seeing(survey, list(within_budget(view, survey.unseen)))
         view.requeue_at(view.now + 1)
-    elif survey.stuck or survey.places:
-        view.requeue_at(survey.began + interval)
+
+
+def _retry_at(view: View, survey: Survey) -> float:
+    """Until then the nodes that are tried in place of the failed ones have the time to settle and to begin."""
+    wait = 2 * view.policy.settings.balance_settle + _RETRY_SECONDS
+    return survey.failing_since + max(wait, len(view.cluster.pods) * _SECONDS_PER_POD)
 
 
 def _likeness(pod: Pod) -> Hashable:
@@ -70,6 +73,8 @@ def _likeness(pod: Pod) -> Hashable:
     return pod.owner_uid if is_plain else pod.uid
 
 
-def note_failed(strategy: PackingStrategy[Any], nodes: Iterable[str]) -> None:
-    """These nodes were tried in vain. They stay until the next survey."""
-    strategy.memory = replace(strategy.survey, failed=strategy.survey.failed.union(nodes))
+def note_failed(view: View, strategy: PackingStrategy[Any], reports: Mapping[str, Skipped]) -> None:
+    """These nodes were tried in vain, and count as staying for a while."""
+    survey, failed = strategy.survey, {name: (each.violation, each.refusal) for name, each in reports.items()}
+    since = survey.failing_since if survey.failed else view.now
+    strategy.memory = replace(survey, failed=survey.failed | failed, failing_since=since)
