@@ -181,7 +181,7 @@ class _Session:
             self._followed, holds = lease.other, f"{lease.other} holds the Lease {lease.path}"
             if lease.others_progress and lease.others_progress.temporary:
                 report.evictor = None
-                self._display.notice(f"Another drain or single run, {holds}. This drain goes on when that is done.")
+                self._display.notice(f"{holds} for another drain or a single run. This drain waits its turn.")
             else:
                 report.evictor = lease.other
                 self._display.notice(

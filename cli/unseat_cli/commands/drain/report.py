@@ -85,7 +85,7 @@ def _headline(report: Report) -> str:
         harm = "" if report.outages else ", and take no workload down"
         return f"Dry run: it would drain {nodes}, moving {pods} in about {took}{harm}."
     how = {"timed-out": "Timed out. ", "interrupted": "Interrupted. "}.get(report.result, "")
-    return f"{how}Drained {nodes} in {took}; {pods} moved."
+    return f"{how}Drained {nodes} in {took}, with {pods} gone."
 
 
 def _left(report: Report) -> Iterator[str]:
