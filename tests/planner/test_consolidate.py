@@ -265,3 +265,24 @@ def test_in_a_large_cluster_the_protected_nodes_are_found_and_filled():
     world.deploy("bare", names[30:], kind=None, **sized(80))
     Simulation(world, steering(build.UNPACED | {"evictionsPerSecond": 100, "maxInFlight": 100})).run(60)
     assert occupied(world) == set(names[30:])
+
+
+@steered_only
+def test_pods_that_could_go_anywhere_leave_a_zones_last_room_to_one_that_cannot():
+    world = priced(a1=1, b1=1, a2=2, a3=3)
+    world.deploy("bare", "a1", kind=None, **sized(2000))
+    world.deploy("bare2", "b1", kind=None, **sized(500))
+    world.deploy("web", "a2 b1", topologySpreadConstraints=[build.spread("web")], **sized(1500))
+    world.deploy("api", "a3", **sized(1000))
+    assert Simulation(world, steering()).run() == ["api-0", "web-0"]
+    assert occupied(world) == {"a1", "b1"}
+
+
+@steered_only
+def test_a_small_cheap_node_is_not_given_up_for_room_that_a_dear_nodes_pods_may_need():
+    world = priced(a1=1, a3=3)
+    world.node("a2", cpu=1, labels={PRICE: "0.2"})
+    world.deploy("web", "a1 a1", **sized(500))
+    world.deploy("mail", "a2", **sized(300))
+    world.deploy("api", "a3", **sized(500))
+    assert set(world.plan(steering())) == {"api-0"}

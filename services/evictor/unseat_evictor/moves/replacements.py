@@ -73,7 +73,8 @@ def expects_replacement(context: Context, move: Move) -> bool:
     """False once the workload has been scaled down, or it or its namespace is being deleted."""
     cluster = context.cluster
     namespace = cluster.namespaces.get(move.pod.namespace)
-    if not move.replaced or namespace is None or namespace.deleting:
+    is_gone = namespace.deleting if namespace else bool(cluster.namespaces)  # a snapshot may list none at all
+    if not move.replaced or is_gone:
         return False
     if move.ready_before is not None:  # its owner is not watched
         return move.pod.owner_kind != "DaemonSet" or is_replaced(cluster, move.pod)

@@ -1,6 +1,8 @@
 """ConsolidateNodes. The excess is the number of pods on nodes that the cluster could do without."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import Any
 
 from unseat.base.wellknown import ZONE
 from unseat.cluster.node_index import NodeIndex
@@ -16,7 +18,7 @@ from unseat.rules.prices import format_money, is_spot
 from unseat.rules.reserve import Headroom
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.room import by_room, rooms
+from unseat.scheduling.room import by_room, free_room, room_for, rooms
 from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_choice import Choice, NodeRanking
 from unseat_planner.strategies.node_delays import STARTED, newcomer_delay, regrowth_delay
@@ -82,15 +84,36 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         staying = self._choice(view).staying
         return (name for name in by_room(layout, rooms(view.cluster), demand) if name in staying or name in filled)
 
-    def nearness_to_going(self, view: View) -> Callable[[str], tuple[int, float]] | None:
-        if len(self._choice(view).staying) > _FEW_NODES:
-            return super().nearness_to_going(view)
-        fixed, hinted, ranks = self._choice(view).fixed, self.hinted(view), self.cost_of_emptying(view).values
+    def filling_order(self, view: View, layout: Layout, demand: Demand) -> Callable[[str], Any] | None:
+        """It also puts last the zones whose room is needed by pods that cannot leave their zone."""
+        choice, nodes = self._choice(view), view.cluster.nodes
+        if len(choice.staying) > _FEW_NODES:
+            return super().filling_order(view, layout, demand)
+        hinted, ranks = self.hinted(view), self.cost_of_emptying(view).values
+        spare, (cpu, _) = self._spare_by_zone(view, layout), room_for(demand)
 
-        def nearness(name: str) -> tuple[int, float]:
-            return (-1, 0) if name in fixed or name not in ranks else (hinted.get(name, 0), -ranks[name][0])
+        def order(name: str) -> Hashable:
+            is_tight = spare[nodes[name].labels.get(ZONE)] < cpu
+            if name in choice.fixed or name not in ranks:
+                return is_tight, -1, 0
+            return is_tight, hinted.get(name, 0), -ranks[name][0]
 
-        return nearness
+        return order
+
+    def _spare_by_zone(self, view: View, layout: Layout) -> Counter[str | None]:
+        """The free cpu of the nodes that stay, less that of the pods with a hard spread which they have yet to take."""
+        choice, nodes, spare = self._choice(view), view.cluster.nodes, Counter[str | None]()
+
+        def spread_pods() -> list[Pod]:
+            names = {*choice.surplus, *view.being_emptied}
+            return [pod for name in names for pod in _pods_on(view.layout, name) if pod.template.has_hard_spread]
+
+        for pod in view.cached((self, "spread pods", self.survey), spread_pods):
+            if pod.uid not in layout.leaving:
+                spare[nodes[pod.node].labels.get(ZONE)] -= room_for(pod.template.demand)[0]
+        for node in map(nodes.__getitem__, choice.staying) if spare else ():
+            spare[node.labels.get(ZONE)] += (free_room(node, layout.usage(node.name)) or (0, 0))[0]
+        return spare
 
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
         """The dearest for their room are first. To outlast the loss of a zone with few nodes, zones are kept even."""
@@ -143,7 +166,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         if self.args.spot == "always" or node.name not in _spot_nodes(view.cluster) or is_spot(nodes[pod.node]):
             return None
         if self.args.spot == "never":
-            return "are spot nodes, and spot is never"
+            return "are spot capacity, and spot is never"
 
         def keeps_one_on_demand() -> bool:
             owners = owner_uids(view.cluster, pod)
@@ -153,7 +176,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
             return any(not is_spot(nodes[each.node]) for each in filter(view.peers(pod).include, others))
 
         keeps_one = layout.remember(("on demand", pod.uid), keeps_one_on_demand)
-        return None if keeps_one else "are spot nodes, and its workload keeps one pod on on-demand capacity"
+        return None if keeps_one else "are spot capacity, and its workload keeps one pod on on-demand capacity"
 
     def _price_refusal(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         ranking, stays = self.ranking(view), node.name in self._choice(view).staying
@@ -161,7 +184,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
             if not stays:
                 return "are empty and should stay so"
             return (
-                None if self._pays_for(view, layout, pod.node, node.name) else "are empty, and cost more than is saved"
+                None if self._pays_for(view, layout, pod.node, node.name) else "are empty, and too dear to keep for it"
             )
         if not stays and ranking.steps_cheaper(node.name, pod.node) < 0 and pod.node not in self._begun(view):
             return "are dearer, and should be emptied first"

@@ -111,7 +111,9 @@ class NodeRanking:
         count = min(len(sizes), max(map(bisect_left, sums, lacking)))
         needed, surplus = cheapest_first[:count], cheapest_first[count:]
         spare = tuple(map(sub, (each[count] for each in sums), lacking))
-        for name in reversed(needed[-_LAST_CHOSEN:]):
+        # What is spare is needed for gaps until the dearer nodes are empty, and a cheap node is lost for good.
+        is_last_step = not (leaving or any(map(self.occupied.values.__contains__, surplus)))
+        for name in reversed(needed[-_LAST_CHOSEN:]) if is_last_step else ():
             if all(map(le, usable := self._loads.values[name].usable, spare)):
                 spare = tuple(map(sub, spare, usable))
                 needed.remove(name)

@@ -101,7 +101,7 @@ class PackingStrategy(Strategy[A]):
         names = self.next_nodes or ()
         return view.cached((self, "hinted", self.survey), lambda: dict(zip(reversed(names), count(1), strict=False)))
 
-    def nearness_to_going(self, view: View) -> Callable[[str], Any] | None:
+    def filling_order(self, view: View, layout: Layout, demand: Demand) -> Callable[[str], Any] | None:
         """A key that puts last the nodes which will be emptied soonest, since a pod sent there moves twice."""
         hinted = self.hinted(view)
         return (lambda name: hinted.get(name, 0)) if hinted else None

@@ -187,8 +187,8 @@ class Packer:
             yield earlier
         demand, gpu_nodes = replacement_demand(view.cluster, pod), []
         names = self._strategy.staying_by_room(view, layout, demand, filled)
-        if nearness := self._strategy.nearness_to_going(view):
-            names = chain(sorted(islice(names, _TARGETS_COMPARED), key=nearness), names)
+        if order := self._strategy.filling_order(view, layout, demand):
+            names = chain(sorted(islice(names, _TARGETS_COMPARED), key=order), names)
         for name in names:
             if _strands_gpus(layout, name, demand):
                 gpu_nodes.append(name)
