@@ -92,6 +92,16 @@ def test_pods_on_earlier_nodes_go_first_and_bear_our_mark():
     assert set(world.per_node("web")) == {"a2", "b2", "c1"}
 
 
+@pytest.mark.parametrize(("spot", "first"), [("replicated", ["a1"]), ("always", ["a1", "a2"])])
+def test_a_workloads_last_pod_on_demand_is_not_put_forward(spot, first):
+    world = World("a1", "a2")
+    for name in ("a3", "a4"):
+        world.node(name, labels={"karpenter.sh/capacity-type": "spot"})
+    world.deployment("web", "a1 a2 a3 a4")
+    Hinting(world, "a1 a2", {CONSOLIDATE: {"spot": spot}}).settle()
+    assert first_to_go(world) == first
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_a_scale_in_of_any_size_keeps_the_spread_and_gathers_nothing(seed):
     luck, world = random.Random(seed), World(*NODES)

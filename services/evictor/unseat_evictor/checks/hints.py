@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from unseat.cluster.workloads import in_rollout, workload_pods
 from unseat.model import Pod, ReplicaSet
-from unseat.policy.plugins import RemoveDuplicates, RemovePodsViolatingTopologySpreadConstraint
+from unseat.policy.plugins import ConsolidateNodes, RemoveDuplicates, RemovePodsViolatingTopologySpreadConstraint
 from unseat.policy.rules import Rule
 from unseat.protocol.reasons import Reason
+from unseat.rules.prices import is_spot
 from unseat.rules.protections import protection
 from unseat.rules.scale_in import NOT_NEXT, constraints_of, deletion_costs, scale_in_order
 from unseat_evictor.state.context import Context
@@ -57,9 +58,20 @@ def _order(context: Context, pods: list[Pod], positions: Mapping[str, int]) -> l
     rules = [rule for rule in rules if any(rule in each for each in acting.values())]
     if len(bound) < 2 or not any(_calls_for_hints(rule, bound, positions) for rule in rules):
         return []
-    protected = {uid for uid, each in acting.items() if not each}
+    protected = {uid for uid, each in acting.items() if not each} | _kept_on_demand(context, rules, bound, positions)
     even_over_nodes = any(map(_evens_nodes, rules))
     return scale_in_order(cluster, bound, positions, protected, even_over_nodes)
+
+
+def _kept_on_demand(context: Context, rules: list[Rule], pods: list[Pod], positions: Mapping[str, int]) -> set[str]:
+    """On-demand nodes are the dear ones, so hints would otherwise leave a workload with only its spot pods."""
+    if not any(isinstance(rule.args, ConsolidateNodes) and rule.args.spot != "always" for rule in rules):
+        return set()
+    nodes = context.cluster.nodes
+    on_demand = [pod for pod in pods if pod.node in nodes and not is_spot(nodes[pod.node])]
+    if not 0 < len(on_demand) < len(pods):
+        return set()
+    return {max(on_demand, key=lambda pod: (positions.get(pod.node, NOT_NEXT), pod.deletion_cost, pod.uid)).uid}
 
 
 def _spreads(rule: Rule) -> bool:
