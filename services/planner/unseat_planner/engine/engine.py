@@ -22,7 +22,7 @@ from unseat.scheduling.room import rooms
 from unseat_planner.engine.active_scopes import ActiveScopes
 from unseat_planner.engine.invalidator import Invalidator
 from unseat_planner.engine.triggers import Triggers
-from unseat_planner.engine.work_queue import Key, WorkQueue
+from unseat_planner.engine.work_queue import Key, WorkQueue, in_order
 from unseat_planner.placement.choice import configured_landing
 from unseat_planner.solvers import Solution, solve
 from unseat_planner.strategies import strategies_for
@@ -89,7 +89,7 @@ class Engine:
         self._invalidator = Invalidator(cluster, self.moves, self.strategies, policy.settings.surge)
         self._queue = WorkQueue(self.strategies)
         self._unevaluated = self._all_scopes()  # scopes of its shard that it has never evaluated
-        self._queue.add_last(self._unevaluated)
+        self._queue.add_last(in_order(self._unevaluated))
         self.triggers = Triggers()
         self._recent = RecentMoves(policy.settings.move_cooldown)
         self._recent.placed.update(move.replacement for move in self.moves.values() if move.replacement)
@@ -128,7 +128,7 @@ class Engine:
         self._unevaluated = set(filter(shard.has, self._unevaluated))
         if len(before.peers) > 1:  # or it had them all
             self._unevaluated.update(key for key in self._all_scopes() if not before.has(key))
-        self._queue.add_last(self._unevaluated)
+        self._queue.add_last(in_order(self._unevaluated))
         self._handed_over.update(key for key in self._states if not self.shard.has(key))
 
     @property
@@ -316,19 +316,19 @@ class Engine:
         invalidated = {key: trigger for key, trigger in self._invalidator.drain(view).items() if self.shard.has(key)}
         self.triggers.note_changes(invalidated, self._invalidator.pod_triggers)
         self._invalidator.pod_triggers = {}
-        self._queue.add_first(invalidated)
+        self._queue.add_first(reversed(in_order(invalidated)))
         if self._invalidator.placement_changed:
             readers = set(self._invalidator.readers(dependencies.POD_PLACEMENT))
             # The evictor is waiting for these. If they are many and nothing moves, it is blocked for another reason.
             awaited = self._moves_changed or len(self._with_intents) <= _FEW_INTENTS
-            self._queue.add_last(readers & self._with_intents if awaited else ())
+            self._queue.add_last(in_order(readers & self._with_intents) if awaited else ())
             self._queue.add_batched(readers)
             self.triggers.note_changes(dict.fromkeys(readers, self._invalidator.placement_trigger), {})
         self._invalidator.placement_changed = self._moves_changed = False
         self._queue.advance(view.now)
         self._queue.resume()
         handed_over, self._handed_over = self._handed_over, set()
-        urgent = invalidated.keys() & self._with_intents
+        urgent = in_order(invalidated.keys() & self._with_intents)
         return [
             *handed_over,
             *(key for key in urgent if dependencies.POD_PLACEMENT not in self._states.get(key, _NO_STATE).dependencies),

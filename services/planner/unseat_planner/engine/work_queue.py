@@ -14,6 +14,11 @@ _BATCH_SECONDS = 1  # pods come and go all the time, and a scope that waits for 
 _BATCH_SECONDS_PER_SCOPE = 0.02  # many times what an evaluation takes, so that batches use little of a core
 
 
+def in_order(keys: Iterable[Key]) -> list[Key]:
+    """Scopes that are evaluated first get the turns, and a set's own order differs from one process to the next."""
+    return sorted(keys, key=lambda key: (key[0].rule.profile, key[0].rule.strategy, str(key[1])))
+
+
 class WorkQueue:
     """Scopes to evaluate now, in the next batch, or at a deadline.
 
@@ -99,7 +104,7 @@ class WorkQueue:
         self._now = now
         if self._batch and now >= self._next_batch_at:
             self._next_batch_at = now + _BATCH_SECONDS + _BATCH_SECONDS_PER_SCOPE * len(self._batch)
-            self.add_last(self._batch)
+            self.add_last(in_order(self._batch))
             self._batch = set()
         while self._heap and self._heap[0][0] <= now:
             deadline, _, key = heapq.heappop(self._heap)
