@@ -100,3 +100,24 @@ def test_plan_prints_them(plan):
 def test_validate_names_the_defaults_that_do_less_than_upstream(unseat, write, plugins, settings, expected):
     result = unseat("validate", write("policy.yaml", policy(plugins, unseat=settings)))
     assert (result.code, re.findall(r"unseat\.(\w+) is", result.err)) == (0, expected)
+
+
+@pytest.mark.parametrize(
+    ("of_high", "of_policy", "code", "warnings"),
+    [
+        (None, None, 0, 1),
+        ("0 5 * * *", None, 0, 1),
+        ("0 6 * * *", None, 0, 0),
+        ("0 5 * * *", "0 6 * * *", 0, 0),
+        ("at night", None, 2, 0),
+    ],
+)
+def test_two_strategies_that_pack_at_the_same_time(unseat, write, of_high, of_policy, code, warnings):
+    def windows(cron):
+        return {"windows": [{"cron": cron, "duration": "8h"}] if cron else []}
+
+    settings = windows(of_policy) | {"profiles": {"main": windows("0 22 * * *"), "high": windows(of_high)}}
+    document = policy({"ConsolidateNodes": {}}, unseat=settings)
+    document["profiles"].append(policy({HIGH: {"thresholds": {"cpu": 20}}})["profiles"][0] | {"name": "high"})
+    result = unseat("validate", write("policy.yaml", document))
+    assert (result.code, result.err.count(f"profiles[1]: {HIGH} ignores prices and spot")) == (code, warnings)

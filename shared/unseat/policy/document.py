@@ -11,7 +11,8 @@ from msgspec import field
 from unseat.base.selectors import EVERYTHING
 from unseat.policy.fields import Count, Remarks, Section, SelectorString
 from unseat.policy.plugins import BALANCE, DESCHEDULE, PLUGINS, Args, DefaultEvictor, LowNodeUtilization
-from unseat.policy.settings import Settings
+from unseat.policy.settings import ProfileSettings, Settings
+from unseat.policy.windows import Window, can_overlap
 
 API_VERSION = "descheduler/v1alpha2"
 KIND = "DeschedulerPolicy"
@@ -192,6 +193,10 @@ class Document(Section):
             yield "metricsCollector.enabled", "is the older form of the provider KubernetesMetrics; keep one"
 
     def warnings(self) -> Remarks:
+        yield from self._missing_metrics()
+        yield from self._rival_packing()
+
+    def _missing_metrics(self) -> Remarks:
         provided = {provider.source for provider in self.metrics_providers}
         provided |= {"KubernetesMetrics"} if self.metrics_collector.enabled else set()
         for index, profile in enumerate(self.profiles):
@@ -201,3 +206,21 @@ class Document(Section):
                 source = "Prometheus" if wanted.source == "Prometheus" else "KubernetesMetrics"
                 if wanted.sampled and source not in provided and not any(wanted.errors()):
                     yield f"profiles[{index}]", f"LowNodeUtilization evicts nothing until metricsProviders has {source}"
+
+    def _rival_packing(self) -> Remarks:
+        consolidating = self._windows_of("ConsolidateNodes").values()
+        for index, windows in self._windows_of("HighNodeUtilization").items():
+            if any(can_overlap(self.unseat.windows, windows, each) for each in consolidating):
+                yield (
+                    f"profiles[{index}]",
+                    "HighNodeUtilization ignores prices and spot, so it may empty the nodes that ConsolidateNodes "
+                    "would keep; enable only one, or give their profiles windows that do not overlap",
+                )
+
+    def _windows_of(self, strategy: str) -> dict[int, list[Window]]:
+        """By the index of each profile that enables the balancing strategy."""
+        return {
+            index: self.unseat.profiles.get(profile.name, ProfileSettings()).windows
+            for index, profile in enumerate(self.profiles)
+            if strategy in profile.plugins.balance.enabled
+        }

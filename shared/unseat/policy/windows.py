@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
@@ -16,6 +16,7 @@ from unseat.protocol.reasons import Reason, Refusal
 _ZONE_NAME = re.compile(r"[A-Za-z][-+\w]{0,30}(/[A-Za-z][-+\w]{0,30}){0,3}", re.ASCII)
 _LONGEST = 10 * 366 * 86400
 _MOST_OPENINGS_TRIED = 1000
+_ANY_DAY = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # schedules repeat, and a policy is read without a clock
 
 
 def _cron_problem(text: str) -> str | None:
@@ -97,3 +98,9 @@ def open_together(lists: Sequence[Sequence[Window]], now: float) -> float:
         if (moment := opens) == math.inf:
             break
     return math.inf
+
+
+def can_overlap(*lists: Sequence[Window]) -> bool:
+    """Whether each list is ever open at the same moment. False if a window is invalid."""
+    is_valid = not any(any(window.errors()) for windows in lists for window in windows)
+    return is_valid and open_together(lists, _ANY_DAY) < math.inf
