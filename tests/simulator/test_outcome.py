@@ -1,5 +1,6 @@
 """What a run finds, and when it stops."""
 
+import json
 import os
 import subprocess
 import sys
@@ -176,14 +177,38 @@ def test_a_summary_fits_a_screen_whatever_the_names_and_the_number_of_reasons(si
     assert "More reasons, with their pods in -o wide: " in result.out
 
 
+def in_a_new_process(hash_seed, *flags):
+    command = [sys.executable, "-m", "unseat_cli", "simulate", "-o=json", *flags]
+    output = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": str(hash_seed)}, text=True)
+    return output.partition('"atRest"')[2]
+
+
 def test_a_seed_gives_the_same_run_in_every_process():
     def run(seed, hash_seed):
-        command = [sys.executable, "-m", "unseat_cli", "simulate", *EXAMPLE, "-o=json", f"--seed={seed}"]
-        command += ["--scale=search/*=1.5", "--add-nodes=node-a1=2", "--lose-zone=eu-1c"]
-        output = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": str(hash_seed)}, text=True)
-        return output.partition('"atRest"')[2]
+        what_ifs = "--scale=search/*=1.5", "--add-nodes=node-a1=2", "--lose-zone=eu-1c"
+        return in_a_new_process(hash_seed, *EXAMPLE, f"--seed={seed}", *what_ifs)
 
     assert run(1, hash_seed=1) == run(1, hash_seed=2) != run(2, hash_seed=2)
+
+
+def test_steered_workloads_take_their_turns_in_the_same_order_in_every_process(policy, tmp_path):
+    items = nodes("a1 a2 b1 b2")
+    for name in "uvwxyz":
+        items += app(name, "a1 a1 a1", topologySpreadConstraints=[build.spread(name)])
+    (snapshot := tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
+    file = policy({DUPLICATES: {}, SPREAD: {}, "ConsolidateNodes": {}}, {"steering": True})
+    flags = "--snapshot", snapshot, "--policy-config-file", file, "--now=2026-06-01T12:00:00Z"
+    first, second = (in_a_new_process(hash_seed, *flags) for hash_seed in (1, 2))
+    assert '"steered": true' in first
+    assert first == second
+
+
+def test_a_move_is_followed_in_a_snapshot_without_namespaces(simulate):
+    # Left to itself, the scheduler would take the empty node.
+    items = nodes("a1 a2 a3") + app("db", "a1", "StatefulSet") + app("big", "a2", cpu="2")
+    assert "Namespace" not in {each["kind"] for each in items}
+    (move,) = simulate(items, {HIGH: build.HIGH_CPU}, settings={"steering": True}).json["moves"]
+    assert (move["pod"], move["to"], move["steered"]) == ("default/db-0", "a2", True)
 
 
 def test_it_warns_of_what_a_snapshot_lacks(simulate):
