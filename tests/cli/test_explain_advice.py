@@ -326,6 +326,25 @@ def test_where_a_node_stands_with_consolidation(ask, node, args, words):
 
 
 @pytest.mark.parametrize(
+    ("price", "cpu", "words"),
+    [
+        ("0", "500m", "node a1 costs nothing"),
+        ("1", "3", "the cluster needs every node in use"),
+    ],
+)
+def test_why_consolidation_has_no_plan_for_a_node(ask, price, cpu, words):
+    items = [*nodes("a1 a2", labels={PRICE: price}), *app("web", "a1", cpu=cpu), *app("api", "a2", cpu=cpu)]
+    answer = ask("explain node/a1", items, {CONSOLIDATE: {}}, {"steering": True})
+    assert words in " ".join(answer.json["node"]["sentences"])
+
+
+def test_a_hold_on_a_pods_own_node_is_not_given_as_a_reason(ask):
+    items = [*nodes("a1 a2"), *app("web", "a1", cpu="500m"), *app("big", "a2", cpu="3800m")]
+    out = said(ask("explain web", items, {HIGH: HIGH_CPU}, {"holdNodes": True, "schedulerScoring": "MostAllocated"}))
+    assert "1 is where it runs now, 1 lacks cpu" in out
+
+
+@pytest.mark.parametrize(
     ("plugins", "settings", "remedy"),
     [
         ({CONSOLIDATE: {}}, {}, "spot: always"),

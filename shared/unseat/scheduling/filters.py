@@ -38,6 +38,8 @@ from unseat.scheduling.volumes import (
 OUTSIDE_VOLUME = "are outside the volume's zone"
 UNBOUND_VOLUME = "cannot mount a claim that is missing or unbound"
 UNJUDGED = "cannot be judged for a pod with resource claims"
+HELD = "are being kept free of new pods"
+HOME = "are where it runs now"
 _STALLED = "have long failed to start pods"
 _EMPTY = Usage()
 
@@ -193,7 +195,7 @@ class Filters:
     def layout_refusal(self, node: Node) -> str | None:
         """The filters that read more of the layout than a node's usage. See `singled_out`."""
         if node.name in self._held:
-            return "are being kept free of new pods"
+            return HELD
         return self.topology.refusal(node) or self._attach_limits.refusal(node.name)
 
     def singled_out(self) -> set[str]:

@@ -19,7 +19,7 @@ from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import named_node, successor
 from unseat.model import Node, Pod
 from unseat.policy.settings import Scoring, ScoringType
-from unseat.scheduling.filters import Filters
+from unseat.scheduling.filters import HELD, HOME, Filters
 from unseat.scheduling.fit import Fit, FitKey, Load, NodeConstraints, ScoreKey, StaticFit, scores_balance_change
 from unseat.scheduling.images import ImageLocality
 from unseat.scheduling.layout import Layout
@@ -212,7 +212,7 @@ def _feasible(filters: Filters, packing: bool, home: str) -> Forecast:
         if isinstance(fit, str):
             result.refusals[fit] += len(names)
         elif refusal := filters.layout_refusal(nodes[names[0]]):
-            result.refusals[refusal] += len(names)
+            result.refusals[HOME if refusal == HELD and names == [home] else refusal] += len(names)
         else:
             result.classes.append(NodeClass(nodes[names[0]], names, fit))
     for name, _ in template.demand.requests if home in nodes else ():

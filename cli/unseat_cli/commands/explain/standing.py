@@ -10,6 +10,7 @@ from unseat.rules.disruption import removal_refusal
 from unseat_cli.commands.explain.model import Model
 from unseat_cli.output.terminal import count
 from unseat_planner.strategies import strategies_for
+from unseat_planner.strategies.consolidate import Consolidate
 from unseat_planner.strategies.meter import Percents
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view.effort import ONE_OFF
@@ -19,10 +20,11 @@ _ABOUT_THE_NODE = (Reason.POOL_MINIMUM, Reason.RESERVE, Reason.SMALL_SAVING, Rea
 
 
 class Standing:
-    """With a strategy that empties nodes and has no thresholds, so that only its verdicts tell."""
+    """What one strategy's verdicts say about a node."""
 
     def __init__(self, model: Model, rule: Rule) -> None:
         self._model, self.rule = model, rule
+        self._view = View(model.policy, model.cluster, {}, {}, model.now, effort=ONE_OFF)
         ours = (rule.profile, rule.strategy)
         self._decisions = [each for each in model.verdicts.by_uid.values() if (each.profile, each.strategy) == ours]
 
@@ -30,19 +32,7 @@ class Standing:
         return bool(self._decisions_on(node))
 
     def sentence(self, node: str) -> str:
-        name = self.rule.strategy
-        if why := self._why_unjudged(node):
-            return f"{name} does not judge node {node}, which {why}."
-        if refusal := removal_refusal(self._model.cluster.nodes[node]):
-            return f"{name} does not empty it: {refusal.detail}."
-        if self.wants_empty(node):
-            return f"The cluster could do without node {node}. {self._whether_emptied(node)}"
-        if taking := self._taking(node):
-            return f"{name} keeps node {node}, {taking}."
-        return (
-            f"{name} has no plan to empty node {node} now. It keeps the nodes that must stay, and then the cheapest "
-            "that hold all pods. It takes the others a few at a time; unseat simulate shows which go in the end."
-        )
+        raise NotImplementedError
 
     def _decisions_on(self, node: str) -> list[Decision]:
         return [each for each in self._decisions if each.node == node]
@@ -68,13 +58,42 @@ class Standing:
         return f"to take {count(arriving, 'pod')} from the nodes that it empties" if arriving else ""
 
 
+class Prices(Standing):
+    """With ConsolidateNodes, which has no thresholds."""
+
+    def __init__(self, model: Model, strategy: Consolidate) -> None:
+        super().__init__(model, strategy.rule)
+        self._strategy = strategy
+
+    def sentence(self, node: str) -> str:
+        name, found = self.rule.strategy, self._model.cluster.nodes[node]
+        if why := self._why_unjudged(node):
+            return f"{name} does not judge node {node}, which {why}."
+        if refusal := removal_refusal(found):
+            return f"{name} does not empty it: {refusal.detail}."
+        if not self._strategy.worth(self._view, found):
+            return f"{name} does not empty it: node {node} costs nothing, so its removal would save nothing."
+        if self.wants_empty(node):
+            return f"The cluster could do without node {node}. {self._whether_emptied(node)}"
+        if taking := self._taking(node):
+            return f"{name} keeps node {node}, {taking}."
+        if self._strategy.ranking(self._view).needs_every_node(self._strategy.kept_nodes(self._view)):
+            return (
+                f"{name} keeps node {node}: the cluster needs every node in use, since without any one of them "
+                "the others would lack the cpu, memory or pod slots that the pods request."
+            )
+        return (
+            f"{name} has no plan to empty node {node} now. It keeps the nodes that must stay, and then the cheapest "
+            "that hold all pods. It takes the others a few at a time; unseat simulate shows which go in the end."
+        )
+
+
 class Thresholds(Standing):
     """With LowNodeUtilization or HighNodeUtilization, by the nodes' usage as the planner measures it."""
 
     def __init__(self, model: Model, strategy: UtilizationStrategy[Any]) -> None:
         super().__init__(model, strategy.rule)
         self._strategy = strategy
-        self._view = View(model.policy, model.cluster, {}, {}, model.now, effort=ONE_OFF)
         self._usage = strategy.usage(self._view)
 
     def wants_empty(self, node: str) -> bool:
@@ -128,8 +147,8 @@ def standings(model: Model) -> Iterator[Standing]:
     for strategy in strategies_for(model.policy):
         if isinstance(strategy, UtilizationStrategy):
             yield Thresholds(model, strategy)
-        elif strategy.rule.empties_nodes:
-            yield Standing(model, strategy.rule)
+        elif isinstance(strategy, Consolidate):
+            yield Prices(model, strategy)
 
 
 def _listed(parts: Iterable[str]) -> str:

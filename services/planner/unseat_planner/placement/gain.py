@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from unseat.model import Node, Pod
 from unseat.protocol.reasons import Rank
-from unseat.scheduling.filters import accepts_pods
+from unseat.scheduling.filters import HOME, accepts_pods
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
 from unseat_planner.strategies.base import Strategy, Violation
@@ -48,7 +48,7 @@ class Goal:
         """How much excess a landing on this node removes, or else why it does not help, as the end of "3 nodes ..."."""
         view, strategy, pod = self.view, self.strategy, violation.pod
         if node.name == pod.node:
-            return "are where it runs now"
+            return HOME
         if not accepts_pods(node):
             return "are not ready, or marked for scale-down"
         if refusal := strategy.reject_target(view, layout, pod, node):

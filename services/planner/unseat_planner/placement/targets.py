@@ -14,7 +14,7 @@ from unseat.base.wellknown import REQUEST_EVICT_ONLY, STEERING, ZONE
 from unseat.cluster.workloads import named_node, needs_a_node, owner_uids
 from unseat.model import Node, Pod
 from unseat.rules import annotations
-from unseat.scheduling.filters import Filters
+from unseat.scheduling.filters import HOME, Filters
 from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import NodeClass, forecast, met_by_replacement
 from unseat.scheduling.layout import Layout
@@ -73,7 +73,7 @@ class Targets:
         if refusal := self._filters.scheduler_refusal(node):
             return refusal
         if node.name == self._home.name:
-            return "are where it runs now"
+            return HOME
         if objection := self._filters.objection(node):
             return objection
         if node.cordoned:

@@ -14,6 +14,7 @@ from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules.disruption import removal_refusal
 from unseat.rules.occupancy import nodes_in_use, pods_to_move
 from unseat.rules.pools import Minimum, minimums
+from unseat.scheduling.filters import HELD
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import room_for
 from unseat_planner.strategies.base import A, SolverKind, Strategy, Violation
@@ -168,7 +169,7 @@ class PackingStrategy(Strategy[A]):
     def target_refusal(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         """What every packing strategy's `reject_target` says."""
         if node.held_by is not None:
-            return "are being kept free of new pods"
+            return HELD
         if not self.leaves_headroom(view, layout, pod, node):
             return "would have less free room than packingHeadroom"
         return None
