@@ -6,6 +6,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from tests.support.build import policy
 from tests.support.command import run_command
 from tests.support.manual import ROOT
 from tests.support.simulation import Simulation
@@ -121,10 +122,86 @@ def test_system_critical_pods_go_after_all_others_but_the_stuck():
     assert sorted(evicted[-2:]) == ["dns-0", "dns-1"]
 
 
-def test_a_pod_that_tolerates_the_cordon_is_named_and_not_chased():
+def until_over(world, seconds=700):
+    """Drains a1 on the model until the command would end. Returns the result, the report and the evicted pods."""
+    cordon(world, "a1")
+    simulation, tracker = Simulation(world, drain_policy(Drain(frozenset({"a1"})))), Tracker({"a1"}, world.now)
+    for _ in range(seconds // 2):
+        tracker.update(world.cluster, simulation.core.outlook().of, world.now)
+        if result := tracker.result(world.now):
+            return result, tracker.report, simulation.evicted
+        simulation.run(2, step=2)
+    return None, tracker.report, simulation.evicted
+
+
+@pytest.mark.parametrize("nodes", ["a1", "a1 a2"])
+def test_a_pod_that_tolerates_the_cordon_moves_as_under_kubectl(nodes):
+    world = World("a1", "a2", "a3")
+    world.deploy("agent", "a1", kind="DaemonSet", cpu="2", **ANYWHERE)
+    world.deployment("operator", nodes, **ANYWHERE)
+    report = forecast(world, "a1")
+    assert (report.exit_code, report.outages, report.nodes["a1"].gone) == (0, [], ["default/operator-0"])
+
+
+@pytest.mark.parametrize(("nodes", "evicted"), [("a1", []), ("a1 a2", ["operator-0"])])
+def test_a_replacement_that_comes_back_is_named_and_not_chased(nodes, evicted):
     world = World("a1", "a2")
-    world.deployment("operator", "a1 a2", **ANYWHERE)
-    assert left(forecast(world, "a1")) == {"operator-0": ("not-selected", "never")}
+    world.deployment("large", "a2", cpu="3")
+    world.deployment("operator", nodes, **ANYWHERE)
+    result, report, gone = until_over(world)
+    assert (result, gone, [*left(report).values()]) == ("stuck", evicted, [("backoff", "never")])
+    assert "Narrow its tolerations" in as_json(report)["nodes"][0]["left"][0]["remedy"]
+    assert not world.cluster.released
+
+
+def test_a_pod_that_comes_back_is_not_evicted_again_however_long_the_drain_lasts():
+    world = World("a1", "a2")
+    world.deployment("large", "a2", cpu="3")
+    world.deploy("db", "a1", kind="StatefulSet", **ANYWHERE)
+    report = forecast(world, "a1", allows_outage=True)
+    assert (report.exit_code, left(report)) == (3, {"db-0": ("backoff", "never")})
+    assert report.seconds < 60
+
+
+def test_a_node_is_not_drained_while_a_replacement_may_yet_come_back():
+    world = World("a1", "a2")
+    (pod,) = world.deploy("db", "a1", kind="StatefulSet", **ANYWHERE)
+    cordon(world, "a1")
+    tracker = Tracker({"a1"}, 0)
+    tracker.update(world.cluster, lambda _: None, 0)
+    world.cluster.apply(pod, removed=True)
+    for now, result in ((1, None), (5, "drained")):
+        tracker.update(world.cluster, lambda _: None, now)
+        assert tracker.result(now) == result
+
+
+@pytest.mark.parametrize("condition", ["MaintenancePlanned", "DrainInProgress"])
+def test_a_node_that_is_marked_as_about_to_go_is_drained_like_any_other(condition):
+    world = World("a1", "a2")
+    world.deployment("lone", "a1")
+    world.change(world.cluster.nodes["a1"], warnings=(condition,))
+    report = forecast(world, "a1")
+    assert (report.exit_code, report.left, report.outages) == (0, [], [])
+
+
+@pytest.mark.parametrize("nodes", ["a1", "a1 a1"])
+def test_a_replacement_that_never_gets_ready_ends_the_drain(nodes):
+    world = World("a1", "a2")
+    world.deployment("web", nodes)
+    world.start_seconds = 10**6
+    result, report, _ = until_over(world)
+    assert (result, [*left(report).values()]) == ("stuck", [("backoff", "never")])
+    assert not world.cluster.released
+
+
+def test_beside_a_policy_that_drains_no_node_it_says_what_to_do():
+    world = World("a1", "a2")
+    world.deployment("web", "a1 a2")
+    installed = policy({"RemoveFailedPods": {}}, {"surge": True, "surgeOnEviction": True})
+    report = simulate(world.cluster, installed, Drain(frozenset({"a1"})), world.now)
+    report.evictor = "it"
+    assert (report.exit_code, left(report)) == (3, {"web-0": ("not-selected", "never")})
+    assert "use kubectl drain" in as_json(report)["nodes"][0]["left"][0]["remedy"]
 
 
 @pytest.mark.parametrize("autoscaler", [False, True])

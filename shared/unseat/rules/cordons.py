@@ -19,6 +19,11 @@ def occupies_node(pod: Pod) -> bool:
     return not (pod.finished or belongs_to_node(pod))
 
 
+def tolerates_cordon(pod: Pod) -> bool:
+    """Whether the scheduler may put its replacement on a cordoned node."""
+    return any(each.tolerates(CORDON_TAINT) for each in pod.template.rules.tolerations)
+
+
 def _acts_on_cordons(rule: Rule) -> bool:
     args = rule.args
     return (
@@ -46,8 +51,6 @@ def cordon_refusal(policy: Policy, node: Node, pod: Pod) -> Refusal | None:
         return Refusal(Reason.NODE_NOT_SELECTED, "its node is outside the policy's nodeSelector")
     if not any(_acts_on_cordons(rule) and rule.covers(pod) for rule in policy.rules):
         return Refusal(Reason.NOT_SELECTED, f"the namespaces or labelSelector of {_STRATEGY} leave it out")
-    if policy.drain and pod.owner is None:
-        return None  # nothing replaces it, so its tolerations do not matter
-    if any(each.tolerates(CORDON_TAINT) for each in pod.template.rules.tolerations):
+    if tolerates_cordon(pod) and not policy.drain:
         return Refusal(Reason.NOT_SELECTED, f"it tolerates the taint of a cordon, {CORDON_TAINT.key}")
     return None

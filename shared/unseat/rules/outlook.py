@@ -140,6 +140,8 @@ class Outlook:
         return Ends.IN_TIME if ends is Ends.NEVER and loses_work(pod) else ends  # it finishes
 
     def _judge(self, pod: Pod, reason: str) -> Ends:
+        if reason == Reason.BACKOFF and self._policy.drain:
+            return Ends.NEVER  # its move has failed once, and a drain that tried again and again might never end
         if reason in _BY_REASON:
             return _BY_REASON[reason]
         if reason in _FOR_BUDGET:

@@ -7,11 +7,12 @@ from unseat.base import wellknown
 from unseat.base.selectors import EVERYTHING, Selector, Value
 from unseat.base.units import format_duration, format_time, parse_duration
 from unseat.cluster.state import Cluster
-from unseat.model import CORDON_TAINT, Node, Pod
+from unseat.model import Node, Pod
 from unseat.policy.plugins import SYSTEM_CRITICAL_PRIORITY
 from unseat.policy.rules import Rule
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules import annotations
+from unseat.rules.cordons import tolerates_cordon
 from unseat.rules.disruption import forces_eviction, loses_work, lost_work_refusal, own_node_refusal
 from unseat.rules.local_storage import local_storage_refusal
 
@@ -62,11 +63,11 @@ def _of_team_windows(cluster: Cluster, rule: Rule, pod: Pod, node: Node, now: fl
 def cordon_overrides_windows(rule: Rule, pod: Pod, node: Node) -> bool:
     """Whether the pod's team has no say in when it leaves."""
     overridden = rule.cordon_overrides_team_windows and node.cordoned
-    return overridden and not any(each.tolerates(CORDON_TAINT) for each in pod.template.rules.tolerations)
+    return overridden and (rule.drain is not None or not tolerates_cordon(pod))
 
 
 def _of_node(cluster: Cluster, rule: Rule, pod: Pod, node: Node) -> Refusal | None:
-    if node.draining and not any(taint.named_in(rule.included_taints) for taint in node.drain_taints):
+    if node.draining and not (rule.drain or any(taint.named_in(rule.included_taints) for taint in node.drain_taints)):
         return Refusal(
             Reason.NODE_DRAINING, f"node {node.name} {node.drain_sign}, so it is another controller's to drain"
         )

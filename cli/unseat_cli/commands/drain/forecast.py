@@ -66,6 +66,8 @@ def simulate(cluster: Cluster, policy: Policy, drain: Drain, now: float) -> Repo
     report = tracker.report
     result: Result = "stuck" if any(each.ends is Ends.NEVER for each in report.left) else "drained"
     report.result, report.dry_run, report.seconds = result, True, outcome.seconds
+    if result == "stuck" and not outcome.at_rest:  # the simulation waits on after a back-off, and a drain does not
+        report.seconds = simulation.recorder.last_pod_change - now
     report.outages = [each.subject for each in outcome.outages if not each.workload.startswith(("Job/", "Pod/"))]
     if added := len(cluster.nodes) - nodes:
         report.notes.append(f"That takes {count(added, 'more node')}, which the autoscaler is assumed to add.")

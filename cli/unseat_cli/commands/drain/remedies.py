@@ -1,6 +1,7 @@
 """What would move a pod that a drain has left."""
 
 from unseat.protocol.reasons import Ends, Reason
+from unseat.rules.cordons import tolerates_cordon
 from unseat.rules.disruption import loses_work
 from unseat.rules.outlook import Wait
 from unseat_cli.commands.explain.remedies import OBSTACLES
@@ -16,7 +17,6 @@ _BY_FLAG: dict[str, str] = {
     Reason.LAST_POD: "Add a replica, or give --allow-outage, which takes it down until its replacement is ready.",
     Reason.RUNNING_JOB: _RUN_ONCE,
     Reason.RUN_ONCE: _RUN_ONCE,
-    Reason.NOT_SELECTED: "Its replacement could come straight back. Narrow its tolerations, or delete it yourself.",
     Reason.FORBIDDEN: "Grant that right, and drain again.",
     Reason.UNKNOWN_DEPLOYMENT: "Grant list and watch on deployments.apps, or add a replica.",
     Reason.BRAKE_NOT_READY: "Repair or delete the nodes that are not ready.",
@@ -42,12 +42,24 @@ _IN_THE_CLUSTER: dict[str, str] = {
     NOT_CORDONED: "Cordon its node, and drain again.",
 }
 _OTHERWISE = "Change the installed policy, or stop the installed evictor and drain again."
+_COMES_BACK = (
+    "It tolerates the cordon, so its replacement may come back. "
+    "Narrow its tolerations, or give the node a NoSchedule taint that it does not tolerate, and drain again."
+)
+_NOT_DRAINED = (
+    "The installed policy does not move it off a cordoned node. Scale the installed evictor to zero, and drain again. "
+    "Or, if that policy has surgeOnEviction, leave it running and use kubectl drain, which it protects."
+)
 
 
 def remedy(wait: Wait, installed: bool) -> str:
     """`installed` says that an installation's policy decides, and not the drain's flags."""
     if wait.ends is Ends.SOON:
         return "Give it more time."
+    if wait.reason == Reason.BACKOFF and tolerates_cordon(wait.pod):
+        return _COMES_BACK
+    if installed and wait.reason in (Reason.NOT_SELECTED, Reason.NODE_NOT_SELECTED):
+        return _NOT_DRAINED
     if wait.reason in _IN_THE_CLUSTER:
         return _IN_THE_CLUSTER[wait.reason]
     if installed and wait.reason != Reason.PAUSED:

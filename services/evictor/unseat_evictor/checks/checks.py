@@ -10,6 +10,7 @@ from unseat.policy.windows import window_refusal
 from unseat.protocol.messages import Finding, Move, MovePhase, Verdict
 from unseat.protocol.reasons import Rank, Reason, Refusal
 from unseat.rules.budgets import budget_refusal
+from unseat.rules.cordons import tolerates_cordon
 from unseat.rules.limits import grace_seconds
 from unseat.rules.move_cooldown import cooldown_refusal
 from unseat.rules.protections import protection
@@ -146,6 +147,9 @@ class Checks:
     def _backoff(self, intent: Intent) -> Refusal | None:
         """Refuses while the cause backs off, or would only restart a broken pod once more."""
         backoff = self._records.backoffs.rows.get(intent.plan.cause)
+        pod = self._cluster.pods.get(intent.finding.uid)
+        if backoff and backoff.why and self._context.config.policy.drain and pod and tolerates_cordon(pod):
+            return Refusal(Reason.BACKOFF, backoff.why)  # as kubectl does, a drain gives such a pod one try
         if backoff and self._context.now < backoff.until:
             detail = f"{backoff.why}, so unseat does not try again until {format_time(backoff.until)}"
             return Refusal(Reason.BACKOFF, detail, backoff.until)

@@ -38,7 +38,8 @@ def reason_to_undo(context: Context, move: Move, pod: Pod) -> str | None:
             return refusal.detail
     node, losing_node = cluster.nodes.get(pod.node), is_losing_its_node(cluster, pod)
     was_barred = pod.ready and not losing_node and move.reason in (Reason.CORDON, Reason.TAINT)
-    if node and was_barred and not pod.template.rules.barred_by(node):
+    is_drained = node and node.cordoned and context.config.policy.drain  # also of the pods that tolerate the cordon
+    if node and was_barred and not (is_drained or pod.template.rules.barred_by(node)):
         return f"node {node.name} takes it again"
     if (rule := context.config.policy.rule(move.cause.profile, move.cause.strategy)) is None:
         return f"the policy no longer enables {move.cause.strategy}"

@@ -239,7 +239,9 @@ class Core:
         context, records, planners, journal = self._context, self.records, self._planners, self._journal
         no_gain = {uid for heartbeat in planners.heartbeats for uid in heartbeat.futile}
         self._tracker.advance(no_gain, self._landings_judged())
-        records.expire(context.now, context.config.window, context.cluster.pods, context.settings)
+        records.expire_evictions(context.now, context.config.window, context.cluster.pods, context.settings)
+        if not context.config.policy.drain:  # which remembers to its end whose replacement came back
+            records.expire_backoffs(context.now)
         context.cooldowns.expire(context.now, context.cluster.pods)
         groups = list(records.groups)
         for group in groups:

@@ -170,14 +170,17 @@ class Records:
             seconds = min(max(FIRST_BACKOFF, 2 * record.backoff), LONGEST_BACKOFF)
             self.backoffs.put(replace(record, updated=now, backoff=seconds, until=now + seconds, why=why, relapses=()))
 
-    def expire(self, now: float, window: float, pods: Mapping[str, Pod], settings: Settings) -> None:
-        """Drops back-offs that are long over, and evictions that no limit, open move or `moveCooldown` needs."""
+    def expire_evictions(self, now: float, window: float, pods: Mapping[str, Pod], settings: Settings) -> None:
+        """Drops the evictions that no limit, open move or `moveCooldown` needs."""
         moving = {move.pod.owner_uid for move in self.moves.rows.values()}
         old = now - max(window, settings.move_cooldown)
         for eviction in [each for each in self.evictions.rows.values() if each.time <= old]:
             placed = pods.get(eviction.replacement)
             if placed is None or (placed.owner_uid not in moving and now >= cooldown_ends(settings, placed)):
                 self.evictions.drop(eviction.uid)
+
+    def expire_backoffs(self, now: float) -> None:
+        """Drops those that are long over."""
         for record in self.backoffs:
             if now > max(record.until, record.updated) + (LONGEST_BACKOFF if record.backoff else 3600):
                 self.backoffs.drop(record.cause)

@@ -8,6 +8,7 @@ from unseat.model import CORDON_TAINT, Node, Pod, Taint
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.protocol.messages import Move
 from unseat.protocol.reasons import Rank, Reason
+from unseat.rules.cordons import occupies_node
 from unseat.rules.disruption import TaintedInPool, is_widespread
 from unseat.rules.pools import has_autoscaler
 from unseat.scheduling.forecast import Arrival, Forecast
@@ -39,7 +40,7 @@ class Taints(Strategy[RemovePodsViolatingNodeTaints]):
         if drain := self.rule.drain:
             if node.name not in drain.nodes:
                 return []
-            if pod.owner is None and node.cordoned:  # nothing replaces it, so its tolerations do not matter
+            if node.cordoned and occupies_node(pod):  # as for kubectl, its tolerations do not matter
                 return [CORDON_TAINT]
         args = self.args
         effects = ("NoSchedule", "PreferNoSchedule") if args.include_prefer_no_schedule else ("NoSchedule",)

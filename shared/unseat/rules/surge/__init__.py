@@ -121,7 +121,7 @@ class SurgeRules:
     def exclusion(self, pod: Pod) -> str | None:
         """Why the pod cannot surge, as a clause."""
         if pod.uid not in self._exclusions:
-            found = exclusion(self._cluster, pod, pod.uid in self._requested)
+            found = exclusion(self._cluster, pod, pod.uid in self._requested or self._policy.drain is not None)
             self._exclusions[pod.uid] = found or self._full_quota(pod)
         return self._exclusions[pod.uid]
 

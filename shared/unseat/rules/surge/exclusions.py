@@ -14,7 +14,7 @@ from unseat.scheduling.topology import Topology
 def exclusion(cluster: Cluster, pod: Pod, requested: bool = False) -> str | None:
     """The reason, as a clause. A Deployment that is not known excludes nothing here.
 
-    `requested` says that another tool is trying to evict the pod.
+    `requested` says that another tool is trying to evict the pod, or that `unseat drain` was given its node.
     """
     return (
         workload_exclusion(cluster, pod)
