@@ -43,7 +43,7 @@ def test_every_promise_is_kept_and_work_resumes():
         ("gating-time", "refused", 105),
         ("delay-time", "delay", 14),
         ("others-cost", "hints", 19),
-        ("at-work", "leader", 14),
+        ("at-work", "leader", 65),
     ],
 )
 def test_the_checks_fail_without_a_guard(guard, check, first):
