@@ -286,3 +286,28 @@ def test_a_small_cheap_node_is_not_given_up_for_room_that_a_dear_nodes_pods_may_
     world.deploy("mail", "a2", **sized(300))
     world.deploy("api", "a3", **sized(500))
     assert set(world.plan(steering())) == {"api-0"}
+
+
+@steered_only
+def test_a_node_whose_last_pod_has_to_wait_does_not_stop_the_others():
+    world = priced(a1=1, a2=3)
+    world.deploy("bare", "a1", kind=None, **sized(100))
+    world.deploy("api", "a2", **sized(500))
+    world.deploy("db", "a2", **sized(100))
+    simulation = Simulation(world, steering({"moveTimeout": "30s", "evictionsPerSecond": 0.2, "burst": 1}))
+    assert simulation.run(2) == ["api-0"]
+    world.budget("db", 0)
+    simulation.run(40)
+    world.node("a3", labels={PRICE: "2"})
+    world.deploy("web", "a3", **sized(100))
+    world.change(world.cluster.nodes["a3"], created=0)
+    assert simulation.run(40) == ["api-0", "web-0"]
+
+
+def test_a_lasting_reason_is_named_before_a_wait():
+    world = priced(a1=1, a2=3)
+    world.deploy("web", "a1", **sized(100))
+    world.deploy("api", "a2", **sized(500))
+    world.deploy("api-v2", "a2", workload="api", **sized(500))
+    world.deploy("bare", "a2", kind=None, **sized(10))
+    assert reasons(world, consolidating())["bare-0"] == ("spare", "bare-pod")

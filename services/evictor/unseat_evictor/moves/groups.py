@@ -81,7 +81,9 @@ def _ending(
     if stuck and _lacks_room(context, group):
         return _failed_by(group, next(iter(stuck.values())))
     if context.now >= _expires_at(group, timeout):
-        fell_short = more_to_move and (group.atomic or not group.victims)
+        # Steered nodes are emptied side by side, so one whose pods have to wait is no reason to stop the others.
+        side_by_side = context.settings.steering and group.victims and not (group.hold or _makes_room(context, group))
+        fell_short = more_to_move and (group.atomic or not group.victims) and not side_by_side
         return _ending_on_expiry(context, group, failed=bool(unbound) or fell_short)
     if unbound:
         return None
@@ -130,8 +132,12 @@ def _awaited_landings(context: Context, group: MoveGroup, moves: list[Move], stu
 
 def _lacks_room(context: Context, group: MoveGroup) -> bool:
     """Whether the group is to make room for a pod, which has not got it yet."""
+    return _makes_room(context, group) and not (group.pending_uid and _is_room_used(context, group))
+
+
+def _makes_room(context: Context, group: MoveGroup) -> bool:
     rule = context.config.policy.rule(group.cause.profile, group.cause.strategy)
-    return bool(rule and rule.makes_room) and not (group.pending_uid and _is_room_used(context, group))
+    return bool(rule and rule.makes_room)
 
 
 def _waits_for_another_gate(context: Context, move: Move) -> bool:

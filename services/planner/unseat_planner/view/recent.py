@@ -17,12 +17,13 @@ class NodeTally:
         self._seconds = seconds
         self._entries: OrderedDict[str, tuple[Cause, str, float]] = OrderedDict()  # by the pod's UID, oldest first
         self.by_cause: defaultdict[Cause, Counter[str]] = defaultdict(Counter)
-        self.expiries: dict[tuple[Cause, str], float] = {}  # until when each of those nodes is kept
+        self.expiries: OrderedDict[tuple[Cause, str], float] = OrderedDict()  # of those nodes, the soonest first
 
     def add(self, move: Move, node: str, ended: float) -> None:
         self._entries[move.pod.uid] = move.cause, node, ended + self._seconds
         self.by_cause[move.cause][node] += 1
         self.expiries[move.cause, node] = ended + self._seconds
+        self.expiries.move_to_end((move.cause, node))
 
     def discard(self, uid: str) -> None:
         if uid in self._entries:
@@ -35,12 +36,13 @@ class NodeTally:
                 del self.by_cause[cause]
 
     def advance(self, now: float) -> None:
-        while self.next_expiry <= now:
+        while self._entries and next(iter(self._entries.values()))[2] <= now:
             self.discard(next(iter(self._entries)))
 
     @property
     def next_expiry(self) -> float:
-        return next((expiry for _, _, expiry in self._entries.values()), math.inf)
+        """When the next node is forgotten."""
+        return next(iter(self.expiries.values()), math.inf)
 
 
 class RecentMoves:

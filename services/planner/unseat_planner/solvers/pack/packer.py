@@ -65,9 +65,14 @@ class Packer:
         view, rule, violations = self._view, self._strategy.rule, self.violations(node)
         if refusal := self._strategy.node_refusal(view, view.cluster.nodes[node]) or _denial(view, node):
             return _about_node(violations, refusal)
+        judge, waiting = protection_of if begun else balancing_refusal, None
         for each in violations:
-            if refusal := protection_of(view, rule, each.pod) if begun else balancing_refusal(view, rule, each.pod):
-                return blocked_by(each, refusal, len(violations))
+            if refusal := judge(view, rule, each.pod):
+                if is_lasting(refusal):
+                    return blocked_by(each, refusal, len(violations))
+                waiting = waiting or blocked_by(each, refusal, len(violations))
+        if waiting:
+            return waiting
         self._allowed.add(node)
         return None
 

@@ -81,7 +81,10 @@ class _Pool:
         """Revises the groups of the nodes that are partly emptied."""
         view, results = self._view, Results()
         self._packer.sources.update(self._begun)
-        for node in sorted(self._begun):
+        timers = {node: ("begun", node) for node in self._begun}
+        view.keep_timers(timers.values())
+        # The oldest is first, or later nodes that share a budget with it could keep it waiting for ever.
+        for node in sorted(self._begun, key=lambda node: (view.first_seen(timers[node]), node)):
             attempt = self._packer.empty(node, begun=True)
             results += attempt.results
             for group in attempt.groups:
