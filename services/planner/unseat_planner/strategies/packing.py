@@ -37,6 +37,7 @@ class Survey:
     # These stay for want of room elsewhere, or for a minimum or the reserve. Each has the report that said so.
     failed: dict[str, tuple[Violation, Refusal]] = field(default_factory=dict)
     failing_since: float = -math.inf  # when the first of those was tried
+    passed_over: frozenset[str] = frozenset()  # they failed while pods were moving, which may be the reason
     began: float = -math.inf
     edits: int = -1  # the cluster's, at that time
     unseen: tuple[str, ...] = ()  # the nodes that it has yet to look at

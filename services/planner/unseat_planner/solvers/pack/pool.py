@@ -17,7 +17,7 @@ from unseat_planner.solvers.balancing import balancing_refusal, groups_wanted, k
 from unseat_planner.solvers.base import Group, Skipped
 from unseat_planner.solvers.pack import next_nodes
 from unseat_planner.solvers.pack.packer import Packer, is_lasting
-from unseat_planner.solvers.pack.survey import continue_survey, note_failed
+from unseat_planner.solvers.pack.survey import continue_survey, note_failed, pass_over
 from unseat_planner.solvers.search import NodeSearch, within_budget
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker, is_held_back
@@ -121,7 +121,9 @@ class _Pool:
     def begin_others(self, tried: Collection[str]) -> Results:
         """Since the nodes that failed stay, others may go that were thought to be needed."""
         view, strategy, results, tried = self._view, self._strategy, Results(), set(tried)
-        while failed := self._packer.failed.keys() - strategy.survey.stuck:
+        if self.is_moving:
+            pass_over(strategy, self._packer.failed)
+        while not self.is_moving and (failed := self._packer.failed.keys() - strategy.survey.stuck):
             note_failed(view, strategy, {name: self._packer.failed[name] for name in sorted(failed)})
             names = strategy.nodes_to_empty(view, self._side_by_side)
             view.keep_timers(names)
@@ -188,7 +190,7 @@ class _Pool:
 
     def _candidates(self, names: list[str]) -> list[str]:
         """The nodes that may be begun, in order."""
-        passed = self._packer.filled | self._begun
+        passed = self._packer.filled | self._begun | self._strategy.survey.passed_over
         names = [name for name in names if name not in passed]
         if self._side_by_side and 1 < len(names) <= _LAST_NODES:
             names = self._best_subset_first(names)

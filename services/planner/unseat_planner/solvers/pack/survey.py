@@ -50,6 +50,8 @@ def continue_survey(
         return
     if survey.failed and view.has_reached(_retry_at(view, survey)):
         strategy.memory = survey = replace(survey, failed={})
+    if survey.passed_over and not is_moving:
+        strategy.memory = survey = replace(survey, passed_over=frozenset())
     is_quiet = survey.edits == view.cluster.edits  # then only the time can have lifted a protection
     interval = max(pods * _SECONDS_PER_POD, _SELDOM_SECONDS if is_moving or is_quiet else 0)
     if not survey.unseen and view.has_reached(survey.began + interval):
@@ -78,3 +80,9 @@ def note_failed(view: View, strategy: PackingStrategy[Any], reports: Mapping[str
     survey, failed = strategy.survey, {name: (each.violation, each.refusal) for name, each in reports.items()}
     since = survey.failing_since if survey.failed else view.now
     strategy.memory = replace(survey, failed=survey.failed | failed, failing_since=since)
+
+
+def pass_over(strategy: PackingStrategy[Any], nodes: Collection[str]) -> None:
+    """These nodes are tried again once no pod is moving. To give one up now might cost a cheaper node for good."""
+    if nodes:
+        strategy.memory = replace(strategy.survey, passed_over=strategy.survey.passed_over.union(nodes))
