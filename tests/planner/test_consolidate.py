@@ -311,3 +311,14 @@ def test_a_lasting_reason_is_named_before_a_wait():
     world.deploy("api-v2", "a2", workload="api", **sized(500))
     world.deploy("bare", "a2", kind=None, **sized(10))
     assert reasons(world, consolidating())["bare-0"] == ("spare", "bare-pod")
+
+
+@steered_only
+def test_a_gap_stays_for_a_pod_that_only_one_node_would_take():
+    world = priced(a1=1, a2=1, a3=2, a4=3)
+    world.deploy("bare", "a1", kind=None, **sized(3000))
+    world.deploy("bare2", "a2", kind=None, **sized(1000))
+    world.deploy("db", "a2 a3", affinity=build.repels("db"), **sized(100))
+    world.deploy("api", "a4", **sized(1000))
+    assert Simulation(world, steering()).run() == ["api-0", "db-1"]
+    assert occupied(world) == {"a1", "a2"}

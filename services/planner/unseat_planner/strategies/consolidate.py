@@ -1,6 +1,5 @@
 """ConsolidateNodes. The excess is the number of pods on nodes that the cluster could do without."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any
 
@@ -18,17 +17,17 @@ from unseat.rules.prices import format_money, is_spot
 from unseat.rules.reserve import Headroom
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.room import by_room, free_room, room_for, rooms
+from unseat.scheduling.room import by_room, rooms
 from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_choice import Choice, NodeRanking
 from unseat_planner.strategies.node_delays import STARTED, newcomer_delay, regrowth_delay
-from unseat_planner.strategies.packing import PackingStrategy
+from unseat_planner.strategies.packing import FEW_NODES, PackingStrategy
+from unseat_planner.strategies.room_to_keep import RoomToKeep, is_constrained
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.history import origin, sources_of
 from unseat_planner.view.view import View
 
-_FEW_NODES = 100  # among more, the room that is left over is too small a share for its place to matter
 _NODES_PER_WORK = 25  # what choosing among them costs, in the unit of `Effort`
 _NEXT_NODES = 64  # among so many, one of the largest zone is looked for; the solver never gets further at a time
 
@@ -85,35 +84,23 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         return (name for name in by_room(layout, rooms(view.cluster), demand) if name in staying or name in filled)
 
     def filling_order(self, view: View, layout: Layout, demand: Demand) -> Callable[[str], Any] | None:
-        """It also puts last the zones whose room is needed by pods that cannot leave their zone."""
-        choice, nodes = self._choice(view), view.cluster.nodes
-        if len(choice.staying) > _FEW_NODES:
+        """Room that constrained pods will need comes after all other."""
+        choice = self._choice(view)
+        if len(choice.staying) > FEW_NODES:
             return super().filling_order(view, layout, demand)
+
+        def constrained() -> list[Pod]:
+            names = {*choice.surplus, *view.being_emptied}
+            return [pod for name in names for pod in _pods_on(view.layout, name) if is_constrained(pod)]
+
+        to_keep = RoomToKeep(layout, choice.staying, view.cached((self, "constrained", self.survey), constrained))
         hinted, ranks = self.hinted(view), self.cost_of_emptying(view).values
-        spare, (cpu, _) = self._spare_by_zone(view, layout), room_for(demand)
 
         def order(name: str) -> Hashable:
-            is_tight = spare[nodes[name].labels.get(ZONE)] < cpu
-            if name in choice.fixed or name not in ranks:
-                return is_tight, -1, 0
-            return is_tight, hinted.get(name, 0), -ranks[name][0]
+            stays_for_good = name in choice.fixed or name not in ranks
+            return to_keep.is_taken(demand, name), (-1, 0) if stays_for_good else (hinted.get(name, 0), -ranks[name][0])
 
         return order
-
-    def _spare_by_zone(self, view: View, layout: Layout) -> Counter[str | None]:
-        """The free cpu of the nodes that stay, less that of the pods with a hard spread which they have yet to take."""
-        choice, nodes, spare = self._choice(view), view.cluster.nodes, Counter[str | None]()
-
-        def spread_pods() -> list[Pod]:
-            names = {*choice.surplus, *view.being_emptied}
-            return [pod for name in names for pod in _pods_on(view.layout, name) if pod.template.has_hard_spread]
-
-        for pod in view.cached((self, "spread pods", self.survey), spread_pods):
-            if pod.uid not in layout.leaving:
-                spare[nodes[pod.node].labels.get(ZONE)] -= room_for(pod.template.demand)[0]
-        for node in map(nodes.__getitem__, choice.staying) if spare else ():
-            spare[node.labels.get(ZONE)] += (free_room(node, layout.usage(node.name)) or (0, 0))[0]
-        return spare
 
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
         """The dearest for their room are first. To outlast the loss of a zone with few nodes, zones are kept even."""

@@ -22,6 +22,7 @@ from unseat_planner.strategies.scale_ins import evictions_left
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
+FEW_NODES = 100  # among more, the room that is left over is too small a share for its place to matter
 _WHO_SAYS = {
     "policy": "by the policy's minNodes",
     "autoscaler": "by Cluster Autoscaler's status",

@@ -23,7 +23,7 @@ from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
 from unseat_planner.solvers.pack.reserve import ReserveCheck
 from unseat_planner.strategies.base import Violation
-from unseat_planner.strategies.packing import PackingStrategy
+from unseat_planner.strategies.packing import FEW_NODES, PackingStrategy
 from unseat_planner.victims.blockers import blocker
 from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.forecasts import layout_with_pending
@@ -32,7 +32,6 @@ from unseat_planner.view.protections import protection_of
 from unseat_planner.view.view import View
 
 _WORK_PER_POD = FORECAST_WORK // 4  # best fit looks at few nodes
-_TARGETS_COMPARED = 20  # the fullest so many; more would stray too far from the best fit
 _PASSING = (Reason.ROLLOUT, Reason.WORKLOAD_DRAINING, Reason.TERMINATING, Reason.SURGING)
 
 
@@ -193,7 +192,7 @@ class Packer:
         demand, gpu_nodes = replacement_demand(view.cluster, pod), []
         names = self._strategy.staying_by_room(view, layout, demand, filled)
         if order := self._strategy.filling_order(view, layout, demand):
-            names = chain(sorted(islice(names, _TARGETS_COMPARED), key=order), names)
+            names = chain(sorted(islice(names, FEW_NODES), key=order), names)
         for name in names:
             if _strands_gpus(layout, name, demand):
                 gpu_nodes.append(name)
