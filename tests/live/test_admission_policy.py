@@ -9,12 +9,21 @@ import pytest
 from tests.deploy.chart import CHART, Rendered, helm
 from tests.live.release import POLICIES
 from tests.support import build
-from unseat.base.wellknown import HOLD, RELEASE, RELEASED_LABEL, STEERING_GATE, STEERING_LABEL, TEMPLATE_HASH
+from unseat.base.wellknown import (
+    DELETION_COST,
+    HINT,
+    HOLD,
+    RELEASE,
+    RELEASED_LABEL,
+    STEERING_GATE,
+    STEERING_LABEL,
+    TEMPLATE_HASH,
+)
 from unseat.kube.api import connect
 from unseat.model import OwnerRef, Release
 from unseat.protocol.messages import Cause, Move
-from unseat_evictor.adapters import gates, giving_back, holds, surges
-from unseat_evictor.state.effects import Ungate
+from unseat_evictor.adapters import gates, giving_back, hints, holds, surges
+from unseat_evictor.state.effects import Ungate, WriteHint
 from unseat_lab import manifests
 from unseat_lab.client import Client, Refused, collection_of
 from unseat_lab.processes import wait_for
@@ -223,3 +232,20 @@ def test_a_pod_may_be_released_to_its_deployment_and_given_back_to_its_replica_s
     evictor.run(giving_back.give_all_back, "lab")
     after = site.client.call("GET", path)["metadata"]
     assert all(after[key] == before["metadata"][key] for key in ("labels", "ownerReferences"))
+
+
+def test_the_admission_policy_lets_hints_pass_and_a_cost_of_somebody_else_stays(site, evictor):
+    [pod] = site.create(manifests.manifest("v1", "Pod", "web", spec=manifests.pod_spec()))
+
+    def write(cost):
+        assert evictor.run(hints.write_hint, WriteHint(build.decoded(pod), cost), "lab").error == ""
+        return site.client.call("GET", path_of(pod))["metadata"].get("annotations", {})
+
+    assert write(-5) == {DELETION_COST: "-5", HINT: "lab:-5"}
+    assert evictor.run(hints.remove_all_hints, "other") == []
+    assert write(0) == {}
+    write(-5)
+    site.client.call("PATCH", path_of(pod), {"metadata": {"annotations": {DELETION_COST: "0"}}})
+    assert write(-9)[DELETION_COST] == "0"
+    assert evictor.run(hints.remove_all_hints, "lab") == [f"{site.name}/web"]
+    assert write(-9) == {DELETION_COST: "0"}

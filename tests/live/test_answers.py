@@ -41,7 +41,7 @@ def test_a_drain_that_is_paused_for_a_while_and_then_cannot_finish(site, nats):
     site.client.change_node("a1", unschedulable=True)
     seen = wait_for("the pods in the status", lambda: "SPARED" in (out := status()) and "WAITING" in out and out)
     assert f"Paused by {user['username']} at " in seen
-    assert [f"{site.name}/Deployment/cache", "1", "local-storage", "a1"] in map(str.split, seen.splitlines())
+    assert [f"{site.name}/Deployment/cache", "1", "local-storage", "never", "a1"] in map(str.split, seen.splitlines())
     answer = explain("node/a1")
     assert f"The drain is held up by {site.name}/{cache}." in answer
     assert f"from ConfigMap {site.name}/unseat-policy" in answer and ": an incident" in answer

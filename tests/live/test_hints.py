@@ -1,13 +1,8 @@
 """Scale-in hints under the real ReplicaSet controller."""
 
-from tests.live.test_admission_policy import evictor, path_of  # noqa: F401
 from tests.live.test_surge import lift_holds, stop
-from tests.support import build
 from tests.support.build import CONSOLIDATE, sized, spread
 from unseat.base.wellknown import DELETION_COST, HINT
-from unseat_evictor.adapters import hints
-from unseat_evictor.state.effects import WriteHint
-from unseat_lab import manifests
 from unseat_lab.processes import wait_for
 
 
@@ -46,20 +41,3 @@ def test_a_scale_in_takes_the_hinted_pods_and_keeps_the_spread(site):
     site.catch_up()
     assert not any(notes(pod).keys() & {HINT, DELETION_COST} for pod in site.kubelet.ready("api"))
     assert site.evicted() == []
-
-
-def test_the_admission_policy_lets_hints_pass_and_a_cost_of_somebody_else_stays(site, evictor):  # noqa: F811
-    [pod] = site.create(manifests.manifest("v1", "Pod", "web", spec=manifests.pod_spec()))
-
-    def write(cost):
-        assert evictor.run(hints.write_hint, WriteHint(build.decoded(pod), cost), "lab").error == ""
-        return notes(site.client.call("GET", path_of(pod)))
-
-    assert write(-5) == {DELETION_COST: "-5", HINT: "lab:-5"}
-    assert evictor.run(hints.remove_all_hints, "other") == []
-    assert write(0) == {}
-    write(-5)
-    site.client.call("PATCH", path_of(pod), {"metadata": {"annotations": {DELETION_COST: "0"}}})
-    assert write(-9)[DELETION_COST] == "0"
-    assert evictor.run(hints.remove_all_hints, "lab") == [f"{site.name}/web"]
-    assert write(-9) == {DELETION_COST: "0"}
