@@ -4,6 +4,7 @@ import asyncio
 import json
 from random import Random
 
+from tests.faults.cluster import app_of
 from tests.support.build import eviction_review
 from unseat.model import Taint
 
@@ -49,6 +50,10 @@ class Drain:
     async def _evict(self, pod, start, pause):
         """It retries until the pod has gone, or until well after any denial should have ended."""
         await asyncio.sleep(start)
+        if (
+            not self._is_there(pod) and app_of(pod) not in self._world.floors
+        ):  # without unseat, this tool would evict it
+            self._story.harm.note_eviction_by_others(pod)
         first = None  # the time and the leader of the denial from which moveTimeout counts
         while self._loop.now < start + self._timeout + 15 and self._is_there(pod):
             self._story.last_for(pause + _WEBHOOK_SECONDS)

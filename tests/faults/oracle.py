@@ -70,6 +70,7 @@ class Oracle:
         self.leader, self.asked_for = lambda: "", set()  # the UIDs of the pods that another tool has tried to evict
         self._written, self._opened, self.vouched = {}, {}, -math.inf
         self._placed = set()  # the replacements that an evictor has recorded
+        self._surged = set()  # those of surges, whose old pod another tool may evict in the end
         self._storage_lost, self._forgotten = None, -math.inf
 
     def _remember(self, *_):
@@ -85,6 +86,8 @@ class Oracle:
             self._written[process, name] = data
             if (move := json.loads(data))["state"] in ("opened", "releasing"):
                 self._opened[move["pod"]["uid"]] = move["opened"] - START
+            if move.get("surge"):
+                self._surged.add(move.get("replacement"))
         elif name.startswith("eviction.") and data:
             self._placed.add(json.loads(data).get("replacement"))
         elif name == "control.WatcherHeartbeat" and b'"inTouch":true' in data:
@@ -198,7 +201,7 @@ class Oracle:
 
     def cooling_nodes(self):
         """The nodes with a pod that unseat has placed."""
-        return {pod.node for pod in self._world.cluster.pods.values() if pod.uid in self._placed}
+        return {pod.node for pod in self._world.cluster.pods.values() if pod.uid in self._placed | self._surged}
 
     def check_holds(self):
         held = self._world.cluster.held

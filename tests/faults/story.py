@@ -269,6 +269,8 @@ class Story:
         pods = (pod for pod in pods if pod.owner_uid not in stuck.owners)
         if any(pod.terminating or not (pod.ready or pod.unschedulable) for pod in pods):
             return "pods are still starting or stopping"
+        if any(pod.owner_uid not in stuck.owners for pod in world.controllers.uncreated()):
+            return "a StatefulSet has yet to make a pod again"
         causes = (each["cause"] for kind, each in stored if kind == "history" and each["until"] > world.now)
         resting = {cause["strategy"] for cause in causes if cause["scope"] not in stuck.owners}
         if self.limited and self.oracle.evictions:
