@@ -15,13 +15,13 @@ sys.exit(code)
 """
 
 
-def run(command, folder, objects, policy):
+def run(command, folder, objects, policy, *flags):
     """The whole command, reading the snapshot included. Returns its JSON output, CPU seconds and megabytes."""
     snapshot, policy_file = folder / "cluster.json", folder / "policy.json"
     with snapshot.open("w") as file:
         file.writelines(json.dumps(each) + "\n" for each in objects)
     policy_file.write_text(json.dumps(policy))
-    flags = [f"--snapshot={snapshot}", f"--policy-config-file={policy_file}", "--output=json"]
+    flags = [f"--snapshot={snapshot}", f"--policy-config-file={policy_file}", "--output=json", *flags]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", _COMMAND, command, *flags], **pipes) as process:
         output = process.stdout.read()
