@@ -24,6 +24,12 @@ EXCLUSIONS = {
     "its Deployment is annotated": lambda world: world.put(replace(DEPLOYMENT, annotations={SURGE: "false"})),
     "it is annotated": lambda world: world.change(world.pod("web-0"), annotations={SURGE: "False"}),
     "only a Deployment": lambda world: world.change(world.cluster.owners["default/web"], controller=None),
+    "its ReplicaSet is not known": lambda world: world.put(world.cluster.owners["default/web"], removed=True),
+    "since it lacks the label": lambda world: world.change(world.pod("web-0"), labels={"app": "web"}),
+    "since its Deployment is not known": lambda world: (
+        world.put(DEPLOYMENT, removed=True),
+        world.change(world.pod("web-0"), labels={"app": "web"}),
+    ),
     "claim data cannot": lambda world: (
         world.put(PersistentVolumeClaim("data", "data", "default")),
         world.change(world.pod("web-0"), claims=("data",)),

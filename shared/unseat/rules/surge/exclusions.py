@@ -28,8 +28,13 @@ def exclusion(cluster: Cluster, pod: Pod, requested: bool = False) -> str | None
 def workload_exclusion(cluster: Cluster, pod: Pod) -> str | None:
     """The reasons that lie in the pod's workload, or in what its owner has asked for."""
     workload = workload_of(cluster, pod)
-    if (pod.owner_kind, workload.kind) != ("ReplicaSet", "Deployment") or TEMPLATE_HASH not in pod.labels:
+    if workload.kind == "ReplicaSet" and pod.owner_uid not in cluster.owners:
+        return "its ReplicaSet is not known (a snapshot must hold the ReplicaSets and Deployments)"
+    if (pod.owner_kind, workload.kind) != ("ReplicaSet", "Deployment"):
         return "only a Deployment's pods can"
+    if TEMPLATE_HASH not in pod.labels:
+        unknown = "" if workload.uid in cluster.deployments else "its Deployment is not known, and "
+        return f"{unknown}it lacks the label {TEMPLATE_HASH}"
     if REQUEST_EVICT_ONLY in pod.annotations:
         return "its own controller migrates it"
     deployment = cluster.deployments.get(workload.uid)
