@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _ERASE = "\r\x1b[K"
 _NARROWEST = 40
+_collections: list[list[str]] = []  # one for each `collected_warnings` that is open
 
 
 def terminal_width() -> int | None:
@@ -92,6 +93,18 @@ def _wrapped(text: str, width: int) -> str:
 
 def warn(text: str) -> None:
     note(f"warning: {text}")
+    for warnings in _collections:
+        warnings.append(text)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Yields a list that gets each warning too, for a report that is read without standard error."""
+    _collections.append([])
+    try:
+        yield _collections[-1]
+    finally:
+        _collections.pop()
 
 
 @contextmanager
