@@ -9,7 +9,7 @@ from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.intents import intents_of
 from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.sequence import MoveSequence
-from unseat_planner.view.effort import ONE_OFF
+from unseat_planner.view.effort import ONE_OFF, Effort
 
 
 class ClusterPlan(NamedTuple):
@@ -18,8 +18,8 @@ class ClusterPlan(NamedTuple):
     next_nodes: tuple[str, ...] = ()  # with `scaleInHints`, the nodes that would be emptied next
 
 
-def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float) -> ClusterPlan:
-    engine = Engine(config.policy, cluster, effort=ONE_OFF)
+def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float, effort: Effort = ONE_OFF) -> ClusterPlan:
+    engine = Engine(config.policy, cluster, effort=effort)
     engine.finish(now)
     plans = engine.plans.values()
     sequence = MoveSequence(engine, now, preview(config, cluster, plans, now))

@@ -44,8 +44,8 @@ class Requirement(Value, frozen=True, order=True):
     def __str__(self) -> str:
         if self.operator in ("Exists", "DoesNotExist"):
             return self.key if self.operator == "Exists" else f"!{self.key}"
-        if self.operator == "In" and len(self.values) == 1:
-            return f"{self.key}={self.values[0]}"
+        if len(self.values) == 1 and (sign := {"In": "=", "Gt": ">", "Lt": "<"}.get(self.operator)):
+            return f"{self.key}{sign}{self.values[0]}"
         return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
 
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Struct
 
 from unseat.base.selectors import Requirement, Selector, check_label, parse_selector
-from unseat.base.units import parse_duration
+from unseat.base.units import format_duration, parse_duration
 
 Wording = str | Callable[[], str]  # a hint that takes a search is worked out only if it is shown
 Remarks = Iterator[tuple[str, Wording]]
@@ -32,10 +32,11 @@ class Between:
 
 @dataclass(frozen=True)
 class Parsed:
-    """A scalar whose text is handed to a function that may raise ValueError."""
+    """A scalar whose text is handed to a function that may raise ValueError. `text` does the reverse."""
 
     parse: Callable[[str], object]
     example: str
+    text: Callable[[Any], str] = str
 
 
 def _length_of_time(text: str) -> float:
@@ -45,12 +46,17 @@ def _length_of_time(text: str) -> float:
     return seconds
 
 
+def _duration_text(seconds: float) -> str:
+    """`format_duration` would round a fraction of a second."""
+    return f"{seconds:.9f}".rstrip("0") + "s" if seconds % 1 else format_duration(seconds)
+
+
 Count = Annotated[int, Between(0, 2**63 - 1)]
 Positive = Annotated[int, Between(1, 2**31 - 1)]
 Int32 = Annotated[int, Between(-(2**31), 2**31 - 1)]
 Percent = Annotated[float, Between(0, 100)]
 Money = Annotated[float, Between(0, 10**9)]
-Duration = Annotated[float, Parsed(_length_of_time, "a duration such as 10m")]
+Duration = Annotated[float, Parsed(_length_of_time, "a duration such as 10m", _duration_text)]
 SelectorString = Annotated[Selector, Parsed(parse_selector, "a selector string such as 'pool=web,!spot'")]
 
 

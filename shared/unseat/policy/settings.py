@@ -18,6 +18,9 @@ class Share(Struct, frozen=True):
     amount: int
     percent: bool
 
+    def __str__(self) -> str:
+        return f"{self.amount}{'%' * self.percent}"
+
     def of(self, replicas: int) -> int:
         return max(1, replicas * self.amount // 100 if self.percent else self.amount)
 

@@ -55,7 +55,7 @@ def options(model: Model, pod: Pod, rule: Rule, reason: str) -> Iterator[Option]
     """What might remove this obstacle to the pod's eviction under this rule."""
     if reason in (Reason.LOCAL_STORAGE, Reason.HOST_DATA) and follows_autoscaler(rule) and pod.template.local_volumes:
         yield [_giving_up_volumes(model, pod)]
-    for change in (*_in_the_policy(model, rule, reason), *_in_the_cluster(model, pod, reason)):
+    for change in (*in_the_policy(model, rule, reason), *_in_the_cluster(model, pod, reason)):
         yield [change]
     if reason == Reason.WINDOW:
         yield [_windows_open(model, pod, rule)]
@@ -65,39 +65,39 @@ def options(model: Model, pod: Pod, rule: Rule, reason: str) -> Iterator[Option]
         yield _more_room(model, pod)
 
 
-def _in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
+def in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
     document = model.policy.document
-    surge = _setting("setting unseat.surge: true", surge=True)
+    surge = setting("setting unseat.surge: true", surge=True)
     candidates: list[Change] = []
     match reason:
         case Reason.NO_GAIN | Reason.NO_ROOM:
             candidates = [
-                _setting("turning steering on", steering=True),
-                _setting("setting unseat.holdNodes: true", hold_nodes=True),
-                _setting("removing unseat.packingHeadroom", packing_headroom=0),
+                setting("turning steering on", steering=True),
+                setting("setting unseat.holdNodes: true", hold_nodes=True),
+                setting("removing unseat.packingHeadroom", packing_headroom=0),
                 _evictor(rule, "turning DefaultEvictor's nodeFit off", node_fit=False),
-                *_consolidation(rule, "setting ConsolidateNodes' spot: always", spot="always"),
+                *consolidation(rule, "setting ConsolidateNodes' spot: always", spot="always"),
             ]
         case Reason.SMALL_SAVING:
-            candidates = _consolidation(rule, "removing minSavingsPerEviction", min_savings_per_eviction=0)
+            candidates = consolidation(rule, "removing minSavingsPerEviction", min_savings_per_eviction=0)
         case Reason.RESERVE:
-            candidates = [_setting("removing unseat.reserve", reserve=Reserve())]
+            candidates = [setting("removing unseat.reserve", reserve=Reserve())]
         case Reason.POOL_MINIMUM:
             pools = [replace(each, min_nodes=each.min_nodes and 0) for each in document.unseat.pools]
-            candidates = [_setting("lowering the pool's minimum, in unseat.pools and in the autoscaler", pools=pools)]
+            candidates = [setting("lowering the pool's minimum, in unseat.pools and in the autoscaler", pools=pools)]
         case Reason.PDB:
             candidates = [surge]
         case Reason.LAST_POD:
             candidates = [
                 surge,
-                _setting("setting unseat.lastPod: evict (its workload would be down)", stated_last_pod="evict"),
+                setting("setting unseat.lastPod: evict (its workload would be down)", stated_last_pod="evict"),
             ]
         case Reason.RUNNING_JOB | Reason.RUN_ONCE if not rule.balances:
             text = "setting unseat.runOncePods: evict (its work would be lost)"
-            candidates = [_setting(text, stated_run_once_pods="evict")]
+            candidates = [setting(text, stated_run_once_pods="evict")]
         case Reason.WINDOW:
             text = "setting unseat.cordonOverridesTeamWindows: true"
-            candidates = [_setting(text, cordon_overrides_team_windows=True)]
+            candidates = [setting(text, cordon_overrides_team_windows=True)]
         case Reason.MIN_REPLICAS:
             candidates = [surge, _evictor(rule, "removing DefaultEvictor's minReplicas", min_replicas=0)]
         case Reason.MIN_POD_AGE:
@@ -107,7 +107,7 @@ def _in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
             candidates = [_evictor(rule, text, priority_threshold=PriorityThreshold())]
         case Reason.UNAVAILABLE:
             text = "raising unseat.maxUnavailablePerWorkload"
-            candidates = [_setting(text, max_unavailable_per_workload=Share(100, True))]
+            candidates = [setting(text, max_unavailable_per_workload=Share(100, True))]
         case Reason.LIMIT:
             candidates = list(_higher_limits(rule))
         case Reason.NOT_SELECTED | Reason.NAMESPACE_NOT_SELECTED | Reason.NODE_NOT_SELECTED:
@@ -117,7 +117,7 @@ def _in_the_policy(model: Model, rule: Rule, reason: str) -> Iterator[Change]:
     return (change for change in candidates if change.edit(document) != document)
 
 
-def _setting(text: str, **fields: Any) -> Change:
+def setting(text: str, **fields: Any) -> Change:
     return Change(text, lambda document: replace(document, unseat=replace(document.unseat, **fields)))
 
 
@@ -126,17 +126,17 @@ def _top_level(text: str, **fields: Any) -> Change:
 
 
 def _evictor(rule: Rule, text: str, **fields: Any) -> Change:
-    return _plugin(rule, "DefaultEvictor", text, lambda args: replace(args, **fields))
+    return plugin(rule, "DefaultEvictor", text, lambda args: replace(args, **fields))
 
 
-def _consolidation(rule: Rule, text: str, **fields: Any) -> list[Change]:
+def consolidation(rule: Rule, text: str, **fields: Any) -> list[Change]:
     """Nothing for another strategy's rule, or if the arguments are already so."""
     if not isinstance(rule.args, ConsolidateNodes) or replace(rule.args, **fields) == rule.args:
         return []
-    return [_plugin(rule, rule.strategy, text, lambda args: replace(args, **fields))]
+    return [plugin(rule, rule.strategy, text, lambda args: replace(args, **fields))]
 
 
-def _plugin(rule: Rule, name: str, text: str, edit_args: Callable[[Any], Any]) -> Change:
+def plugin(rule: Rule, name: str, text: str, edit_args: Callable[[Any], Any]) -> Change:
     """Edits one plugin's arguments in the rule's profile."""
 
     def edit(document: Document) -> Document:
@@ -173,7 +173,7 @@ def _without_protection(rule: Rule, reason: str) -> Change:
             if on_by_default
             else "removing {} from podProtections.extraEnabled"
         )
-        change = _plugin(rule, "DefaultEvictor", how.format(name), edit)
+        change = plugin(rule, "DefaultEvictor", how.format(name), edit)
     return Change(change.text + _LOSSES.get(reason, ""), change.edit)
 
 
@@ -184,7 +184,7 @@ def _higher_limits(rule: Rule) -> Iterator[Change]:
     if rule.limit_per_node is not None:
         unlimited = EvictionLimits(node=1000)
         text = "raising evictionLimits.node"
-        yield _plugin(rule, rule.strategy, text, lambda args: replace(args, eviction_limits=unlimited))
+        yield plugin(rule, rule.strategy, text, lambda args: replace(args, eviction_limits=unlimited))
 
 
 def _wider_selectors(rule: Rule) -> Iterator[Change]:
@@ -193,13 +193,13 @@ def _wider_selectors(rule: Rule) -> Iterator[Change]:
     yield _evictor(rule, "widening DefaultEvictor's namespaceLabelSelector", namespace_label_selector=LabelSelector())
     if hasattr(rule.args, "evictable_namespaces"):
         text = f"removing the evictableNamespaces of {rule.strategy}"
-        yield _plugin(rule, rule.strategy, text, lambda args: replace(args, evictable_namespaces=Names()))
+        yield plugin(rule, rule.strategy, text, lambda args: replace(args, evictable_namespaces=Names()))
 
 
 def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
     cluster = model.cluster
     pods = workload_pods(cluster, pod)
-    whose = _pods_named(model, pod)
+    whose = pods_named(model, pod)
     if reason in (*_PROTECTIONS, *_LOSSES, Reason.PRIORITY, Reason.MIN_REPLICAS, Reason.MIN_POD_AGE):
         forced = tuple(replace(each, annotations=each.annotations | {wellknown.EVICT: "true"}) for each in pods)
         yield Change(f'annotating {whose} with {wellknown.EVICT}: "true"{_LOSSES.get(reason, "")}', objects=forced)
@@ -207,7 +207,7 @@ def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
         yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], wellknown.NO_SCALE_DOWN)
     elif reason == Reason.PDB:
         for budget in (each for each in cluster.budgets_of(pod) if not each.stale):
-            looser = replace(budget, allowed=1, desired_healthy=max(0, budget.healthy - 1))
+            looser = replace(budget, allowed=1, desired_healthy=max(0, budget.healthy - 1), allows_none=False)
             yield Change(f"loosening PodDisruptionBudget {budget.path} to allow one disruption", objects=(looser,))
     elif reason == Reason.SEVERAL_PDBS:
         kept, *others = sorted(cluster.budgets_of(pod), key=lambda budget: (-budget.allowed, budget.name))
@@ -217,19 +217,19 @@ def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
 def _giving_up_volumes(model: Model, pod: Pod) -> Change:
     key, names = wellknown.SAFE_LOCAL_VOLUMES, ",".join(pod.template.local_volumes or ())
     marked = (replace(each, annotations=each.annotations | {key: names}) for each in workload_pods(model.cluster, pod))
-    text = f'annotating {_pods_named(model, pod)} with {key}: "{names}"{_LOSSES[Reason.LOCAL_STORAGE]}'
+    text = f'annotating {pods_named(model, pod)} with {key}: "{names}"{_LOSSES[Reason.LOCAL_STORAGE]}'
     return Change(text, objects=tuple(marked))
 
 
-def _pods_named(model: Model, pod: Pod) -> str:
+def pods_named(model: Model, pod: Pod) -> str:
     return f"the pods of {pod.namespace}/{workload_name(model.cluster, pod)}" if pod.owner else f"pod {pod.path}"
 
 
 def _windows_open(model: Model, pod: Pod, rule: Rule) -> Change:
-    whose = _pods_named(model, pod)
+    whose = pods_named(model, pod)
     overlap = next_opening(model.policy, model.cluster, rule, pod, model.now) < math.inf
     text = f"waiting until every window is open for {whose}" if overlap else f"making the windows overlap for {whose}"
-    always_open = _setting("", windows=[], profiles={}).edit
+    always_open = setting("", windows=[], profiles={}).edit
     return Change(text, always_open, _together(list(_without_terms(model, pod, (wellknown.WINDOWS,)))).objects)
 
 
@@ -257,7 +257,7 @@ def _together(changes: list[Change]) -> Change:
 
 def _without_terms(model: Model, pod: Pod, keys: tuple[str, ...]) -> Iterator[Change]:
     """Takes these annotations from the pod's workload, and from its namespace."""
-    yield from _unmarked(_pods_named(model, pod), pod, workload_pods(model.cluster, pod), keys)
+    yield from _unmarked(pods_named(model, pod), pod, workload_pods(model.cluster, pod), keys)
     if namespace := model.cluster.namespaces.get(pod.namespace):
         yield from _unmarked(f"namespace {namespace.name}", namespace, [namespace], keys)
 

@@ -11,6 +11,7 @@ from unseat.policy.rules import Policy
 from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_evictor.state.config import EvictorConfig
+from unseat_planner.view.effort import ONE_OFF, Effort
 from unseat_sim.plan import plan_cluster
 
 
@@ -75,8 +76,8 @@ def _waits_for_its_workload(decision: Decision) -> bool:
 class Model:
     """A cluster and a policy at one moment."""
 
-    def __init__(self, policy: Policy, cluster: Cluster, now: float, interval: float) -> None:
-        self.policy, self.cluster, self.now, self._interval = policy, cluster, now, interval
+    def __init__(self, policy: Policy, cluster: Cluster, now: float, interval: float, effort: Effort = ONE_OFF) -> None:
+        self.policy, self.cluster, self.now, self.interval, self._effort = policy, cluster, now, interval, effort
         self.tried: dict[frozenset[Change], Verdicts] = {}
 
     @property
@@ -95,7 +96,7 @@ class Model:
             document = change.edit(document)
             undo += [(item, self.cluster.apply(item)) for item in change.objects]
             undo += [(item, self.cluster.apply(item, removed=True)) for item in change.removed]
-        plan = plan_cluster(EvictorConfig(Policy(document), self._interval), self.cluster, self.now)
+        plan = plan_cluster(EvictorConfig(Policy(document), self.interval), self.cluster, self.now, self._effort)
         for item, before in reversed(undo):
             self.cluster.apply(before or item, removed=before is None)
         packing = frozenset(rule.strategy for rule in self.policy.rules if rule.empties_nodes)
