@@ -123,11 +123,6 @@ def test_bars_are_drawn_in_ascii_where_the_output_is_not_unicode(examples, encod
     assert b"node-1  cpu requested     ########............  38%  ##..................  12%" in out
 
 
-def test_the_manual_shows_what_the_example_prints(plan, examples, monkeypatch):
-    on_terminal(monkeypatch)
-    assert f"cluster.yaml\n{plan(flags=()).out}```" in (examples.parent / "docs/commands.md").read_text()
-
-
 @pytest.mark.parametrize(
     ("others", "saving"),
     [("b1", "2.00 USD an hour, or 1,460 USD a month."), ("", "1.50 USD an hour, or 1,095 USD a month.")],

@@ -59,7 +59,7 @@ def test_the_recipe_that_packs_with_a_webhook_and_no_chart(site, shell, tmp_path
     site.deploy("web", 3, cpu="1")
     assert len(site.per_node("web")) == 3
     (tmp_path / "register-webhook.sh").symlink_to(ROOT / "examples/register-webhook.sh")
-    (tmp_path / "pack.yaml").write_text((ROOT / "examples/pack.yaml").read_text() + "  balanceSettle: 1s\n")
+    (tmp_path / "advised.yaml").write_text((ROOT / "examples/pack.yaml").read_text() + "  balanceSettle: 1s\n")
     [commands] = (text for _, text in blocks("docs/recipes.md", "sh") if "register-webhook.sh" in text)
     try:
         shell(f"{commands.replace('8443', str(free_port())).strip()} --once --cluster={site.name}")

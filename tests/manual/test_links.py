@@ -4,9 +4,7 @@ import re
 
 import pytest
 
-from tests.support.manual import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests.support.manual import PAGES, ROOT
 
 
 def prose(page):
@@ -29,9 +27,16 @@ def resolves(page, link):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_resolves(page):
     assert [link for link in links(page) if not resolves(page, link)] == []
+
+
+def test_the_source_and_the_chart_name_only_pages_that_exist():
+    folders = "benchmarks", "cli", "deploy", "examples", "services", "shared", "simulator"
+    files = (path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in (".py", ".yaml", ".txt"))
+    named = {link for path in files for link in re.findall(r"\bdocs/[\w-]+\.md(?:#[\w-]+)?", path.read_text())}
+    assert named and [link for link in named if not resolves(ROOT / "README.md", link)] == []
 
 
 def test_the_readme_leads_to_every_page():

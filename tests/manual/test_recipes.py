@@ -10,7 +10,7 @@ import yaml
 
 from tests.deploy.chart import CHART, Rendered, helm
 from tests.support.command import run_command, with_defaults
-from tests.support.manual import ROOT, blocks, is_excerpt
+from tests.support.manual import PAGES, ROOT, blocks, is_excerpt
 from tests.support.terminal import on_terminal, widest
 
 HOUR = 3600
@@ -44,11 +44,11 @@ def simulate(capsys):
 
 @pytest.mark.parametrize(
     ("page", "block"),
-    [(page, text) for page in ("README.md", "docs/recipes.md") for _, text in blocks(page, "console")],
+    [(page, text) for page in PAGES for _, text in blocks(page, "console")],
 )
 def test_the_sample_output_is_real_and_fits_80_columns(capsys, monkeypatch, page, block):
     command, _, sample = block.partition("\n")
-    monkeypatch.chdir(ROOT if page == "README.md" else ROOT / "examples")
+    monkeypatch.chdir(ROOT / "examples" if page.name == "recipes.md" else ROOT)
     on_terminal(monkeypatch)
     result = run_command(capsys, *shlex.split(command.removeprefix("$ unseat ")))
     assert (result.code, result.err) == (0, "")
@@ -58,7 +58,8 @@ def test_the_sample_output_is_real_and_fits_80_columns(capsys, monkeypatch, page
 
 @pytest.mark.parametrize("policy", SAMPLES)
 def test_the_chart_takes_the_policy_as_the_page_passes_it(policy):
-    wrap = blocks("docs/recipes.md", "sh")[0][1].partition(" > values.yaml")[0].replace("pack.yaml", policy)
+    [install] = (text for _, text in blocks("docs/recipes.md", "sh") if "helm upgrade" in text)
+    wrap = install.partition(" > values.yaml")[0].replace("advised.yaml", policy)
     values = yaml.safe_load(subprocess.run(["sh", "-c", wrap], capture_output=True, check=True).stdout)
     wanted = yaml.safe_load((ROOT / "examples" / policy).read_text())
     flags = [f"--set=steering.enabled={json.dumps(wanted['unseat'].get('steering', False))}", "--set=dryRun=false"]

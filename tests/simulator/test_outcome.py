@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.simulator.snapshots import EXAMPLE, EXAMPLES, app, budget, nodes
+from tests.simulator.snapshots import EXAMPLE, app, budget, nodes
 from tests.support import build
 from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.terminal import on_terminal
@@ -160,7 +160,6 @@ def test_the_example_frees_nodes_and_its_summary_fits_a_screen(unseat, monkeypat
     lines = result.out.splitlines()
     assert (result.code, result.err) == (0, "")
     assert "would free" in lines[0]
-    assert result.out in (EXAMPLES.parent / "docs/simulate.md").read_text()
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
 
