@@ -151,9 +151,7 @@ def test_against_shows_the_evictions_and_the_cost_of_both_days(simulate, policy)
     day, idle = outcome.json["day"], outcome.json["against"]["day"]
     assert (column(outcome.json, "nodes"), column(outcome.json, "evictions")) == ([2, 3], [2, 0])
     assert (idle["evictions"], idle["cost"]) == (0, 72) and 58 < day["cost"] < 58.5
-    sentence = (
-        f"Compared with idle.json, policy.json takes 2 more evictions, and costs {72 - day['cost']:.2f} USD less."
-    )
+    sentence = f"policy.json costs {72 - day['cost']:.2f} USD less over the day, with 2 more evictions."
     assert sentence in " ".join(text.out.split()) and sentence in page.out and widest(text.out) <= 80
     row = ["18:00", "0.5", "6", "2", "2", "2.00", f"{day['steps'][0]['cost']:.2f}"]
     assert row in [line.split() for line in text.out.splitlines()]

@@ -151,7 +151,7 @@ def test_two_policies_side_by_side(simulate, policy):
     assert (outcome["evictions"], outcome["against"]["evictions"]) == (0, 1)
     rows = [line.split() for line in simulate(*arguments, "-o=table").out.splitlines()]
     assert ["Evictions", "0", "1"] in rows
-    assert [DUPLICATES, "not", "enabled", "1", "->", "0", "pods"] in rows
+    assert [DUPLICATES, "1", "->", "1", "pods*", "1", "->", "0", "pods"] in rows
 
 
 def test_the_example_frees_nodes_and_its_summary_fits_a_screen(unseat, monkeypatch):

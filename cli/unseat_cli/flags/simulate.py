@@ -9,7 +9,7 @@ from unseat_cli.flags.repeats import Pairs
 from unseat_cli.output.terminal import default_output
 
 FAILURES = ("outage", "pending", "new-pending")
-_MOST_NODES = 10_000
+_MOST_NODES, _MOST_SEEDS = 10_000, 100
 _SCALE_HELP = "scale one workload, those of NAMESPACE/*, or all; with times, as in 0.5@23:00, the steps of a day's load"
 
 
@@ -47,6 +47,8 @@ def _add_what_ifs(parser: ArgumentParser) -> None:
 def _add_assumptions(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("assumptions")
     group.add_argument("--seed", metavar="N", type=int, default=0, help="for the scheduler's draws (default: 0)")
+    purpose = "try this many seeds, to show how much is luck (default: 3 for a small run, and 1 for JSON)"
+    group.add_argument("--seeds", metavar="COUNT", type=_seeds, help=purpose)
     purpose = "whether an autoscaler removes empty nodes (default: if a strategy empties nodes, or --scale has times)"
     add_switch(group, "--remove-empty-nodes", purpose, default=None)
     purpose = "how long a node is empty before it is removed (default: 10m, or 30s for a node of Karpenter's)"
@@ -68,6 +70,12 @@ def _failures(text: str) -> list[str]:
         if name not in FAILURES:
             raise ArgumentTypeError(f"{name!r} is not one of {', '.join(FAILURES)}")
     return names
+
+
+def _seeds(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or not 1 <= int(text) <= _MOST_SEEDS:
+        raise ArgumentTypeError(f"{text!r} is not a count from 1 to {_MOST_SEEDS}")
+    return int(text)
 
 
 def _more_nodes(text: str) -> tuple[str, int]:

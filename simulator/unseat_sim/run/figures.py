@@ -1,17 +1,15 @@
 """The figures of a simulation that are read off the cluster, at its start and at its end."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 
 from unseat.base.wellknown import is_gpu
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.model import Node
-from unseat.protocol.messages import Decision
 from unseat.rules.disruption import may_be_removed
 from unseat_sim.kubernetes.autoscaler import is_empty
 from unseat_sim.kubernetes.model import Kubernetes
-from unseat_sim.run.outcome import Capacity, Obstacle, PendingPod
+from unseat_sim.run.outcome import NEARLY_FULL, Capacity, PendingPod, fullness
 
 
 def _amounts(resources: Mapping[str, int]) -> dict[str, int]:
@@ -48,14 +46,6 @@ def pending(kubernetes: Kubernetes, in_snapshot: Container[str]) -> list[Pending
     return sorted(found, key=lambda each: (not each.new, each.pod))
 
 
-def obstacles(cluster: Cluster, standing: Iterable[Decision]) -> list[Obstacle]:
-    """The largest first. Where several strategies object to a pod, the one that got furthest speaks."""
-    by_pod: dict[str, Decision] = {}
-    for each in sorted(standing, key=lambda each: (each.verdict != "wait", each.pod, each.profile, each.strategy)):
-        if (pod := cluster.pods.get(each.uid)) and not pod.terminating:
-            by_pod.setdefault(each.uid, each)
-    by_reason = defaultdict(list)
-    for each in by_pod.values():
-        by_reason[str(each.reason)].append(each)
-    found = (Obstacle(reason, [each.pod for each in group], group[0].detail) for reason, group in by_reason.items())
-    return sorted(found, key=lambda each: (-len(each.pods), each.reason))
+def nearly_full(loads: Mapping[str, dict[str, float]]) -> list[str]:
+    names = (name for name, load in loads.items() if fullness(load) >= NEARLY_FULL)
+    return sorted(names, key=lambda name: (-fullness(loads[name]), name))

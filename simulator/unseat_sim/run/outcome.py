@@ -5,6 +5,8 @@ Times are seconds from the start of the run.
 
 from msgspec import Struct, field
 
+NEARLY_FULL = 95  # percent; what is left of such a node is too little for a typical pod
+
 
 class _Record(Struct, rename="camel"):
     pass
@@ -82,6 +84,7 @@ class Outage(_Record):
     seconds: float | None  # in all; None if it has not recovered by the end
     surge_would_avoid: bool = False
     part: str | None = None  # such as "behind Service canary", if only a revision or a role had none
+    node: str = ""  # where its last ready pod ran
 
     @property
     def subject(self) -> str:
@@ -105,6 +108,14 @@ class Loss(_Record):
     outages: list[Outage]
 
 
+class StayingPod(_Record):
+    pod: str
+    workload: str
+    node: str
+    strategy: str
+    detail: str
+
+
 class Obstacle(_Record):
     """The pods that a strategy still objects to at the end, and that stay for one reason."""
 
@@ -112,6 +123,7 @@ class Obstacle(_Record):
     pods: list[str]
     detail: str  # about the first pod
     remedy: str = ""
+    by_pod: list[StayingPod] = []
 
 
 class NodeLoad(_Record):
@@ -120,6 +132,11 @@ class NodeLoad(_Record):
     name: str
     before: dict[str, float]
     after: dict[str, float]
+
+
+def fullness(load: dict[str, float]) -> float:
+    """Of one side of a `NodeLoad`. GPUs are left out, since a node is meant to have all of them taken."""
+    return max(load.get("cpu", 0), load.get("memory", 0))
 
 
 class Step(_Record):
@@ -149,6 +166,23 @@ class Day(_Record):
     steps: list[Step]
 
 
+class Totals(_Record):
+    """The figures by which one run is compared with another."""
+
+    seed: int
+    outages: int
+    new_pending: int  # a loss afterwards included
+    evictions: int
+    nodes_freed: int = 0
+    nodes_taken: int = 0
+    saving_per_hour: float = 0  # by the policy
+    day_cost: float | None = None
+
+    @property
+    def net_freed(self) -> int:
+        return self.nodes_freed - self.nodes_taken
+
+
 class Outcome(_Record):
     at_rest: bool  # or else the run stopped at its horizon
     seconds: float  # until the last move has ended
@@ -167,3 +201,16 @@ class Outcome(_Record):
     surge_would_free: list[str]  # with surge off: the pods in `stays` whose obstacle it would remove
     loss: Loss | None = None  # with --lose-afterwards; the other figures are from before it
     day: Day | None = None  # with timed steps of --scale
+    nodes_in_use: int = 0  # at the end
+    nearly_full: list[str] = []  # those of them that end with NEARLY_FULL or more, the fullest first
+    other_excess: list[Excess] = []  # with --against: the same run, by the other policy's strategies and in their order
+    drew_lots: bool = False  # the scheduler chose some pod's node, so another seed may end differently
+    other_seeds: list[Totals] = []
+
+    def totals(self, seed: int) -> Totals:
+        """Under a changing load, the end of the run says little about a policy, so the day stands in for it."""
+        pending = sum(each.new for each in self.pending) + (len(self.loss.pending) if self.loss else 0)
+        if day := self.day:
+            return Totals(seed, len(self.outages), pending, day.evictions, day_cost=day.cost)
+        freed, taken = len(self.freed.nodes), len(self.taken.nodes)
+        return Totals(seed, len(self.outages), pending, self.evictions, freed, taken, self.cost.saved_by_policy)

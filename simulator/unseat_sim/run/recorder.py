@@ -158,7 +158,9 @@ class Recorder:
         scaled_away = pod.uid not in cluster.pods
         if not (left_with_node or scaled_away or is_placeholder(cluster, pod)):
             self._down_since[part] = self.elapsed
-            first = Outage(*workload, self.elapsed, 0, surge_would_avoid=True, part=peers.qualifier or None)
+            first = Outage(
+                *workload, self.elapsed, 0, surge_would_avoid=True, part=peers.qualifier or None, node=pod.node
+            )
             outage = self._outages.setdefault(part, first)
             outage.surge_would_avoid &= pod.uid in self._would_surge
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from random import Random
 
 from msgspec import Struct
 
 from unseat.cluster.state import Cluster
+from unseat.policy.rules import Policy
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.driver import Driver
@@ -21,6 +23,7 @@ from unseat_sim.run.loss import lose
 from unseat_sim.run.outcome import Day, Excess, NodeLoad, Outcome
 from unseat_sim.run.recorder import Recorder
 from unseat_sim.run.scaling import Scaler
+from unseat_sim.run.stays import obstacles
 from unseat_sim.run.surge_gain import freed_by_surge
 from unseat_sim.run.what_if import WhatIf, zone_of
 
@@ -66,11 +69,20 @@ class Simulation:
         what_if.apply(model, self._scaler)
         model.run_until(now + (what_if.steps[0].at if what_if.steps else assumptions.horizon_seconds))
 
-    def run(self, history: bool = False, progress: Callable[[float, int], None] = lambda *_: None) -> Outcome:
-        """`history` also reads the excess along the way. `progress` is told the seconds and evictions so far."""
+    def run(
+        self,
+        history: bool = False,
+        progress: Callable[[float, int], None] = lambda *_: None,
+        other: Policy | None = None,
+    ) -> Outcome:
+        """`history` also reads the excess along the way. `progress` is told the seconds and evictions so far.
+
+        The strategies of the `other` policy are only measured.
+        """
         model, recorder, cluster = self.kubernetes, self.recorder, self.kubernetes.cluster
         loads, in_use = figures.loads(cluster), figures.nodes_in_use(cluster)
         self._read_excess()
+        other_before = Gauge(other, cluster).read(model.now) if other else {}
         self._start_autoscaler()
         driver = Driver(model, self._config, on_demand=True)
         run_to_rest = partial(self._run_to_rest, driver, history, progress)
@@ -80,7 +92,8 @@ class Simulation:
         last = recorder.last_pod_change if at_rest else model.now
         seconds = round(last - self._began, 3) if recorder.moves or not at_rest else 0
         loads_after, in_use_after = figures.loads(cluster), figures.nodes_in_use(cluster)
-        stays = figures.obstacles(cluster, list(recorder.standing.values()))
+        other_after = Gauge(other, cluster).read(model.now) if other else {}
+        stays = obstacles(model, recorder.standing.values(), self._gauge, at_rest)
         outcome = Outcome(
             at_rest=at_rest,
             seconds=seconds,
@@ -98,11 +111,15 @@ class Simulation:
             surges_undone=recorder.surges_undone,
             surge_would_free=freed_by_surge(self._config.policy, cluster, stays, model.now),
             day=day,
+            nodes_in_use=len(in_use_after),
+            nearly_full=figures.nearly_full({name: loads_after[name] for name in in_use_after}),
+            other_excess=[Excess(*measure, amount, other_after[measure]) for measure, amount in other_before.items()],
         )
         if self._lost_afterwards:
             scaled_up = (node for name, node in cluster.nodes.items() if name not in loads)
             lost = self._lost_afterwards | {node.name for node in scaled_up if zone_of(node) in self._lost_zones}
             outcome.loss = lose(model, self._config.policy, lost, self._assumptions.horizon_seconds)
+        outcome.drew_lots = model.random.getstate() != Random(self._assumptions.seed).getstate()
         return outcome
 
     def _start_autoscaler(self) -> None:

@@ -29,13 +29,13 @@ class WhatIf:
     steps: Sequence[LoadStep] = ()  # a day's load, which the run applies as it goes
 
     def lost_nodes(self, cluster: Cluster) -> set[str]:
-        in_zones = {name for zone in self.lose_zones for name in _nodes_in(cluster, zone)}
-        return in_zones | {name for text in self.lose_nodes for name in _nodes_named(cluster, "--lose-node", text)}
+        in_zones = {name for zone in self.lose_zones for name in nodes_in(cluster, zone)}
+        return in_zones | {name for text in self.lose_nodes for name in nodes_named(cluster, "--lose-node", text)}
 
     def apply(self, kubernetes: Kubernetes, scaler: Scaler) -> None:
         """Names and selectors mean the nodes of the snapshot, and never the added ones."""
         cluster = kubernetes.cluster
-        to_cordon = {name for text in self.cordon for name in _nodes_named(cluster, "--cordon", text)}
+        to_cordon = {name for text in self.cordon for name in nodes_named(cluster, "--cordon", text)}
         lost = set() if self.lose_afterwards else self.lost_nodes(cluster)
         for name, number in self.add_nodes:
             _add_nodes(kubernetes, name, number)
@@ -46,7 +46,7 @@ class WhatIf:
             kubernetes.remove_node(name)
 
 
-def _nodes_named(cluster: Cluster, flag: str, text: str) -> list[str]:
+def nodes_named(cluster: Cluster, flag: str, text: str) -> list[str]:
     names = [name.strip().removeprefix("node/") for name in text.split(",")]
     missing = [name for name in names if name not in cluster.nodes]
     if not missing:
@@ -67,7 +67,7 @@ def zone_of(node: Node) -> str | None:
     return next((node.labels[key] for key in _ZONE_LABELS if key in node.labels), None)
 
 
-def _nodes_in(cluster: Cluster, zone: str) -> list[str]:
+def nodes_in(cluster: Cluster, zone: str) -> list[str]:
     zones = {name: its_zone for name, node in cluster.nodes.items() if (its_zone := zone_of(node))}
     if zone not in zones.values():
         known = f"the zones are {', '.join(sorted(set(zones.values())))}" if zones else f"none has the label {ZONE}"

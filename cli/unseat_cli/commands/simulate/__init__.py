@@ -8,17 +8,21 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import msgspec
+from msgspec.structs import replace
 
 from unseat.base.text import plain
 from unseat.base.units import format_time
 from unseat.cluster.state import Cluster
 from unseat.policy.rules import Policy
-from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.simulate import inputs
 from unseat_cli.commands.simulate.listing import listing
+from unseat_cli.commands.simulate.remedies import add_remedies
+from unseat_cli.commands.simulate.subject import Subject
 from unseat_cli.commands.simulate.summary import summary
+from unseat_cli.commands.simulate.verdict import verdict
+from unseat_cli.commands.simulate.what_ifs import explained
 from unseat_cli.commands.simulate.wording import Run, duration, number
-from unseat_cli.output.terminal import progress
+from unseat_cli.output.terminal import collected_warnings, progress
 from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.run.outcome import Outcome
 from unseat_sim.run.run import Simulation
@@ -26,48 +30,83 @@ from unseat_sim.run.schedule import windows_of
 from unseat_sim.run.what_if import WhatIf
 
 FAILED_CHECK = 3  # the exit code for --fail-on
+_DEFAULT_SEEDS = 3
+# In moves and nodes together. Each seed takes as long as the first, and somebody waits longer for a page than for a
+# terminal's answer. A script gets one seed unless it asks.
+_SMALL_RUN = {"html": 2500, "table": 250, "wide": 250, "json": 0}
 
 
 def run(args: Namespace) -> None:
-    policies = inputs.policies(args)
     now = int(time.time()) if args.now is None else args.now
-    what_if = inputs.what_if(args, now)
-    cluster = inputs.cluster(args, policies)
-    size = f"{number(len(cluster.pods), 'pod')} on {number(len(cluster.nodes), 'node')}"
-    clusters = [cluster, *(Cluster(cluster.objects()) for _ in policies[1:])]
-    runs = [_simulate(args, policy, each, what_if, now) for policy, each in zip(policies, clusters, strict=True)]
-    what_ifs = inputs.what_ifs_as_typed(args)
+    with collected_warnings() as warnings:
+        policies = inputs.policies(args)
+        what_if = inputs.what_if(args, now)
+        cluster = inputs.cluster(args, policies)
+    subject, what_ifs = Subject.of(cluster, now, warnings), explained(args, what_if, cluster)
+    runs, flags = _simulate_each(args, policies, cluster, what_if, now), [each.flag for each in what_ifs]
     if args.output == "json":
-        against = {"against": _as_json(runs[1])} if args.against else {}
-        print(json.dumps({"whatIf": what_ifs} | _as_json(runs[0]) | against, indent=2))
+        against = {"against": _as_json(runs[1]), "verdict": _verdict_as_json(runs)} if args.against else {}
+        print(json.dumps({"whatIf": flags, "warnings": warnings} | _as_json(runs[0]) | against, indent=2))
     elif args.output == "html":
         from unseat_cli.commands.simulate.page import page
 
-        print(page(runs, what_ifs, size, now))
+        print(page(runs, subject, what_ifs))
     else:
-        print("\n\n".join([summary(runs, what_ifs), *(listing(runs) if args.output == "wide" else ())]))
+        print("\n\n".join([summary(runs, flags), *(listing(runs) if args.output == "wide" else ())]))
     if failures := _failures(runs[0].outcome, args.fail_on):
         sys.stdout.flush()
         print("\n".join(f"failed: {plain(each)}" for each in failures), file=sys.stderr)
         sys.exit(FAILED_CHECK)
 
 
-def _simulate(args: Namespace, policy: Policy, cluster: Cluster, what_if: WhatIf, now: float) -> Run:
-    assumptions = inputs.assumptions(args, policy, cluster, what_if.steps)
-    config = EvictorConfig(policy, args.descheduling_interval)
-    with progress(f"Simulating {policy.origin}") as tell:
+def _simulate_each(args: Namespace, policies: list[Policy], cluster: Cluster, what_if: WhatIf, now: float) -> list[Run]:
+    """A simulation changes its cluster, so all but the first get a copy."""
+    objects, runs = list(cluster.objects()), list[Run]()
+    for policy, other in zip(policies, policies[::-1] if policies[1:] else [None], strict=True):
+        run = simulate(args, policy, Cluster(objects) if runs else cluster, what_if, now, args.seed, other)
+        for seed in _other_seeds(args, run.outcome):
+            again = simulate(args, policy, Cluster(objects), what_if, now, seed)
+            run.outcome.other_seeds.append(again.outcome.totals(seed))
+        runs.append(run)
+    return runs
+
+
+def _other_seeds(args: Namespace, outcome: Outcome) -> range:
+    is_small = outcome.drew_lots and len(outcome.moves) + len(outcome.nodes) <= _SMALL_RUN[args.output]
+    return range(args.seed + 1, args.seed + (args.seeds or (_DEFAULT_SEEDS if is_small else 1)))
+
+
+def simulate(
+    args: Namespace,
+    policy: Policy,
+    cluster: Cluster,
+    what_if: WhatIf,
+    now: float,
+    seed: int,
+    other: Policy | None = None,
+) -> Run:
+    """One run, which changes `cluster`. It is also measured by the strategies of the `other` policy."""
+    assumptions = replace(inputs.assumptions(args, policy, cluster, what_if.steps), seed=seed)
+    config, is_shown = EvictorConfig(policy, args.descheduling_interval), seed == args.seed
+    doing = "Simulating" if is_shown else f"Trying seed {seed}"
+    with progress(f"{doing}: {policy.origin}") as tell:
 
         def report(seconds: float, evictions: int) -> None:
-            tell(f"Simulating: {number(evictions, 'eviction')} in {duration(seconds)} of the cluster's time")
+            tell(f"{doing}: {number(evictions, 'eviction')} in {duration(seconds)} of the cluster's time")
 
         simulation = Simulation(cluster, now, config, assumptions, what_if)
-        outcome = simulation.run(history=args.output == "html", progress=report)
-    for obstacle in outcome.stays:
-        obstacle.remedy = OBSTACLES.get(obstacle.reason, "")
+        outcome = simulation.run(history=is_shown and args.output == "html", progress=report, other=other)
+    add_remedies(outcome, policy)
     windows = windows_of(policy)
     zone = inputs.zone(args) if what_if.steps else ZoneInfo(windows[0][0].time_zone if windows else "UTC")
     start = datetime.fromtimestamp(now, zone)
     return Run(policy.origin, assumptions, outcome, start, bool(windows) or simulation.recorder.waited_for_window)
+
+
+def _verdict_as_json(runs: list[Run]) -> dict[str, object]:
+    better, headline, points = verdict(runs)
+    text = " ".join([headline, *points])
+    return {"better": better and ("policy" if better is runs[0] else "against"), "text": text}
 
 
 def _as_json(run: Run) -> dict[str, object]:

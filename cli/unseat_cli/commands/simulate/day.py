@@ -44,11 +44,3 @@ def notes(day: Day, cost: Cost) -> str:
     return f"The snapshot's nodes would cost {unchanged} over {span(day)}." + restless * (
         " A + marks a step that was not at rest when it ended."
     )
-
-
-def difference(day: Day, other: Day, currency: str) -> str:
-    """Such as "12 fewer evictions, and costs 3.50 USD less"."""
-    evictions, cost = day.evictions - other.evictions, round(day.cost - other.cost, 3)
-    counted = f"{abs(evictions):,} {'more' if evictions > 0 else 'fewer'} eviction{'s' * (abs(evictions) != 1)}"
-    paid = f"{format_money(abs(cost), currency)} {'more' if cost > 0 else 'less'}"
-    return f"{counted if evictions else 'as many evictions'}, and costs {paid if cost else 'the same'}"

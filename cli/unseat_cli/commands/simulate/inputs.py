@@ -129,15 +129,3 @@ def _scaling(key: str, factor: float) -> Scaling:
     if not workload or workload.endswith("/*"):
         return Scaling(text, lambda namespace, _: workload in ("", f"{namespace}/*"), factor, fewest, not when)
     return Scaling(text, parse_subject([workload], None, any_kind=True).covers_workload, factor, fewest)
-
-
-def what_ifs_as_typed(args: Namespace) -> list[str]:
-    return [
-        *(f"--cordon {each}" for each in args.cordon),
-        *(f"--lose-zone {each}" for each in args.lose_zone),
-        *(f"--lose-node {each}" for each in args.lose_node),
-        *(["--lose-afterwards"] if args.lose_afterwards else []),
-        *(f"--add-nodes {node}={number}" for node, number in args.add_nodes),
-        *(f"--scale {_scaling(*each).text}" for each in args.scale),
-        *(f"--set {key}={value}" for key, value in args.set),
-    ]

@@ -1,4 +1,8 @@
-"""The outcome as one HTML page that needs nothing else."""
+"""The outcome as one HTML page that needs nothing else.
+
+Another command adds to it with a template that extends `page.html` and fills its blocks. `parts.html` has the macros
+for cards, tables and lists, and each `affected.Listing` obeys the page's filter.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +12,15 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from unseat.base.text import plain
 from unseat.base.units import format_time
-from unseat_cli.commands.simulate import day, money, wording
-from unseat_sim.run.outcome import Excess, NodeLoad, Outcome
+from unseat_cli.commands.simulate import affected, day, money, wording
+from unseat_cli.commands.simulate.subject import Subject
+from unseat_cli.commands.simulate.verdict import luck, verdict
+from unseat_cli.commands.simulate.what_ifs import Explained
+from unseat_sim.run.outcome import Excess, NodeLoad, Outcome, fullness
 
-_RESOURCES = {"cpu": "CPU", "memory": "Memory", "gpus": "GPUs"}
-_MOST_WIDE_BARS = 150
+_RESOURCES = {"cpu": "CPU", "memory": "memory", "gpus": "GPUs"}
+_MOST_WIDE_BARS, _FEWEST_NAMED = 150, 6
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
 class LoadChart(NamedTuple):
@@ -23,21 +31,40 @@ class LoadChart(NamedTuple):
     thin: bool  # single nodes cannot be followed, so `after` is sorted by itself
 
 
-def page(runs: Sequence[wording.Run], what_ifs: Sequence[str], size: str, now: float) -> str:
-    """In ASCII, so that no terminal's or mail program's encoding can spoil it."""
+def page(
+    runs: Sequence[wording.Run],
+    subject: Subject,
+    what_ifs: Sequence[Explained] = (),
+    template: Path = _TEMPLATES / "page.html",
+    **values: object,
+) -> str:
+    """In ASCII, so that no terminal's or mail program's encoding can spoil it. `template` gets the `values`."""
     environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=FileSystemLoader([_TEMPLATES, template.parent]),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=lambda value: plain(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = {"words": wording, "money": money, "day": day, "load_charts": _load_charts, "steps": _steps}
-    html = environment.get_template("page.html").render(
-        helpers, runs=runs, what_ifs=what_ifs, size=size, time=format_time(now)
+    environment.globals.update(words=wording, money=money, day=day, affected=affected, verdict=verdict, luck=luck)
+    environment.globals.update(load_charts=_load_charts, steps=_steps, fullest=_fullest)
+    html = environment.get_template(template.name).render(
+        values, runs=runs, subject=subject, what_ifs=what_ifs, time=format_time(subject.time)
     )
     return html.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _fullest(outcome: Outcome) -> list[str]:
+    """Each node that ends nearly full, or else a few of the fullest, with its load."""
+
+    def described(node: NodeLoad) -> str:
+        return f"{node.name}: {', '.join(f'{int(share)}% {_RESOURCES[key]}' for key, share in node.after.items())}"
+
+    freed = set(outcome.freed.nodes)
+    in_use = (node for node in outcome.nodes if fullness(node.after) and node.name not in freed)
+    nodes = sorted(in_use, key=lambda node: -fullness(node.after))
+    return list(map(described, nodes[: max(_FEWEST_NAMED, len(outcome.nearly_full))]))
 
 
 def _load_charts(outcome: Outcome) -> list[LoadChart]:

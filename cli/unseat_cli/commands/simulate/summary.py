@@ -1,43 +1,51 @@
 """The outcome on one screen of a terminal."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from unseat.base.text import plain
 from unseat_cli.commands.simulate import day, money, wording
+from unseat_cli.commands.simulate.verdict import luck, verdict
 from unseat_cli.commands.simulate.wording import Run, amount, duration, label, number
 from unseat_cli.output.terminal import table
 from unseat_sim.run.outcome import Excess, Loss, Obstacle, Outcome
 
-_WIDTH, _HEIGHT = 80, 24
+_WIDTH, HEIGHT = 80, 24
 _NAME_WIDTH = 43  # the longest name of a strategy
 _CELL_WIDTH = 16
 _MOST_PERIODS = 8
-_LABEL_WIDTH = 11
+LABEL_WIDTH = 11
 
 
 def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
-    opening = (
-        [wording.headline(runs[0])]
-        if len(runs) == 1
-        else [f"{label(run, runs)}: {wording.headline(run)}" for run in runs]
-    )
-    opening += filter(None, [wording.surge_gain(runs[0].outcome) if len(runs) == 1 else wording.day_compared(runs)])
+    opening = list(filter(None, _opening(runs)))
     opening += [f"What if: {' '.join(what_ifs)}"] if what_ifs else []
-    lines = [line for each in opening for line in _wrapped(each, 2)]
+    lines = [line for each in opening for line in wrapped(each, 2)]
     lines += ["", *(line for run in runs for line in _steps(run, runs))]
     lines += [*(_alone(runs[0]) if len(runs) == 1 else _compared(runs)), ""]
     lines += [line for run in runs if run.windowed for line in _periods(run, runs)]
-    closing = _wrapped(wording.assumed(runs), 2)
-    stays = _stays(runs, _HEIGHT - len(lines) - len(closing) - 1)
+    is_untried = any(each.drew_lots and each.freed.nodes and not each.other_seeds for each in (e.outcome for e in runs))
+    closing = wrapped(f"{wording.assumed(runs)} {wording.ONE_SEED * is_untried}", 2)
+    stays = _stays(runs, HEIGHT - len(lines) - len(closing) - 1)
     return "\n".join([*lines, *stays, *([""] if stays else []), *closing])
 
 
-def _cut(text: str, width: int = _WIDTH) -> str:
+def _opening(runs: Sequence[Run]) -> Iterator[str]:
+    if len(runs) == 1:
+        yield from (wording.headline(runs[0]), luck(runs[0]), wording.surge_gain(runs[0].outcome))
+        return
+    _, headline, points = verdict(runs)
+    yield from (headline, *points)
+    for run in runs:
+        column, name = label(run, runs), wording.name(run, runs)
+        yield f"{name if name == column else f'{name} ({column})'}: {wording.headline(run)} {luck(run)}"
+
+
+def cut(text: str, width: int = _WIDTH) -> str:
     return text if len(text := plain(text)) <= width else f"{text[: width - 3]}..."
 
 
-def _wrapped(text: str, indent: int, first: int = 0) -> list[str]:
+def wrapped(text: str, indent: int, first: int = 0) -> list[str]:
     return textwrap.wrap(
         plain(text), _WIDTH, break_on_hyphens=False, initial_indent=" " * first, subsequent_indent=" " * indent
     )
@@ -45,17 +53,17 @@ def _wrapped(text: str, indent: int, first: int = 0) -> list[str]:
 
 def _alone(run: Run) -> list[str]:
     rows = [
-        [_cut(row.name, _NAME_WIDTH), amount(each.before), amount(each.after), f"{row.unit} {row.what}"]
+        [cut(row.name, _NAME_WIDTH), amount(each.before), amount(each.after), f"{row.unit} {row.what}"]
         for row in wording.excess_rows([run])
-        for each in filter(None, row.by_run)
+        for each in row.by_run
         if each.before or each.after
     ]
     lines = table([["STRATEGY", "BEFORE", "AFTER", "EXCESS"], *rows]).split("\n")
-    totals = [_cut(f"{name:{_LABEL_WIDTH}}{text}") for name, text in _figures(run.outcome)]
+    totals = [cut(f"{name:{LABEL_WIDTH}}{text}") for name, text in _figures(run.outcome)]
     at_the_end = ("Cost", money.change(run.outcome.cost)), ("Saving", wording.saving(run))
-    for name, text in () if run.outcome.day else at_the_end:
-        totals += _wrapped(f"{name:{_LABEL_WIDTH}}{text}", _LABEL_WIDTH) if text else []
-    totals += [_cut(f"{name:{_LABEL_WIDTH}}{text}") for name, text in _of_loss(run.outcome.loss)]
+    for name, text in (*(() if run.outcome.day else at_the_end), ("Crowding", wording.crowding(run.outcome))):
+        totals += wrapped(f"{name:{LABEL_WIDTH}}{text}", LABEL_WIDTH) if text else []
+    totals += [cut(f"{name:{LABEL_WIDTH}}{text}") for name, text in _of_loss(run.outcome.loss)]
     return [*totals, "", *(lines if rows else ["No strategy objects to any pod."])]
 
 
@@ -69,17 +77,17 @@ def _steps(run: Run, runs: Sequence[Run]) -> list[str]:
         return []
     heading, *rows = day.rows(load, run.outcome.cost)
     lines = table([[each.upper() for each in heading], *rows]).split("\n")
-    return [*_wrapped(f"{_started(run, runs)}:", 2), *lines, *_wrapped(day.notes(load, run.outcome.cost), 2), ""]
+    return [*wrapped(f"{_started(run, runs)}:", 2), *lines, *wrapped(day.notes(load, run.outcome.cost), 2), ""]
 
 
 def _periods(run: Run, runs: Sequence[Run]) -> list[str]:
     """When each profile moved pods."""
     title, rows = _started(run, runs), wording.period_rows(run)
     if not rows:
-        return [*_wrapped(f"{title}, no profile moved a pod.", 2), ""]
+        return [*wrapped(f"{title}, no profile moved a pod.", 2), ""]
     lines = table([["PROFILE", "FIRST", "LAST", "EVICTIONS", "NODES IN USE"], *rows[:_MOST_PERIODS]]).split("\n")
     more = [f"And {len(rows) - _MOST_PERIODS} more, in -o html or -o json"] if rows[_MOST_PERIODS:] else []
-    return [*_wrapped(f"{title}:", 2), *lines, *more, ""]
+    return [*wrapped(f"{title}:", 2), *lines, *more, ""]
 
 
 def _figures(outcome: Outcome) -> list[tuple[str, str]]:
@@ -117,17 +125,16 @@ def _of_loss(loss: Loss | None) -> list[tuple[str, str]]:
 
 
 def _compared(runs: Sequence[Run]) -> list[str]:
-    def change(excess: Excess | None, unit: str) -> str:
-        if excess is None:
-            return "not enabled"
-        figures = f"{amount(excess.before)} -> {amount(excess.after)}"
-        return _cut(figures if unit == "pods" and len(figures) > _CELL_WIDTH - 5 else f"{figures} {unit}", _CELL_WIDTH)
+    def change(excess: Excess, enabled: bool) -> str:
+        figures, mark = f"{amount(excess.before)} -> {amount(excess.after)}", "" if enabled else "*"
+        width = _CELL_WIDTH - len(mark)
+        unit = "" if excess.unit == "pods" and len(figures) > width - 5 else f" {excess.unit}"
+        return cut(figures + unit if len(figures + unit) <= width else figures.replace(" ", "") + unit, width) + mark
 
-    excess = [
-        [_cut(row.name, _NAME_WIDTH), *(change(each, row.unit) for each in row.by_run)]
-        for row in wording.excess_rows(runs)
-    ]
-    return table([["OUTCOME", *(label(run, runs) for run in runs)], *excess, *wording.side_by_side(runs)]).split("\n")
+    rows = wording.excess_rows(runs)
+    excess = [[cut(row.name, _NAME_WIDTH), *map(change, row.by_run, row.enabled)] for row in rows]
+    lines = table([["OUTCOME", *(label(run, runs) for run in runs)], *excess, *wording.side_by_side(runs)]).split("\n")
+    return lines if all(all(row.enabled) for row in rows) else [*lines, "* The policy does not enable this strategy."]
 
 
 def _stays(runs: Sequence[Run], room: int) -> list[str]:
@@ -139,8 +146,8 @@ def _stays(runs: Sequence[Run], room: int) -> list[str]:
     for shown, (reason, group) in enumerate(groups.items()):
         counts = [sum(len(each.pods) for each in run.outcome.stays if each.reason == reason) for run in runs]
         pods = " against ".join(number(each, "pod") for each in counts)
-        entry = [_cut(f"  {pods}: {reason}, such as {group.pods[0]}"), *_wrapped(group.remedy, 4, 4)]
+        entry = [cut(f"  {pods}: {reason}, such as {group.pods[0]}"), *wrapped(group.remedy, 4, 4)]
         if shown and len(lines) + len(entry) + (shown < len(groups) - 1) > room:
-            return [*lines, _cut(f"  More reasons, with their pods in -o wide: {', '.join(list(groups)[shown:])}")]
+            return [*lines, cut(f"  More reasons, with their pods in -o wide: {', '.join(list(groups)[shown:])}")]
         lines += entry
     return lines

@@ -8,11 +8,14 @@ from typing import NamedTuple
 from unseat.base.units import format_duration
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.commands.simulate import day, money
-from unseat_sim.run.outcome import Capacity, Excess, Loss, Outage, Outcome
+from unseat_sim.run.outcome import NEARLY_FULL, Capacity, Excess, Loss, Outage, Outcome, fullness
 from unseat_sim.run.run import Assumptions
 
+ONE_SEED = "Another seed may gain less; unseat simulate --seeds 3 shows how much is luck."
 _LABEL_WIDTH = 16
-_ONLY_IF_ANY = ("GPUs freed", "Empty nodes taken into use", "Surges")
+_ROLES = ["policy", "against"]  # as the flags call them
+_NEARLY_FULL = f"Nodes at least {NEARLY_FULL}% full"
+_ONLY_IF_ANY = ("GPUs freed", "Empty nodes taken into use", "Surges", _NEARLY_FULL)
 
 
 class Run(NamedTuple):
@@ -27,14 +30,25 @@ class ExcessRow(NamedTuple):
     name: str  # the strategy, with its profile if that tells two apart
     unit: str
     what: str
-    by_run: list[Excess | None]  # None where a policy does not enable it
+    by_run: list[Excess]
+    enabled: list[bool]  # whether each run's policy has the strategy
+
+
+def name(run: Run, runs: Sequence[Run]) -> str:
+    """The file's name, with its folder if that tells the two apart."""
+    paths = [each.policy for each in runs]
+    choices = [os.path.basename(each) for each in paths], paths, _ROLES
+    return next(names for names in choices if len(set(names)) == len(names))[run is not runs[0]]
 
 
 def label(run: Run, runs: Sequence[Run]) -> str:
-    """The file's name, unless it is long or the two have the same."""
-    names = [os.path.basename(each.policy) for each in runs]
-    telling = len(set(names)) == len(names) and max(map(len, names)) <= _LABEL_WIDTH
-    return (names if telling else ["policy", "against"])[run is not runs[0]]
+    """For a column in the terminal: the name, unless either is too long."""
+    fits = all(len(name(each, runs)) <= _LABEL_WIDTH for each in runs)
+    return name(run, runs) if fits else _ROLES[run is not runs[0]]
+
+
+def listed(parts: Sequence[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if parts[1:] else parts[0]
 
 
 def amount(value: float) -> str:
@@ -93,13 +107,16 @@ def after_loss(loss: Loss) -> str:
     )
 
 
-def day_compared(runs: Sequence[Run]) -> str:
-    """Empty unless two policies went through a day's load."""
-    days = [run.outcome.day for run in runs if run.outcome.day]
-    if len(days) < 2:
+def crowding(outcome: Outcome) -> str:
+    """Empty unless nearly full nodes have become more, or are most of those in use."""
+    names, in_use = set(outcome.nearly_full), outcome.nodes_in_use
+    full = [fullness(node.after) for node in outcome.nodes if node.name in names]
+    before = sum(fullness(node.before) >= NEARLY_FULL for node in outcome.nodes)
+    if len(full) <= before and 2 * len(full) <= in_use:
         return ""
-    difference = day.difference(days[0], days[1], runs[0].outcome.cost.currency)
-    return f"Compared with {label(runs[1], runs)}, {label(runs[0], runs)} takes {difference}."
+    level = f"{'at least ' * (int(min(full)) < int(max(full)))}{int(min(full))}% full (before: {before:,})"
+    remedy = "unseat.packingHeadroom and unseat.reserve keep room for rollouts and lost nodes"
+    return f"{len(full):,} of {number(in_use, 'node')} in use would end {level}; {remedy}."
 
 
 def saving(run: Run) -> str:
@@ -141,10 +158,10 @@ def _gain(outcome: Outcome) -> str:
     """Freed nodes and money, or else the excess that shrinks by the largest share."""
     cost = outcome.cost
     saved = f"{'about ' * cost.estimated}{money.monthly(cost, cost.saved_by_policy)} a month"
-    if (freed := len(outcome.freed.nodes) - len(outcome.taken.nodes)) > 0:
-        return f"free {freed:,} of {number(len(outcome.nodes), 'node')}" + f", saving {saved}" * (
-            cost.saved_by_policy > 0
-        )
+    if (freed := len(outcome.freed.nodes)) > (taken := len(outcome.taken.nodes)):
+        gain = f"free {freed:,} of {number(len(outcome.nodes), 'node')}"
+        gain += f" but take {number(taken, 'empty one')} into use ({freed - taken:,} fewer in use)" if taken else ""
+        return f"{gain}, saving {saved}" if cost.saved_by_policy > 0 else gain
     if cost.saved_by_policy > 0:
         return f"save {saved}"
     lowered = (each for each in outcome.excess if each.after < each.before)
@@ -186,16 +203,19 @@ def assumed(runs: Sequence[Run]) -> str:
 
 
 def excess_rows(runs: Sequence[Run]) -> list[ExcessRow]:
-    """The same strategy of two policies shares a row, even if their profiles are named differently."""
-    rows: dict[tuple[str, str], ExcessRow] = {}
-    for place, run in enumerate(runs):
-        for each in run.outcome.excess:
-            shared = any(
-                other.strategy == each.strategy and other.profile != each.profile for other in run.outcome.excess
-            )
-            name = f"{each.strategy} ({each.profile})" if shared else each.strategy
-            row = rows.setdefault((name, each.unit), ExcessRow(name, each.unit, each.what, [None] * len(runs)))
-            row.by_run[place] = each
+    """Each run by the strategies of both policies. One that both have shares a row, if it finds the same in both."""
+    rows: dict[object, ExcessRow] = {}
+    for run in runs:
+        own = run.outcome.excess
+        for by_run in zip(*(own if each is run else each.outcome.other_excess for each in runs), strict=True):
+            first = by_run[0]
+            shared = any(other.strategy == first.strategy and other.profile != first.profile for other in own)
+            title = f"{first.strategy} ({first.profile})" if shared else first.strategy
+            enabled = [any(e.strategy == first.strategy for e in each.outcome.excess) for each in runs]
+            key = title, first.unit, *((each.before, each.after) for each in by_run)
+            if any((row.name, row.unit) == (title, first.unit) for row in rows.values()):
+                title += f" (as in {label(run, runs)})"
+            rows.setdefault(key, ExcessRow(title, first.unit, first.what, list(by_run), enabled))
     return list(rows.values())
 
 
@@ -210,6 +230,7 @@ def side_by_side(runs: Sequence[Run]) -> list[list[str]]:
             "Time until at rest": duration(each.seconds) if each.at_rest else "not at rest",
             "Workloads with an outage": amount(len(each.outages)),
             "Pods left Pending": amount(len(each.pending)),
+            _NEARLY_FULL: amount(len(each.nearly_full)),
         }
         | ({"Pods with no node after the loss": amount(len(each.loss.pending))} if each.loss else {})
         for each in (run.outcome for run in runs)
