@@ -140,13 +140,17 @@ def test_long_lists_of_long_names_are_counted_fit_the_width_and_print_whole(simu
 
 def test_what_qualifies_the_forecast_is_on_the_page(simulate, show):
     items = nodes("a1 a2 a3 b1") + app("web", "a1 a2 a3", cpu="1320m")
-    page = show(simulate(items, {TAINTS: {}}, "--cordon=a1,a2,a3", "--set=brakes={cordonedNodes: 3}", "-o=html"))
+    page = show(
+        simulate(
+            items, {TAINTS: {}}, "--cordon=topology.kubernetes.io/zone=a", "--set=brakes={cordonedNodes: 3}", "-o=html"
+        )
+    )
     assert "free 3 of 4 nodes but take 1 empty one into use (2 fewer in use)" in page.inner_text("h1")
     assert page.locator(".cards strong").all_inner_texts()[:2] == ["3", "1"]
     assert "no PodDisruptionBudgets" in page.inner_text(".warnings")
-    assert "Cordons 3 nodes (a1, a2 and a3)" in page.inner_text(".what-ifs")
+    assert "Cordons 3 nodes (such as a1)" in page.inner_text(".what-ifs")
     assert page.inner_text(".caveat").startswith("1 of 1 node in use would end 99% full")
-    assert page.inner_text(".seeds").startswith("All 3 seeds that were tried agree")
+    assert page.inner_text(".seeds").startswith("The 3 seeds that were tried agree")
     assert page.inner_text(".taken-nodes li") == "b1"
 
 

@@ -34,6 +34,9 @@ def test_an_excess_that_the_thresholds_leave_alone_has_a_reason(simulate, plugin
     assert (outcome["evictions"], obstacle["reason"]) == (0, "too-few-underused")
     assert detail in obstacle["detail"] and "thresholds" in obstacle["remedy"]
     assert obstacle["byPod"][0]["workload"] == "Deployment/web"
+    assert f"REMEDY too-few-underused {obstacle['remedy']}" in words(
+        simulate(nodes("a1 b1") + items, plugins, "-o=wide")
+    )
 
 
 def test_a_pending_pod_that_the_planner_passes_over_is_named(simulate):
@@ -76,9 +79,12 @@ def test_json_has_the_warnings_and_tries_one_seed(simulate, unseat):
 
 def test_nodes_that_end_nearly_full_are_named(simulate):
     items = nodes("a1 b1") + app("web", "a1", cpu="500m") + app("big", "b1", cpu="3400m")
-    assert simulate(items, {HIGH: HIGH_CPU}, settings=STEERING).json["nearlyFull"] == ["b1"]
+    (full,) = simulate(items, {HIGH: HIGH_CPU}, settings=STEERING).json["nearlyFull"]
+    assert (full["name"], full["before"]["cpu"], full["after"]["cpu"]) == ("b1", 85, 97.5)
     text = words(simulate(items, {HIGH: HIGH_CPU}, "-o=table", settings=STEERING))
     assert "Crowding 1 of 1 node in use would end 97% full (before: 0)" in text
+    day = words(simulate(nodes("a1") + app("web", "a1", cpu="4"), {TAINTS: {}}, "--scale=2@13:00", "-o=table"))
+    assert "2 of 2 nodes in use would end 100% full (before: 1)" in day  # the autoscaler has added one
     assert "Crowding" not in simulate(SPARE, {HIGH: HIGH_CPU}, "-o=table", settings=STEERING).out
 
 

@@ -78,7 +78,7 @@ def _leftovers(view: View, strategy: Strategy[Any]) -> Iterable[Leftover]:
         on_nodes = (strategy.violations_on(view, layout, node) for node in strategy.usage(view).over)
         violations = (min(found, key=lambda each: (each.order, each.pod.path)) for found in on_nodes if found)
         if not strategy.source_nodes(view):
-            idle_because = f"{_at_most(strategy.args.number_of_nodes)} under the thresholds, and may take pods"
+            idle_because = f"{_at_most(strategy.args.number_of_nodes)} under the thresholds, so none is given pods"
     elif isinstance(strategy, High):
         under = strategy.usage(view).under
         violations = (each for node in under for each in strategy.violations_on(view, layout, node))

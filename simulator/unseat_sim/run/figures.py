@@ -1,6 +1,6 @@
 """The figures of a simulation that are read off the cluster, at its start and at its end."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from unseat.base.wellknown import is_gpu
 from unseat.cluster.state import Cluster
@@ -9,7 +9,7 @@ from unseat.model import Node
 from unseat.rules.disruption import may_be_removed
 from unseat_sim.kubernetes.autoscaler import is_empty
 from unseat_sim.kubernetes.model import Kubernetes
-from unseat_sim.run.outcome import NEARLY_FULL, Capacity, PendingPod, fullness
+from unseat_sim.run.outcome import NEARLY_FULL, Capacity, NodeLoad, PendingPod, fullness
 
 
 def _amounts(resources: Mapping[str, int]) -> dict[str, int]:
@@ -46,6 +46,6 @@ def pending(kubernetes: Kubernetes, in_snapshot: Container[str]) -> list[Pending
     return sorted(found, key=lambda each: (not each.new, each.pod))
 
 
-def nearly_full(loads: Mapping[str, dict[str, float]]) -> list[str]:
-    names = (name for name, load in loads.items() if fullness(load) >= NEARLY_FULL)
-    return sorted(names, key=lambda name: (-fullness(loads[name]), name))
+def nearly_full(nodes: Iterable[NodeLoad]) -> list[NodeLoad]:
+    full = (node for node in nodes if fullness(node.after) >= NEARLY_FULL)
+    return sorted(full, key=lambda node: (-fullness(node.after), node.name))

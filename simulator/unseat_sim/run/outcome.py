@@ -202,7 +202,7 @@ class Outcome(_Record):
     loss: Loss | None = None  # with --lose-afterwards; the other figures are from before it
     day: Day | None = None  # with timed steps of --scale
     nodes_in_use: int = 0  # at the end
-    nearly_full: list[str] = []  # those of them that end with NEARLY_FULL or more, the fullest first
+    nearly_full: list[NodeLoad] = []  # those of them that end with NEARLY_FULL or more, the fullest first
     other_excess: list[Excess] = []  # with --against: the same run, by the other policy's strategies and in their order
     drew_lots: bool = False  # the scheduler chose some pod's node, so another seed may end differently
     other_seeds: list[Totals] = []

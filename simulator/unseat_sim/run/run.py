@@ -112,7 +112,7 @@ class Simulation:
             surge_would_free=freed_by_surge(self._config.policy, cluster, stays, model.now),
             day=day,
             nodes_in_use=len(in_use_after),
-            nearly_full=figures.nearly_full({name: loads_after[name] for name in in_use_after}),
+            nearly_full=figures.nearly_full(NodeLoad(e, loads.get(e, {}), loads_after[e]) for e in in_use_after),
             other_excess=[Excess(*measure, amount, other_after[measure]) for measure, amount in other_before.items()],
         )
         if self._lost_afterwards:

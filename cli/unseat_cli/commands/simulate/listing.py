@@ -1,4 +1,4 @@
-"""What `-o wide` adds to the summary: every move, outage, Pending pod and pod that stays."""
+"""What `-o wide` adds to the summary: every move, outage, Pending pod and pod that stays, and every remedy."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,6 +32,7 @@ def _tables(outcome: Outcome) -> Iterator[list[Sequence[object]]]:
     ]
     yield [("PENDING", "SINCE"), *((e.pod, "this run" if e.new else "the snapshot") for e in outcome.pending)]
     yield [("STAYS", "REASON"), *((pod, each.reason) for each in outcome.stays for pod in each.pods)]
+    yield [("REASON", "REMEDY"), *((each.reason, each.remedy) for each in outcome.stays)]
     if loss := outcome.loss:
         yield [
             ("AFTER THE LOSS", "STATE"),

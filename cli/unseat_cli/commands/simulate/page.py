@@ -48,7 +48,7 @@ def page(
         lstrip_blocks=True,
     )
     environment.globals.update(words=wording, money=money, day=day, affected=affected, verdict=verdict, luck=luck)
-    environment.globals.update(load_charts=_load_charts, steps=_steps, fullest=_fullest)
+    environment.globals.update(load_charts=_load_charts, steps=_steps, fullest=_fullest, satisfied=_satisfied)
     html = environment.get_template(template.name).render(
         values, runs=runs, subject=subject, what_ifs=what_ifs, time=format_time(subject.time)
     )
@@ -56,15 +56,21 @@ def page(
 
 
 def _fullest(outcome: Outcome) -> list[str]:
-    """Each node that ends nearly full, or else a few of the fullest, with its load."""
+    """Each node that ends nearly full, and in any case the few fullest, with its load."""
 
     def described(node: NodeLoad) -> str:
         return f"{node.name}: {', '.join(f'{int(share)}% {_RESOURCES[key]}' for key, share in node.after.items())}"
 
     freed = set(outcome.freed.nodes)
     in_use = (node for node in outcome.nodes if fullness(node.after) and node.name not in freed)
-    nodes = sorted(in_use, key=lambda node: -fullness(node.after))
-    return list(map(described, nodes[: max(_FEWEST_NAMED, len(outcome.nearly_full))]))
+    few = sorted(in_use, key=lambda node: -fullness(node.after))[:_FEWEST_NAMED]
+    return list(dict.fromkeys(map(described, [*outcome.nearly_full, *few])))
+
+
+def _satisfied(outcome: Outcome) -> list[str]:
+    """The strategies that have no excess at any time, and so get no chart."""
+    objecting = {each.strategy for each in outcome.excess if any(amount for _, amount in each.history)}
+    return sorted({each.strategy for each in outcome.excess} - objecting)
 
 
 def _load_charts(outcome: Outcome) -> list[LoadChart]:

@@ -109,8 +109,7 @@ def after_loss(loss: Loss) -> str:
 
 def crowding(outcome: Outcome) -> str:
     """Empty unless nearly full nodes have become more, or are most of those in use."""
-    names, in_use = set(outcome.nearly_full), outcome.nodes_in_use
-    full = [fullness(node.after) for node in outcome.nodes if node.name in names]
+    full, in_use = [fullness(node.after) for node in outcome.nearly_full], outcome.nodes_in_use
     before = sum(fullness(node.before) >= NEARLY_FULL for node in outcome.nodes)
     if len(full) <= before and 2 * len(full) <= in_use:
         return ""
