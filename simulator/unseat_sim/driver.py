@@ -4,6 +4,7 @@ It stands where the services, NATS and the API server do: it passes messages alo
 evictor's effects. No time passes while it does so.
 """
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -57,7 +58,8 @@ class Driver:
         self.paused = False  # as by the annotation on the Lease
         self.stored: defaultdict[str, dict[str, bytes]] = defaultdict(dict)  # the evictor's records, by group
         self._sequence = self._position = 0  # of the last entry of the log, and of its last event or move
-        self._planner_has_news = True
+        self._planner_has_news, self._on_demand, self._reacted_at = True, on_demand, -math.inf
+        self._edits = 0  # the cluster's, when `react` began
         kubernetes.cluster.installation = config.cluster
         self.engine = (OnDemandEngine if on_demand else Engine)(config.policy, kubernetes.cluster)
         self._planner = ShardWorker("planner", _EPOCH, self.engine)
@@ -77,32 +79,47 @@ class Driver:
         return min(self.engine.next_deadline, self.core.next_deadline, self.core.hints_deadline)
 
     def react(self) -> None:
-        """Runs the planner and the evictor until nothing more happens at this moment."""
-        self._plan()  # its heartbeat tells the evictor that it has outlived a jump in time
+        """Runs the planner and the evictor until nothing more happens at this moment, or the model is next to act.
+
+        On demand, the planner has its turn last, so that it takes all the steps of a move at once.
+        """
+        now, self._edits = self.kubernetes.now, self.kubernetes.cluster.edits
+        if now != self._reacted_at or not self._on_demand:
+            self._reacted_at = now
+            self._plan()  # its heartbeat tells the evictor that it has outlived a jump in time
         self._step()
-        edits = self.kubernetes.cluster.edits
         while True:
             if self._effects:
                 self.carry_out(self._effects.popleft())
-            elif self._planner_has_news:
+            elif self._planner_has_news and not self._on_demand:
                 self._plan()
-            elif self.core.next_deadline <= self.kubernetes.now:
+            elif self._on_demand and self._model_has_news and self.core.records.open_moves.being_steered:
+                return  # the replacement lands first
+            elif self.core.next_deadline <= now:
                 self._step()
-            elif self._request_plans(cluster_answers=self.kubernetes.cluster.edits != edits):
+            elif self._planner_has_news or self._request_plans():
                 self._plan()
-            elif self.core.hints_deadline <= self.kubernetes.now:
-                self._effects += self.core.step_hints(self.kubernetes.now)
+            elif self.core.hints_deadline <= now:
+                self._effects += self.core.step_hints(now)
             else:
                 return
 
-    def _request_plans(self, cluster_answers: bool) -> bool:
-        """Asks for the plans that the evictor needs next. `cluster_answers` says that the model is about to act."""
-        if not isinstance(self.engine, OnDemandEngine) or cluster_answers:
+    @property
+    def _model_has_news(self) -> bool:
+        """Whether the model is about to answer a change that the evictor made, which would outdate any forecast."""
+        return self.kubernetes.cluster.edits != self._edits
+
+    def _request_plans(self) -> bool:
+        """Asks for the plans that the evictor needs next."""
+        if not isinstance(self.engine, OnDemandEngine) or self._model_has_news:
             return False
         return self.engine.request(self.core.awaited_plans())
 
     def _plan(self) -> None:
         """Lets the planner evaluate all that is due."""
+        can_move = not self._model_has_news and self.core.has_capacity(self.kubernetes.now)
+        if can_move and isinstance(self.engine, OnDemandEngine):
+            self.engine.request_sole_plan()
         while self.reconcile():
             pass
         self._planner_has_news = False

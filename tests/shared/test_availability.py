@@ -65,11 +65,11 @@ def test_an_ordered_set_moves_one_pod_at_a_time_except_for_its_lowest_broken_one
 def test_a_pod_is_available_after_min_ready_seconds():
     world, pods = stateful_set(minReadySeconds=30)
     set_ready(world, pods[0], True)
-    state = health(world.cluster, pods[0], (), world.now + 29)
+    state = health(world.cluster, pods[0], set(), world.now + 29)
 
     assert (state.unavailable, state.changes_at) == (1, world.now + 30)
     assert ordered_refusal(world.cluster, pods[1], {}, world.now).until == world.now + 30
-    assert health(world.cluster, pods[0], (), world.now + 30).unavailable == 0
+    assert health(world.cluster, pods[0], set(), world.now + 30).unavailable == 0
 
 
 def shop(joiner):

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from unseat import model
 from unseat.base.selectors import Selector
+from unseat.cluster.census import Census
 from unseat.cluster.node_index import NodeIndex, NodeIndexes
 from unseat.cluster.selector_index import SelectingIndex
 from unseat.cluster.spread import SpreadRule, spread_rules
@@ -145,7 +146,8 @@ class Cluster:
         self._by_label_anywhere: dict[str, Index[str, Pod]] = {}  # the same, for terms with a namespaceSelector
         self._term_bearers: SelectingIndex[PodTerm, Pod] = SelectingIndex()  # in each namespace that it looks at
         self._spread_carriers: SelectingIndex[SpreadRule, Pod] = SelectingIndex()
-        self._usage: dict[str, Usage] = {}
+        self._usage: dict[str, Usage] = {}  # like the next, it has only those that were asked for
+        self._censuses: dict[str, Census] = {}
         for each in objects:
             self.apply(each)
 
@@ -180,6 +182,9 @@ class Cluster:
         uid = pod.uid
         self.pods[uid] = self.on_node.groups[pod.node][uid] = self.owned_by.groups[pod.owner_uid][uid] = pod
         self._in_namespace.groups[pod.namespace][uid] = pod
+        if old.ready != pod.ready and (census := self._censuses.get(pod.owner_uid)):
+            census.remove(old)
+            census.add(pod)
         for key, index in self._label_indexes_of(pod):
             before, after = old.labels.get(key), pod.labels.get(key)
             if before != after and before is not None:
@@ -232,7 +237,11 @@ class Cluster:
 
     def _file_pod(self, pod: Pod, present: bool) -> None:
         self.on_node.file(pod.node, pod, present)
-        self.owned_by.file(pod.owner_uid, pod, present)
+        self.owned_by.file(owner := pod.owner_uid, pod, present)
+        if census := self._censuses.get(owner):
+            (census.add if present else census.remove)(pod)
+            if not census.active:
+                del self._censuses[owner]
         self._in_namespace.file(pod.namespace, pod, present)
         if not pod.finished:
             priority = pod.template.priority or 0
@@ -288,6 +297,13 @@ class Cluster:
 
     def usage(self, node: str) -> Usage:
         return self._usage.get(node) or self._usage.setdefault(node, Usage.of(self.on_node[node]))
+
+    def census(self, owner_uid: str) -> Census:
+        if (census := self._censuses.get(owner_uid)) is None:
+            census = Census(self.owned_by[owner_uid])
+            if census.active:
+                self._censuses[owner_uid] = census
+        return census
 
     def has_sibling_on_its_node(self, pod: Pod) -> bool:
         if not pod.node:

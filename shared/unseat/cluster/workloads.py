@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Container
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Set
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from unseat.base.selectors import Value
 from unseat.base.wellknown import REVISION, REVISION_KEYS, ROLE_KEYS
+from unseat.cluster.census import Census
 from unseat.cluster.state import Cluster
 from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, Resources, Service, StatefulSet
 
@@ -29,11 +30,11 @@ def workload_name(cluster: Cluster, pod: Pod) -> str:
     return f"{workload.kind}/{workload.name}"
 
 
-def _owners(cluster: Cluster, pod: Pod) -> list[Owner]:
+def _owners(cluster: Cluster, pod: Pod) -> Collection[Owner]:
     owner = cluster.owners.get(pod.owner_uid)
     if owner is None:
-        return list(cluster.replica_sets_of[pod.released.deployment.uid]) if pod.released else []
-    return list(cluster.replica_sets_of[owner.controller.uid]) if owner.controller else [owner]
+        return cluster.replica_sets_of[pod.released.deployment.uid] if pod.released else ()
+    return cluster.replica_sets_of[owner.controller.uid] if owner.controller else (owner,)
 
 
 def owner_uids(cluster: Cluster, pod: Pod) -> list[str]:
@@ -101,12 +102,12 @@ class PeerFinder:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._found: dict[tuple[str, str | None, str], Peers] = {}
+        self._found: dict[Hashable, Peers] = {}
 
     def of(self, pod: Pod) -> Peers:
-        if (key := (pod.owner_uid, role_of(pod), _revision_of(pod))) not in self._found:
-            self._found[key] = self._find(pod)
-        return self._found[key]
+        owner = pod.owner  # a ReplicaSet's pods have one role and one revision
+        key = owner.uid if owner and owner.kind == "ReplicaSet" else (pod.owner_uid, role_of(pod), _revision_of(pod))
+        return self._found.get(key) or self._found.setdefault(key, self._find(pod))
 
     def _find(self, pod: Pod) -> Peers:
         cluster, role = self._cluster, role_of(pod)
@@ -129,7 +130,8 @@ class PeerFinder:
 
 def _has_several_revisions(cluster: Cluster, pod: Pod) -> bool:
     if pod.owner_kind == "ReplicaSet":
-        return sum(uid in cluster.owned_by.groups for uid in owner_uids(cluster, pod)) > 1
+        owners = _owners(cluster, pod)
+        return len(owners) > 1 and sum(owner.uid in cluster.owned_by.groups for owner in owners) > 1
     own = _revision_of(pod)
     return bool(own) and any(each.labels.get(REVISION) != own for each in cluster.owned_by[pod.owner_uid])
 
@@ -156,8 +158,7 @@ def workload_pods(cluster: Cluster, pod: Pod, peers: Peers = WHOLE) -> list[Pod]
     return list(filter(peers.include, pods)) if peers.narrowed else pods
 
 
-@dataclass(frozen=True, slots=True)
-class Health:
+class Health(Struct, frozen=True):
     desired: int | None  # None where the owner is not watched
     active: int
     ready: int
@@ -216,26 +217,42 @@ def _desired(cluster: Cluster, owner: Owner, peers: Peers) -> int:
     return sum(map(peers.include, pods)) + max(0, owner.replicas - len(pods))
 
 
-def health(cluster: Cluster, pod: Pod, gone: Container[str], now: float | None = None, peers: Peers = WHOLE) -> Health:
+def censuses(cluster: Cluster, pod: Pod, peers: Peers = WHOLE) -> list[Census]:
+    """Together they count the active ones among `workload_pods`."""
+    if peers.narrowed:
+        return [Census(workload_pods(cluster, pod, peers))]
+    return [cluster.census(uid) for uid in owner_uids(cluster, pod)]
+
+
+def desired_replicas(cluster: Cluster, pod: Pod, peers: Peers = WHOLE) -> int | None:
+    """None where the owner is not watched."""
+    owners = _owners(cluster, pod)
+    return sum([_desired(cluster, owner, peers) for owner in owners]) if owners else None
+
+
+def health(cluster: Cluster, pod: Pod, gone: Set[str], now: float | None = None, peers: Peers = WHOLE) -> Health:
     """Of the pod's workload, or only of `peers`.
 
     With `now`, minReadySeconds counts, and the caller must look again at `changes_at`.
     """
-    owners = _owners(cluster, pod)
-    pods = [each for each in workload_pods(cluster, pod, peers) if each.active and each.uid not in gone]
-    desired = sum(_desired(cluster, owner, peers) for owner in owners) if owners else None
-    warming = []
-    if now is not None and any(owner.min_ready_seconds for owner in owners):
-        warming = [moment for each in pods if each.ready and (moment := available_at(cluster, each)) > now]
-    return Health(desired, len(pods), sum(each.ready for each in pods), len(warming), min(warming, default=math.inf))
+    active = ready = 0
+    for census in censuses(cluster, pod, peers):
+        active += len(census.active) - len(gone & census.active)
+        ready += len(census.ready) - len(gone & census.ready)
+    desired = desired_replicas(cluster, pod, peers)
+    if now is None or not any(owner.min_ready_seconds for owner in _owners(cluster, pod)):
+        return Health(desired, active, ready)
+    serving = (each for each in workload_pods(cluster, pod, peers) if each.serving and each.uid not in gone)
+    warming = [moment for each in serving if (moment := available_at(cluster, each)) > now]
+    return Health(desired, active, ready, len(warming), min(warming, default=math.inf))
 
 
 def in_rollout(cluster: Cluster, pod: Pod) -> bool:
-    owners = _owners(cluster, pod)
+    owners = list(_owners(cluster, pod))
     if owners and isinstance(owners[0], StatefulSet):
         revisions = {each.labels.get(REVISION) for each in cluster.owned_by[pod.owner_uid] if each.active}
         return len((revisions | {owners[0].revision}) - {None, ""}) > 1
-    return sum(1 for owner in owners if owner.replicas or any(each.active for each in cluster.owned_by[owner.uid])) > 1
+    return len(owners) > 1 and sum(1 for owner in owners if owner.replicas or cluster.census(owner.uid).active) > 1
 
 
 def is_placeholder(cluster: Cluster, pod: Pod) -> bool:

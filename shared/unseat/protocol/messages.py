@@ -183,6 +183,10 @@ class SteeringPhase(StrEnum):
     DROPPED = "dropped"  # the scheduler chooses after all, as when the target no longer fits
 
 
+NOT_DISPLACING = (MovePhase.RETRY, MovePhase.RESTORING)
+_STAYING = (*NOT_DISPLACING, MovePhase.VANISHED)
+
+
 class Move(Message, frozen=True):
     """One eviction, until its replacement is ready. docs/architecture.md draws its phases."""
 
@@ -216,13 +220,12 @@ class Move(Message, frozen=True):
     @property
     def displaces(self) -> bool:
         """Planners count the pod as gone. One that awaits a retry is theirs to want again."""
-        return self.state not in (MovePhase.RETRY, MovePhase.RESTORING)
+        return self.state not in NOT_DISPLACING
 
     @property
     def needs_room(self) -> bool:
         """Whether a replacement is expected, and has no node yet."""
-        staying = self.state in (MovePhase.RETRY, MovePhase.VANISHED, MovePhase.RESTORING) or self.is_denied
-        return self.replaced and not (self.landed or staying or self.unreplaced_since)
+        return self.replaced and not (self.landed or self.unreplaced_since or self.state in _STAYING or self.is_denied)
 
     @property
     def awaits_gated_pod(self) -> bool:

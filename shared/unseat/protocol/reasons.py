@@ -4,9 +4,10 @@ Messages carry a reason as plain text, so that a reader does not skip a message 
 """
 
 import math
-from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum, auto
 from typing import Self
+
+from msgspec import Struct
 
 
 class Kind(Enum):
@@ -169,8 +170,7 @@ def rank_of(reason: str, soft_spread: bool = False) -> Rank:
     return Rank.WORKLOAD_WISH if soft_spread else _RANKS.get(reason, Rank.HOUSEKEEPING)
 
 
-@dataclass(frozen=True, slots=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     """Why a pod is not evicted now."""
 
     reason: Reason

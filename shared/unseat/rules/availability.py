@@ -89,7 +89,7 @@ def _count(
     moving = len(pods) - len(present)
     ends = (available_at(cluster, pod) if pod.ready else pod.readiness_changed + patience for pod in present)
     recent = [end for end in ends if end > now]
-    state = health(cluster, pods[0], moves, now, peers)
+    state = health(cluster, pods[0], moves.keys(), now, peers)
     # A move's replacement is among the recent ones, and must not count twice.
     if state.desired is None:
         unavailable = max(moving, len(recent))

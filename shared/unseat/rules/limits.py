@@ -5,7 +5,7 @@ The evictor enforces them. Planners ask too, so that they plan nothing that coul
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from enum import Enum
+from enum import StrEnum
 
 from unseat.cluster.state import Cluster
 from unseat.model import Pod
@@ -64,7 +64,7 @@ def is_stuck_terminating(cluster: Cluster, policy: Policy, move: Move, now: floa
     return overdue and not move.replacement and move.pod.uid in cluster.terminating
 
 
-class SlotKind(Enum):
+class SlotKind(StrEnum):
     """What a slot is for. The value ends the sentence of a refusal.
 
     Each kind has `maxInFlight` slots of its own, so that stuck moves of one kind hold up no other.
@@ -92,6 +92,8 @@ def slot_for(pod: Pod, rank: Rank) -> Slot:
 def slot_of(cluster: Cluster, policy: Policy, move: Move, now: float) -> Slot | None:
     """The slot that an open move takes, if any."""
     is_slow = now - move.opened >= _START_SECONDS
+    if move.replacement and move.pod.serving and move.state is MovePhase.EVICTED:  # as nearly all are
+        return DISRUPTION
     if move.is_denied or (move.state is MovePhase.DENIED and move.background == "requested" and is_slow):
         return SlotKind.DENIED, None
     if move.state in (MovePhase.VANISHED, MovePhase.RETRY) or (not move.pod.serving and is_slow):

@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from unseat.base.wellknown import TEMPLATE_HASH
+from unseat.cluster.census import count_down
+from unseat.cluster.moves import OpenMoves
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import Domains, SpreadRule
 from unseat.cluster.state import Cluster, Usage
 from unseat.cluster.workloads import is_placeholder, successor
 from unseat.model import FINISHED, Pod, PodTerm
-from unseat.protocol.messages import Move
 from unseat.scheduling.overlay import Bookings, Difference, Overlay, UsageTally
 
 T = TypeVar("T")
@@ -22,7 +24,7 @@ _SHORT = 4  # so few moves are added up faster than they are compared with other
 _MANY = 32
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # nothing changes it, but a frozen one takes four times as long to make
 class Layout:
     """The cluster with open and planned moves applied. Invalid once the cluster changes."""
 
@@ -37,13 +39,14 @@ class Layout:
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
-    def with_moves(cls, cluster: Cluster, moves: Iterable[Move]) -> "Layout":
-        moves = sorted((move for move in moves if move.displaces), key=lambda move: move.pod.uid)
-        # A replacement is bound a moment before its move says so, and must not take its room twice.
-        bound = {pod.uid for move in moves if (pod := cluster.pods.get(move.replacement)) and pod.node}
-        awaited = (move for move in moves if move.needs_room and move.replacement not in bound)
-        booked = tuple(successor(cluster, move.pod, move.target) for move in awaited if move.target)
-        return cls(cluster, frozenset(move.pod.uid for move in moves), booked=booked)
+    def with_moves(cls, cluster: Cluster, moves: OpenMoves) -> "Layout":
+        booked = []
+        for move in sorted(moves.needing_room, key=lambda move: move.pod.uid):
+            # A replacement is bound a moment before its move says so, and must not take its room twice.
+            replacement = cluster.pods.get(move.replacement)
+            if move.target and not (replacement and replacement.node):
+                booked.append(successor(cluster, move.pod, move.target))
+        return cls(cluster, moves.leaving, booked=tuple(booked))
 
     def leave(self, pod: Pod, at_once: bool = False) -> "Layout":
         gone, usage = (self.gone | {pod.uid}, []) if at_once else (self.gone, self._usage)
@@ -182,12 +185,16 @@ class Layout:
         """How many of the `siblings` are on each node."""
         owner, cluster, leaving = pod.owner_uid, self.cluster, self.leaving
 
-        def placed() -> list[tuple[str, str]]:
-            return [(each.uid, each.node) for each in filter(Layout(cluster).stays, cluster.owned_by[owner])]
-
         def count() -> Counter[str]:
-            nodes = [node for uid, node in self.shared(("placed", owner), placed) if uid not in leaving]
-            return Counter(nodes + [each.node for each in self.bookings.owned_by.get(owner, ()) if self.stays(each)])
+            census = cluster.census(owner)
+            counts = census.per_node.copy()
+            for uid in census.active & leaving:
+                count_down(counts, cluster.pods[uid].node)
+            for name in list(filterfalse(cluster.nodes.__contains__, counts)):
+                del counts[name]
+            for each in filter(self.stays, self.bookings.owned_by.get(owner, ())):
+                counts[each.node] += 1
+            return counts
 
         return self.remember(("per node", owner), count)
 

@@ -3,7 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from unseat.base.wellknown import HOSTNAME, ZONE
 from unseat.cluster.spread import Domains, spread_rules
@@ -14,15 +15,13 @@ _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}
 
 
-@dataclass(frozen=True, slots=True)
-class _Limit:
+class _Limit(Struct, frozen=True):
     key: str
     counts: Counter[str]
     most: int
 
 
-@dataclass(frozen=True, slots=True)
-class _SoftSpread:
+class _SoftSpread(Struct, frozen=True):
     key: str
     counts: Counter[str]  # by node name, for the hostname key
     max_skew: int

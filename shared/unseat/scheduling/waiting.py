@@ -1,30 +1,29 @@
 """The pods that the scheduler places before any new replacement."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from unseat.cluster.moves import OpenMoves
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor
 from unseat.model import Pod
 from unseat.policy.settings import Scoring
-from unseat.protocol.messages import Move
 from unseat.scheduling.forecast import forecast
 from unseat.scheduling.layout import Layout
 
 _MOST_WAITING_PODS = 50
 
 
-def waiting_pods(cluster: Cluster, moves: Mapping[str, Move]) -> list[Pod]:
+def waiting_pods(cluster: Cluster, moves: OpenMoves) -> list[Pod]:
     """Unscheduled pods, and replacements for which no node is booked, in the scheduler's order."""
-    replacements = {move.replacement for move in moves.values()}
-    pods = [pod for pod in cluster.on_node[""] if pod.active and not pod.gated and pod.uid not in replacements]
-    pods += [successor(cluster, move.pod) for move in moves.values() if move.needs_room and not move.target]
+    pods = [pod for pod in cluster.on_node[""] if pod.active and not pod.gated and not moves.replaced_by(pod.uid)]
+    pods += [successor(cluster, move.pod) for move in moves.needing_room if not move.target]
     return sorted(pods, key=lambda pod: (-(pod.template.priority or 0), pod.created, pod.uid))[:_MOST_WAITING_PODS]
 
 
 def with_waiting_pods(
-    layout: Layout, moves: Mapping[str, Move], scoring: Scoring, vacated: Callable[[Layout], Layout] = Layout.vacated
+    layout: Layout, moves: OpenMoves, scoring: Scoring, vacated: Callable[[Layout], Layout] = Layout.vacated
 ) -> Layout:
     """With room booked for each of the `waiting_pods` that fits now, or will in the `vacated` layout."""
     unplaceable = set()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from itertools import groupby
 
 from unseat.model import AnyObject, Condition, Pod, PodDisruptionBudget, Sample
-from unseat.scheduling.filters import lacking_resource
+from unseat.scheduling.filters import Filters, lacking_resource
 from unseat.scheduling.forecast import Forecast, forecast
 from unseat.scheduling.layout import Layout
 from unseat_sim.kubernetes.kubelet import Kubelet
@@ -106,9 +106,9 @@ class Scheduler:
         layout = Layout(cluster)
         if ruled_out := self.ruled_out.get(_kind(pod)):
             layout = layout.holding(cluster.held | (ruled_out & cluster.nodes.keys()))
-        result = forecast(layout, pod, self._store.scoring)
-        if pod.nominated and any(pod.nominated in each.names for each in result.classes):
+        if (nominated := cluster.nodes.get(pod.nominated)) and not Filters(layout, pod).scheduler_refusal(nominated):
             return pod.nominated
+        result = forecast(layout, pod, self._store.scoring)
         if result.classes:
             return self._draw(result)
         if pod.template.preempts and not any(each.terminating for each in cluster.on_node[pod.nominated] if each.node):

@@ -4,10 +4,11 @@ import math
 from functools import cached_property
 
 from unseat.base.units import format_time
+from unseat.cluster.moves import STEERING_UNDER_WAY
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.policy.windows import window_refusal
-from unseat.protocol.messages import Finding, Move, MovePhase, Verdict
+from unseat.protocol.messages import Cause, Finding, MovePhase, Verdict
 from unseat.protocol.reasons import Rank, Reason, Refusal
 from unseat.rules.budgets import budget_refusal
 from unseat.rules.cordons import tolerates_cordon
@@ -20,9 +21,9 @@ from unseat.scheduling.layout import Layout
 from unseat.scheduling.preemption import contested_room_refusal, may_preempt, preemption_refusal
 from unseat.scheduling.waiting import with_waiting_pods
 from unseat_evictor.checks.brakes import applies_to, brakes
-from unseat_evictor.checks.limits import Limits
+from unseat_evictor.checks.limits import UNCONFIRMED, Limits
 from unseat_evictor.checks.slots import Slots
-from unseat_evictor.checks.steering import UNDER_WAY, spread_refusal, steering_refusal
+from unseat_evictor.checks.steering import spread_refusal, steering_refusal
 from unseat_evictor.checks.workloads import WorkloadChecks
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
@@ -31,7 +32,6 @@ Blocked = tuple[Verdict, Refusal]
 MOST_HOLDS = 3
 _BINDING_SECONDS = 1
 _SAME_CAUSE_SECONDS = 15  # beyond the grace period. One workload's stuck replacement must not stop all of Low or High
-_UNCONFIRMED = (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.RETRY, MovePhase.RELEASING, MovePhase.SURGING)
 
 
 class Checks:
@@ -43,12 +43,13 @@ class Checks:
         `requested` is that of a pod which another tool asks to evict, and which may have no delay yet.
         """
         self._context, self._cluster, self._records = context, context.cluster, context.records
-        self.moves = {uid: move for uid, move in context.records.moves.rows.items() if uid != without}
+        self.moves = context.records.open_moves.without(without)
         asked_for = {requested, *filter(context.running_delay, context.records.delays.rows)}
         self.surge = SurgeRules(
             context.cluster, context.config.policy, self.moves, context.now, asked_for, context.admitted
         )
         self._windows: dict[str, Refusal | None] = {}
+        self._groups: dict[tuple[Cause, str], Refusal | None] = {}
         self.workloads = WorkloadChecks(context, self.moves, self.surge)
 
     def check(self, intent: Intent) -> Blocked | None:
@@ -86,7 +87,7 @@ class Checks:
         """Refuses if a surge could preempt where the plain eviction, whose room the replacement may take, would not."""
         if pod.template.rules.barred_by(self._cluster.nodes[pod.node]) or not may_preempt(self._layout, pod):
             return None
-        return preemption_refusal(self._layout_with_pending, pod, True, None, self.moves.values())
+        return preemption_refusal(self._layout_with_pending, pod, True, None, self.moves.needing_room)
 
     def _check_pod(self, intent: Intent) -> Blocked | None:
         """The checks that do not depend on the order of moves."""
@@ -117,13 +118,8 @@ class Checks:
         return self._context.cooldowns.check(pod, self._cluster.budgets_of(pod), self._context.now)
 
     def _move_cooldown(self, rule: Rule, pod: Pod) -> Refusal | None:
-        """The pod's age is tested first, since few pods are young enough to need a look at the records."""
-        refusal = cooldown_refusal(self._context.settings, rule, pod, self._context.now)
-        return refusal if refusal and pod.uid in self._placed else None
-
-    @cached_property
-    def _placed(self) -> set[str]:
-        return {*self._by_replacement, *(each.replacement for each in self._records.evictions.rows.values())}
+        is_placed = self.moves.replaced_by(pod.uid) or pod.uid in self._records.past_evictions.by_replacement
+        return cooldown_refusal(self._context.settings, rule, pod, self._context.now) if is_placed else None
 
     def _budget(self, pod: Pod) -> Refusal | None:
         """Where the extra pod of a surge would meet the budget, the refusal says why there is none."""
@@ -133,6 +129,8 @@ class Checks:
         return None if self.surge.applies(pod) else Refusal(refusal.reason, refusal.detail + self.surge.why_not(pod))
 
     def budget_refusal(self, pod: Pod, surged: bool = False) -> Refusal | None:
+        if not self._cluster.budgets:
+            return None
         return budget_refusal(self._cluster, pod, self.moves, self._unconfirmed, surged)
 
     def is_backed_off_or_over_limit(self, intent: Intent) -> bool:
@@ -142,7 +140,7 @@ class Checks:
     @cached_property
     def _unconfirmed(self) -> set[str]:
         """The moves whose eviction the API server has not been seen to accept."""
-        return {uid for uid, move in self.moves.items() if move.state in _UNCONFIRMED}
+        return {move.pod.uid for move in self.moves.in_phase(*UNCONFIRMED)}
 
     def _backoff(self, intent: Intent) -> Refusal | None:
         """Refuses while the cause backs off, or would only restart a broken pod once more."""
@@ -153,14 +151,10 @@ class Checks:
         if backoff and self._context.now < backoff.until:
             detail = f"{backoff.why}, so unseat does not try again until {format_time(backoff.until)}"
             return Refusal(Reason.BACKOFF, detail, backoff.until)
-        earlier = self._by_replacement.get(intent.finding.uid)
+        earlier = self.moves.replaced_by(intent.finding.uid)
         if earlier and earlier.cause == intent.plan.cause and intent.rank is Rank.HOUSEKEEPING:
             return Refusal(Reason.BACKOFF, f"it replaces {earlier.pod.name}, whose eviction has not helped so far")
         return None
-
-    @cached_property
-    def _by_replacement(self) -> dict[str, Move]:
-        return {move.replacement: move for move in self.moves.values()}
 
     @cached_property
     def cluster_wide(self) -> list[Refusal]:
@@ -188,8 +182,7 @@ class Checks:
 
     @cached_property
     def _limits(self) -> Limits:
-        counted = (*_UNCONFIRMED, MovePhase.DENIED)
-        return Limits(self._context, [move for move in self.moves.values() if move.state in counted])
+        return Limits(self._context, self.moves)
 
     def _group(self, intent: Intent) -> Refusal | None:
         """For a move that belongs to a group: refuses unless the group can begin, and it is this pod's turn."""
@@ -199,18 +192,21 @@ class Checks:
         group = self._records.groups.rows.get(finding.group_node)
         if group and (group.ended or group.cause != cause):
             return Refusal(Reason.HOLDS_BUSY, f"another plan for node {finding.group_node} has to end first")
-        if finding.atomic:
-            left = [
-                each
-                for each in intent.plan.findings
-                if (each.group_node, each.verdict) == (finding.group_node, "evict")
-                and not (each.uid in self.moves and self.moves[each.uid].displaces)
-            ]
-            if not group and (refusal := self._all_can_go(intent, left)):
+        if finding.atomic and not group:
+            if (key := (cause, finding.group_node)) not in self._groups:
+                self._groups[key] = self._all_can_go(intent, self._left_to_go(intent))
+            if refusal := self._groups[key]:
                 return refusal
-            if left[0] != finding and not finding.steer:  # each landing was predicted after the ones before it
-                return Refusal(Reason.QUEUED, f"{left[0].pod} has to go first")
+        # Each landing was predicted after the ones before it.
+        if finding.atomic and not finding.steer and (first := self._left_to_go(intent)[0]) != finding:
+            return Refusal(Reason.QUEUED, f"{first.pod} has to go first")
         return None if group else self._group_can_open(intent)
+
+    def _left_to_go(self, intent: Intent) -> list[Finding]:
+        """The intents of the same group whose pods are not moving yet."""
+        intents = (each for each in intent.plan.findings if each.verdict == "evict")
+        node, leaving = intent.finding.group_node, self.moves.leaving
+        return [each for each in intents if each.group_node == node and each.uid not in leaving]
 
     def _all_can_go(self, intent: Intent, findings: list[Finding]) -> Refusal | None:
         for other in findings:
@@ -235,7 +231,7 @@ class Checks:
     def _steering(self, finding: Finding, pod: Pod) -> Refusal | None:
         if not finding.steer:
             return None
-        refusal = steering_refusal(self._context, finding, pod, self.moves.values())
+        refusal = steering_refusal(self._context, finding, pod, self.moves.needing_room)
         return refusal or spread_refusal(self._context, self._layout, finding, pod, self.surge.applies(pod))
 
     def _other_moves(self, intent: Intent, pod: Pod) -> Refusal | None:
@@ -246,7 +242,7 @@ class Checks:
         retrying = own is not None and (own.state is MovePhase.RETRY or own.attempt > 1)
         if own and own.state is MovePhase.RETRY and self.surge.applies(pod):
             return Refusal(Reason.UNCONFIRMED, "it can surge once its last eviction is sure to have had no effect")
-        for move in self.moves.values():
+        for move in (*self.moves.in_phase(MovePhase.UNSURE, MovePhase.RETRY), *self.moves.needing_room):
             related = move.cause == intent.plan.cause or move.pod.owner_uid == pod.owner_uid
             if related and move.state in (MovePhase.UNSURE, MovePhase.RETRY) and not retrying:
                 return Refusal(Reason.UNCONFIRMED, f"it is not yet known whether {move.pod.name} was evicted")
@@ -257,14 +253,14 @@ class Checks:
                 until = move.opened + grace_seconds(self._context.config.policy, move.pod) + _SAME_CAUSE_SECONDS
             else:
                 until = move.opened + _BINDING_SECONDS
-            both_chosen = intent.finding.steer and move.steering in UNDER_WAY
+            both_chosen = intent.finding.steer and move.steering in STEERING_UNDER_WAY
             if intent.plan.balancing and not both_chosen and move.needs_room and self._context.now < until:
                 return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to get a node first", until)
         return None
 
     def _preemption(self, finding: Finding, pod: Pod) -> Refusal | None:
         """Refuses if this move's replacement could preempt a pod, or make another move's do so."""
-        moves, grace = self.moves.values(), self._context.config.policy.document.grace_period_seconds
+        moves, grace = self.moves.needing_room, self._context.config.policy.document.grace_period_seconds
         refusal = None if finding.steer else contested_room_refusal(self._layout, pod, moves)
         if refusal or not may_preempt(self._layout, pod):
             return refusal
@@ -276,7 +272,7 @@ class Checks:
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout.with_moves(self._cluster, self.moves.values())
+        return Layout.with_moves(self._cluster, self.moves)
 
     def target(self, finding: Finding, pod: Pod) -> str | None:
         """Where to reserve the replacement's room: at the target, or if not steered, at any node that was named."""
@@ -291,4 +287,4 @@ class Checks:
 
     @cached_property
     def _slots(self) -> Slots:
-        return Slots(self._context, self.moves.values())
+        return Slots(self._context, self.moves)

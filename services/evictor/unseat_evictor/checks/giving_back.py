@@ -11,7 +11,7 @@ to be the replacement. It can be a good pod instead, because:
 - The replacement is ready and needed, since another eviction has used the budget that it added to.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from unseat.base.wellknown import LOWEST_DELETION_COST
 from unseat.cluster.deletion_order import by_state
@@ -20,8 +20,7 @@ from unseat.cluster.workloads import counts_as_ready, health
 from unseat.model import Pod, PodDisruptionBudget, Release
 
 
-@dataclass(frozen=True, slots=True)
-class GiveBackForecast:
+class GiveBackForecast(Struct, frozen=True):
     """What would follow if a released pod were given back now."""
 
     deletes: Pod | None = None  # the pod that would be deleted

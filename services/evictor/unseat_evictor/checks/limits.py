@@ -5,13 +5,17 @@ from functools import cached_property
 
 from unseat.base.units import format_duration
 from unseat.base.wellknown import REQUEST_EVICT_ONLY
+from unseat.cluster.moves import OpenMoves
 from unseat.model import Pod
-from unseat.protocol.messages import Move
+from unseat.protocol.messages import Move, MovePhase
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules.limits import Counts, Place, count_evictions, limits_of
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.intents import Intent
 from unseat_evictor.state.records import Eviction
+
+# In these phases the API server has not been seen to accept the eviction.
+UNCONFIRMED = (MovePhase.OPENED, MovePhase.UNSURE, MovePhase.RETRY, MovePhase.RELEASING, MovePhase.SURGING)
 
 
 def _is_plain_denial(move: Move) -> bool:
@@ -20,16 +24,14 @@ def _is_plain_denial(move: Move) -> bool:
 
 
 class Limits:
-    """What is left of the limits at one moment. The `unconfirmed` moves count, since they may yet be evictions.
+    """What is left of the limits at one moment. Unconfirmed moves count, since they may yet be evictions.
 
     A denied one may be too, if an operator restarts the pod. It counts only for its own workload, or pods that are
     always denied would use up the limits of all others. Evictions that other tools asked for do not count.
     """
 
-    def __init__(self, context: Context, unconfirmed: Sequence[Move]) -> None:
-        self._context = context
-        self._unconfirmed = [move for move in unconfirmed if not (_is_plain_denial(move) or move.cause.is_requested)]
-        self._denied = [move for move in unconfirmed if _is_plain_denial(move)]
+    def __init__(self, context: Context, moves: OpenMoves) -> None:
+        self._context, self._moves = context, moves
 
     @cached_property
     def _in_window(self) -> list[Eviction]:
@@ -43,7 +45,9 @@ class Limits:
         migrating = context.cluster.evacuating.values() if context.config.background else ()
         places: dict[str, Place] = {pod.uid: (pod.node, pod.namespace, None) for pod in migrating}
         places |= {each.uid: (each.node, each.namespace, each.cause) for each in self._in_window}
-        places |= {move.pod.uid: (move.pod.node, move.pod.namespace, move.cause) for move in self._unconfirmed}
+        for move in self._moves.in_phase(*UNCONFIRMED, MovePhase.DENIED):
+            if not (_is_plain_denial(move) or move.cause.is_requested):
+                places[move.pod.uid] = move.pod.node, move.pod.namespace, move.cause
         return count_evictions(places.values())
 
     @cached_property
@@ -58,7 +62,7 @@ class Limits:
         cause, owners = intent.plan.cause, {pod.owner_uid for pod in pods}
         needed = count_evictions((pod.node, pod.namespace, cause) for pod in pods)
         taken = count_evictions((pod.node, pod.namespace, cause) for pod in reserved)
-        denied = (move for move in self._denied if move.pod.owner_uid in owners)
+        denied = (move for owner in owners for move in self._moves.of_owner(owner) if _is_plain_denial(move))
         taken += count_evictions((move.pod.node, move.pod.namespace, move.cause) for move in denied)
         for key, count in needed.items():
             name = key[0]

@@ -3,9 +3,10 @@
 from collections.abc import Collection
 
 from unseat.base.wellknown import STEERING
+from unseat.cluster.moves import STEERING_UNDER_WAY
 from unseat.cluster.spread import spread_rules
 from unseat.model import Pod
-from unseat.protocol.messages import Finding, Move, SteeringPhase
+from unseat.protocol.messages import Finding, Move
 from unseat.protocol.reasons import Rank, Reason, Refusal, rank_of
 from unseat.rules.annotations import opted_out
 from unseat.rules.limits import grace_seconds, is_stuck_terminating
@@ -14,7 +15,6 @@ from unseat.scheduling.forecast import met_by_replacement
 from unseat.scheduling.layout import Layout
 from unseat_evictor.state.context import Context
 
-UNDER_WAY = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
 _LANDING_SECONDS = 15  # beyond the grace period. A replacement that takes longer is stuck, and must hold up no other
 
 
@@ -28,7 +28,7 @@ def steering_refusal(context: Context, finding: Finding, pod: Pod, moves: Collec
         return Refusal(Reason.STALE, "steering is now off for it, so its move is planned again")
     needs_trial = scheduler not in context.steering.proven and rank_of(finding.reason) is not Rank.MUST_LEAVE
     for move in moves:
-        if needs_trial and move.steering in UNDER_WAY and move.pod.template.scheduler == scheduler:
+        if needs_trial and move.steering in STEERING_UNDER_WAY and move.pod.template.scheduler == scheduler:
             detail = f"unseat first checks that the replacement of {move.pod.name} lands as told"
         elif _counts_for_hard_spread(pod, move.pod) or _counts_for_hard_spread(move.pod, pod):
             # The scheduler judges the skew as it is at that moment, without the replacements that are still to come.

@@ -1,11 +1,11 @@
 """The checks that keep a workload up. A pod counts as gone if it has an open move, or another tool is evicting it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
+from unseat.cluster.moves import OpenMoves
 from unseat.cluster.workloads import WHOLE, Health, Peers, health, replicas_of, role_of
 from unseat.model import Pod
 from unseat.policy.rules import Rule
-from unseat.protocol.messages import Move
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules.availability import joined_refusal, ordered_refusal
 from unseat.rules.disruption import forces_eviction
@@ -16,9 +16,9 @@ from unseat_evictor.state.context import Context
 class WorkloadChecks:
     """For one moment, since it caches each workload's counts."""
 
-    def __init__(self, context: Context, moves: Mapping[str, Move], surge: SurgeRules) -> None:
+    def __init__(self, context: Context, moves: OpenMoves, surge: SurgeRules) -> None:
         self._context, self._cluster, self._moves, self._surge = context, context.cluster, moves, surge
-        self._gone = moves.keys() | context.admitted.keys() if context.admitted else moves.keys()
+        self._gone = {*moves, *context.admitted}
         self._health: dict[tuple[str, Peers], Health] = {}
         self._replicas: dict[tuple[str, str | None], tuple[int, int]] = {}
         self._joined: dict[Hashable, Refusal | None] = {}
@@ -73,7 +73,7 @@ class WorkloadChecks:
         peers = self._surge.peers.of(pod)
         state = self.health(pod, peers)
         if state.desired is None:
-            if any(move.pod.owner_uid == pod.owner_uid and not move.pod.finished for move in self._moves.values()):
+            if any(not move.pod.finished for move in self._moves.of_owner(pod.owner_uid)):
                 return Refusal(Reason.UNAVAILABLE, "pods of this kind of owner move one at a time, and one is moving")
             if pod.ready and (deficit := self._context.records.deficits.rows.get(pod.owner_uid)):
                 detail = f"its workload is not yet back to {deficit.ready} ready pods"

@@ -23,6 +23,7 @@ from unseat.protocol.messages import (
 from unseat.protocol.pauses import Pause
 from unseat.protocol.updates import Update
 from unseat.rules.outlook import Outlook
+from unseat_evictor.checks.checks import Checks
 from unseat_evictor.checks.rate import TokenBucket
 from unseat_evictor.core.delays import Delays
 from unseat_evictor.core.evictions import Evictions
@@ -35,8 +36,8 @@ from unseat_evictor.core.status import status_of
 from unseat_evictor.core.surges import SurgeEndings
 from unseat_evictor.moves.decisions import ReportedVerdicts
 from unseat_evictor.moves.emptied_nodes import EmptiedNodes
-from unseat_evictor.moves.flapping import detect_flapping
-from unseat_evictor.moves.groups import advance_group, hold_expiries, open_group
+from unseat_evictor.moves.flapping import FlapDetector
+from unseat_evictor.moves.groups import advance_group, hold_expiries, may_end_with_plan, open_group
 from unseat_evictor.moves.surges import our_released_pods
 from unseat_evictor.moves.tracker import Tracker
 from unseat_evictor.state import effects
@@ -70,7 +71,8 @@ class Core:
         self._planners = Planners(epoch, context.config.policy)
         self._journal, self._tracker = Journal(context, connection_id), Tracker(context)
         self._gates, self._delays = Gates(context), Delays(context)
-        self._hints = Hints(context)
+        self._hints, self._flapping = Hints(context), FlapDetector(context, self._planners)
+        self._reviewed_as_of: tuple[int, bool] | None = None
         self._emptied, self._savings = EmptiedNodes(context), RecentSavings(context)
         self._evictions = Evictions(context, self._reported)
         self._surges = SurgeEndings(context, self._evictions, self._tokens)
@@ -129,6 +131,7 @@ class Core:
         message = update.message
         if isinstance(message, Event | MovesChanged):
             self._position = update.sequence
+        self._flapping.observe(message)
         if isinstance(message, MovesChanged):
             if update.live and self._journal.read_back(message, update.sequence):
                 for move in message.open:
@@ -138,6 +141,7 @@ class Core:
             return False
         if isinstance(message, Event):
             self._delays.observe(message)
+            self._tracker.observe(message.object)
             self._hints.observe(update.old, message.object, removed=message.what == "removed")
             only_cost_changed = message.what == "changed" and update.old is message.object
             if only_cost_changed and isinstance(message.object, Pod) and message.object.hint:
@@ -239,20 +243,25 @@ class Core:
         context, records, planners, journal = self._context, self.records, self._planners, self._journal
         no_gain = {uid for heartbeat in planners.heartbeats for uid in heartbeat.futile}
         self._tracker.advance(no_gain, self._landings_judged())
-        records.expire_evictions(context.now, context.config.window, context.cluster.pods, context.settings)
-        if not context.config.policy.drain:  # which remembers to its end whose replacement came back
-            records.expire_backoffs(context.now)
         context.cooldowns.expire(context.now, context.cluster.pods)
-        groups = list(records.groups)
-        for group in groups:
+        if (moment := (int(context.now), context.paused)) != self._reviewed_as_of:
+            self._reviewed_as_of = moment
+            self._expire_records()
+        elif not self._landings_judged():  # all that follows waits for the planners, or for some seconds
+            return False
+        edits, checks = records.groups.edits, Checks(context)
+        for group in records.groups:
             planner, plan = planners.planner_for(group.cause), planners.plan_for(group.cause)
             up_to_date = planner and journal.covers_all_moves(planner.position_of(plan) if plan else planner.position)
-            advance_group(context, group, plan, None if planner is None else bool(up_to_date))
-        busy = {move.cause for move in records.moves} | {group.cause for group in records.groups}
-        for backoff in records.backoffs:
-            if backoff.cause not in busy and self._selector.is_up_to_date(backoff.cause):
-                detect_flapping(records, backoff, planners.plan_for(backoff.cause), context.now)
-        return groups != list(records.groups)
+            advance_group(context, checks, group, plan, None if planner is None else bool(up_to_date))
+        self._flapping.advance(self._selector.is_up_to_date)
+        return edits != records.groups.edits
+
+    def _expire_records(self) -> None:
+        context = self._context
+        self.records.expire_evictions(context.now, context.config.window, context.cluster.pods, context.settings)
+        if not context.config.policy.drain:  # which remembers to its end whose replacement came back
+            self.records.expire_backoffs(context.now)
 
     def _begin_move(self) -> list[Effect]:
         if (intent := self._selector.select(self._position, self._held_by_us())) is None:
@@ -285,7 +294,13 @@ class Core:
     def awaited_plans(self) -> set[Cause] | None:
         """The causes whose plans it needs up to date to go on. None stands for all, when it has nothing to do."""
         awaited = self._selector.awaited_plans()
-        return None if awaited is None else awaited | {group.cause for group in self.records.groups if not group.ended}
+        groups = self.records.groups.rows.values()
+        return None if awaited is None else awaited | {group.cause for group in groups if may_end_with_plan(group)}
+
+    def has_capacity(self, now: float) -> bool:
+        """Whether there is surely a slot and a token for another move."""
+        most = self._context.settings.most_in_flight(len(self._context.cluster.nodes))
+        return len(self.records.open_moves) < most and not self._tokens.refusal(now)
 
     def outlook(self, pause: Pause | None = None) -> Outlook:
         """When each pod will go, as of the last call. `pause` is the one on the Lease."""

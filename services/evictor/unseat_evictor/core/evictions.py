@@ -215,10 +215,11 @@ class Evictions:
 
     def read_unsure_pods(self) -> list[Effect]:
         """Asks for the pods whose eviction may or may not have happened."""
-        now = self._context.now
+        now, unsure = self._context.now, self._context.records.open_moves.in_phase(MovePhase.UNSURE)
+        if not (unsure or self._read_after):
+            return []
         self._read_after = {uid: after for uid, after in self._read_after.items() if now < after}
-        unsure = (move.pod for move in self._context.records.moves if move.state is MovePhase.UNSURE)
-        pods = [pod for pod in unsure if pod.uid not in self._read_after]
+        pods = [move.pod for move in unsure if move.pod.uid not in self._read_after]
         self._read_after |= {pod.uid: float("inf") for pod in pods}
         return [ReadPod(pod) for pod in pods]
 

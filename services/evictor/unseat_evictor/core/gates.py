@@ -75,20 +75,20 @@ class Gates:
     def reconcile(self) -> list[Effect]:
         """To be called after the tracker, so that replacements are paired with their moves."""
         context, pods = self._context, self._context.cluster.pods
-        for move in context.records.moves:
+        moves = context.records.open_moves
+        for move in moves.being_steered:
             if move.state in _AWAITING_REPLACEMENT and (pod := pods.get(move.replacement)):
                 self._advance(move, pod)
         self._gates = {uid: e for uid, e in self._gates.items() if uid in pods and has_our_gate(context, pods[uid])}
-        moving = {move.pod.owner_uid for move in context.records.moves}
         context.unmatched_gated_pods = {
-            uid for uid in context.unmatched_gated_pods if uid in pods and pods[uid].owner_uid in moving
+            uid for uid in context.unmatched_gated_pods if uid in pods and moves.of_owner(pods[uid].owner_uid)
         }
         effects = [self._remove(gate, pods[uid]) for uid, gate in self._gates.items()]
         effects += map(self._withdraw, list(self._nominations))
         return list(filter(None, effects))
 
     def _move_replaced_by(self, uid: str) -> Move | None:
-        return next((each for each in self._context.records.moves if each.replacement == uid), None)
+        return self._context.records.open_moves.replaced_by(uid)
 
     def _adopt_nomination(self, move: Move, pod: Pod) -> None:
         """A former leader may have nominated the replacement."""
@@ -116,7 +116,7 @@ class Gates:
         """Whether a pod from a scale-up could take the place that a hard spread leaves for a nominated sibling."""
         if not pod.template.has_hard_spread:
             return False
-        moves = (move for move in self._context.records.moves if move.pod.owner_uid == pod.owner_uid)
+        moves = self._context.records.open_moves.of_owner(pod.owner_uid)
         return any(move.steering is SteeringPhase.NOMINATED and move.needs_room for move in moves)
 
     def _withdraw(self, uid: str) -> Effect | None:
@@ -194,6 +194,6 @@ class Gates:
         cluster = self._context.cluster
         if (node := cluster.nodes.get(move.target or "")) is None:
             return False
-        others = (each for each in self._context.records.moves if each.pod.uid != move.pod.uid)
+        others = self._context.records.open_moves.without(move.pod.uid)
         layout = Layout.with_moves(cluster, others).without([pod.uid])
         return not Filters(layout.preempted_by(pod) or layout, pod, move.pod).refusal(node)

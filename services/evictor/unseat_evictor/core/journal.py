@@ -3,6 +3,7 @@
 import math
 from hashlib import sha256
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ _MOST_REFUSED = 5000  # in one message, which takes about as many bytes again
 _MOST_PLACED = 5000  # likewise; the rest follow in more messages
 _REPAIR_SECONDS = 30
 _REPEAT_SECONDS = 1
+_CHANGED = attrgetter("changed")
 _SAID_ONCE: dict[str, Any] = {"closed": (), "complete": False, "refused": {}}  # in an announcement of several parts
 
 
@@ -67,11 +69,12 @@ class Journal:
             self._busy, self._repaired_at = True, now
             return [ReadRecords(list(groups))]
         announcements = self._announcements()
-        if not (announcements or self._repairs or any(table.changed for table in records.tables)):
+        if not (announcements or self._repairs or any(map(_CHANGED, records.tables))):
             return []
         writes = [
             (f"{table.key_prefix}.{name}", value)
             for table in records.tables
+            if table.changed or table in self._repairs
             for name, value in (self._repairs.pop(table, {}) | _pop_changes(table)).items()
         ]
         self._busy = True
@@ -81,7 +84,7 @@ class Journal:
         """Announces anew the moves that await a gated pod. A webhook that hears no more of them stops gating."""
         now = self._context.now
         if abs(now - self._repeated_at) >= _REPEAT_SECONDS:
-            moves = (move for move in self._records.moves if move.awaits_gated_pod)
+            moves = (move for move in self._records.open_moves.being_steered if move.awaits_gated_pod)
             self._repeated_at = now
             self._to_repeat = {move.pod.uid for move in moves if now - move.opened >= _REPEAT_SECONDS}
 
@@ -115,10 +118,9 @@ class Journal:
         news = placed or cooldowns.unannounced or steering.unannounced or self._minimums_changed
         if not (complete or moves.changed or news or self._to_repeat):
             return []
-        changed = [
-            move for uid, move in moves.rows.items() if complete or uid in moves.changed or uid in self._to_repeat
-        ]
-        closed = tuple(sorted(moves.changed - moves.rows.keys()))
+        due = moves.rows if complete else moves.changed | self._to_repeat
+        changed = [moves.rows[uid] for uid in filter(due.__contains__, moves.rows)]
+        closed = tuple(sorted(moves.changed.difference(moves.rows)))
         refused = [(uid, e.until) for uid, e in cooldowns.refused.items() if complete or uid in cooldowns.unannounced]
         cooldowns.unannounced, steering.unannounced, self._to_repeat = set(), False, set()
         self._minimums = self._records.learned_minimums
@@ -143,14 +145,18 @@ class Journal:
         return messages
 
     def _placed_to_announce(self, complete: bool) -> tuple[str, ...]:
-        rows = self._records.evictions.rows
-        uids = rows if complete or self._repeat_placed else sorted(rows.keys() & self._records.evictions.changed)
+        rows, changed = self._records.evictions.rows, self._records.evictions.changed
+        if not (changed or complete or self._repeat_placed):
+            return ()
+        uids = rows if complete or self._repeat_placed else sorted(rows.keys() & changed)
         self._repeat_placed = False
         return tuple(rows[uid].replacement for uid in uids if rows[uid].replacement)
 
 
 def _batches(moves: list[Move]) -> list[tuple[Move, ...]]:
     """The moves, split into at least one part that each fit a message."""
+    if len(moves) < 2:
+        return [tuple(moves)]
     batches: list[list[Move]] = [[]]
     size = 0
     for move in moves:

@@ -10,6 +10,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
+from msgspec import Struct
+
 from unseat.model import Node, Pod
 from unseat.protocol.messages import Cause, Decision, Finding, MovePhase, Plan
 from unseat.protocol.reasons import Kind, Rank, Reason, Refusal
@@ -31,8 +33,7 @@ _RENEW_SECONDS, _RENEWALS_PER_SECOND = 2, 20
 _SHORTEST_WAIT = 1e-4  # rounding can put the end of a wait at this very moment
 
 
-@dataclass(frozen=True)
-class _Eligible:
+class _Eligible(Struct, frozen=True):
     """An intent has passed every check."""
 
     since: float
@@ -204,7 +205,7 @@ class IntentSelector:
         if {id(plan) for plan in plans} != {id(plan) for plan in self._sorted[0]}:
             self._sorted = plans, intents_of(plans, context.config.policy)
         failing = {uid: each.pod.node for uid, each in context.cooldowns.refused.items()}
-        failing |= {move.pod.uid: move.pod.node for move in context.records.moves if move.state is MovePhase.RETRY}
+        failing |= {move.pod.uid: move.pod.node for move in context.records.open_moves.in_phase(MovePhase.RETRY)}
         if not (failing or self._rank_fairness.has_starved_rank):
             return self._sorted[1]
         nodes, precedence = set(failing.values()), self._rank_fairness.precedence

@@ -26,7 +26,7 @@ class SurgeEndings:
     def finish_one(self, landings_judged: bool) -> list[Effect]:
         """Begins at most one eviction. `landings_judged` says that the planners have seen the replacements."""
         context, pods, now = self._context, self._context.cluster.pods, self._context.now
-        surging = (move for move in context.records.moves if move.state is MovePhase.SURGING)
+        surging = context.records.open_moves.in_phase(MovePhase.SURGING)
         moves = [
             move
             for move in surging
@@ -53,7 +53,7 @@ class SurgeEndings:
         released, now = self._context.cluster.released, self._context.now
         earlier = self._given_back_at.items()
         self._given_back_at = {uid: at for uid, at in earlier if uid in released and 0 <= now - at < _TRY_AGAIN_SECONDS}
-        restoring = (move.pod.uid for move in self._context.records.moves if move.state is MovePhase.RESTORING)
+        restoring = (move.pod.uid for move in self._context.records.open_moves.in_phase(MovePhase.RESTORING))
         todo: list[Effect] = []
         for pod in (released[uid] for uid in restoring if uid in released and uid not in self._given_back_at):
             forecast = forecast_give_back(self._context.cluster, pod, now)

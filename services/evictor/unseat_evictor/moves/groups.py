@@ -50,16 +50,25 @@ def hold_expiries(context: Context) -> dict[str, float]:
     return {group.node: _expires_at(group, context.settings.move_timeout) for group in groups}
 
 
+def may_end_with_plan(group: MoveGroup) -> bool:
+    """Whether anything depends on its plan while no move can begin. Without a hold, it is so after its last pod."""
+    return not group.ended and (group.hold or set(group.planned) <= set(group.victims))
+
+
 def _expires_at(group: MoveGroup, move_timeout: float) -> float:
     """When the group ends, unless it evicts another pod first."""
     return group.progress + (move_timeout if group.victims else min(move_timeout, _FIRST_MOVE_SECONDS))
 
 
-def advance_group(context: Context, group: MoveGroup, plan: Plan | None, up_to_date: bool | None) -> None:
+def advance_group(
+    context: Context, checks: Checks, group: MoveGroup, plan: Plan | None, up_to_date: bool | None
+) -> None:
     """`up_to_date` says whether the cause's `plan` takes every move into account. It is None without a planner."""
-    moves = [move for move in context.records.moves if group.covers(move) and not move.is_denied]
+    moves = [
+        move for move in context.records.open_moves.of_group(group.node) if group.covers(move) and not move.is_denied
+    ]
     if not group.ended:
-        if ending := _ending(context, group, moves, plan, up_to_date):
+        if ending := _ending(context, checks, group, moves, plan, up_to_date):
             context.records.groups.put(replace(ending, ended=context.now))
     elif not group.judged:
         _judge(context, group)
@@ -68,7 +77,7 @@ def advance_group(context: Context, group: MoveGroup, plan: Plan | None, up_to_d
 
 
 def _ending(
-    context: Context, group: MoveGroup, moves: list[Move], plan: Plan | None, up_to_date: bool | None
+    context: Context, checks: Checks, group: MoveGroup, moves: list[Move], plan: Plan | None, up_to_date: bool | None
 ) -> MoveGroup | None:
     """The group as it ends, with its failure if it has one. None while it goes on."""
     findings = [each for each in (plan.findings if plan else ()) if each.group_node == group.node]
@@ -89,7 +98,7 @@ def _ending(
         return None
     if group.refused:
         return replace(group, failure=f"{group.refused} could not be evicted" if group.atomic else "", pending_uid="")
-    if _is_blocked(context, group, moves, plan, up_to_date):
+    if _is_blocked(context, checks, group, moves, plan, up_to_date):
         return replace(group, pending_uid="")  # no failure, although the pending pod gets no room
     return None if more_to_move else _ending_with_plan(context, group, stuck, spares_some=bool(findings))
 
@@ -177,10 +186,9 @@ def _is_stranded(context: Context, move: Move) -> bool:
 
 
 def _is_blocked(
-    context: Context, group: MoveGroup, moves: list[Move], plan: Plan | None, up_to_date: bool | None
+    context: Context, checks: Checks, group: MoveGroup, moves: list[Move], plan: Plan | None, up_to_date: bool | None
 ) -> bool:
     """Whether the next move waits for something that may last minutes, which is too long to hold a node."""
-    checks = Checks(context)
     if any(each.reason != Reason.BRAKE_CORDONS for each in checks.cluster_wide):
         return True
     if checks.profile_window(context.config.policy.rule(group.cause.profile, group.cause.strategy)):

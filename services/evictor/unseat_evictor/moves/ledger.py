@@ -36,7 +36,7 @@ def open_move(context: Context, intent: Intent) -> Move:
     cluster, finding = context.cluster, intent.finding
     pod, checks = cluster.pods[finding.uid], Checks(context, without=finding.uid)
     siblings, health = cluster.owned_by[pod.owner_uid], checks.workloads.health(pod)
-    newest = max(each.created for each in siblings)
+    newest = max([each.created for each in siblings])
     fields: dict[str, Any] = {
         "pod": pod,
         "workload": finding.workload,
@@ -49,7 +49,7 @@ def open_move(context: Context, intent: Intent) -> Move:
         "replaced": is_replaced(cluster, pod),
         "ready_before": health.ready if health.desired is None else None,
         "newest_sibling": newest,
-        "known": tuple(sorted(each.uid for each in siblings if each.created == newest)),
+        "known": tuple(sorted([each.uid for each in siblings if each.created == newest])),
         "owner": workload_of(cluster, pod),
         "trigger": finding.trigger,
         "steering": SteeringPhase.EXPECTED if finding.steer else SteeringPhase.NONE,
@@ -166,7 +166,7 @@ def lost_its_steering(context: Context, move: Move) -> bool:
 
 def _predict_target(context: Context, move: Move) -> str | None:
     """Planners predict only where the verdict depends on it. This one is for the record, and comes after the call."""
-    others = (each for each in context.records.moves if each.pod.uid != move.pod.uid)
+    others = context.records.open_moves.without(move.pod.uid)
     present = move.replaced and move.pod.uid in context.cluster.pods
     return likeliest_node(context.config.policy, context.cluster, move.pod, others) if present else None
 

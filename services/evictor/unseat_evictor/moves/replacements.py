@@ -1,7 +1,6 @@
 """An evicted pod's replacement: whether there will be one, where it will go, and which pod it is."""
 
-from collections.abc import Iterable
-
+from unseat.cluster.moves import OpenMoves
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import health, is_replaced, needs_a_node, role_of
 from unseat.model import Pod, ReplicaSet
@@ -13,11 +12,11 @@ from unseat_evictor.state.admission import bears_gate_of
 from unseat_evictor.state.context import Context
 
 
-def likeliest_node(policy: Policy, cluster: Cluster, pod: Pod, moves: Iterable[Move] = ()) -> str | None:
+def likeliest_node(policy: Policy, cluster: Cluster, pod: Pod, moves: OpenMoves | None = None) -> str | None:
     """Where the scheduler would put the pod's replacement, once the other open `moves` have taken their room."""
     if not needs_a_node(pod):
         return None
-    layout, grace = Layout.with_moves(cluster, moves), policy.document.grace_period_seconds
+    layout, grace = Layout.with_moves(cluster, moves or OpenMoves()), policy.document.grace_period_seconds
     return forecast_replacement(layout, pod, policy.settings.scheduler_scoring, grace).likeliest
 
 
@@ -26,18 +25,22 @@ def find_replacement(context: Context, move: Move) -> Pod | None:
     pod = context.cluster.pods.get(move.replacement)
     if pod and not _has_failed(pod):
         return pod
-    if not (new := [each for each in context.cluster.owned_by[move.pod.owner_uid] if _could_replace(move, each)]):
-        return None
-    records = context.records
-    # The move's own eviction names its replacement if a leader stopped before it had stored that the move closed.
-    others = (each for each in records.evictions if each.uid != move.pod.uid)
-    claimed = {each.replacement for each in records.moves} | {each.replacement for each in others}
-    free = [each for each in new if each.uid not in claimed and each.uid not in context.unmatched_gated_pods]
+    siblings = context.cluster.owned_by.groups.get(move.pod.owner_uid, {})
+    new = map(siblings.__getitem__, siblings.keys() - move.known)
+    free = [each for each in new if _could_replace(move, each) and not _is_claimed(context, move, each.uid)]
     if move.steering is SteeringPhase.EXPECTED:
         # A pod from a scale-up may be older. One without our gate is the replacement only if no other is to come.
         gated = [each for each in free if has_our_gate(context, each)]
         free = gated or ([] if _is_short_of_pods(context, move) else free)
     return min(free, key=lambda each: (each.created, each.name), default=None)
+
+
+def _is_claimed(context: Context, move: Move, uid: str) -> bool:
+    """Whether the pod is another move's replacement, or known to be nobody's."""
+    # The move's own eviction names its replacement if a leader stopped before it had stored that the move closed.
+    eviction = context.records.past_evictions.by_replacement.get(uid)
+    by_closed_move = eviction is not None and eviction.uid != move.pod.uid
+    return by_closed_move or bool(context.records.open_moves.replaced_by(uid)) or uid in context.unmatched_gated_pods
 
 
 def has_our_gate(context: Context, pod: Pod) -> bool:
@@ -60,7 +63,7 @@ def came_after(sibling: Pod, move: Move) -> bool:
 
 
 def _could_replace(move: Move, pod: Pod) -> bool:
-    if _has_failed(pod) or pod.released or not came_after(pod, move):
+    if not came_after(pod, move) or _has_failed(pod) or pod.released:
         return False
     if pod.owner_kind == "StatefulSet":
         return pod.name == move.pod.name
@@ -78,7 +81,7 @@ def expects_replacement(context: Context, move: Move) -> bool:
         return False
     if move.ready_before is not None:  # its owner is not watched
         return move.pod.owner_kind != "DaemonSet" or is_replaced(cluster, move.pod)
-    state = health(cluster, move.pod, context.records.moves.rows)
+    state = health(cluster, move.pod, context.records.moves.rows.keys())
     return state.desired is not None and state.ready < state.desired
 
 

@@ -147,6 +147,6 @@ class SurgeTracker:
             if harm := forecast_give_back(context.cluster, pod, context.now).harm:
                 self._report_staying(move, harm)
         else:
-            state = health(context.cluster, pod, ())
+            state = health(context.cluster, pod, set())
             if state.active <= state.size or context.now > move.opened + _SURPLUS_SECONDS:
                 apply(context, move, MoveEvent.GIVEN_BACK)

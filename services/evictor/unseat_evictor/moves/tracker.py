@@ -1,10 +1,11 @@
 """Compares each open move with the cluster and the clock, and raises the events that it finds."""
 
-from collections.abc import Container
+from collections.abc import Set
+from itertools import filterfalse
 
 from unseat.base.units import format_duration
 from unseat.base.wellknown import REQUEST_EVICT_ONLY
-from unseat.model import Pod
+from unseat.model import AnyObject, Pod
 from unseat.protocol.messages import Move, MovePhase
 from unseat.rules.limits import grace_seconds
 from unseat_evictor.moves import surges
@@ -20,6 +21,7 @@ _DENIED_SECONDS = (
     180  # an operator that restarts the pod itself does so at its next reconcile; Strimzi's are 2 min apart
 )
 MOST_DENIED = 100  # beyond that many, the oldest denied moves are closed early
+_WAITING = (MovePhase.EVICTED, MovePhase.SURGING)  # for a replacement to get ready
 _MIGRATION_START_SECONDS = 600
 _UNREPLACED_SECONDS = 30  # the Job controller waits 10 s after a first failure, and 20 s after a second
 
@@ -28,31 +30,39 @@ class Tracker:
     """Follows the open moves on one copy of the cluster."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._moves = context, context.records.moves.rows
+        self._context, self._moves = context, context.records.open_moves
         # An eviction takes several steps within milliseconds. Moves that only the cluster or the clock can advance
-        # are looked at once for each change to the cluster, and once a second.
-        self._idle: dict[str, Move] = {}
-        self._idle_as_of = (0, 0)
+        # are looked at after each change that concerns them, and once a second.
+        self._idle: set[str] = set()
+        self._idle_as_of = (0, False, 0)
         self._surges = surges.SurgeTracker(context)
 
-    def advance(self, no_gain: Container[str], landings_judged: bool) -> None:
+    def observe(self, item: AnyObject) -> None:
+        """Takes an object that has changed. Of the pods, a move depends on those of its owner."""
+        if isinstance(item, Pod):
+            self._idle.difference_update([move.pod.uid for move in self._moves.of_owner(item.owner_uid)])
+        else:
+            self._idle.clear()
+
+    def advance(self, no_gain: Set[str], landings_judged: bool) -> None:
         """`no_gain` are the moves whose landing a planner found useless; `landings_judged`, that it has seen all."""
-        moment = (self._context.cluster.edits, int(self._context.now))
-        idle = self._idle if moment == self._idle_as_of else {}
-        self._idle, self._idle_as_of = {}, moment
+        context = self._context
+        if (moment := (int(context.now), context.paused, context.records.delays.edits)) != self._idle_as_of:
+            self._idle, self._idle_as_of = set(), moment
         self._surges.recover()
-        for uid in sorted(self._moves, key=lambda uid: self._moves[uid].opened):
-            move = self._moves[uid]
+        self._idle -= no_gain
+        due = [self._moves[uid] for uid in filterfalse(self._idle.__contains__, self._moves)]
+        for move in sorted(due, key=lambda move: move.opened):
+            uid = move.pod.uid
             if move.state in surges.PHASES:
                 self._surges.advance(move, uid in no_gain)
-            elif idle.get(uid) is not move or uid in no_gain:
+            else:
                 self._advance(move, uid in no_gain, landings_judged)
-            if self._moves.get(uid) is move and move.state is MovePhase.EVICTED and not self._ready_replacement(move):
-                self._idle[uid] = move
-        for move in sorted((each for each in self._moves.values() if each.is_denied), key=lambda e: e.opened)[
-            :-MOST_DENIED
-        ]:
-            apply(self._context, move, MoveEvent.TIMED_OUT, _STAYED)
+            if self._moves.get(uid) is move and move.state in _WAITING and not self._ready_replacement(move):
+                self._idle.add(uid)
+        denied = [move for move in self._moves.in_phase(MovePhase.DENIED) if move.is_denied]
+        for move in sorted(denied, key=lambda move: move.opened)[:-MOST_DENIED]:
+            apply(context, move, MoveEvent.TIMED_OUT, _STAYED)
         self._drop_recovered()
 
     def _advance(self, move: Move, no_gain: bool, landings_judged: bool) -> None:

@@ -3,77 +3,69 @@
 The caller decides nothing. It may carry effects out concurrently, and passes each result to `Core.handle`.
 """
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from unseat.model import Pod
 from unseat.protocol.messages import Decision, Move, MovesChanged
 from unseat_evictor.state.replies import Cooldown, EvictionResult
 
 
-@dataclass(frozen=True, slots=True)
-class Store:
+class Store(Struct, frozen=True):
     """Write the records to NATS in order, and only then publish the announcements. None deletes a record."""
 
     records: list[tuple[str, bytes | None]]
     announcements: list[MovesChanged]
 
 
-@dataclass(frozen=True, slots=True)
-class Stored:
+class Stored(Struct, frozen=True):
     """The result of Store."""
 
 
-@dataclass(frozen=True, slots=True)
-class ReadRecords:
+class ReadRecords(Struct, frozen=True):
     """Read these groups of records from NATS."""
 
     groups: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class RecordsRead:
+class RecordsRead(Struct, frozen=True):
     """The result of ReadRecords, by group and name."""
 
     records: dict[str, dict[str, bytes]]
 
 
-@dataclass(frozen=True, slots=True)
-class AskForPlans:
+class AskForPlans(Struct, frozen=True):
     """Publish PlansWanted."""
 
 
-@dataclass(frozen=True, slots=True)
-class ReadPod:
+class ReadPod(Struct, frozen=True):
     """Get the pod of this name from the API server."""
 
     pod: Pod
 
 
-@dataclass(frozen=True, slots=True)
-class PodRead:
+class PodRead(Struct, frozen=True):
     """The result of ReadPod."""
 
     uid: str  # of the pod that was asked for
     pod: Pod | None  # whichever pod has its name now
     asked_at: float  # on the caller's monotonic clock
     error: str = ""
-    manifest: dict[str, Any] = field(default_factory=dict)  # as the API server sent it
+    manifest: dict[str, Any] = {}  # as the API server sent it
 
     @property
     def version(self) -> str:
         return str(self.manifest.get("metadata", {}).get("resourceVersion", ""))
 
 
-@dataclass(frozen=True, slots=True)
-class ReadLease:
+class ReadLease(Struct, frozen=True):
     """Get the evictor's Lease from the API server, before evicting the pod with this UID."""
 
     uid: str
 
 
-@dataclass(frozen=True, slots=True)
-class LeaseRead:
+class LeaseRead(Struct, frozen=True):
     """The result of ReadLease."""
 
     uid: str
@@ -81,8 +73,7 @@ class LeaseRead:
     error: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Evict:
+class Evict(Struct, frozen=True):
     """Call the Eviction API, unless the Lease is lost or the caller's monotonic clock has reached the deadline."""
 
     move: Move
@@ -90,8 +81,7 @@ class Evict:
     version: str = ""  # for a released pod: the request must fail if the pod has been given back since it was read
 
 
-@dataclass(frozen=True, slots=True)
-class ReleasePod:
+class ReleasePod(Struct, frozen=True):
     """Take the pod of this resourceVersion from its ReplicaSet and mark it, on the same terms as Evict."""
 
     move: Move
@@ -99,16 +89,14 @@ class ReleasePod:
     version: str
 
 
-@dataclass(frozen=True, slots=True)
-class GiveBack:
+class GiveBack(Struct, frozen=True):
     """Undo ReleasePod, unless fresh reads show that to be harmful. It has no result, since the watch shows that."""
 
     pod: Pod
     deletes: Pod | None  # the surplus pod, which first gets the lowest deletion cost
 
 
-@dataclass(frozen=True, slots=True)
-class EvictionReply:
+class EvictionReply(Struct, frozen=True):
     """The result of Evict or ReleasePod."""
 
     uid: str
@@ -116,8 +104,7 @@ class EvictionReply:
     message: str = ""  # the API server's own words
 
 
-@dataclass(frozen=True, slots=True)
-class SetHolds:
+class SetHolds(Struct, frozen=True):
     """Keep the hold taint on these nodes until these times, and off all others, even if the core falls silent."""
 
     until: dict[str, float]
@@ -127,16 +114,14 @@ class SetHolds:
         return {name for name, until in self.until.items() if now < until}
 
 
-@dataclass(frozen=True, slots=True)
-class Ungate:
+class Ungate(Struct, frozen=True):
     """Nominate the node for the pod, if one is given. Then remove our scheduling gate and label in any case."""
 
     pod: Pod
     node: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Ungated:
+class Ungated(Struct, frozen=True):
     """The result of Ungate."""
 
     uid: str
@@ -145,47 +130,41 @@ class Ungated:
     refused: bool = False  # the API server would not remove the gate
 
 
-@dataclass(frozen=True, slots=True)
-class EvictGated:
+class EvictGated(Struct, frozen=True):
     """Evict a pod that has never run, since its gate cannot be removed. The result is Ungated."""
 
     pod: Pod
 
 
-@dataclass(frozen=True, slots=True)
-class WithdrawNomination:
+class WithdrawNomination(Struct, frozen=True):
     """Clear the pod's nomination if it still names this node. It has no result, since the watch shows that."""
 
     pod: Pod
     node: str
 
 
-@dataclass(frozen=True, slots=True)
-class CheckSteering:
+class CheckSteering(Struct, frozen=True):
     """Find out by dry runs whether this pod's replacement could be gated, and the gate removed."""
 
     pod: Pod
     manifest: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class SteeringChecked:
+class SteeringChecked(Struct, frozen=True):
     """The result of CheckSteering."""
 
     uid: str
     problem: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class WriteHint:
+class WriteHint(Struct, frozen=True):
     """Give the pod this deletion cost and our mark, unless somebody else has set a cost. 0 removes what is ours."""
 
     pod: Pod
     cost: int
 
 
-@dataclass(frozen=True, slots=True)
-class HintWritten:
+class HintWritten(Struct, frozen=True):
     """The result of WriteHint."""
 
     uid: str
@@ -193,8 +172,7 @@ class HintWritten:
     affects_all: bool = False  # the error is not about this pod, as when a right is missing
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     """Log, count and publish the decisions."""
 
     decisions: list[Decision]

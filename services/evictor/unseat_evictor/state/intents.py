@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from unseat.policy.rules import Policy, Rule
 from unseat.protocol.messages import Finding, Plan
 from unseat.protocol.reasons import Rank, rank_of
 
 
-@dataclass(frozen=True, slots=True)
-class Intent:
+class Intent(Struct, frozen=True):
     """A finding with the verdict `evict`, and the plan that it belongs to."""
 
     plan: Plan

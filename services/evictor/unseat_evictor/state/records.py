@@ -10,6 +10,7 @@ from msgspec import field
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
+from unseat.cluster.moves import OpenMoves
 from unseat.model import Pod
 from unseat.policy.settings import Settings
 from unseat.protocol.messages import MOVE_RECORDS, Cause, Decision, Message, Move
@@ -94,6 +95,24 @@ class Delay(Message, frozen=True):
     ended: bool = False  # the pod's eviction is admitted from now on
 
 
+class EvictionRows(dict[str, Eviction]):
+    """By their pod's UID. Change it only by assignment and `pop`, which keep the index."""
+
+    def __init__(self) -> None:
+        self.by_replacement: dict[str, Eviction] = {}
+
+    def __setitem__(self, uid: str, eviction: Eviction) -> None:
+        self.pop(uid)
+        super().__setitem__(uid, eviction)
+        if eviction.replacement:
+            self.by_replacement[eviction.replacement] = eviction
+
+    def pop(self, uid: str, default: Any = None) -> Any:
+        if uid in self:
+            self.by_replacement.pop(self[uid].replacement, None)
+        return super().pop(uid, default)
+
+
 class Table(Generic[R]):
     """The records of one type, by key. `changed` holds the keys that have yet to be stored."""
 
@@ -122,7 +141,9 @@ class Table(Generic[R]):
 
     def restore(self, rows: Iterable[R]) -> None:
         """Takes rows that are stored already."""
-        self.rows.update((self._key_of(row), row) for row in rows)
+        for row in rows:
+            self.rows[self._key_of(row)] = row
+            self.edits += 1
 
 
 class Records:
@@ -131,6 +152,9 @@ class Records:
     def __init__(self) -> None:
         self.moves = Table(MOVE_RECORDS, Move, lambda move: move.pod.uid)
         self.evictions = Table("eviction", Eviction, lambda eviction: eviction.uid)
+        # The same rows, with their indexes.
+        self.open_moves = self.moves.rows = OpenMoves()
+        self.past_evictions = self.evictions.rows = EvictionRows()
         self.backoffs = Table("history", Backoff, lambda backoff: backoff.cause)
         self.deficits = Table("debt", ReadyDeficit, lambda deficit: deficit.owner)
         self.timeouts = Table("stalls", Timeouts, lambda _: None)  # at most one row
@@ -151,10 +175,14 @@ class Records:
             self.delays,
             self.moves,
         )
+        self._minimums: tuple[int, dict[str, int]] = 0, {}
 
     @property
     def learned_minimums(self) -> dict[str, int]:
-        return {pool: record.minimum for pool, record in self.pools.rows.items() if record.minimum}
+        if self._minimums[0] != self.pools.edits:  # it is asked for with every entry of the log
+            pools = self.pools.rows.items()
+            self._minimums = self.pools.edits, {pool: record.minimum for pool, record in pools if record.minimum}
+        return self._minimums[1]
 
     def backoff_of(self, cause: Cause, now: float) -> Backoff:
         return self.backoffs.rows.get(cause) or Backoff(cause, now)
@@ -172,11 +200,12 @@ class Records:
 
     def expire_evictions(self, now: float, window: float, pods: Mapping[str, Pod], settings: Settings) -> None:
         """Drops the evictions that no limit, open move or `moveCooldown` needs."""
-        moving = {move.pod.owner_uid for move in self.moves.rows.values()}
         old = now - max(window, settings.move_cooldown)
         for eviction in [each for each in self.evictions.rows.values() if each.time <= old]:
             placed = pods.get(eviction.replacement)
-            if placed is None or (placed.owner_uid not in moving and now >= cooldown_ends(settings, placed)):
+            if placed is None or (
+                not self.open_moves.of_owner(placed.owner_uid) and now >= cooldown_ends(settings, placed)
+            ):
                 self.evictions.drop(eviction.uid)
 
     def expire_backoffs(self, now: float) -> None:

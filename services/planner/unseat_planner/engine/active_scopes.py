@@ -98,5 +98,6 @@ class ActiveScopes:
 
 def _slots_are_full(view: View) -> bool:
     """Whether the evictor is at `maxInFlight`, so that other intents would fare no better."""
-    slots = [slot_of(view.cluster, view.policy, move, view.now) for move in view.moves.values()]
-    return slots.count(DISRUPTION) >= view.policy.settings.most_in_flight(len(view.cluster.nodes))
+    most = view.policy.settings.most_in_flight(len(view.cluster.nodes))
+    slots = (slot_of(view.cluster, view.policy, move, view.now) for move in view.moves.values())
+    return len(view.moves) >= most and list(slots).count(DISRUPTION) >= most

@@ -8,10 +8,13 @@ says whether the others are.
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy, deepcopy
-from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from unseat.cluster.moves import OpenMoves
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor
 from unseat.model import AnyObject
@@ -42,8 +45,7 @@ _LONG_SEARCH, _PAUSE_PER_WORK = 50 * FORECAST_WORK, 0.04 / FORECAST_WORK
 _REST_PER_WORK, _FEW_SEARCHES = 0.004 / FORECAST_WORK, 3
 
 
-@dataclass(frozen=True, slots=True)
-class _ScopeState:
+class _ScopeState(Struct, frozen=True):
     """What a scope's last evaluation read, and when it first saw each violation."""
 
     dependencies: frozenset[Hashable]
@@ -76,7 +78,7 @@ class Engine:
     def __init__(self, policy: Policy, cluster: Cluster, moves: Iterable[Move] = (), effort: Effort = SERVICE) -> None:
         self.shard = Shard()
         self.policy, self.cluster, self.effort = policy, cluster, effort
-        self.moves = {move.pod.uid: move for move in moves}
+        self.moves = OpenMoves(moves)
         self.refused: dict[str, float] = {}  # by UID, until when each pod is passed over; see `set_refused`
         self.unsteered: dict[str, float] = {}  # see `set_unsteered`
         self.learned_minimums: dict[str, int] = {}
@@ -270,7 +272,10 @@ class Engine:
         self._recent.advance(now)
         # A lapsed refusal is kept while its pod exists, since that pod is the first to try in an atomic group.
         self.refused = {uid: until for uid, until in self.refused.items() if now < until or uid in self.cluster.pods}
-        view = View(self.policy, self.cluster, self.moves, self.refused, now, self.effort, self._recent, self.unsteered)
+        answers = self._invalidator.answers if self.effort.follows_changes else None
+        view = View(
+            self.policy, self.cluster, self.moves, self.refused, now, self.effort, self._recent, self.unsteered, answers
+        )
         view.learned_minimums = self.learned_minimums
         self._find_futile_moves(view)
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
@@ -342,6 +347,8 @@ class Engine:
         if not view.now < self._next_sweep < math.inf:
             self._sweep = self._all_scopes() | self._states.keys() if self._next_sweep < math.inf else set()
             self._next_sweep = view.now + SWEEP_SECONDS
+            if self._sweep:
+                self._invalidator.answers.clear()
             self._recent.placed &= self.cluster.pods.keys()
         repaired: list[Plan] = []
         enough = view.work + self.effort.reconcile_work

@@ -1,12 +1,13 @@
 """Maps a change, by its old and its new value, to the scopes that it can affect."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from unseat.base.selectors import EVERYTHING
 from unseat.base.wellknown import ROLE_KEYS
+from unseat.cluster.moves import OpenMoves
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor, workload_of
 from unseat.model import (
@@ -37,6 +38,7 @@ from unseat_planner.strategies.base import Strategy
 from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.strategies.utilization import UtilizationStrategy
 from unseat_planner.view import dependencies
+from unseat_planner.view.answers import KeptAnswers
 from unseat_planner.view.view import View
 
 
@@ -48,14 +50,12 @@ class Invalidator:
     scopes.
     """
 
-    def __init__(
-        self, cluster: Cluster, moves: Mapping[str, Move], strategies: Sequence[Strategy[Any]], surges: bool
-    ) -> None:
+    def __init__(self, cluster: Cluster, moves: OpenMoves, strategies: Sequence[Strategy[Any]], surges: bool) -> None:
         self._surges = surges
         self._cluster, self._moves, self._strategies = cluster, moves, strategies
         self._readers: dict[Hashable, set[Key]] = {}
         self._node_dependencies: set[dependencies.NodeValues] = set()
-        self._watched_owners: set[str] = set()  # the UIDs of the Replicas dependencies that are read
+        self.answers = KeptAnswers()
         self._relocated: dict[str, Trigger | None] = {}  # pods to check for new conflicts in `drain`
         self._counting_strategies = [each for each in strategies if each.counts_pods]
         self._per_pod_strategies = [
@@ -79,14 +79,10 @@ class Invalidator:
             if not self._readers[dependency]:
                 del self._readers[dependency]
                 self._node_dependencies.discard(dependency)
-                if isinstance(dependency, dependencies.Replicas):
-                    self._watched_owners.remove(dependency.uid)
         for dependency in after - before:
             self._readers.setdefault(dependency, set()).add(key)
             if isinstance(dependency, dependencies.NodeValues):
                 self._node_dependencies.add(dependency)
-            elif isinstance(dependency, dependencies.Replicas):
-                self._watched_owners.add(dependency.uid)
 
     def readers(self, dependency: Hashable) -> Iterable[Key]:
         """The scopes whose last evaluation read the dependency."""
@@ -94,6 +90,7 @@ class Invalidator:
 
     def _invalidate_readers(self, *touched: Hashable) -> None:
         for dependency in touched:
+            self.answers.invalidate(dependency)
             for key in self._readers.get(dependency, ()):
                 self.scopes.setdefault(key, self.trigger)
 
@@ -236,9 +233,9 @@ class Invalidator:
 
     def _invalidate_replicas(self, pod: Pod) -> None:
         """Invalidates the scopes that read the pod's workload, which include its own scopes with findings."""
-        if self._watched_owners:
-            uids = (pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid)
-            self._invalidate_readers(*map(dependencies.Replicas, self._watched_owners.intersection(uids)))
+        if self._readers or self.answers:
+            uids = {pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid}
+            self._invalidate_readers(*map(dependencies.Replicas, uids))
 
     def _invalidate_scopes(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:
         """Invalidates the pod's scopes, under each of these strategies that it may violate."""
@@ -255,10 +252,9 @@ class Invalidator:
             dependencies.Replicas(uid),
             *(dependencies.Replicas(each.controller.uid) for each in versions if each.controller),
         )
-        for move in self._moves.values():
-            if move.pod.owner_uid == uid:  # its replacement's labels come from the owner
-                for labels in (move.pod.labels, *(each.pod_labels for each in versions)):
-                    self.pod_changed(replace(move.pod, labels=labels, node=move.target or "", terminating=False), True)
+        for move in self._moves.of_owner(uid):  # its replacement's labels come from the owner
+            for labels in (move.pod.labels, *(each.pod_labels for each in versions)):
+                self.pod_changed(replace(move.pod, labels=labels, node=move.target or "", terminating=False), True)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         """Invalidates the scopes of the node's pods, and those that read a property of it that changed."""

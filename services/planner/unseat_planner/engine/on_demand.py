@@ -5,7 +5,8 @@ Nearly all of that work is overtaken by the next move, and in virtual time it ca
 """
 
 import math
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
 from unseat.policy.rules import Policy
@@ -24,6 +25,7 @@ class OnDemandEngine(Engine):
         self._deferred: dict[Cause, Key] = {}
         self._up_to_date: set[Cause] = set()  # of the deferred plans
         self._requested: set[Key] = set()
+        self._renews_sole_plan = False
 
     def request(self, causes: set[Cause] | None = None) -> bool:
         """Queues those of the plans, by default all, that are out of date. Returns whether there were any."""
@@ -32,6 +34,10 @@ class OnDemandEngine(Engine):
         self._requested.update(keys)
         self._queue.add_last(keys)
         return bool(keys)
+
+    def request_sole_plan(self) -> None:
+        """If only one plan is deferred, the evictor is sure to need it next. This saves a round of asking."""
+        self._renews_sole_plan = True
 
     @property
     def has_stale_intents(self) -> bool:
@@ -43,6 +49,9 @@ class OnDemandEngine(Engine):
     def _enqueue_changes(self, view: View) -> list[Key]:
         if self._invalidator.placement_changed:
             self._up_to_date.clear()
+        if self._renews_sole_plan and len(self._deferred) == 1:
+            self.request()
+        self._renews_sole_plan = False
         return super()._enqueue_changes(view)
 
     def _evaluate(self, view: View, key: Key) -> Plan | None:

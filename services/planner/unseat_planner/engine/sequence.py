@@ -5,7 +5,6 @@ each move. Listed together, two plans may claim the same room, or one may fill a
 moves are placed here one after another, in the evictor's order, each on the cluster as the earlier ones leave it.
 """
 
-import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
@@ -149,7 +148,7 @@ class MoveSequence:
         pod, target = violation.pod, finding.target
         if finding.steer and target and target not in self._emptied:
             # The moves of an atomic group help only together.
-            judged = dataclasses.replace(violation, precondition=Precondition.NONE) if finding.atomic else violation
+            judged = replace(violation, precondition=Precondition.NONE) if finding.atomic else violation
             if kept := Steered(goal).place_on(layout, judged, [target]):
                 return kept
         placement = landing_for(goal, violation).place(layout, violation)

@@ -14,7 +14,7 @@ from unseat_planner.placement.targets import is_steerable
 from unseat_planner.strategies.base import Violation
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import might_not_start
-from unseat_planner.view.view import View
+from unseat_planner.view.view import View, kept_per_pod
 
 
 def landing_for(goal: Goal, violation: Violation) -> Landing:
@@ -35,8 +35,13 @@ def usual_landing(view: View) -> type[Landing]:
 
 def can_steer(view: View, pod: Pod) -> bool:
     """Whether the evictor can send the pod's replacement to a chosen node now."""
+    return view.policy.settings.steers(pod.namespace) and _can_steer(view, pod)
+
+
+@kept_per_pod
+def _can_steer(view: View, pod: Pod) -> bool:
     settings = view.policy.settings
-    if not (settings.steers(pod.namespace) and is_steerable(view, pod)):
+    if not is_steerable(view, pod):
         return False
     # A StatefulSet makes the replacement once the pod has gone. If the move has timed out by then, it is not gated.
     too_slow = pod.owner_kind == "StatefulSet" and grace_seconds(view.policy, pod) >= settings.move_timeout

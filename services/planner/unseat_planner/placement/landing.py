@@ -1,9 +1,9 @@
 """The two ways in which a replacement gets to its node, as one interface. Solvers take it as a parameter."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import ClassVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from unseat.cluster.workloads import needs_a_node
@@ -18,8 +18,7 @@ from unseat_planner.view.forecasts import other_nodes, preemption_by, replacemen
 _SINGULAR = {"are": "is", "do": "does", "have": "has", "lack": "lacks", "suit": "suits"}
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True):
     """Where an evicted pod's replacement is expected to land."""
 
     layout: Layout  # after the move

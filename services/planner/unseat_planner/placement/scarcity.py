@@ -29,7 +29,7 @@ def is_drain_tight(view: View, pod: Pod) -> bool:
     While a steered replacement is on its way, room counts as tight too, or the scheduler might give its room away.
     """
     view.depend_on(dependencies.POD_PLACEMENT)
-    if any(move.steering and move.needs_room for move in view.moves.values()):
+    if any(move.steering for move in view.moves.needing_room):
         return True
     return view.cached(("tight", pod.template.rules), lambda: _lacks_gaps(view, pod.template.rules))
 

@@ -10,7 +10,7 @@ from unseat_planner.solvers.base import Skipped
 from unseat_planner.strategies.base import Violation
 from unseat_planner.view.history import cooldown_of, has_terminating_victim, open_moves
 from unseat_planner.view.protections import protection_of
-from unseat_planner.view.view import View
+from unseat_planner.view.view import View, kept_per_pod
 
 _IDLE_SECONDS = 15  # longer than the evictor takes to serve an intent that nothing holds back
 _MOST_DOUBLINGS = 3  # each doubles the cost of an evaluation
@@ -18,22 +18,24 @@ _MOST_DOUBLINGS = 3  # each doubles the cost of an evaluation
 
 def balancing_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
     """Why the pod is not moved for better placement: it is protected, would lose by it, is busy, or has just moved."""
+    return _own_refusal(view, rule, pod) or cooldown_of(view, rule, pod)
 
-    def of_workload() -> Refusal | None:
-        if in_rollout(view.cluster, pod):
-            return Refusal(Reason.ROLLOUT, "its workload is in a rollout, and is judged when that ends")
-        nodes = view.cluster.node_indexes.get("draining", lambda node: node.draining or None).values
-        pods = workload_pods(view.cluster, pod) if nodes else ()
-        if draining := min((each.node for each in pods if each.node in nodes and not each.finished), default=None):
-            detail = f"another controller is draining its workload from node {draining}"
-            return Refusal(Reason.WORKLOAD_DRAINING, detail)
-        return None
 
-    view.depend_on_replicas(pod)
-    refusal = view.cached(
-        (rule, pod.uid), lambda: protection_of(view, rule, pod) or disruption.balancing_refusal(view.cluster, pod, rule)
-    )
-    return refusal or view.cached(("balancing", pod.owner_uid), of_workload) or cooldown_of(view, rule, pod)
+@kept_per_pod
+def _own_refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
+    if refusal := protection_of(view, rule, pod) or disruption.balancing_refusal(view.cluster, pod, rule):
+        return refusal
+    return view.cached(("balancing", pod.owner_uid), lambda: _workload_refusal(view, pod))
+
+
+def _workload_refusal(view: View, pod: Pod) -> Refusal | None:
+    if in_rollout(view.cluster, pod):
+        return Refusal(Reason.ROLLOUT, "its workload is in a rollout, and is judged when that ends")
+    nodes = view.cluster.node_indexes.get("draining", lambda node: node.draining or None).values
+    pods = workload_pods(view.cluster, pod) if nodes else ()
+    if draining := min((each.node for each in pods if each.node in nodes and not each.finished), default=None):
+        return Refusal(Reason.WORKLOAD_DRAINING, f"another controller is draining its workload from node {draining}")
+    return None
 
 
 def skip(violation: Violation, refusal: Refusal) -> Skipped:

@@ -57,7 +57,7 @@ def defer(view: View, strategy: Strategy[Any], scope: Hashable) -> Iterable[Skip
 
 
 def _violations(view: View, strategy: Strategy[Any], scope: Hashable) -> list[Violation]:
-    if any(move.cause == strategy.cause(scope) for move in view.moves.values()):
+    if view.moves.of_cause(strategy.cause(scope)):
         view.keep_balance_timer()  # so that paced moves settle only once
     return list(strategy.violations(view, view.layout, scope))
 
@@ -147,7 +147,7 @@ def _tie_breaks(layout: Layout, violation: Violation) -> tuple[float, ...]:
 
 
 def _refusal(goal: Goal, pod: Pod) -> Refusal | None:
-    if pod.uid in goal.view.steered_replacements:  # its move would be left without one
+    if (move := goal.view.moves.replaced_by(pod.uid)) and move.steering:  # its move would be left without one
         return Refusal(Reason.LANDING, "it has only just been moved there, and that move has to end first")
     return balancing_refusal(goal.view, goal.strategy.rule, pod)
 

@@ -1,8 +1,9 @@
 """The solver for strategies under which every violating pod has to go, such as taints and lifetime."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from unseat.protocol.reasons import Rank, Refusal
 from unseat.rules.disruption import host_data_refusal

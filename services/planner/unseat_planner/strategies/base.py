@@ -1,9 +1,10 @@
 """The interface of a strategy, which finds violations and measures them. Solvers choose the pods to evict."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar, cast
+
+from msgspec import Struct
 
 from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
@@ -38,8 +39,7 @@ class Precondition(Enum):
     LOWERS_EXCESS = auto()  # almost surely it lowers this excess, and raises none of the same or a higher rank
 
 
-@dataclass(frozen=True, slots=True)
-class Violation:
+class Violation(Struct, frozen=True):
     """A pod that is at odds with a strategy, and why."""
 
     pod: Pod

@@ -141,8 +141,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
         """It did unless the new node now runs more of the owner's pods than the old one."""
         # Siblings that are leaving too have not made this landing any worse.
         left_behind = sum(
-            other.pod.node == move.pod.node and other.cause == move.cause and other.opened > move.opened
-            for other in view.moves.values()
+            other.pod.node == move.pod.node and other.opened > move.opened for other in view.moves.of_cause(move.cause)
         )
         counts = _per_node(view.layout, replacement)
         return replacement.node != move.pod.node and counts[replacement.node] <= counts[move.pod.node] + left_behind

@@ -8,7 +8,7 @@ from unseat.rules.budgets import budget_refusal
 from unseat.scheduling.layout import Layout
 from unseat_planner.view import dependencies
 from unseat_planner.view.protections import would_surge
-from unseat_planner.view.view import View
+from unseat_planner.view.view import View, kept_per_pod
 
 
 class Blocker(Enum):
@@ -20,13 +20,14 @@ class Blocker(Enum):
     OWN_MOVE = auto()  # it only waits for one of our moves to end
 
 
+@kept_per_pod
 def blocker(view: View, pod: Pod) -> Blocker | None:
     """Why the pod has to wait, or None if it can go now."""
     if view.refused_until(pod):
         return Blocker.REFUSED
     at_limit = at_max_unavailable(view, pod)
     if at_limit or _is_out_of_order(view, pod):
-        sibling_moves = any(each.owner_uid == pod.owner_uid for each in _moving(view))
+        sibling_moves = any(each.pod.uid not in view.denied for each in view.moves.of_owner(pod.owner_uid))
         if not sibling_moves:
             return Blocker.DEGRADED
     if not has_budget(view, view.layout, pod):

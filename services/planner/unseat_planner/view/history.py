@@ -64,7 +64,9 @@ def origin(view: View, pod: Pod) -> str:
     """The node of the pod that this one replaces, for a booked pod or a recent move. Otherwise its own node."""
     if uid := pod.replaces:
         return (view.moves[uid].pod if uid in view.moves else view.cluster.pods.get(uid, pod)).node
-    node, ended = view.origins.get(pod.uid) or view.recent.origins.get(pod.uid, (pod.node, math.inf))
+    if move := view.moves.replaced_by(pod.uid):
+        return move.pod.node
+    node, ended = view.recent.origins.get(pod.uid, (pod.node, math.inf))
     return pod.node if view.has_reached(ended + RECENT_SECONDS) else node
 
 

@@ -10,9 +10,10 @@ from unseat.rules.disruption import stranding_refusal
 from unseat.rules.protections import protection
 from unseat.rules.surge.exclusions import repels_itself
 from unseat_planner.view import dependencies
-from unseat_planner.view.view import View
+from unseat_planner.view.view import View, kept_per_pod
 
 
+@kept_per_pod
 def protection_of(view: View, rule: Rule, pod: Pod) -> Refusal | None:
     """Why the rule may never evict the pod as it is now, or None."""
     view.depend_on(
@@ -49,7 +50,12 @@ def is_open(view: View, rule: Rule) -> bool:
 
 def would_surge(view: View, pod: Pod) -> bool:
     """Whether the pod would move by a surge, and so run beside its replacement for a while."""
-    return view.policy.settings.surge and _needs_surge(view, pod) and view.surge_rules.applies(pod)
+    return view.policy.settings.surge and _would_surge(view, pod)
+
+
+@kept_per_pod
+def _would_surge(view: View, pod: Pod) -> bool:
+    return _needs_surge(view, pod) and view.surge_rules.applies(pod)
 
 
 def _last_pod(view: View, pod: Pod) -> Refusal | None:
@@ -93,10 +99,6 @@ def _stranding(view: View, pod: Pod) -> Refusal | None:
 def _replicas(view: View, pod: Pod) -> int:
     """Counts the pod's replicas for `minReplicas`, including replacements still to be created for our moves."""
     leaving = view.layout.leaving
-    moves = (
-        move
-        for move in view.moves.values()
-        if move.pod.owner_uid == pod.owner_uid and role_of(move.pod) == role_of(pod)
-    )
+    moves = (move for move in view.moves.of_owner(pod.owner_uid) if role_of(move.pod) == role_of(pod))
     coming = sum(move.needs_room and not move.replacement for move in moves)
     return coming + sum(each.active and each.uid not in leaving for each in replicas_of(view.cluster, pod))

@@ -1,24 +1,27 @@
 """What strategies and solvers see of the cluster at one moment."""
 
-import math
-from collections.abc import Collection, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Mapping
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
+from unseat.cluster.moves import OpenMoves
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import Health, Peers, health, workload_of
 from unseat.model import Pod
 from unseat.policy.rules import Policy
-from unseat.protocol.messages import Move
+from unseat.protocol.messages import Move, MovePhase
 from unseat.protocol.reasons import Reason
 from unseat.rules.surge import SurgeRules
 from unseat.scheduling.layout import Layout
 from unseat_planner.view import dependencies
+from unseat_planner.view.answers import Answer, KeptAnswers
 from unseat_planner.view.effort import SERVICE, Effort
 from unseat_planner.view.recent import RecentMoves
-from unseat_planner.view.recording import EvaluationRecorder
+from unseat_planner.view.recording import EvaluationRecord, EvaluationRecorder
 
+F = TypeVar("F", bound=Callable[..., Any])
 _IMPROVABLE = "improvable"  # the timer of a scope in which some move would help
 
 
@@ -39,20 +42,37 @@ class View(EvaluationRecorder):
         effort: Effort = SERVICE,
         recent: RecentMoves | None = None,
         unsteered: Mapping[str, float] | None = None,
+        answers: KeptAnswers | None = None,
     ) -> None:
-        """`refused` is the engine's, lapsed entries included."""
+        """`refused` is the engine's, lapsed entries included. With `answers`, it goes on from earlier reconciles."""
         super().__init__(now, effort)
         cluster.advance(now)
         self.recent, self.refused, self.unsteered = recent or RecentMoves(), refused, unsteered or {}
         self.learned_minimums: Mapping[str, int] = {}  # by `pool_of`; only an engine that hears an evictor has any
-        self.policy, self.cluster, self.moves = policy, cluster, moves
-        self.surge_rules = SurgeRules(cluster, policy, moves, now)
+        self.policy, self.cluster, self.moves = policy, cluster, OpenMoves.of(moves)
+        self.surge_rules = SurgeRules(cluster, policy, self.moves, now)
+        self.answers: dict[Hashable, Answer] = {}  # those that it has used, or worked out
+        self._kept = answers
         self._replicas_read: dict[str, tuple[dependencies.Replicas, ...]] = {}  # by UID; it is asked for very often
 
     @cached_property
     def layout(self) -> Layout:
         """The cluster as it will be once the open moves are done."""
-        return Layout.with_moves(self.cluster, self.moves.values())
+        return Layout.with_moves(self.cluster, self.moves)
+
+    def answer(self, question: Hashable, pod: Pod, compute: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
+        """See `kept_per_pod`. One that depends on where pods are is not kept, since the next move would outdate it."""
+        kept = self._kept
+        if kept and (answer := kept.get(question)) and answer.pod is pod and answer.since <= self.now < answer.deadline:
+            return answer
+        outer, self.record = self.record, EvaluationRecord()
+        self.depend_on_replicas(pod)
+        value = compute(self, *args)
+        read, self.record = self.record, outer
+        answer = Answer(value, pod, self.now, read.deadline, tuple(read.dependencies))
+        if kept is not None and dependencies.POD_PLACEMENT not in read.dependencies:
+            kept.keep(question, answer)
+        return answer
 
     def balance_settles_at(self) -> float:
         """When balancing may start. Ask only while a move is possible, so that a new node is not filled at once."""
@@ -108,7 +128,7 @@ class View(EvaluationRecorder):
     @cached_property
     def denied(self) -> frozenset[str]:
         """The UIDs of pods that count as gone for their open move, but may stay, since a webhook denied it."""
-        moves = (move for move in self.moves.values() if move.state == "denied" and not move.background)
+        moves = (move for move in self.moves.in_phase(MovePhase.DENIED) if not move.background)
         pods = (self.cluster.pods.get(move.pod.uid) for move in moves)
         return frozenset(pod.uid for pod in pods if pod and pod.active)
 
@@ -117,16 +137,6 @@ class View(EvaluationRecorder):
         """The nodes that open moves are clearing."""
         moves = (move for move in self.moves.values() if move.reason in (Reason.UNDERUSED, Reason.MAKE_ROOM))
         return frozenset(move.group or move.pod.node for move in moves)
-
-    @cached_property
-    def steered_replacements(self) -> frozenset[str]:
-        """The UIDs of the replacements of open steered moves."""
-        return frozenset(move.replacement for move in self.moves.values() if move.steering)
-
-    @cached_property
-    def origins(self) -> dict[str, tuple[str, float]]:
-        """As `RecentMoves.origins`, for the open moves."""
-        return {move.replacement: (move.pod.node, math.inf) for move in self.moves.values()}
 
     def depend_on_landing(self, pod: Pod) -> None:
         """Depends on all that decides where the pod's replacement can go."""
@@ -137,3 +147,24 @@ class View(EvaluationRecorder):
             *(dependencies.NodeValues(rule.domains, True) for rule in spread_rules(pod.namespace, pod.template))
         )
         self.depend_on_replicas(pod)
+
+
+def kept_per_pod(compute: F) -> F:
+    """For a function of the view, perhaps a rule, and a pod. Its result is kept until something that it read changes.
+
+    It must record all that it reads but the pod and its workload, and must neither start timers nor count work.
+    """
+
+    @wraps(compute)
+    def kept(view: View, *args: Any) -> Any:
+        pod = args[-1]
+        question = (compute, pod.uid, args[:-1])
+        if (answer := view.answers.get(question)) is None or answer.pod is not pod:
+            answer = view.answers[question] = view.answer(question, pod, compute, args)
+        record = view.record
+        record.dependencies.update(answer.dependencies)
+        if answer.deadline < record.deadline:
+            record.deadline = answer.deadline
+        return answer.value
+
+    return cast(F, kept)

@@ -4,16 +4,20 @@ Planners ask so that they count the extra pod. The evictor asks again for itself
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
+from itertools import filterfalse
 
 from unseat.base.wellknown import EVICT, SURGE
+from unseat.cluster.census import Census
+from unseat.cluster.moves import OpenMoves
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import (
     WHOLE,
     PeerFinder,
     Peers,
+    censuses,
     counts_as_ready,
-    health,
+    desired_replicas,
     in_rollout,
     is_placeholder,
     owner_uids,
@@ -44,11 +48,12 @@ class SurgeRules:
         moves: Mapping[str, Move],
         now: float,
         requested: Container[str] = (),
-        admitted: Container[str] = (),
+        admitted: Collection[str] = (),
     ) -> None:
         """Other tools are waiting to evict the pods with the `requested` UIDs, and are evicting the `admitted` ones."""
         self._now, self._requested, self._admitted = now, requested, admitted
-        self._cluster, self._policy, self._settings, self._moves = cluster, policy, policy.settings, moves
+        self._cluster, self._policy, self._settings = cluster, policy, policy.settings
+        self._moves = OpenMoves.of(moves)
         self.peers = PeerFinder(cluster)
         self._ready: dict[tuple[str, Peers], int] = {}
         self._at_minimum: dict[str, bool] = {}
@@ -63,32 +68,31 @@ class SurgeRules:
         """Whether a plain eviction would take its workload down, or break minReplicas or a minAvailable."""
         if self.is_last(pod):
             return True
-        if not (pod.serving and self._is_missed(pod)):
+        budgets = self._cluster.budgets_of(pod)
+        if not ((budgets or self._policy.min_replicas) and pod.serving and self._is_missed(pod)):
             return False
-        ready = self.ready_replicas(pod)
-        if any(rule.evictor.min_replicas == ready + 1 for rule in self._policy.rules):
+        if self.ready_replicas(pod) + 1 in self._policy.min_replicas:
             return True
-        return any(budget.min_available and self._is_at_minimum(budget) for budget in self._cluster.budgets_of(pod))
+        return any(budget.min_available and self._is_at_minimum(budget) for budget in budgets)
 
     def _is_at_minimum(self, budget: PodDisruptionBudget) -> bool:
         """Once the open moves are done. Its status would lag behind them."""
         if budget.key not in self._at_minimum:
-            selected = self._cluster.select(budget.namespace, budget.selector)
+            selected = [Census(self._cluster.select(budget.namespace, budget.selector))]
             moves = [move for move in self._moves.values() if budget in self._cluster.budgets_of(move.pod)]
             self._at_minimum[budget.key] = self._ready_after(selected, moves) <= budget.desired_healthy
         return self._at_minimum[budget.key]
 
     def is_last(self, pod: Pod) -> bool:
         """Whether it is the only ready pod among its peers, for any other reason than our own moves."""
-        return self._is_missed(pod) and self.ready_replicas(pod) <= int(pod.serving)
+        return self.ready_replicas(pod) <= int(pod.serving) and self._is_missed(pod)
 
     def is_last_for_now(self, pod: Pod) -> bool:
         """Whether it has ready peers once the open moves are done, and none until then."""
         peers = self.peers.of(pod)
         if not (self._moves_of_workload(pod, peers) and self._is_missed(pod)) or self.is_last(pod):
             return False
-        others = (each for each in workload_pods(self._cluster, pod, peers) if each.uid != pod.uid)
-        return not any(self._is_up(each) and each.uid not in self._moves for each in others)
+        return not self._up(censuses(self._cluster, pod, peers), {pod.uid, *self._moves})
 
     def _is_missed(self, pod: Pod) -> bool:
         """Whether the pod serves something."""
@@ -98,25 +102,30 @@ class SurgeRules:
         """Among its peers, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
         cluster, peers = self._cluster, self.peers.of(pod)
         if (key := (pod.owner_uid, peers)) not in self._ready:
-            ready = self._ready_after(workload_pods(cluster, pod, peers), self._moves_of_workload(pod, peers))
-            desired = health(cluster, pod, (), peers=peers).desired
+            ready = self._ready_after(censuses(cluster, pod, peers), self._moves_of_workload(pod, peers))
+            desired = desired_replicas(cluster, pod, peers)
             self._ready[key] = ready if desired is None else min(ready, desired)
         return self._ready[key]
 
-    def _ready_after(self, pods: list[Pod], moves: list[Move]) -> int:
+    def _ready_after(self, pods: list[Census], moves: list[Move]) -> int:
         """Each move counts as the one pod that it began with."""
         moving = {uid for move in moves for uid in (move.pod.uid, move.replacement)}
-        return sum(self._is_up(pod) and pod.uid not in moving for pod in pods) + sum(e.pod.serving for e in moves)
+        return self._up(pods, moving) + sum([move.pod.serving for move in moves])
 
-    def _is_up(self, pod: Pod) -> bool:
-        """A pod still shows Ready for a while after its node has died or been deleted."""
-        node = self._cluster.nodes.get(pod.node)
-        return pod.serving and node is not None and node.ready and pod.uid not in self._admitted
+    def _up(self, pods: list[Census], but: set[str]) -> int:
+        """How many are ready. A pod still shows Ready for a while after its node has died or been deleted."""
+        cluster, count = self._cluster, 0
+        ready_nodes = cluster.node_indexes.get("ready", lambda node: node.ready or None).values
+        for census in pods:
+            down = but.union(self._admitted)
+            for node in filterfalse(ready_nodes.__contains__, census.per_node):
+                down.update(cluster.on_node.groups[node])
+            count += len(census.ready) - len(census.ready & down)
+        return count
 
     def _moves_of_workload(self, pod: Pod, peers: Peers = WHOLE) -> list[Move]:
-        owners = owner_uids(self._cluster, pod) if self._moves else ()
-        moves = (move for move in self._moves.values() if move.pod.owner_uid in owners)
-        return [move for move in moves if not move.pod.finished and peers.include(move.pod)]
+        moves = [move for uid in owner_uids(self._cluster, pod) for move in self._moves.of_owner(uid)]
+        return [move for move in moves if not move.pod.finished and peers.include(move.pod)] if moves else moves
 
     def exclusion(self, pod: Pod) -> str | None:
         """Why the pod cannot surge, as a clause."""
@@ -192,10 +201,9 @@ class SurgeRules:
 
     def _quota_delay(self, pod: Pod) -> Refusal | None:
         cluster = self._cluster
-        coming = [
-            e.pod for e in self._moves.values() if e.surge and not e.replacement and e.pod.namespace == pod.namespace
-        ]
         for quota in sorted(cluster.quotas_in[pod.namespace], key=lambda quota: quota.name):
+            surges = (move for move in self._moves.values() if move.surge and not move.replacement)
+            coming = (move.pod for move in surges if move.pod.namespace == pod.namespace)
             used = quotas.usage(quota, (*cluster.in_namespace(pod.namespace), *coming))
             if quotas.lacking(quota, used, successor(cluster, pod)):
                 return Refusal(Reason.QUEUED, f"other pods have to go first to make room in ResourceQuota {quota.name}")
