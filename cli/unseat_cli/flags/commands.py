@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 
 from unseat_cli.flags import values
+from unseat_cli.flags.advise import add_advise
 from unseat_cli.flags.drain import add_drain
 from unseat_cli.flags.history import add_history
 from unseat_cli.flags.operating import add_operating
@@ -22,6 +23,7 @@ def build_parser() -> ArgumentParser:
         sub.set_defaults(module=module)
         return sub
 
+    add_advise(command)
     add_drain(command)
     add_plan(command)
     add_simulate(command)

@@ -64,6 +64,12 @@ def _add_assumptions(parser: ArgumentParser) -> None:
         )
 
 
+def default_assumptions() -> dict[str, object]:
+    """For a command that simulates, and has no flags for them."""
+    _add_assumptions(parser := ArgumentParser())
+    return vars(parser.parse_args([]))
+
+
 def _failures(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",")]
     for name in names:

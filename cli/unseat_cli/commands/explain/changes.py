@@ -10,13 +10,14 @@ from unseat.base import wellknown
 from unseat.base.selectors import EVERYTHING
 from unseat.cluster.workloads import workload_name, workload_of, workload_pods
 from unseat.model import Namespace, Node, Pod
-from unseat.policy.document import Document, PluginConfig
+from unseat.policy.document import Document, PluginConfig, PluginSet, Profile
 from unseat.policy.fields import LabelSelector, Names
 from unseat.policy.plugins import ConsolidateNodes, DefaultEvictor, EvictionLimits, PodProtections, PriorityThreshold
 from unseat.policy.rules import Rule
 from unseat.policy.settings import Reserve, Share
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat.rules.local_storage import follows_autoscaler
+from unseat.rules.surge import SurgeRules
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_sim.kubernetes.new_nodes import new_nodes, node_like
 from unseat_sim.openings import next_opening
@@ -126,31 +127,50 @@ def _top_level(text: str, **fields: Any) -> Change:
 
 
 def _evictor(rule: Rule, text: str, **fields: Any) -> Change:
-    return plugin(rule, "DefaultEvictor", text, lambda args: replace(args, **fields))
+    return _plugin(rule, "DefaultEvictor", text, lambda args: replace(args, **fields))
 
 
 def consolidation(rule: Rule, text: str, **fields: Any) -> list[Change]:
     """Nothing for another strategy's rule, or if the arguments are already so."""
     if not isinstance(rule.args, ConsolidateNodes) or replace(rule.args, **fields) == rule.args:
         return []
-    return [plugin(rule, rule.strategy, text, lambda args: replace(args, **fields))]
+    return [_plugin(rule, rule.strategy, text, lambda args: replace(args, **fields))]
 
 
-def plugin(rule: Rule, name: str, text: str, edit_args: Callable[[Any], Any]) -> Change:
+def _plugin(rule: Rule, name: str, text: str, edit_args: Callable[[Any], Any]) -> Change:
+    text = f"{text} in the profile {rule.profile}"
+    return Change(text, lambda document: with_arguments(document, rule, name, edit_args))
+
+
+def with_arguments(document: Document, rule: Rule, name: str, edit_args: Callable[[Any], Any]) -> Document:
     """Edits one plugin's arguments in the rule's profile."""
 
-    def edit(document: Document) -> Document:
-        profiles = list(document.profiles)
-        for index, profile in enumerate(profiles):
-            if rule.profile in (profile.name, f"{profile.name}#{index + 1}"):
-                before = profile.args(name) or (rule.args if name == rule.strategy else DefaultEvictor())
-                if (after := edit_args(before)) != before:  # of two entries for a plugin, the first is used
-                    profiles[index] = replace(
-                        profile, plugin_config=[PluginConfig(name, after), *profile.plugin_config]
-                    )
-        return replace(document, profiles=profiles)
+    def edit(profile: Profile) -> Profile:
+        before = profile.args(name) or (rule.args if name == rule.strategy else DefaultEvictor())
+        if (after := edit_args(before)) == before:
+            return profile
+        others = (each for each in profile.plugin_config if each.name != name)
+        return replace(profile, plugin_config=[*others, PluginConfig(name, after)])
 
-    return Change(f"{text} in the profile {rule.profile}", edit)
+    return _with_profile(document, rule, edit)
+
+
+def without_strategy(rule: Rule) -> Change:
+    def edit(profile: Profile) -> Profile:
+        point = "balance" if rule.balances else "deschedule"
+        enabled = [name for name in getattr(profile.plugins, point).enabled if name != rule.strategy]
+        return replace(profile, plugins=replace(profile.plugins, **{point: PluginSet(enabled)}))
+
+    text = f"turning off {rule.strategy} in the profile {rule.profile}"
+    return Change(text, lambda document: _with_profile(document, rule, edit))
+
+
+def _with_profile(document: Document, rule: Rule, edit: Callable[[Profile], Profile]) -> Document:
+    profiles = [
+        edit(each) if rule.profile in (each.name, f"{each.name}#{number}") else each
+        for number, each in enumerate(document.profiles, 1)
+    ]
+    return replace(document, profiles=profiles)
 
 
 def _without_protection(rule: Rule, reason: str) -> Change:
@@ -173,7 +193,7 @@ def _without_protection(rule: Rule, reason: str) -> Change:
             if on_by_default
             else "removing {} from podProtections.extraEnabled"
         )
-        change = plugin(rule, "DefaultEvictor", how.format(name), edit)
+        change = _plugin(rule, "DefaultEvictor", how.format(name), edit)
     return Change(change.text + _LOSSES.get(reason, ""), change.edit)
 
 
@@ -184,7 +204,7 @@ def _higher_limits(rule: Rule) -> Iterator[Change]:
     if rule.limit_per_node is not None:
         unlimited = EvictionLimits(node=1000)
         text = "raising evictionLimits.node"
-        yield plugin(rule, rule.strategy, text, lambda args: replace(args, eviction_limits=unlimited))
+        yield _plugin(rule, rule.strategy, text, lambda args: replace(args, eviction_limits=unlimited))
 
 
 def _wider_selectors(rule: Rule) -> Iterator[Change]:
@@ -193,7 +213,7 @@ def _wider_selectors(rule: Rule) -> Iterator[Change]:
     yield _evictor(rule, "widening DefaultEvictor's namespaceLabelSelector", namespace_label_selector=LabelSelector())
     if hasattr(rule.args, "evictable_namespaces"):
         text = f"removing the evictableNamespaces of {rule.strategy}"
-        yield plugin(rule, rule.strategy, text, lambda args: replace(args, evictable_namespaces=Names()))
+        yield _plugin(rule, rule.strategy, text, lambda args: replace(args, evictable_namespaces=Names()))
 
 
 def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
@@ -202,7 +222,10 @@ def _in_the_cluster(model: Model, pod: Pod, reason: str) -> Iterator[Change]:
     whose = pods_named(model, pod)
     if reason in (*_PROTECTIONS, *_LOSSES, Reason.PRIORITY, Reason.MIN_REPLICAS, Reason.MIN_POD_AGE):
         forced = tuple(replace(each, annotations=each.annotations | {wellknown.EVICT: "true"}) for each in pods)
-        yield Change(f'annotating {whose} with {wellknown.EVICT}: "true"{_LOSSES.get(reason, "")}', objects=forced)
+        # The annotation lifts `lastPod` too, whichever refusal it is set for.
+        goes_down = SurgeRules(cluster, model.policy, {}, model.now).last_pod_refusal(pod)
+        losses = dict.fromkeys(_LOSSES.get(each, "") for each in (reason, Reason.LAST_POD if goes_down else ""))
+        yield Change(f'annotating {whose} with {wellknown.EVICT}: "true"{"".join(losses)}', objects=forced)
     elif reason == Reason.SCALE_DOWN_DISABLED:
         yield from _unmarked(f"node {pod.node}", node := cluster.nodes[pod.node], [node], wellknown.NO_SCALE_DOWN)
     elif reason == Reason.PDB:

@@ -30,6 +30,7 @@ from unseat_sim.run.schedule import windows_of
 from unseat_sim.run.what_if import WhatIf
 
 FAILED_CHECK = 3  # the exit code for --fail-on
+_TRY_ADVISE = "This policy frees no node. `unseat advise` says what another could save."
 _DEFAULT_SEEDS = 3
 # In moves and nodes together. Each seed takes as long as the first, and somebody waits longer for a page than for a
 # terminal's answer. A script gets one seed unless it asks.
@@ -52,7 +53,9 @@ def run(args: Namespace) -> None:
 
         print(page(runs, subject, what_ifs))
     else:
-        print("\n\n".join([summary(runs, flags), *(listing(runs) if args.output == "wide" else ())]))
+        is_first_look = not (args.policy_config_file or args.against or flags)
+        hint = _TRY_ADVISE if is_first_look and not runs[0].outcome.freed.nodes else ""
+        print("\n\n".join([summary(runs, flags, hint), *(listing(runs) if args.output == "wide" else ())]))
     if failures := _failures(runs[0].outcome, args.fail_on):
         sys.stdout.flush()
         print("\n".join(f"failed: {plain(each)}" for each in failures), file=sys.stderr)

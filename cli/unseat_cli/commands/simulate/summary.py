@@ -17,8 +17,8 @@ _MOST_PERIODS = 8
 LABEL_WIDTH = 11
 
 
-def summary(runs: Sequence[Run], what_ifs: Sequence[str]) -> str:
-    opening = list(filter(None, _opening(runs)))
+def summary(runs: Sequence[Run], what_ifs: Sequence[str], hint: str = "") -> str:
+    opening = list(filter(None, (*_opening(runs), hint)))
     opening += [f"What if: {' '.join(what_ifs)}"] if what_ifs else []
     lines = [line for each in opening for line in wrapped(each, 2)]
     lines += ["", *(line for run in runs for line in _steps(run, runs))]

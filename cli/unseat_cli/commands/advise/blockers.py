@@ -1,0 +1,141 @@
+"""Says what each blocker costs, by packing the cluster once as it is, and once with that blocker lifted."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from unseat.rules.prices import price_of
+from unseat_cli.commands.advise.holds import Hold, find_holds
+from unseat_cli.commands.advise.packing import copy_of, make, pack
+from unseat_cli.commands.advise.report import Blocker, Together
+from unseat_cli.commands.advise.suspects import Suspect, find_suspects
+from unseat_cli.commands.explain.model import Model
+
+# A trial packs the whole cluster, so a large one gets fewer. The work is in planned moves, of about 1.5 ms each.
+_FEWEST_TRIALS, _MOST_TRIALS, _WORK = 3, 100, 8000
+_MOST_TOGETHER = 3  # more blockers than these are unlikely to be lifted all at once
+
+
+class _Trial(NamedTuple):
+    nodes: Collection[str]  # those that it may free
+    run: Callable[[], None]
+
+
+class Blockers:
+    """What keeps the nodes of one model in use. With `namespace`, only what is that namespace's."""
+
+    def __init__(self, model: Model, namespace: str | None) -> None:
+        self._model, self._namespace = model, namespace
+        self._prices = {n: price_of(model.cluster, model.policy, e).per_hour for n, e in model.cluster.nodes.items()}
+        self._packed = pack(copy_of(model))
+        holds = [hold for hold in find_holds(model) if hold.nodes & self._packed.nodes]
+        self._holds_on: defaultdict[str, list[Hold]] = defaultdict(list)
+        for hold in holds:
+            hold.nodes &= self._packed.nodes
+            for name in sorted(hold.nodes):
+                self._holds_on[name].append(hold)
+        self._of_holds = {hold: self._of_hold(hold) for hold in holds if self._is_asked_for(hold.holders)}
+        suspects = find_suspects(model, self._packed, self._holds_on)
+        self._suspects = [each for each in suspects if each.nodes and self._is_asked_for([each.holder])]
+        self._of_suspects = {each.change: self._of_suspect(each) for each in self._suspects}
+
+    def try_remedies(self, most: int | None, tell: Callable[[str], None]) -> None:
+        """The most promising first."""
+        if most is None:
+            most = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _WORK // self._packed.work))
+        promise = self._promise()
+        trials = sorted(
+            self._trials(), key=lambda each: (-math.fsum(map(promise.__getitem__, each.nodes)), -self._cost(each.nodes))
+        )[:most]
+        for number, trial in enumerate(trials, 1):
+            tell(f"Trying remedy {number} of {len(trials)}")
+            trial.run()
+
+    def tried(self) -> list[Blocker]:
+        """The dearest first. A suspect that saves nothing is no blocker."""
+        found = [each for each in self._of_holds.values() if each.savings_per_hour is not None]
+        found += [each for each in self._of_suspects.values() if each.savings_per_hour]
+
+        def order(each: Blocker) -> tuple[float, ...]:
+            together = each.together.savings_per_hour if each.together else 0
+            return -(each.savings_per_hour or 0), -together, -each.nodes_cost_per_hour
+
+        return sorted(found, key=order)
+
+    def untried(self) -> list[Blocker]:
+        found = (*self._of_holds.values(), *self._of_suspects.values())
+        return sorted((each for each in found if each.savings_per_hour is None), key=lambda e: -e.nodes_cost_per_hour)
+
+    def _is_asked_for(self, holders: Iterable[tuple[str, str]]) -> bool:
+        return self._namespace is None or any(namespace == self._namespace for namespace, _ in holders)
+
+    def _of_hold(self, hold: Hold) -> Blocker:
+        """If something else keeps each of its nodes too, it takes no trial to tell that it alone saves nothing."""
+        namespaces, workloads = ({each[part] for each in hold.holders} for part in (0, 1))
+        namespace = namespaces.pop() if len(namespaces) == 1 else self._namespace or ""
+        workload = workloads.pop() if len(hold.holders) == 1 else ""
+        shared = sum(len(self._holds_on[name]) > 1 for name in hold.nodes)
+        savings = 0 if shared == len(hold.nodes) else None
+        nodes = sorted(hold.nodes)
+        return Blocker(hold.reason, namespace, workload, nodes, savings, hold.remedy, self._cost(nodes), shared)
+
+    def _of_suspect(self, suspect: Suspect) -> Blocker:
+        nodes = sorted(suspect.nodes)
+        return Blocker(suspect.reason, *suspect.holder, nodes, None, suspect.change.text, self._cost(nodes))
+
+    def _trials(self) -> list[_Trial]:
+        """One for each suspect, and one for each set of holds that is all that keeps some node."""
+        kept_by: defaultdict[tuple[Hold, ...], list[str]] = defaultdict(list)
+        for name, holds in self._holds_on.items():
+            is_feasible = len(holds) <= _MOST_TOGETHER and all(hold.is_liftable for hold in holds)
+            if is_feasible and any(hold in self._of_holds for hold in holds):
+                kept_by[tuple(holds)].append(name)
+        return [
+            *(_Trial(nodes, partial(self._try_holds, holds, nodes)) for holds, nodes in kept_by.items()),
+            *(_Trial(each.nodes, partial(self._try_suspect, each)) for each in self._suspects),
+        ]
+
+    def _try_holds(self, holds: tuple[Hold, ...], nodes: list[str]) -> None:
+        model = copy_of(self._model)
+        for hold in holds:
+            hold.lift(model)
+        savings, _ = self._saved(model, nodes)
+        for hold in filter(self._of_holds.__contains__, holds):
+            blocker = self._of_holds[hold]
+            if len(holds) == 1:
+                blocker.savings_per_hour = savings
+            elif savings > (blocker.together.savings_per_hour if blocker.together else 0):
+                blocker.together = Together([each.remedy for each in holds if each is not hold], savings)
+
+    def _try_suspect(self, suspect: Suspect) -> None:
+        model, blocker = copy_of(self._model), self._of_suspects[suspect.change]
+        make(suspect.change, model)
+        blocker.savings_per_hour, blocker.nodes = self._saved(model, suspect.nodes)
+        blocker.nodes_cost_per_hour = self._cost(blocker.nodes)
+
+    def _saved(self, model: Model, nodes: Collection[str]) -> tuple[float, list[str]]:
+        """The saving, and those of the nodes that go. If none of them does, any difference is luck in packing."""
+        after = pack(model).nodes
+        freed = sorted(set(nodes) - after)
+        return (max(0, round(self._cost(self._packed.nodes) - self._cost(after), 6)) if freed else 0), freed
+
+    def _promise(self) -> dict[str, float]:
+        """For each node that stays, its price less that of its pods' room on the cheapest node that goes."""
+        cluster, kept = self._packed.cluster, self._packed.nodes
+        sizes = {
+            (self._prices[name], node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0))
+            for name, node in cluster.nodes.items()
+            if name not in kept
+        }
+
+        def elsewhere(name: str) -> float:
+            cpu, memory = (cluster.usage(name).requests.get(each, 0) for each in ("cpu", "memory"))
+            shares = (price * max(cpu / cores, memory / size) for price, cores, size in sizes if cores and size)
+            return min(shares, default=0)
+
+        return {name: max(0, self._prices[name] - elsewhere(name)) for name in kept}
+
+    def _cost(self, nodes: Iterable[str]) -> float:
+        return round(math.fsum(map(self._prices.__getitem__, nodes)), 6)

@@ -1,0 +1,134 @@
+"""Settings and scheduling constraints that may keep nodes in use. Only a trial shows whether one does."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from unseat.base.selectors import EVERYTHING, parse_selector
+from unseat.cluster.workloads import workload_name, workload_of, workload_pods
+from unseat.model import Pod, Template
+from unseat.policy.document import Document
+from unseat.policy.rules import Rule
+from unseat.policy.settings import Pool
+from unseat.protocol.reasons import Kind, Reason, kind_of
+from unseat.rules.pools import Minimum, minimums
+from unseat.rules.prices import is_spot
+from unseat_cli.commands.advise.holds import Hold
+from unseat_cli.commands.advise.packing import Packed
+from unseat_cli.commands.advise.recommendation import CONSOLIDATE, consolidating, packing_rule
+from unseat_cli.commands.explain.changes import consolidation, in_the_policy, pods_named, setting, without_strategy
+from unseat_cli.commands.explain.model import Change, Model
+from unseat_planner.strategies import strategies_for
+
+# The reasons that only a setting is behind, and that the planner gives for a node as a whole.
+_OF_NODES = (Reason.RESERVE, Reason.SMALL_SAVING, Reason.LIMIT)
+
+
+class Suspect(NamedTuple):
+    reason: str
+    change: Change
+    nodes: Collection[str]  # those that it may keep
+    holder: tuple[str, str] = ("", "")  # a namespace and a workload
+
+
+def find_suspects(model: Model, packed: Packed, holds_on: Mapping[str, Collection[Hold]]) -> Iterator[Suspect]:
+    """`holds_on` has each node's holds."""
+    rule, unheld = packing_rule(model.policy), packed.nodes - holds_on.keys()
+    yield from _protections(model, rule, holds_on)
+    for pool in minimums(model.cluster, model.policy, {}):
+        if 0 < len(kept := packed.nodes.intersection(pool.nodes)) <= pool.size:
+            yield Suspect(Reason.POOL_MINIMUM, _without_minimum(pool), kept & unheld)
+    for reason in _OF_NODES:
+        yield from (Suspect(reason, change, unheld) for change in in_the_policy(model, rule, reason))
+    if model.policy.settings.packing_headroom:
+        yield Suspect(Reason.NO_ROOM, setting("removing unseat.packingHeadroom", packing_headroom=0), unheld)
+    if any(map(is_spot, model.cluster.nodes.values())):
+        text = "setting ConsolidateNodes' spot: always"
+        yield from (Suspect(Reason.NO_GAIN, change, unheld) for change in consolidation(rule, text, spot="always"))
+    yield from (Suspect(Reason.NO_GAIN, change, unheld) for change in _other_strategies(model, rule))
+    yield from _constraints(model, packed, unheld)
+
+
+def _protections(model: Model, rule: Rule, holds_on: Mapping[str, Collection[Hold]]) -> Iterator[Suspect]:
+    """Each setting that would lift the holds of several workloads at once."""
+    by_reason: defaultdict[str, list[str]] = defaultdict(list)
+    for name, holds in holds_on.items():
+        if len(reasons := {hold.reason for hold in holds}) == 1:
+            by_reason[reasons.pop()].append(name)
+    for reason, nodes in by_reason.items():
+        holds = {hold for name in nodes for hold in holds_on[name]}
+        if len(holds) > 1 or not holds.pop().is_liftable:
+            yield from (Suspect(reason, change, nodes) for change in in_the_policy(model, rule, reason))
+
+
+def _without_minimum(pool: Minimum) -> Change:
+    """A stated minimum takes the place of Cluster Autoscaler's."""
+    selector = parse_selector(pool.pool)
+
+    def edit(document: Document) -> Document:
+        stated = document.unseat.pools
+        pools = [replace(each, min_nodes=0) if each.node_selector == selector else each for each in stated]
+        return setting("", pools=[*pools, Pool(selector, min_nodes=0)]).edit(document)
+
+    where = "in unseat.pools and in the autoscaler" if pool.source == "policy" else "in Cluster Autoscaler"
+    return Change(f"lowering the minimum of {pool.size} for {pool.pool or 'all nodes'}, {where}", edit)
+
+
+def _other_strategies(model: Model, packer: Rule) -> Iterator[Change]:
+    """Packing may not raise the excess of a strategy of its own rank or a higher one."""
+    rules = (each.rule for each in strategies_for(model.policy) if each.predictive)
+    rivals = [rule for rule in rules if not (rule.empties_nodes or rule.makes_room)]
+    for rule in rivals:
+        change = without_strategy(rule)
+        yield Change(f"{change.text}, whose rank lets it veto packing", change.edit)
+    if rivals[1:]:
+        names = " and ".join(dict.fromkeys(rule.strategy for rule in rivals))
+        yield Change(f"turning off {names} together", lambda document: _without(document, rivals))
+    if packer.strategy != CONSOLIDATE:
+
+        def swap(document: Document) -> Document:
+            after = without_strategy(packer).edit(document).profiles
+            profiles = zip(document.profiles, after, strict=True)
+            return replace(document, profiles=[new if new == old else consolidating(new) for old, new in profiles])
+
+        yield Change(f"replacing {packer.strategy} with {CONSOLIDATE}", swap)
+
+
+def _without(document: Document, rules: list[Rule]) -> Document:
+    for rule in rules:
+        document = without_strategy(rule).edit(document)
+    return document
+
+
+def _constraints(model: Model, packed: Packed, unheld: frozenset[str]) -> Iterator[Suspect]:
+    """Those of the workloads that had a pod for which the last plan found no other node."""
+    cluster = packed.cluster
+    unplaced = (cluster.pods[each.uid] for each in packed.left if kind_of(each.reason) is Kind.PLACEMENT)
+    for pod in {workload_of(cluster, each).uid: each for each in unplaced}.values():
+        nodes = unheld.intersection(each.node for each in workload_pods(cluster, pod))
+        if loosened := _loosened(model, pod):
+            yield Suspect(Reason.NO_ROOM, loosened, nodes, (pod.namespace, workload_name(cluster, pod)))
+
+
+def _loosened(model: Model, pod: Pod) -> Change | None:
+    template = pod.template
+    has = {
+        "required anti-affinity": any(term.role == "repel" for term in template.terms),
+        "DoNotSchedule spread": template.has_hard_spread,
+        "choice of nodes": bool(template.rules.selector.requirements or template.rules.terms),
+    }
+    if not (names := [name for name, is_there in has.items() if is_there]):
+        return None
+    pods = tuple(replace(each, template=_unconstrained(each.template)) for each in workload_pods(model.cluster, pod))
+    return Change(f"dropping the {' and '.join(names)} of {pods_named(model, pod)}", objects=pods)
+
+
+def _unconstrained(template: Template) -> Template:
+    return replace(
+        template,
+        terms=tuple(term for term in template.terms if term.role != "repel"),
+        spread=tuple(each for each in template.spread if not each.hard),
+        rules=replace(template.rules, selector=EVERYTHING, terms=None),
+    )
