@@ -57,7 +57,7 @@ def _never_met(cluster: Cluster, budget: PodDisruptionBudget, pods: list[Pod]) -
     if other := next((each for pod in pods for each in cluster.budgets_of(pod) if each.key != budget.key), None):
         return f"{other.name} covers a pod of it too, and the API refuses to evict such a pod"
     workloads = {workload_of(cluster, pod).uid: pod for pod in cluster.select(budget.namespace, budget.selector)}
-    replicas = max(budget.healthy, sum(health(cluster, pod, ()).size for pod in workloads.values()))
+    replicas = max(budget.healthy, sum(health(cluster, pod, frozenset()).size for pod in workloads.values()))
     if budget.desired_healthy >= replicas:
         return f"it wants {budget.desired_healthy} ready, of {replicas} in all"
     return None
