@@ -73,8 +73,8 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
     def cost_of_emptying(self, view: View) -> NodeIndex:
         return self.ranking(view).occupied
 
-    def place(self, view: View, node: str) -> float:
-        return self.ranking(view).cheapness(node) + super().place(view, node)
+    def place(self, view: View, node: str, evictions: float) -> float:
+        return self.ranking(view).cheapness(node) + super().place(view, node, evictions)
 
     def staying_nodes(self, view: View) -> Collection[str]:
         return self._choice(view).staying

@@ -18,7 +18,6 @@ from unseat.scheduling.filters import HELD
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import room_for
 from unseat_planner.strategies.base import A, SolverKind, Strategy, Violation
-from unseat_planner.strategies.scale_ins import evictions_left
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
@@ -82,10 +81,9 @@ class PackingStrategy(Strategy[A]):
         """The nodes in use that it might ever empty."""
         return self.cost_of_emptying(view).values
 
-    def place(self, view: View, node: str) -> float:
-        """Its place in the order of emptying once scale-ins have done their part. Twice the evictions add log(2)."""
-        left = evictions_left(view.cluster, pods_to_move(view.cluster, node))
-        return math.log(left / self.worth(view, view.cluster.nodes[node]))
+    def place(self, view: View, node: str, evictions: float) -> float:
+        """Its place in the order of emptying, if that takes so many evictions. Twice as many add log(2)."""
+        return math.log(evictions / self.worth(view, view.cluster.nodes[node]))
 
     def staying_nodes(self, view: View) -> Collection[str]:
         """The nodes that are filled first."""

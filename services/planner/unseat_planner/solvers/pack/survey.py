@@ -14,6 +14,7 @@ from unseat.rules.occupancy import pods_to_move
 from unseat_planner.solvers.base import Skipped
 from unseat_planner.solvers.search import within_budget
 from unseat_planner.strategies.packing import PackingStrategy, Survey
+from unseat_planner.strategies.scale_ins import evictions_left
 from unseat_planner.view.view import View
 
 _FEW_PODS = 1000  # they take about 10 ms
@@ -28,6 +29,9 @@ def continue_survey(
     """Brings the strategy's `survey` up to date, as far as the budget for a search goes."""
     survey, nodes, pods = strategy.survey, strategy.removable_nodes(view), len(view.cluster.pods)
 
+    def place(name: str) -> float:
+        return strategy.place(view, name, evictions_left(view.cluster, pods_to_move(view.cluster, name)))
+
     def after_seeing(earlier: Survey, seen: Collection[str]) -> Survey:
         found, movable = set(), set(earlier.movable)
         for name in filter(nodes.__contains__, seen):
@@ -40,7 +44,7 @@ def continue_survey(
                 movable.update(map(_likeness, doubtful))
         protected = earlier.protected.difference(seen).union(found).intersection(nodes)
         hinted = (name for name in seen if name in nodes and name not in found)
-        places = {name: strategy.place(view, name) for name in hinted} if view.policy.settings.scale_in_hints else {}
+        places = {name: place(name) for name in hinted} if view.policy.settings.scale_in_hints else {}
         unseen = earlier.unseen[len(seen) :]
         known = frozenset(movable if unseen else ())
         return replace(earlier, protected=protected, unseen=unseen, places=earlier.places | places, movable=known)
