@@ -90,3 +90,15 @@ def test_a_scale_in_empties_the_next_node_but_for_one_eviction(hinting):
     world.controllers.scale(world.pod("web-0"), 18)
     assert simulation.run(60) == ["lone0-0"]
     assert "a1" not in world.per_node("web")
+
+
+def test_a_node_is_not_next_after_one_whose_workload_it_shares(hinting):
+    """A scale-in of web empties a1 or a2, but not both. That of api takes most of a3's pods."""
+    world = World("a1", "a2", "a3", "a4", "a5", "a6", "a7", "a8", "a9", "a10")
+    world.scoring = "MostAllocated"
+    others = [f"a{index}" for index in range(4, 11)]
+    world.deploy("web", ["a1", "a2"] * 9 + others * 4, **sized(400))
+    world.deploy("api", ["a3"] * 9 + others * 3, **sized(400))
+    for node in others:
+        world.deploy(f"db-{node}", [node] * 2, "StatefulSet", **sized(400))
+    assert next_nodes(world, started(world, hinting()))[:2] == ["a1", "a3"]

@@ -218,6 +218,11 @@ class Move(Message, frozen=True):
     unconfirmed: bool = False  # the pod has gone, but nothing shows that our eviction removed it
 
     @property
+    def group_node(self) -> str:
+        """The node that it helps to clear."""
+        return self.group or self.pod.node
+
+    @property
     def displaces(self) -> bool:
         """Planners count the pod as gone. One that awaits a retry is theirs to want again."""
         return self.state not in NOT_DISPLACING

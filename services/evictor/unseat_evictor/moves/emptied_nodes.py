@@ -22,7 +22,7 @@ _EXPIRE_SECONDS = 3600
 def note_eviction(context: Context, move: Move) -> None:
     """Counts an eviction by packing towards its node's record, which the first one opens."""
     cluster, policy, table = context.cluster, context.config.policy, context.records.emptied
-    rule, node = policy.rule(move.cause.profile, move.cause.strategy), cluster.nodes.get(move.pod.node)
+    rule, node = policy.rule(move.cause.profile, move.cause.strategy), cluster.nodes.get(move.group_node)
     if not (rule and rule.empties_nodes and node):
         return
     record = table.rows.get(context.emptying.get(node.name))

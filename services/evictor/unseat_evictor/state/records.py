@@ -80,7 +80,7 @@ class MoveGroup(Message, tag="Clearing", frozen=True):
     refused: str = ""  # the name of a pod of its that could not be evicted, or did not stop
 
     def covers(self, move: Move) -> bool:
-        return (move.group or move.pod.node, move.cause) == (self.node, self.cause)
+        return (move.group_node, move.cause) == (self.node, self.cause)
 
 
 class Delay(Message, frozen=True):
@@ -188,7 +188,7 @@ class Records:
         return self.backoffs.rows.get(cause) or Backoff(cause, now)
 
     def group_of(self, move: Move) -> MoveGroup | None:
-        group = self.groups.rows.get(move.group or move.pod.node)
+        group = self.groups.rows.get(move.group_node)
         return group if group and group.covers(move) else None
 
     def back_off(self, cause: Cause, now: float, why: str) -> None:

@@ -70,10 +70,14 @@ class MoveSequence:
             group = group._replace(findings=[each for each in group.findings if each.uid not in self._moved])
             if not group.findings or len(self._moved) >= MOST_MOVES:
                 continue
-            place = self._make_room if isinstance(self._strategy(group), MakeRoom) else self._place
+            strategy = self._strategy(group)
+            makes_room = isinstance(strategy, MakeRoom) or any(each.after for each in group.findings)
+            place = self._make_room if makes_room else self._place
             if placed := place(layout, group):
                 layout = placed.layout
                 self._moved.update(placed.targets)
+                if strategy.empties_nodes:
+                    self._emptied.add(group.findings[0].group_node)
                 for uid, (target, steered) in placed.targets.items():
                     self.decisions[uid] = replace(self.decisions[uid], target=target, steered=steered)
             else:
@@ -139,8 +143,6 @@ class MoveSequence:
                 return None
             layout = placement.layout.leave(violation.pod, at_once=True) if finding.atomic else placement.layout
             targets[finding.uid] = placement.target, placement.steer
-        if strategy.empties_nodes:
-            self._emptied.add(first.node)
         return _Placed(layout, targets)
 
     def _placement(self, goal: Goal, layout: Layout, violation: Violation, finding: Finding) -> Placement | None:

@@ -29,6 +29,7 @@ from unseat_planner.view.history import origin, sources_of
 from unseat_planner.view.view import View
 
 _NODES_PER_WORK = 25  # what choosing among them costs, in the unit of `Effort`
+_MOST_EXTRA_EVICTIONS = 6  # for one node; with more, emptying another node is likely to take fewer in all
 _NEXT_NODES = 64  # among so many, one of the largest zone is looked for; the solver never gets further at a time
 
 
@@ -134,6 +135,13 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
             detail = f"each of its {len(pods)} evictions would save {each} an hour, less than minSavingsPerEviction"
             return Refusal(Reason.SMALL_SAVING, detail)
         return super().node_refusal(view, node)
+
+    def extra_evictions(self, view: View, node: Node) -> int:
+        if not (least := self.args.min_savings_per_eviction):
+            return _MOST_EXTRA_EVICTIONS
+        return max(
+            0, min(_MOST_EXTRA_EVICTIONS, int(self.worth(view, node) / least) - len(_pods_on(view.layout, node.name)))
+        )
 
     def node_delay(self, view: View, node: Node) -> Refusal | None:
         pods, surplus = _pods_on(view.layout, node.name), self._choice(view).surplus

@@ -12,7 +12,7 @@ from unseat.cluster.workloads import replacement_demand
 from unseat.model import Demand, Node, Pod
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules.disruption import removal_refusal
-from unseat.rules.occupancy import nodes_in_use, pods_to_move
+from unseat.rules.occupancy import nodes_in_use
 from unseat.rules.pools import Minimum, minimums
 from unseat.scheduling.filters import HELD
 from unseat.scheduling.layout import Layout
@@ -106,6 +106,15 @@ class PackingStrategy(Strategy[A]):
         """A key that puts last the nodes which will be emptied soonest, since a pod sent there moves twice."""
         hinted = self.hinted(view)
         return (lambda name: hinted.get(name, 0)) if hinted else None
+
+    def in_filling_order(self, view: View, layout: Layout, demand: Demand, names: Iterator[str]) -> Iterator[str]:
+        """Sorts the first few of these nodes by `filling_order`."""
+        order = self.filling_order(view, layout, demand)
+        return chain(sorted(islice(names, FEW_NODES), key=order), names) if order else names
+
+    def extra_evictions(self, view: View, node: Node) -> int:
+        """How many pods of nodes that stay may be moved, to make room for this node's."""
+        return 0
 
     def has_nothing_to_empty(self, view: View) -> bool:
         """A quick test, asked first in each evaluation. False if that cannot be told quickly."""

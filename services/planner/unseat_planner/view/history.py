@@ -20,8 +20,8 @@ def moves_of(view: View, cause: Cause) -> list[tuple[Move, float]]:
 
 
 def sources_of(view: View, cause: Cause) -> set[str]:
-    """The nodes that the cause's open and recent moves have left."""
-    return {*_recent_nodes(view, view.recent.sources, cause), *(each.pod.node for each in open_moves(view, cause))}
+    """The nodes that the cause's open and recent moves have left, or helped to clear."""
+    return {*_recent_nodes(view, view.recent.sources, cause), *(each.group_node for each in open_moves(view, cause))}
 
 
 def targets_of(view: View, cause: Cause) -> set[str]:

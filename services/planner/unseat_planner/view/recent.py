@@ -96,7 +96,7 @@ class RecentMoves:
 
     def _remember(self, move: Move, ended: float) -> None:
         self._moves[move.pod.uid], self.origins[move.replacement] = (move, ended), (move.pod.node, ended)
-        self.sources.add(move, move.pod.node, ended)
+        self.sources.add(move, move.group_node, ended)
         if not (move.futile or (move.steering and move.landed != move.target)):
             self.destinations.add(move, move.landed, ended)
             self.targets.add(move, move.landed, ended)

@@ -136,7 +136,7 @@ class View(EvaluationRecorder):
     def being_emptied(self) -> frozenset[str]:
         """The nodes that open moves are clearing."""
         moves = (move for move in self.moves.values() if move.reason in (Reason.UNDERUSED, Reason.MAKE_ROOM))
-        return frozenset(move.group or move.pod.node for move in moves)
+        return frozenset(move.group_node for move in moves)
 
     def depend_on_landing(self, pod: Pod) -> None:
         """Depends on all that decides where the pod's replacement can go."""

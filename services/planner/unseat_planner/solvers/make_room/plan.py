@@ -48,7 +48,7 @@ class RoomPlan:
         context.rivals = {need.pod.uid: need.pod for need in pending}
         context.unserved, context.chain_lengths = set(self._pending), self._cache.chain_lengths
         self._start = self._reserved = Reservations.of(view, self._first_layout())
-        self._begun = {move.group or move.pod.node for move in view.moves.values() if move.cause == self._cause}
+        self._begun = {move.group_node for move in view.moves.values() if move.cause == self._cause}
         self._results: list[Group | Skipped] = []
         self._served: set[str] = set()  # the UIDs of pods that have a group, or room without one
         self._owners_served: set[Hashable] = set()  # owners that are getting room, or whose rival in a conflict is

@@ -19,6 +19,7 @@ _SHARE = 0.5  # of the nodes; few clusters shrink by more in a night
 _TOLERANCE = math.log(1.5)  # a node keeps its place unless another would take a third fewer evictions
 _FIRST_NODES = 32  # so many are compared by the workloads that they share, at a cost that grows with its square
 _FIRST_TOLERANCE = math.log(1.2)  # that comparison is more exact, and a change among so few costs few writes
+_UNFORESEEN = 4  # evictions that are added for each node, so that a difference of one changes no order
 _FIRST_SCALE_IN = 0.2  # of each workload; a smaller one would tell nodes apart by little but their number of pods
 _LEVERAGE = 1.25  # workloads shrink by more than the cluster does, since about a fifth of it cannot shrink
 
@@ -65,7 +66,7 @@ def _by_shared_workloads(
     scale_ins, left = ScaleIns(view.cluster), dict.fromkeys(names)
     for position in range(len(names)):
         share = min(1, max(_FIRST_SCALE_IN, _LEVERAGE * (position + 1) / nodes_in_use))
-        places = {name: strategy.place(view, name, 1 + scale_ins.evictions(name, share)) for name in left}
+        places = {name: strategy.place(view, name, scale_ins.evictions(name, share) + _UNFORESEEN) for name in left}
         best = min(left, key=places.__getitem__)
         old = next(filter(left.__contains__, previous), best)
         chosen = old if places[old] <= places[best] + _FIRST_TOLERANCE else best

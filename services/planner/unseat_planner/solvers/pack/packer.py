@@ -4,7 +4,6 @@ Steered pods get their targets by best fit, and keep them once the group has beg
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
 from typing import Any
 
 from unseat.base.wellknown import is_gpu
@@ -21,9 +20,10 @@ from unseat_planner.placement.steered import Steered
 from unseat_planner.solvers.atomic import blocked_by, in_group_order, move_all
 from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.base import Attempt, Group, Skipped, Step
+from unseat_planner.solvers.pack.displacement import Displacer
 from unseat_planner.solvers.pack.reserve import ReserveCheck
 from unseat_planner.strategies.base import Violation
-from unseat_planner.strategies.packing import FEW_NODES, PackingStrategy
+from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.victims.blockers import blocker
 from unseat_planner.view.effort import FORECAST_WORK
 from unseat_planner.view.forecasts import layout_with_pending
@@ -137,24 +137,33 @@ class Packer:
         return attempt._replace(groups=(group._replace(steps=steps, queued=lands_on_source),))
 
     def _steer(self, violations: list[Violation], begun: bool) -> Attempt:
-        view, layout, steps = self._view, self.layout, []
-        ready = self._ready(violations, begun)
+        view, layout, steps = self._view, self.layout, list[Step]()
+        node, ready = view.cluster.nodes[violations[0].pod.node], self._ready(violations, begun)
         view.work += len(ready) * _WORK_PER_POD
-        filled = set(self.filled)
+        filled, displacer = set(self.filled), Displacer(self._goal, self._strategy, node, self.sources, begun)
         for violation in violations:
             pod = violation.pod
             earlier, is_ready = view.previous_targets.get(pod.uid) if begun else None, pod.uid in ready
             if is_ready and begun and (refusal := balancing_refusal(view, self._strategy.rule, pod)):
                 return blocked_by(violation, refusal, len(violations))
             placement = self._keep(layout, violation, earlier) if earlier and not is_ready else None
-            if not (placement := placement or self._place(layout, violation, earlier, filled)):
+            placement = placement or self._place(layout, violation, earlier, filled)
+            if not placement and (room := displacer.make_room(layout, violation)):
+                steps += [self._step(layout, *room.extra, is_ready=True)] if room.extra else []
+                placement = room.placement
+            if not placement:
                 return blocked_by(violation, self._why_not(layout, violation), len(violations))
-            (target,) = placement.room
-            queued = not (is_ready and self._helps_alone(layout, violation, target))
-            steps.append(Step(violation, target, placement.room, steer=True, queued=queued))
+            steps.append(self._step(layout, violation, placement, is_ready))
             layout = placement.layout
-            filled.update(self._underused & {target})
-        return Attempt((Group(tuple(steps), atomic=True),), layout=layout)
+            filled.update(self._underused & set(placement.room))
+        return Attempt((Group(tuple(steps), atomic=True, node=node.name),), layout=layout)
+
+    def _step(self, layout: Layout, violation: Violation, placement: Placement, is_ready: bool) -> Step:
+        """It waits for the pods on its target whose room it takes."""
+        (target,), pods = placement.room, self._view.cluster.pods
+        after = tuple(sorted(uid for uid in placement.layout.gone - self._start.gone if pods[uid].node == target))
+        queued = not (is_ready and self._helps_alone(layout, violation, target))
+        return Step(violation, target, placement.room, steer=True, after=after, queued=queued)
 
     def _ready(self, violations: list[Violation], begun: bool) -> set[str]:
         """The UIDs of the pods that may go next. A new group needs all, so that the evictor checks them together."""
@@ -191,9 +200,7 @@ class Packer:
             yield earlier
         demand, gpu_nodes = replacement_demand(view.cluster, pod), []
         names = self._strategy.staying_by_room(view, layout, demand, filled)
-        if order := self._strategy.filling_order(view, layout, demand):
-            names = chain(sorted(islice(names, FEW_NODES), key=order), names)
-        for name in names:
+        for name in self._strategy.in_filling_order(view, layout, demand, names):
             if _strands_gpus(layout, name, demand):
                 gpu_nodes.append(name)
             else:
