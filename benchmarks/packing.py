@@ -12,6 +12,7 @@ from tests.support import build
 from tests.support.world import World
 from unseat.model import Demand, NodePrice
 from unseat.protocol.messages import Move, MovePhase
+from unseat.runtime import memory
 from unseat_planner.engine.engine import Engine
 
 PLUGINS = {build.HIGH: {"thresholds": {"cpu": 70}}, build.CONSOLIDATE: {}}
@@ -75,6 +76,7 @@ def pack(strategy, nodes):
     """Only the planner's passes are timed. Each plans the next groups, which are then carried out."""
     world = half_empty_world(nodes)
     cluster = world.cluster
+    memory.prepare()  # as a planner does
     gc.freeze()
     engine, passes, moves = Engine(build.policy({strategy: PLUGINS[strategy]}, {"steering": True}), cluster), [], 0
     began = time.process_time()

@@ -44,7 +44,7 @@ def test_the_plan_says_whom_the_move_is_for_and_the_saving_is_the_emptied_nodes(
     assert api.detail.startswith("moving it makes room on node a2 for default/zonal-0, so that node a1 can be emptied")
     simulation = Simulation(world, consolidating())
     simulation.run(300)
-    assert [(each.node, each.evictions) for each in simulation.core.context.records.emptied] == [("a1", 2)]
+    assert [(each.node, each.evictions) for each in simulation.core.records.emptied] == [("a1", 2)]
 
 
 @steered_only

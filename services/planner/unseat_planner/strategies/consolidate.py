@@ -30,6 +30,7 @@ from unseat_planner.view.view import View
 
 _NODES_PER_WORK = 25  # what choosing among them costs, in the unit of `Effort`
 _MOST_EXTRA_EVICTIONS = 6  # for one node; with more, emptying another node is likely to take fewer in all
+_MANY_SURPLUS = 200  # while so many nodes are to go, a few moves do not change which are next
 _NEXT_NODES = 64  # among so many, one of the largest zone is looked for; the solver never gets further at a time
 
 
@@ -39,6 +40,8 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
     arguments = ConsolidateNodes
     excess_label = "on nodes that are not needed"
     needs_stuck_nodes = True
+
+    _chosen: tuple[object, Choice] | None = None  # the last choice, after what it rested on
 
     def scopes(self, cluster: Cluster, pod: Pod) -> Iterable[Hashable]:
         return ()  # its one scope depends on POD_PLACEMENT instead
@@ -55,14 +58,21 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def _choice(self, view: View) -> Choice:
         def choose() -> Choice:
+            ranking, fixed = self.ranking(view), self.kept_nodes(view) | self.survey.stuck
+            # Each move would otherwise cost a look at every node, which makes the whole plan quadratic.
+            basis = fixed, self.next_nodes, ranking.outline
+            if self._chosen and self._chosen[0] == basis and len(self._chosen[1].surplus) > _MANY_SURPLUS:
+                return ranking.after_moves(self._chosen[1], view.being_emptied)
             view.work += len(view.cluster.nodes) // _NODES_PER_WORK
-            fixed = self.kept_nodes(view) | self.survey.stuck
-            return self.ranking(view).choose(layout_with_pending(view), fixed, view.being_emptied, self.hinted(view))
+            choice = ranking.choose(layout_with_pending(view), fixed, view.being_emptied, self.hinted(view))
+            self._chosen = basis, choice
+            return choice
 
         return view.cached((self, "choice", self.survey), choose)
 
     def prepare(self, view: View) -> None:
-        self.ranking(view).needs_every_node(())
+        self.ranking(view).needs_every_node(self.kept_nodes(view))
+        rooms(view.cluster).ordered()
 
     def has_nothing_to_empty(self, view: View) -> bool:
         view.keep_timers([STARTED])

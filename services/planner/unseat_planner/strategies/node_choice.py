@@ -29,6 +29,7 @@ _FEWEST = 0.1  # stands for the pods, or the places for pods, of a node that has
 _SIZE_STEP = 1.2  # the average pod is rounded to such steps, since each change of it sorts all nodes anew
 _LAST_CHOSEN = 32  # what the last of the chosen nodes leaves free can only replace a few small ones
 _FEW_STAYING = 32  # among more, one node that is too large is a small share of the bill
+_FEW_EMPTIED, _SMALL_CHANGE = 32, 0.005  # nodes, and a share of all requested cpu: 25 of 5,000 nodes
 _PRICE_STEP = 0.03  # a smaller difference is not worth more evictions
 
 
@@ -56,7 +57,8 @@ class NodeRanking:
 
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self._cluster, self._policy = cluster, policy
-        self.prices = node_prices(cluster, policy).values
+        prices = node_prices(cluster, policy)
+        self.prices, self._price_edits = prices.values, prices.tick
         self._loads = self._index("loads", self._load)
         self._requested = tuple(self._loads.totals(_Load.terms)[place] for place in range(len(_RESOURCES)))
         self._average_pod = tuple(_rounded(amount / max(1, self._requested[-1])) for amount in self._requested)
@@ -122,6 +124,17 @@ class NodeRanking:
         if is_small and (smaller := self._cheaper_in_place_of(needed[-1], spare, surplus)):
             needed, surplus = needed[:-1] + smaller, [*filterfalse(smaller.__contains__, surplus), needed[-1]]
         return Choice(fixed, fixed.union(needed), list(filter(self.occupied.values.__contains__, reversed(surplus))))
+
+    @property
+    def outline(self) -> Hashable:
+        """It changes with any node or price, and with more than a few nodes emptied or pods added or removed."""
+        in_use, requested = len(self.occupied.values), round(math.log1p(self._requested[0]) / _SMALL_CHANGE)
+        return self._price_edits, self._average_pod, in_use // _FEW_EMPTIED, requested
+
+    def after_moves(self, earlier: Choice, leaving: frozenset[str]) -> Choice:
+        """An earlier choice, without the nodes that have been emptied since, or are `leaving`."""
+        surplus = filterfalse(leaving.__contains__, filter(self.occupied.values.__contains__, earlier.surplus))
+        return earlier._replace(surplus=list(surplus))
 
     def _cheaper_in_place_of(self, last: str, spare: Size, surplus: list[str]) -> list[str]:
         """If little of the last chosen node is needed, nodes in use that hold as much for less. Otherwise none."""
