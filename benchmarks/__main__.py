@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from benchmarks import (
+    advise,
     core,
     drain,
     evictions,
@@ -39,6 +40,7 @@ PARTS = {
     "reaction": "the reaction on a small cluster with controllers and a scheduler",
     "evictions": "evictions against the fewest possible",
     "simulate": "`unseat simulate` on 96 nodes, and on ten times as many",
+    "advise": "`unseat advise` on 96 nodes, and on 1,000",
     "growth": "`unseat plan` on eight hard shapes of cluster, at 100 and 1,000 nodes",
     "packing": "the planner's CPU for packing half-empty nodes with steering",
     "hints": "scale-in hints: writes, steps and the reaction to a taint, in memory",
@@ -110,6 +112,8 @@ def main():
         evictions.main()
     if "simulate" in parts:
         simulate.main()
+    if "advise" in parts:
+        advise.main()
     if "growth" in parts:
         growth.main()
     if "packing" in parts:

@@ -5,7 +5,7 @@ import yaml
 
 from tests.simulator.snapshots import EXAMPLES, UNREADY, app, budget, nodes
 from tests.simulator.test_surges import deployment
-from tests.support.build import DUPLICATES, HIGH, LOW
+from tests.support.build import DUPLICATES, HIGH, LOW, SPREAD
 from tests.support.terminal import widest
 from unseat.base.wellknown import DO_NOT_DISRUPT, EVICT, HOSTNAME, PRICE, SAFE_LOCAL_VOLUMES
 from unseat_lab import manifests
@@ -167,6 +167,14 @@ def test_a_setting_of_the_given_policy_is_kept_and_is_a_blocker(
     advice = advise(BASE, policy=manifests.policy(plugins, unseat=settings))
     assert (savings(advice), named in advice["blockers"][0]["remedy"]) == ([("", reason, saved)], True)
     assert cost_after(BASE, advice["policy"]) == advice["cost"]["after"] == 1 + saved
+
+
+def test_strategies_that_hide_each_other_are_tried_together(advise):
+    advice = advise(BASE, policy=manifests.policy({DUPLICATES: {}, HIGH: {"thresholds": {"cpu": 1}}}))
+    assert savings(advice) == [("", "no-gain", 14)]
+    assert advice["blockers"][0]["remedy"] == f"turning off {DUPLICATES}, and replacing {HIGH} with {CONSOLIDATE}"
+    harmless = advise(BASE, policy=manifests.policy({DUPLICATES: {}, SPREAD: {}}))
+    assert [each["subject"] for each in harmless["blockers"] if each["savingsPerHour"]] == [DUPLICATES]
 
 
 def test_the_given_policy_keeps_all_but_what_would_take_a_workload_down(advise):

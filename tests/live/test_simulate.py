@@ -2,6 +2,7 @@ import json
 
 from tests.live.shell import unseat
 from tests.support.build import TAINTS, policy_file
+from unseat_lab.manifests import manifest
 
 
 def test_simulate_reads_the_current_context_and_changes_nothing(site, tmp_path):
@@ -16,3 +17,25 @@ def test_simulate_reads_the_current_context_and_changes_nothing(site, tmp_path):
 
     assert sorted((move["pod"], move["to"]) for move in moves) == [(f"{site.name}/{pod}", "a2") for pod in pods]
     assert sorted(pod["metadata"]["name"] for pod in site.kubelet.ready("web")) == pods
+
+
+def test_advise_reads_the_current_context_and_builds_on_the_installed_policy(site):
+    site.nodes("a1")
+    pods = site.deploy("web", 1)
+    site.nodes("a2")
+    command = "advise", f"--kubeconfig={site.plane.kubeconfig}", "-o=json"
+    advice = json.loads(unseat(*command).out)
+    assert (advice["basedOn"], advice["cost"]["after"]) == (None, advice["cost"]["before"] / 2)
+    assert [(each["workload"], each["unseatAvoids"]) for each in advice["risks"]["outages"]] == [
+        ("Deployment/web", True)
+    ]
+
+    labels, policy = {"app.kubernetes.io/component": "policy"}, policy_file({TAINTS: {}})
+    site.create(manifest("v1", "ConfigMap", "policy", {"labels": labels}, data={"policy.yaml": json.dumps(policy)}))
+    try:
+        advice = json.loads(unseat(*command).out)
+    finally:
+        site.client.delete(f"/api/v1/namespaces/{site.name}/configmaps/policy")
+    assert advice["basedOn"] == f"ConfigMap {site.name}/policy"
+    assert advice["policy"]["profiles"][0]["plugins"]["deschedule"]["enabled"] == [TAINTS]
+    assert [pod["metadata"]["name"] for pod in site.kubelet.ready("web")] == pods

@@ -1,12 +1,15 @@
 """`-o html`, in headless Chromium."""
 
+import json
 import shutil
 
 import pytest
+import yaml
 from playwright.sync_api import sync_playwright
 
 from tests.simulator.snapshots import EXAMPLE, EXAMPLES, app, nodes
-from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, TAINTS, UNPACED
+from tests.support.build import DUPLICATES, HIGH, HIGH_CPU, TAINTS, UNPACED, policy_file
+from tests.support.command import run_command
 
 HOSTILE = """</script></title></td><img src=x onerror="window.hacked=1">&amp;{{7*7}}'\u00e9"""
 
@@ -199,3 +202,22 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(unseat, show, flags):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+def test_advice_leads_the_same_page_and_its_lists_obey_the_filter(show, capsys, tmp_path):
+    items = [*nodes("a1 a2 a3 a4"), *app("web", "a1 a2 a3 a4"), *app("db", "a4", kind="StatefulSet", namespace="data")]
+    items += app(HOSTILE, "a3", kind="StatefulSet")
+    snapshot, policy = tmp_path / "cluster.json", tmp_path / "policy.json"
+    snapshot.write_text(json.dumps({"kind": "List", "items": items}))
+    policy.write_text(json.dumps(policy_file({DUPLICATES: {}})))
+    command = "advise", "--snapshot", snapshot, "--policy-config-file", policy
+    page, advice = show(run_command(capsys, *command, "-o=html"), 390), run_command(capsys, *command, "-o=json").json
+    assert "lifting a blocker would lower the bill" in page.inner_text("h1")
+    assert f"{DUPLICATES} keeps 2 nodes" in page.inner_text(".dearest li")
+    assert page.locator(".needs li").all_inner_texts() == [each["text"] for each in advice["needs"]]
+    page.click(".advice summary")
+    assert yaml.safe_load(page.inner_text(".advice pre")) == advice["policy"]
+    assert page.locator(".blockers tbody tr:visible").count() == len(advice["blockers"]) == 3
+    assert is_in_view(page, ".advice pre, .dearest li, .blockers td") and page.evaluate("window.hacked") is None
+    assert "/" not in page.locator("[name=workload] option").all_text_contents()
+    assert choose(page, namespace="data").startswith("Namespace data: 1 blocker, 1 risk in a drain, no outage")

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 from unseat.rules.prices import price_of
@@ -42,21 +43,28 @@ class Blockers:
         self._of_suspects = {each.change: self._of_suspect(each) for each in self._suspects}
 
     def try_remedies(self, most: int | None, tell: Callable[[str], None]) -> None:
-        """The most promising first."""
+        """The most promising first. A setting may promise any node, so holds and suspects take turns."""
         if most is None:
             most = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _WORK // self._packed.work))
         promise = self._promise()
-        trials = sorted(
-            self._trials(), key=lambda each: (-math.fsum(map(promise.__getitem__, each.nodes)), -self._cost(each.nodes))
-        )[:most]
+
+        def order(trial: _Trial) -> tuple[float, float]:
+            return -math.fsum(promise[name] for name in trial.nodes), -self._cost(trial.nodes)
+
+        of_suspects = (_Trial(each.nodes, partial(self._try_suspect, each)) for each in self._suspects)
+        turns = zip_longest(sorted(self._trials_of_holds(), key=order), sorted(of_suspects, key=order))
+        trials = [trial for turn in turns for trial in turn if trial][:most]
         for number, trial in enumerate(trials, 1):
             tell(f"Trying remedy {number} of {len(trials)}")
             trial.run()
 
     def tried(self) -> list[Blocker]:
-        """The dearest first. A suspect that saves nothing is no blocker."""
+        """The dearest first. A suspect is no blocker if it saves nothing, or no more than a part of it."""
         found = [each for each in self._of_holds.values() if each.savings_per_hour is not None]
-        found += [each for each in self._of_suspects.values() if each.savings_per_hour]
+        saved = {change: blocker.savings_per_hour or 0 for change, blocker in self._of_suspects.items()}
+        for each in self._suspects:
+            if saved[each.change] > max((saved[part] for part in each.parts), default=0):
+                found.append(self._of_suspects[each.change])
 
         def order(each: Blocker) -> tuple[float, ...]:
             together = each.together.savings_per_hour if each.together else 0
@@ -79,23 +87,23 @@ class Blockers:
         shared = sum(len(self._holds_on[name]) > 1 for name in hold.nodes)
         savings = 0 if shared == len(hold.nodes) else None
         nodes = sorted(hold.nodes)
-        return Blocker(hold.reason, namespace, workload, nodes, savings, hold.remedy, self._cost(nodes), shared)
+        group = f"a group of {len(hold.holders):,} workloads{f' in {namespace}' if namespace else ''}"
+        subject = f"{namespace}/{workload}".lstrip("/") if workload else group
+        cost = self._cost(nodes)
+        return Blocker(hold.reason, namespace, workload, nodes, savings, hold.remedy, cost, shared, subject=subject)
 
     def _of_suspect(self, suspect: Suspect) -> Blocker:
-        nodes = sorted(suspect.nodes)
-        return Blocker(suspect.reason, *suspect.holder, nodes, None, suspect.change.text, self._cost(nodes))
+        nodes, remedy = sorted(suspect.nodes), suspect.change.text
+        return Blocker(suspect.reason, *suspect.holder, nodes, None, remedy, self._cost(nodes), subject=suspect.subject)
 
-    def _trials(self) -> list[_Trial]:
-        """One for each suspect, and one for each set of holds that is all that keeps some node."""
+    def _trials_of_holds(self) -> list[_Trial]:
+        """One for each set of holds that is all that keeps some node."""
         kept_by: defaultdict[tuple[Hold, ...], list[str]] = defaultdict(list)
         for name, holds in self._holds_on.items():
             is_feasible = len(holds) <= _MOST_TOGETHER and all(hold.is_liftable for hold in holds)
             if is_feasible and any(hold in self._of_holds for hold in holds):
                 kept_by[tuple(holds)].append(name)
-        return [
-            *(_Trial(nodes, partial(self._try_holds, holds, nodes)) for holds, nodes in kept_by.items()),
-            *(_Trial(each.nodes, partial(self._try_suspect, each)) for each in self._suspects),
-        ]
+        return [_Trial(nodes, partial(self._try_holds, holds, nodes)) for holds, nodes in kept_by.items()]
 
     def _try_holds(self, holds: tuple[Hold, ...], nodes: list[str]) -> None:
         model = copy_of(self._model)

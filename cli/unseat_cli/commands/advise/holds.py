@@ -16,6 +16,7 @@ from unseat.cluster.workloads import workload_name, workload_of, workload_pods
 from unseat.model import AnyObject, Deployment, Node, OwnerRef, Pod, ReplicaSet
 from unseat.policy.rules import Rule
 from unseat.protocol.reasons import Reason, Refusal
+from unseat.rules.availability import ordered_refusal
 from unseat.rules.budgets import budget_refusal
 from unseat.rules.disruption import is_control_plane, loses_work, removal_refusal
 from unseat.rules.occupancy import pods_to_move
@@ -23,7 +24,7 @@ from unseat_cli.commands.advise.packing import copy_of, make
 from unseat_cli.commands.advise.recommendation import packing_rule
 from unseat_cli.commands.explain.changes import options, pods_named
 from unseat_cli.commands.explain.model import Change, Model
-from unseat_cli.commands.explain.remedies import OBSTACLES
+from unseat_cli.commands.simulate.remedies import REMEDIES
 from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.victims.blockers import is_held_back
 from unseat_planner.view.protections import would_surge
@@ -79,7 +80,7 @@ def _first_holds(model: Model, uids: list[str], holds: dict[tuple[str, str], Hol
         change, holder = changes[like], (pod.namespace, workload_name(cluster, pod))
         if change and any(isinstance(each, Node) for each in change.objects):
             holder = "", f"Node/{pod.node}"
-        remedy = change.text if change else OBSTACLES.get(refusal.reason, refusal.detail)
+        remedy = change.text if change else REMEDIES.get(refusal.reason, "Ask `unseat explain` about its pods.")
         key = refusal.reason, change.text if change else "/".join(holder)
         hold = holds.setdefault(key, Hold(refusal.reason, remedy, pod.uid, change is not None))
         hold.nodes.add(pod.node)
@@ -98,7 +99,9 @@ def _refusal(view: View, rule: Rule, pod: Pod) -> Refusal | None:
     needs_surge = refusal.reason is Reason.LAST_POD if refusal else surges
     if needs_surge and _lacks_deployment(cluster, pod):
         return Refusal(Reason.UNKNOWN_DEPLOYMENT, "")
-    return refusal or (Refusal(Reason.UNAVAILABLE, "") if held_back else None)
+    if refusal or not held_back:
+        return refusal
+    return ordered_refusal(cluster, pod, {}, view.now) or Refusal(Reason.UNAVAILABLE, "")
 
 
 def _changes(model: Model, pod: Pod, reason: str) -> Iterator[Change]:

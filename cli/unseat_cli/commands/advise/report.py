@@ -43,12 +43,7 @@ class Blocker(_Record):
     nodes_cost_per_hour: float
     shared_nodes: int = 0  # of its nodes, those that something else keeps too
     together: Together | None = None
-
-    @property
-    def subject(self) -> str:
-        if self.namespace and not self.workload:
-            return f"namespace {self.namespace}"
-        return "/".join(filter(None, (self.namespace, self.workload))) or "a setting"
+    subject: str = ""  # its name, for people
 
 
 class Downtime(_Record):

@@ -7,7 +7,7 @@ from unseat_cli.commands.advise.report import Advice, Blocker
 from unseat_cli.commands.advise.wording import within
 from unseat_cli.commands.simulate import money
 from unseat_cli.commands.simulate.summary import HEIGHT, LABEL_WIDTH, cut, wrapped
-from unseat_cli.commands.simulate.wording import crowding, number
+from unseat_cli.commands.simulate.wording import number
 
 _MOST_NAMED = 8  # more than fit on a line
 
@@ -29,13 +29,17 @@ def screen(advice: Advice, written_to: str | None, wide: bool) -> str:
 def _figures(advice: Advice, written_to: str | None) -> Iterator[tuple[str, str]]:
     outcome = advice.run.outcome
     alone = outcome.cost.saved_by_autoscaler
-    empty = f"; nodes that are empty already make up {wording.monthly(advice, alone)}" if alone else ""
+    empty = f"; {wording.monthly(advice, alone)} a month of that is for nodes already empty" if alone else ""
     yield "Cost", money.change(outcome.cost) + empty
     where = f"saved as {written_to}" if written_to else "see --write-policy"
     yield "Policy", f"{wording.policy(advice)}; {where}"
     if outcome.evictions or written_to:
         yield from (("" if place else "Needs", need.text) for place, need in enumerate(advice.needs))
-    if outcome.evictions and crowding(outcome) and "reserve" not in advice.policy["unseat"]:
+    if (
+        outcome.evictions
+        and 2 * len(outcome.nearly_full) > outcome.nodes_in_use
+        and not advice.policy["unseat"].get("reserve")
+    ):
         full = f"{len(outcome.nearly_full):,} of {number(outcome.nodes_in_use, 'node')}"
         yield "Caution", f"{full} end nearly full; unseat.reserve keeps room spare"
 
@@ -46,7 +50,8 @@ def _title(advice: Advice) -> str:
 
 def _entry(advice: Advice, blocker: Blocker) -> list[str]:
     figure, nodes = wording.monthly(advice, blocker.savings_per_hour), number(len(blocker.nodes), "node")
-    figure = "nothing alone" if blocker.savings_per_hour == 0 else figure
+    if blocker.savings_per_hour == 0:
+        figure = "nothing alone" if blocker.shared_nodes else "nothing"
     return [
         *wrapped(f"{figure}: {blocker.subject} keeps {nodes} ({blocker.reason})", 4, 2),
         *wrapped(wording.remedy(blocker), 6, 4),
@@ -55,9 +60,15 @@ def _entry(advice: Advice, blocker: Blocker) -> list[str]:
 
 
 def _blockers(advice: Advice, room: int) -> list[str]:
-    """As many as fit in `room` lines, and at least one. Those that save nothing are shown only if none does."""
+    """As many as fit in `room` lines, and at least one. Those that save nothing are named only if none does."""
+    if not (candidates := wording.dearest(advice) or advice.untried):
+        names = ", ".join(f"{each.subject} ({each.reason})" for each in advice.blockers[:_MOST_NAMED])
+        return [
+            cut(f"No blocker{within(advice)} saves anything if it alone is lifted; see -o wide"),
+            cut(f"  {names}"),
+        ]
     lines, shown = [_title(advice)], list[Blocker]()
-    for each in wording.dearest(advice) or advice.untried or advice.blockers:
+    for each in candidates:
         entry = _entry(advice, each)
         if len(lines) + len(entry) + 1 > room:
             if shown:

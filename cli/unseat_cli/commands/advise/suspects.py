@@ -10,6 +10,7 @@ from unseat.base.selectors import EVERYTHING, parse_selector
 from unseat.cluster.workloads import workload_name, workload_of, workload_pods
 from unseat.model import Pod, Template
 from unseat.policy.document import Document
+from unseat.policy.plugins import PREFERRED_AFFINITY, RemovePodsViolatingNodeAffinity
 from unseat.policy.rules import Rule
 from unseat.policy.settings import Pool
 from unseat.protocol.reasons import Kind, Reason, kind_of
@@ -20,7 +21,7 @@ from unseat_cli.commands.advise.packing import Packed
 from unseat_cli.commands.advise.recommendation import CONSOLIDATE, consolidating, packing_rule
 from unseat_cli.commands.explain.changes import consolidation, in_the_policy, pods_named, setting, without_strategy
 from unseat_cli.commands.explain.model import Change, Model
-from unseat_planner.strategies import strategies_for
+from unseat_cli.commands.simulate.wording import listed
 
 # The reasons that only a setting is behind, and that the planner gives for a node as a whole.
 _OF_NODES = (Reason.RESERVE, Reason.SMALL_SAVING, Reason.LIMIT)
@@ -30,7 +31,9 @@ class Suspect(NamedTuple):
     reason: str
     change: Change
     nodes: Collection[str]  # those that it may keep
+    subject: str = "the policy"
     holder: tuple[str, str] = ("", "")  # a namespace and a workload
+    parts: Collection[Change] = ()  # those of other suspects, if it combines them
 
 
 def find_suspects(model: Model, packed: Packed, holds_on: Mapping[str, Collection[Hold]]) -> Iterator[Suspect]:
@@ -39,7 +42,7 @@ def find_suspects(model: Model, packed: Packed, holds_on: Mapping[str, Collectio
     yield from _protections(model, rule, holds_on)
     for pool in minimums(model.cluster, model.policy, {}):
         if 0 < len(kept := packed.nodes.intersection(pool.nodes)) <= pool.size:
-            yield Suspect(Reason.POOL_MINIMUM, _without_minimum(pool), kept & unheld)
+            yield Suspect(Reason.POOL_MINIMUM, _without_minimum(pool), kept & unheld, "a pool's minimum")
     for reason in _OF_NODES:
         yield from (Suspect(reason, change, unheld) for change in in_the_policy(model, rule, reason))
     if model.policy.settings.packing_headroom:
@@ -47,7 +50,7 @@ def find_suspects(model: Model, packed: Packed, holds_on: Mapping[str, Collectio
     if any(map(is_spot, model.cluster.nodes.values())):
         text = "setting ConsolidateNodes' spot: always"
         yield from (Suspect(Reason.NO_GAIN, change, unheld) for change in consolidation(rule, text, spot="always"))
-    yield from (Suspect(Reason.NO_GAIN, change, unheld) for change in _other_strategies(model, rule))
+    yield from _strategies(model, rule, unheld)
     yield from _constraints(model, packed, unheld)
 
 
@@ -76,30 +79,38 @@ def _without_minimum(pool: Minimum) -> Change:
     return Change(f"lowering the minimum of {pool.size} for {pool.pool or 'all nodes'}, {where}", edit)
 
 
-def _other_strategies(model: Model, packer: Rule) -> Iterator[Change]:
-    """Packing may not raise the excess of a strategy of its own rank or a higher one."""
-    rules = (each.rule for each in strategies_for(model.policy) if each.predictive)
-    rivals = [rule for rule in rules if not (rule.empties_nodes or rule.makes_room)]
-    for rule in rivals:
-        change = without_strategy(rule)
-        yield Change(f"{change.text}, whose rank lets it veto packing", change.edit)
-    if rivals[1:]:
-        names = " and ".join(dict.fromkeys(rule.strategy for rule in rivals))
-        yield Change(f"turning off {names} together", lambda document: _without(document, rivals))
+def _strategies(model: Model, packer: Rule, nodes: Collection[str]) -> Iterator[Suspect]:
+    """Packing may not raise the excess of a strategy of its own rank or a higher one. Several may hide each other."""
+    changes = {without_strategy(rule): rule.strategy for rule in model.policy.rules if _is_rival(rule)}
+    steps = [f"turning off {listed(list(dict.fromkeys(changes.values())))}"] if changes else []
     if packer.strategy != CONSOLIDATE:
+        changes[swap := _consolidating_instead(packer)] = packer.strategy
+        steps.append(swap.text)
 
-        def swap(document: Document) -> Document:
-            after = without_strategy(packer).edit(document).profiles
-            profiles = zip(document.profiles, after, strict=True)
-            return replace(document, profiles=[new if new == old else consolidating(new) for old, new in profiles])
+    def all_of_them(document: Document) -> Document:
+        for change in changes:
+            document = change.edit(document)
+        return document
 
-        yield Change(f"replacing {packer.strategy} with {CONSOLIDATE}", swap)
+    if len(changes) > 1:
+        everything = Change(", and ".join(steps), all_of_them)
+        yield Suspect(Reason.NO_GAIN, everything, nodes, "the mix of strategies", parts=changes)
+    yield from (Suspect(Reason.NO_GAIN, change, nodes, name) for change, name in changes.items())
 
 
-def _without(document: Document, rules: list[Rule]) -> Document:
-    for rule in rules:
-        document = without_strategy(rule).edit(document)
-    return document
+def _is_rival(rule: Rule) -> bool:
+    """Whether it has wishes about where a pod lands, beyond what the scheduler requires."""
+    if isinstance(rule.args, RemovePodsViolatingNodeAffinity):
+        return PREFERRED_AFFINITY in rule.args.node_affinity_type
+    return rule.balances and not (rule.empties_nodes or rule.makes_room)
+
+
+def _consolidating_instead(packer: Rule) -> Change:
+    def edit(document: Document) -> Document:
+        profiles = zip(document.profiles, without_strategy(packer).edit(document).profiles, strict=True)
+        return replace(document, profiles=[new if new == old else consolidating(new) for old, new in profiles])
+
+    return Change(f"replacing {packer.strategy} with {CONSOLIDATE}", edit)
 
 
 def _constraints(model: Model, packed: Packed, unheld: frozenset[str]) -> Iterator[Suspect]:
@@ -109,7 +120,8 @@ def _constraints(model: Model, packed: Packed, unheld: frozenset[str]) -> Iterat
     for pod in {workload_of(cluster, each).uid: each for each in unplaced}.values():
         nodes = unheld.intersection(each.node for each in workload_pods(cluster, pod))
         if loosened := _loosened(model, pod):
-            yield Suspect(Reason.NO_ROOM, loosened, nodes, (pod.namespace, workload_name(cluster, pod)))
+            holder = pod.namespace, workload_name(cluster, pod)
+            yield Suspect(Reason.NO_ROOM, loosened, nodes, "/".join(holder), holder)
 
 
 def _loosened(model: Model, pod: Pod) -> Change | None:

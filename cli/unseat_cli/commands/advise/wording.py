@@ -17,7 +17,7 @@ def headline(advice: Advice) -> str:
     if outcome.evictions or not outcome.at_rest:
         return forecast(advice.run) + " No workload would go down." * (not outcome.outages)
     if dearest(advice):
-        return "No node can be emptied as things are, but lifting a blocker would lower the bill."
+        return "No node can be emptied today, but lifting a blocker would lower the bill."
     return "No node can be emptied, so the policy would save nothing today."
 
 

@@ -93,7 +93,8 @@ addEventListener("beforeprint", () => {
 addEventListener("pageshow", restore);
 addEventListener("hashchange", restore);
 
-fill(workload, rowsOf(document).map((row) => row.dataset.workload));
+const isWorkload = (path) => /^[^/]+\/./.test(path); // a row may be about a setting or a node
+fill(workload, rowsOf(document).map((row) => row.dataset.workload).filter(isWorkload));
 fill(namespace, [...workload.options].map((option) => namespaceOf(option.value)));
 fill(node, rowsOf(document).flatMap(nodesOf));
 form.hidden = false;
