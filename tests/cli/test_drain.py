@@ -15,9 +15,9 @@ from unseat.base.selectors import Selector
 from unseat.model import NodeGroup, PodDisruptionBudget
 from unseat.policy.drain import drain_policy
 from unseat.policy.rules import Drain
-from unseat.protocol.messages import HeldBackPods
 from unseat.protocol.progress import Progress, read_progress
 from unseat.protocol.reasons import Ends
+from unseat.protocol.status import HeldBackPods
 from unseat.rules.outlook import Outlook
 from unseat_cli.commands.drain.display import Board, Lines
 from unseat_cli.commands.drain.following import followed_wait

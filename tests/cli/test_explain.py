@@ -6,8 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from unseat.model import Condition, OwnerRef, Pod
-from unseat.protocol.messages import Cause, Decision, EvictorStatus, Move, Trigger
+from unseat.protocol.messages import Cause, Decision, Move, Trigger
 from unseat.protocol.reasons import Kind, Reason
+from unseat.protocol.status import EvictorStatus
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES
 from unseat_cli.commands.explain.stories import Departure, Story, recorded
 from unseat_cli.readers.subjects import parse_subject

@@ -18,7 +18,7 @@ from prometheus_client import REGISTRY
 from tests.support.build import TAINTS, policy, policy_file
 from unseat.base.errors import Unavailable
 from unseat.base.text import plain
-from unseat.protocol.messages import EvictorStatus
+from unseat.protocol.status import EvictorStatus
 from unseat.runtime import edits
 from unseat.runtime.certificates import self_signed
 from unseat.runtime.endpoints import listen

@@ -8,7 +8,8 @@ from prometheus_client import REGISTRY, generate_latest
 
 from unseat.base.errors import InputError
 from unseat.model import OwnerRef, Pod
-from unseat.protocol.messages import Cause, Decision, EvictorStatus, Move, PlannerStatus, Trigger, WatcherHeartbeat
+from unseat.protocol.messages import Cause, Decision, Move, Trigger, WatcherHeartbeat
+from unseat.protocol.status import EvictorStatus, PlannerStatus
 from unseat_cli.commands import status
 from unseat_cli.commands.pause import choose
 from unseat_cli.readers.leases import SeenLease

@@ -7,8 +7,9 @@ from tests.support.simulation import Simulation
 from tests.support.terminal import on_terminal, widest
 from tests.support.world import World
 from unseat.model import CORDON_TAINT, Pod
-from unseat.protocol.messages import Cause, EvictorStatus, HeldBackPods, Move
+from unseat.protocol.messages import Cause, Move
 from unseat.protocol.pauses import Pause
+from unseat.protocol.status import EvictorStatus, HeldBackPods
 from unseat_cli.commands.status import Report, as_json, sections
 from unseat_evictor.state.records import Backoff
 

@@ -6,7 +6,8 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
-from unseat.protocol.messages import ClusterCost, Decision, EvictorStatus, HintStatus, Savings, WatcherHeartbeat
+from unseat.protocol.messages import Decision, WatcherHeartbeat
+from unseat.protocol.status import ClusterCost, EvictorStatus, HintStatus, Savings
 from unseat_evictor.adapters import metrics
 from unseat_evictor.adapters.status import StatusPublisher
 

@@ -18,7 +18,7 @@ import json, time
 from prometheus_client import REGISTRY
 import unseat_cli.commands.services.reloading, unseat_evictor.adapters.metrics
 import unseat_planner.service, unseat_watcher.service
-from unseat.protocol.messages import EvictorStatus
+from unseat.protocol.status import EvictorStatus
 unseat_evictor.adapters.metrics.observe(EvictorStatus(time.time(), "evictor", "policy"))
 print(json.dumps([(family.name, family.type, len(family.samples)) for family in REGISTRY.collect()]))
 """

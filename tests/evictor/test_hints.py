@@ -12,7 +12,8 @@ from tests.support.world import World
 from unseat.base.wellknown import DELETION_COST, DO_NOT_DISRUPT, HINT, HOSTNAME, LOWEST_DELETION_COST
 from unseat.kube.api import Reply
 from unseat.model import Hint
-from unseat.protocol.messages import NEXT_NODES, HintStatus, Plan, PlansReset
+from unseat.protocol.messages import NEXT_NODES, Plan, PlansReset
+from unseat.protocol.status import HintStatus
 from unseat_cli.commands.status.report import Report, as_json
 from unseat_cli.commands.status.text import sections
 from unseat_evictor.adapters import giving_back

@@ -8,7 +8,8 @@ from tests.support.simulation import DENIED, Simulation
 from tests.support.world import World
 from unseat.base.wellknown import PRICE, SCALE_DOWN_CANDIDATE
 from unseat.model import NodeGroup, Taint
-from unseat.protocol.messages import ClusterCost, PlansReset
+from unseat.protocol.messages import PlansReset
+from unseat.protocol.status import ClusterCost
 from unseat_evictor.moves import emptied_nodes
 from unseat_evictor.state.savings import sum_up
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.json import Decoder
 
-from unseat.protocol import messages
+from unseat.protocol import messages, status
 from unseat_evictor.state import records, savings
 
 STORED = (
@@ -24,7 +24,7 @@ STORED = (
     | records.Delay
     | savings.EmptiedNode
     | savings.PoolRecord
-    | messages.EvictorStatus
+    | status.EvictorStatus
 )
 HERE = Path(__file__).parent
 SAMPLES = [line for file in sorted(HERE.glob("formats/*.jsonl")) for line in file.read_text().splitlines()]

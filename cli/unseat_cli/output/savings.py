@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from unseat.protocol.messages import ClusterCost, Savings
+from unseat.protocol.status import ClusterCost, Savings
 from unseat.rules.prices import HOURS_PER_MONTH, format_money
 from unseat_cli.output.terminal import count
 

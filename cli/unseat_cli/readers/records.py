@@ -5,7 +5,8 @@ from typing import TypeVar
 from msgspec.json import Decoder
 
 from unseat.bus import Bus
-from unseat.protocol.messages import STATUS_RECORDS, EvictorStatus, UnknownVersion, decode, records_of_kind
+from unseat.protocol.messages import UnknownVersion, decode, records_of_kind
+from unseat.protocol.status import STATUS_RECORDS, EvictorStatus
 from unseat_cli.output.terminal import warn
 
 STALE_SECONDS = 15

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from unseat.bus import Connect, send
 from unseat.cluster.state import Cluster
-from unseat.protocol.messages import Decision, EvictorStatus, PlansWanted
+from unseat.protocol.messages import Decision, PlansWanted
+from unseat.protocol.status import EvictorStatus
 from unseat.runtime.edits import policy_errors
 from unseat.runtime.follower import Following
 from unseat.runtime.supervision import Readiness, retry_forever

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from unseat.bus import Bus, Connect, send
 from unseat.kube.api import Api
 from unseat.kube.lease import Lease
-from unseat.protocol.messages import EvictionAnswered, EvictionAsked, EvictorStatus, PlansWanted
+from unseat.protocol.messages import EvictionAnswered, EvictionAsked, PlansWanted
 from unseat.protocol.progress import Progress
+from unseat.protocol.status import EvictorStatus
 from unseat.protocol.updates import Update
 from unseat.rules.outlook import Outlook
 from unseat.runtime.edits import policy_errors

@@ -4,9 +4,9 @@ import json
 
 import msgspec
 
-from unseat.protocol import messages
+from unseat.protocol import messages, status
 
-_PUBLISHED = messages.LogMessage | messages.Decision | messages.SnapshotPointer | messages.Move | messages.EvictorStatus
+_PUBLISHED = messages.LogMessage | messages.Decision | messages.SnapshotPointer | messages.Move | status.EvictorStatus
 
 
 def schema() -> str:

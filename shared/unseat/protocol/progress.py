@@ -3,7 +3,7 @@
 import msgspec
 
 from unseat.base.selectors import Value
-from unseat.protocol.messages import HeldBackPods
+from unseat.protocol.status import HeldBackPods
 
 
 class Progress(Value, frozen=True):

@@ -8,7 +8,7 @@ import msgspec
 
 from unseat.base.units import format_time
 from unseat.bus import Bus
-from unseat.protocol.messages import ClusterCost, Savings
+from unseat.protocol.status import ClusterCost, Savings
 from unseat.rules.prices import format_money
 from unseat_cli.output.savings import cost_sentence, savings_sentences
 from unseat_cli.output.terminal import paragraph, table

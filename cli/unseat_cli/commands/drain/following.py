@@ -2,9 +2,9 @@
 
 from unseat.cluster.workloads import workload_name
 from unseat.model import Pod
-from unseat.protocol.messages import HeldBackPods
 from unseat.protocol.progress import Progress
 from unseat.protocol.reasons import Ends, Reason
+from unseat.protocol.status import HeldBackPods
 from unseat.rules.outlook import Outlook, Wait
 from unseat_evictor.core.held_back import MOST_NODES
 

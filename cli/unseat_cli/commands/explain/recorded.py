@@ -10,7 +10,8 @@ from unseat.bus import Bus
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.model import Pod
-from unseat.protocol.messages import MOVE_RECORDS, Decision, EvictorStatus, Move
+from unseat.protocol.messages import MOVE_RECORDS, Decision, Move
+from unseat.protocol.status import EvictorStatus
 from unseat_cli.commands.explain.stories import Departure, Story, add_recorded_origin, is_leaving, recorded
 from unseat_cli.flags.bus import connector
 from unseat_cli.output.terminal import progress

@@ -9,8 +9,9 @@ from unseat.base.units import format_time
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
 from unseat.model import Pod
-from unseat.protocol.messages import Decision, EvictorStatus, Move, MovePhase, Trigger
+from unseat.protocol.messages import Decision, Move, MovePhase, Trigger
 from unseat.protocol.reasons import Reason
+from unseat.protocol.status import EvictorStatus
 from unseat_cli.commands.explain.remedies import CAUSES, OBSTACLES, OTHERS
 
 State = Literal["evicted", "evicting", "left", "would-evict", "waiting", "spared", "unopposed", "unjudged"]

@@ -9,8 +9,8 @@ import anyio
 
 from unseat.base.errors import Unavailable, Unfinished
 from unseat.base.units import format_duration
-from unseat.protocol.messages import EvictorStatus
 from unseat.protocol.reasons import Ends, Reason
+from unseat.protocol.status import EvictorStatus
 from unseat_cli.output.terminal import count
 
 # For pods that need not leave. Other reasons end with an open move, or may last for hours, as a budget may.

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from unseat.protocol.messages import EvictorStatus, Move, WatcherHeartbeat
+from unseat.protocol.messages import Move, WatcherHeartbeat
+from unseat.protocol.status import EvictorStatus
 from unseat_cli.readers import records
 from unseat_cli.readers.leases import SeenLease
 from unseat_evictor.state.records import Backoff

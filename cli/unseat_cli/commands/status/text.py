@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from unseat.base.units import format_duration, format_time
-from unseat.protocol.messages import ALL_NODES, EvictorStatus, Move, SteeringPhase, WatcherHeartbeat
+from unseat.protocol.messages import ALL_NODES, Move, SteeringPhase, WatcherHeartbeat
 from unseat.protocol.reasons import Ends, Reason
+from unseat.protocol.status import EvictorStatus
 from unseat_cli.commands.explain.remedies import OBSTACLES
 from unseat_cli.commands.status.report import Report
 from unseat_cli.output.savings import cost_sentence, savings_sentences

@@ -11,8 +11,9 @@ from prometheus_client.registry import Collector
 
 from unseat.base.text import plain
 from unseat.policy.plugins import BALANCE, DESCHEDULE
-from unseat.protocol.messages import ClusterCost, Decision, EvictorStatus, Savings
+from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
+from unseat.protocol.status import ClusterCost, EvictorStatus, Savings
 
 MOST_SERIES = 2000
 _STATUS_SECONDS = 15

@@ -7,7 +7,8 @@ import time
 from msgspec.structs import replace
 
 from unseat.bus import Bus
-from unseat.protocol.messages import STATUS_RECORDS, Event, EvictorStatus, LogMessage, WatcherHeartbeat, encode
+from unseat.protocol.messages import Event, LogMessage, WatcherHeartbeat, encode
+from unseat.protocol.status import STATUS_RECORDS, EvictorStatus
 from unseat.runtime.supervision import Wakeup
 from unseat_evictor.adapters import metrics
 

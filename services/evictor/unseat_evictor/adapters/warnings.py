@@ -5,7 +5,7 @@ import math
 
 from unseat.cluster.state import Cluster
 from unseat.policy.rules import Policy
-from unseat.protocol.messages import EvictorStatus
+from unseat.protocol.status import EvictorStatus
 from unseat.rules.policy_warnings import policy_warnings
 
 _POLICY_CHECK_SECONDS = 300  # it may look at every pod

@@ -11,16 +11,9 @@ from msgspec.structs import replace
 
 from unseat.cluster.state import Cluster
 from unseat.model import Pod
-from unseat.protocol.messages import (
-    Cause,
-    Event,
-    EvictionAnswered,
-    EvictionAsked,
-    EvictorStatus,
-    MovesChanged,
-    PlansReset,
-)
+from unseat.protocol.messages import Cause, Event, EvictionAnswered, EvictionAsked, MovesChanged, PlansReset
 from unseat.protocol.pauses import Pause
+from unseat.protocol.status import EvictorStatus
 from unseat.protocol.updates import Update
 from unseat.rules.outlook import Outlook
 from unseat_evictor.checks.checks import Checks

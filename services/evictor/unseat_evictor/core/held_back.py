@@ -7,8 +7,9 @@ from heapq import nsmallest
 from unseat.cluster.workloads import workload_name
 from unseat.model import Pod
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
-from unseat.protocol.messages import Decision, HeldBackPods, Verdict
+from unseat.protocol.messages import Decision, Verdict
 from unseat.protocol.reasons import Refusal
+from unseat.protocol.status import HeldBackPods
 from unseat.rules.cordons import cordon_refusal, occupies_node
 from unseat.rules.outlook import Outlook
 from unseat_evictor.state.context import Context

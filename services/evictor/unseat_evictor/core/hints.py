@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from unseat.cluster.workloads import in_rollout, owner_uids
 from unseat.model import AnyObject, Namespace, Node, Pod, ReplicaSet
-from unseat.protocol.messages import HintStatus
+from unseat.protocol.status import HintStatus
 from unseat.rules.scale_in import longest_rising
 from unseat_evictor.checks.hints import hint_writes
 from unseat_evictor.core.hint_queue import HintQueue

@@ -3,7 +3,7 @@
 import math
 
 from unseat.cluster.node_index import NodeIndex
-from unseat.protocol.messages import ClusterCost, Savings
+from unseat.protocol.status import ClusterCost, Savings
 from unseat.rules.prices import Cost, cost_of, node_prices
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.savings import sum_up

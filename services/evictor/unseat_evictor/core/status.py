@@ -6,10 +6,11 @@ from collections.abc import Iterable
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import workload_name
-from unseat.protocol.messages import Decision, EvictorStatus
+from unseat.protocol.messages import Decision
 from unseat.protocol.pauses import Pause
 from unseat.protocol.progress import Progress
 from unseat.protocol.reasons import Ends
+from unseat.protocol.status import EvictorStatus
 from unseat_evictor.checks.brakes import brakes
 from unseat_evictor.core.held_back import MOST_GROUPS, MOST_NODES, held_back
 from unseat_evictor.core.savings import cluster_cost

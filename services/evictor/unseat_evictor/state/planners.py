@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from unseat.policy.rules import Policy
-from unseat.protocol.messages import NEXT_NODES, Cause, LogMessage, Plan, PlannerHeartbeat, PlannerStatus, PlansReset
+from unseat.protocol.messages import NEXT_NODES, Cause, LogMessage, Plan, PlannerHeartbeat, PlansReset
 from unseat.protocol.reasons import Rank, rank_of
 from unseat.protocol.sharding import owner_of
+from unseat.protocol.status import PlannerStatus
 
 PLANNER_SILENCE_SECONDS = 10
 _ASK_AGAIN_SECONDS = 3

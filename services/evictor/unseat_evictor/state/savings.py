@@ -6,7 +6,8 @@ The field names are the stored format.
 import math
 from collections.abc import Collection
 
-from unseat.protocol.messages import Message, Savings
+from unseat.protocol.messages import Message
+from unseat.protocol.status import Savings
 
 KEPT_DAYS = 35  # for so long a node's record outlasts its saving, so that last month can still be reported
 
