@@ -35,7 +35,7 @@ def test_advise_reads_the_current_context_and_builds_on_the_installed_policy(sit
     try:
         advice = json.loads(unseat(*command).out)
     finally:
-        site.client.delete(f"/api/v1/namespaces/{site.name}/configmaps/policy")
+        site.client.call("DELETE", f"/api/v1/namespaces/{site.name}/configmaps/policy")
     assert advice["basedOn"] == f"ConfigMap {site.name}/policy"
     assert advice["policy"]["profiles"][0]["plugins"]["deschedule"]["enabled"] == [TAINTS]
     assert [pod["metadata"]["name"] for pod in site.kubelet.ready("web")] == pods

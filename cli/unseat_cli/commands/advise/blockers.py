@@ -134,7 +134,7 @@ class Blockers:
         cluster, kept = self._packed.cluster, self._packed.nodes
         sizes = {
             (self._prices[name], node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0))
-            for name, node in cluster.nodes.items()
+            for name, node in self._model.cluster.nodes.items()
             if name not in kept
         }
 

@@ -28,10 +28,11 @@ _EFFORT = dataclasses.replace(ONE_OFF, ready_groups=40)
 _LATER = 86400  # the default horizon of a simulation
 _FEWEST_PLANS, _PODS_PER_PLAN = 30, 100  # strategies that never came to rest would end here
 _PODS_PER_MOVE = 50  # looking at so many pods takes about as long as planning one move
+_WORK_PER_STRATEGY = 3  # each further one that balances has a say in every landing
 
 
 class Packed(NamedTuple):
-    cluster: Cluster  # with the pods where they end, and still with all its nodes
+    cluster: Cluster  # with the pods where they end
     nodes: frozenset[str]  # those that an autoscaler keeps
     left: list[Decision]  # of the last plan
     work: int  # in planned moves
@@ -69,14 +70,24 @@ def make(change: Change, model: Model) -> None:
 def pack(model: Model) -> Packed:
     """It changes the model's cluster."""
     cluster, policy, work = model.cluster, model.policy, 0
+    work_per_move = 1 + _WORK_PER_STRATEGY * (sum(rule.balances for rule in policy.rules) - 1)
+    _remove_empty_nodes(cluster, policy)
     for _ in range(_FEWEST_PLANS + len(cluster.pods) // _PODS_PER_PLAN):
         verdicts = Model(policy, cluster, model.now, model.interval, _EFFORT).verdicts
         moved = sum(_carry_out(cluster, each) for each in verdicts.moving.values())
-        work += moved + 1 + len(cluster.pods) // _PODS_PER_MOVE
+        work += moved * work_per_move + 1 + len(cluster.pods) // _PODS_PER_MOVE
         if not moved:
             break
-    removed = above_minimums(cluster, policy, sorted(name for name in cluster.nodes if is_unneeded(cluster, name)))
-    return Packed(cluster, frozenset(cluster.nodes.keys() - removed), list(verdicts.by_uid.values()), work)
+        _remove_empty_nodes(cluster, policy)
+    return Packed(cluster, frozenset(cluster.nodes), list(verdicts.by_uid.values()), work)
+
+
+def _remove_empty_nodes(cluster: Cluster, policy: Policy) -> None:
+    """An autoscaler marks them within seconds, and while they are there, other strategies count on their room."""
+    for name in above_minimums(cluster, policy, sorted(name for name in cluster.nodes if is_unneeded(cluster, name))):
+        for pod in list(cluster.on_node[name]):
+            cluster.apply(pod, removed=True)
+        cluster.apply(cluster.nodes[name], removed=True)
 
 
 def _carry_out(cluster: Cluster, decision: Decision) -> bool:

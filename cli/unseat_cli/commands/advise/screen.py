@@ -35,11 +35,8 @@ def _figures(advice: Advice, written_to: str | None) -> Iterator[tuple[str, str]
     yield "Policy", f"{wording.policy(advice)}; {where}"
     if outcome.evictions or written_to:
         yield from (("" if place else "Needs", need.text) for place, need in enumerate(advice.needs))
-    if (
-        outcome.evictions
-        and 2 * len(outcome.nearly_full) > outcome.nodes_in_use
-        and not advice.policy["unseat"].get("reserve")
-    ):
+    is_crowded = 2 * len(outcome.nearly_full) > outcome.nodes_in_use
+    if outcome.evictions and is_crowded and "reserve" not in advice.policy["unseat"]:
         full = f"{len(outcome.nearly_full):,} of {number(outcome.nodes_in_use, 'node')}"
         yield "Caution", f"{full} end nearly full; unseat.reserve keeps room spare"
 

@@ -116,7 +116,8 @@ def _consolidating_instead(packer: Rule) -> Change:
 def _constraints(model: Model, packed: Packed, unheld: frozenset[str]) -> Iterator[Suspect]:
     """Those of the workloads that had a pod for which the last plan found no other node."""
     cluster = packed.cluster
-    unplaced = (cluster.pods[each.uid] for each in packed.left if kind_of(each.reason) is Kind.PLACEMENT)
+    uids = (each.uid for each in packed.left if kind_of(each.reason) is Kind.PLACEMENT)
+    unplaced = filter(None, map(cluster.pods.get, uids))
     for pod in {workload_of(cluster, each).uid: each for each in unplaced}.values():
         nodes = unheld.intersection(each.node for each in workload_pods(cluster, pod))
         if loosened := _loosened(model, pod):
