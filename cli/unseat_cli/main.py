@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs only when it runs, so that the offline ones start quickly."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -30,6 +31,7 @@ def _known_failure(error: BaseException) -> InputError | Unavailable | None:
 
 
 def main(argv: list[str] | None = None) -> int:
+    gc.set_threshold(20_000)  # imports and planning make many objects, and hardly any cycle
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal or pipe takes UTF-8
     parser = build_parser()

@@ -41,7 +41,6 @@ def load_cluster(
             )
         gc.freeze()
     finally:
-        gc.set_threshold(20_000)  # planning makes many short-lived objects, and hardly any cycle
         gc.enable()
     if skipped:
         warn(f"skipped {count(len(skipped), 'malformed object')} in all")

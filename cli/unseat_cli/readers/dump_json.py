@@ -10,6 +10,7 @@ from unseat_cli.readers.dump_text import Part, Text
 _START = re.compile(rb'[\s\[]*\{\s*"')
 _NEXT_IS_JSON = re.compile(rb'---\s+(?=[\s\[]*\{\s*")')
 _SPACE = re.compile(rb"[ \t\r\n]*")
+_COMMA = re.compile(rb'[ \t\r\n]*,[ \t\r\n]*(?=[{"])')
 _PROBLEM = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 _LOOKAHEAD = 1024
@@ -62,6 +63,9 @@ def _members(text: Text, opening: bytes, closing: bytes) -> Iterator[None]:
     _take(text, opening)
     while _peek(text) != closing:
         yield
+        while comma := _COMMA.match(text.data, text.position):  # the usual case, in one step
+            text.position = comma.end()
+            yield
         if _peek(text) != closing:
             _take(text, b",")
             if _peek(text) == closing:

@@ -54,6 +54,9 @@ class SelectingIndex(Generic[K, V]):
         self._groups: dict[str, dict[Selector, dict[K, dict[str, V]]]] = {}  # by namespace; the objects by UID
         self._selectors: dict[str, SelectorSet] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._groups)
+
     def file(self, namespace: str, selector: Selector | None, key: K, item: V, present: bool) -> None:
         """Adds or removes an object. A selector of None matches nothing, so that object is not kept."""
         if selector is None:

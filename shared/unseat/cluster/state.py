@@ -148,6 +148,7 @@ class Cluster:
         self._spread_carriers: SelectingIndex[SpreadRule, Pod] = SelectingIndex()
         self._usage: dict[str, Usage] = {}  # like the next, it has only those that were asked for
         self._censuses: dict[str, Census] = {}
+        self.successors: dict[tuple[str, str], tuple[Pod, Owner | None, Node | None, Pod]] = {}  # see `successor`
         for each in objects:
             self.apply(each)
 
@@ -308,9 +309,9 @@ class Cluster:
     def has_sibling_on_its_node(self, pod: Pod) -> bool:
         if not pod.node:
             return False
-        uids = self.owned_by.groups.get(pod.owner_uid, _NONE).keys() & self.on_node.groups.get(pod.node, _NONE).keys()
-        uids.discard(pod.uid)
-        return bool(uids) and any(self.pods[uid].active for uid in uids)
+        census, stored = self.census(pod.owner_uid), self.pods.get(pod.uid)
+        counts_itself = stored is not None and stored.node == pod.node and pod.uid in census.active
+        return census.per_node.get(pod.node, 0) > counts_itself
 
     def domain(self, pod: Pod, key: str) -> str | None:
         node = self.nodes.get(pod.node)
@@ -381,6 +382,11 @@ class Cluster:
             return [pod for pod in pods if pod.namespace in namespaces]
         return [pod for name in term.namespaces for pod in self.select(name, term.selector, node)]
 
+    @property
+    def has_terms(self) -> bool:
+        """Whether any pod has pod affinity or anti-affinity."""
+        return bool(self._term_bearers)
+
     def terms_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, dict[str, Pod]]]:
         """Each affinity term that selects the pod, with the pods that bear it."""
         for namespace in (pod.namespace, _ANY_NAMESPACE):
@@ -400,10 +406,9 @@ class Cluster:
         return list(self._spread_carriers.all_keys())
 
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
-        selecting = self._budgets.selecting(pod.namespace, pod.labels)
+        selecting = self.budgets and self._budgets.selecting(pod.namespace, pod.labels)
         return [each for _, named in sorted(selecting) for each in named.values()] if selecting else []
 
     def services_of(self, pod: Pod) -> list[model.Service]:
-        return [
-            each for _, named in sorted(self._services.selecting(pod.namespace, pod.labels)) for each in named.values()
-        ]
+        selecting = self.services and self._services.selecting(pod.namespace, pod.labels)
+        return [each for _, named in sorted(selecting) for each in named.values()] if selecting else []

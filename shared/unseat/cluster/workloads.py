@@ -14,6 +14,7 @@ from unseat.cluster.state import Cluster
 from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, Resources, Service, StatefulSet
 
 RECENTLY_READY_SECONDS = 120  # enough for a few failed probes, or a restart
+_SUCCESSORS_KEPT = 5000  # each move asks for the same few many times; this only bounds the memory
 # Owners whose pods all come from one template, so that they have no roles. "" stands for no owner.
 _ONE_TEMPLATE = frozenset({"", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController"})
 
@@ -320,7 +321,17 @@ def unlisted_requests(cluster: Cluster, pod: Pod) -> Resources:
 
 def successor(cluster: Cluster, pod: Pod, node: str = "") -> Pod:
     """The replacement, as far as it can be known. Labels that were put on the old pod by hand are not inherited."""
-    owner = cluster.owners.get(pod.owner_uid)
+    owner, home = cluster.owners.get(pod.owner_uid), cluster.nodes.get(pod.node)
+    known = cluster.successors.get((pod.uid, node))
+    if not (known and known[0] is pod and known[1] is owner and known[2] is home):
+        if len(cluster.successors) >= _SUCCESSORS_KEPT:
+            cluster.successors.clear()
+        known = cluster.successors[pod.uid, node] = pod, owner, home, _successor(cluster, pod, owner, node)
+    return known[3]
+
+
+def _successor(cluster: Cluster, pod: Pod, owner: Owner | None, node: str) -> Pod:
+    """It reads only the pod, its owner and its node."""
     labels = owner.pod_labels if isinstance(owner, ReplicaSet) and owner.pod_labels else pod.labels
     demand = replacement_demand(cluster, pod)
     if unlisted := dict(unlisted_requests(cluster, pod)):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import cache, cached_property
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -30,9 +31,13 @@ class Kind:
     def path(self) -> str:
         return f"{self.group_path}/{self.resource}"
 
+    @cached_property
+    def _group(self) -> str:
+        return "".join(self.group_path.split("/")[2:-1])
+
     def owns(self, api_version: str) -> bool:
         """Custom resources reuse names such as Node and StatefulSet."""
-        return not api_version or api_version.rpartition("/")[0] == "".join(self.group_path.split("/")[2:-1])
+        return not api_version or api_version.rpartition("/")[0] == self._group
 
     def decode(self, source: object) -> AnyObject:
         return read(self.name, source, self.wire, self.build)
@@ -53,8 +58,13 @@ def read(kind: str, source: object, wire: type[Any], build: Callable[[Any], T]) 
 def parse(source: object, shape: type[Any]) -> Any:
     """`source` is JSON, or what was read from YAML, where every scalar is still text."""
     if isinstance(source, _JSON):
-        return msgspec.json.decode(source, type=shape)
+        return _decoder(cast(Any, shape)).decode(source)
     return msgspec.convert(source, shape, strict=False)
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape)
 
 
 def _without_nulls(value: object) -> object:

@@ -1,5 +1,6 @@
 """Nodes, and the rules by which a pod selects them."""
 
+from functools import lru_cache
 from sys import intern
 
 from msgspec.structs import force_setattr
@@ -128,10 +129,13 @@ class NodeRules(Value, frozen=True):
         )
 
     def untolerated(self, node: Node) -> list[Taint]:
-        return [taint for taint in node.taints if not any(each.tolerates(taint) for each in self.tolerations)]
+        return list(_untolerated(self, node.taints)) if node.taints else []
 
     def barred_by(self, node: Node) -> Taint | None:
-        return next((taint for taint in self.untolerated(node) if taint.effect != "PreferNoSchedule"), None)
+        for taint in _untolerated(self, node.taints) if node.taints else ():
+            if taint.effect != "PreferNoSchedule":
+                return taint
+        return None
 
     def tolerates_hold(self, installation: str) -> bool:
         """A hold's value is the name of the installation that set it."""
@@ -140,3 +144,8 @@ class NodeRules(Value, frozen=True):
 
     def admits(self, node: Node) -> bool:
         return self.selects(node) and not self.barred_by(node)
+
+
+@lru_cache(maxsize=4096)
+def _untolerated(rules: NodeRules, taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
+    return tuple(taint for taint in taints if not any(each.tolerates(taint) for each in rules.tolerations))

@@ -247,7 +247,7 @@ class Pod(Object, frozen=True):
 
     @property
     def serving(self) -> bool:
-        return self.ready and self.active
+        return self.ready and not (self.terminating or self.phase in FINISHED)
 
     @property
     def works(self) -> bool:

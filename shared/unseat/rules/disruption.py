@@ -87,9 +87,9 @@ def own_node_refusal(node: Node) -> Refusal | None:
     """On Fargate, a virtual kubelet and the like, capacity is made for each pod, so no move improves anything."""
     keys = wellknown.SERVERLESS_KEYS
     if (
-        any(node.labels.get(key) == value for key, value in wellknown.SERVERLESS_LABELS)
-        or not keys.isdisjoint(node.labels)
-        or any(taint.key in keys for taint in node.taints)
+        not node.labels.items().isdisjoint(wellknown.SERVERLESS_LABELS)
+        or not node.labels.keys().isdisjoint(keys)
+        or (node.taints and any(taint.key in keys for taint in node.taints))
     ):
         return Refusal(
             Reason.OWN_NODE, f"node {node.name} is serverless, so its replacement would get one just like it"

@@ -1,7 +1,7 @@
 """Why a pod must stay: DefaultEvictor's filters, and other controllers' wishes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from unseat.base import wellknown
 from unseat.base.selectors import EVERYTHING, Selector, Value
@@ -24,9 +24,11 @@ class UsableNodes(Value, frozen=True):
         return (node.ready and self.selector.matches(node.labels)) or None
 
 
-def has_second_node(cluster: Cluster) -> bool:
-    usable = UsableNodes(EVERYTHING)
-    return len(cluster.node_indexes.get(usable, usable.value).values) > 1
+_READY_NODES = UsableNodes(EVERYTHING)
+
+
+def ready_nodes(cluster: Cluster) -> Collection[str]:
+    return cluster.node_indexes.get(_READY_NODES, _READY_NODES.value).values
 
 
 def protection(
@@ -73,7 +75,7 @@ def _of_node(cluster: Cluster, rule: Rule, pod: Pod, node: Node) -> Refusal | No
         )
     if not node.ready:
         return Refusal(Reason.NODE_NOT_READY, f"node {node.name} is not ready")
-    if (pod.serving or not rule.cleans_up) and not has_second_node(cluster):
+    if (pod.serving or not rule.cleans_up) and len(ready_nodes(cluster)) < 2:
         return Refusal(Reason.SINGLE_NODE, "the cluster has only one ready node")
     return None if rule.cleans_up else own_node_refusal(node)
 

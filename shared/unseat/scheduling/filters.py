@@ -76,7 +76,7 @@ class NodeFilters(Value, frozen=True):
         original = replaces or cluster.pods.get(pod.replaces or "", pod)  # its node shows what the pod needs
         return cls(
             pod.template.rules,
-            volumes_of(cluster, pod),
+            volumes_of(cluster, pod) if pod.claims else (),
             pod.template.ports,
             shared_claim,
             needed_features(cluster, pod),
@@ -151,6 +151,7 @@ class Filters:
         """With `for_scores`, `topology` also counts what only the scheduler's scores read."""
         self.layout, self.pod, self._for_scores = layout, pod, for_scores
         self.of_node = NodeFilters.of(layout, pod, replaces)
+        self._held, self._attach_limits = layout.held_against(pod), AttachLimits(layout, pod)
 
     @classmethod
     def of_replacement(cls, layout: Layout, pod: Pod) -> "Filters":
@@ -214,14 +215,6 @@ class Filters:
     def topology(self) -> Topology:
         return Topology(self.layout, self.pod, default_spread=self._for_scores)
 
-    @cached_property
-    def _attach_limits(self) -> AttachLimits:
-        return AttachLimits(self.layout, self.pod)
-
-    @cached_property
-    def _held(self) -> frozenset[str]:
-        return self.layout.held_against(self.pod)
-
 
 def lacking_resource(demand: Demand, node: Node, usage: Usage) -> str | None:
     for name, amount in demand.requests:
@@ -232,7 +225,9 @@ def lacking_resource(demand: Demand, node: Node, usage: Usage) -> str | None:
 
 def accepts_pods(node: Node) -> bool:
     """The scheduler may use a node that is down, faulty or about to go, but a pod is no better off there."""
-    return node.ready and not node.trouble and all(taint.key != SCALE_DOWN_CANDIDATE for taint in node.taints)
+    if not node.ready or node.trouble:
+        return False
+    return not (node.taints and any(taint.key == SCALE_DOWN_CANDIDATE for taint in node.taints))
 
 
 def can_book(layout: Layout, pod: Pod, name: str) -> bool:

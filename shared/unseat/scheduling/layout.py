@@ -22,6 +22,7 @@ from unseat.scheduling.overlay import Bookings, Difference, Overlay, UsageTally
 T = TypeVar("T")
 _SHORT = 4  # so few moves are added up faster than they are compared with others
 _MANY = 32
+_UNKNOWN: Any = object()
 
 
 @dataclass(eq=False)  # nothing changes it, but a frozen one takes four times as long to make
@@ -95,6 +96,8 @@ class Layout:
     def held_against(self, pod: Pod) -> frozenset[str]:
         """The held nodes that the pod cannot be placed on."""
         cluster = self.cluster
+        if not self.held_nodes:
+            return self.held_nodes
 
         def value(name: str) -> str:
             node = cluster.nodes.get(name)
@@ -106,9 +109,9 @@ class Layout:
         return [pod for pod in (*self.cluster.on_node[node], *self.bookings.on_node.get(node, ())) if self.stays(pod)]
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        if key not in self._memo:
-            self._memo[key] = compute()
-        result: T = self._memo[key]
+        result: T = self._memo.get(key, _UNKNOWN)
+        if result is _UNKNOWN:
+            result = self._memo[key] = compute()
         return result
 
     def tally(self, key: Hashable, empty: T, update: Callable[[T, Difference], T]) -> T:
@@ -150,7 +153,7 @@ class Layout:
         return not going and pod.node in self.cluster.nodes
 
     def usage(self, node: str) -> Usage:
-        return self.altered_usage.get(node) or self.cluster.usage(node)
+        return ((self.booked or self.gone) and self.altered_usage.get(node)) or self.cluster.usage(node)
 
     @cached_property
     def altered_usage(self) -> dict[str, Usage]:
@@ -167,6 +170,8 @@ class Layout:
 
     def preempted_by(self, pod: Pod) -> "Layout | None":
         """Without the placeholders that this pod may preempt. None if there are none."""
+        if not self.cluster.placeholders:
+            return None
         priority = min(pod.template.priority or 0, 0)
         placeholders = self.cluster.placeholders.values() if pod.template.preempts else ()
         lower = (each for each in placeholders if (each.template.priority or 0) < priority and self.holds_room(each))
@@ -228,6 +233,8 @@ class Layout:
     def terms_selecting(self, pod: Pod) -> Iterator[tuple[PodTerm, Counter[str]]]:
         """Each affinity term that selects the pod, with how often placed pods bear it in each of its domains."""
         cluster = self.cluster
+        if not (cluster.has_terms or (self.booked and self.bookings.terms)):
+            return
         bearers = dict(cluster.terms_selecting(pod))
         booked = (term for term in self.bookings.terms if term not in bearers and cluster.term_selects(term, pod))
         for term in (*bearers, *booked):

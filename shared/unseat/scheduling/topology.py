@@ -44,7 +44,8 @@ class Topology:
         self._sought: dict[str, set[str]] = {}
         self._first_of_its_kind = False
         self._credits: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._tally_spread(pod)
+        if default_spread or self._explicit:
+            self._tally_spread(pod)
         self._tally_affinity(pod)
 
     def _tally_spread(self, pod: Pod) -> None:
@@ -137,7 +138,7 @@ class Topology:
 
     def lowered_preference(self, home: Node, node: Node) -> str | None:
         """Which soft rule `node` meets less well than `home`, as the end of "3 nodes ...". None if there is none."""
-        if self._affinity(node) < self._affinity(home):
+        if self._credits and self._affinity(node) < self._affinity(home):
             return "suit its preferred pod affinity less"
         for soft in self._soft:
             if soft.key not in home.labels:
@@ -154,6 +155,8 @@ class Topology:
         return sum(credit[node.labels[key]] for key, credit in self._credits.items() if key in node.labels)
 
     def affinity_scores(self, nodes: Sequence[Node]) -> list[int]:
+        if not self._credits:
+            return [0] * len(nodes)
         raw = [self._affinity(node) for node in nodes]
         low, span = min(raw), max(raw) - min(raw)
         return [int(100 * ((each - low) / span)) if span else 0 for each in raw]

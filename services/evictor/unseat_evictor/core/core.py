@@ -287,8 +287,8 @@ class Core:
     def awaited_plans(self) -> set[Cause] | None:
         """The causes whose plans it needs up to date to go on. None stands for all, when it has nothing to do."""
         awaited = self._selector.awaited_plans()
-        groups = self.records.groups.rows.values()
-        return None if awaited is None else awaited | {group.cause for group in groups if may_end_with_plan(group)}
+        ending = (group for group in self.records.groups if may_end_with_plan(self._context, group))
+        return None if awaited is None else awaited | {group.cause for group in ending}
 
     def has_capacity(self, now: float) -> bool:
         """Whether there is surely a slot and a token for another move."""

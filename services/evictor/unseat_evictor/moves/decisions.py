@@ -76,6 +76,7 @@ class ReportedVerdicts:
 
     def __init__(self) -> None:
         self.by_cause: dict[Cause | None, dict[str, Decision]] = {}
+        self._causes: dict[str, set[Cause | None]] = {}  # by UID, those under which the pod has a verdict
 
     def update(
         self, cause: Cause | None, current: Iterable[Decision], now: float, going: Container[str] = ()
@@ -84,12 +85,17 @@ class ReportedVerdicts:
         before = self.by_cause.pop(cause, {})
         after = {decision.uid: decision for decision in current}
         for uid, decision in after.items():
-            if uid not in before or _comparable(before[uid]) != _comparable(decision):
+            if (earlier := before.get(uid)) is None:
+                self._causes.setdefault(uid, set()).add(cause)
+                yield decision
+            elif earlier is not decision and _comparable(earlier) != _comparable(decision):
                 yield decision
         for uid in sorted(before.keys() - after.keys()):
             if uid in going:
                 after[uid] = before[uid]
             else:
+                if others := self._causes.pop(uid) - {cause}:
+                    self._causes[uid] = others
                 yield replace(
                     before[uid],
                     time=now,
@@ -108,5 +114,5 @@ class ReportedVerdicts:
 
     def forget(self, uid: str) -> None:
         """So that the pod's next verdict is reported, and no withdrawal is."""
-        for decisions in self.by_cause.values():
-            decisions.pop(uid, None)
+        for cause in self._causes.pop(uid, ()):
+            del self.by_cause[cause][uid]

@@ -50,9 +50,12 @@ def hold_expiries(context: Context) -> dict[str, float]:
     return {group.node: _expires_at(group, context.settings.move_timeout) for group in groups}
 
 
-def may_end_with_plan(group: MoveGroup) -> bool:
-    """Whether anything depends on its plan while no move can begin. Without a hold, it is so after its last pod."""
-    return not group.ended and (group.hold or set(group.planned) <= set(group.victims))
+def may_end_with_plan(context: Context, group: MoveGroup) -> bool:
+    """Whether anything depends on its plan while no move can begin. Without a hold, that is so only at its end."""
+    if group.ended or group.hold:
+        return not group.ended
+    room_is_taken = bool(group.pending_uid) and any(uid in context.cluster.pods for uid in group.victims)
+    return set(group.planned) <= set(group.victims) and not room_is_taken
 
 
 def _expires_at(group: MoveGroup, move_timeout: float) -> float:

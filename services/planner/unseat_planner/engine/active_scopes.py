@@ -8,6 +8,7 @@ they report their pods as queued, and read nothing about room until their turn c
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from heapq import nsmallest
 
 from unseat.protocol.messages import Finding
 from unseat.protocol.reasons import Reason
@@ -50,7 +51,7 @@ class ActiveScopes:
             self.passed_over |= self.active
             self.active, self.most, self.progress = set(), 2 * self.most, now
         free = self.most - len(self.active)
-        woken = sorted(self.waiting, key=self.waiting.__getitem__)[:free] if free > 0 else []
+        woken = nsmallest(free, self.waiting, key=self.waiting.__getitem__) if free > 0 else []
         for scope in woken:
             self._undefer(scope)
         self.active.update(woken)

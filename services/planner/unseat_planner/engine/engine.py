@@ -69,7 +69,7 @@ class Shard(NamedTuple):
 
 def _caused(strategy: Strategy[Any], move: Move) -> bool:
     """Whether the move was made for this strategy."""
-    return strategy.cause(move.cause.scope) == move.cause
+    return strategy.rule.strategy == move.cause.strategy and strategy.rule.profile == move.cause.profile
 
 
 class Engine:
@@ -105,6 +105,7 @@ class Engine:
         self._sweep: set[Key] = set()
         self._next_sweep = self._next_stall = math.inf
         self._checked_replacements: dict[str, str] = {}
+        self._unjudged = {uid: move for uid, move in self.moves.items() if move.landed}  # by `_find_futile_moves`
 
     def prepare(self, now: float) -> None:
         """Measures every node. Otherwise the first reconcile would, and a drain would wait for that."""
@@ -165,8 +166,11 @@ class Engine:
     def set_move(self, uid: str, move: Move | None) -> None:
         """Opens or updates the pod's move, or closes it if `move` is None."""
         old = self.moves.pop(uid, None)
+        self._unjudged.pop(uid, None)
         if move:
             self.moves[uid] = move
+            if move.landed and self._checked_replacements.get(uid) != move.replacement:
+                self._unjudged[uid] = move
             self._recent.discard(uid)
             self._recent.placed.update(filter(None, [move.replacement]))
         else:
@@ -177,11 +181,11 @@ class Engine:
             self._checked_replacements.pop(uid, None)
         self._moves_changed = True
         self._invalidator.trigger = Trigger("move", 0)
-        for each in filter(None, (old, move)):
-            self._invalidator.move_changed(each)
-            for strategy, scopes in self._active.items():
-                if _caused(strategy, each):
-                    scopes.note_move()
+        versions = [each for each in (old, move) if each]
+        self._invalidator.move_changed(versions)
+        for strategy, scopes in self._active.items():
+            if any(_caused(strategy, each) for each in versions):
+                scopes.note_move()
 
     def set_refused(self, uid: str, until: float | None) -> None:
         """The pod's eviction was refused or denied, so other pods go first until then. None forgets the refusal."""
@@ -412,9 +416,9 @@ class Engine:
 
     def _find_futile_moves(self, view: View) -> None:
         """Adds to `futile` each move whose replacement was bound to a node where it does not help."""
-        for uid, move in self.moves.items():
-            pod = self.cluster.pods.get(move.replacement)
-            if move.landed and pod and view.layout.stays(pod) and self._checked_replacements.get(uid) != pod.uid:
+        for uid, move in list(self._unjudged.items()):
+            if (pod := self.cluster.pods.get(move.replacement)) and view.layout.stays(pod):
+                del self._unjudged[uid]
                 self._checked_replacements[uid] = pod.uid
                 for strategy in self.strategies:
                     if _caused(strategy, move) and not strategy.move_helped(view, move, pod):

@@ -56,6 +56,7 @@ class Invalidator:
         self._readers: dict[Hashable, set[Key]] = {}
         self._node_dependencies: set[dependencies.NodeValues] = set()
         self.answers = KeptAnswers()
+        self._invalidated_pods: set[tuple[str, str]] = set()
         self._relocated: dict[str, Trigger | None] = {}  # pods to check for new conflicts in `drain`
         self._counting_strategies = [each for each in strategies if each.counts_pods]
         self._per_pod_strategies = [
@@ -181,6 +182,7 @@ class Invalidator:
     def advance(self, now: float) -> None:
         """Invalidates if a node has stalled or recovered, which the time alone can bring about."""
         self._cluster.advance(now)
+        self._invalidated_pods.clear()
         if self._stalled != self._cluster.stalls.nodes:
             self._stalled = self._cluster.stalls.nodes
             self._start_failures_changed()
@@ -206,18 +208,16 @@ class Invalidator:
         """Invalidates the scopes that empty nodes, as a change to Cluster Autoscaler's minimums does."""
         self._mark_placement_changed()
 
-    def move_changed(self, move: Move) -> None:
-        """Invalidates for the move's pod, for the room booked for its replacement, and for the replacement."""
-        for pod in (
-            move.pod,
-            successor(self._cluster, move.pod, move.target or ""),
-            self._cluster.pods.get(move.pod.uid),
-        ):
-            if pod:
-                self.pod_changed(pod, True)
-        # No room is made for a replacement while its move is open.
-        if (waiting := self._cluster.pods.get(move.replacement)) and waiting.unschedulable:
-            self.pod_changed(waiting, True)
+    def move_changed(self, versions: list[Move]) -> None:
+        """Invalidates for a move's pod, for the room booked for its replacement, and for the replacement."""
+        cluster, pods = self._cluster, list[Pod | None]()
+        for move in versions:
+            pods += move.pod, successor(cluster, move.pod, move.target or ""), cluster.pods.get(move.pod.uid)
+            # No room is made for a replacement while its move is open.
+            if (waiting := cluster.pods.get(move.replacement)) and waiting.unschedulable:
+                pods.append(waiting)
+        for pod in {id(pod): pod for pod in pods if pod}.values():  # the versions mostly share them
+            self.pod_changed(pod, True)
 
     def pod_changed(self, pod: Pod, moved: bool) -> None:
         """Invalidates the pod's scopes and, if it `moved`, those that count it or predict placements."""
@@ -233,7 +233,8 @@ class Invalidator:
 
     def _invalidate_replicas(self, pod: Pod) -> None:
         """Invalidates the scopes that read the pod's workload, which include its own scopes with findings."""
-        if self._readers or self.answers:
+        if (key := (pod.uid, pod.owner_uid)) not in self._invalidated_pods:  # nothing is read anew before `advance`
+            self._invalidated_pods.add(key)
             uids = {pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid}
             self._invalidate_readers(*map(dependencies.Replicas, uids))
 

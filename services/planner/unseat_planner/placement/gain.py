@@ -25,7 +25,7 @@ _RANK_NAMES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Goal:
     """What moves are made for: one scope of a strategy. It weighs each landing against the other strategies."""
 

@@ -2,7 +2,7 @@
 
 from unseat.cluster.workloads import needs_a_node
 from unseat.model import Node, NodeRules, Pod, Resources
-from unseat.scheduling.room import rooms
+from unseat.scheduling.room import Room, rooms
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
@@ -16,10 +16,14 @@ def is_crowded(view: View) -> bool:
         view.depend_on(dependencies.POD_PLACEMENT, dependencies.ANY_NODE)
         cluster = view.cluster
         sizes = cluster.node_indexes.get("cpu", lambda node: node.allocatable.get("cpu", 0)).groups
-        free = sum(room[0] for room in rooms(cluster).values.values())
+        free = rooms(cluster).totals(_cpu_of)["cpu"]
         return bool(free < (1 - _CROWDED) * sum(size * len(names) for size, names in sizes.items()))
 
     return view.cached("crowded", measure)
+
+
+def _cpu_of(room: Room) -> list[tuple[str, int]]:
+    return [("cpu", room[0])]
 
 
 def is_drain_tight(view: View, pod: Pod) -> bool:
@@ -40,6 +44,8 @@ def _lacks_gaps(view: View, rules: NodeRules) -> bool:
     if wanted < 2:
         return False
     most_cpu = dict(largest).get("cpu", 0)
+    if rooms(cluster).totals(_cpu_of)["cpu"] < wanted * most_cpu:
+        return True
     for (cpu, _), name in reversed(rooms(cluster).ordered()):
         if wanted <= 0 or cpu < most_cpu:
             break
@@ -57,11 +63,11 @@ def _leaving(view: View) -> tuple[int, Resources]:
     def on_node(node: Node) -> tuple[int, Resources] | None:
         pods = cluster.on_node[node.name] if node.taints else ()
         barred = [each for each in pods if each.active and needs_a_node(each) and each.template.rules.barred_by(node)]
-        return (len(barred), _largest([each.template.demand.requests for each in barred])) if barred else None
+        return (len(barred), _largest({each.template.demand.requests for each in barred})) if barred else None
 
     tallies = cluster.node_indexes.get("leaving", on_node, of_pods=True).values.values()
-    return sum(count for count, _ in tallies), _largest([requests for _, requests in tallies])
+    return sum([count for count, _ in tallies]), _largest({requests for _, requests in tallies})
 
 
-def _largest(all_requests: list[Resources]) -> Resources:
-    return tuple(dict(sorted(each for requests in all_requests for each in requests)).items())
+def _largest(all_requests: set[Resources]) -> Resources:
+    return tuple(dict(sorted(set().union(*all_requests))).items())

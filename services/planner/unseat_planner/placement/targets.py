@@ -8,10 +8,8 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import ClassVar
 
-from msgspec.structs import replace
-
 from unseat.base.wellknown import REQUEST_EVICT_ONLY, STEERING, ZONE
-from unseat.cluster.workloads import named_node, needs_a_node, owner_uids
+from unseat.cluster.workloads import named_node, needs_a_node, owner_uids, successor
 from unseat.model import Node, Pod
 from unseat.rules import annotations
 from unseat.scheduling.filters import HOME, Filters
@@ -45,8 +43,8 @@ class Targets:
 
     def __init__(self, view: View, layout: Layout, pod: Pod) -> None:
         view.depend_on_landing(pod)
-        cluster, template = view.cluster, pod.template
-        self._view, self._home = view, cluster.nodes[pod.node]
+        cluster = view.cluster
+        self._view, self._original, self._home = view, pod, cluster.nodes[pod.node]
         surges = would_surge(view, pod)
         met = met_by_replacement(layout, pod, surges, view.policy.document.grace_period_seconds)
         self._filters = Filters.of_replacement(met, pod)
@@ -54,8 +52,6 @@ class Targets:
         self._lasting_topology = self._filters.topology
         if self._lasting_topology.has_preferences:  # these are judged once the pods that are leaving have gone
             self._lasting_topology = Topology(self.layout.vacated(), self.pod, default_spread=False)
-        self._soft_taints = sum(each.effect == "PreferNoSchedule" for each in template.rules.untolerated(self._home))
-        self._preference = preference(template.preferences, self._home)
         self._gathering = Gathering(view, self.layout, pod)
 
     @cached_property
@@ -64,9 +60,13 @@ class Targets:
         self._view.work += FORECAST_WORK
         return forecast(self.layout, self.pod, self._view.policy.settings.scheduler_scoring, self._home.name).classes
 
+    @cached_property
+    def _soft_taints(self) -> int:
+        return sum(each.effect == "PreferNoSchedule" for each in self.pod.template.rules.untolerated(self._home))
+
     def booked_on(self, node: str) -> Layout:
         """The layout after a move to the node."""
-        return self.layout.book(replace(self.pod, node=node))
+        return self.layout.book(successor(self.layout.cluster, self._original, node))
 
     def refusal(self, node: Node) -> str | None:
         """Why the node is no target, or None."""
@@ -91,7 +91,7 @@ class Targets:
         """What the pod or its workload would lose on a node that passes the filters, or None."""
         if node.taints and len(self.pod.template.rules.untolerated(node)) > self._soft_taints:
             return "have a PreferNoSchedule taint"
-        if preference(self.pod.template.preferences, node) < self._preference:
+        if (terms := self.pod.template.preferences) and preference(terms, node) < preference(terms, self._home):
             return "suit its preferred node affinity less"
         return self._lasting_topology.lowered_preference(self._home, node) or self._gathering.refusal(node)
 

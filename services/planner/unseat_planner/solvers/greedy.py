@@ -16,7 +16,7 @@ from unseat_planner.solvers.base import QUEUED, Attempt, Group, Skipped
 from unseat_planner.solvers.single import single_move
 from unseat_planner.strategies.base import Strategy, Violation
 from unseat_planner.victims.blockers import is_stuck
-from unseat_planner.victims.order import Reluctance, VictimKey, importance, reluctance, upstream_order
+from unseat_planner.victims.order import Importance, Reluctance, importance, reluctance, upstream_order
 from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.history import cooldown_of
 from unseat_planner.view.view import View
@@ -131,13 +131,19 @@ def _in_victim_order(goal: Goal, layout: Layout, violations: list[Violation]) ->
 
 def _without_reluctance(goal: Goal, layout: Layout, violations: list[Violation]) -> Iterator[tuple[Violation, int]]:
     """The pods in the order that they would have if all could go now, each with the most that its move could gain."""
-    ties = defaultdict[tuple[VictimKey, float], list[Violation]](list)
+    view, strategies = goal.view, goal.strategy.all_strategies
+    ties = defaultdict[tuple[int, int, Importance, float], list[Violation]](list)  # as `VictimKey`, and then `order`
     for each in violations:
-        gain = sum(strategy.max_gain(goal.view, layout, each.pod) for strategy in goal.strategy.all_strategies)
-        ties[VictimKey(Reluctance(rank=each.rank), -gain, importance(each.pod)), each.order].append(each)
-    for key, order in sorted(ties):
-        for violation in sorted(ties[key, order], key=lambda each: (_tie_breaks(layout, each), each.pod.path)):
-            yield violation, int(-key.negated_gain)
+        gain = 0
+        for strategy in strategies:
+            gain += strategy.max_gain(view, layout, each.pod)
+        ties[each.rank, -gain, importance(each.pod), each.order].append(each)
+    for key in sorted(ties):
+        alike = ties[key]
+        if len(alike) > 1:
+            alike.sort(key=lambda each: (_tie_breaks(layout, each), each.pod.path))
+        for violation in alike:
+            yield violation, -key[1]
 
 
 def _tie_breaks(layout: Layout, violation: Violation) -> tuple[float, ...]:

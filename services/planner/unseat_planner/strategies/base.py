@@ -172,7 +172,7 @@ class Strategy(Generic[A]):
         """
         return [names] if self.predictive else []
 
-    def target_nodes(self, view: View) -> set[str] | None:
+    def target_nodes(self, view: View, layout: Layout, pod: Pod) -> set[str] | None:
         """A set that includes every node that `reject_target` may accept. None stands for all nodes."""
         return None
 

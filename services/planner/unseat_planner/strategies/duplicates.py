@@ -1,13 +1,13 @@
 """RemoveDuplicates. The excess is the number of an owner's pods above the even share of their node."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
+from itertools import filterfalse
 
 from unseat.base.selectors import Value
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import role_of
-from unseat.model import Node, NodeRules, Pod, Template
+from unseat.model import Node, NodeRules, Pod
 from unseat.policy.plugins import RemoveDuplicates
 from unseat.protocol.messages import Move
 from unseat.protocol.reasons import Rank, Reason
@@ -67,23 +67,29 @@ class Duplicates(Strategy[RemoveDuplicates]):
         pods = pods_in_scope(view.cluster, scope)
         if scope in layout.bookings.owned_by:  # `may_violate` does not see a pod join a booked sibling
             view.depend_on(dependencies.Replicas(str(scope)))
-        shares: dict[tuple[Template, str | None], float] = {}  # siblings have the same, and may be hundreds
-        for pod in pods if layout.booked or _share_a_node(pods) else ():
-            if not layout.stays(pod) or (here := _per_node(layout, pod)[pod.node]) < 2:
-                continue
-            if (key := (pod.template, role_of(pod))) not in shares:
-                shares[key] = self._share(view, layout, pod) if self._is_counted(view, pod) else math.inf
-            if here > shares[key]:
-                now = max(here, _per_node(view.layout, pod)[pod.node])  # before the plan's earlier moves
+        per_node = layout.siblings_per_node(pods[0]) if pods else {}
+        alike = defaultdict[Hashable, list[Pod]](list)  # siblings mostly are, and may be hundreds
+        for pod in pods:
+            if per_node.get(pod.node, 0) > 1 and layout.stays(pod):
+                alike[pod.template, role_of(pod)].append(pod)
+        for pods in alike.values():
+            if self._is_counted(view, pods[0]):
+                yield from self._above_share(view, layout, pods)
+
+    def _above_share(self, view: View, layout: Layout, pods: list[Pod]) -> Iterator[Violation]:
+        """For pods with one template and role."""
+        share, counts = self._share(view, layout, pods[0]), _per_node(layout, pods[0])
+        before = _per_node(view.layout, pods[0])  # the plan's earlier moves
+        for pod in pods:
+            if (here := counts[pod.node]) > share:
+                now = max(here, before[pod.node])
                 detail = f"node {pod.node} runs {now} pods of its workload, more than an even share"
                 yield Violation(pod, Reason.DUPLICATE, detail, Precondition.LOWERS_EXCESS, order=-here)
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         """1 if the pod's node is above the even share. Full nodes count as open here, so that no forecast is needed."""
-        counts = _per_node(layout, pod)
-        if counts[pod.node] < 2 or not self._is_counted(view, pod):
-            return 0
-        return int(counts[pod.node] > self._share(view, layout, pod))
+        here = _per_node(layout, pod)[pod.node]
+        return int(here > 1 and here > self._share(view, layout, pod) and self._is_counted(view, pod))
 
     def poor_targets(self, view: View, layout: Layout, pod: Pod) -> set[str]:
         share = self._share(view, layout, pod)
@@ -91,16 +97,15 @@ class Duplicates(Strategy[RemoveDuplicates]):
 
     def _share(self, view: View, layout: Layout, pod: Pod) -> int:
         """The even share over the nodes that admit the pod, however full they are."""
-        counts = _per_node(layout, pod)
-        view.depend_on(dependencies.Replicas(pod.owner_uid))  # siblings that are alone on their nodes count too
-        admitting = view.nodes_by(AdmittingNodes(pod.template.rules), per_node=True).values
 
         def share() -> int:
-            closed = [count for name, count in counts.items() if name not in admitting]
+            counts = _per_node(layout, pod)
+            view.depend_on(dependencies.Replicas(pod.owner_uid))  # siblings that are alone on their nodes count too
+            admitting = view.nodes_by(AdmittingNodes(pod.template.rules), per_node=True).values
+            closed = [counts[name] for name in filterfalse(admitting.__contains__, counts)]
             return even_share(counts.total(), len(admitting), closed)
 
-        key = ("share", pod.owner_uid, _kind(pod), pod.template.rules)
-        return layout.remember(key, share)
+        return view.cached(("share", layout, pod.owner_uid, pod.template, role_of(pod)), share)
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
@@ -159,13 +164,15 @@ def _kind(pod: Pod) -> Hashable:
 def _per_node(layout: Layout, pod: Pod) -> Counter[str]:
     """Counts, for each node, the owner's pods of the same kind as this one."""
 
-    def count() -> defaultdict[Hashable, Counter[str]]:
-        kinds: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
-        for sibling in layout.siblings(pod):
-            kinds[_kind(sibling)][sibling.node] += 1
-        return kinds
+    def count() -> Counter[str]:
+        booked = (each.template for each in layout.bookings.owned_by.get(pod.owner_uid, ()))
+        templates = (*layout.cluster.census(pod.owner_uid).templates, *booked)
+        if role is None and all(each.images == images for each in templates):
+            return layout.siblings_per_node(pod)
+        return Counter(each.node for each in layout.siblings(pod) if _kind(each) == (images, role))
 
-    return layout.remember(("duplicates", pod.owner_uid), count)[_kind(pod)]
+    images, role = pod.template.images, role_of(pod)
+    return layout.remember(("duplicates", pod.owner_uid, images, role), count)
 
 
 def _above_even_share(view: View, pod: Pod) -> int:

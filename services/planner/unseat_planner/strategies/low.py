@@ -1,5 +1,6 @@
 """LowNodeUtilization. The excess is the amount by which nodes are over their targets."""
 
+from bisect import insort
 from collections.abc import Hashable, Iterator
 from itertools import compress
 from operator import attrgetter
@@ -44,12 +45,11 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         usage = self.usage(view)
         if not usage.over or self._lacks_mean(view) or not self._has_destinations(view):
             return []
-        changed, overshoots = self.planned_changes(view.layout), usage.overshoots
-        ranked = (
-            (-(self._overshoot(view, name) if name in changed else overshoots[name]), name)
-            for name in usage.over - self._nodes_awaiting_sample(view)
-        )
-        return [name for overshoot, name in sorted(ranked) if overshoot < 0]
+        changed, awaiting = usage.over & self.planned_changes(view.layout).keys(), self._nodes_awaiting_sample(view)
+        ranked = [each for each in usage.worst_first() if each[1] not in changed]
+        for name in changed:
+            insort(ranked, (-self._overshoot(view, name), name))
+        return [name for overshoot, name in ranked if overshoot < 0 and name not in awaiting]
 
     def _overshoot(self, view: View, node: str) -> float:
         """How far the node will be over its targets once the open moves are done."""
@@ -72,8 +72,10 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         """
         return view.cached((self, "filling"), lambda: destinations_of(view, self.cause(ALL_NODES)))
 
-    def target_nodes(self, view: View) -> set[str]:
-        return view.cached((self, "targets"), lambda: self._likely_destinations(view))
+    def target_nodes(self, view: View, layout: Layout, pod: Pod) -> set[str]:
+        names = view.cached((self, "targets"), lambda: self._likely_destinations(view))
+        with_headroom = self.usage(view).with_headroom(names, self.meter.replacement(view.cluster, pod))
+        return with_headroom | (names & self.planned_changes(layout).keys())
 
     def _likely_destinations(self, view: View) -> set[str]:
         return self.usage(view).under | self._recent_targets(view) | self.planned_changes(view.layout).keys()
@@ -135,9 +137,12 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         detail = f"node {node} is too full: {self.describe(view, node, percents, high, over)}"
         violations, capacity = [], self.meter.capacity(view.cluster.nodes[node])
         for pod in view.cluster.on_node[node]:
-            size = self.meter.pod(view.cluster, pod) if layout.stays(pod) and needs_a_node(pod) else None
+            size = (layout.stays(pod) and needs_a_node(pod) and self.meter.pod(view.cluster, pod)) or ()
             # Among equals the one that relieves the most goes first, so that fewer have to.
-            if size and (relief := sum(min(percent(size[i], capacity[i]), percents[i] - high[i]) for i in over)):
+            relief = 0.0
+            for index in over if size else ():
+                relief += min(percent(size[index], capacity[index]), percents[index] - high[index])
+            if relief:
                 violations.append(Violation(pod, _REASON, detail, Precondition.LOWERS_EXCESS, order=-round(relief, 6)))
         return violations
 
@@ -163,8 +168,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         size = self.meter.pod(view.cluster, pod) or ()
-        self.usage(view)  # the scope depends on it, even if another has worked out the excess
-        excess = layout.remember((self, "excess", pod.node), lambda: self._excess(view, layout, pod.node))
+        excess = view.cached((self, "excess", layout, pod.node), lambda: self._excess(view, layout, pod.node))
         return int(any(compress(size, excess)))
 
     def excess_change(

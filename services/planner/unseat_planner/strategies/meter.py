@@ -1,7 +1,9 @@
 """How much of a node is in use: by requests, or by a sample of real usage."""
 
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import replacement_demand
@@ -29,7 +31,7 @@ class Meter:
         return cluster.samples.get(f"{node} {self.source}")
 
     def capacity(self, node: Node) -> Amounts:
-        return tuple(100 if name == METRIC_RESOURCE else node.allocatable.get(name, 0) for name in self.resources)
+        return tuple([100 if name == METRIC_RESOURCE else node.allocatable.get(name, 0) for name in self.resources])
 
     def percents(self, node: Node, used: Amounts) -> Percents:
         return tuple(map(percent, used, self.capacity(node)))
@@ -62,16 +64,18 @@ class Meter:
         return tuple(used.get(name, amount) for name, amount in zip(self.resources, requests, strict=True))
 
     def _requests(self, pod: Pod) -> Amounts:
-        return self._amounts(pod.resized or pod.template.demand)
-
-    def _amounts(self, demand: Demand) -> Amounts:
-        requests = dict(demand.requests, pods=1)
-        return tuple([requests.get(name, 0) for name in self.resources])
+        return _amounts(self.resources, pod.resized or pod.template.demand)
 
     def replacement(self, cluster: Cluster, pod: Pod) -> Amounts:
         """What a pod that is booked, or about to leave, is taken to use."""
         original = cluster.pods.get(pod.replaces or pod.uid) if self.source else None
-        return (original and self.pod(cluster, original)) or self._amounts(replacement_demand(cluster, pod))
+        return (original and self.pod(cluster, original)) or _amounts(self.resources, replacement_demand(cluster, pod))
+
+
+@lru_cache(maxsize=16384)
+def _amounts(resources: tuple[str, ...], demand: Demand) -> Amounts:
+    requests = dict(demand.requests, pods=1)
+    return tuple([requests.get(name, 0) for name in resources])
 
 
 def percent(used: float, capacity: float) -> float:
@@ -80,5 +84,5 @@ def percent(used: float, capacity: float) -> float:
 
 def add(total: Amounts, parts: Iterable[Amounts], sign: int = 1) -> Amounts:
     for part in parts:
-        total = tuple(whole + sign * each for whole, each in zip(total, part, strict=True))
+        total = tuple(map(operator.add if sign > 0 else operator.sub, total, part))
     return total

@@ -1,9 +1,13 @@
 """Which nodes are under and over their thresholds, kept up to date by looking only at those that changed."""
 
+import math
 from bisect import bisect_left, insort
-from collections.abc import Collection
+from collections.abc import Collection, Set
+from itertools import filterfalse
+from operator import gt, le
 
 from unseat.base.selectors import Selector
+from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.model import Node
 from unseat_planner.strategies.meter import Amounts, Meter, Percents
@@ -29,7 +33,9 @@ class NodeUsage:
         self.used: dict[str, Amounts] = {}
         self.under: set[str] = set()
         self.over: set[str] = set()
-        self._overshoots: dict[str, float] = {}
+        # These two have only what was asked for since the node, or the thresholds, last changed.
+        self._overshoots = NodeIndex()
+        self._headroom: dict[str, tuple[float, ...]] = {}
         self.sampled_at: dict[str, float] = {}  # 0 for a node without a sample
         self._percents: dict[str, Percents] = {}
         self._averaged: dict[str, tuple[int, ...]] = {}  # the indexes of the resources that a node has
@@ -59,31 +65,42 @@ class NodeUsage:
             self._measure(name)
         for name in {*stale, *self._follow_mean()}:
             self.measured += 1
+            self._overshoots.place(name, None)
             percents = self._percents.get(name)
             under = percents is not None and self.is_under(percents)
             (self.under.add if under else self.under.discard)(name)
             (self.over.add if percents and not under and self.is_over(percents) else self.over.discard)(name)
 
     def is_under(self, percents: Percents) -> bool:
-        return all(each <= bound for each, bound in zip(percents, self.low, strict=True))
+        return all(map(le, percents, self.low))
 
     def is_over(self, percents: Percents) -> bool:
-        return any(each > bound for each, bound in zip(percents, self.high, strict=True))
+        return any(map(gt, percents, self.high))
 
     def overshoot(self, percents: Percents) -> float:
         """The percentage points above the high thresholds, summed."""
         return sum(max(0, each - bound) for each, bound in zip(percents, self.high, strict=True))
 
-    @property
-    def overshoots(self) -> dict[str, float]:
-        """The overshoot of each node that is `over`."""
-        for name in self.over - self._overshoots.keys():
-            self._overshoots[name] = self.overshoot(self._percents[name])
-        return self._overshoots
+    def worst_first(self) -> list[tuple[float, str]]:
+        """The nodes that are `over`, each after its negated overshoot."""
+        for name in self.over.difference(self._overshoots.values):
+            self._overshoots.place(name, -self.overshoot(self._percents[name]))
+        return self._overshoots.ordered()
+
+    def with_headroom(self, names: Set[str], amounts: Amounts) -> set[str]:
+        """Those of the nodes that the amounts would not take over a high threshold."""
+        names, headroom = names & self.used.keys(), self._headroom
+        for name in filterfalse(headroom.__contains__, names):
+            triples = zip(self.used[name], self.meter.capacity(self.cluster.nodes[name]), self.high, strict=True)
+            headroom[name] = tuple(total * bound / 100 - used if total else math.inf for used, total, bound in triples)
+        for index, amount in enumerate(amounts):
+            least = amount - 1  # so that rounding rules out no node
+            names = {name for name in names if headroom[name][index] >= least}
+        return set(names)
 
     def _measure(self, name: str) -> None:
         self._update_mean(name, -1)
-        for table in (self.used, self._percents, self._averaged, self.sampled_at, self._overshoots):
+        for table in (self.used, self._percents, self._averaged, self.sampled_at, self._headroom):
             table.pop(name, None)
         node = self.cluster.nodes.get(name)
         if node and node.ready and self._nodes.matches(node.labels):
@@ -127,7 +144,7 @@ class NodeUsage:
             for sign, side in zip((-1, 1), self._configured, strict=True)
         )
         if self.high != earlier[1]:
-            self._overshoots.clear()
+            self._overshoots, self._headroom = NodeIndex(), {}
         passed = []
         for before, after in zip(earlier, (self.low, self.high), strict=True):
             for ranked, *bounds in zip(self._sorted, before, after, strict=True):

@@ -54,7 +54,7 @@ class UtilizationStrategy(Strategy[U]):
 
     def usage(self, view: View) -> NodeUsage:
         """The nodes' current usage, without any move. Those whose sample is missing or stale are left out."""
-        view.depend_on(dependencies.POD_PLACEMENT)
+        view.record.dependencies.add(dependencies.POD_PLACEMENT)
         self._usage = self._usage or self.new_usage(view.cluster)
         self._usage.refresh()
         if self.meter.source:

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from unseat.base.selectors import Value
 from unseat.base.wellknown import PREFER_NO_EVICTION
 from unseat.model import Pod
 from unseat.scheduling.layout import Layout
@@ -14,7 +15,7 @@ from unseat_planner.view.view import View
 _QOS = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
 
 
-class Importance(NamedTuple):
+class Importance(Value, frozen=True, order=True):
     """What the pod itself says about how much it matters, in upstream's order. The least important sorts first."""
 
     priority: float

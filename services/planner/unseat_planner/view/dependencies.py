@@ -4,10 +4,12 @@ An evaluation records the dependencies that it reads. A change invalidates the s
 """
 
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from unseat.base.selectors import Value
-from unseat.model import Node, NodeRules
+from unseat.cluster.spread import spread_rules
+from unseat.model import Node, NodeRules, Template
 
 POD_PLACEMENT = "pod placement"  # where pods are, and so where another one would go
 ANY_NODE = "any node"
@@ -73,3 +75,11 @@ class SelectedNodes(Value, frozen=True):
             return None
         values = (getattr(node, name) for name in _FILTERED_FIELDS)
         return tuple(frozenset(each.items()) if isinstance(each, dict) else each for each in values)
+
+
+@lru_cache(maxsize=4096)
+def of_landing(namespace: str, template: Template) -> frozenset[Hashable]:
+    """What decides where a pod with this template can go, besides its own workload."""
+    properties: list[NodeProperty] = [SelectedNodes(template.rules)]
+    properties += (rule.domains for rule in spread_rules(namespace, template))
+    return frozenset({POD_PLACEMENT, *(NodeValues(each, per_node=True) for each in properties)})

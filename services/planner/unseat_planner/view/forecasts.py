@@ -4,11 +4,11 @@ from functools import partial
 from itertools import islice
 
 from unseat.base.selectors import EVERYTHING
-from unseat.cluster.workloads import needs_a_node
+from unseat.cluster.workloads import named_node, needs_a_node
 from unseat.model import Pod
 from unseat.policy.rules import Rule
 from unseat.protocol.reasons import Refusal
-from unseat.scheduling.filters import NodeFilters
+from unseat.scheduling.filters import Filters, NodeFilters
 from unseat.scheduling.forecast import Forecast, forecast, forecast_replacement, forecast_surge
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.preemption import may_preempt, preemption_refusal
@@ -39,8 +39,12 @@ def pending_forecast(view: View, layout: Layout, pod: Pod) -> Forecast:
 
 def could_return(view: View, layout: Layout, pod: Pod) -> bool:
     """Whether its own node would take its replacement, once it has gone."""
-    vacated = forecast_replacement(layout, pod, view.policy.settings.scheduler_scoring, grace_seconds=0)
-    return any(each.node.name == pod.node for each in vacated.classes)
+    cluster = view.cluster
+    if cluster.placeholders or named_node(cluster, pod):  # then the filters do not decide alone
+        vacated = forecast_replacement(layout, pod, view.policy.settings.scheduler_scoring, grace_seconds=0)
+        return any(each.node.name == pod.node for each in vacated.classes)
+    filters, node = Filters.of_replacement(layout.leave(pod, at_once=True), pod), cluster.nodes[pod.node]
+    return not (filters.scheduler_refusal(node) or filters.of_node.start_failure(cluster, node))
 
 
 def other_nodes(view: View, rule: Rule, pod: Pod, forecast: Forecast) -> list[str]:

@@ -72,12 +72,13 @@ class EvaluationRecorder:
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Computes a value once for all the scopes of this reconcile. Each of them depends on what that read."""
-        if key not in self._cache:
+        if (known := self._cache.get(key)) is None:
             outer, self.record = self.record, EvaluationRecord()
-            self._cache[key] = compute(), self.record
+            known = self._cache[key] = compute(), self.record
             self.record = outer
         result: T
-        result, record = self._cache[key]
-        self.depend_on(*record.dependencies)
-        self.record.deadline = min(self.record.deadline, record.deadline)
+        result, record = known
+        self.record.dependencies |= record.dependencies
+        if record.deadline < self.record.deadline:
+            self.record.deadline = record.deadline
         return result

@@ -6,7 +6,6 @@ from typing import Any, TypeVar, cast
 
 from unseat.cluster.moves import OpenMoves
 from unseat.cluster.node_index import NodeIndex
-from unseat.cluster.spread import spread_rules
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import Health, Peers, health, workload_of
 from unseat.model import Pod
@@ -52,6 +51,7 @@ class View(EvaluationRecorder):
         self.policy, self.cluster, self.moves = policy, cluster, OpenMoves.of(moves)
         self.surge_rules = SurgeRules(cluster, policy, self.moves, now)
         self.answers: dict[Hashable, Answer] = {}  # those that it has used, or worked out
+        self.answering = False  # the parts of an answer are not kept, which would cost more than it saves
         self._kept = answers
         self._replicas_read: dict[str, tuple[dependencies.Replicas, ...]] = {}  # by UID; it is asked for very often
 
@@ -65,10 +65,10 @@ class View(EvaluationRecorder):
         kept = self._kept
         if kept and (answer := kept.get(question)) and answer.pod is pod and answer.since <= self.now < answer.deadline:
             return answer
-        outer, self.record = self.record, EvaluationRecord()
+        outer, self.record, self.answering = self.record, EvaluationRecord(), True
         self.depend_on_replicas(pod)
         value = compute(self, *args)
-        read, self.record = self.record, outer
+        read, self.record, self.answering = self.record, outer, False
         answer = Answer(value, pod, self.now, read.deadline, tuple(read.dependencies))
         if kept is not None and dependencies.POD_PLACEMENT not in read.dependencies:
             kept.keep(question, answer)
@@ -140,12 +140,7 @@ class View(EvaluationRecorder):
 
     def depend_on_landing(self, pod: Pod) -> None:
         """Depends on all that decides where the pod's replacement can go."""
-        self.depend_on(
-            dependencies.POD_PLACEMENT, dependencies.NodeValues(dependencies.SelectedNodes(pod.template.rules), True)
-        )
-        self.depend_on(
-            *(dependencies.NodeValues(rule.domains, True) for rule in spread_rules(pod.namespace, pod.template))
-        )
+        self.record.dependencies.update(dependencies.of_landing(pod.namespace, pod.template))
         self.depend_on_replicas(pod)
 
 
@@ -157,6 +152,8 @@ def kept_per_pod(compute: F) -> F:
 
     @wraps(compute)
     def kept(view: View, *args: Any) -> Any:
+        if view.answering:
+            return compute(view, *args)
         pod = args[-1]
         question = (compute, pod.uid, args[:-1])
         if (answer := view.answers.get(question)) is None or answer.pod is not pod:

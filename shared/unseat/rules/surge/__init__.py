@@ -31,6 +31,7 @@ from unseat.protocol.messages import Move
 from unseat.protocol.reasons import Reason, Refusal
 from unseat.rules import annotations
 from unseat.rules.disruption import forces_eviction, loses_work
+from unseat.rules.protections import ready_nodes
 from unseat.rules.surge import quotas
 from unseat.rules.surge.exclusions import exclusion
 
@@ -115,10 +116,10 @@ class SurgeRules:
     def _up(self, pods: list[Census], but: set[str]) -> int:
         """How many are ready. A pod still shows Ready for a while after its node has died or been deleted."""
         cluster, count = self._cluster, 0
-        ready_nodes = cluster.node_indexes.get("ready", lambda node: node.ready or None).values
+        ready = ready_nodes(cluster)
         for census in pods:
             down = but.union(self._admitted)
-            for node in filterfalse(ready_nodes.__contains__, census.per_node):
+            for node in filterfalse(ready.__contains__, census.per_node):
                 down.update(cluster.on_node.groups[node])
             count += len(census.ready) - len(census.ready & down)
         return count

@@ -15,7 +15,7 @@ from unseat_planner.solvers.balancing import balancing_refusal
 from unseat_planner.solvers.make_room.reservations import Chain, Relocation, Reservations
 from unseat_planner.solvers.make_room.victim_sets import Newcomer
 from unseat_planner.strategies.make_room import MakeRoom, Need
-from unseat_planner.victims.order import prefers_no_eviction, upstream_order, victim_key
+from unseat_planner.victims.order import prefers_no_eviction, reluctance, upstream_order
 from unseat_planner.view.terminating import may_not_stop, vacated
 from unseat_planner.view.view import View
 
@@ -113,10 +113,10 @@ class Mover(ABC):
     def _reluctance(self, pod: Pod) -> tuple[Any, ...]:
         """The part of the order of victims that comes before size, which is the gain here."""
         view = self.view
-        reluctance = victim_key(view, pod).reluctance
+        against = reluctance(view, view.layout, pod)
         if may_not_stop(view, pod):
-            reluctance = reluctance._replace(is_degraded=True)
-        return reluctance, priority_of(pod), prefers_no_eviction(view, pod), self.fits_nowhere(pod)
+            against = against._replace(is_degraded=True)
+        return against, priority_of(pod), prefers_no_eviction(view, pod), self.fits_nowhere(pod)
 
     def fits_nowhere(self, pod: Pod) -> bool:
         return not has_room_anywhere(self.view.layout, pod)

@@ -1,10 +1,10 @@
 """The room that a plan in the making has reserved, and the moves by which it clears a node."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from unseat.cluster.workloads import successor
 from unseat.model import Pod
@@ -14,8 +14,7 @@ from unseat_planner.view.terminating import keeping_room
 from unseat_planner.view.view import View
 
 
-@dataclass(frozen=True)
-class Reservations:
+class Reservations(Struct, frozen=True):
     """A layout with quick sums of each node's free room. The sums narrow a search; the filters have the last word."""
 
     layout: Layout  # in which the pods that are going still hold their room
@@ -23,7 +22,7 @@ class Reservations:
     going: Mapping[str, Amounts]  # `free_later`, for the nodes that pods are leaving
     closed: frozenset[str] = frozenset()  # nodes that are being cleared, or are kept for a pod
     receiving: frozenset[str] = frozenset()  # the targets of planned groups, which no other group may clear
-    _free_now: dict[str, Amounts] = field(default_factory=dict)
+    _free_now: dict[str, Amounts] = {}
 
     @classmethod
     def of(cls, view: View, layout: Layout) -> "Reservations":
@@ -53,7 +52,7 @@ class Reservations:
             booked = {**booked, node: plus(self.free(node), [pod], -1)}
         if node in going:
             going = {**going, node: plus(going[node], [pod], -1)}
-        layout = self.layout.book(structs.replace(pod, node=node))
+        layout = self.layout.book(replace(pod, node=node))
         return Reservations(layout, booked, going, self.closed, self.receiving, self._free_now)
 
     def leave(self, pod: Pod) -> "Reservations":
