@@ -8,6 +8,7 @@ from tests.simulator.test_surges import deployment
 from tests.support.build import DUPLICATES, HIGH, LOW, SPREAD
 from tests.support.terminal import widest
 from unseat.base.wellknown import DO_NOT_DISRUPT, EVICT, HOSTNAME, PRICE, SAFE_LOCAL_VOLUMES
+from unseat_cli.commands.advise import trials
 from unseat_lab import manifests
 
 NOW = "--now=2026-06-02T00:00:00Z"
@@ -31,8 +32,12 @@ def pinned(name, homes, **more):
 BASE = [*priced(a1=0.5, a2=2, a3=4, a4=8, a0=0.5), *app("web", "a0 a1 a2 a3 a4"), *pinned("anchor", "a0 a1")]
 
 
-@pytest.fixture
-def advise(unseat, write):
+@pytest.fixture(params=["by simulations", "by plans"])
+def advise(request, monkeypatch, unseat, write):
+    """Each test runs with the trials of a small cluster, and with those of a large one."""
+    if request.param == "by plans":
+        monkeypatch.setattr(trials, "_FEW_PODS", -1)
+
     def advise(items, *flags, policy=None, output="json"):
         given = ["--policy-config-file", write("given.yaml", policy)] if policy else []
         snapshot = write("cluster.yaml", {"kind": "List", "items": items})
@@ -217,6 +222,13 @@ def test_trials_go_to_the_dearest_or_to_one_namespace_and_the_rest_is_counted(ad
     team = advise(items, "--trials=1", "-n", "team")
     assert (savings(team), team["untried"], team["cost"]) == ([("Deployment/x", "opted-out", 2)], [], advice["cost"])
     assert [each["workload"] for each in team["risks"]["outages"]] == ["Deployment/x"]
+
+
+def test_a_cluster_on_which_trials_are_dear_gets_three(advise, monkeypatch):
+    monkeypatch.setattr(trials, "_WORK", 1)
+    advice = advise([*BASE, *pinned("x", "a2 a2"), *pinned("y", "a3 a3"), *pinned("z", "a4 a4")])
+    assert [saved for _, _, saved in savings(advice)] == [8, 4, 2]
+    assert [each["workload"] for each in advice["untried"]] == ["Deployment/anchor"]
 
 
 def test_the_risks_of_a_drain(advise):

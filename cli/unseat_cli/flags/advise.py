@@ -19,7 +19,7 @@ def add_advise(command: AddCommand) -> None:
     purpose = "save the recommended policy, with a comment on each choice"
     add("--write-policy", metavar="FILE", type=values.file, help=purpose)
     add("-n", "--namespace", type=values.namespace, help="only this namespace's blockers and risks")
-    purpose = "try at most this many remedies (default: from 100 on a small cluster to 3 on a large one)"
+    purpose = "try this many remedies at most (default: from 3 on a large cluster to 100 on a small one)"
     add("--trials", metavar="COUNT", type=_count, help=purpose)
     parser.set_defaults(**default_assumptions())
 

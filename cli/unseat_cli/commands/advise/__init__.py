@@ -13,12 +13,13 @@ from unseat.policy.load import load_policy
 from unseat.policy.rules import Policy
 from unseat.policy.write import as_mapping
 from unseat_cli.commands.advise.blockers import Blockers
-from unseat_cli.commands.advise.packing import without_delays
 from unseat_cli.commands.advise.policy_file import write_policy
 from unseat_cli.commands.advise.recommendation import Recommendation, needs, packing_rule, recommend, sparing
 from unseat_cli.commands.advise.report import Advice
 from unseat_cli.commands.advise.risks import find_risks
 from unseat_cli.commands.advise.screen import screen
+from unseat_cli.commands.advise.trials import Trials
+from unseat_cli.commands.explain.model import Model
 from unseat_cli.commands.simulate import simulate
 from unseat_cli.commands.simulate.subject import Subject
 from unseat_cli.commands.simulate.wording import Run
@@ -51,8 +52,9 @@ def run(args: Namespace) -> None:
 def _advise(args: Namespace, given: Policy | None, cluster: Cluster, now: float) -> Advice:
     (policy, choices), forecast = _without_outages(args, recommend(given), cluster, now)
     with progress("Looking for what is in the way") as tell:
-        blockers = Blockers(without_delays(policy, cluster, now, args.descheduling_interval), args.namespace)
-        blockers.try_remedies(args.trials, tell)
+        trials = Trials(Model(policy, cluster, now, args.descheduling_interval), forecast, args.trials)
+        blockers = Blockers(trials, args.namespace)
+        blockers.try_remedies(tell)
     return Advice(
         policy=as_mapping(policy.document),
         based_on=given.origin if given else None,

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from unseat.rules.prices import price_of
 from unseat_cli.commands.advise.holds import Hold, find_holds
-from unseat_cli.commands.advise.packing import copy_of, make, pack
+from unseat_cli.commands.advise.packing import make
 from unseat_cli.commands.advise.report import Blocker, Together
 from unseat_cli.commands.advise.suspects import Suspect, find_suspects
+from unseat_cli.commands.advise.trials import Trials
 from unseat_cli.commands.explain.model import Model
 
-# A trial packs the whole cluster, so a large one gets fewer. The work is in planned moves, of about 1.5 ms each.
-_FEWEST_TRIALS, _MOST_TRIALS, _WORK = 3, 100, 8000
 _MOST_TOGETHER = 3  # more blockers than these are unlikely to be lifted all at once
 
 
@@ -25,27 +24,24 @@ class _Trial(NamedTuple):
 
 
 class Blockers:
-    """What keeps the nodes of one model in use. With `namespace`, only what is that namespace's."""
+    """What keeps the nodes in use. With `namespace`, only what is that namespace's."""
 
-    def __init__(self, model: Model, namespace: str | None) -> None:
-        self._model, self._namespace = model, namespace
+    def __init__(self, trials: Trials, namespace: str | None) -> None:
+        self._trials, self._namespace, model = trials, namespace, trials.model
         self._prices = {n: price_of(model.cluster, model.policy, e).per_hour for n, e in model.cluster.nodes.items()}
-        self._packed = pack(copy_of(model))
-        holds = [hold for hold in find_holds(model) if hold.nodes & self._packed.nodes]
+        holds = [hold for hold in find_holds(model) if hold.nodes & trials.nodes]
         self._holds_on: defaultdict[str, list[Hold]] = defaultdict(list)
         for hold in holds:
-            hold.nodes &= self._packed.nodes
+            hold.nodes &= trials.nodes
             for name in sorted(hold.nodes):
                 self._holds_on[name].append(hold)
         self._of_holds = {hold: self._of_hold(hold) for hold in holds if self._is_asked_for(hold.holders)}
-        suspects = find_suspects(model, self._packed, self._holds_on)
+        suspects = find_suspects(trials, self._holds_on)
         self._suspects = [each for each in suspects if each.nodes and self._is_asked_for([each.holder])]
         self._of_suspects = {each.change: self._of_suspect(each) for each in self._suspects}
 
-    def try_remedies(self, most: int | None, tell: Callable[[str], None]) -> None:
+    def try_remedies(self, tell: Callable[[str], None]) -> None:
         """The most promising first. A setting may promise any node, so holds and suspects take turns."""
-        if most is None:
-            most = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _WORK // self._packed.work))
         promise = self._promise()
 
         def order(trial: _Trial) -> tuple[float, float]:
@@ -53,9 +49,11 @@ class Blockers:
 
         of_suspects = (_Trial(each.nodes, partial(self._try_suspect, each)) for each in self._suspects)
         turns = zip_longest(sorted(self._trials_of_holds(), key=order), sorted(of_suspects, key=order))
-        trials = [trial for turn in turns for trial in turn if trial][:most]
+        trials = [trial for turn in turns for trial in turn if trial]
         for number, trial in enumerate(trials, 1):
-            tell(f"Trying remedy {number} of {len(trials)}")
+            if self._trials.are_used_up:
+                break
+            tell(f"Trying remedy {number} of at most {len(trials)}")
             trial.run()
 
     def tried(self) -> list[Blocker]:
@@ -106,10 +104,11 @@ class Blockers:
         return [_Trial(nodes, partial(self._try_holds, holds, nodes)) for holds, nodes in kept_by.items()]
 
     def _try_holds(self, holds: tuple[Hold, ...], nodes: list[str]) -> None:
-        model = copy_of(self._model)
-        for hold in holds:
-            hold.lift(model)
-        savings, _ = self._saved(model, nodes)
+        def lift(model: Model) -> None:
+            for hold in holds:
+                hold.lift(model)
+
+        savings, _ = self._saved(lift, nodes)
         for hold in filter(self._of_holds.__contains__, holds):
             blocker = self._of_holds[hold]
             if len(holds) == 1:
@@ -118,23 +117,22 @@ class Blockers:
                 blocker.together = Together([each.remedy for each in holds if each is not hold], savings)
 
     def _try_suspect(self, suspect: Suspect) -> None:
-        model, blocker = copy_of(self._model), self._of_suspects[suspect.change]
-        make(suspect.change, model)
-        blocker.savings_per_hour, blocker.nodes = self._saved(model, suspect.nodes)
+        blocker = self._of_suspects[suspect.change]
+        blocker.savings_per_hour, blocker.nodes = self._saved(partial(make, suspect.change), suspect.nodes)
         blocker.nodes_cost_per_hour = self._cost(blocker.nodes)
 
-    def _saved(self, model: Model, nodes: Collection[str]) -> tuple[float, list[str]]:
+    def _saved(self, change: Callable[[Model], None], nodes: Collection[str]) -> tuple[float, list[str]]:
         """The saving, and those of the nodes that go. If none of them does, any difference is luck in packing."""
-        after = pack(model).nodes
+        after = self._trials.nodes_after(change)
         freed = sorted(set(nodes) - after)
-        return (max(0, round(self._cost(self._packed.nodes) - self._cost(after), 6)) if freed else 0), freed
+        return (max(0, round(self._cost(self._trials.nodes) - self._cost(after), 6)) if freed else 0), freed
 
     def _promise(self) -> dict[str, float]:
         """For each node that stays, its price less that of its pods' room on the cheapest node that goes."""
-        cluster, kept = self._packed.cluster, self._packed.nodes
+        cluster, kept = self._trials.packed.cluster, self._trials.nodes
         sizes = {
             (self._prices[name], node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0))
-            for name, node in self._model.cluster.nodes.items()
+            for name, node in self._trials.model.cluster.nodes.items()
             if name not in kept
         }
 

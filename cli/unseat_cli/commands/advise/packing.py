@@ -38,9 +38,10 @@ class Packed(NamedTuple):
     work: int  # in planned moves
 
 
-def without_delays(policy: Policy, cluster: Cluster, now: float, interval: float) -> Model:
+def without_delays(start: Model) -> Model:
     """A copy of the cluster, once the pods that are starting or stopping have done so, and with all windows open."""
-    cluster, packer, document = Cluster(cluster.objects()), packing_rule(policy), policy.document
+    cluster, policy, now = Cluster(start.cluster.objects()), start.policy, start.now
+    packer, document = packing_rule(policy), policy.document
     Kubernetes(cluster, now).run_until(now + _LATER)
     annotated: list[Namespace | Pod] = [*cluster.namespaces.values(), *cluster.pods.values()]
     for item in annotated:
@@ -50,7 +51,7 @@ def without_delays(policy: Policy, cluster: Cluster, now: float, interval: float
         if rule.cleans_up or (rule is not packer and not can_overlap(rule.windows, packer.windows)):
             document = without_strategy(rule).edit(document)
     settings = replace(document.unseat, windows=[], profiles={}, move_cooldown=0)
-    return Model(Policy(replace(document, unseat=settings)), cluster, now + _LATER, interval)
+    return Model(Policy(replace(document, unseat=settings)), cluster, now + _LATER, start.interval)
 
 
 def copy_of(model: Model) -> Model:
@@ -70,16 +71,19 @@ def make(change: Change, model: Model) -> None:
 def pack(model: Model) -> Packed:
     """It changes the model's cluster."""
     cluster, policy, work = model.cluster, model.policy, 0
-    work_per_move = 1 + _WORK_PER_STRATEGY * (sum(rule.balances for rule in policy.rules) - 1)
     _remove_empty_nodes(cluster, policy)
     for _ in range(_FEWEST_PLANS + len(cluster.pods) // _PODS_PER_PLAN):
         verdicts = Model(policy, cluster, model.now, model.interval, _EFFORT).verdicts
         moved = sum(_carry_out(cluster, each) for each in verdicts.moving.values())
-        work += moved * work_per_move + 1 + len(cluster.pods) // _PODS_PER_MOVE
+        work += moved * work_per_move(policy) + 1 + len(cluster.pods) // _PODS_PER_MOVE
         if not moved:
             break
         _remove_empty_nodes(cluster, policy)
     return Packed(cluster, frozenset(cluster.nodes), list(verdicts.by_uid.values()), work)
+
+
+def work_per_move(policy: Policy) -> int:
+    return 1 + _WORK_PER_STRATEGY * (sum(rule.balances for rule in policy.rules) - 1)
 
 
 def _remove_empty_nodes(cluster: Cluster, policy: Policy) -> None:

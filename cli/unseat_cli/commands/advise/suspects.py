@@ -19,6 +19,7 @@ from unseat.rules.prices import is_spot
 from unseat_cli.commands.advise.holds import Hold
 from unseat_cli.commands.advise.packing import Packed
 from unseat_cli.commands.advise.recommendation import CONSOLIDATE, consolidating, packing_rule
+from unseat_cli.commands.advise.trials import Trials
 from unseat_cli.commands.explain.changes import consolidation, in_the_policy, pods_named, setting, without_strategy
 from unseat_cli.commands.explain.model import Change, Model
 from unseat_cli.commands.simulate.wording import listed
@@ -36,12 +37,13 @@ class Suspect(NamedTuple):
     parts: Collection[Change] = ()  # those of other suspects, if it combines them
 
 
-def find_suspects(model: Model, packed: Packed, holds_on: Mapping[str, Collection[Hold]]) -> Iterator[Suspect]:
+def find_suspects(trials: Trials, holds_on: Mapping[str, Collection[Hold]]) -> Iterator[Suspect]:
     """`holds_on` has each node's holds."""
-    rule, unheld = packing_rule(model.policy), packed.nodes - holds_on.keys()
+    model = trials.model
+    rule, unheld = packing_rule(model.policy), trials.nodes - holds_on.keys()
     yield from _protections(model, rule, holds_on)
     for pool in minimums(model.cluster, model.policy, {}):
-        if 0 < len(kept := packed.nodes.intersection(pool.nodes)) <= pool.size:
+        if 0 < len(kept := trials.nodes.intersection(pool.nodes)) <= pool.size:
             yield Suspect(Reason.POOL_MINIMUM, _without_minimum(pool), kept & unheld, "a pool's minimum")
     for reason in _OF_NODES:
         yield from (Suspect(reason, change, unheld) for change in in_the_policy(model, rule, reason))
@@ -51,7 +53,7 @@ def find_suspects(model: Model, packed: Packed, holds_on: Mapping[str, Collectio
         text = "setting ConsolidateNodes' spot: always"
         yield from (Suspect(Reason.NO_GAIN, change, unheld) for change in consolidation(rule, text, spot="always"))
     yield from _strategies(model, rule, unheld)
-    yield from _constraints(model, packed, unheld)
+    yield from _constraints(model, trials.packed, unheld)
 
 
 def _protections(model: Model, rule: Rule, holds_on: Mapping[str, Collection[Hold]]) -> Iterator[Suspect]:
