@@ -2,6 +2,7 @@
 apiVersion: v1
 kind: List
 items:
+  - {apiVersion: v1, kind: Namespace, metadata: {name: data}}
   - {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: data, uid: db}, spec: {replicas: 5}}
   - {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: db, namespace: data}, spec: {maxUnavailable: 0, selector: {matchLabels: {app: db}}},
      status: {currentHealthy: 5, desiredHealthy: 5, disruptionsAllowed: 0}}
