@@ -5,8 +5,9 @@ The order within an index depends on history. Whatever decides by order sorts fi
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from unseat import model
 from unseat.base.selectors import Selector
@@ -20,6 +21,7 @@ from unseat.model import AnyObject, HostPort, Node, Object, Owner, Pod, PodDisru
 K = TypeVar("K")
 V = TypeVar("V", bound=Object)
 _ANY_NAMESPACE = "*"
+_MOST_LABEL_SETS = 20_000  # whose budgets are remembered; this only bounds the memory
 _NONE: dict[str, Any] = {}
 
 
@@ -50,15 +52,14 @@ def _keep(pods: dict[str, Pod], pod: Pod, present: bool) -> None:
         pods.pop(pod.uid, None)
 
 
-@dataclass(slots=True)
-class Usage:
+class Usage(Struct):
     """What the pods on one node hold."""
 
     pods: int = 0
     scored_cpu: int = 0
     scored_memory: int = 0
-    requests: dict[str, int] = field(default_factory=dict)
-    ports: list[HostPort] = field(default_factory=list)
+    requests: dict[str, int] = {}
+    ports: list[HostPort] = []
 
     @classmethod
     def of(cls, pods: Iterable[Pod]) -> "Usage":
@@ -140,6 +141,7 @@ class Cluster:
         self.selector_keys: set[str] = set()  # every label that a term, a constraint or a budget has looked at
         self._in_namespace: Index[str, Pod] = Index()
         self._budgets: SelectingIndex[str, PodDisruptionBudget] = SelectingIndex()  # by name
+        self._budget_keys: dict[tuple[str, int], tuple[list[str], object]] = {}  # siblings share their labels
         self._services: SelectingIndex[str, model.Service] = SelectingIndex()
         self._claims_of_volume: Index[str, model.PersistentVolumeClaim] = Index()
         self._by_label: dict[str, dict[str, Index[str, Pod]]] = {}  # built for a key when a selector first uses it
@@ -164,6 +166,8 @@ class Cluster:
         if not removed and isinstance(item, Pod) and isinstance(old, Pod) and item.stands_like(old):
             self._swap(old, item)
             return old
+        if isinstance(item, PodDisruptionBudget) and (removed or not item.selects_like(old)):
+            self._budget_keys.clear()
         if old:
             del table[key]
             self._file(old, False)
@@ -406,8 +410,15 @@ class Cluster:
         return list(self._spread_carriers.all_keys())
 
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
-        selecting = self.budgets and self._budgets.selecting(pod.namespace, pod.labels)
-        return [each for _, named in sorted(selecting) for each in named.values()] if selecting else []
+        if not self.budgets:
+            return []
+        if (known := self._budget_keys.get(key := (pod.namespace, id(pod.labels)))) is None:
+            if len(self._budget_keys) >= _MOST_LABEL_SETS:
+                self._budget_keys.clear()
+            selecting = sorted(self._budgets.selecting(pod.namespace, pod.labels))
+            keys = [each.key for _, named in selecting for each in named.values()]
+            known = self._budget_keys[key] = keys, pod.labels  # which must live on, to keep its id
+        return [self.budgets[key] for key in known[0]] if known[0] else []
 
     def services_of(self, pod: Pod) -> list[model.Service]:
         selecting = self.services and self._services.selecting(pod.namespace, pod.labels)

@@ -79,6 +79,10 @@ class PodDisruptionBudget(Object, frozen=True):
     min_available: bool = False  # its spec has that, and not maxUnavailable
     allows_none: bool = False  # it has maxUnavailable 0 or minAvailable 100%, which no number of pods can meet
 
+    def selects_like(self, other: object) -> bool:
+        """Whether `other` is a version of it that selects the same pods. Mostly only the status changes."""
+        return isinstance(other, PodDisruptionBudget) and other.selector == self.selector
+
 
 class PersistentVolumeClaim(Object, frozen=True):
     volume: str = ""

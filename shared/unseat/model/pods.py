@@ -104,7 +104,7 @@ class Template(Value, frozen=True):
 
     @property
     def has_hard_spread(self) -> bool:
-        return any(each.hard for each in self.spread)
+        return bool(self.spread) and any(each.hard for each in self.spread)
 
 
 class OwnerRef(Value, frozen=True):

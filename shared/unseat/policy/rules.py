@@ -128,7 +128,8 @@ class Policy:
                 waits = settings.run_once_pods == "wait"
                 rules.append(Rule(name, args, evictor, document.node_selector, windows, overrides, waits, drain))
         self.rules = sorted(rules, key=lambda rule: rule.balances)
+        self._by_name = {(rule.profile, rule.strategy): rule for rule in rules}
         self.min_replicas = {rule.evictor.min_replicas for rule in rules} - {0}  # the values that are set
 
     def rule(self, profile: str, strategy: str) -> Rule | None:
-        return next((each for each in self.rules if (each.profile, each.strategy) == (profile, strategy)), None)
+        return self._by_name.get((profile, strategy))

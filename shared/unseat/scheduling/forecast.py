@@ -8,10 +8,10 @@ size of pod it is derived from the nodes' Loads, which all sizes share.
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from itertools import filterfalse, groupby
 from typing import ClassVar, Protocol
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from unseat.cluster.node_index import NodeIndex
@@ -32,8 +32,7 @@ _NEGLIGIBLE = 0.02  # a chance; or one faulty node among hundreds that are alike
 _FEW = 8  # looking a name up in a list costs about as much as copying this many
 
 
-@dataclass(slots=True)
-class NodeClass:
+class NodeClass(Struct):
     """Nodes that look alike to one pod."""
 
     node: Node  # the first of `names`
@@ -62,12 +61,11 @@ class Arrival(Protocol):
     def classes(self) -> list[NodeClass]: ...
 
 
-@dataclass(slots=True)
-class Forecast:
+class Forecast(Struct):
     steered: ClassVar[bool] = False
     pod: Pod  # the pod to be placed
     layout: Layout  # what it meets
-    classes: list[NodeClass] = field(default_factory=list)  # the feasible ones, best first
+    classes: list[NodeClass] = []  # the feasible ones, best first
     refusals: Counter[str] = field(default_factory=Counter)
     may_not_start: bool = False  # the scheduler may choose a node on which the pod would not run
 

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import filterfalse
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from unseat.base.wellknown import TEMPLATE_HASH
@@ -22,11 +21,11 @@ from unseat.scheduling.overlay import Bookings, Difference, Overlay, UsageTally
 T = TypeVar("T")
 _SHORT = 4  # so few moves are added up faster than they are compared with others
 _MANY = 32
+_NO_BOOKINGS = Bookings()
 _UNKNOWN: Any = object()
 
 
-@dataclass(eq=False)  # nothing changes it, but a frozen one takes four times as long to make
-class Layout:
+class Layout(Struct, frozen=True, eq=False):
     """The cluster with open and planned moves applied. Invalid once the cluster changes."""
 
     cluster: Cluster
@@ -34,10 +33,10 @@ class Layout:
     gone: frozenset[str] = frozenset()  # of those, the ones that hold nothing any more
     booked: tuple[Pod, ...] = ()  # pods that are expected on a node
     held: frozenset[str] | None = None  # by default, the nodes that are held now
-    _of_cluster: dict[Hashable, Any] = field(default_factory=dict)  # shared with derived layouts
+    _of_cluster: dict[Hashable, Any] = {}  # shared with derived layouts
     # `altered_usage` once it is known, shared with derived layouts in which the same pods hold room.
-    _usage: list[dict[str, Usage]] = field(default_factory=list)
-    _memo: dict[Hashable, Any] = field(default_factory=dict)
+    _usage: list[dict[str, Usage]] = []
+    _memo: dict[Hashable, Any] = {}
 
     @classmethod
     def with_moves(cls, cluster: Cluster, moves: OpenMoves) -> "Layout":
@@ -55,7 +54,11 @@ class Layout:
         return Layout(self.cluster, leaving, gone, self.booked, self.held, self._of_cluster, usage)
 
     def book(self, pod: Pod) -> "Layout":
-        return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self.held, self._of_cluster)
+        usage = []
+        if self._usage:  # then it is likely to be asked for again, and this is quicker than a `tally`
+            (on_node := self.usage(pod.node).copy()).add(pod, 1)
+            usage.append(self._usage[0] | {pod.node: on_node})
+        return Layout(self.cluster, self.leaving, self.gone, (*self.booked, pod), self.held, self._of_cluster, usage)
 
     def release(self, pod: Pod) -> "Layout":
         """What a surged pod's replacement meets. The pod runs on without its owner, and still counts for spread."""
@@ -123,7 +126,7 @@ class Layout:
             own = Overlay(self.leaving, self.gone, self.booked)
             is_long, slot = len(self.leaving) + len(self.booked) > _SHORT, (key, self.has_many_moves)
             earlier, value = self._of_cluster.get(slot, (Overlay(), empty)) if is_long else (Overlay(), empty)
-            self._memo[key] = update(value, own.since(earlier, self.cluster))
+            self._memo[key] = update(value, Difference(self.cluster, earlier, own))
             if is_long:
                 self._of_cluster[slot] = own, self._memo[key]
         result: T = self._memo[key]
@@ -134,9 +137,9 @@ class Layout:
         """A long plan also judges each group by itself. Sums for the two are carried apart, as they differ by much."""
         return len(self.leaving) > _MANY
 
-    @cached_property
+    @property
     def bookings(self) -> Bookings:
-        return self.tally(Bookings, Bookings(), Bookings.updated) if self.booked else Bookings()
+        return self.tally(Bookings, _NO_BOOKINGS, Bookings.updated) if self.booked else _NO_BOOKINGS
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Like `remember`, for what is the same in all layouts that are derived from one."""
@@ -153,9 +156,9 @@ class Layout:
         return not going and pod.node in self.cluster.nodes
 
     def usage(self, node: str) -> Usage:
-        return ((self.booked or self.gone) and self.altered_usage.get(node)) or self.cluster.usage(node)
+        return self.altered_usage.get(node) or self.cluster.usage(node)
 
-    @cached_property
+    @property
     def altered_usage(self) -> dict[str, Usage]:
         """For each node on which pods are booked or gone. A node's Usage is the same object until it changes."""
         if not (self.booked or self.gone):

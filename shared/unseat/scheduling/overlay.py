@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from unseat.cluster.state import Cluster, Usage
 from unseat.model import Pod, PodTerm
 
@@ -11,38 +13,46 @@ K = TypeVar("K")
 Signed = list[tuple[Pod, int]]  # 1 for a pod that was added, and -1 for one that was taken out
 
 
-class Difference(NamedTuple):
-    """How one layout's pods differ from another's."""
-
-    leaving: Signed
-    gone: Signed
-    booked: Signed
-
-    @property
-    def present(self) -> Signed:
-        """The change in the pods that are on nodes."""
-        return [*self.booked, *((pod, -sign) for pod, sign in self.gone)]
-
-
-class Overlay(NamedTuple):
+class Overlay(Struct, frozen=True):
     """See Layout's fields."""
 
     leaving: frozenset[str] = frozenset()
     gone: frozenset[str] = frozenset()
     booked: tuple[Pod, ...] = ()
 
-    def since(self, earlier: "Overlay", cluster: Cluster) -> Difference:
-        def changed(now: frozenset[str], before: frozenset[str]) -> Signed:
-            pods = filter(None, map(cluster.pods.get, () if now is before else now ^ before))
-            return [(pod, 1 if pod.uid in now else -1) for pod in pods]
 
-        common = min(len(self.booked), len(earlier.booked))
-        while common and self.booked[common - 1] is not earlier.booked[common - 1]:
+class Difference:
+    """How one layout's pods differ from an earlier one's. Each part is worked out only if it is read."""
+
+    def __init__(self, cluster: Cluster, earlier: Overlay, later: Overlay) -> None:
+        self._cluster, self._earlier, self._later = cluster, earlier, later
+
+    @property
+    def leaving(self) -> Signed:
+        return self._changed(self._earlier.leaving, self._later.leaving)
+
+    @property
+    def gone(self) -> Signed:
+        return self._changed(self._earlier.gone, self._later.gone)
+
+    def _changed(self, before: frozenset[str], now: frozenset[str]) -> Signed:
+        pods = filter(None, map(self._cluster.pods.get, () if now is before else now ^ before))
+        return [(pod, 1 if pod.uid in now else -1) for pod in pods]
+
+    @property
+    def booked(self) -> Signed:
+        before, now = self._earlier.booked, self._later.booked
+        common = min(len(now), len(before))
+        while common and now[common - 1] is not before[common - 1]:
             common -= 1
-        if self.booked[:common] != earlier.booked[:common]:
+        if now[:common] != before[:common]:
             common = 0
-        booked = [(pod, -1) for pod in reversed(earlier.booked[common:])] + [(pod, 1) for pod in self.booked[common:]]
-        return Difference(changed(self.leaving, earlier.leaving), changed(self.gone, earlier.gone), booked)
+        return [(pod, -1) for pod in reversed(before[common:])] + [(pod, 1) for pod in now[common:]]
+
+    @property
+    def present(self) -> Signed:
+        """The change in the pods that are on nodes."""
+        return [*self.booked, *((pod, -sign) for pod, sign in self.gone)]
 
 
 class Bookings(NamedTuple):
@@ -53,10 +63,10 @@ class Bookings(NamedTuple):
     terms: Mapping[PodTerm, tuple[Pod, ...]] = MappingProxyType({})
 
     def updated(self, change: Difference) -> "Bookings":
-        if not change.booked:
+        if not (booked := change.booked):
             return self
         on_node, owned_by, terms = dict(self.on_node), dict(self.owned_by), dict(self.terms)
-        for pod, sign in change.booked:
+        for pod, sign in booked:
             _stack(on_node, pod.node, pod, sign)
             _stack(owned_by, pod.owner_uid, pod, sign)
             for term in pod.template.terms:
@@ -81,13 +91,16 @@ class UsageTally(NamedTuple):
 
     def updated(self, change: Difference) -> "UsageTally":
         usage, pods, touched = dict(self.usage), dict(self.pods), set[str]()
-        for pod, sign in (*change.booked, *change.gone):
+        booked, gone = change.booked, change.gone
+        for pod, sign in (*booked, *gone):
             pods[pod.node] = pods.get(pod.node, 0) + sign
             touched.add(pod.node)
         for name in touched:
             usage[name] = (usage.get(name) or self.cluster.usage(name)).copy()
-        for pod, sign in change.present:
+        for pod, sign in booked:
             usage[pod.node].add(pod, sign)
+        for pod, sign in gone:
+            usage[pod.node].add(pod, -sign)
         for name in touched:
             if not pods[name]:
                 del usage[name], pods[name]

@@ -169,8 +169,10 @@ class Checks:
 
     def standstill(self, rule: Rule | None, finding: Finding, pod: Pod) -> Refusal | None:
         """The pause, closed window or brake that stops this eviction, and all that are queued behind it."""
-        refusals = (each for each in self.cluster_wide if applies_to(each, finding, pod))
-        return next(refusals, None) or self.profile_window(rule)
+        for refusal in self.cluster_wide:
+            if applies_to(refusal, finding, pod):
+                return refusal
+        return self.profile_window(rule)
 
     def profile_window(self, rule: Rule | None) -> Refusal | None:
         """Refuses while the windows of the rule's profile are closed."""

@@ -41,6 +41,7 @@ from unseat_evictor.state.planners import Planners
 from unseat_evictor.state.records import Records
 
 _TIMEOUT_CHECK_SECONDS = 1
+_EXPIRY_SECONDS = 10  # it reads every record, and whatever uses one goes by its time
 
 
 class Core:
@@ -66,6 +67,7 @@ class Core:
         self._gates, self._delays = Gates(context), Delays(context)
         self._hints, self._flapping = Hints(context), FlapDetector(context, self._planners)
         self._reviewed_as_of: tuple[int, bool] | None = None
+        self._expired_at = -math.inf
         self._emptied, self._savings = EmptiedNodes(context), RecentSavings(context)
         self._evictions = Evictions(context, self._reported)
         self._surges = SurgeEndings(context, self._evictions, self._tokens)
@@ -252,6 +254,9 @@ class Core:
 
     def _expire_records(self) -> None:
         context = self._context
+        if abs(context.now - self._expired_at) < _EXPIRY_SECONDS:
+            return
+        self._expired_at = context.now
         self.records.expire_evictions(context.now, context.config.window, context.cluster.pods, context.settings)
         if not context.config.policy.drain:  # which remembers to its end whose replacement came back
             self.records.expire_backoffs(context.now)

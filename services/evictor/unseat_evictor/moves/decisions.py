@@ -66,9 +66,11 @@ def about_move(move: Move, now: float, verdict: Verdict | Outcome, reason: str, 
     )
 
 
-def _comparable(decision: Decision) -> tuple[str, str]:
-    """The verdict and reason, with all pacing reasons as one, since they alternate all through a drain."""
-    return decision.verdict, Reason.RATE if kind_of(decision.reason) is Kind.PACING else decision.reason
+def _differ(one: Decision, other: Decision) -> bool:
+    """In their verdict or reason. All pacing reasons count as one, since they alternate all through a drain."""
+    if one.verdict != other.verdict:
+        return True
+    return one.reason != other.reason and not (kind_of(one.reason) is kind_of(other.reason) is Kind.PACING)
 
 
 class ReportedVerdicts:
@@ -88,7 +90,7 @@ class ReportedVerdicts:
             if (earlier := before.get(uid)) is None:
                 self._causes.setdefault(uid, set()).add(cause)
                 yield decision
-            elif earlier is not decision and _comparable(earlier) != _comparable(decision):
+            elif _differ(earlier, decision):
                 yield decision
         for uid in sorted(before.keys() - after.keys()):
             if uid in going:

@@ -130,6 +130,7 @@ class Invalidator:
         if isinstance(old, Pod | None) and isinstance(new, Pod | None):
             if old and new and old.owner == new.owner:  # its old place matters only to strategies that count pods
                 self._invalidate_scopes(old, self._counting_strategies)
+                self._invalidate_budgets(old)
             elif old:
                 self.pod_changed(old, True)
             if new:
@@ -139,7 +140,9 @@ class Invalidator:
         elif isinstance(item, Owner):
             self._owner_changed(item.uid, [each for each in (old, new) if isinstance(each, Owner)])
         elif isinstance(item, PodDisruptionBudget):
-            self._invalidate_readers(dependencies.Budgets(item.namespace))
+            self._invalidate_readers(dependencies.Budget(item.key))
+            if not (new and item.selects_like(old)):
+                self._invalidate_readers(dependencies.Budgets(item.namespace))
         elif isinstance(item, PriorityClass):
             self._invalidate_readers(dependencies.PROTECTIONS)
         elif isinstance(item, Namespace):
@@ -233,10 +236,15 @@ class Invalidator:
 
     def _invalidate_replicas(self, pod: Pod) -> None:
         """Invalidates the scopes that read the pod's workload, which include its own scopes with findings."""
+        self._invalidate_budgets(pod)
         if (key := (pod.uid, pod.owner_uid)) not in self._invalidated_pods:  # nothing is read anew before `advance`
             self._invalidated_pods.add(key)
             uids = {pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid}
             self._invalidate_readers(*map(dependencies.Replicas, uids))
+
+    def _invalidate_budgets(self, pod: Pod) -> None:
+        for budget in self._cluster.budgets_of(pod):
+            self.answers.invalidate(dependencies.Budget(budget.key))
 
     def _invalidate_scopes(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:
         """Invalidates the pod's scopes, under each of these strategies that it may violate."""

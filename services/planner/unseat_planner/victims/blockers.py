@@ -6,7 +6,6 @@ from unseat.model import Pod
 from unseat.rules.availability import ordered_refusal
 from unseat.rules.budgets import budget_refusal
 from unseat.scheduling.layout import Layout
-from unseat_planner.view import dependencies
 from unseat_planner.view.protections import would_surge
 from unseat_planner.view.view import View, kept_per_pod
 
@@ -57,11 +56,9 @@ def at_max_unavailable(view: View, pod: Pod) -> bool:
 
 def has_budget(view: View, layout: Layout, pod: Pod) -> bool:
     """Whether the pod's PodDisruptionBudget allows its eviction, after the layout's open and planned moves."""
-    view.depend_on(dependencies.Budgets(pod.namespace))
-    if not view.cluster.budgets_of(pod):
+    if not view.budgets_of(pod):
         return True
-    view.depend_on(dependencies.POD_PLACEMENT)
-    planned = layout.leaving - view.layout.leaving
+    planned = frozenset() if layout.leaving is view.layout.leaving else layout.leaving - view.layout.leaving
     # Surges go one after another, and each leaves the budget as it found it.
     if would_surge(view, pod):
         planned = frozenset(uid for uid in planned if not would_surge(view, view.cluster.pods[uid]))

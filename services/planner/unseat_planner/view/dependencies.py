@@ -33,9 +33,15 @@ class NodeObject(Value, frozen=True):
 
 
 class Budgets(Value, frozen=True):
-    """The PodDisruptionBudgets of a namespace."""
+    """Which PodDisruptionBudgets a namespace has, and their selectors."""
 
     namespace: str
+
+
+class Budget(Value, frozen=True):
+    """One PodDisruptionBudget. A kept answer also depends by it on the pods that it selects."""
+
+    key: str
 
 
 class NamespaceObject(Value, frozen=True):

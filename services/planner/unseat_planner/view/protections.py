@@ -65,19 +65,23 @@ def _last_pod(view: View, pod: Pod) -> Refusal | None:
 
 
 def _is_last(view: View, pod: Pod) -> bool:
+    _depend_on_being_last(view, pod)
+    return view.surge_rules.is_last(pod)
+
+
+def _depend_on_being_last(view: View, pod: Pod) -> None:
     view.peers(pod)  # for what that depends on
     if (pod.template.priority or 0) < 0:  # a Service decides whether it is a placeholder
         view.depend_on(dependencies.NamespaceContents(pod.namespace))
     view.requeue_at(counts_as_ready_until(pod))
-    return view.surge_rules.is_last(pod)
 
 
 def _needs_surge(view: View, pod: Pod) -> bool:
     """Whether only a surge would let the pod go. If so, the scope depends on all that decides whether it can."""
-    view.depend_on(dependencies.Budgets(pod.namespace), dependencies.NamespaceContents(pod.namespace))
-    if view.cluster.budgets_of(pod):
-        view.depend_on(dependencies.POD_PLACEMENT)
-    if not (_is_last(view, pod) or view.surge_rules.is_needed(pod)):
+    view.depend_on(dependencies.NamespaceContents(pod.namespace))
+    view.budgets_of(pod)  # for what that depends on
+    _depend_on_being_last(view, pod)
+    if not view.surge_rules.is_needed(pod):
         return False
     view.depend_on(dependencies.NamespaceObject(pod.namespace))
     if view.cluster.quotas_in[pod.namespace]:

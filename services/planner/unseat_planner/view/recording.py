@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from unseat_planner.view.effort import Effort
 
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class EvaluationRecord:
+class EvaluationRecord(Struct):
     """What one evaluation of a scope read, and when time alone may change its result."""
 
-    dependencies: set[Hashable] = field(default_factory=set)
+    dependencies: set[Hashable] = set()
     deadline: float = math.inf
-    first_seen: dict[Hashable, float] = field(default_factory=dict)  # when each violation began
+    first_seen: dict[Hashable, float] = {}  # when each violation began
     cursor: int = 0  # where its search of nodes stopped
-    targets: dict[str, str] = field(default_factory=dict)  # by UID, where it planned to send each pod
+    targets: dict[str, str] = {}  # by UID, where it planned to send each pod
 
 
 class EvaluationRecorder:

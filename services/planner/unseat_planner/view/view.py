@@ -8,7 +8,7 @@ from unseat.cluster.moves import OpenMoves
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import Health, Peers, health, workload_of
-from unseat.model import Pod
+from unseat.model import Pod, PodDisruptionBudget
 from unseat.policy.rules import Policy
 from unseat.protocol.messages import Move, MovePhase
 from unseat.protocol.reasons import Reason
@@ -69,8 +69,11 @@ class View(EvaluationRecorder):
         self.depend_on_replicas(pod)
         value = compute(self, *args)
         read, self.record, self.answering = self.record, outer, False
+        lasts = dependencies.POD_PLACEMENT not in read.dependencies
+        if self.cluster.budgets and dependencies.Budget in map(type, read.dependencies):
+            read.dependencies.add(dependencies.POD_PLACEMENT)  # for the scopes that use it; see `budgets_of`
         answer = Answer(value, pod, self.now, read.deadline, tuple(read.dependencies))
-        if kept is not None and dependencies.POD_PLACEMENT not in read.dependencies:
+        if kept is not None and lasts:
             kept.keep(question, answer)
         return answer
 
@@ -92,6 +95,18 @@ class View(EvaluationRecorder):
             uids = pod.owner_uid, workload_of(self.cluster, pod).uid
             read = self._replicas_read[pod.uid] = tuple(map(dependencies.Replicas, uids))
         self.record.dependencies.update(read)
+
+    def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
+        """Depends on them, and on the pods that spend them.
+
+        For a scope that counts as placement, or each step of a move would evaluate all that share a budget at once.
+        """
+        self.depend_on(dependencies.Budgets(pod.namespace))
+        if budgets := self.cluster.budgets_of(pod):
+            self.depend_on(*[dependencies.Budget(each.key) for each in budgets])
+            if not self.answering:
+                self.depend_on(dependencies.POD_PLACEMENT)
+        return budgets
 
     def owner_kinds(self, pod: Pod) -> tuple[str, ...]:
         """The kinds of the pod's owners and, for a ReplicaSet's pod, of its controller, such as Deployment."""
