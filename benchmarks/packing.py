@@ -39,8 +39,8 @@ def carry_out(world, engine, plan):
         pod = world.cluster.pods[finding.uid]
         replacement = replace(pod, uid=f"{pod.uid}-new", node=finding.target)
         move = Move(pod, finding.workload, plan.cause, finding.reason, "", world.now, MovePhase.EVICTED)
-        engine.set_move(pod.uid, replace(move, replacement=replacement.uid, landed=finding.target))
-        engine.set_move(pod.uid, None)
+        engine.feedback.set_move(pod.uid, replace(move, replacement=replacement.uid, landed=finding.target))
+        engine.feedback.set_move(pod.uid, None)
         world.put(pod, removed=True)
         world.put(replacement)
     return len(findings)

@@ -75,7 +75,7 @@ class Replay:
         changes |= {move.pod.uid: move for move in message.open}
         if self._engine:
             for uid, each in changes.items():
-                self._engine.set_move(uid, each)
+                self._engine.feedback.set_move(uid, each)
             self._turn_due = min(self._turn_due, self.now + _BATCH_SECONDS)
         else:
             self._moves = {uid: each for uid, each in (known | changes).items() if each}

@@ -113,7 +113,7 @@ def change_move(world, engine, random):
     if engine.moves and random.random() < 0.5:
         uid = random.choice(sorted(engine.moves))
         landed = replace(engine.moves[uid], landed="a0")
-        engine.set_move(
+        engine.feedback.set_move(
             uid,
             random.choice((None, None, landed, replace(engine.moves[uid], state=random.choice(("retry", "denied"))))),
         )
@@ -121,23 +121,23 @@ def change_move(world, engine, random):
         pod = random.choice(list(world.cluster.pods.values()))
         cause = random.choice([*sorted(engine.plans), Cause("", "", "")])
         target = random.choice([None, *world.cluster.nodes])
-        engine.set_move(pod.uid, Move(pod, "", cause, "", "", world.now, "evicted", target))
+        engine.feedback.set_move(pod.uid, Move(pod, "", cause, "", "", world.now, "evicted", target))
 
 
 def place_pod(world, engine, random):
     """Its moveCooldown ends within a few steps."""
     pod = random.choice(list(world.cluster.pods.values()))
     world.change(pod, created=world.now - engine.policy.settings.move_cooldown + random.choice((12, 50, 300)))
-    engine.add_placed([pod.uid])
+    engine.feedback.add_placed([pod.uid])
 
 
 def change_refusal(world, engine, random):
     wanted = sorted(each.uid for plan in engine.plans.values() for each in plan.findings if each.verdict == "evict")
     uid = random.choice(wanted or sorted(world.cluster.pods))
-    if engine.refused and random.random() < 0.2:
-        engine.set_refused(random.choice(sorted(engine.refused)), None)
+    if engine.feedback.refused and random.random() < 0.2:
+        engine.feedback.set_refused(random.choice(sorted(engine.feedback.refused)), None)
     else:
-        engine.set_refused(uid, world.now + random.choice((12, 50, 300)))
+        engine.feedback.set_refused(uid, world.now + random.choice((12, 50, 300)))
 
 
 def change_other(world, engine, random):
@@ -185,7 +185,7 @@ CHANGES = (change_pod, change_pod, change_node, change_node, change_move, change
 
 
 def change_steering(world, engine, random):
-    engine.set_unsteered(random.choice(({}, {}, {"": world.now + 30}, {"default-scheduler": world.now + 12})))
+    engine.feedback.set_unsteered(random.choice(({}, {}, {"": world.now + 30}, {"default-scheduler": world.now + 12})))
 
 
 def serve_intent(world, engine, random):
@@ -194,7 +194,9 @@ def serve_intent(world, engine, random):
     intents = [(plan.cause, each) for plan in plans for each in plan.findings if each.verdict == "evict"]
     cause, finding = random.choice(intents or [(None, None)])
     if finding and (pod := world.cluster.pods.get(finding.uid)):
-        engine.set_move(pod.uid, Move(pod, "", cause, finding.reason, "", world.now, "evicted", finding.target))
+        engine.feedback.set_move(
+            pod.uid, Move(pod, "", cause, finding.reason, "", world.now, "evicted", finding.target)
+        )
 
 
 def change_for_surge(world, engine, random):

@@ -90,7 +90,7 @@ def test_the_evictor_refuses_a_planner_that_does_not_know():
     world, simulation = drained()
     (placed,) = world.pods("web")
     restart_planner(simulation)
-    simulation.engine.add_placed = lambda _: None
+    simulation.engine.feedback.add_placed = lambda _: None
     assert simulation.run(60, 5) == ["web-0"]
     assert verdicts(simulation, placed.uid) == [("evict", "underused")]
     assert simulation.last_word(placed.name).reason == "move-cooldown"

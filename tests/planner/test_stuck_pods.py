@@ -42,11 +42,11 @@ class Planner:
 
     def refuse(self, *names):
         for name in names:
-            self.engine.set_refused(self.world.pod(name).uid, self.world.now + REFUSED_FOR)
+            self.engine.feedback.set_refused(self.world.pod(name).uid, self.world.now + REFUSED_FOR)
 
     def deny(self, name, target=None):
         pod, (cause,) = self.world.pod(name), self.engine.plans
-        self.engine.set_move(pod.uid, Move(pod, "", cause, "", "", self.world.now, "denied", target))
+        self.engine.feedback.set_move(pod.uid, Move(pod, "", cause, "", "", self.world.now, "denied", target))
         self.refuse(name)
 
 
@@ -208,7 +208,7 @@ def test_high_goes_on_beside_a_move_that_another_controller_makes():
     planner = two_idle_nodes()
     planner.deny("mail-0")
     ((uid, move),) = planner.engine.moves.items()
-    planner.engine.set_move(uid, replace(move, background="in-progress"))
+    planner.engine.feedback.set_move(uid, replace(move, background="in-progress"))
     assert "cron-0" in planner.intents()
 
 

@@ -98,13 +98,13 @@ def replay_a_real_run(seed):
     replay = Replay(EvictorConfig(rules, 300), Cluster(world.cluster.objects()), START, START)
     simulation = Simulation(world, rules)
     world.listeners.append(lambda old, new: replay.change(new or old, new is None, world.now))
-    set_move = simulation.engine.set_move
+    set_move = simulation.engine.feedback.set_move
 
     def announce(uid, move):
         set_move(uid, move)
         replay.moves_changed(MovesChanged("token", (move,)) if move else MovesChanged("token", closed=(uid,)))
 
-    simulation.engine.set_move = announce
+    simulation.engine.feedback.set_move = announce
 
     def catch_up():
         """A real evictor announces a landing at once, and not a step later."""

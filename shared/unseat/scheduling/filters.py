@@ -199,6 +199,11 @@ class Filters:
             return HELD
         return self.topology.refusal(node) or self._attach_limits.refusal(node.name)
 
+    @property
+    def reads_layout(self) -> bool:
+        """Whether `layout_refusal` may refuse any node."""
+        return bool(self._held) or self.topology.has_filters or self._attach_limits.applies
+
     def singled_out(self) -> set[str]:
         """The nodes that `layout_refusal` may judge otherwise than the rest of their topology domains."""
         return self.topology.hosts() | self._attach_limits.uncertain() | self._held

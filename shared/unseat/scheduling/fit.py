@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
+
+from msgspec.structs import replace
 
 from unseat.base.selectors import Value
 from unseat.base.wellknown import HOSTNAME
@@ -14,7 +16,7 @@ from unseat.scheduling.filters import NodeFilters, accepts_pods
 _MOST_SIZES = 1000  # of pods, whose classes are kept; this only bounds the memory
 
 
-class StaticFit(NamedTuple):
+class StaticFit(Value, frozen=True):
     """What the scores read of a node that passes the static filters."""
 
     soft_taints: int
@@ -40,7 +42,7 @@ class NodeConstraints(Value, frozen=True):
         )
 
 
-class Fit(NamedTuple):
+class Fit(Value, frozen=True):
     """Nodes with the same Fit are alike to the scheduler, unless a pod that the newcomer cares about is on one."""
 
     static_fit: StaticFit
@@ -93,7 +95,7 @@ class FitKey(Value, frozen=True):
             if refusal := filters.state_refusal(cluster, node, usage):
                 return refusal
             if failure := filters.start_failure(cluster, node):
-                static_fit = static_fit._replace(accepting=False, start_failure=failure)
+                static_fit = replace(static_fit, accepting=False, start_failure=failure)
             total, used = node.allocatable.get, usage.requests.get
             free = tuple([total(name, 0) - used(name, 0) for name in self.resources])
             cpu = Supply(total("cpu", 0), used("cpu", 0), usage.scored_cpu)

@@ -155,8 +155,9 @@ def _forecast_with_preemption(layout: Layout, pod: Pod, scoring: Scoring, replac
 
 def _drop_start_failures(result: Forecast, home: str) -> None:
     """Takes out the nodes on which the pod would not run. If one may be chosen, no move away from `home` is safe."""
-    risk = sum(each.chance for each in result.classes if each.fit.static_fit.start_failure)
-    result.may_not_start = risk > _NEGLIGIBLE
+    if not (risks := [each.chance for each in result.classes if each.fit.static_fit.start_failure]):
+        return
+    result.may_not_start = sum(risks) > _NEGLIGIBLE
     kept = []
     for node_class in result.classes:
         if failure := node_class.fit.static_fit.start_failure:
@@ -180,7 +181,7 @@ def _scored(filters: Filters, scoring: Scoring, home: str) -> Forecast:
     scoring = scoring_of(scoring, pod.template.scheduler)
     result = _feasible(filters, scoring == "MostAllocated", home)
     if result.classes:
-        feasible = sum(len(each.names) for each in result.classes)
+        feasible = sum([len(each.names) for each in result.classes])
         scored = min(feasible, sample_size(len(cluster.nodes)))
         if scoring:
             _score(result.classes, filters.topology, scored)
@@ -206,10 +207,11 @@ def _feasible(filters: Filters, packing: bool, home: str) -> Forecast:
     constraints = NodeConstraints(filters.of_node, template.preferences, filters.topology.keys())
     fit_key = FitKey(constraints, tuple(name for name, _ in template.demand.requests))
     score_key = ScoreKey(fit_key, template.demand, packing, scores_balance_change(layout.cluster))
+    reads_layout = filters.reads_layout
     for fit, names in _groups(layout, score_key, filters.singled_out() | {home}):
         if isinstance(fit, str):
             result.refusals[fit] += len(names)
-        elif refusal := filters.layout_refusal(nodes[names[0]]):
+        elif reads_layout and (refusal := filters.layout_refusal(nodes[names[0]])):
             result.refusals[HOME if refusal == HELD and names == [home] else refusal] += len(names)
         else:
             result.classes.append(NodeClass(nodes[names[0]], names, fit))
@@ -287,12 +289,15 @@ def _score(classes: list[NodeClass], topology: Topology, scored: int) -> None:
     nodes = [each.node for each in classes]
     spread = topology.spread_scores(nodes, [len(each.names) for each in classes], scored)
     affinity = topology.affinity_scores(nodes)
-    most_taints = max(each.fit.static_fit.soft_taints for each in classes) or 1
-    most_preferred = max(each.fit.static_fit.preference for each in classes) or 1
+    fits = {each.fit.static_fit for each in classes}  # far fewer than the classes
+    most_taints = max(fit.soft_taints for fit in fits) or 1
+    most_preferred = max(fit.preference for fit in fits) or 1
+    by_fit = {
+        fit: 3 * (100 - 100 * fit.soft_taints // most_taints) + 2 * (100 * fit.preference // most_preferred)
+        for fit in fits
+    }
     for node_class, by_spread, by_affinity in zip(classes, spread, affinity, strict=True):
-        by_taints = 100 - 100 * node_class.fit.static_fit.soft_taints // most_taints
-        by_preference = 100 * node_class.fit.static_fit.preference // most_preferred
-        node_class.score = 3 * by_taints + 2 * (by_preference + by_spread + by_affinity) + node_class.fit.resources
+        node_class.score = by_fit[node_class.fit.static_fit] + 2 * (by_spread + by_affinity) + node_class.fit.resources
 
 
 def _weigh(cluster: Cluster, classes: list[NodeClass], share_seen: float) -> None:

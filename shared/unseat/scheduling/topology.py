@@ -133,6 +133,10 @@ class Topology:
         return None
 
     @property
+    def has_filters(self) -> bool:
+        return bool(self._limits or self._sought or self._barred)
+
+    @property
     def has_preferences(self) -> bool:
         return bool(self._soft or self._credits)
 
@@ -163,21 +167,23 @@ class Topology:
 
     def spread_scores(self, nodes: Sequence[Node], sizes: Sequence[int], scored: int) -> list[int]:
         """Each node stands for `sizes` alike, of which the scheduler looks at `scored` in all."""
-        taken = [not self._explicit or all(soft.key in node.labels for soft in self._soft) for node in nodes]
-        if not self._soft or not any(taken):
-            return [0] * len(nodes)
-        hosts = min(scored, sum(size for size, take in zip(sizes, taken, strict=True) if take))
-        raw = [0.0] * len(nodes)
+        scores, places = [0] * len(nodes), list(range(len(nodes)))
+        if self._explicit:  # then a node that lacks one of the keys is left out
+            keys = {soft.key for soft in self._soft}
+            places = [place for place in places if keys <= nodes[place].labels.keys()]
+        if not (self._soft and places):
+            return scores
+        raw, hosts = [0.0] * len(places), min(scored, sum(map(sizes.__getitem__, places)))
         for soft in self._soft:
-            values = {node.labels.get(soft.key, "") for node, take in zip(nodes, taken, strict=True) if take}
-            weight = math.log((hosts if soft.key == HOSTNAME else len(values)) + 2)
-            for index, node in enumerate(nodes):
-                if soft.key in node.labels:
-                    raw[index] += soft.count_at(node) * weight + (soft.max_skew - 1)
+            key, count = soft.key, soft.counts.get
+            domains = [nodes[place].labels.get(key) for place in places]
+            weight = math.log((hosts if key == HOSTNAME else len({each or "" for each in set(domains)})) + 2)
+            for index, domain in enumerate(domains):
+                if domain is not None:
+                    pods = count(nodes[places[index]].name if key == HOSTNAME else domain, 0)
+                    raw[index] += pods * weight + (soft.max_skew - 1)
         rounded = [int(each + 0.5) for each in raw]
-        kept = [each for each, take in zip(rounded, taken, strict=True) if take]
-        low, high = min(kept), max(kept)
-        return [
-            (100 * (high + low - each) // high if high else 100) if take else 0
-            for each, take in zip(rounded, taken, strict=True)
-        ]
+        low, high = min(rounded), max(rounded)
+        for place, each in zip(places, rounded, strict=True):
+            scores[place] = 100 * (high + low - each) // high if high else 100
+        return scores

@@ -6,10 +6,10 @@ says whether the others are.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from copy import copy, deepcopy
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,21 +19,20 @@ from unseat.cluster.state import Cluster
 from unseat.cluster.workloads import successor
 from unseat.model import AnyObject
 from unseat.policy.rules import Policy, Rule
-from unseat.protocol.messages import ALL_NODES, NEXT_NODES, Cause, Move, MovePhase, Plan, Trigger
-from unseat.protocol.sharding import owner_of
+from unseat.protocol.messages import ALL_NODES, NEXT_NODES, Cause, Move, Plan, Trigger
 from unseat.scheduling.room import rooms
 from unseat_planner.engine.active_scopes import ActiveScopes
+from unseat_planner.engine.feedback import Feedback
 from unseat_planner.engine.invalidator import Invalidator
+from unseat_planner.engine.peers import Shard
 from unseat_planner.engine.triggers import Triggers
 from unseat_planner.engine.work_queue import Key, WorkQueue, in_order
 from unseat_planner.placement.choice import configured_landing
 from unseat_planner.solvers import Solution, solve
 from unseat_planner.strategies import strategies_for
 from unseat_planner.strategies.base import Strategy
-from unseat_planner.strategies.packing import PackingStrategy
 from unseat_planner.view import dependencies
 from unseat_planner.view.effort import FORECAST_WORK, SERVICE, Effort
-from unseat_planner.view.recent import RecentMoves
 from unseat_planner.view.view import View
 
 SWEEP_SECONDS = 3600
@@ -57,55 +56,32 @@ class _ScopeState(Struct, frozen=True):
 _NO_STATE = _ScopeState(frozenset(), {}, 0, {})
 
 
-class Shard(NamedTuple):
-    """The scopes that one planner evaluates, when they are divided among `peers`."""
-
-    planner: str = ""
-    peers: tuple[str, ...] = ("",)  # itself included
-
-    def has(self, key: Key) -> bool:
-        return len(self.peers) == 1 or owner_of(str(key[1]), self.peers) == self.planner
-
-
-def _caused(strategy: Strategy[Any], move: Move) -> bool:
-    """Whether the move was made for this strategy."""
-    return strategy.rule.strategy == move.cause.strategy and strategy.rule.profile == move.cause.profile
-
-
 class Engine:
-    """Holds the plans for one shard. Report changes with `observe` and `set_move`, then call `reconcile`."""
+    """Holds the plans for one shard. Report changes with `observe` and to `feedback`, then call `reconcile`."""
 
     def __init__(self, policy: Policy, cluster: Cluster, moves: Iterable[Move] = (), effort: Effort = SERVICE) -> None:
         self.shard = Shard()
         self.policy, self.cluster, self.effort = policy, cluster, effort
         self.moves = OpenMoves(moves)
-        self.refused: dict[str, float] = {}  # by UID, until when each pod is passed over; see `set_refused`
-        self.unsteered: dict[str, float] = {}  # see `set_unsteered`
-        self.learned_minimums: dict[str, int] = {}
         self.plans: dict[Cause, Plan] = {}
-        self.futile: set[str] = set()  # the UIDs of pods whose open move turned out not to help
         self.evaluated: list[Cause] = []  # in the latest reconcile
         self.drift = 0  # plans that the sweep had to correct
         self.after_strategy: Callable[[Rule], None] = lambda _: None  # for timing
         self.strategies = strategies_for(policy)
         self._invalidator = Invalidator(cluster, self.moves, self.strategies, policy.settings.surge)
+        self.feedback = Feedback(policy, cluster, self.moves, self.strategies, self._invalidator)
         self._queue = WorkQueue(self.strategies)
         self._unevaluated = self._all_scopes()  # scopes of its shard that it has never evaluated
         self._queue.add_last(in_order(self._unevaluated))
         self.triggers = Triggers()
-        self._recent = RecentMoves(policy.settings.move_cooldown)
-        self._recent.placed.update(move.replacement for move in self.moves.values() if move.replacement)
         self._states: dict[Key, _ScopeState] = {}
         self._with_intents: set[Key] = set()
         taking_turns = configured_landing(policy).side_by_side and not effort.reports_all
         self._active = {each: ActiveScopes() for each in self.strategies if taking_turns and each.takes_turns}
         self._rests_until: dict[Strategy[Any], float] = {}
-        self._moves_changed = False
         self._handed_over: set[Key] = set()
         self._sweep: set[Key] = set()
         self._next_sweep = self._next_stall = math.inf
-        self._checked_replacements: dict[str, str] = {}
-        self._unjudged = {uid: move for uid, move in self.moves.items() if move.landed}  # by `_find_futile_moves`
 
     def prepare(self, now: float) -> None:
         """Measures every node. Otherwise the first reconcile would, and a drain would wait for that."""
@@ -151,73 +127,14 @@ class Engine:
         self._active = {strategies[each]: deepcopy(scopes) for each, scopes in earlier._active.items()}
         for strategy, scopes in self._active.items():
             self._queue.add_last((strategy, scope) for scope in scopes.active | scopes.passed_over | scopes.deferred)
-        placed = self._recent.placed
-        self._recent, self.triggers = earlier._recent.copy(), copy(earlier.triggers)
-        self._recent.placed |= placed
-        self.refused, self.unsteered = dict(earlier.refused), earlier.unsteered
-        self.learned_minimums = earlier.learned_minimums
+        self.triggers = copy(earlier.triggers)
+        self.feedback.inherit(earlier.feedback)
 
     def observe(self, old: AnyObject | None, new: AnyObject | None, trigger: Trigger | None = None) -> None:
         """Invalidates the scopes that a change affects. The cluster must already have the change."""
         if old != new:
             self._invalidator.trigger = trigger
             self._invalidator.changed(old, new)
-
-    def set_move(self, uid: str, move: Move | None) -> None:
-        """Opens or updates the pod's move, or closes it if `move` is None."""
-        old = self.moves.pop(uid, None)
-        self._unjudged.pop(uid, None)
-        if move:
-            self.moves[uid] = move
-            if move.landed and self._checked_replacements.get(uid) != move.replacement:
-                self._unjudged[uid] = move
-            self._recent.discard(uid)
-            self._recent.placed.update(filter(None, [move.replacement]))
-        else:
-            made = old and old.landed and old.state != MovePhase.RESTORING
-            if old and made and any(each.searches_nodes and _caused(each, old) for each in self.strategies):
-                self._recent.add(old)
-            self.futile.discard(uid)
-            self._checked_replacements.pop(uid, None)
-        self._moves_changed = True
-        self._invalidator.trigger = Trigger("move", 0)
-        versions = [each for each in (old, move) if each]
-        self._invalidator.move_changed(versions)
-        for strategy, scopes in self._active.items():
-            if any(_caused(strategy, each) for each in versions):
-                scopes.note_move()
-
-    def set_refused(self, uid: str, until: float | None) -> None:
-        """The pod's eviction was refused or denied, so other pods go first until then. None forgets the refusal."""
-        old = self.refused.pop(uid, None)
-        if until is not None:
-            self.refused[uid] = until
-        if old != until and (pod := self.cluster.pods.get(uid)):
-            self._moves_changed = True
-            self._invalidator.trigger = Trigger("move", 0)
-            self._invalidator.pod_changed(pod, moved=True)
-
-    def add_placed(self, uids: Iterable[str]) -> None:
-        """These pods are the replacements of closed moves, of which a new planner has seen nothing."""
-        for uid in set(uids) - self._recent.placed:
-            self._recent.placed.add(uid)
-            if pod := self.cluster.pods.get(uid):
-                self._moves_changed, self._invalidator.trigger = True, Trigger("move", 0)
-                self._invalidator.pod_changed(pod, moved=True)
-
-    def set_unsteered(self, unsteered: Mapping[str, float]) -> None:
-        """Until when landings are predicted instead of steered, by scheduler or owner UID. "" stands for all."""
-        if unsteered != self.unsteered:
-            self.unsteered, self._moves_changed = dict(unsteered), True
-            self._invalidator.trigger = Trigger("move", 0)
-            self._invalidator.steering_changed()
-
-    def set_learned_minimums(self, minimums: Mapping[str, int]) -> None:
-        """By pool, the size below which the evictor has seen that its autoscaler does not go."""
-        if minimums != self.learned_minimums:
-            self.learned_minimums, self._moves_changed = dict(minimums), True
-            self._invalidator.trigger = Trigger("move", 0)
-            self._invalidator.minimums_changed()
 
     @property
     def has_intents(self) -> bool:
@@ -273,15 +190,8 @@ class Engine:
         self._next_stall = self.cluster.stalls.next_at
         if not self._has_work(now):
             return []
-        self._recent.advance(now)
-        # A lapsed refusal is kept while its pod exists, since that pod is the first to try in an atomic group.
-        self.refused = {uid: until for uid, until in self.refused.items() if now < until or uid in self.cluster.pods}
-        answers = self._invalidator.answers if self.effort.follows_changes else None
-        view = View(
-            self.policy, self.cluster, self.moves, self.refused, now, self.effort, self._recent, self.unsteered, answers
-        )
-        view.learned_minimums = self.learned_minimums
-        self._find_futile_moves(view)
+        view = self.feedback.view(now, self.effort)
+        self.feedback.judge_landings(view)
         changed = [self._evaluate(view, key) for key in self._enqueue_changes(view)]
         for strategy in self.strategies:
             enough, evaluated = view.work + self.effort.reconcile_work, len(self.evaluated)
@@ -301,7 +211,7 @@ class Engine:
     def _next_nodes(self) -> Iterator[Plan]:
         """The lists of next nodes that have changed. Each is a plan of its own, since it changes far less often."""
         for strategy in self.strategies:
-            if isinstance(strategy, PackingStrategy) and strategy.next_nodes is not None:
+            if strategy.next_nodes is not None:
                 cause, names = strategy.cause(NEXT_NODES), strategy.next_nodes
                 plan = Plan(cause, (), next_nodes=names if self.shard.has((strategy, ALL_NODES)) else ())
                 earlier = self.plans.pop(cause, Plan(cause, ()))
@@ -322,6 +232,9 @@ class Engine:
         Returns those that must be evaluated now, because their intents may be wrong.
         """
         self._queue.advance(view.now)
+        while self.feedback.served:
+            if scopes := self._active.get(self.feedback.served.pop()):
+                scopes.note_move()
         invalidated = {key: trigger for key, trigger in self._invalidator.drain(view).items() if self.shard.has(key)}
         self.triggers.note_changes(invalidated, self._invalidator.pod_triggers)
         self._invalidator.pod_triggers = {}
@@ -329,11 +242,11 @@ class Engine:
         if self._invalidator.placement_changed:
             readers = set(self._invalidator.readers(dependencies.POD_PLACEMENT))
             # The evictor is waiting for these. If they are many and nothing moves, it is blocked for another reason.
-            awaited = self._moves_changed or len(self._with_intents) <= _FEW_INTENTS
+            awaited = self.feedback.has_news or len(self._with_intents) <= _FEW_INTENTS
             self._queue.add_last(in_order(readers & self._with_intents) if awaited else ())
             self._queue.add_batched(readers)
             self.triggers.note_changes(dict.fromkeys(readers, self._invalidator.placement_trigger), {})
-        self._invalidator.placement_changed = self._moves_changed = False
+        self._invalidator.placement_changed = self.feedback.has_news = False
         self._queue.advance(view.now)
         self._queue.resume()
         handed_over, self._handed_over = self._handed_over, set()
@@ -353,7 +266,7 @@ class Engine:
             self._next_sweep = view.now + SWEEP_SECONDS
             if self._sweep:
                 self._invalidator.answers.clear()
-            self._recent.placed &= self.cluster.pods.keys()
+            self.feedback.recent.placed &= self.cluster.pods.keys()
         repaired: list[Plan] = []
         enough = view.work + self.effort.reconcile_work
         for _ in range(min(_SCOPES_PER_RECONCILE, len(self._sweep))):
@@ -389,15 +302,9 @@ class Engine:
         if not no_intents:
             self._with_intents.add(key)
 
-        plan, earlier = (
-            Plan(
-                cause,
-                findings,
-                balancing=strategy.predictive,
-                predicted=dependencies.POD_PLACEMENT in record.dependencies,
-            ),
-            self.plans.pop(cause, None),
-        )
+        predicted = dependencies.POD_PLACEMENT in record.dependencies
+        plan = Plan(cause, findings, balancing=strategy.predictive, predicted=predicted)
+        earlier = self.plans.pop(cause, None)
         if findings:
             self.plans[cause] = plan
         return plan if self.plans.get(cause) != earlier else None
@@ -413,13 +320,3 @@ class Engine:
         if strategy in self._active:
             return Solution(self._active[strategy].solve(view, scope, lambda deferred: evaluate(deferred).findings))
         return evaluate(deferred=False)
-
-    def _find_futile_moves(self, view: View) -> None:
-        """Adds to `futile` each move whose replacement was bound to a node where it does not help."""
-        for uid, move in list(self._unjudged.items()):
-            if (pod := self.cluster.pods.get(move.replacement)) and view.layout.stays(pod):
-                del self._unjudged[uid]
-                self._checked_replacements[uid] = pod.uid
-                for strategy in self.strategies:
-                    if _caused(strategy, move) and not strategy.move_helped(view, move, pod):
-                        self.futile.add(uid)

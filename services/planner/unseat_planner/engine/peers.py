@@ -1,9 +1,22 @@
-"""The other planners, known by their heartbeats on the log."""
+"""The other planners, known by their heartbeats on the log, and how the scopes are divided among them."""
+
+from typing import NamedTuple
 
 from unseat.protocol.messages import PlannerHeartbeat
-from unseat_planner.engine.engine import Shard
+from unseat.protocol.sharding import owner_of
+from unseat_planner.engine.work_queue import Key
 
 SILENCE_SECONDS = 6
+
+
+class Shard(NamedTuple):
+    """The scopes that one planner evaluates, when they are divided among `peers`."""
+
+    planner: str = ""
+    peers: tuple[str, ...] = ("",)  # itself included
+
+    def has(self, key: Key) -> bool:
+        return len(self.peers) == 1 or owner_of(str(key[1]), self.peers) == self.planner
 
 
 class Peers:

@@ -46,21 +46,24 @@ class ShardWorker:
             trigger = Trigger(message.what, message.time, type(item).__name__, item.path, message.epoch, message.serial)
             self.engine.observe(old, None if message.what == "removed" else item, trigger)
         elif isinstance(message, MovesChanged):
-            self._moves_changed = True
-            for uid in [*self.engine.moves] if message.complete else message.closed:
-                self.engine.set_move(uid, None)
-            for move in message.open:
-                self.engine.set_move(move.pod.uid, move)
-            for uid in {*message.refused, *(self.engine.refused if message.complete else ())}:
-                self.engine.set_refused(uid, message.refused.get(uid))
-            self.engine.add_placed(message.placed)
-            self.engine.set_unsteered(message.unsteered | message.unsteered_owners)
-            self.engine.set_learned_minimums(message.learned_minimums)
+            self._take_moves(message)
         elif isinstance(message, PlannerHeartbeat):
             # The sender's clock is trusted only for old heartbeats. If it is wrong, sharding takes a little longer.
             self._peers.observe(message, now if live else min(now, message.time))
         elif isinstance(message, PlansWanted):
             self._send_all = True
+
+    def _take_moves(self, message: MovesChanged) -> None:
+        feedback, self._moves_changed = self.engine.feedback, True
+        for uid in [*self.engine.moves] if message.complete else message.closed:
+            feedback.set_move(uid, None)
+        for move in message.open:
+            feedback.set_move(move.pod.uid, move)
+        for uid in {*message.refused, *(feedback.refused if message.complete else ())}:
+            feedback.set_refused(uid, message.refused.get(uid))
+        feedback.add_placed(message.placed)
+        feedback.set_unsteered(message.unsteered | message.unsteered_owners)
+        feedback.set_learned_minimums(message.learned_minimums)
 
     @property
     def ready(self) -> bool:
@@ -86,7 +89,8 @@ class ShardWorker:
         messages += map(self._to_publish, engine.plans.values() if self._send_all else plans)
         # The evictor waits for our position only to serve an intent, or to go on after a change to a move.
         advanced = position > self._reported_position or self._was_behind
-        awaited = (advanced and engine.has_intents) or self._moves_changed or engine.futile != self._reported_futile
+        judged = engine.feedback.futile != self._reported_futile
+        awaited = (advanced and engine.has_intents) or self._moves_changed or judged
         early = now < self._heartbeat_due - HEARTBEAT_SECONDS  # the clock was set back
         if messages or awaited or early or now >= self._heartbeat_due or (self._was_busy and not engine.busy):
             messages.append(self._heartbeat(now, position))
@@ -98,12 +102,12 @@ class ShardWorker:
         engine = self.engine
         self._reported_position, self._heartbeat_due = position, now + HEARTBEAT_SECONDS
         self._was_behind, self._was_busy = engine.has_stale_intents, engine.busy
-        self._moves_changed, self._reported_futile = False, set(engine.futile)
+        self._moves_changed, self._reported_futile = False, set(engine.feedback.futile)
         return PlannerHeartbeat(
             self.name,
             self._epoch,
             position,
-            tuple(sorted(engine.futile)),
+            tuple(sorted(engine.feedback.futile)),
             engine.current_causes() if engine.has_stale_intents else None,
             policy_hash=engine.policy.hash,
             peers=self._claimed,
