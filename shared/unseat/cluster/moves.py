@@ -1,23 +1,27 @@
 """The open moves, indexed. A large cluster has hundreds, and each question concerns few of them."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from unseat.protocol.messages import NOT_DISPLACING, Cause, Move, MovePhase, SteeringPhase
 
 _NEEDS_ROOM, _STEERING_UNDER_WAY = "needs room", "steering under way"
-_NONE: dict[str, Move] = {}
 STEERING_UNDER_WAY = (SteeringPhase.EXPECTED, SteeringPhase.NOMINATED)
 
 
-def _keys(move: Move) -> Iterator[Hashable]:
-    """The groups in which a move is filed."""
-    yield from (move.state, move.cause, ("owner", move.pod.owner_uid), ("replacement", move.replacement))
-    yield "node", move.group or move.pod.node
-    if move.needs_room:
-        yield _NEEDS_ROOM
-    if move.steering in STEERING_UNDER_WAY:
-        yield _STEERING_UNDER_WAY
+def _keys(move: Move | None) -> tuple[Hashable, ...]:
+    """For each index, the group in which a move is filed, or None."""
+    if move is None:
+        return (None,) * 7
+    return (
+        move.state,
+        move.cause,
+        ("owner", move.pod.owner_uid),
+        ("node", move.group_node),
+        ("replacement", move.replacement) if move.replacement else None,
+        _NEEDS_ROOM if move.needs_room else None,
+        _STEERING_UNDER_WAY if move.steering in STEERING_UNDER_WAY else None,
+    )
 
 
 class OpenMoves(dict[str, Move]):
@@ -27,8 +31,7 @@ class OpenMoves(dict[str, Move]):
     """
 
     def __init__(self, moves: Iterable[Move] = ()) -> None:
-        # A group is replaced and never changed, so that copies can share it, and callers can go on reading it.
-        self._groups: dict[Hashable, dict[str, Move]] = {}
+        self._groups: dict[Hashable, tuple[str, ...]] = {}  # tuples, so that copies can share them
         self._leaving: frozenset[str] | None = None
         for move in moves:
             self[move.pod.uid] = move
@@ -38,21 +41,23 @@ class OpenMoves(dict[str, Move]):
         return moves if isinstance(moves, OpenMoves) else cls(moves.values())
 
     def __setitem__(self, uid: str, move: Move) -> None:
-        self._unfile(uid)
+        self._refile(uid, move)
         super().__setitem__(uid, move)
-        for key in _keys(move):
-            self._groups[key] = self._groups.get(key, _NONE) | {uid: move}
 
     def pop(self, uid: str, default: Any = None) -> Any:
-        self._unfile(uid)
+        self._refile(uid, None)
         return super().pop(uid, default)
 
-    def _unfile(self, uid: str) -> None:
-        self._leaving = None
-        for key in _keys(self[uid]) if uid in self else ():
-            if len(group := self._groups.pop(key)) > 1:
-                self._groups[key] = group = group.copy()
-                del group[uid]
+    def _refile(self, uid: str, move: Move | None) -> None:
+        groups, self._leaving = self._groups, None
+        for before, after in zip(_keys(self.get(uid)), _keys(move), strict=True):
+            if before == after:
+                continue
+            if before and len(uids := groups.pop(before)) > 1:
+                place = uids.index(uid)
+                groups[before] = uids[:place] + uids[place + 1 :]
+            if after:
+                groups[after] = (*groups.get(after, ()), uid)
 
     def without(self, uid: str) -> "OpenMoves":
         """A copy without that pod's move, or itself if the pod has none."""
@@ -64,32 +69,38 @@ class OpenMoves(dict[str, Move]):
         rest.pop(uid)
         return rest
 
-    def in_phase(self, *phases: MovePhase) -> list[Move]:
-        return [move for phase in phases if phase in self._groups for move in self._groups[phase].values()]
+    def _under(self, key: Hashable) -> Sequence[Move]:
+        return [self[uid] for uid in self._groups[key]] if key in self._groups else ()
 
-    def of_cause(self, cause: Cause) -> Collection[Move]:
-        return self._groups.get(cause, _NONE).values()
+    def in_phase(self, *phases: MovePhase) -> Sequence[Move]:
+        if self._groups.keys().isdisjoint(phases):
+            return ()
+        return [move for phase in phases for move in self._under(phase)]
 
-    def of_owner(self, uid: str) -> Collection[Move]:
-        return self._groups.get(("owner", uid), _NONE).values()
+    def of_cause(self, cause: Cause) -> Sequence[Move]:
+        return self._under(cause)
 
-    def of_group(self, node: str) -> Collection[Move]:
+    def of_owner(self, uid: str) -> Sequence[Move]:
+        return self._under(("owner", uid))
+
+    def of_group(self, node: str) -> Sequence[Move]:
         """Those that help to clear the node."""
-        return self._groups.get(("node", node), _NONE).values()
+        return self._under(("node", node))
 
     def replaced_by(self, uid: str) -> Move | None:
         """The move whose replacement has this UID."""
-        return next(iter(self._groups.get(("replacement", uid), _NONE).values()), None)
+        uids = self._groups.get(("replacement", uid))
+        return self[uids[0]] if uids else None
 
     @property
-    def needing_room(self) -> Collection[Move]:
+    def needing_room(self) -> Sequence[Move]:
         """Those whose replacement is expected, and has no node yet."""
-        return self._groups.get(_NEEDS_ROOM, _NONE).values()
+        return self._under(_NEEDS_ROOM)
 
     @property
-    def being_steered(self) -> Collection[Move]:
+    def being_steered(self) -> Sequence[Move]:
         """Those whose replacement has yet to be sent to its target, or to get there."""
-        return self._groups.get(_STEERING_UNDER_WAY, _NONE).values()
+        return self._under(_STEERING_UNDER_WAY)
 
     @property
     def leaving(self) -> frozenset[str]:

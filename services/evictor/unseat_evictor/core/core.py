@@ -108,7 +108,7 @@ class Core:
             case effects.EvictionReply():
                 self._evictions.take_reply(event)
                 step_due = True
-        if step_due or self._evictions.prepared():
+        if step_due or (self._evictions.under_way and self._evictions.prepared()):
             self.next_deadline = -math.inf
         return todo + self._outputs()
 
@@ -227,15 +227,14 @@ class Core:
 
     def _held_by_us(self) -> frozenset[str]:
         cluster, ours = self._context.cluster, self._context.config.cluster
-        return frozenset(name for name in cluster.held if cluster.nodes[name].held_by == ours)
+        return cluster.held and frozenset(name for name in cluster.held if cluster.nodes[name].held_by == ours)
 
     def _landings_judged(self) -> bool:
-        live = self._planners.live
-        return not live or any(self._journal.covers_all_moves(planner.position) for planner in live)
+        return not self._planners.live or self._journal.covers_all_moves(self._planners.position)
 
     def _follow_moves(self) -> bool:
         """Brings moves, groups and back-offs up to date. Returns whether a group changed, and may change again."""
-        context, records, planners, journal = self._context, self.records, self._planners, self._journal
+        context, records, planners = self._context, self.records, self._planners
         no_gain = {uid for heartbeat in planners.heartbeats for uid in heartbeat.futile}
         self._tracker.advance(no_gain, self._landings_judged())
         context.cooldowns.expire(context.now, context.cluster.pods)
@@ -244,13 +243,19 @@ class Core:
             self._expire_records()
         elif not self._landings_judged():  # all that follows waits for the planners, or for some seconds
             return False
-        edits, checks = records.groups.edits, Checks(context)
-        for group in records.groups:
+        edits = records.groups.edits
+        if records.groups.rows:
+            self._advance_groups()
+        self._flapping.advance(self._selector.is_up_to_date)
+        return edits != records.groups.edits
+
+    def _advance_groups(self) -> None:
+        context, planners, journal = self._context, self._planners, self._journal
+        checks = Checks(context)
+        for group in self.records.groups:
             planner, plan = planners.planner_for(group.cause), planners.plan_for(group.cause)
             up_to_date = planner and journal.covers_all_moves(planner.position_of(plan) if plan else planner.position)
             advance_group(context, checks, group, plan, None if planner is None else bool(up_to_date))
-        self._flapping.advance(self._selector.is_up_to_date)
-        return edits != records.groups.edits
 
     def _expire_records(self) -> None:
         context = self._context

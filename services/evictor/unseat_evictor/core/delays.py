@@ -63,6 +63,8 @@ class Delays:
     def advance(self) -> None:
         """Ends the delays whose time is up, and forgets those whose pod or caller has gone."""
         context, now = self._context, self._context.now
+        if not (context.admitted or self._delays.rows or self._asked_at):
+            return
         context.admitted = {uid: at for uid, at in context.admitted.items() if 0 <= now - at < _WATCH_SECONDS}
         for delay in self._delays:
             pod, is_moving = context.cluster.pods.get(delay.uid), delay.uid in context.records.moves.rows

@@ -68,6 +68,8 @@ class Gates:
 
     @property
     def next_deadline(self) -> float:
+        if not (self._gates or self._nominations):
+            return math.inf
         due = [gate.remove_after for gate in self._gates.values()]
         due += [each.withdraw_after for each in self._nominations.values()]
         return min((moment for moment in due if moment > self._context.now), default=math.inf)
@@ -79,6 +81,8 @@ class Gates:
         for move in moves.being_steered:
             if move.state in _AWAITING_REPLACEMENT and (pod := pods.get(move.replacement)):
                 self._advance(move, pod)
+        if not (self._gates or self._nominations or context.unmatched_gated_pods):
+            return []
         self._gates = {uid: e for uid, e in self._gates.items() if uid in pods and has_our_gate(context, pods[uid])}
         context.unmatched_gated_pods = {
             uid for uid in context.unmatched_gated_pods if uid in pods and moves.of_owner(pods[uid].owner_uid)

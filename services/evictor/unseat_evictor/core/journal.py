@@ -1,6 +1,8 @@
 """Gets changed records stored in NATS, and changed moves announced to the planners after that."""
 
 import math
+from collections.abc import Hashable
+from functools import lru_cache
 from hashlib import sha256
 from itertools import count
 from operator import attrgetter
@@ -68,7 +70,7 @@ class Journal:
             groups = dict.fromkeys(table.key_prefix for table in records.tables if table.key_prefix not in left_out)
             self._busy, self._repaired_at = True, now
             return [ReadRecords(list(groups))]
-        announcements = self._announcements()
+        announcements = self._announcements() if self._has_news() else []
         if not (announcements or self._repairs or any(map(_CHANGED, records.tables))):
             return []
         writes = [
@@ -111,6 +113,13 @@ class Journal:
         self._announced_at = math.inf if self._unread or self._announce_all else sequence
         return ours
 
+    def _has_news(self) -> bool:
+        """Whether there may be something to announce. It is asked after every entry of the log."""
+        context, records = self._context, self._records
+        is_repeated = self._announce_all or self._to_repeat or self._repeat_placed
+        is_new = records.moves.changed or records.evictions.changed or self._minimums_changed
+        return bool(is_repeated or is_new or context.cooldowns.unannounced or context.steering.unannounced)
+
     def _announcements(self) -> list[MovesChanged]:
         moves, cooldowns, steering = self._records.moves, self._context.cooldowns, self._context.steering
         complete, self._announce_all = self._announce_all, False
@@ -146,8 +155,6 @@ class Journal:
 
     def _placed_to_announce(self, complete: bool) -> tuple[str, ...]:
         rows, changed = self._records.evictions.rows, self._records.evictions.changed
-        if not (changed or complete or self._repeat_placed):
-            return ()
         uids = rows if complete or self._repeat_placed else sorted(rows.keys() & changed)
         self._repeat_placed = False
         return tuple(rows[uid].replacement for uid in uids if rows[uid].replacement)
@@ -169,19 +176,20 @@ def _batches(moves: list[Move]) -> list[tuple[Move, ...]]:
     return list(map(tuple, batches))
 
 
-def _record_name(table: Table[Any], key: object) -> str:
+@lru_cache(maxsize=1024)  # a move is stored several times
+def _record_name(kind: str, key: Hashable) -> str:
     """A hash, since NATS allows few characters in a key."""
     digest = sha256(msgspec.json.encode(key)).hexdigest()[:24]
-    return f"{table.kind}_{digest}" if table.kind else digest
+    return f"{kind}_{digest}" if kind else digest
 
 
 def _pop_changes(table: Table[Any]) -> dict[str, bytes | None]:
     changed, table.changed = table.changed, set()
-    return {_record_name(table, key): encode(table.rows[key]) if key in table.rows else None for key in changed}
+    return {_record_name(table.kind, key): encode(table.rows[key]) if key in table.rows else None for key in changed}
 
 
 def _repairs(table: Table[Any], stored: dict[str, bytes]) -> dict[str, bytes | None]:
     stored = records_of_kind(stored, table.kind)
-    right = {_record_name(table, key): encode(row) for key, row in table.rows.items()}
-    names = (right.keys() | stored.keys()) - {_record_name(table, key) for key in table.changed}
+    right = {_record_name(table.kind, key): encode(row) for key, row in table.rows.items()}
+    names = (right.keys() | stored.keys()) - {_record_name(table.kind, key) for key in table.changed}
     return {name: right.get(name) for name in names if right.get(name) != stored.get(name)}

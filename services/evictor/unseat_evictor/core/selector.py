@@ -7,10 +7,9 @@ every eviction was planned knowing of all the others.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
 from itertools import islice
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from unseat.model import Node, Pod
 from unseat.protocol.messages import Cause, Decision, Finding, MovePhase, Plan
@@ -42,20 +41,26 @@ class _Eligible(Struct, frozen=True):
     node: Node
 
 
-@dataclass
-class _Pass:
+class _Pass(Struct):
     """What one pass over the intents has found so far."""
 
     checks: Checks
     eligible_before: dict[tuple[Cause, str], _Eligible]
     position: int
+    is_complete: bool  # it has every plan with intents, and so will the next pass
     chosen: Intent | None = None
     skipped: bool = False
     critical_pods_wait: Refusal | None = None
-    eligible: list[Intent] = field(default_factory=list)
-    next_up: list[Intent] = field(default_factory=list)
-    full: set[Hashable] = field(default_factory=set)  # the kinds of intent for which there is no token or slot
+    eligible: list[Intent] = []
+    next_up: list[Intent] = []
+    outdated: set[Cause] = set()  # by the chosen move; their verdicts follow after it
+    full: set[Hashable] = set()  # the kinds of intent for which there is no token or slot
     waiting: defaultdict[Cause, list[Decision]] = field(default_factory=lambda: defaultdict(list))
+
+
+def _competes(intent: Intent, chosen: Intent) -> bool:
+    """Whether no rule of fairness tells the two apart, so that the later one need not be checked in this pass."""
+    return intent.rank == chosen.rank and intent.plan.planner == chosen.plan.planner
 
 
 class IntentSelector:
@@ -104,9 +109,10 @@ class IntentSelector:
         self.next_deadline = math.inf
         self._held_since = {name: self._held_since.get(name, now) for name in held}
         earlier, self._eligible = self._eligible, {}
-        if not any(self._journal.covers_all_moves(planner.position) for planner in planners.live):
+        if not self._journal.covers_all_moves(planners.position):
             return None  # nothing could be begun or reported
-        plans, this = self._plans_to_check(earlier), _Pass(Checks(self._context), earlier, position)
+        plans = self._plans_to_check(earlier)
+        this = _Pass(Checks(self._context), earlier, position, is_complete=len(plans) == len(self._with_intents))
         for intent in self._in_order(plans):
             self._consider(intent, this)
         if this.chosen:
@@ -117,7 +123,7 @@ class IntentSelector:
         checked = {plan.cause for plan in plans}
         if not this.skipped:  # then every verdict is known, at no further cost
             self._unreported |= checked
-        self._report(checked, this)
+        self._report(checked - this.outdated, this)
         self._unexplained |= {each.plan.cause for each in this.eligible}
         if self._at_capacity and not this.eligible:
             self._unreported, self._unexplained = self._unreported | self._unexplained, set()
@@ -129,6 +135,10 @@ class IntentSelector:
         context, moves = self._context, self._context.records.moves.rows
         cause, uid = key = intent.plan.cause, intent.finding.uid
         if uid in moves and moves[uid].state is not MovePhase.RETRY:
+            return
+        if this.is_complete and this.chosen and _competes(intent, this.chosen):
+            this.next_up.append(intent)
+            this.outdated.add(cause)
             return
         pod = context.cluster.pods.get(uid)
         queue = (intent.plan.planner, intent.rank, pod and pod.serving, pod and pod.finished)
@@ -168,16 +178,16 @@ class IntentSelector:
         """All plans with intents, or in a flood those that the queues pick."""
         context, planners, changed = self._context, self._planners, self._planners.pop_changed()
         self._unreported |= {*planners.causes(), *filter(None, self._reported.by_cause)} if changed is None else changed
-        moving = (move.cause for move in context.records.moves)
+        moving = [move.cause for move in context.records.moves.rows.values()]
         reserved = self._planner_fairness.urgent_causes(context.now)
         urgent = (*reserved, *(cause for cause, _ in eligible), *self._next_up, *moving)
         picked: set[Cause] = set()
         self._with_intents = set()
-        for rank, queue in self._queues.items():
-            if causes := planners.causes_of_rank(rank):
-                queue.move_to_front(sorted(changed & causes) if changed else ())
-                picked.update(queue.pick(causes, urgent, queue.start_batch(context.now)))
-                self._with_intents |= causes
+        for rank, causes in planners.causes_by_rank().items():
+            queue = self._queues[rank]
+            queue.move_to_front(sorted(changed & causes) if changed else ())
+            picked.update(queue.pick(causes, urgent, queue.start_batch(context.now)))
+            self._with_intents |= causes
         self._renew_verdicts()
         return list(filter(None, map(planners.plan_for, picked)))
 
@@ -252,10 +262,10 @@ class IntentSelector:
     def _report(self, checked: set[Cause], this: _Pass) -> None:
         """Makes a decision of each verdict that has changed. Pods that are about to go are left to their moves."""
         context = self._context
+        if not (due := (self._unreported - self._with_intents) | (self._unreported & checked)):
+            return
         going = {uid for _, uid in self._eligible} | context.records.moves.rows.keys()
-        for cause in sorted(
-            filter(self.is_up_to_date, (self._unreported - self._with_intents) | (self._unreported & checked))
-        ):
+        for cause in sorted(filter(self.is_up_to_date, due)):
             self._unreported.remove(cause)
             plan = self._planners.plan_for(cause)
             findings = [e for e in (plan.findings if plan else ()) if e.verdict != "evict" and e.uid not in going]

@@ -27,6 +27,8 @@ class SurgeEndings:
         """Begins at most one eviction. `landings_judged` says that the planners have seen the replacements."""
         context, pods, now = self._context, self._context.cluster.pods, self._context.now
         surging = context.records.open_moves.in_phase(MovePhase.SURGING)
+        if not (surging or self._finishable_since):
+            return []
         moves = [
             move
             for move in surging
@@ -51,6 +53,8 @@ class SurgeEndings:
     def give_back(self) -> list[Effect]:
         """Asks again every few seconds, until the watch shows that the mark has gone."""
         released, now = self._context.cluster.released, self._context.now
+        if not (released or self._given_back_at):
+            return []
         earlier = self._given_back_at.items()
         self._given_back_at = {uid: at for uid, at in earlier if uid in released and 0 <= now - at < _TRY_AGAIN_SECONDS}
         restoring = (move.pod.uid for move in self._context.records.open_moves.in_phase(MovePhase.RESTORING))

@@ -53,8 +53,9 @@ class SurgeTracker:
         for pod in our_released_pods(self._context):
             if pod.released and pod.uid not in self._moves:
                 recover_surge(self._context, pod, pod.released)
-        self._refused_since = {uid: since for uid, since in self._refused_since.items() if uid in self._moves}
-        self._staying &= self._moves.keys()
+        if self._refused_since or self._staying:
+            self._refused_since = {uid: since for uid, since in self._refused_since.items() if uid in self._moves}
+            self._staying &= self._moves.keys()
 
     def advance(self, move: Move, no_gain: bool) -> None:
         """For a move in one of the PHASES. `no_gain` says that a planner found its replacement's node useless."""

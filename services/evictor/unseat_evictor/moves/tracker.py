@@ -48,7 +48,7 @@ class Tracker:
         """`no_gain` are the moves whose landing a planner found useless; `landings_judged`, that it has seen all."""
         context = self._context
         if (moment := (int(context.now), context.paused, context.records.delays.edits)) != self._idle_as_of:
-            self._idle, self._idle_as_of = set(), moment
+            self._idle, self._idle_as_of = self._idle & self._awaiting_only_readiness(), moment
         self._surges.recover()
         self._idle -= no_gain
         due = [self._moves[uid] for uid in filterfalse(self._idle.__contains__, self._moves)]
@@ -60,10 +60,20 @@ class Tracker:
                 self._advance(move, uid in no_gain, landings_judged)
             if self._moves.get(uid) is move and move.state in _WAITING and not self._ready_replacement(move):
                 self._idle.add(uid)
+        if len(self._moves) > MOST_DENIED:
+            self._close_oldest_denied()
+        self._drop_recovered()
+
+    def _awaiting_only_readiness(self) -> set[str]:
+        """The evicted pods that have a replacement. The clock does nothing to their moves before `moveTimeout`."""
+        overdue = self._context.now - self._context.settings.move_timeout
+        moves = self._moves.in_phase(MovePhase.EVICTED)
+        return {move.pod.uid for move in moves if move.replacement and move.opened > overdue}
+
+    def _close_oldest_denied(self) -> None:
         denied = [move for move in self._moves.in_phase(MovePhase.DENIED) if move.is_denied]
         for move in sorted(denied, key=lambda move: move.opened)[:-MOST_DENIED]:
-            apply(context, move, MoveEvent.TIMED_OUT, _STAYED)
-        self._drop_recovered()
+            apply(self._context, move, MoveEvent.TIMED_OUT, _STAYED)
 
     def _advance(self, move: Move, no_gain: bool, landings_judged: bool) -> None:
         uid, pod = move.pod.uid, self._context.cluster.pods.get(move.pod.uid)

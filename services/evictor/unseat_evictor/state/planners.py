@@ -152,9 +152,19 @@ class Planners:
     def causes(self) -> set[Cause]:
         return set().union(*(planner.plans for planner in self.live))
 
-    def causes_of_rank(self, rank: Rank) -> set[Cause]:
-        """Those whose plan's most important intent has this rank."""
-        return set().union(*(planner.by_rank[rank] for planner in self.live))
+    def causes_by_rank(self) -> dict[Rank, set[Cause]]:
+        """Those with intents, by the rank of their plan's most important one."""
+        found: dict[Rank, set[Cause]] = {}
+        for planner in self.live:
+            for rank, causes in planner.by_rank.items():
+                if causes:
+                    found[rank] = found[rank] | causes if rank in found else causes
+        return found
+
+    @property
+    def position(self) -> int:
+        """How far the planner that is furthest along has read the log."""
+        return max([planner.position for planner in self.live], default=-1)
 
     @property
     def cover_all_scopes(self) -> bool:

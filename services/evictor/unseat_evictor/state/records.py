@@ -125,7 +125,7 @@ class Table(Generic[R]):
 
     def __iter__(self) -> Iterator[R]:
         """Over a copy, so that the table may change meanwhile."""
-        return iter(list(self.rows.values()))
+        return iter(list(self.rows.values()) if self.rows else ())
 
     def put(self, row: R) -> None:
         key = self._key_of(row)

@@ -58,7 +58,7 @@ class Feedback:
 
     def set_move(self, uid: str, move: Move | None) -> None:
         """Opens or updates the pod's move, or closes it if `move` is None."""
-        old = self._moves.pop(uid, None)
+        old = self._moves.get(uid)
         self._unjudged.pop(uid, None)
         if move:
             self._open(uid, move)
@@ -77,6 +77,7 @@ class Feedback:
             self._unjudged[uid] = move
 
     def _close(self, uid: str, move: Move) -> None:
+        self._moves.pop(uid)
         was_made, strategy = move.landed and move.state != MovePhase.RESTORING, self._strategy_of(move)
         if was_made and strategy and strategy.searches_nodes:
             self.recent.add(move)

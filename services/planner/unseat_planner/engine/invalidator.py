@@ -236,6 +236,8 @@ class Invalidator:
 
     def _invalidate_replicas(self, pod: Pod) -> None:
         """Invalidates the scopes that read the pod's workload, which include its own scopes with findings."""
+        if not (self._readers or self.answers):
+            return
         self._invalidate_budgets(pod)
         if (key := (pod.uid, pod.owner_uid)) not in self._invalidated_pods:  # nothing is read anew before `advance`
             self._invalidated_pods.add(key)
@@ -243,7 +245,7 @@ class Invalidator:
             self._invalidate_readers(*map(dependencies.Replicas, uids))
 
     def _invalidate_budgets(self, pod: Pod) -> None:
-        for budget in self._cluster.budgets_of(pod):
+        for budget in self._cluster.budgets_of(pod) if self.answers else ():
             self.answers.invalidate(dependencies.Budget(budget.key))
 
     def _invalidate_scopes(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:
