@@ -102,7 +102,7 @@ def test_a_miss_backs_off_its_own_workload_and_packing_goes_on():
     assert [world.per_node(app) for app in ("w0", "w1", "w2")] == [{"b9": 1}, {"a1": 1}, {"a1": 1}]
     status = simulation.core.status()
     assert status.steering.startswith("works, but does not work for default/Deployment/w0: default/w0-")
-    assert (status.steering_failed, list(simulation.engine.unsteered)) == (False, ["default/w0"])
+    assert (status.steering_failed, list(simulation.engine.feedback.unsteered)) == (False, ["default/w0"])
 
 
 def test_misses_of_three_workloads_turn_steering_off_for_their_scheduler_alone():
@@ -110,7 +110,7 @@ def test_misses_of_three_workloads_turn_steering_off_for_their_scheduler_alone()
     intercept(simulation, Ungate, lambda effect: Ungate(effect.pod, "b9"))
     assert len(simulation.run(60)) == 3
     assert simulation.core.status().steering.startswith("does not work for deaf: default/w")
-    assert "deaf" in simulation.engine.unsteered and "" not in simulation.engine.unsteered
+    assert "deaf" in simulation.engine.feedback.unsteered and "" not in simulation.engine.unsteered
 
 
 def test_a_failed_dry_run_costs_no_eviction_and_holds_up_no_other_workload():
@@ -246,7 +246,7 @@ def test_a_lost_target_is_planned_anew_once_and_then_backs_off_its_workload():
         while crowd:
             world.put(crowd.pop(), removed=True)
     assert [reason for _, reason in simulation.said("futile")] == ["no-gain"] * 2
-    assert list(simulation.engine.unsteered) == ["default/small"]
+    assert list(simulation.engine.feedback.unsteered) == ["default/small"]
     assert not any(each.until for each in simulation.core.records.backoffs)
 
 
