@@ -110,7 +110,7 @@ def test_misses_of_three_workloads_turn_steering_off_for_their_scheduler_alone()
     intercept(simulation, Ungate, lambda effect: Ungate(effect.pod, "b9"))
     assert len(simulation.run(60)) == 3
     assert simulation.core.status().steering.startswith("does not work for deaf: default/w")
-    assert "deaf" in simulation.engine.feedback.unsteered and "" not in simulation.engine.unsteered
+    assert "deaf" in simulation.engine.feedback.unsteered and "" not in simulation.engine.feedback.unsteered
 
 
 def test_a_failed_dry_run_costs_no_eviction_and_holds_up_no_other_workload():

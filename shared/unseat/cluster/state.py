@@ -163,10 +163,11 @@ class Cluster:
         self.edits += 1
         table, key = self._tables[type(item)], item.key
         old: AnyObject | None = table.get(key)
-        if not removed and isinstance(item, Pod) and isinstance(old, Pod) and item.stands_like(old):
-            self._swap(old, item)
-            return old
-        if isinstance(item, PodDisruptionBudget) and (removed or not item.selects_like(old)):
+        if isinstance(item, Pod):
+            if not removed and isinstance(old, Pod) and item.stands_like(old):
+                self._swap(old, item)
+                return old
+        elif isinstance(item, PodDisruptionBudget) and (removed or not item.selects_like(old)):
             self._budget_keys.clear()
         if old:
             del table[key]
@@ -313,9 +314,9 @@ class Cluster:
     def has_sibling_on_its_node(self, pod: Pod) -> bool:
         if not pod.node:
             return False
-        census, stored = self.census(pod.owner_uid), self.pods.get(pod.uid)
-        counts_itself = stored is not None and stored.node == pod.node and pod.uid in census.active
-        return census.per_node.get(pod.node, 0) > counts_itself
+        uids = self.owned_by.groups.get(pod.owner_uid, _NONE).keys() & self.on_node.groups.get(pod.node, _NONE).keys()
+        uids.discard(pod.uid)
+        return bool(uids) and any(self.pods[uid].active for uid in uids)
 
     def domain(self, pod: Pod, key: str) -> str | None:
         node = self.nodes.get(pod.node)
