@@ -49,7 +49,7 @@ class Blockers:
 
         of_suspects = (_Trial(each.nodes, partial(self._try_suspect, each)) for each in self._suspects)
         turns = zip_longest(sorted(self._trials_of_holds(), key=order), sorted(of_suspects, key=order))
-        trials = [trial for turn in turns for trial in turn if trial]
+        trials = [trial for turn in turns for trial in sorted(filter(None, turn), key=order)]
         for number, trial in enumerate(trials, 1):
             if self._trials.are_used_up:
                 break
@@ -122,10 +122,12 @@ class Blockers:
         blocker.nodes_cost_per_hour = self._cost(blocker.nodes)
 
     def _saved(self, change: Callable[[Model], None], nodes: Collection[str]) -> tuple[float, list[str]]:
-        """The saving, and those of the nodes that go. If none of them does, any difference is luck in packing."""
+        """The saving, and those of the nodes that go. Where plans save more than those cost, that is luck."""
         after = self._trials.nodes_after(change)
-        freed = sorted(set(nodes) - after)
-        return (max(0, round(self._cost(self._trials.nodes) - self._cost(after), 6)) if freed else 0), freed
+        freed, saved = sorted(set(nodes) - after), round(self._cost(self._trials.nodes) - self._cost(after), 6)
+        if not (freed and self._trials.simulates):
+            saved = min(saved, self._cost(freed))
+        return max(0, saved), freed
 
     def _promise(self) -> dict[str, float]:
         """For each node that stays, its price less that of its pods' room on the cheapest node that goes."""

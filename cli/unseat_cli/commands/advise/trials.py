@@ -20,12 +20,12 @@ class Trials:
     def __init__(self, start: Model, forecast: Run, most: int | None) -> None:
         """`forecast` is the simulation of `start`. Without `most`, the trials end once they have done enough work."""
         self._start, self._forecast, self._most, self._count = start, forecast, most, 0
-        self._simulates = sum(map(occupies_node, start.cluster.pods.values())) <= _FEW_PODS
+        self.simulates = sum(map(occupies_node, start.cluster.pods.values())) <= _FEW_PODS
         self.model = without_delays(start)
         self.packed = pack(copy_of(self.model))
         self._work = self._work_of_simulation(forecast.outcome.evictions) + self.packed.work
         simulated = frozenset(start.cluster.nodes.keys() - forecast.outcome.cost.removed_nodes)
-        self.nodes = simulated if self._simulates else self.packed.nodes  # those that stay if nothing is changed
+        self.nodes = simulated if self.simulates else self.packed.nodes  # those that stay if nothing is changed
 
     @property
     def are_used_up(self) -> bool:
@@ -35,10 +35,10 @@ class Trials:
 
     def nodes_after(self, change: Callable[[Model], None]) -> frozenset[str]:
         """Those that stay if the change is made first."""
-        model = copy_of(self._start if self._simulates else self.model)
+        model = copy_of(self._start if self.simulates else self.model)
         change(model)
         self._count += 1
-        self._work += self._simulate(model) if self._simulates else pack(model).work
+        self._work += self._simulate(model) if self.simulates else pack(model).work
         return frozenset(model.cluster.nodes)
 
     def _simulate(self, model: Model) -> int:
