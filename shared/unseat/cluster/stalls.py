@@ -18,7 +18,7 @@ class Stalls:
         self.nodes: frozenset[str] = frozenset()  # as of the last `advance`
         self.next_at = math.inf  # when the next one stalls, if nothing changes
         self._pods_on, self._now = pods_on, -math.inf
-        self._pending: dict[str, set[str]] = {}  # UIDs by node; no other node is ever looked at
+        self.pending: dict[str, set[str]] = {}  # UIDs by node; no other node is ever looked at
         self._changed: set[str] = set()
         self._stalls_at: dict[str, float] = {}
 
@@ -26,13 +26,13 @@ class Stalls:
         """Notes a pod that was added, changed or removed."""
         node = pod.node
         if present and node and pod.phase == "Pending":
-            self._pending.setdefault(node, set()).add(pod.uid)
+            self.pending.setdefault(node, set()).add(pod.uid)
             self._changed.add(node)
-        elif uids := self._pending.get(node):
+        elif uids := self.pending.get(node):
             uids.discard(pod.uid)
             self._changed.add(node)
             if not uids:
-                del self._pending[node]
+                del self.pending[node]
                 if node not in self._stalls_at:
                     self._changed.remove(node)
 
@@ -42,7 +42,7 @@ class Stalls:
             return frozenset()
         for node in self._changed:
             self._stalls_at.pop(node, None)
-            if len(self._pending.get(node, ())) >= _WORKLOADS and (moment := _stalls_at(self._pods_on(node))):
+            if len(self.pending.get(node, ())) >= _WORKLOADS and (moment := _stalls_at(self._pods_on(node))):
                 self._stalls_at[node] = moment
         self._changed.clear()
         before, self._now = self.nodes, now

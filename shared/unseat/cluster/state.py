@@ -134,7 +134,7 @@ class Cluster:
         self.released: dict[str, Pod] = {}  # taken from their ReplicaSets by a surge, and not terminating
         self.quotas_in: Index[str, model.ResourceQuota] = Index()
         self.placeholders: dict[str, Pod] = {}  # those of negative priority
-        self.priorities: Counter[int] = Counter()  # of the unfinished pods
+        self.priorities: dict[int, int] = {}  # how many unfinished pods have each
         self.claim_users: Index[str, Pod] = Index()  # by the claim's namespace/name
         self.ephemeral_claims: Index[str, model.PersistentVolumeClaim] = Index()  # by their pod's UID
         self.image_bytes: Counter[str] = Counter()  # by name, summed over the nodes that hold it
@@ -161,13 +161,11 @@ class Cluster:
     def apply(self, item: AnyObject, removed: bool = False) -> AnyObject | None:
         """Stores or removes an object, and returns what was there."""
         self.edits += 1
+        if isinstance(item, Pod):
+            return self._apply_pod(item, removed)
         table, key = self._tables[type(item)], item.key
         old: AnyObject | None = table.get(key)
-        if isinstance(item, Pod):
-            if not removed and isinstance(old, Pod) and item.stands_like(old):
-                self._swap(old, item)
-                return old
-        elif isinstance(item, PodDisruptionBudget) and (removed or not item.selects_like(old)):
+        if isinstance(item, PodDisruptionBudget) and (removed or not item.selects_like(old)):
             self._budget_keys.clear()
         if old:
             del table[key]
@@ -175,6 +173,19 @@ class Cluster:
         if not removed:
             table[key] = item
             self._file(item, True)
+        return old
+
+    def _apply_pod(self, pod: Pod, removed: bool) -> Pod | None:
+        old = self.pods.get(pod.uid)
+        if old and not removed and pod.stands_like(old):
+            self._swap(old, pod)
+            return old
+        if old:
+            del self.pods[pod.uid]
+            self._file_pod(old, False)
+        if not removed:
+            self.pods[pod.uid] = pod
+            self._file_pod(pod, True)
         return old
 
     def advance(self, now: float) -> None:
@@ -185,24 +196,25 @@ class Cluster:
 
     def _swap(self, old: Pod, pod: Pod) -> None:
         """Most changes leave a pod in the same groups, and its node's totals as they were."""
-        uid = pod.uid
-        self.pods[uid] = self.on_node.groups[pod.node][uid] = self.owned_by.groups[pod.owner_uid][uid] = pod
+        uid, owner = pod.uid, pod.owner_uid
+        self.pods[uid] = self.on_node.groups[pod.node][uid] = self.owned_by.groups[owner][uid] = pod
         self._in_namespace.groups[pod.namespace][uid] = pod
-        if old.ready != pod.ready and (census := self._censuses.get(pod.owner_uid)):
+        if old.ready != pod.ready and (census := self._censuses.get(owner)):
             census.remove(old)
             census.add(pod)
         for key, index in self._label_indexes_of(pod):
             before, after = old.labels.get(key), pod.labels.get(key)
-            if before != after and before is not None:
+            if before == after and after is not None:
+                index.groups[after][uid] = pod
+                continue
+            if before is not None:
                 index.file(before, old, False)
             if after is not None:
                 index.file(after, pod, True)
         self._file_traits(pod, True)
 
     def _file(self, item: AnyObject, present: bool) -> None:
-        if isinstance(item, Pod):
-            self._file_pod(item, present)
-        elif isinstance(item, Node):
+        if isinstance(item, Node):
             self._file_node(item, present)
         elif isinstance(item, model.Sample | model.CSINode):
             self.node_indexes.touch(item.name)
@@ -249,25 +261,21 @@ class Cluster:
             if not census.active:
                 del self._censuses[owner]
         self._in_namespace.file(pod.namespace, pod, present)
-        if not pod.finished:
+        if pod.phase not in model.FINISHED:
             priority = pod.template.priority or 0
-            self.priorities[priority] += 1 if present else -1
-            if not self.priorities[priority]:
-                del self.priorities[priority]
+            if count := self.priorities.pop(priority, 0) + (1 if present else -1):
+                self.priorities[priority] = count
         if usage := self._usage.get(pod.node):
             usage.add(pod, 1 if present else -1)
             if not usage.pods:
                 del self._usage[pod.node]
         self.node_indexes.touch(pod.node)
-        self._file_labels(pod, present)
-        if pod.namespace not in self._in_namespace.groups:
-            self._by_label.pop(pod.namespace, None)
-        self._file_traits(pod, present)
-
-    def _file_labels(self, pod: Pod, present: bool) -> None:
         for key, index in self._label_indexes_of(pod):
             if key in pod.labels:
                 index.file(pod.labels[key], pod, present)
+        if pod.namespace not in self._in_namespace.groups:
+            self._by_label.pop(pod.namespace, None)
+        self._file_traits(pod, present)
 
     def _label_indexes_of(self, pod: Pod) -> Iterable[tuple[str, Index[str, Pod]]]:
         indexes = self._by_label.get(pod.namespace, _NONE).items()
@@ -275,7 +283,8 @@ class Cluster:
 
     def _file_traits(self, pod: Pod, present: bool) -> None:
         template = pod.template
-        self.stalls.file(pod, present)
+        if pod.phase == "Pending" or pod.node in self.stalls.pending:
+            self.stalls.file(pod, present)
         if pod.containers or self.failing.groups:
             self.failing.file(pod.owner_uid, pod, present and pod.failing)
         if pod.terminating:

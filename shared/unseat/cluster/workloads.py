@@ -20,7 +20,7 @@ _ONE_TEMPLATE = frozenset({"", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", 
 
 
 def workload_of(cluster: Cluster, pod: Pod) -> OwnerRef:
-    owner = cluster.owners.get(pod.owner_uid)
+    owner = cluster.owners.get(pod.owner.uid) if pod.owner else None
     if owner is None and pod.released:  # it outlives its ReplicaSet
         return pod.released.deployment
     return (owner and owner.controller) or pod.owner or OwnerRef("Pod", pod.name, pod.uid)
@@ -32,7 +32,7 @@ def workload_name(cluster: Cluster, pod: Pod) -> str:
 
 
 def _owners(cluster: Cluster, pod: Pod) -> Collection[Owner]:
-    owner = cluster.owners.get(pod.owner_uid)
+    owner = cluster.owners.get(pod.owner.uid) if pod.owner else None
     if owner is None:
         return cluster.replica_sets_of[pod.released.deployment.uid] if pod.released else ()
     return cluster.replica_sets_of[owner.controller.uid] if owner.controller else (owner,)

@@ -310,7 +310,10 @@ class Pod(Object, frozen=True):
             and self.resized == other.resized
             and self.namespace == other.namespace
             and self.claims == other.claims
-            and self.annotations.get(DAEMONSET_POD) == other.annotations.get(DAEMONSET_POD)
+            and (
+                self.annotations is other.annotations
+                or self.annotations.get(DAEMONSET_POD) == other.annotations.get(DAEMONSET_POD)
+            )
         )
 
     @property

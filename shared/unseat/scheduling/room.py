@@ -2,7 +2,7 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster, Usage
@@ -95,23 +95,18 @@ def by_room(
     demand: Demand,
     fullest_first: bool = True,
     also: Iterable[str] = (),
-    among: Collection[str] | None = None,
 ) -> Iterator[str]:
-    """The nodes of the index, and those in `also`, that have the cpu and memory for the demand in this layout.
-
-    `among` narrows the index to a few of its nodes.
-    """
+    """The nodes of the index, and those in `also`, that have the cpu and memory for the demand in this layout."""
     cpu, memory = room_for(demand)
-    nodes, rooms = layout.cluster.nodes, index.values
-    if among is not None:
-        rooms = {name: rooms[name] for name in among if name in rooms}
-    entries = index.ordered() if among is None else sorted(zip(rooms.values(), rooms, strict=True))
+    nodes, entries = layout.cluster.nodes, index.ordered()
     apart = {name: layout.usage(name) for name in also}
-    apart |= {name: usage for name, usage in layout.altered_usage.items() if name in rooms}
+    apart |= {name: usage for name, usage in layout.altered_usage.items() if name in index.values}
     changed = [(room, name) for name, of in apart.items() if (room := free_room(nodes[name], of)) and room[0] >= cpu]
     changed.sort(reverse=not fullest_first)
     places = range(bisect_left(entries, ((cpu, 0), "")), len(entries))
     rest = map(entries.__getitem__, places if fullest_first else reversed(places))
+    if not apart:
+        return (name for room, name in rest if room[1] >= memory)
     unchanged = (each for each in rest if each[0][1] >= memory and each[1] not in apart)
-    merged = heapq.merge(changed, unchanged, reverse=not fullest_first) if changed else unchanged
+    merged = heapq.merge(changed, unchanged, reverse=not fullest_first)
     return (name for room, name in merged if room[1] >= memory)

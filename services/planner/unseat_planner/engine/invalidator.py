@@ -31,7 +31,7 @@ from unseat.model import (
 from unseat.protocol.messages import Move, Trigger
 from unseat.rules.protections import UsableNodes
 from unseat.scheduling.platforms import has_several_platforms
-from unseat.scheduling.preemption import lowest_priority, priority_of
+from unseat.scheduling.preemption import lowest_priority
 from unseat.scheduling.waiting import waiting_pods
 from unseat_planner.engine.work_queue import Key
 from unseat_planner.strategies.base import Strategy
@@ -55,8 +55,8 @@ class Invalidator:
         self._cluster, self._moves, self._strategies = cluster, moves, strategies
         self._readers: dict[Hashable, set[Key]] = {}
         self._node_dependencies: set[dependencies.NodeValues] = set()
+        self._watched_owners: set[Hashable] = set()  # the `Replicas` that scopes depend on
         self.answers = KeptAnswers()
-        self._invalidated_pods: set[tuple[str, str]] = set()
         self._relocated: dict[str, Trigger | None] = {}  # pods to check for new conflicts in `drain`
         self._counting_strategies = [each for each in strategies if each.counts_pods]
         self._per_pod_strategies = [
@@ -64,7 +64,8 @@ class Invalidator:
             for each in strategies
             if not (each.counts_pods or isinstance(each, UtilizationStrategy | PackingStrategy))
         ]
-        self._reads_utilization = len(self._counting_strategies) + len(self._per_pod_strategies) < len(strategies)
+        self._pod_strategies = self._per_pod_strategies + self._counting_strategies
+        self._reads_utilization = len(self._pod_strategies) < len(strategies)
         self._lowest_priority = lowest_priority(cluster)
         self._stalled, self._several_platforms = cluster.stalls.nodes, has_several_platforms(cluster)
         self.trigger: Trigger | None = None  # the change that is being taken
@@ -80,10 +81,13 @@ class Invalidator:
             if not self._readers[dependency]:
                 del self._readers[dependency]
                 self._node_dependencies.discard(dependency)
+                self._watched_owners.discard(dependency)
         for dependency in after - before:
             self._readers.setdefault(dependency, set()).add(key)
             if isinstance(dependency, dependencies.NodeValues):
                 self._node_dependencies.add(dependency)
+            elif isinstance(dependency, str):
+                self._watched_owners.add(dependency)
 
     def readers(self, dependency: Hashable) -> Iterable[Key]:
         """The scopes whose last evaluation read the dependency."""
@@ -106,35 +110,18 @@ class Invalidator:
         """Returns and forgets the invalidated scopes, each with the first change that affected it."""
         for uid, trigger in self._relocated.items():
             if pod := self._cluster.pods.get(uid):
-                for key in (
-                    (each, scope)
-                    for each in self._per_pod_strategies
-                    for scope in each.conflicting_scopes(view.layout, pod)
-                ):
-                    self.scopes.setdefault(key, trigger)
+                for strategy in self._per_pod_strategies:
+                    for scope in strategy.conflicting_scopes(view.layout, pod):
+                        self.scopes.setdefault((strategy, scope), trigger)
         self._relocated.clear()
         scopes, self.scopes = self.scopes, {}
         return scopes
 
     def changed(self, old: AnyObject | None, new: AnyObject | None) -> None:
         """Invalidates for any object that was added, changed or removed. The cluster already has the change."""
-        if isinstance(old, Pod) and isinstance(new, Pod) and not self._affects_others(old, new):
-            self.pod_changed(new, False)
-            if self._several_platforms and self._shows_its_platform(old, new):
-                self._mark_placement_changed()
-            if new.uid in self._cluster.placeholders:  # its labels decide whether it counts as one
-                self._note_lowest_priority(new)
-            return
         item = new or old
-        self._note_lowest_priority(item)
-        if isinstance(old, Pod | None) and isinstance(new, Pod | None):
-            if old and new and old.owner == new.owner:  # its old place matters only to strategies that count pods
-                self._invalidate_scopes(old, self._counting_strategies)
-                self._invalidate_budgets(old)
-            elif old:
-                self.pod_changed(old, True)
-            if new:
-                self.pod_changed(new, True)
+        if isinstance(item, Pod):
+            self._pod_event(old if isinstance(old, Pod) else None, item if new else None)
         elif isinstance(old, Node | None) and isinstance(new, Node | None):
             self._node_changed(old, new)
         elif isinstance(item, Owner):
@@ -152,29 +139,47 @@ class Invalidator:
         elif isinstance(item, PersistentVolumeClaim | PersistentVolume | Service):
             self._invalidate_readers(dependencies.NamespaceContents(item.namespace))
             self._mark_placement_changed()
+            if isinstance(item, Service):  # it can make a placeholder count
+                self._note_lowest_priority()
         elif isinstance(item, Deployment | ResourceQuota):
             self._invalidate_readers(dependencies.NamespaceContents(item.namespace))
         elif isinstance(item, Sample | CSINode | NodePrice | NodeGroup):
             self._mark_placement_changed()
 
-    def _note_lowest_priority(self, item: AnyObject | None) -> None:
-        """It decides whose replacements may preempt. A Service can make a placeholder count."""
-        lowest = self._lowest_priority
-        if isinstance(item, Service) or (
-            isinstance(item, Pod) and (priority_of(item) < max(lowest, 0) or lowest not in self._cluster.priorities)
-        ):
-            self._lowest_priority = lowest_priority(self._cluster)
-            if self._lowest_priority != lowest:
-                self._invalidate_readers(dependencies.PROTECTIONS)
+    def _pod_event(self, old: Pod | None, new: Pod | None) -> None:
+        pod, lowest = new or old, self._lowest_priority
+        assert pod
+        priority = pod.template.priority or 0  # a placeholder's labels decide whether it counts as one
+        if priority < 0 or priority < lowest or lowest not in self._cluster.priorities:
+            self._note_lowest_priority()
+        if old and new and not self._affects_others(old, new):
+            self.pod_changed(new, False)
+            if self._several_platforms and self._shows_its_platform(old, new):
+                self._mark_placement_changed()
+            return
+        if old and new and old.owner == new.owner:  # its old place matters only to those that count pods
+            self._invalidate_scopes(old, self._counting_strategies)
+            if self.answers and old.labels is not new.labels:
+                self._invalidate_budgets(old)
+        elif old:
+            self.pod_changed(old, True)
+        if new:
+            self.pod_changed(new, True)
+
+    def _note_lowest_priority(self) -> None:
+        """It decides whose replacements may preempt."""
+        before, self._lowest_priority = self._lowest_priority, lowest_priority(self._cluster)
+        if self._lowest_priority != before:
+            self._invalidate_readers(dependencies.PROTECTIONS)
 
     def _affects_others(self, old: Pod, new: Pod) -> bool:
         """Whether the pod's change matters to other pods' placement or counts, unlike a change of status."""
         if not (new.node and new.stands_like(old)) or old.released != new.released:
             return True
-        if old.labels is new.labels:
-            return False
-        changed = dict(old.labels.items() ^ new.labels.items()).keys()
-        return not (changed.isdisjoint(self._cluster.selector_keys) and changed.isdisjoint(ROLE_KEYS))
+        for key, _ in () if old.labels is new.labels else old.labels.items() ^ new.labels.items():
+            if key in self._cluster.selector_keys or key in ROLE_KEYS:
+                return True
+        return False
 
     def _shows_its_platform(self, old: Pod, new: Pod) -> bool:
         """Whether a change of status may tell on which operating system or architecture the pod's workload runs."""
@@ -185,7 +190,6 @@ class Invalidator:
     def advance(self, now: float) -> None:
         """Invalidates if a node has stalled or recovered, which the time alone can bring about."""
         self._cluster.advance(now)
-        self._invalidated_pods.clear()
         if self._stalled != self._cluster.stalls.nodes:
             self._stalled = self._cluster.stalls.nodes
             self._start_failures_changed()
@@ -225,27 +229,26 @@ class Invalidator:
     def pod_changed(self, pod: Pod, moved: bool) -> None:
         """Invalidates the pod's scopes and, if it `moved`, those that count it or predict placements."""
         self._invalidate_replicas(pod)
-        self._invalidate_scopes(pod, self._per_pod_strategies)
-        if moved:
-            self._invalidate_scopes(pod, self._counting_strategies)
-            if pod.node and not pod.terminating:
-                self._relocated[pod.uid] = self.trigger
+        self._invalidate_scopes(pod, self._pod_strategies if moved else self._per_pod_strategies)
+        if moved and pod.node and not pod.terminating:
+            self._relocated[pod.uid] = self.trigger
         # A budget is shared by pods of any owner, and is spent by their readiness.
         if moved or self._moves or (self._surges and self._cluster.budgets_of(pod)):
             self._mark_placement_changed()
 
     def _invalidate_replicas(self, pod: Pod) -> None:
         """Invalidates the scopes that read the pod's workload, which include its own scopes with findings."""
-        if not (self._readers or self.answers):
+        answered = self.answers.readers
+        if answered:
+            self._invalidate_budgets(pod)
+        elif not self._watched_owners:
             return
-        self._invalidate_budgets(pod)
-        if (key := (pod.uid, pod.owner_uid)) not in self._invalidated_pods:  # nothing is read anew before `advance`
-            self._invalidated_pods.add(key)
-            uids = {pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid}
-            self._invalidate_readers(*map(dependencies.Replicas, uids))
+        for uid in (pod.owner_uid, pod.uid, workload_of(self._cluster, pod).uid):  # each stands for its `Replicas`
+            if uid in self._watched_owners or uid in answered:
+                self._invalidate_readers(uid)
 
     def _invalidate_budgets(self, pod: Pod) -> None:
-        for budget in self._cluster.budgets_of(pod) if self.answers else ():
+        for budget in self._cluster.budgets_of(pod):
             self.answers.invalidate(dependencies.Budget(budget.key))
 
     def _invalidate_scopes(self, pod: Pod, strategies: Iterable[Strategy[Any]]) -> None:

@@ -72,10 +72,11 @@ class Steered(Landing):
 
     def _candidates(self, layout: Layout, pod: Pod, targets: Targets, tight: bool) -> Iterator[Node]:
         """The first allowed targets in the order of their room, and then one of every other kind of node."""
-        view, wanted = self.view, self.strategy.target_nodes(self.view, layout, pod)
+        view = self.view
         view.work += FORECAST_WORK
         best_fit = tight or bool(self.goal.pending) or self.strategy.empties_nodes or is_crowded(view)
-        names = by_room(layout, rooms(view.cluster), targets.pod.template.demand, best_fit, among=wanted)
+        names = by_room(layout, rooms(view.cluster), targets.pod.template.demand, best_fit)
+        names = self.strategy.likely_targets(view, layout, pod, names)
         late = self.strategy.poor_targets(view, layout, pod)
         nodes = self._allowed(layout, pod, targets, _last(names, late) if late else names)
         yield from islice(nodes, _TARGETS_TRIED)

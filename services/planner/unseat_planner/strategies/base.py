@@ -174,9 +174,9 @@ class Strategy(Generic[A]):
         """
         return [names] if self.predictive else []
 
-    def target_nodes(self, view: View, layout: Layout, pod: Pod) -> set[str] | None:
-        """A set that includes every node that `reject_target` may accept. None stands for all nodes."""
-        return None
+    def likely_targets(self, view: View, layout: Layout, pod: Pod, names: Iterator[str]) -> Iterator[str]:
+        """Leaves out nodes that `reject_target` would refuse, where that is much quicker to tell for many."""
+        return names
 
     def poor_targets(self, view: View, layout: Layout, pod: Pod) -> set[str]:
         """Nodes to which the pod is steered only if no other will do."""

@@ -105,7 +105,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
             closed = [counts[name] for name in filterfalse(admitting.__contains__, counts)]
             return even_share(counts.total(), len(admitting), closed)
 
-        return view.cached(("share", layout, pod.owner_uid, pod.template, role_of(pod)), share)
+        return view.cached_for(layout, ("share", pod.owner_uid, pod.template, role_of(pod)), share)
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None

@@ -72,10 +72,12 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         """
         return view.cached((self, "filling"), lambda: destinations_of(view, self.cause(ALL_NODES)))
 
-    def target_nodes(self, view: View, layout: Layout, pod: Pod) -> set[str]:
-        names = view.cached((self, "targets"), lambda: self._likely_destinations(view))
-        with_headroom = self.usage(view).with_headroom(names, self.meter.replacement(view.cluster, pod))
-        return with_headroom | (names & self.planned_changes(layout).keys())
+    def likely_targets(self, view: View, layout: Layout, pod: Pod, names: Iterator[str]) -> Iterator[str]:
+        likely = view.cached((self, "targets"), lambda: self._likely_destinations(view))
+        usage, changed, size = self.usage(view), self.planned_changes(layout), self.meter.replacement(view.cluster, pod)
+        return (
+            name for name in filter(likely.__contains__, names) if name in changed or usage.has_headroom(name, size)
+        )
 
     def _likely_destinations(self, view: View) -> set[str]:
         return self.usage(view).under | self._recent_targets(view) | self.planned_changes(view.layout).keys()
@@ -168,7 +170,7 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         size = self.meter.pod(view.cluster, pod) or ()
-        excess = view.cached((self, "excess", layout, pod.node), lambda: self._excess(view, layout, pod.node))
+        excess = view.cached_for(layout, (self, "excess", pod.node), lambda: self._excess(view, layout, pod.node))
         return int(any(compress(size, excess)))
 
     def excess_change(

@@ -2,8 +2,7 @@
 
 import math
 from bisect import bisect_left, insort
-from collections.abc import Collection, Set
-from itertools import filterfalse
+from collections.abc import Collection
 from operator import gt, le
 
 from unseat.base.selectors import Selector
@@ -87,16 +86,16 @@ class NodeUsage:
             self._overshoots.place(name, -self.overshoot(self._percents[name]))
         return self._overshoots.ordered()
 
-    def with_headroom(self, names: Set[str], amounts: Amounts) -> set[str]:
-        """Those of the nodes that the amounts would not take over a high threshold."""
-        names, headroom = names & self.used.keys(), self._headroom
-        for name in filterfalse(headroom.__contains__, names):
+    def has_headroom(self, name: str, amounts: Amounts) -> bool:
+        """False if the amounts would take the node over a high threshold. It errs by a unit, so rounding is safe."""
+        if name not in self._headroom:
+            if name not in self.used:
+                return False
             triples = zip(self.used[name], self.meter.capacity(self.cluster.nodes[name]), self.high, strict=True)
-            headroom[name] = tuple(total * bound / 100 - used if total else math.inf for used, total, bound in triples)
-        for index, amount in enumerate(amounts):
-            least = amount - 1  # so that rounding rules out no node
-            names = {name for name in names if headroom[name][index] >= least}
-        return set(names)
+            self._headroom[name] = tuple(
+                total * bound / 100 - used + 1 if total else math.inf for used, total, bound in triples
+            )
+        return all(map(le, amounts, self._headroom[name]))
 
     def _measure(self, name: str) -> None:
         self._update_mean(name, -1)

@@ -24,7 +24,7 @@ class KeptAnswers(dict[Hashable, Answer]):
     """By question. The Invalidator drops an answer for the same changes for which it would evaluate a scope again."""
 
     def __init__(self) -> None:
-        self._readers: dict[Hashable, set[Hashable]] = {}
+        self.readers: dict[Hashable, set[Hashable]] = {}
 
     def keep(self, question: Hashable, answer: Answer) -> None:
         if len(self) >= _MOST_ANSWERS:
@@ -33,19 +33,19 @@ class KeptAnswers(dict[Hashable, Answer]):
             self._drop(question)
         self[question] = answer
         for dependency in answer.dependencies:
-            self._readers.setdefault(dependency, set()).add(question)
+            self.readers.setdefault(dependency, set()).add(question)
 
     def invalidate(self, dependency: Hashable) -> None:
-        if dependency in self._readers:
-            for question in list(self._readers[dependency]):
+        if dependency in self.readers:
+            for question in list(self.readers[dependency]):
                 self._drop(question)
 
     def _drop(self, question: Hashable) -> None:
         for dependency in self.pop(question).dependencies:
-            (readers := self._readers[dependency]).remove(question)
+            (readers := self.readers[dependency]).remove(question)
             if not readers:
-                del self._readers[dependency]
+                del self.readers[dependency]
 
     def clear(self) -> None:
         super().clear()
-        self._readers.clear()
+        self.readers.clear()

@@ -5,25 +5,30 @@ An evaluation records the dependencies that it reads. A change invalidates the s
 
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, NewType, Protocol
 
 from unseat.base.selectors import Value
 from unseat.cluster.spread import spread_rules
 from unseat.model import Node, NodeRules, Template
 
-POD_PLACEMENT = "pod placement"  # where pods are, and so where another one would go
-ANY_NODE = "any node"
-PROTECTIONS = "protections"  # priority classes, the lowest priority, and whether there is a second node
-START_FAILURES = "start failures"  # the nodes on which pods would not run, apart from their volumes and spec.os
-STEERING = "steering"  # the schedulers for which steering has been seen not to work
+
+class Topic(Value, frozen=True):
+    """Something of which the cluster has only one."""
+
+    name: str
+
+
+POD_PLACEMENT = Topic("pod placement")  # where pods are, and so where another one would go
+ANY_NODE = Topic("any node")
+PROTECTIONS = Topic("protections")  # priority classes, the lowest priority, and whether there are two nodes
+START_FAILURES = Topic("start failures")  # the nodes on which pods would not run, but for volumes and spec.os
+STEERING = Topic("steering")  # the schedulers for which steering has been seen not to work
 # A new field of Node counts by default, so that a filter which reads it needs no change here.
 _FILTERED_FIELDS = [name for name in Node.__struct_fields__ if name not in ("annotations", "images")]
 
 
-class Replicas(Value, frozen=True):
-    """The pods and ReplicaSets of an owner or a workload."""
-
-    uid: str
+# The pods and ReplicaSets of an owner or a workload, by its UID. It is plain text, for a quick look-up.
+Replicas = NewType("Replicas", str)
 
 
 class NodeObject(Value, frozen=True):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from unseat.scheduling.layout import Layout
 from unseat_planner.view.effort import Effort
 
 T = TypeVar("T")
@@ -72,13 +73,24 @@ class EvaluationRecorder:
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Computes a value once for all the scopes of this reconcile. Each of them depends on what that read."""
-        if (known := self._cache.get(key)) is None:
-            outer, self.record = self.record, EvaluationRecord()
-            known = self._cache[key] = compute(), self.record
-            self.record = outer
-        result: T
-        result, record = known
-        self.record.dependencies |= record.dependencies
-        if record.deadline < self.record.deadline:
-            self.record.deadline = record.deadline
+        if key not in self._cache:
+            self._cache[key] = self._recorded(compute)
+        result: T = self._use(*self._cache[key])
         return result
+
+    def cached_for(self, layout: Layout, key: Hashable, compute: Callable[[], T]) -> T:
+        """As `cached`, for a value of one layout. It goes with that, since a long plan has thousands."""
+        return self._use(*layout.remember(key, lambda: self._recorded(compute)))
+
+    def _recorded(self, compute: Callable[[], T]) -> tuple[T, EvaluationRecord]:
+        """The value, and what it read."""
+        outer, self.record = self.record, EvaluationRecord()
+        value = compute()
+        read, self.record = self.record, outer
+        return value, read
+
+    def _use(self, value: T, read: EvaluationRecord) -> T:
+        self.record.dependencies |= read.dependencies
+        if read.deadline < self.record.deadline:
+            self.record.deadline = read.deadline
+        return value

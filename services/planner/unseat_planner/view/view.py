@@ -53,7 +53,6 @@ class View(EvaluationRecorder):
         self.answers: dict[Hashable, Answer] = {}  # those that it has used, or worked out
         self.answering = False  # the parts of an answer are not kept, which would cost more than it saves
         self._kept = answers
-        self._replicas_read: dict[str, tuple[dependencies.Replicas, ...]] = {}  # by UID; it is asked for very often
 
     @cached_property
     def layout(self) -> Layout:
@@ -91,10 +90,7 @@ class View(EvaluationRecorder):
         return self.cluster.node_indexes.get(node_property, node_property.value)
 
     def depend_on_replicas(self, pod: Pod) -> None:
-        if not (read := self._replicas_read.get(pod.uid)):
-            uids = pod.owner_uid, workload_of(self.cluster, pod).uid
-            read = self._replicas_read[pod.uid] = tuple(map(dependencies.Replicas, uids))
-        self.record.dependencies.update(read)
+        self.record.dependencies.update((pod.owner_uid, workload_of(self.cluster, pod).uid))  # as `Replicas`
 
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
         """Depends on them, and on the pods that spend them.
