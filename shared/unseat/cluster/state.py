@@ -60,6 +60,7 @@ class Usage(Struct):
     scored_memory: int = 0
     requests: dict[str, int] = {}
     ports: list[HostPort] = []
+    free: tuple[dict[str, int], dict[str, int]] | None = None  # the last `free_amounts`, after the node's allocatable
 
     @classmethod
     def of(cls, pods: Iterable[Pod]) -> "Usage":
@@ -77,6 +78,7 @@ class Usage(Struct):
         template, requests = pod.template, self.requests
         demand = pod.resized or template.demand
         self.pods += sign
+        self.free = None
         self.scored_cpu += sign * demand.scored_cpu
         self.scored_memory += sign * demand.scored_memory
         for name, amount in demand.requests:

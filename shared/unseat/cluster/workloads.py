@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Set
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,9 +12,10 @@ from unseat.base.selectors import Value
 from unseat.base.wellknown import REVISION, REVISION_KEYS, ROLE_KEYS
 from unseat.cluster.census import Census
 from unseat.cluster.state import Cluster
-from unseat.model import Demand, Owner, OwnerRef, Pod, ReplicaSet, Resources, Service, StatefulSet
+from unseat.model import FINISHED, Demand, Owner, OwnerRef, Pod, ReplicaSet, Resources, Service, StatefulSet
 
 RECENTLY_READY_SECONDS = 120  # enough for a few failed probes, or a restart
+_UID = attrgetter("uid")
 _SUCCESSORS_KEPT = 5000  # each move asks for the same few many times; this only bounds the memory
 # Owners whose pods all come from one template, so that they have no roles. "" stands for no owner.
 _ONE_TEMPLATE = frozenset({"", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController"})
@@ -40,12 +42,12 @@ def _owners(cluster: Cluster, pod: Pod) -> Collection[Owner]:
 
 def owner_uids(cluster: Cluster, pod: Pod) -> list[str]:
     """The owners of all pods of the pod's workload, such as a Deployment's ReplicaSets."""
-    return [owner.uid for owner in _owners(cluster, pod)] or [pod.owner_uid]
+    return list(map(_UID, _owners(cluster, pod))) or [pod.owner_uid]
 
 
 def role_of(pod: Pod) -> str | None:
     """What it does among its owner's pods, such as `head`, or "" if no label says. None if they are all alike."""
-    if pod.owner_kind in _ONE_TEMPLATE:
+    if pod.owner is None or pod.owner.kind in _ONE_TEMPLATE:
         return None
     return next((pod.labels[key] for key in ROLE_KEYS if key in pod.labels), "")
 
@@ -222,13 +224,15 @@ def censuses(cluster: Cluster, pod: Pod, peers: Peers = WHOLE) -> list[Census]:
     """Together they count the active ones among `workload_pods`."""
     if peers.narrowed:
         return [Census(workload_pods(cluster, pod, peers))]
-    return [cluster.census(uid) for uid in owner_uids(cluster, pod)]
+    return list(map(cluster.census, owner_uids(cluster, pod)))
 
 
 def desired_replicas(cluster: Cluster, pod: Pod, peers: Peers = WHOLE) -> int | None:
     """None where the owner is not watched."""
-    owners = _owners(cluster, pod)
-    return sum([_desired(cluster, owner, peers) for owner in owners]) if owners else None
+    desired = None
+    for owner in _owners(cluster, pod):
+        desired = (desired or 0) + _desired(cluster, owner, peers)
+    return desired
 
 
 def health(cluster: Cluster, pod: Pod, gone: Set[str], now: float | None = None, peers: Peers = WHOLE) -> Health:
@@ -274,7 +278,7 @@ def is_replaced(cluster: Cluster, pod: Pod) -> bool:
 
 def needs_a_node(pod: Pod) -> bool:
     """Whether its replacement, if there is one, may run elsewhere."""
-    return not pod.finished and pod.owner_kind not in ("", "DaemonSet")
+    return pod.owner is not None and pod.owner.kind not in ("", "DaemonSet") and pod.phase not in FINISHED
 
 
 def named_node(cluster: Cluster, pod: Pod) -> str:

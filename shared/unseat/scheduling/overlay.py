@@ -90,8 +90,8 @@ class UsageTally(NamedTuple):
     pods: dict[str, int]  # how many are booked or gone on each
 
     def updated(self, change: Difference) -> "UsageTally":
-        usage, pods, touched = dict(self.usage), dict(self.pods), set[str]()
-        booked, gone = change.booked, change.gone
+        usage, pods, booked, gone = dict(self.usage), dict(self.pods), change.booked, change.gone
+        touched: set[str] = set()
         for pod, sign in (*booked, *gone):
             pods[pod.node] = pods.get(pod.node, 0) + sign
             touched.add(pod.node)

@@ -41,10 +41,13 @@ def share_of(amounts: Amounts, node: Node) -> float:
 
 
 def free_amounts(cluster: Cluster, node: str) -> Amounts:
+    """Do not modify it."""
     usage, total = cluster.usage(node), cluster.nodes[node].allocatable
-    free = {name: amount - usage.requests.get(name, 0) for name, amount in total.items()}
-    free["pods"] = total.get("pods", 0) - usage.pods
-    return free
+    if usage.free is None or usage.free[0] is not total:
+        free = {name: amount - usage.requests.get(name, 0) for name, amount in total.items()}
+        free["pods"] = total.get("pods", 0) - usage.pods
+        usage.free = total, free
+    return usage.free[1]
 
 
 def free_room(node: Node, usage: Usage) -> Room | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from itertools import groupby
 
-from unseat.model import AnyObject, Condition, Pod, PodDisruptionBudget, Sample
+from unseat.model import AnyObject, Condition, Demand, Pod, PodDisruptionBudget, Sample
 from unseat.scheduling.filters import Filters, lacking_resource
 from unseat.scheduling.forecast import Forecast, forecast
 from unseat.scheduling.layout import Layout
@@ -54,11 +54,14 @@ class Scheduler:
 
     def reconcile(self) -> None:
         pods = self._store.cluster.pods
-        self._requeue()
+        if not (self._queue or self._pods_moved or self._nodes_changed):
+            return
+        freed, for_freed_room = self._requeue()
         waiting = (pod for uid in self._queue if (pod := pods.get(uid)) and pod.active and not (pod.node or pod.gated))
         refused: set[Hashable] = set()
         for pod in sorted(waiting, key=lambda pod: (-_priority(pod), pod.created, pod.uid)):
-            if _kind(pod) in refused or not self._place(pod):
+            came_too_late = pod.uid in for_freed_room and not self._fits_any(pod.template.demand, freed)
+            if _kind(pod) in refused or came_too_late or not self._place(pod):
                 pod = pods[pod.uid]
                 refused.add(_kind(pod))
                 self._refused.setdefault(_kind(pod), set()).add(pod.uid)
@@ -71,22 +74,32 @@ class Scheduler:
             uid for uid in self._queue if (new := pods.get(uid)) and not (new.node or new.gated) and new.active
         }
 
-    def _requeue(self) -> None:
-        if self._pods_moved or self._nodes_changed:
-            pods = self._store.cluster.pods
-            for kind, uids in list(self._refused.items()):
-                example = next((pods[uid] for uid in uids if uid in pods), None)
-                if example is None or self._may_fit_now(example):
-                    self._queue |= self._refused.pop(kind)
-        self._freed.clear()
-        self._pods_moved = self._nodes_changed = False
+    def _requeue(self) -> tuple[set[str], set[str]]:
+        """Queues the refused pods that may fit now. Returns the freed nodes, and the pods with no other chance."""
+        pods, freed, for_freed_room = self._store.cluster.pods, self._freed, set[str]()
+        fits: dict[Demand, bool] = {}
+        for kind, uids in list(self._refused.items()) if self._pods_moved or self._nodes_changed else ():
+            example = next(filter(None, map(pods.get, uids)), None)
+            if example is None or self._may_fit_anywhere(example):
+                self._queue |= self._refused.pop(kind)
+            elif freed:
+                if (demand := example.template.demand) not in fits:
+                    fits[demand] = self._fits_any(demand, freed)
+                if fits[demand]:
+                    for_freed_room |= self._refused.pop(kind) - self._queue
+        self._queue |= for_freed_room
+        self._freed, self._pods_moved, self._nodes_changed = set(), False, False
+        return freed, for_freed_room
 
-    def _may_fit_now(self, pod: Pod) -> bool:
-        cluster, template = self._store.cluster, pod.template
-        if self._nodes_changed or template.terms or template.spread or (self._placeholders and self._freed):
-            return True
-        freed = (cluster.nodes[name] for name in self._freed if name in cluster.nodes)
-        return any(not lacking_resource(template.demand, node, cluster.usage(node.name)) for node in freed)
+    def _may_fit_anywhere(self, pod: Pod) -> bool:
+        """Whether the changes may matter to it by more than the room that they have freed."""
+        template = pod.template
+        return bool(self._nodes_changed or template.terms or template.spread or (self._placeholders and self._freed))
+
+    def _fits_any(self, demand: Demand, names: set[str]) -> bool:
+        cluster = self._store.cluster
+        nodes = (cluster.nodes[name] for name in names if name in cluster.nodes)
+        return any(not lacking_resource(demand, node, cluster.usage(node.name)) for node in nodes)
 
     def _place(self, pod: Pod) -> bool:
         store = self._store

@@ -217,7 +217,8 @@ class Invalidator:
 
     def move_changed(self, versions: list[Move]) -> None:
         """Invalidates for a move's pod, for the room booked for its replacement, and for the replacement."""
-        cluster, pods = self._cluster, list[Pod | None]()
+        cluster = self._cluster
+        pods: list[Pod | None] = []
         for move in versions:
             pods += move.pod, successor(cluster, move.pod, move.target or ""), cluster.pods.get(move.pod.uid)
             # No room is made for a replacement while its move is open.

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from unseat.model import Pod
 
-_MOST_ANSWERS = 20_000  # about 15 MB. A search of all nodes asks about every pod once, and gains nothing by more
+_MOST_ANSWERS = 50_000  # about 35 MB. A search of all nodes asks about every pod once, and gains nothing by more
 
 
 class Answer(Struct, frozen=True, gc=False):

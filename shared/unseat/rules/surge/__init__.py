@@ -102,16 +102,20 @@ class SurgeRules:
     def ready_replicas(self, pod: Pod) -> int:
         """Among its peers, once the open moves are done. A pod beyond `replicas` is about to be deleted."""
         cluster, peers = self._cluster, self.peers.of(pod)
-        if (key := (pod.owner_uid, peers)) not in self._ready:
+        if (ready := self._ready.get(key := (pod.owner_uid, peers))) is None:
             ready = self._ready_after(censuses(cluster, pod, peers), self._moves_of_workload(pod, peers))
             desired = desired_replicas(cluster, pod, peers)
-            self._ready[key] = ready if desired is None else min(ready, desired)
-        return self._ready[key]
+            ready = self._ready[key] = ready if desired is None else min(ready, desired)
+        return ready
 
     def _ready_after(self, pods: list[Census], moves: list[Move]) -> int:
         """Each move counts as the one pod that it began with."""
-        moving = {uid for move in moves for uid in (move.pod.uid, move.replacement)}
-        return self._up(pods, moving) + sum([move.pod.serving for move in moves])
+        moving: set[str] = set()
+        serving = 0
+        for move in moves:
+            moving.update((move.pod.uid, move.replacement))
+            serving += move.pod.serving
+        return self._up(pods, moving) + serving
 
     def _up(self, pods: list[Census], but: set[str]) -> int:
         """How many are ready. A pod still shows Ready for a while after its node has died or been deleted."""
@@ -125,7 +129,9 @@ class SurgeRules:
         return count
 
     def _moves_of_workload(self, pod: Pod, peers: Peers = WHOLE) -> list[Move]:
-        moves = [move for uid in owner_uids(self._cluster, pod) for move in self._moves.of_owner(uid)]
+        moves: list[Move] = []
+        for uid in owner_uids(self._cluster, pod) if self._moves else ():
+            moves += self._moves.of_owner(uid)
         return [move for move in moves if not move.pod.finished and peers.include(move.pod)] if moves else moves
 
     def exclusion(self, pod: Pod) -> str | None:

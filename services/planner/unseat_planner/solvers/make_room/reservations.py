@@ -22,7 +22,6 @@ class Reservations(Struct, frozen=True):
     going: Mapping[str, Amounts]  # `free_later`, for the nodes that pods are leaving
     closed: frozenset[str] = frozenset()  # nodes that are being cleared, or are kept for a pod
     receiving: frozenset[str] = frozenset()  # the targets of planned groups, which no other group may clear
-    _free_now: dict[str, Amounts] = {}
 
     @classmethod
     def of(cls, view: View, layout: Layout) -> "Reservations":
@@ -37,9 +36,7 @@ class Reservations(Struct, frozen=True):
 
     def free(self, node: str) -> Amounts:
         """What is left on the node while the pods that are going are still there. Do not modify it."""
-        if not (free := self.booked.get(node) or self._free_now.get(node)):
-            free = self._free_now[node] = free_amounts(self.layout.cluster, node)
-        return free
+        return self.booked.get(node) or free_amounts(self.layout.cluster, node)
 
     def free_later(self, node: str) -> Amounts:
         """What is left on the node once those pods have gone. Do not modify it."""
@@ -53,11 +50,11 @@ class Reservations(Struct, frozen=True):
         if node in going:
             going = {**going, node: plus(going[node], [pod], -1)}
         layout = self.layout.book(replace(pod, node=node))
-        return Reservations(layout, booked, going, self.closed, self.receiving, self._free_now)
+        return Reservations(layout, booked, going, self.closed, self.receiving)
 
     def leave(self, pod: Pod) -> "Reservations":
         going = {**self.going, pod.node: plus(self.free_later(pod.node), [pod])}
-        return Reservations(self.layout.leave(pod), self.booked, going, self.closed, self.receiving, self._free_now)
+        return Reservations(self.layout.leave(pod), self.booked, going, self.closed, self.receiving)
 
     def close(self, *nodes: str) -> "Reservations":
         return replace(self, closed=self.closed.union(nodes))
