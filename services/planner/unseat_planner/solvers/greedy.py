@@ -114,8 +114,9 @@ def _best(goal: Goal, layout: Layout, violations: list[Violation], hold: bool) -
 def _in_victim_order(goal: Goal, layout: Layout, violations: list[Violation]) -> Iterator[_Candidate]:
     """The evictable pods by `VictimKey`. Reluctance is costly to find, so pods that have none come out early."""
     view, later = goal.view, []
-    least = Reluctance(rank=min(each.rank for each in violations))
+    least = None
     for violation, max_gain in _without_reluctance(goal, layout, violations):
+        least = least or Reluctance(rank=violation.rank)  # the first has the highest rank
         if _refusal(goal, violation.pod):
             continue
         pod, landing = violation.pod, landing_for(goal, violation)
@@ -131,11 +132,12 @@ def _in_victim_order(goal: Goal, layout: Layout, violations: list[Violation]) ->
 
 def _without_reluctance(goal: Goal, layout: Layout, violations: list[Violation]) -> Iterator[tuple[Violation, int]]:
     """The pods in the order that they would have if all could go now, each with the most that its move could gain."""
-    view, strategies = goal.view, goal.strategy.all_strategies
+    view, own = goal.view, goal.strategy
+    others = [each for each in own.all_strategies if each is not own]
     ties = defaultdict[tuple[int, int, Importance, float], list[Violation]](list)  # as `VictimKey`, and then `order`
     for each in violations:
-        gain = 0
-        for strategy in strategies:
+        gain = own.gain_of_violator or own.max_gain(view, layout, each.pod)
+        for strategy in others:
             gain += strategy.max_gain(view, layout, each.pod)
         ties[each.rank, -gain, importance(each.pod), each.order].append(each)
     for key in sorted(ties):

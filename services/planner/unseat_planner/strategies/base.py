@@ -94,6 +94,8 @@ class Strategy(Generic[A]):
     empties_nodes: ClassVar[bool] = False
     # It has many scopes that choose targets. With steering, only a few of them do so at a time.
     takes_turns: ClassVar[bool] = False
+    # The `max_gain` of each pod that violates it, if that is always the same. A scope may have hundreds.
+    gain_of_violator: ClassVar[int | None] = None
     # With `scaleInHints`, the nodes that it would empty next. None if it has no such list, or none yet.
     next_nodes: tuple[str, ...] | None = None
 

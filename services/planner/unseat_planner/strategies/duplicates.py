@@ -46,6 +46,7 @@ class Duplicates(Strategy[RemoveDuplicates]):
     counts_pods = True
     predictive = True
     takes_turns = True
+    gain_of_violator = 1
 
     def _has_replicas(self, pod: Pod) -> bool:
         return pod.owner_kind not in ("", "DaemonSet", "Node") and self.args.namespaces.allows(pod.namespace)
@@ -80,11 +81,12 @@ class Duplicates(Strategy[RemoveDuplicates]):
         """For pods with one template and role."""
         share, counts = self._share(view, layout, pods[0]), _per_node(layout, pods[0])
         before = _per_node(view.layout, pods[0])  # the plan's earlier moves
+        reason, precondition = Reason.DUPLICATE, Precondition.LOWERS_EXCESS
         for pod in pods:
             if (here := counts[pod.node]) > share:
                 now = max(here, before[pod.node])
                 detail = f"node {pod.node} runs {now} pods of its workload, more than an even share"
-                yield Violation(pod, Reason.DUPLICATE, detail, Precondition.LOWERS_EXCESS, order=-here)
+                yield Violation(pod, reason, detail, precondition, order=-here)
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         """1 if the pod's node is above the even share. Full nodes count as open here, so that no forecast is needed."""
