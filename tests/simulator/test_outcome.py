@@ -202,10 +202,12 @@ def test_steered_workloads_take_their_turns_in_the_same_order_in_every_process(p
     assert first == second
 
 
-def test_a_move_is_followed_in_a_snapshot_without_namespaces(simulate):
+@pytest.mark.parametrize("listed", [[], ["kube-system"]])
+def test_a_move_is_followed_in_a_snapshot_without_its_namespace(simulate, listed):
     # Left to itself, the scheduler would take the empty node.
     items = nodes("a1 a2 a3") + app("db", "a1", "StatefulSet") + app("big", "a2", cpu="2")
     assert "Namespace" not in {each["kind"] for each in items}
+    items += [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "uid": name}} for name in listed]
     (move,) = simulate(items, {HIGH: build.HIGH_CPU}, settings={"steering": True}).json["moves"]
     assert (move["pod"], move["to"], move["steered"]) == ("default/db-0", "a2", True)
 

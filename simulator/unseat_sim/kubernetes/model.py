@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from unseat.base.wellknown import RELEASED_LABEL, TEMPLATE_HASH
 from unseat.cluster.state import Cluster
-from unseat.model import Pod, Release
+from unseat.model import Namespace, Pod, Release
 from unseat.policy.rules import Policy
 from unseat.protocol.reasons import Refusal
 from unseat.rules.budgets import budget_refusal
@@ -27,6 +27,9 @@ class Kubernetes(Store):
     ) -> None:
         """It changes `cluster` in place."""
         super().__init__(cluster, now, seed)
+        # A snapshot may leave Namespaces out, and the evictor would take those for deleted.
+        for name in sorted({pod.namespace for pod in cluster.pods.values()} - cluster.namespaces.keys()):
+            cluster.apply(Namespace(name, name, labels=cluster.namespace_labels(name)))
         self.start_seconds, self.stop_seconds = start_seconds, stop_seconds
         # Told of each pod just before it is evicted, or preempted by the scheduler.
         self.on_evict: list[Callable[[Pod], None]] = []
