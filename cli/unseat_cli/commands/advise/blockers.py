@@ -8,10 +8,10 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from unseat.rules.prices import price_of
-from unseat_cli.commands.advise.holds import Hold, find_holds
 from unseat_cli.commands.advise.packing import make
+from unseat_cli.commands.advise.pins import Pin, find_pins
 from unseat_cli.commands.advise.report import Blocker, Together
-from unseat_cli.commands.advise.suspects import Suspect, find_suspects
+from unseat_cli.commands.advise.restrictions import Restriction, find_restrictions
 from unseat_cli.commands.advise.trials import Trials
 from unseat_cli.commands.explain.model import Model
 
@@ -29,26 +29,26 @@ class Blockers:
     def __init__(self, trials: Trials, namespace: str | None) -> None:
         self._trials, self._namespace, model = trials, namespace, trials.model
         self._prices = {n: price_of(model.cluster, model.policy, e).per_hour for n, e in model.cluster.nodes.items()}
-        holds = [hold for hold in find_holds(model) if hold.nodes & trials.nodes]
-        self._holds_on: defaultdict[str, list[Hold]] = defaultdict(list)
-        for hold in holds:
-            hold.nodes &= trials.nodes
-            for name in sorted(hold.nodes):
-                self._holds_on[name].append(hold)
-        self._of_holds = {hold: self._of_hold(hold) for hold in holds if self._is_asked_for(hold.holders)}
-        suspects = find_suspects(trials, self._holds_on)
-        self._suspects = [each for each in suspects if each.nodes and self._is_asked_for([each.holder])]
-        self._of_suspects = {each.change: self._of_suspect(each) for each in self._suspects}
+        pins = [pin for pin in find_pins(model) if pin.nodes & trials.nodes]
+        self._pins_on: defaultdict[str, list[Pin]] = defaultdict(list)
+        for pin in pins:
+            pin.nodes &= trials.nodes
+            for name in sorted(pin.nodes):
+                self._pins_on[name].append(pin)
+        self._of_pins = {pin: self._of_pin(pin) for pin in pins if self._is_asked_for(pin.workloads)}
+        restrictions = find_restrictions(trials, self._pins_on)
+        self._restrictions = [each for each in restrictions if each.nodes and self._is_asked_for([each.owner])]
+        self._of_restrictions = {each.change: self._of_restriction(each) for each in self._restrictions}
 
     def try_remedies(self, tell: Callable[[str], None]) -> None:
-        """The most promising first. A setting may promise any node, so holds and suspects take turns."""
+        """The most promising first. A setting may promise any node, so pins and restrictions take turns."""
         promise = self._promise()
 
         def order(trial: _Trial) -> tuple[float, float]:
             return -math.fsum(promise[name] for name in trial.nodes), -self._cost(trial.nodes)
 
-        of_suspects = (_Trial(each.nodes, partial(self._try_suspect, each)) for each in self._suspects)
-        turns = zip_longest(sorted(self._trials_of_holds(), key=order), sorted(of_suspects, key=order))
+        of_restrictions = (_Trial(each.nodes, partial(self._try_restriction, each)) for each in self._restrictions)
+        turns = zip_longest(sorted(self._trials_of_pins(), key=order), sorted(of_restrictions, key=order))
         trials = [trial for turn in turns for trial in sorted(filter(None, turn), key=order)]
         for number, trial in enumerate(trials, 1):
             if self._trials.are_used_up:
@@ -57,12 +57,12 @@ class Blockers:
             trial.run()
 
     def tried(self) -> list[Blocker]:
-        """The dearest first. A suspect is no blocker if it saves nothing, or no more than a part of it."""
-        found = [each for each in self._of_holds.values() if each.savings_per_hour is not None]
-        saved = {change: blocker.savings_per_hour or 0 for change, blocker in self._of_suspects.items()}
-        for each in self._suspects:
+        """The dearest first. A restriction is no blocker if it saves nothing, or no more than a part of it."""
+        found = [each for each in self._of_pins.values() if each.savings_per_hour is not None]
+        saved = {change: blocker.savings_per_hour or 0 for change, blocker in self._of_restrictions.items()}
+        for each in self._restrictions:
             if saved[each.change] > max((saved[part] for part in each.parts), default=0):
-                found.append(self._of_suspects[each.change])
+                found.append(self._of_restrictions[each.change])
 
         def order(each: Blocker) -> tuple[float, ...]:
             together = each.together.savings_per_hour if each.together else 0
@@ -71,54 +71,56 @@ class Blockers:
         return sorted(found, key=order)
 
     def untried(self) -> list[Blocker]:
-        found = (*self._of_holds.values(), *self._of_suspects.values())
+        found = (*self._of_pins.values(), *self._of_restrictions.values())
         return sorted((each for each in found if each.savings_per_hour is None), key=lambda e: -e.nodes_cost_per_hour)
 
-    def _is_asked_for(self, holders: Iterable[tuple[str, str]]) -> bool:
-        return self._namespace is None or any(namespace == self._namespace for namespace, _ in holders)
+    def _is_asked_for(self, workloads: Iterable[tuple[str, str]]) -> bool:
+        return self._namespace is None or any(namespace == self._namespace for namespace, _ in workloads)
 
-    def _of_hold(self, hold: Hold) -> Blocker:
+    def _of_pin(self, pin: Pin) -> Blocker:
         """If something else keeps each of its nodes too, it takes no trial to tell that it alone saves nothing."""
-        namespaces, workloads = ({each[part] for each in hold.holders} for part in (0, 1))
+        namespaces, workloads = ({each[part] for each in pin.workloads} for part in (0, 1))
         namespace = namespaces.pop() if len(namespaces) == 1 else self._namespace or ""
-        workload = workloads.pop() if len(hold.holders) == 1 else ""
-        shared = sum(len(self._holds_on[name]) > 1 for name in hold.nodes)
-        savings = 0 if shared == len(hold.nodes) else None
-        nodes = sorted(hold.nodes)
-        group = f"a group of {len(hold.holders):,} workloads{f' in {namespace}' if namespace else ''}"
+        workload = workloads.pop() if len(pin.workloads) == 1 else ""
+        shared = sum(len(self._pins_on[name]) > 1 for name in pin.nodes)
+        savings = 0 if shared == len(pin.nodes) else None
+        nodes = sorted(pin.nodes)
+        group = f"a group of {len(pin.workloads):,} workloads{f' in {namespace}' if namespace else ''}"
         subject = f"{namespace}/{workload}".lstrip("/") if workload else group
         cost = self._cost(nodes)
-        return Blocker(hold.reason, namespace, workload, nodes, savings, hold.remedy, cost, shared, subject=subject)
+        return Blocker(pin.reason, namespace, workload, nodes, savings, pin.remedy, cost, shared, subject=subject)
 
-    def _of_suspect(self, suspect: Suspect) -> Blocker:
-        nodes, remedy = sorted(suspect.nodes), suspect.change.text
-        return Blocker(suspect.reason, *suspect.holder, nodes, None, remedy, self._cost(nodes), subject=suspect.subject)
+    def _of_restriction(self, restriction: Restriction) -> Blocker:
+        nodes, remedy = sorted(restriction.nodes), restriction.change.text
+        return Blocker(
+            restriction.reason, *restriction.owner, nodes, None, remedy, self._cost(nodes), subject=restriction.subject
+        )
 
-    def _trials_of_holds(self) -> list[_Trial]:
-        """One for each set of holds that is all that keeps some node."""
-        kept_by: defaultdict[tuple[Hold, ...], list[str]] = defaultdict(list)
-        for name, holds in self._holds_on.items():
-            is_feasible = len(holds) <= _MOST_TOGETHER and all(hold.is_liftable for hold in holds)
-            if is_feasible and any(hold in self._of_holds for hold in holds):
-                kept_by[tuple(holds)].append(name)
-        return [_Trial(nodes, partial(self._try_holds, holds, nodes)) for holds, nodes in kept_by.items()]
+    def _trials_of_pins(self) -> list[_Trial]:
+        """One for each set of pins that is all that keeps some node."""
+        kept_by: defaultdict[tuple[Pin, ...], list[str]] = defaultdict(list)
+        for name, pins in self._pins_on.items():
+            is_feasible = len(pins) <= _MOST_TOGETHER and all(pin.is_liftable for pin in pins)
+            if is_feasible and any(pin in self._of_pins for pin in pins):
+                kept_by[tuple(pins)].append(name)
+        return [_Trial(nodes, partial(self._try_pins, pins, nodes)) for pins, nodes in kept_by.items()]
 
-    def _try_holds(self, holds: tuple[Hold, ...], nodes: list[str]) -> None:
+    def _try_pins(self, pins: tuple[Pin, ...], nodes: list[str]) -> None:
         def lift(model: Model) -> None:
-            for hold in holds:
-                hold.lift(model)
+            for pin in pins:
+                pin.lift(model)
 
         savings, _ = self._saved(lift, nodes)
-        for hold in filter(self._of_holds.__contains__, holds):
-            blocker = self._of_holds[hold]
-            if len(holds) == 1:
+        for pin in filter(self._of_pins.__contains__, pins):
+            blocker = self._of_pins[pin]
+            if len(pins) == 1:
                 blocker.savings_per_hour = savings
             elif savings > (blocker.together.savings_per_hour if blocker.together else 0):
-                blocker.together = Together([each.remedy for each in holds if each is not hold], savings)
+                blocker.together = Together([each.remedy for each in pins if each is not pin], savings)
 
-    def _try_suspect(self, suspect: Suspect) -> None:
-        blocker = self._of_suspects[suspect.change]
-        blocker.savings_per_hour, blocker.nodes = self._saved(partial(make, suspect.change), suspect.nodes)
+    def _try_restriction(self, restriction: Restriction) -> None:
+        blocker = self._of_restrictions[restriction.change]
+        blocker.savings_per_hour, blocker.nodes = self._saved(partial(make, restriction.change), restriction.nodes)
         blocker.nodes_cost_per_hour = self._cost(blocker.nodes)
 
     def _saved(self, change: Callable[[Model], None], nodes: Collection[str]) -> tuple[float, list[str]]:

@@ -16,8 +16,8 @@ from unseat.policy.settings import Pool
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat.rules.pools import Minimum, minimums
 from unseat.rules.prices import is_spot
-from unseat_cli.commands.advise.holds import Hold
 from unseat_cli.commands.advise.packing import Packed
+from unseat_cli.commands.advise.pins import Pin
 from unseat_cli.commands.advise.recommendation import CONSOLIDATE, consolidating, packing_rule
 from unseat_cli.commands.advise.trials import Trials
 from unseat_cli.commands.explain.changes import consolidation, in_the_policy, pods_named, setting, without_strategy
@@ -28,44 +28,46 @@ from unseat_cli.commands.simulate.wording import listed
 _OF_NODES = (Reason.RESERVE, Reason.SMALL_SAVING, Reason.LIMIT)
 
 
-class Suspect(NamedTuple):
+class Restriction(NamedTuple):
     reason: str
     change: Change
     nodes: Collection[str]  # those that it may keep
     subject: str = "the policy"
-    holder: tuple[str, str] = ("", "")  # a namespace and a workload
-    parts: Collection[Change] = ()  # those of other suspects, if it combines them
+    owner: tuple[str, str] = ("", "")  # a namespace and a workload
+    parts: Collection[Change] = ()  # those of other restrictions, if it combines them
 
 
-def find_suspects(trials: Trials, holds_on: Mapping[str, Collection[Hold]]) -> Iterator[Suspect]:
-    """`holds_on` has each node's holds."""
+def find_restrictions(trials: Trials, pins_on: Mapping[str, Collection[Pin]]) -> Iterator[Restriction]:
+    """`pins_on` has each node's pins."""
     model = trials.model
-    rule, unheld = packing_rule(model.policy), trials.nodes - holds_on.keys()
-    yield from _protections(model, rule, holds_on)
+    rule, unpinned = packing_rule(model.policy), trials.nodes - pins_on.keys()
+    yield from _protections(model, rule, pins_on)
     for pool in minimums(model.cluster, model.policy, {}):
         if 0 < len(kept := trials.nodes.intersection(pool.nodes)) <= pool.size:
-            yield Suspect(Reason.POOL_MINIMUM, _without_minimum(pool), kept & unheld, "a pool's minimum")
+            yield Restriction(Reason.POOL_MINIMUM, _without_minimum(pool), kept & unpinned, "a pool's minimum")
     for reason in _OF_NODES:
-        yield from (Suspect(reason, change, unheld) for change in in_the_policy(model, rule, reason))
+        yield from (Restriction(reason, change, unpinned) for change in in_the_policy(model, rule, reason))
     if model.policy.settings.packing_headroom:
-        yield Suspect(Reason.NO_ROOM, setting("removing unseat.packingHeadroom", packing_headroom=0), unheld)
+        yield Restriction(Reason.NO_ROOM, setting("removing unseat.packingHeadroom", packing_headroom=0), unpinned)
     if any(map(is_spot, model.cluster.nodes.values())):
         text = "setting ConsolidateNodes' spot: always"
-        yield from (Suspect(Reason.NO_GAIN, change, unheld) for change in consolidation(rule, text, spot="always"))
-    yield from _strategies(model, rule, unheld)
-    yield from _constraints(model, trials.packed, unheld)
+        yield from (
+            Restriction(Reason.NO_GAIN, change, unpinned) for change in consolidation(rule, text, spot="always")
+        )
+    yield from _strategies(model, rule, unpinned)
+    yield from _constraints(model, trials.packed, unpinned)
 
 
-def _protections(model: Model, rule: Rule, holds_on: Mapping[str, Collection[Hold]]) -> Iterator[Suspect]:
-    """Each setting that would lift the holds of several workloads at once."""
+def _protections(model: Model, rule: Rule, pins_on: Mapping[str, Collection[Pin]]) -> Iterator[Restriction]:
+    """Each setting that would lift the pins of several workloads at once."""
     by_reason: defaultdict[str, list[str]] = defaultdict(list)
-    for name, holds in holds_on.items():
-        if len(reasons := {hold.reason for hold in holds}) == 1:
+    for name, pins in pins_on.items():
+        if len(reasons := {pin.reason for pin in pins}) == 1:
             by_reason[reasons.pop()].append(name)
     for reason, nodes in by_reason.items():
-        holds = {hold for name in nodes for hold in holds_on[name]}
-        if len(holds) > 1 or not holds.pop().is_liftable:
-            yield from (Suspect(reason, change, nodes) for change in in_the_policy(model, rule, reason))
+        pins = {pin for name in nodes for pin in pins_on[name]}
+        if len(pins) > 1 or not pins.pop().is_liftable:
+            yield from (Restriction(reason, change, nodes) for change in in_the_policy(model, rule, reason))
 
 
 def _without_minimum(pool: Minimum) -> Change:
@@ -81,7 +83,7 @@ def _without_minimum(pool: Minimum) -> Change:
     return Change(f"lowering the minimum of {pool.size} for {pool.pool or 'all nodes'}, {where}", edit)
 
 
-def _strategies(model: Model, packer: Rule, nodes: Collection[str]) -> Iterator[Suspect]:
+def _strategies(model: Model, packer: Rule, nodes: Collection[str]) -> Iterator[Restriction]:
     """Packing may not raise the excess of a strategy of its own rank or a higher one. Several may hide each other."""
     changes = {without_strategy(rule): rule.strategy for rule in model.policy.rules if _is_rival(rule)}
     steps = [f"turning off {listed(list(dict.fromkeys(changes.values())))}"] if changes else []
@@ -96,8 +98,8 @@ def _strategies(model: Model, packer: Rule, nodes: Collection[str]) -> Iterator[
 
     if len(changes) > 1:
         everything = Change(", and ".join(steps), all_of_them)
-        yield Suspect(Reason.NO_GAIN, everything, nodes, "the mix of strategies", parts=changes)
-    yield from (Suspect(Reason.NO_GAIN, change, nodes, name) for change, name in changes.items())
+        yield Restriction(Reason.NO_GAIN, everything, nodes, "the mix of strategies", parts=changes)
+    yield from (Restriction(Reason.NO_GAIN, change, nodes, name) for change, name in changes.items())
 
 
 def _is_rival(rule: Rule) -> bool:
@@ -115,16 +117,16 @@ def _consolidating_instead(packer: Rule) -> Change:
     return Change(f"replacing {packer.strategy} with {CONSOLIDATE}", edit)
 
 
-def _constraints(model: Model, packed: Packed, unheld: frozenset[str]) -> Iterator[Suspect]:
+def _constraints(model: Model, packed: Packed, unpinned: frozenset[str]) -> Iterator[Restriction]:
     """Those of the workloads that had a pod for which the last plan found no other node."""
     cluster = packed.cluster
     uids = (each.uid for each in packed.left if kind_of(each.reason) is Kind.PLACEMENT)
     unplaced = filter(None, map(cluster.pods.get, uids))
     for pod in {workload_of(cluster, each).uid: each for each in unplaced}.values():
-        nodes = unheld.intersection(each.node for each in workload_pods(cluster, pod))
+        nodes = unpinned.intersection(each.node for each in workload_pods(cluster, pod))
         if loosened := _loosened(model, pod):
-            holder = pod.namespace, workload_name(cluster, pod)
-            yield Suspect(Reason.NO_ROOM, loosened, nodes, "/".join(holder), holder)
+            owner = pod.namespace, workload_name(cluster, pod)
+            yield Restriction(Reason.NO_ROOM, loosened, nodes, "/".join(owner), owner)
 
 
 def _loosened(model: Model, pod: Pod) -> Change | None:

@@ -1,4 +1,4 @@
-"""Finds everything that keeps a node from being emptied, wherever its pods would go.
+"""Finds everything that pins a pod to its node, and so keeps the node from being emptied.
 
 The planner stops at the first refusal on a node. Here every pod is asked about, and once more after each remedy, since
 one refusal may hide another.
@@ -35,7 +35,7 @@ _NOT_WORTH_NAMING = (Reason.NODE_DRAINING, Reason.OWN_NODE, Reason.SINGLE_NODE) 
 
 
 @dataclass(eq=False)
-class Hold:
+class Pin:
     """The pods that stay for one reason, and that one remedy would let go."""
 
     reason: str
@@ -43,7 +43,7 @@ class Hold:
     example: str  # a pod's UID
     is_liftable: bool  # or else the model has no change for it, and `remedy` only describes it
     nodes: set[str] = field(default_factory=set)
-    holders: set[tuple[str, str]] = field(default_factory=set)  # each a namespace and a workload
+    workloads: set[tuple[str, str]] = field(default_factory=set)  # each a namespace and a workload
 
     def lift(self, model: Model) -> None:
         """The change is made anew from the model's objects, so that it undoes no earlier one."""
@@ -53,39 +53,39 @@ class Hold:
                 make(change, model)
 
 
-def find_holds(start: Model) -> list[Hold]:
-    model, holds = copy_of(start), dict[tuple[str, str], Hold]()
+def find_pins(start: Model) -> list[Pin]:
+    model, pins = copy_of(start), dict[tuple[str, str], Pin]()
     removable = (name for name, node in sorted(model.cluster.nodes.items()) if not is_control_plane(node))
     uids = [pod.uid for name in removable for pod in sorted(pods_to_move(model.cluster, name), key=lambda e: e.path)]
     for _ in range(_MOST_HIDDEN):
-        found = _first_holds(model, uids, holds)
-        for hold in found:
-            hold.lift(model)
-        uids = [uid for hold, held in found.items() if hold.is_liftable for uid in held if uid in model.cluster.pods]
-    return list(holds.values())
+        found = _first_pins(model, uids, pins)
+        for pin in found:
+            pin.lift(model)
+        uids = [uid for pin, pinned in found.items() if pin.is_liftable for uid in pinned if uid in model.cluster.pods]
+    return list(pins.values())
 
 
-def _first_holds(model: Model, uids: list[str], holds: dict[tuple[str, str], Hold]) -> dict[Hold, list[str]]:
-    """Each pod's first hold, with the UIDs of those that it holds. New ones are added to `holds`."""
+def _first_pins(model: Model, uids: list[str], pins: dict[tuple[str, str], Pin]) -> dict[Pin, list[str]]:
+    """Each pod's first pin, with the UIDs of those that it pins. New ones are added to `pins`."""
     cluster, rule = model.cluster, packing_rule(model.policy)
-    view, found = View(model.policy, cluster, {}, {}, model.now), defaultdict[Hold, list[str]](list)
+    view, found = View(model.policy, cluster, {}, {}, model.now), defaultdict[Pin, list[str]](list)
     changes: dict[tuple[str, Refusal], Change | None] = {}
     for pod in map(cluster.pods.__getitem__, uids):
         if not (refusal := _refusal(view, rule, pod)) or refusal.reason in _NOT_WORTH_NAMING:
             continue
-        # The missing Deployments are one hold, whose change takes a look at every pod.
+        # The missing Deployments are one pin, whose change takes a look at every pod.
         like = "" if refusal.reason is Reason.UNKNOWN_DEPLOYMENT else workload_of(cluster, pod).uid, refusal
         if like not in changes:
             changes[like] = next(_changes(model, pod, refusal.reason), None)
-        change, holder = changes[like], (pod.namespace, workload_name(cluster, pod))
+        change, owner = changes[like], (pod.namespace, workload_name(cluster, pod))
         if change and any(isinstance(each, Node) for each in change.objects):
-            holder = "", f"Node/{pod.node}"
+            owner = "", f"Node/{pod.node}"
         remedy = change.text if change else REMEDIES.get(refusal.reason, "Ask `unseat explain` about its pods.")
-        key = refusal.reason, change.text if change else "/".join(holder)
-        hold = holds.setdefault(key, Hold(refusal.reason, remedy, pod.uid, change is not None))
-        hold.nodes.add(pod.node)
-        hold.holders.add(holder)
-        found[hold].append(pod.uid)
+        key = refusal.reason, change.text if change else "/".join(owner)
+        pin = pins.setdefault(key, Pin(refusal.reason, remedy, pod.uid, change is not None))
+        pin.nodes.add(pod.node)
+        pin.workloads.add(owner)
+        found[pin].append(pod.uid)
     return found
 
 
