@@ -11,7 +11,9 @@ _STRATEGY = RemovePodsViolatingNodeTaints.__name__
 
 def belongs_to_node(pod: Pod) -> bool:
     """Whether it is a DaemonSet's pod or a static one, which comes and goes with its node, or is marked as such."""
-    return pod.mirrored or pod.owner_kind in ("DaemonSet", "Node") or pod.annotations.get(DAEMONSET_POD) == "true"
+    if pod.owner and pod.owner.kind in ("DaemonSet", "Node"):
+        return True
+    return bool(pod.annotations) and (pod.mirrored or pod.annotations.get(DAEMONSET_POD) == "true")
 
 
 def occupies_node(pod: Pod) -> bool:

@@ -253,11 +253,12 @@ class Layout(Struct, frozen=True, eq=False):
         """Sums the weights of the pods that hold room. `find` gives the cluster's pods that have any weight."""
         cluster = self.cluster
 
-        def add(counts: Counter[str], pods: Iterable[tuple[Pod, int]]) -> Counter[str]:
-            counts = counts.copy()
+        def add(earlier: Counter[str], pods: Iterable[tuple[Pod, int]]) -> Counter[str]:
+            counts = earlier.copy()
             for pod, sign in pods:
-                if not pod.finished and (domain := cluster.domain(pod, term.key)) is not None:
-                    counts[domain] += sign * weight(pod)
+                amount = 0 if pod.finished else weight(pod)
+                if amount and (domain := cluster.domain(pod, term.key)) is not None:
+                    counts[domain] += sign * amount
                     if not counts[domain]:
                         del counts[domain]
             return counts

@@ -43,7 +43,7 @@ def needed_os(cluster: Cluster, pod: Pod) -> str:
 def failed_architectures(layout: Layout, pod: Pod) -> tuple[str, ...]:
     """Those on which pods of its owner fail and none works, although some work on another."""
     cluster, owner = layout.cluster, pod.owner_uid
-    if not cluster.failing[owner] or len(_nodes_by(cluster, ARCH)) < 2:
+    if owner not in cluster.failing.groups or len(_nodes_by(cluster, ARCH)) < 2:
         return ()
 
     def find() -> tuple[str, ...]:

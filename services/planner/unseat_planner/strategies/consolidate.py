@@ -17,12 +17,12 @@ from unseat.rules.prices import format_money, is_spot
 from unseat.rules.reserve import Headroom
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat.scheduling.room import by_room, rooms
+from unseat.scheduling.room import by_room, room_for, rooms
 from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_choice import Choice, NodeRanking
 from unseat_planner.strategies.node_delays import STARTED, newcomer_delay, regrowth_delay
 from unseat_planner.strategies.packing import FEW_NODES, PackingStrategy
-from unseat_planner.strategies.room_to_keep import RoomToKeep, is_constrained
+from unseat_planner.strategies.room_to_keep import Needs, RoomToKeep
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.history import origin, sources_of
@@ -100,16 +100,17 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         if len(choice.staying) > FEW_NODES:
             return super().filling_order(view, layout, demand)
 
-        def constrained() -> list[Pod]:
+        def needs() -> Needs:
             names = {*choice.surplus, *view.being_emptied}
-            return [pod for name in names for pod in _pods_on(view.layout, name) if is_constrained(pod)]
+            return Needs.of(view.cluster, (pod for name in names for pod in _pods_on(view.layout, name)))
 
-        to_keep = RoomToKeep(layout, choice.staying, view.cached((self, "constrained", self.survey), constrained))
+        to_keep = RoomToKeep(layout, choice.staying, view.cached((self, "needs", self.survey), needs))
+        cpu, _ = room_for(demand)
         hinted, ranks = self.hinted(view), self.cost_of_emptying(view).values
 
         def order(name: str) -> Hashable:
             stays_for_good = name in choice.fixed or name not in ranks
-            return to_keep.is_taken(demand, name), (-1, 0) if stays_for_good else (hinted.get(name, 0), -ranks[name][0])
+            return to_keep.is_taken(cpu, name), (-1, 0) if stays_for_good else (hinted.get(name, 0), -ranks[name][0])
 
         return order
 

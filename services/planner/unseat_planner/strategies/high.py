@@ -40,8 +40,8 @@ class High(UtilizationStrategy[HighNodeUtilization], PackingStrategy[HighNodeUti
         """Whether the pod must leave for its node to count as empty, under the policy's `evictionModes`."""
         if not occupies_node(pod):
             return False
-        requested = (name for name, _ in pod.template.demand.requests)
-        return not self.args.eviction_modes or any(name in self.args.thresholds for name in requested)
+        requests = pod.template.demand.requests
+        return not self.args.eviction_modes or any(name in self.args.thresholds for name, _ in requests)
 
     def _pods_to_move(self, layout: Layout, node: str) -> list[Pod]:
         return layout.remember((self, node), lambda: list(filter(self._has_to_go, layout.staying_on(node))))

@@ -60,9 +60,7 @@ class PackingStrategy(Strategy[A]):
     # It has no thresholds, so which nodes should go depends on which cannot. The solver finds those out for it.
     needs_stuck_nodes: ClassVar[bool] = False
 
-    # With `scaleInHints`, the nodes that it would empty next, and the `places` from which they were put in order.
-    next_nodes: tuple[str, ...] | None = None
-    ordered_places: dict[str, float] | None = None
+    ordered_places: dict[str, float] | None = None  # the `places` from which the `next_nodes` were put in order
 
     def inherit(self, earlier: Strategy[Any]) -> None:
         super().inherit(earlier)

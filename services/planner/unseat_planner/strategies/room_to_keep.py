@@ -1,10 +1,12 @@
 """The room that pods with spread or anti-affinity will need, so that other pods do not take it first."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from unseat.base.wellknown import ZONE
-from unseat.model import Demand, Pod
+from unseat.cluster.state import Cluster
+from unseat.model import Pod
 from unseat.scheduling.layout import Layout
 from unseat.scheduling.room import free_room, room_for
 
@@ -16,31 +18,43 @@ def is_constrained(pod: Pod) -> bool:
 
 
 def _repels(pod: Pod) -> bool:
-    return any(term.role == "repel" for term in pod.template.terms)
+    return bool(pod.template.terms) and any(term.role == "repel" for term in pod.template.terms)
+
+
+class Needs(NamedTuple):
+    """What the constrained pods on nodes that are to go will ask for, by their UID. It goes by cpu alone."""
+
+    in_zone: dict[str, tuple[str | None, int]]  # pods with a hard spread, which can seldom leave their zone
+    gaps: dict[str, int]  # pods with anti-affinity, which need the choice among many nodes
+
+    @classmethod
+    def of(cls, cluster: Cluster, pods: Iterable[Pod]) -> "Needs":
+        needs = cls({}, {})
+        for pod in filter(is_constrained, pods):
+            cpu, _ = room_for(pod.template.demand)
+            if pod.template.has_hard_spread:
+                needs.in_zone[pod.uid] = cluster.domain(pod, ZONE), cpu
+            if _repels(pod):
+                needs.gaps[pod.uid] = cpu
+        return needs
 
 
 class RoomToKeep:
-    """For one layout. It goes by cpu alone."""
+    """For one layout."""
 
-    def __init__(self, layout: Layout, staying: Collection[str], constrained: Iterable[Pod]) -> None:
-        """The `constrained` pods are on nodes that are to go."""
-        self._nodes, self._gap = layout.cluster.nodes, 0
+    def __init__(self, layout: Layout, staying: Collection[str], needs: Needs) -> None:
+        self._nodes, leaving = layout.cluster.nodes, layout.leaving
         self._free = {name: (free_room(self._nodes[name], layout.usage(name)) or (0, 0))[0] for name in staying}
-        self._spare_in_zone: Counter[str | None] = Counter()
+        self._gap = max([cpu for uid, cpu in needs.gaps.items() if uid not in leaving], default=0)
+        self._spare_in_zone: defaultdict[str | None, int] = defaultdict(int)
         for name, free in self._free.items():
-            self._spare_in_zone[self._zone(name)] += free
-        for pod in (each for each in constrained if each.uid not in layout.leaving):
-            cpu, _ = room_for(pod.template.demand)
-            if pod.template.has_hard_spread:  # it can seldom leave its zone
-                self._spare_in_zone[self._zone(pod.node)] -= cpu
-            if _repels(pod):  # it needs the choice among many nodes
-                self._gap = max(self._gap, cpu)
+            self._spare_in_zone[self._nodes[name].labels.get(ZONE)] += free
+        for uid, (zone, cpu) in needs.in_zone.items():
+            if uid not in leaving:
+                self._spare_in_zone[zone] -= cpu
 
-    def _zone(self, name: str) -> str | None:
-        return self._nodes[name].labels.get(ZONE)
-
-    def is_taken(self, demand: Demand, name: str) -> tuple[bool, bool]:
+    def is_taken(self, cpu: int, name: str) -> tuple[bool, bool]:
         """Whether a pod on this node would take room that is needed in its zone, and the node's last gap."""
-        cpu, _ = room_for(demand)
-        gap = min(self._gap, _LARGEST_GAP * self._nodes[name].allocatable.get("cpu", 0))
-        return self._spare_in_zone[self._zone(name)] < cpu, self._free.get(name, 0) - cpu < gap
+        node = self._nodes[name]
+        gap = min(self._gap, _LARGEST_GAP * node.allocatable.get("cpu", 0))
+        return self._spare_in_zone[node.labels.get(ZONE)] < cpu, self._free.get(name, 0) - cpu < gap
