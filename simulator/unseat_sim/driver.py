@@ -87,7 +87,7 @@ class Driver:
         if now != self._reacted_at or not self._on_demand:
             self._reacted_at = now
             self._plan()  # its heartbeat tells the evictor that it has outlived a jump in time
-        self._step()
+            self._step()
         while True:
             if self._effects:
                 self.carry_out(self._effects.popleft())
@@ -119,7 +119,7 @@ class Driver:
         """Lets the planner evaluate all that is due."""
         can_move = not self._model_has_news and self.core.has_capacity(self.kubernetes.now)
         if can_move and isinstance(self.engine, OnDemandEngine):
-            self.engine.request_sole_plan()
+            self.engine.request_if_few()
         while self.reconcile():
             pass
         self._planner_has_news = False

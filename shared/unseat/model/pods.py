@@ -272,7 +272,7 @@ class Pod(Object, frozen=True):
     @property
     def unschedulable(self) -> bool:
         """The scheduler has tried, and found no node."""
-        return not self.node and self.active and any(each.reason == "Unschedulable" for each in self.conditions)
+        return not self.node and self.active and "Unschedulable" in [each.reason for each in self.conditions]
 
     @property
     def waits_for_another_gate(self) -> bool:

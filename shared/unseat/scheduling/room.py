@@ -76,8 +76,16 @@ def rooms(cluster: Cluster, wanted: Iterable[str] = ()) -> NodeIndex:
 
 
 def with_room(cluster: Cluster, wanted: Amounts) -> Iterator[str]:
-    """The `rooms` that have the cpu and memory now, whatever is booked on them, the fullest first."""
-    entries, memory = rooms(cluster, wanted).ordered(), wanted.get("memory", 0)
+    """The `rooms` that have the cpu, memory and devices now, whatever is booked on them, the fullest first."""
+    index, devices = rooms(cluster, wanted), {name: amount for name, amount in wanted.items() if "/" in name}
+    if devices:
+        all_rooms = index.values
+
+        def value(node: Node) -> Room | None:
+            return all_rooms.get(node.name) if covers(free_amounts(cluster, node.name), devices) else None
+
+        index = cluster.node_indexes.get(("free devices", *devices.items()), value, of_pods=True)
+    entries, memory = index.ordered(), wanted.get("memory", 0)
     places = range(bisect_left(entries, ((wanted.get("cpu", 0), 0), "")), len(entries))
     return (name for room, name in map(entries.__getitem__, places) if room[1] >= memory)
 

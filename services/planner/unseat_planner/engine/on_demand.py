@@ -16,6 +16,8 @@ from unseat_planner.engine.work_queue import Key
 from unseat_planner.view import dependencies
 from unseat_planner.view.view import View
 
+_FEW_PLANS = 2  # as many as one strategy has active with steering
+
 
 class OnDemandEngine(Engine):
     """Plans with intents that rest on a forecast are *deferred*. All other scopes are kept up to date as usual."""
@@ -25,7 +27,7 @@ class OnDemandEngine(Engine):
         self._deferred: dict[Cause, Key] = {}
         self._up_to_date: set[Cause] = set()  # of the deferred plans
         self._requested: set[Key] = set()
-        self._renews_sole_plan = False
+        self._renews_few = False
 
     def request(self, causes: set[Cause] | None = None) -> bool:
         """Queues those of the plans, by default all, that are out of date. Returns whether there were any."""
@@ -35,9 +37,9 @@ class OnDemandEngine(Engine):
         self._queue.add_last(keys)
         return bool(keys)
 
-    def request_sole_plan(self) -> None:
-        """If only one plan is deferred, the evictor is sure to need it next. This saves a round of asking."""
-        self._renews_sole_plan = True
+    def request_if_few(self) -> None:
+        """Has the next reconcile renew the deferred plans if they are few. That costs less than asking for one."""
+        self._renews_few = True
 
     @property
     def has_stale_intents(self) -> bool:
@@ -49,9 +51,9 @@ class OnDemandEngine(Engine):
     def _enqueue_changes(self, view: View) -> list[Key]:
         if self._invalidator.placement_changed:
             self._up_to_date.clear()
-        if self._renews_sole_plan and len(self._deferred) == 1:
+        if self._renews_few and len(self._deferred) <= _FEW_PLANS:
             self.request()
-        self._renews_sole_plan = False
+        self._renews_few = False
         return super()._enqueue_changes(view)
 
     def _evaluate(self, view: View, key: Key) -> Plan | None:

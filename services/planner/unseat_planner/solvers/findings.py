@@ -52,20 +52,22 @@ def _finding(view: View, violation: Violation, verdict: Verdict, refusal: Refusa
     pod = violation.pod
     if pod.owner_kind == "ReplicaSet":  # its workload's name comes from a ReplicaSet
         view.depend_on(dependencies.Replicas(pod.owner_uid))
-    finding = Finding(
+    reason, detail, obstacle, hint = violation.reason, violation.detail, "", ""
+    if refusal:
+        reason, obstacle, hint = refusal.reason, refusal.detail, refusal.hint
+        detail = f"{detail}, but {obstacle}; {hint}" if hint else f"{detail}, but {obstacle}"
+    return Finding(
         pod.uid,
         pod.path,
         pod.node,
         workload_name(view.cluster, pod),
         verdict,
-        violation.reason,
-        violation.detail,
+        reason,
+        detail,
         cordon=violation.cordon,
         order=violation.order,
         pending_uid=violation.pending_uid,
         soft_spread=violation.soft_spread,
+        obstacle=obstacle,
+        hint=hint,
     )
-    if refusal is None:
-        return finding
-    detail = f"{violation.detail}, but {refusal.detail}" + (f"; {refusal.hint}" if refusal.hint else "")
-    return replace(finding, reason=refusal.reason, detail=detail, obstacle=refusal.detail, hint=refusal.hint)

@@ -121,9 +121,8 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
 
         Our own replacements are left out, or evictions would cascade.
         """
-        ours = {move.replacement for move in view.moves.values()}
         pods = view.cluster.on_node[""] if scope == POOL else pods_in_scope(view.cluster, scope)
-        waiting = (pod for pod in pods if _waits_for_room(pod) and pod.uid not in ours)
+        waiting = (pod for pod in pods if _waits_for_room(pod) and not view.moves.replaced_by(pod.uid))
         return [Need(pod, pod) for pod in sorted(waiting, key=_queue_order)]
 
     def all_pending(self, view: View) -> list[Need]:
@@ -131,10 +130,9 @@ class MakeRoom(Strategy[plugins.MakeRoomForPendingPods]):
 
         Of our own replacements, only those count whose pod had to leave.
         """
-        moves = {move.replacement: move for move in view.moves.values()}
         needs = []
         for pod in filter(_waits_for_room, view.cluster.on_node[""]):
-            move = moves.get(pod.uid)
+            move = view.moves.replaced_by(pod.uid)
             if move is None or rank_of(move.reason) is Rank.MUST_LEAVE:
                 needs.append(Need(pod, pod, was_evicted=move is not None))
         return sorted(needs, key=lambda need: _queue_order(need.pod))

@@ -223,4 +223,4 @@ class SteeredMover(Mover):
 
 def _waste(node: Node, free: Amounts, wanted: Amounts) -> float:
     """What a pod would leave of the `free` resources that it requests, as shares of the node, summed."""
-    return sum((free[name] - n) / node.allocatable[name] for name, n in wanted.items() if n and name != "pods")
+    return sum([(free[name] - n) / node.allocatable[name] for name, n in wanted.items() if n and name != "pods"])
