@@ -15,6 +15,7 @@ from unseat.model import Taint
 from unseat.protocol.messages import EvictionAsked
 from unseat_evictor.state.effects import Evict
 from unseat_evictor.state.records import Records
+from unseat_evictor.state.replies import EvictionResult
 
 ON = {"surge": True, "surgeOnEviction": True, "moveTimeout": "60s"}
 KARPENTER = Taint("karpenter.sh/disrupted", "", "NoSchedule")
@@ -275,3 +276,14 @@ def test_no_deployment_goes_down_while_nodes_are_drained_one_upon_another(seed):
         drained.drain(nodes.pop(random.randrange(3)), seconds=random.choice((0, 0, 5, 10)))
     drained.retry(120)
     assert (min(drained.fewest.values()), drained.wanted) == (1, [])
+
+
+def test_no_delay_begins_between_our_own_eviction_and_the_watch_showing_it():
+    drained = Drained(surgeOverlap="0s")
+    drained.stuck["web-0"] = EvictionResult.ACCEPTED  # the pod looks untouched
+    assert drained.ask("web-0")
+    drained.run(12)
+    assert drained.attempts == ["web-0"]
+    drained.world.change(next(pod for pod in drained.world.pods("web") if not pod.released), ready=False)
+    drained.react()
+    assert not drained.ask("web-0")

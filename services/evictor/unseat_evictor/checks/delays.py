@@ -22,6 +22,8 @@ def should_deny(context: Context, pod: Pod) -> bool:
         return False
     if context.now >= denied_until(context, pod) or context.cooldowns.is_refused_for_now(pod, context.now):
         return False
+    if (move := context.records.moves.rows.get(pod.uid)) and move.state is MovePhase.EVICTED:
+        return False  # our eviction has ended its delay, and the watch has yet to show that
     if pod.released:
         return _awaits_replacement(context, pod)
     return not _replaces_a_serving_pod(context, pod) and _would_surge(context, pod)
