@@ -1,14 +1,16 @@
 """The true cluster, whose controllers run on the loop, and the trouble that each seed starts with."""
 
 from collections import Counter
+from random import Random
 
 from tests.faults.admission import Admission
 from tests.faults.controllers import RetryingControllers
 from tests.faults.preemption import PreemptingScheduler
 from tests.faults.rollouts import Rollout
 from tests.support import build
-from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
+from tests.support.build import ANTI_AFFINITY, CONSOLIDATE, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.world import START, World
+from unseat.base.wellknown import EVICT, ZONE
 from unseat.model import Condition, Node
 from unseat_lab import manifests
 
@@ -30,7 +32,7 @@ class RunningWorld(World):
     controllers_type, scheduler_type = RetryingControllers, PreemptingScheduler
 
     def __init__(self, loop, seed):
-        self.loop, self._stirred = loop, False
+        self.loop, self.seed, self._stirred = loop, seed, False
         super().__init__(seed=seed)
         self.floors = {}  # the ready pods that each app's PDB asks for
         self.unavailable = {}  # the maxUnavailable of each PDB that has one
@@ -140,6 +142,15 @@ def _underused(world, nodes):
         world.deploy(f"light{index}", [node] * world.random.randint(1, 2), **build.sized(250))
 
 
+def _tied_to_a_full_zone(world, nodes):
+    """Node a1 can go once a pod of a2 has moved to the other zone."""
+    for name in nodes[1:4]:
+        (pod,) = world.deploy(f"pinned-{name}", [name], **build.sized(2000))
+        world.change(pod, annotations={EVICT: "false"})
+    world.deploy("tied", ["a1"] * world.random.randint(1, 3), nodeSelector={ZONE: "a"}, **build.sized(600))
+    world.deploy("roaming", ["a2", *nodes[3:]], **build.sized(1500))
+
+
 def _fragmented(world, nodes):
     world.deploy("filler", [*nodes, nodes[0]], cpu="1")
     world.pending("big", cpu="3500m")
@@ -157,9 +168,11 @@ def populate(world):
         world.node(name)
     world.start_seconds, world.stop_seconds = random.choice((0.3, 1, 3)), random.choice((0.3, 1, 3))
     weighing = [random.choice(list(_WEIGHING))] if random.random() < 0.4 else []
+    if weighing == [HIGH] and Random(f"consolidate {world.seed}").random() < 0.5:
+        weighing = [CONSOLIDATE]
     chosen = weighing + random.sample(list(_PLACEMENT), random.randint(1, 2) - len(weighing))
     for name in chosen:
-        (_PLACEMENT | _WEIGHING)[name](world, nodes)
+        (_PLACEMENT | _WEIGHING | {CONSOLIDATE: _tied_to_a_full_zone})[name](world, nodes)
     sizes = Counter(pod.labels["app"] for pod in world.cluster.pods.values() if pod.ready)
     for app in sizes:
         if random.random() < 0.3:

@@ -4,7 +4,7 @@ import asyncio
 from random import Random
 
 from tests.faults.cluster import app_of
-from tests.support.build import DUPLICATES, HIGH, SPREAD
+from tests.support.build import CONSOLIDATE, DUPLICATES, HIGH, SPREAD
 from unseat.base.wellknown import LOWEST_DELETION_COST
 
 _TEAM_COST = 7
@@ -17,7 +17,7 @@ class Hints:
         self._team_costs = set()  # UIDs
 
     def prepare(self, plugins, settings):
-        if plugins.keys() & {DUPLICATES, HIGH, SPREAD} and self._random.random() < 0.3:
+        if plugins.keys() & {CONSOLIDATE, DUPLICATES, HIGH, SPREAD} and self._random.random() < 0.3:
             self.on = settings["scaleInHints"] = True
 
     def begin(self, story):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tests.faults.cluster import HIGH_THRESHOLD, LIMITS, LOW_TARGET, app_of
 from tests.faults.preemption import priority
-from tests.support.build import ANTI_AFFINITY, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
+from tests.support.build import ANTI_AFFINITY, CONSOLIDATE, DUPLICATES, HIGH, LOW, MAKE_ROOM, SPREAD, TAINTS
 from tests.support.world import START
 from unseat.base.wellknown import TEMPLATE_HASH
 from unseat.model import Pod
@@ -53,6 +53,9 @@ def _has_reason(strategy, pod, pods, nodes):
         return _load(pods, nodes[pod.node]) > LOW_TARGET
     if strategy == HIGH:
         return _load(pods, nodes[pod.node]) <= HIGH_THRESHOLD
+    if strategy == CONSOLIDATE:
+        loads = [load for node in nodes.values() if (load := _load(pods, node))]
+        return sum(loads) <= 100 * (len(loads) - 1)
     assert strategy == MAKE_ROOM
     return any(not each.node for each in pods)
 
@@ -124,7 +127,7 @@ class Oracle:
         reasons = (_has_reason(strategy, pod, [e for e in pods if not e.released], nodes) for pods, nodes in moments)
         self.expect(any(reasons), "reason", f"{strategy} for {pod.name}")
         # A story is shorter than moveCooldown. Only the loss of the records can excuse a second move.
-        if strategy in (LOW, HIGH) and self._storage_lost is None:
+        if strategy in (LOW, HIGH, CONSOLIDATE) and self._storage_lost is None:
             self.expect(pod.uid not in self._placed, "cooldown", f"{strategy} moves {pod.name} again")
 
     def check_eviction(self, process, pod, strategy, sent):
