@@ -12,6 +12,7 @@ from unseat.protocol.messages import PlansReset
 from unseat.protocol.status import ClusterCost
 from unseat_evictor.moves import emptied_nodes
 from unseat_evictor.state.savings import sum_up
+from unseat_sim.run.what_if import cordoned
 
 KEY = "eks.amazonaws.com/nodegroup"
 POOL, HOUR = f"{KEY}=general", 3600
@@ -103,6 +104,18 @@ def test_replacing_a_lost_node_ends_no_saving():
     add_node(world, "a6")
     simulation.react()
     assert savings(simulation).freed == 1
+
+
+def test_a_node_that_is_added_for_a_cordoned_one_ends_no_saving_unless_that_stays():
+    world, simulation = packed()
+    world.remove_node("a3")
+    world.put(cordoned(uncordoned := world.cluster.nodes["a1"]))
+    add_node(world, "a5")
+    simulation.react()
+    assert savings(simulation).freed == 1
+    world.put(uncordoned)
+    simulation.react()
+    assert savings(simulation).freed == 0
 
 
 def test_nothing_is_saved_if_the_pool_grew_before_the_removal():

@@ -13,6 +13,8 @@ from tests.support.build import HIGH, HIGH_CPU, HOLDS
 from tests.support.recording import Recording, users
 from unseat.base.wellknown import PRICE
 from unseat.bus import jetstream
+from unseat.protocol.messages import encode
+from unseat.protocol.status import EvictorStatus
 from unseat_evictor.adapters.storage import Storage, load_records
 from unseat_evictor.core.journal import Journal
 from unseat_evictor.state.context import Context
@@ -54,6 +56,14 @@ def test_a_weeks_saving_is_stored_and_read_under_each_users_permissions(processe
     assert "84.00 EUR. " in " ".join(recording.run(*week, "--node", "a1").split())
     assert "EUR" not in recording.run(*week, "-n", "shop")
     assert recording.run("audit", "--nats-user=auditor", "-o", "json") == ""
+
+    async def stop_the_evictor_a_day_ago():
+        async with as_user(recording.server, "evictor")() as bus:
+            await bus.set_record("status.evictor", encode(EvictorStatus(now - DAY, "e1", "hash")))
+
+    anyio.run(stop_the_evictor_a_day_ago)
+    text = " ".join(recording.run(*week).split())
+    assert "No evictor has been at work since" in text and "Saving now" not in text and ": 84.00 EUR (est" in text
 
 
 def test_a_removed_node_counts_once_under_a_new_leader_until_its_pool_grows_back(site, nats, capsys):

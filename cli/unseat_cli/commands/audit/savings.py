@@ -28,6 +28,7 @@ class SavingsReport(NamedTuple):
     cost: ClusterCost | None  # it is known only while an evictor runs
     sums: Savings | None
     nodes: list[EmptiedNode]
+    unwatched: bool = False  # no evictor is at work, so the span ends with the last one's status
 
 
 async def read_savings(bus: Bus, selection: Selection) -> SavingsReport:
@@ -36,12 +37,15 @@ async def read_savings(bus: Bus, selection: Selection) -> SavingsReport:
     since, until = max(selection.since, now - KEPT_DAYS * 86400), min(selection.until, now)
     if selection.namespace or selection.workload or selection.verdicts:
         return SavingsReport(since, until, until == now, None, None, [])
-    cost = next((each.cost for each in await records.statuses(bus, now) if not records.is_stale(each, now)), None)
+    unwatched, status = False, next(iter(await records.statuses(bus, now)), None)
+    cost = status.cost if status and not records.is_stale(status, now) else None
+    if status and records.is_stale(status, until):  # the pools may have grown back since
+        until, unwatched = max(since, status.time), True
     nodes = await records.read(bus, stored.key_prefix, EmptiedNode, stored.kind)
     nodes = [each for each in nodes if each.overlaps(since, until) and selection.node in (None, each.node)]
     nodes.sort(key=lambda each: (each.emptied, each.node))
     sums = sum_up(nodes, nodes[-1].currency, since, until) if nodes else None
-    return SavingsReport(since, until, until == now, cost, sums, nodes)
+    return SavingsReport(since, until, until == now, cost, sums, nodes, unwatched)
 
 
 def savings_json(report: SavingsReport) -> dict[str, object]:
@@ -59,6 +63,8 @@ def savings_json(report: SavingsReport) -> dict[str, object]:
 def savings_text(report: SavingsReport, wide: bool) -> Iterator[str]:
     """Its sections. The table of nodes is only in the `wide` form."""
     sentences = [cost_sentence(report.cost)] if report.cost else []
+    if report.sums and report.unwatched:
+        sentences.append(f"No evictor has been at work since {format_time(report.until)}, so the span ends then.")
     if report.sums:
         span = f"since {format_time(report.since)}" if report.ends_now else "in that span"
         sentences += savings_sentences(report.sums, span, "now" if report.ends_now else "at its end")

@@ -30,6 +30,8 @@ def about_node(cluster: Cluster, name: str, model: Model | None) -> list[str]:
     pods = sorted(filter(occupies_node, cluster.on_node[name]), key=lambda pod: pod.path)
     sentences = [*_state(node), _occupancy(len(pods), len(cluster.on_node[name]) - len(pods))]
     sentences += [_price(model, node), *_pool(model, node)] if model else []
+    if pods and not model:
+        sentences.append("To learn what keeps it from being emptied, ask with --policy-config-file.")
     if model and pods and not node.draining:
         sentences += _of_a_drain(model, pods) if node.cordoned else _of_an_open_node(model, node, pods)
     return sentences

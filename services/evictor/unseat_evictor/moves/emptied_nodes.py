@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from unseat.cluster.state import Cluster
 from unseat.model import AnyObject, Node, Pod
 from unseat.protocol.messages import Move
 from unseat.rules.cordons import occupies_node
@@ -28,7 +29,7 @@ def note_eviction(context: Context, move: Move) -> None:
     record = table.rows.get(context.emptying.get(node.name))
     if record is None:
         pool, price = pool_of(node), price_of(cluster, policy, node)
-        size, currency = len(pools(cluster).groups.get(pool, ())), policy.settings.prices.currency
+        size, currency = len(_in_service(cluster, pool)), policy.settings.prices.currency
         estimated = price.source == "estimate"
         record = EmptiedNode(node.name, node.uid, pool, size, price.per_hour, currency, estimated, context.now)
     if move.pod.uid not in record.victims:
@@ -60,10 +61,10 @@ class EmptiedNodes:
         """Notes a change to the cluster, and returns whether it calls for `advance`."""
         if isinstance(new, Node):
             versions = (old, self._context.cluster.nodes.get(new.name))
-            before, after = (
-                pool_of(each) if isinstance(each, Node) and not each.draining else None for each in versions
-            )
-            if before != after or new.name in self._context.emptying:
+            present = [each if isinstance(each, Node) and not each.draining else None for each in versions]
+            before, after = (pool_of(each) if each else None for each in present)
+            cordons = {each.cordoned for each in present if each}
+            if before != after or len(cordons) > 1 or new.name in self._context.emptying:
                 self._due.update((pool, -math.inf) for pool in self._due.keys() & {before, after} if pool is not None)
         name = new.node if isinstance(new, Pod) else new.name if isinstance(new, Node) else ""
         if name in self._context.emptying:
@@ -100,7 +101,7 @@ class EmptiedNodes:
             if record.is_open and not record.emptied and context.now >= _given_up_at(record):
                 self._follow_node(record)
         members, records = pools(context.cluster).groups.get(pool, []), self._records_in(pool)
-        for record in _regrown(context, members, [each for each in records if each.removed]):
+        for record in _regrown(context, _in_service(context.cluster, pool), [each for each in records if each.removed]):
             self._table.put(record)
         present = [each for each in records if each.is_open]
         minimum_due = follow_minimum(context, pool, len(members), present)
@@ -120,6 +121,11 @@ class EmptiedNodes:
         for place, record in enumerate(newest_first):
             if place >= _MOST_ENDED or now > record.ended + KEPT_DAYS * 86400:
                 self._table.drop(record.key)
+
+
+def _in_service(cluster: Cluster, pool: str) -> list[str]:
+    """A node that is added in place of a cordoned one, as in an upgrade, does not make its pool larger."""
+    return [name for name in pools(cluster).groups.get(pool, ()) if not cluster.nodes[name].cordoned]
 
 
 def _given_up_at(record: EmptiedNode) -> float:
