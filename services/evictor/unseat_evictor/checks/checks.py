@@ -260,6 +260,14 @@ class Checks:
                 return Refusal(Reason.LANDING, f"the replacement of {move.pod.name} has to get a node first", until)
         return None
 
+    def binding_ends(self, intent: Intent) -> float:
+        """Until when `_other_moves` is sure to refuse the intent, whatever its pod. It is far cheaper than `check`."""
+        return self._binding_ends if intent.plan.balancing and not intent.finding.steer else -math.inf
+
+    @cached_property
+    def _binding_ends(self) -> float:
+        return max((move.opened + _BINDING_SECONDS for move in self.moves.needing_room), default=-math.inf)
+
     def _preemption(self, finding: Finding, pod: Pod) -> Refusal | None:
         """Refuses if this move's replacement could preempt a pod, or make another move's do so."""
         moves, grace = self.moves.needing_room, self._context.config.policy.document.grace_period_seconds

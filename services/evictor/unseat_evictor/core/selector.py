@@ -120,10 +120,10 @@ class IntentSelector:
         self._planner_fairness.keep({e.heartbeat.planner for e in planners.live if e.heartbeat and e.with_intents})
         self._next_up = [each.plan.cause for each in (*this.eligible, *this.next_up)]
         self._at_capacity = bool(this.full)
-        checked = {plan.cause for plan in plans}
+        checked = {plan.cause for plan in plans} - this.outdated
         if not this.skipped:  # then every verdict is known, at no further cost
             self._unreported |= checked
-        self._report(checked - this.outdated, this)
+        self._report(checked, this)
         self._unexplained |= {each.plan.cause for each in this.eligible}
         if self._at_capacity and not this.eligible:
             self._unreported, self._unexplained = self._unreported | self._unexplained, set()
@@ -143,6 +143,8 @@ class IntentSelector:
         pod = context.cluster.pods.get(uid)
         queue = (intent.plan.planner, intent.rank, pod and pod.serving, pod and pod.finished)
         hopeless = queue in this.full or (len(this.eligible) >= _ENOUGH_ELIGIBLE and not self._is_current(intent.plan))
+        if uid not in moves and context.now < (until := this.checks.binding_ends(intent)):
+            hopeless, self.next_deadline = True, min(self.next_deadline, until)
         if hopeless and cause not in self._unreported:
             this.next_up.append(intent)
             this.skipped = True
