@@ -6,7 +6,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.support.build import policy
+from tests.support.build import TAINTS, policy
 from tests.support.command import run_command
 from tests.support.manual import ROOT
 from tests.support.simulation import Simulation
@@ -25,6 +25,7 @@ from unseat_cli.commands.drain.forecast import simulate
 from unseat_cli.commands.drain.report import as_json, summary
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.commands import build_parser
+from unseat_evictor.core.status import progress_of
 from unseat_sim.run.what_if import cordoned
 
 SNAPSHOT = f"--snapshot={ROOT / 'examples/snapshots/quiet.yaml'}"
@@ -319,6 +320,7 @@ def test_a_node_that_is_uncordoned_ends_the_drain_but_a_cordon_that_is_not_seen_
 
 
 SPARED = HeldBackPods("spare", "priority", "default/Deployment/dns", 1, ("a1",), "never")
+COOLING = HeldBackPods("wait", "move-cooldown", "default/Deployment/dns", 9, ("a01", "a02", "a03"), "in-time")
 
 
 @pytest.mark.parametrize(
@@ -329,6 +331,8 @@ SPARED = HeldBackPods("spare", "priority", "default/Deployment/dns", 1, ("a1",),
         (Progress("it", held_back=(replace(SPARED, nodes=("a2",)),)), 0, ("queued", Ends.SOON)),
         (Progress("it", "drain", held_back=(SPARED,)), 1000, ("queued", Ends.IN_TIME)),
         (Progress("it", halted="no bus", held_back=(SPARED,)), 1000, ("queued", Ends.IN_TIME)),
+        (Progress("it", held_back=(COOLING,)), 0, ("move-cooldown", Ends.IN_TIME)),
+        (Progress("it", held_back=(COOLING, replace(SPARED, reason="not-selected"))), 0, ("not-selected", Ends.NEVER)),
         (None, 60, ("queued", Ends.SOON)),
         (None, 1000, ("not-moved", Ends.NEVER)),
     ],
@@ -345,3 +349,25 @@ def test_what_an_earlier_holder_said_does_not_count():
     progress = Progress("earlier", held_back=(SPARED,))
     assert read_progress(progress.annotation, "earlier") == progress
     assert read_progress(progress.annotation, "later") is read_progress("{", "earlier") is None
+
+
+@pytest.mark.parametrize(
+    ("drained", "beside", "wanted"),
+    [
+        (None, "a1 a2", ("not-selected", Ends.NEVER)),
+        (None, "a2 a2", ("window", Ends.IN_TIME)),  # its move would empty the node
+        ("old", "a1 a2", ("window", Ends.IN_TIME)),  # the cordon asks it to leave
+    ],
+)
+def test_a_wish_to_move_a_pod_keeps_no_drain_waiting_that_it_cannot_complete(drained, beside, wanted):
+    world = World("a1", "a2")
+    pod, _ = world.deployment("old", "a1 a2")
+    world.deployment("web", beside)
+    cordon(world, "a1")
+    only_old = {"labelSelector": {"matchLabels": {"app": "old"}}}
+    plugins = {"PodLifeTime": {"maxPodLifeTimeSeconds": 1} | only_old} | ({TAINTS: only_old} if drained else {})
+    simulation = Simulation(world, policy(plugins, {"windows": [{"cron": "0 0 29 2 *", "duration": "1m"}]}))
+    simulation.run(5)
+    progress = progress_of(simulation.core.status(), world.cluster, "it", "")
+    wait = followed_wait(Outlook(world.cluster, drain_policy(Drain(frozenset({"a1"}))), world.now), pod, progress, 0)
+    assert (wait.reason, wait.ends) == wanted

@@ -35,7 +35,7 @@ _BY_REASON: dict[str, Ends] = {
 _FOR_BUDGET = (Reason.PDB, Reason.PDB_REFUSED)
 _FOR_REPLICAS = (Reason.UNAVAILABLE, Reason.MIN_REPLICAS, Reason.ORDERED, Reason.ROLLOUT, Reason.LAST_POD)
 _FOR_ROOM = (Reason.NO_ROOM, Reason.WOULD_PREEMPT)
-_LEFT_OUT = (Reason.NOT_SELECTED, Reason.NAMESPACE_NOT_SELECTED, Reason.NODE_NOT_SELECTED)
+LEFT_OUT = (Reason.NOT_SELECTED, Reason.NAMESPACE_NOT_SELECTED, Reason.NODE_NOT_SELECTED)
 _SOONEST_FIRST = list(Ends)
 _GIVING_BACK_SECONDS = 60  # after moveTimeout; a pod that is still released then cannot be given back
 
@@ -79,15 +79,16 @@ class Outlook:
     def of_pods_that_must_leave(self) -> Iterator[Wait]:
         """Those that the policy asks to leave a cordoned or tainted node, or one that breaks their own rules."""
         cluster = self.cluster
-        pods = {uid: cluster.pods[uid] for uid, found in self._verdicts.items() if any(map(self._must_leave, found))}
+        pods = {uid: cluster.pods[uid] for uid, found in self._verdicts.items() if any(map(self.must_leave, found))}
         for name in cluster.node_indexes.get("cordoned", lambda node: node.cordoned or None).values:
             going = (pod for pod in cluster.on_node[name] if pod.terminating or pod.uid in self._moves)
             pods |= {pod.uid: pod for pod in going if not cordon_refusal(self._policy, cluster.nodes[name], pod)}
         return (self.of(pod) for pod in pods.values() if occupies_node(pod))
 
-    def _must_leave(self, verdict: Decision) -> bool:
+    def must_leave(self, verdict: Decision) -> bool:
+        """Whether the verdict is on a pod that may not stay where it is, and not on a mere wish to move it."""
         pod = self.cluster.pods[verdict.uid]
-        if (node := self.cluster.nodes.get(pod.node)) is None or verdict.reason in _LEFT_OUT:
+        if (node := self.cluster.nodes.get(pod.node)) is None or verdict.reason in LEFT_OUT:
             return False
         if not (node.ready or node.cordoned):
             return False  # Kubernetes evicts its pods

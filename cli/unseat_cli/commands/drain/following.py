@@ -5,7 +5,7 @@ from unseat.model import Pod
 from unseat.protocol.progress import Progress
 from unseat.protocol.reasons import Ends, Reason
 from unseat.protocol.status import HeldBackPods
-from unseat.rules.outlook import Outlook, Wait
+from unseat.rules.outlook import LEFT_OUT, Outlook, Wait
 from unseat_evictor.core.held_back import MOST_NODES
 
 NOT_MOVED = "not-moved"
@@ -34,5 +34,7 @@ def _group_of(outlook: Outlook, pod: Pod, progress: Progress | None) -> HeldBack
     workload = f"{pod.namespace}/{workload_name(outlook.cluster, pod)}"
     groups = [each for each in (progress.held_back if progress else ()) if each.workload == workload]
     groups = [e for e in groups if pod.node in e.nodes or (len(e.nodes) == MOST_NODES and pod.node > e.nodes[-1])]
+    if any(each.reason in LEFT_OUT for each in groups):  # its siblings on open nodes may wait for something else
+        groups = [each for each in groups if each.reason in LEFT_OUT or pod.node in each.nodes]
     known = (each for each in groups if each.ends in (Ends.IN_TIME.value, Ends.NEVER.value))
     return min(known, key=lambda each: each.ends == Ends.NEVER.value, default=None)

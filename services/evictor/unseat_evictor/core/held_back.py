@@ -8,7 +8,7 @@ from unseat.cluster.workloads import workload_name
 from unseat.model import Pod
 from unseat.policy.plugins import RemovePodsViolatingNodeTaints
 from unseat.protocol.messages import Decision, Verdict
-from unseat.protocol.reasons import Refusal
+from unseat.protocol.reasons import Ends, Refusal
 from unseat.protocol.status import HeldBackPods
 from unseat.rules.cordons import cordon_refusal, occupies_node
 from unseat.rules.outlook import Outlook
@@ -26,14 +26,30 @@ def held_back(
     moves = context.records.moves.rows
     waiting: dict[str, _Row] = {}
     spared: dict[str, str] = {}
+    leaving = set(moves)
     for each in verdicts:
         if each.verdict == "wait" and each.uid not in moves and (pod := context.cluster.pods.get(each.uid)):
             waiting[each.uid] = pod, each.reason
+            if _is_on_cordoned_node(context, pod) and outlook.must_leave(each):
+                leaving.add(each.uid)
         elif each.verdict == "spare" and each.strategy == _DRAINS:  # another may spare a pod that is about to go
             spared[each.uid] = each.reason
-    staying = list(_staying(context, spared, leaving=waiting.keys() | moves.keys()))
+    staying = _despite_wishes(list(_staying(context, spared, leaving)), waiting.keys(), outlook)
+    for pod, _ in staying:
+        waiting.pop(pod.uid, None)
     groups = (*_groups("wait", waiting.values(), outlook), *_groups("spare", staying, outlook))
     return dict(Counter(reason for _, reason in staying)), groups
+
+
+def _is_on_cordoned_node(context: Context, pod: Pod) -> bool:
+    return (node := context.cluster.nodes.get(pod.node)) is not None and node.cordoned
+
+
+def _despite_wishes(staying: list[_Row], wished_away: Set[str], outlook: Outlook) -> list[_Row]:
+    """A pod that only a wish, such as packing, would move counts as waiting only if its node may yet become empty."""
+    others = (row for row in staying if row[0].uid not in wished_away)
+    never_empty = {pod.node for pod, reason in others if outlook.ends(pod, reason) is Ends.NEVER}
+    return [(pod, reason) for pod, reason in staying if pod.uid not in wished_away or pod.node in never_empty]
 
 
 def _staying(context: Context, spared: Mapping[str, str], leaving: Set[str]) -> Iterator[_Row]:
