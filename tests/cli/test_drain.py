@@ -2,6 +2,8 @@
 
 import io
 import json
+from contextlib import nullcontext
+from unittest.mock import AsyncMock
 
 import pytest
 from msgspec.structs import replace
@@ -11,6 +13,7 @@ from tests.support.command import run_command
 from tests.support.manual import ROOT
 from tests.support.simulation import Simulation
 from tests.support.world import World
+from unseat.base.errors import InputError
 from unseat.base.selectors import Selector
 from unseat.model import NodeGroup, PodDisruptionBudget
 from unseat.policy.drain import drain_policy
@@ -19,10 +22,12 @@ from unseat.protocol.progress import Progress, read_progress
 from unseat.protocol.reasons import Ends
 from unseat.protocol.status import HeldBackPods
 from unseat.rules.outlook import Outlook
+from unseat_cli.commands.drain import live
 from unseat_cli.commands.drain.display import Board, Lines
 from unseat_cli.commands.drain.following import followed_wait
 from unseat_cli.commands.drain.forecast import simulate
 from unseat_cli.commands.drain.report import as_json, summary
+from unseat_cli.commands.drain.selection import drain_from
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.commands import build_parser
 from unseat_evictor.core.status import progress_of
@@ -371,3 +376,34 @@ def test_a_wish_to_move_a_pod_keeps_no_drain_waiting_that_it_cannot_complete(dra
     progress = progress_of(simulation.core.status(), world.cluster, "it", "")
     wait = followed_wait(Outlook(world.cluster, drain_policy(Drain(frozenset({"a1"}))), world.now), pod, progress, 0)
     assert (wait.reason, wait.ends) == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("node-b7", None), ("node-c7", None), ("Node-C17", "node-c17"), ("ip-10-0-1-2", "ip-10-0-1-2.ec2.internal")],
+)
+def test_another_node_is_suggested_only_if_it_is_the_same_host(name, meant):
+    world = World("node-c17", "ip-10-0-1-2.ec2.internal", "ip-10-0-1-20.ec2.internal")
+    with pytest.raises(InputError, match="--ignore-not-found") as error:
+        drain_from(build_parser().parse_args(["drain", name]), world.cluster.nodes.values())
+    assert str(error.value).startswith(f"there is no node {name}{f' (is {meant} meant?)' if meant else ''};")
+
+
+@pytest.mark.parametrize(
+    ("words", "moved"), [("n99 n1", {"n1": True, "n99": False}), ("n99", {"n99": False}), ("-l pool=none", {})]
+)
+def test_a_node_that_is_gone_counts_as_drained_if_asked(capsys, words, moved):
+    flags = "--dry-run", "--ignore-not-found", "--delete-emptydir-data", "-ojson"
+    result = run_command(capsys, "drain", SNAPSHOT, *flags, *words.split())
+    assert (result.code, {each["name"]: bool(each["gone"]) for each in result.json["nodes"]}) == (0, moved)
+    assert ("counted as drained: n99" if moved else "No node matches") in result.json["notes"][0]
+
+
+@pytest.mark.parametrize("words", ["a9", "-l pool=old"])
+def test_a_real_drain_of_nodes_that_are_all_gone_ends_at_once(capsys, monkeypatch, words):
+    monkeypatch.setattr(live, "connect", lambda _: nullcontext())
+    monkeypatch.setattr(live, "check_rights", AsyncMock())
+    monkeypatch.setattr(live, "list_nodes", AsyncMock(return_value=World("a1").cluster.nodes.values()))
+    monkeypatch.setattr(live.memory, "prepare", lambda: None)
+    result = run_command(capsys, "drain", "--ignore-not-found", "-ojson", *words.split())
+    assert (result.code, result.json["result"]) == (0, "drained")

@@ -49,7 +49,7 @@ def test_two_drains_at_once_take_turns_and_leave_only_their_cordons(site, drain)
     assert json.loads(unseat("drain", "a1", "a2", "--dry-run", "-ojson", access).out)["result"] == "drained"
     assert not cordoned(site)
 
-    both = [drain(node, node) for node in ("a1", "a2")]
+    both = [drain(node, node, "a9", "--ignore-not-found") for node in ("a1", "a2")]
 
     assert [each.wait(90) for each in both] == [0, 0]
     site.wait_for_placement("web", a3=2)

@@ -22,6 +22,7 @@ def add_drain(command: AddCommand) -> None:
         (["--delete-emptydir-data", "--delete-local-data"], "also move pods with an emptyDir, whose data is lost"),
         (["--force"], "also evict pods with no owner, and running Jobs, which are otherwise left to finish"),
         (["--allow-outage"], "also evict a workload's only ready pod where its replacement cannot start first"),
+        (["--ignore-not-found"], "count a node that is gone as drained, and accept a selector that matches none"),
     ):
         parser.add_go_switch(*flags, type=values.boolean, help=purpose)
     parser.add_go_switch("--ignore-daemonsets", type=values.boolean, default=True, help="always on")

@@ -16,7 +16,7 @@ from unseat.protocol.reasons import Ends
 from unseat.rules.outlook import Outlook
 from unseat.rules.pools import has_autoscaler
 from unseat_cli.commands.drain.report import Report, Result
-from unseat_cli.commands.drain.selection import DRAIN_KINDS, drain_from
+from unseat_cli.commands.drain.selection import DRAIN_KINDS, drain_from, notes_on_absent
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.common import DEFAULT_INTERVAL
 from unseat_cli.output.terminal import count, progress
@@ -56,7 +56,8 @@ def simulate(cluster: Cluster, policy: Policy, drain: Drain, now: float) -> Repo
     """It changes `cluster`."""
     tracker = Tracker(drain.nodes, now)
     tracker.update(cluster, lambda _: None, now)
-    what_if = WhatIf(cordon=sorted(drain.nodes))
+    tracker.report.notes += notes_on_absent(drain, cluster.nodes)
+    what_if = WhatIf(cordon=sorted(drain.nodes & cluster.nodes.keys()))
     assumed, nodes = _ASSUMED, len(cluster.nodes)
     if has_autoscaler(cluster):
         assumed = replace(assumed, scale_up_seconds=_SCALE_UP_SECONDS)

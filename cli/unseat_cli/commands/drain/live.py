@@ -21,9 +21,9 @@ from unseat_cli.commands.drain.display import Lines, display_for
 from unseat_cli.commands.drain.following import followed_wait
 from unseat_cli.commands.drain.lease import DrainLease, choose_lease
 from unseat_cli.commands.drain.nodes import cordon, list_nodes
-from unseat_cli.commands.drain.report import Report, Result
+from unseat_cli.commands.drain.report import NodeProgress, Report, Result
 from unseat_cli.commands.drain.rights import check_rights
-from unseat_cli.commands.drain.selection import DRAIN_KINDS, drain_from
+from unseat_cli.commands.drain.selection import DRAIN_KINDS, drain_from, notes_on_absent
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.common import DEFAULT_INTERVAL
 from unseat_evictor.service import Evictor
@@ -49,9 +49,14 @@ def drain(args: Namespace, began: float) -> Report:
             await check_rights(api)
             nodes = await list_nodes(api)
             wanted = drain_from(args, nodes)
+            present = {node.name: node for node in nodes if node.name in wanted.nodes}
+            notes = notes_on_absent(wanted, present)
+            if not present:
+                return Report({name: NodeProgress(left=[]) for name in sorted(wanted.nodes)}, "drained", notes=notes)
             session = _Session(api, drain_policy(wanted), await choose_lease(api, args), display, args)
-            refusals = await cordon(api, [node for node in nodes if node.name in wanted.nodes], display.event)
-            if len(refusals) == len(wanted.nodes):
+            session.tracker.report.notes += notes
+            refusals = await cordon(api, list(present.values()), display.event)
+            if len(refusals) == len(present):
                 raise Unavailable(f"{min(refusals.items())[1]}; cordon the nodes some other way, and drain again")
             for name, refusal in sorted(refusals.items()):
                 display.warning(f"warning: node {name} is not drained: {refusal}")

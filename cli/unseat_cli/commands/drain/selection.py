@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Collection
 from dataclasses import replace
-from difflib import get_close_matches
 
 from unseat.base.errors import InputError
 from unseat.base.selectors import parse_selector
@@ -22,21 +21,36 @@ DRAIN_KINDS: dict[str, Kind] = {
 
 
 def drain_from(args: Namespace, nodes: Collection[Node]) -> Drain:
-    names = _selected(args.selector, nodes) if args.selector else _named(args.nodes, nodes)
+    """With --ignore-not-found, it may name nodes that are gone, or none."""
+    if args.selector:
+        selector = parse_selector(args.selector)
+        names = [node.name for node in nodes if selector.matches(node.labels)]
+    else:
+        names = args.nodes
+    if not args.ignore_not_found:
+        _check_found(names, {node.name for node in nodes}, args.selector)
     return Drain(frozenset(names), args.force, args.delete_emptydir_data, args.allow_outage, args.grace_period)
 
 
-def _selected(text: str, nodes: Collection[Node]) -> list[str]:
-    selector = parse_selector(text)
-    if not (names := [node.name for node in nodes if selector.matches(node.labels)]):
-        raise InputError(f"no node matches the selector {text}; nothing was cordoned")
-    return names
+def notes_on_absent(drain: Drain, present: Collection[str]) -> list[str]:
+    if not drain.nodes:
+        return ["No node matches the selector."]
+    absent = sorted(name for name in drain.nodes if name not in present)
+    return [f"Not found, and so counted as drained: {', '.join(absent)}."] if absent else []
 
 
-def _named(names: list[str], nodes: Collection[Node]) -> list[str]:
-    known = {node.name for node in nodes}
-    if missing := [name for name in dict.fromkeys(names) if name not in known]:
-        close = get_close_matches(missing[0], known - set(names), n=1, cutoff=0.8)
-        hint = f" (is {close[0]} meant?)" if close else ""
-        raise InputError(f"there is no node {', '.join(missing)}{hint}; nothing was cordoned")
-    return names
+def _check_found(names: list[str], known: set[str], selector: str | None) -> None:
+    if not names:
+        problem = f"no node matches the selector {selector}"
+    elif missing := [name for name in dict.fromkeys(names) if name not in known]:
+        meant = [each for each in known if _is_same_host(each, missing[0])]
+        problem = f"there is no node {', '.join(missing)}" + (f" (is {meant[0]} meant?)" if len(meant) == 1 else "")
+    else:
+        return
+    raise InputError(f"{problem}; nothing was cordoned. With --ignore-not-found, a node that is gone counts as drained")
+
+
+def _is_same_host(one: str, other: str) -> bool:
+    """But for case, or a domain. Names of different nodes are alike, so no looser likeness tells what was meant."""
+    shorter, longer = sorted((one.lower(), other.lower()), key=len)
+    return f"{longer}.".startswith(f"{shorter}.")
