@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import nullcontext
+from datetime import UTC, datetime
 from unittest.mock import AsyncMock
 
 import pytest
@@ -15,6 +16,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.base.errors import InputError
 from unseat.base.selectors import Selector
+from unseat.kube.lease import PROGRESS
 from unseat.model import NodeGroup, PodDisruptionBudget
 from unseat.policy.drain import drain_policy
 from unseat.policy.rules import Drain
@@ -25,12 +27,14 @@ from unseat.rules.outlook import Outlook
 from unseat_cli.commands.drain import live
 from unseat_cli.commands.drain.display import Board, Lines
 from unseat_cli.commands.drain.following import followed_wait
-from unseat_cli.commands.drain.forecast import simulate
+from unseat_cli.commands.drain.forecast import forecast_beside, simulate
 from unseat_cli.commands.drain.report import as_json, summary
 from unseat_cli.commands.drain.selection import drain_from
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.commands import build_parser
+from unseat_cli.readers.leases import seen
 from unseat_evictor.core.status import progress_of
+from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.run.what_if import cordoned
 
 SNAPSHOT = f"--snapshot={ROOT / 'examples/snapshots/quiet.yaml'}"
@@ -371,9 +375,10 @@ def test_a_wish_to_move_a_pod_keeps_no_drain_waiting_that_it_cannot_complete(dra
     cordon(world, "a1")
     only_old = {"labelSelector": {"matchLabels": {"app": "old"}}}
     plugins = {"PodLifeTime": {"maxPodLifeTimeSeconds": 1} | only_old} | ({TAINTS: only_old} if drained else {})
-    simulation = Simulation(world, policy(plugins, {"windows": [{"cron": "0 0 29 2 *", "duration": "1m"}]}))
+    installed = policy(plugins, {"windows": [{"cron": "0 0 29 2 *", "duration": "1m"}]})
+    simulation = Simulation(world, installed)
     simulation.run(5)
-    progress = progress_of(simulation.core.status(), world.cluster, "it", "")
+    progress = progress_of(simulation.core.status(), world.cluster, "it", EvictorConfig(installed, 300))
     wait = followed_wait(Outlook(world.cluster, drain_policy(Drain(frozenset({"a1"}))), world.now), pod, progress, 0)
     assert (wait.reason, wait.ends) == wanted
 
@@ -407,3 +412,36 @@ def test_a_real_drain_of_nodes_that_are_all_gone_ends_at_once(capsys, monkeypatc
     monkeypatch.setattr(live.memory, "prepare", lambda: None)
     result = run_command(capsys, "drain", "--ignore-not-found", "-ojson", *words.split())
     assert (result.code, result.json["result"]) == (0, "drained")
+
+
+def lease_held_under(installed, command=""):
+    """As an evictor under that policy writes it."""
+    world, holder = World("a1"), "vm-2a6e37f6"
+    progress = progress_of(
+        Simulation(world, installed).core.status(), world.cluster, holder, EvictorConfig(installed, 1)
+    )
+    notes = {PROGRESS: replace(progress, command=command).annotation}
+    spec = {"holderIdentity": holder, "renewTime": datetime.now(UTC).isoformat(), "leaseDurationSeconds": 3600}
+    return seen({"metadata": {"namespace": "kube-system", "name": "it", "annotations": notes}, "spec": spec})
+
+
+DRAINS, PACKS = policy({TAINTS: {}}), policy({"ConsolidateNodes": {}})
+
+
+@pytest.mark.parametrize(
+    ("running", "command", "charts", "code", "says"),
+    [
+        (PACKS, "", None, 3, "Dry run: it would drain 0 of 1 node, moving 0 pods"),
+        (PACKS, "", DRAINS, 3, "its policy drains no cordoned node"),
+        (DRAINS, "", None, 0, "Dry run: if the evictor vm were stopped, it would drain 1 node"),
+        (DRAINS, "", DRAINS, 0, "This forecast is by its policy"),
+        (PACKS, "once", None, 0, "would first wait its turn"),
+    ],
+)
+def test_a_forecast_says_what_the_lease_shows_of_its_holder(running, command, charts, code, says):
+    world = World("a1", "a2")
+    world.deployment("web", "a1 a2")
+    lease = lease_held_under(running, command)
+    report = forecast_beside(lease, charts, world.cluster, Drain(frozenset({"a1"})), world.now)
+    text = " ".join(summary(report).split())
+    assert report.exit_code == code and says in text and "vm holds the Lease" in text

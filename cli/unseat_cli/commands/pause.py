@@ -39,7 +39,7 @@ def run(args: Namespace) -> None:
 def _sentences(lease: SeenLease, earlier: Pause | None, namespace: str | None) -> Iterator[str]:
     if lease.holder:
         what = "Paused: {} begins no more evictions" if lease.paused else "Resumed: {} may evict again"
-        yield f"{what.format(f'the evictor {lease.holder}')}. Its Lease is {lease.path}."
+        yield f"{what.format(f'the evictor {leases.evictor_name(lease.holder)}')}. Its Lease is {lease.path}."
     else:
         what = "start paused" if lease.paused else "not be paused"
         yield f"No running evictor holds the Lease {lease.path}. One that takes it will {what}."

@@ -1,7 +1,8 @@
 """Finds an installation's Leases, in whatever namespace it keeps them."""
 
+import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -9,8 +10,9 @@ import msgspec
 
 from unseat.base.errors import InputError
 from unseat.kube.api import Api
-from unseat.kube.lease import EVICTOR_OF, default_namespace, lease_name, leases_path, pause_of
+from unseat.kube.lease import EVICTOR_OF, PROGRESS, default_namespace, lease_name, leases_path, pause_of
 from unseat.protocol.pauses import Pause
+from unseat.protocol.progress import Progress, read_progress
 
 RESOURCE = "leases.coordination.k8s.io"
 
@@ -21,6 +23,7 @@ class SeenLease:
     name: str
     holder: str | None  # only while it is being renewed
     pause: Pause | None = None
+    progress: Progress | None = field(default=None, compare=False)  # what an evictor that holds it says there
 
     @property
     def paused(self) -> bool:
@@ -35,7 +38,14 @@ def seen(lease: dict[str, Any]) -> SeenLease:
     spec, meta = lease.get("spec", {}), lease["metadata"]
     renewed = datetime.fromisoformat(spec["renewTime"]).timestamp() if spec.get("renewTime") else 0
     alive = time.time() - renewed < 2 * spec.get("leaseDurationSeconds", 0)  # our clock may be ahead of the holder's
-    return SeenLease(meta["namespace"], meta["name"], (alive and spec.get("holderIdentity")) or None, pause_of(lease))
+    holder = (alive and spec.get("holderIdentity")) or None
+    progress = read_progress(meta.get("annotations", {}).get(PROGRESS, ""), holder or "")
+    return SeenLease(meta["namespace"], meta["name"], holder, pause_of(lease), progress)
+
+
+def evictor_name(holder: str) -> str:
+    """As `status` calls it: its pod's or host's name, without what makes each process's identity unique."""
+    return re.sub(r"-[0-9a-f]{8}$", "", holder)
 
 
 async def find(api: Api, cluster: str, service: str, namespace: str | None, name: str | None = None) -> list[SeenLease]:

@@ -176,7 +176,7 @@ class _Connection:
         status = replace(status, halted=halted, policy_errors=tuple(policy_errors))
         evictor.status_publisher.update(status, halted)
         lease, cluster = evictor.lease, self._follower.cluster
-        lease.progress = progress_of(status, cluster, lease.identity, evictor.config.ending_command)
+        lease.progress = progress_of(status, cluster, lease.identity, evictor.config)
         for sentence in () if halted else evictor.warnings.check(status, self._follower.cluster):
             self._tasks.start_soon(post_brake_event, evictor.api, evictor.lease, sentence, status.time)
 

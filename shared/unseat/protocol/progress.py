@@ -12,6 +12,7 @@ class Progress(Value, frozen=True):
     halted: str | None = None
     held_back: tuple[HeldBackPods, ...] = ()  # on cordoned nodes, those that are not about to go
     complete: bool = True  # no such group was left out
+    drains_nothing: str = ""  # why its policy moves no pod off any cordoned node, if so
 
     @property
     def temporary(self) -> bool:

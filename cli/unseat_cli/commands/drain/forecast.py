@@ -11,16 +11,18 @@ from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
 from unseat.policy.drain import drain_policy
 from unseat.policy.rules import Drain, Policy
-from unseat.protocol.pauses import Pause
-from unseat.protocol.reasons import Ends
-from unseat.rules.outlook import Outlook
+from unseat.protocol.progress import Progress
+from unseat.protocol.reasons import Ends, Reason
+from unseat.rules.cordons import drain_refusal
+from unseat.rules.outlook import Outlook, Wait
 from unseat.rules.pools import has_autoscaler
-from unseat_cli.commands.drain.report import Report, Result
+from unseat_cli.commands.drain.report import Report
 from unseat_cli.commands.drain.selection import DRAIN_KINDS, drain_from, notes_on_absent
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.common import DEFAULT_INTERVAL
 from unseat_cli.output.terminal import count, progress
 from unseat_cli.readers.cluster import load_cluster
+from unseat_cli.readers.leases import SeenLease, evictor_name
 from unseat_evictor.state.config import EvictorConfig
 from unseat_sim.run.run import Assumptions, Simulation
 from unseat_sim.run.what_if import WhatIf
@@ -33,22 +35,62 @@ _SCALE_UP_SECONDS = 120  # from a Pending pod until its new node is ready
 
 
 def forecast(args: Namespace) -> Report:
-    holder, installed, pause = (None, None, None) if args.snapshot else _installation(args)
+    lease, installed = (None, None) if args.snapshot else _installation(args)
     cluster = load_cluster(
         args, installed or drain_policy(Drain(frozenset())), True, KINDS if installed else DRAIN_KINDS
     )
     drain = drain_from(args, cluster.nodes.values())
     now = int(time.time()) if args.now is None else args.now
     with progress("Simulating the drain"):
-        report = simulate(cluster, installed or drain_policy(drain), drain, now)
-    if holder:
-        report.evictor = holder if installed else None
-        whose = "This forecast is by its policy" if installed else "Its policy was not found, and may move other pods"
-        report.notes.append(f"The evictor {holder} holds the Lease, and would do the moving. {whose}.")
-    if pause:
-        report.notes.append(f"Evictions are paused {pause}. This forecast is for after `unseat resume`.")
+        report = forecast_beside(lease, installed, cluster, drain, now)
+    if lease and lease.pause:
+        report.notes.append(f"Evictions are paused {lease.pause}. This forecast is for after `unseat resume`.")
     if args.timeout and report.seconds > args.timeout:
-        report.notes.append("That may be longer than --timeout, if a pod takes 10s to start and 2s to stop.")
+        report.notes.append("That may be longer than --timeout.")
+    return report
+
+
+def forecast_beside(
+    lease: SeenLease | None, installed: Policy | None, cluster: Cluster, drain: Drain, now: float
+) -> Report:
+    """By the policy of whoever would move the pods, as far as the chart or the Lease shows it."""
+    if not (lease and lease.holder):
+        return simulate(cluster, drain_policy(drain), drain, now)
+    said, holds = lease.progress or Progress(lease.holder), f"{evictor_name(lease.holder)} holds the Lease"
+    if said.temporary:
+        report = simulate(cluster, drain_policy(drain), drain, now)
+        report.notes.append(f"{holds} for another drain or a single run, so this drain would first wait its turn.")
+    elif installed and (drain_refusal(installed) or not said.drains_nothing):  # or else the holder is not the chart's
+        report = simulate(cluster, installed, drain, now)
+        report.evictor = lease.holder
+        report.notes.append(f"The evictor {holds}, and would do the moving. This forecast is by its policy.")
+    elif said.drains_nothing:
+        report = _nothing_moves(cluster, drain, said.drains_nothing, now)
+        report.evictor = lease.holder
+        report.notes.append(f"The evictor {holds}, and says there that its policy drains no cordoned node.")
+    else:
+        report = simulate(cluster, drain_policy(drain), drain, now)
+        report.condition = f"if the evictor {evictor_name(lease.holder)} were stopped"
+        report.notes.append(
+            f"The evictor {holds}. While it runs, its policy decides which pods move, and not these flags. "
+            "That policy cannot be read from here, so try it with `unseat simulate --cordon`."
+        )
+    return report
+
+
+def _nothing_moves(cluster: Cluster, drain: Drain, why: str, now: float) -> Report:
+    outlook = Outlook(cluster, drain_policy(drain), now)
+    tracker = Tracker(drain.nodes, now)
+    tracker.update(
+        cluster, lambda pod: Wait(pod, Reason.NOT_SELECTED, why, outlook.ends(pod, Reason.NOT_SELECTED)), now
+    )
+    tracker.report.notes += notes_on_absent(drain, cluster.nodes)
+    return _concluded(tracker.report)
+
+
+def _concluded(report: Report) -> Report:
+    report.result = "stuck" if any(each.ends is Ends.NEVER for each in report.left) else "drained"
+    report.dry_run = True
     return report
 
 
@@ -64,10 +106,9 @@ def simulate(cluster: Cluster, policy: Policy, drain: Drain, now: float) -> Repo
     simulation = Simulation(cluster, now, EvictorConfig(policy, DEFAULT_INTERVAL), assumed, what_if)
     outcome, end = simulation.run(), simulation.kubernetes.now
     tracker.update(cluster, Outlook(cluster, policy, end, simulation.recorder.standing.values()).of, end)
-    report = tracker.report
-    result: Result = "stuck" if any(each.ends is Ends.NEVER for each in report.left) else "drained"
-    report.result, report.dry_run, report.seconds = result, True, outcome.seconds
-    if result == "stuck" and not outcome.at_rest:  # the simulation waits on after a back-off, and a drain does not
+    report = _concluded(tracker.report)
+    report.seconds = outcome.seconds
+    if report.result == "stuck" and not outcome.at_rest:  # the simulation waits on after a back-off, unlike a drain
         report.seconds = simulation.recorder.last_pod_change - now
     report.outages = [each.subject for each in outcome.outages if not each.workload.startswith(("Job/", "Pod/"))]
     if added := len(cluster.nodes) - nodes:
@@ -77,8 +118,8 @@ def simulate(cluster: Cluster, policy: Policy, drain: Drain, now: float) -> Repo
     return report
 
 
-def _installation(args: Namespace) -> tuple[str | None, Policy | None, Pause | None]:
-    """Who holds the evictor's Lease, the policy that the chart has installed for it, and any pause."""
+def _installation(args: Namespace) -> tuple[SeenLease | None, Policy | None]:
+    """The evictor's Lease, and the policy that the chart has installed for its holder."""
     import anyio
 
     from unseat.kube.api import connect
@@ -86,16 +127,16 @@ def _installation(args: Namespace) -> tuple[str | None, Policy | None, Pause | N
     from unseat_cli.commands.drain.rights import check_rights
     from unseat_cli.readers.installation import choose_installation, find_installations
 
-    async def read() -> tuple[str | None, Policy | None, Pause | None]:
+    async def read() -> tuple[SeenLease | None, Policy | None]:
         async with connect(args.kubeconfig) as api:
             await check_rights(api)
             if not (found := await installed_lease(api, args)):
-                return None, None, None
+                return None, None
             (lease, name), policy = found, None
-            if not lease.holder:
-                return None, None, lease.pause
+            if not lease.holder or (lease.progress and lease.progress.temporary):
+                return lease, None
             with suppress(InputError, Unavailable):
                 policy = choose_installation(await find_installations(api), name).policy()
-            return lease.holder, policy, lease.pause
+            return lease, policy
 
     return anyio.run(read)

@@ -14,7 +14,7 @@ from unseat.kube.lease import EVICTOR_OF, PROGRESS, Lease, default_namespace, le
 from unseat.protocol.progress import Progress, read_progress
 from unseat_cli.commands.drain.rights import Right, lacking
 from unseat_cli.output.terminal import warn
-from unseat_cli.readers.leases import SeenLease, find, find_evictors, seen
+from unseat_cli.readers.leases import SeenLease, evictor_name, find, find_evictors, seen
 
 _GROUP = "coordination.k8s.io"
 _POLL_SECONDS = 1
@@ -134,7 +134,8 @@ async def choose_lease(api: Api, args: Namespace) -> DrainLease:
     if not (missing := await lacking(api, rights)):
         return DrainLease(api, found, cluster, existed=bool(installed))
     if found.holder and rights[0] in missing:
-        raise Unavailable(f"{found.holder} holds the Lease {found.path}; to follow it, RBAC must allow {rights[0]}")
+        name = evictor_name(found.holder)
+        raise Unavailable(f"{name} holds the Lease {found.path}; to follow it, RBAC must allow {rights[0]}")
     if not found.holder:
         warn(
             f"RBAC does not allow {', '.join(map(str, missing))}, so this drain takes no Lease; "

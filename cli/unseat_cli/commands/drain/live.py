@@ -26,6 +26,7 @@ from unseat_cli.commands.drain.rights import check_rights
 from unseat_cli.commands.drain.selection import DRAIN_KINDS, drain_from, notes_on_absent
 from unseat_cli.commands.drain.tracker import Tracker
 from unseat_cli.flags.common import DEFAULT_INTERVAL
+from unseat_cli.readers.leases import evictor_name
 from unseat_evictor.service import Evictor
 from unseat_evictor.state.config import EvictorConfig
 from unseat_planner.service import Planner
@@ -180,10 +181,12 @@ class _Session:
     def _tell_who_evicts(self) -> None:
         lease, report = self._lease, self.tracker.report
         if lease.held and self._followed:
-            self._display.notice(f"{self._followed} no longer holds the Lease, so this drain moves the pods itself.")
+            self._display.notice(
+                f"{evictor_name(self._followed)} no longer holds the Lease, so this drain moves the pods itself."
+            )
             self._followed, report.evictor = "", None
         elif not lease.held and lease.other not in ("", self._followed):
-            self._followed, holds = lease.other, f"{lease.other} holds the Lease {lease.path}"
+            self._followed, holds = lease.other, f"{evictor_name(lease.other)} holds the Lease {lease.path}"
             if lease.others_progress and lease.others_progress.temporary:
                 report.evictor = None
                 self._display.notice(f"{holds} for another drain or a single run. This drain waits its turn.")

@@ -39,6 +39,7 @@ class Report:
     seconds: float = 0
     dry_run: bool = False
     evictor: str | None = None  # the installed one whose policy decides
+    condition: str = ""  # what a forecast holds only under
     outages: list[str] = field(default_factory=list)  # only a forecast knows them
     notes: list[str] = field(default_factory=list)
 
@@ -83,7 +84,8 @@ def _headline(report: Report) -> str:
     took = format_duration(round(report.seconds))
     if report.dry_run:
         harm = "" if report.outages else ", and take no workload down"
-        return f"Dry run: it would drain {nodes}, moving {pods} in about {took}{harm}."
+        condition = f"{report.condition}, " if report.condition else ""
+        return f"Dry run: {condition}it would drain {nodes}, moving {pods} in about {took}{harm}."
     how = {"timed-out": "Timed out. ", "interrupted": "Interrupted. "}.get(report.result, "")
     return f"{how}Drained {nodes} in {took}, with {pods} gone."
 

@@ -11,11 +11,13 @@ from unseat.protocol.pauses import Pause
 from unseat.protocol.progress import Progress
 from unseat.protocol.reasons import Ends
 from unseat.protocol.status import EvictorStatus
+from unseat.rules.cordons import drain_refusal
 from unseat_evictor.checks.brakes import brakes
 from unseat_evictor.core.held_back import MOST_GROUPS, MOST_NODES, held_back
 from unseat_evictor.core.savings import cluster_cost
 from unseat_evictor.moves.groups import hold_expiries
 from unseat_evictor.moves.surges import our_released_pods
+from unseat_evictor.state.config import EvictorConfig
 from unseat_evictor.state.context import Context
 from unseat_evictor.state.planners import Planners
 
@@ -67,14 +69,15 @@ def status_of(
     )
 
 
-def progress_of(status: EvictorStatus, cluster: Cluster, holder: str, command: str) -> Progress:
-    """The part of the status that a drain needs. It is empty unless a pod is held up on a cordoned node."""
+def progress_of(status: EvictorStatus, cluster: Cluster, holder: str, config: EvictorConfig) -> Progress:
+    """The part of the status that a drain needs. It names no pods unless one is held up on a cordoned node."""
 
     def may_be_cordoned(names: tuple[str, ...]) -> bool:
         return len(names) == MOST_NODES or any(cluster.nodes[each].cordoned for each in names if each in cluster.nodes)
 
     groups = tuple(each for each in status.held_back if each.ends != Ends.SOON.value and may_be_cordoned(each.nodes))
-    return Progress(holder, command, status.halted, groups, complete=len(status.held_back) < MOST_GROUPS)
+    complete, refusal = len(status.held_back) < MOST_GROUPS, drain_refusal(config.policy)
+    return Progress(holder, config.ending_command, status.halted, groups, complete, refusal.detail if refusal else "")
 
 
 def _workloads_backing_off(context: Context) -> dict[str, str]:
