@@ -16,6 +16,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.base.errors import InputError
 from unseat.base.selectors import Selector
+from unseat.base.wellknown import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from unseat.kube.lease import PROGRESS
 from unseat.model import NodeGroup, PodDisruptionBudget
 from unseat.policy.drain import drain_policy
@@ -445,3 +446,13 @@ def test_a_forecast_says_what_the_lease_shows_of_its_holder(running, command, ch
     report = forecast_beside(lease, charts, world.cluster, Drain(frozenset({"a1"})), world.now)
     text = " ".join(summary(report).split())
     assert report.exit_code == code and says in text and "vm holds the Lease" in text
+
+
+@pytest.mark.parametrize(("value", "named"), [("true", 3), ("1000h", 2)])
+def test_every_opt_out_that_has_to_be_removed_is_named_at_once(value, named):
+    world = World("a1", "a2")
+    pod, _ = world.deployment("web", "a1 a2")
+    world.change(pod, annotations={SAFE_TO_EVICT: "false", DO_NOT_DISRUPT: value})
+    world.change(world.cluster.nodes["a1"], annotations={DO_NOT_DISRUPT: "true"})
+    (wait,) = forecast(world, "a1").left
+    assert (wait.reason, wait.ends, wait.detail.count("is annotated")) == ("opted-out", Ends.NEVER, named)

@@ -1,7 +1,7 @@
 """Why a pod must stay: DefaultEvictor's filters, and other controllers' wishes."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from unseat.base import wellknown
 from unseat.base.selectors import EVERYTHING, Selector, Value
@@ -88,42 +88,45 @@ def _of_pod(cluster: Cluster, pod: Pod, node: Node, now: float) -> Refusal | Non
         return Refusal(Reason.SURGING, "a surge is replacing it already")
     if pod.mirrored:
         return Refusal(Reason.STATIC_POD, "it is a static pod, which only its kubelet can remove")
-    for who, notes in annotations.annotations_over(cluster, pod):
-        if refusal := _of_annotations(pod, who, notes, now):
-            return refusal
-    if not pod.finished and (
-        refusal := _no_removal("it is labelled", pod.labels)
-        or _do_not_disrupt(f"node {node.name}", node.annotations, node.created, now)
-    ):
-        return refusal
+    if opt_outs := list(_opt_outs(cluster, pod, node, now)):
+        lasting = [each.detail for each in opt_outs if each.until == math.inf]  # all have to be removed
+        return Refusal(Reason.OPTED_OUT, ", and ".join(lasting)) if lasting else opt_outs[0]
     return annotations.unreadable(cluster, pod)
 
 
-def _of_annotations(pod: Pod, who: str, notes: Mapping[str, str], now: float) -> Refusal | None:
+def _opt_outs(cluster: Cluster, pod: Pod, node: Node, now: float) -> Iterator[Refusal]:
+    for who, notes in annotations.annotations_over(cluster, pod):
+        yield from _of_annotations(pod, who, notes, now)
+    if not pod.finished:
+        yield from _no_removal("it is labelled", pod.labels)
+        if wellknown.DO_NOT_DISRUPT in node.annotations:
+            yield from _do_not_disrupt(f"node {node.name}", node.annotations, node.created, now)
+
+
+def _of_annotations(pod: Pod, who: str, notes: Mapping[str, str], now: float) -> Iterator[Refusal]:
     """`notes` are the pod's own, or its namespace's."""
     if annotations.word(notes.get(wellknown.EVICT, "")) == "false":
-        return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.EVICT}: "false"')
+        yield Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.EVICT}: "false"')
     if pod.finished:
-        return None
+        return
     if annotations.word(safe := notes.get(wellknown.SAFE_TO_EVICT, "")) in ("false", "on-completion"):
-        return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
+        yield Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.SAFE_TO_EVICT}: "{safe}"')
     if (value := notes.get(wellknown.DO_NOT_EVICT)) is not None and value.lower() != "false":
-        return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_EVICT}: "{value}"')
-    return _no_removal(f"{who} is annotated", notes) or _do_not_disrupt(who, notes, pod.started, now)
+        yield Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_EVICT}: "{value}"')
+    yield from _no_removal(f"{who} is annotated", notes)
+    yield from _do_not_disrupt(who, notes, pod.started, now)
 
 
-def _no_removal(how: str, marks: Mapping[str, str]) -> Refusal | None:
+def _no_removal(how: str, marks: Mapping[str, str]) -> Iterator[Refusal]:
     for key in wellknown.NO_REMOVAL:
         if key in marks and annotations.word(marks[key]) == "true":
-            return Refusal(Reason.OPTED_OUT, f'{how} {key}: "{marks[key]}"')
-    return None
+            yield Refusal(Reason.OPTED_OUT, f'{how} {key}: "{marks[key]}"')
 
 
-def _do_not_disrupt(who: str, notes: Mapping[str, str], since: float | None, now: float) -> Refusal | None:
+def _do_not_disrupt(who: str, notes: Mapping[str, str], since: float | None, now: float) -> Iterator[Refusal]:
     value = notes.get(wellknown.DO_NOT_DISRUPT)
     if value is not None and now < (until := _undisturbed_until(value, since)):
-        return Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_DISRUPT}: "{value}"', until)
-    return None
+        yield Refusal(Reason.OPTED_OUT, f'{who} is annotated {wellknown.DO_NOT_DISRUPT}: "{value}"', until)
 
 
 def _undisturbed_until(value: str, since: float | None) -> float:

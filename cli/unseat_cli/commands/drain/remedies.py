@@ -34,7 +34,7 @@ _IN_THE_CLUSTER: dict[str, str] = {
     Reason.STRANDED: "Move its data off the node, or delete the pod yourself and accept that it stays Pending.",
     Reason.PINNED: "Change its owner, which chooses its node.",
     Reason.SINGLE_NODE: "Add a node.",
-    Reason.OPTED_OUT: "Remove the annotation or label by which it asks to stay.",
+    Reason.OPTED_OUT: "Remove each annotation or label by which it asks to stay.",
     Reason.NODE_NOT_READY: "Repair the node, or delete it, upon which Kubernetes removes its pods.",
     Reason.TERMINATING: "Look at its finalizers, and at its node's kubelet.",
     Reason.DENIED: "Ask the owner of the admission webhook that denies its eviction.",
