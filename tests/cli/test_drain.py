@@ -456,3 +456,12 @@ def test_every_opt_out_that_has_to_be_removed_is_named_at_once(value, named):
     world.change(world.cluster.nodes["a1"], annotations={DO_NOT_DISRUPT: "true"})
     (wait,) = forecast(world, "a1").left
     assert (wait.reason, wait.ends, wait.detail.count("is annotated")) == ("opted-out", Ends.NEVER, named)
+
+
+def test_a_remedy_is_given_once_and_fits_either_way_of_running_an_evictor():
+    world = World("a1", "a2")
+    for app in ("api", "web", "worker"):
+        world.deployment(app, "a1 a2")
+    report = forecast_beside(lease_held_under(PACKS), None, world.cluster, Drain(frozenset({"a1"})), world.now)
+    text = " ".join(summary(report).split())
+    assert (text.count("end `unseat run`, or scale"), text.count("not-selected"), text.count(" on a1")) == (1, 1, 3)

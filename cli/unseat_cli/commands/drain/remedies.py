@@ -41,13 +41,14 @@ _IN_THE_CLUSTER: dict[str, str] = {
     Reason.BACKOFF: "Find out why its replacement did not get ready; its Events say.",
     NOT_CORDONED: "Cordon its node, and drain again.",
 }
-_OTHERWISE = "Change the installed policy, or stop the installed evictor and drain again."
+_STOP = "stop that evictor (end `unseat run`, or scale the chart's evictor to zero) and drain again"
+_OTHERWISE = f"Change the installed evictor's policy, or {_STOP}."
 _COMES_BACK = (
     "It tolerates the cordon, so its replacement may come back. "
     "Narrow its tolerations, or give the node a NoSchedule taint that it does not tolerate, and drain again."
 )
 _NOT_DRAINED = (
-    "The installed policy does not move it off a cordoned node. Scale the installed evictor to zero, and drain again. "
+    f"The installed evictor's policy does not move it off a cordoned node, so {_STOP}. "
     "Or, if that policy has surgeOnEviction, leave it running and use kubectl drain, which it protects."
 )
 

@@ -91,15 +91,19 @@ def _headline(report: Report) -> str:
 
 
 def _left(report: Report) -> Iterator[str]:
-    """Every pod is named. Siblings that stay for one reason share their lines."""
+    """Every pod is named. Pods that stay for one reason share their lines, and each remedy is given once."""
     for ends, heading in _HEADINGS.items():
-        groups = defaultdict(list)
-        for wait in sorted((each for each in report.left if each.ends is ends), key=lambda each: each.pod.path):
-            groups[wait.pod.owner_uid, wait.reason].append(wait)
+        waits = sorted((each for each in report.left if each.ends is ends), key=lambda each: each.pod.path)
+        first: dict[tuple[str | None, str], Wait] = {}  # it speaks for its siblings
+        names: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for wait in waits:
+            like = first.setdefault((wait.pod.owner_uid, wait.reason), wait)
+            what_to_do = "" if ends is Ends.SOON else remedy(like, bool(report.evictor))
+            names[what_to_do][f"{like.reason}: {like.detail}"].append(f"{wait.pod.path} on {wait.pod.node}")
         lines = []
-        for waits in groups.values():
-            names = ", ".join(f"{each.pod.path} on {each.pod.node}" for each in waits)
-            lines += [paragraph(names, indent=2), paragraph(f"{waits[0].reason}: {waits[0].detail}", 4, 2)]
-            lines += [] if ends is Ends.SOON else [paragraph(remedy(waits[0], bool(report.evictor)), 4, 2)]
+        for what_to_do, by_cause in names.items():
+            for cause, pods in by_cause.items():
+                lines += [paragraph(", ".join(pods), indent=2), paragraph(cause, 4, 2)]
+            lines += [paragraph(what_to_do, 4, 2)] if what_to_do else []
         if lines:
-            yield "\n".join([f"{count(sum(map(len, groups.values())), 'pod')} {heading}:", *lines])
+            yield "\n".join([f"{count(len(waits), 'pod')} {heading}:", *lines])
