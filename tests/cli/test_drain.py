@@ -241,7 +241,10 @@ def test_a_forecast_counts_on_the_autoscaler_and_says_so():
     world.deployment("web", "a1 a2", cpu="3")
     report = forecast(world, "a1")
     assert (report.exit_code, report.outages) == (0, [])
-    assert report.notes == ["That takes 1 more node, which the autoscaler is assumed to add."]
+    assert report.notes == [
+        "That takes 1 more node, which the autoscaler is assumed to add.",
+        "Assumed: pods start in 10s and stop in 2s, new nodes take 2m.",
+    ]
 
 
 @pytest.mark.parametrize(

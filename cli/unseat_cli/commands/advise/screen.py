@@ -7,7 +7,7 @@ from unseat_cli.commands.advise.report import Advice, Blocker
 from unseat_cli.commands.advise.wording import within
 from unseat_cli.commands.simulate import money
 from unseat_cli.commands.simulate.summary import HEIGHT, LABEL_WIDTH, cut, wrapped
-from unseat_cli.commands.simulate.wording import number
+from unseat_cli.commands.simulate.wording import assumed, number
 
 _MOST_NAMED = 8  # more than fit on a line
 
@@ -18,12 +18,12 @@ def screen(advice: Advice, written_to: str | None, wide: bool) -> str:
     top = [*wrapped(wording.headline(advice), 2), ""]
     for label, text in _figures(advice, written_to):
         top += wrapped(f"{label:{LABEL_WIDTH}}{text}", LABEL_WIDTH + 2)
-    risks = list(_all_risks(advice) if wide else _risks(advice))
+    bottom = [*(_all_risks(advice) if wide else _risks(advice)), *wrapped(assumed([advice.run]), 2)]
     if not (advice.blockers or advice.untried):
         blockers = [cut(f"Nothing{within(advice)} is in the way.")]
     else:
-        blockers = list(_all_blockers(advice)) if wide else _blockers(advice, HEIGHT - len(top) - len(risks) - 2)
-    return "\n".join([*top, "", *blockers, "", *risks])
+        blockers = list(_all_blockers(advice)) if wide else _blockers(advice, HEIGHT - len(top) - len(bottom) - 2)
+    return "\n".join([*top, "", *blockers, "", *bottom])
 
 
 def _figures(advice: Advice, written_to: str | None) -> Iterator[tuple[str, str]]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from unseat.base.errors import InputError, Unavailable
+from unseat.base.units import format_duration
 from unseat.cluster.state import Cluster
 from unseat.decode import KINDS
 from unseat.policy.drain import drain_policy
@@ -115,7 +116,15 @@ def simulate(cluster: Cluster, policy: Policy, drain: Drain, now: float) -> Repo
         report.notes.append(f"That takes {count(added, 'more node')}, which the autoscaler is assumed to add.")
     if pending := [each.pod for each in outcome.pending if each.new]:
         report.notes.append(f"{count(len(pending), 'replacement')} would stay Pending, such as {pending[0]}.")
+    if any(node.gone for node in report.nodes.values()):
+        report.notes.append(_what_is_assumed(assumed))
     return report
+
+
+def _what_is_assumed(assumed: Assumptions) -> str:
+    start, stop = format_duration(assumed.start_seconds), format_duration(assumed.stop_seconds)
+    nodes = f", new nodes take {format_duration(assumed.scale_up_seconds)}" if assumed.scale_up_seconds else ""
+    return f"Assumed: pods start in {start} and stop in {stop}{nodes}."
 
 
 def _installation(args: Namespace) -> tuple[SeenLease | None, Policy | None]:
