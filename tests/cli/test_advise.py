@@ -262,6 +262,7 @@ def test_the_worst_case_fits_one_screen_and_wide_has_it_all(advise):
     assert (widest(text) <= 80, len(text.splitlines()) <= 24) == (True, True), text
     for part in ("steering.enabled", "patch pods", "autoscaler", "would take 12 workloads down", "default/db"):
         assert part in text
+    assert "..." not in text and "Assumed: pods start in" in text
     wide = advise(items, output="wide")
     assert widest(wide) <= 80 and all(name in "".join(wide.split()) for name in names)
 
@@ -288,3 +289,11 @@ def test_simulate_points_here_only_if_it_was_given_no_policy_and_frees_no_node(u
     snapshot = "--snapshot", EXAMPLES / "snapshots/quiet.yaml", NOW
     assert "unseat advise" in unseat("simulate", *snapshot).out
     assert "unseat advise" not in unseat("simulate", *snapshot, "--policy-config-file", EXAMPLES / "policy.yaml").out
+
+
+def test_no_line_is_cut_and_a_blocker_that_saves_nothing_says_so(advise):
+    items = [*BASE, *(each for index in range(6) for each in pinned(f"workload-{index}", "a0 a1", cpu="10m"))]
+    text = advise(items, output="table")
+    assert "7 blockers: default/Deployment/anchor (opted-out) and 6 more" in text
+    assert "  No saving alone: default/Deployment/anchor keeps 2 nodes" in advise(items, output="wide")
+    assert "and no budget would stop it." in " ".join(advise(items, "-n", "nosuch", output="table").split())

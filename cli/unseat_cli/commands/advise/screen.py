@@ -1,12 +1,12 @@
 """The advice on one screen of a terminal, or with every blocker and risk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from unseat_cli.commands.advise import wording
 from unseat_cli.commands.advise.report import Advice, Blocker
 from unseat_cli.commands.advise.wording import within
 from unseat_cli.commands.simulate import money
-from unseat_cli.commands.simulate.summary import HEIGHT, LABEL_WIDTH, cut, wrapped
+from unseat_cli.commands.simulate.summary import HEIGHT, LABEL_WIDTH, wrapped
 from unseat_cli.commands.simulate.wording import assumed, number
 
 _MOST_NAMED = 8  # more than fit on a line
@@ -20,7 +20,7 @@ def screen(advice: Advice, written_to: str | None, wide: bool) -> str:
         top += wrapped(f"{label:{LABEL_WIDTH}}{text}", LABEL_WIDTH + 2)
     bottom = [*(_all_risks(advice) if wide else _risks(advice)), *wrapped(assumed([advice.run]), 2)]
     if not (advice.blockers or advice.untried):
-        blockers = [cut(f"Nothing{within(advice)} is in the way.")]
+        blockers = wrapped(f"Nothing{within(advice)} is in the way.", 2)
     else:
         blockers = list(_all_blockers(advice)) if wide else _blockers(advice, HEIGHT - len(top) - len(bottom) - 2)
     return "\n".join([*top, "", *blockers, "", *bottom])
@@ -41,16 +41,29 @@ def _figures(advice: Advice, written_to: str | None) -> Iterator[tuple[str, str]
         yield "Caution", f"{full} end nearly full; unseat.reserve keeps room spare"
 
 
-def _title(advice: Advice) -> str:
-    return cut(f"In the way{within(advice)}, and what lifting each would save a month")
+def _with_names(opening: str, names: Sequence[str]) -> list[str]:
+    """One line, with as many whole names as fit. `opening` says how many there are in all."""
+    for shown in range(min(len(names), _MOST_NAMED), 0, -1):
+        more = f" and {len(names) - shown:,} more" if names[shown:] else ""
+        if len(lines := wrapped(f"{opening}: {', '.join(names[:shown])}{more}", 2)) == 1:
+            return lines
+    return wrapped(f"{opening}; see -o wide", 2)
+
+
+def _title(advice: Advice) -> list[str]:
+    return wrapped(f"In the way{within(advice)}, and what lifting each would save a month", 2)
+
+
+def _heading(advice: Advice, blocker: Blocker) -> list[str]:
+    figure, nodes = wording.monthly(advice, blocker.savings_per_hour), number(len(blocker.nodes), "node")
+    if blocker.savings_per_hour == 0:
+        figure = "No saving alone" if blocker.shared_nodes else "No saving"
+    return wrapped(f"{figure}: {blocker.subject} keeps {nodes} ({blocker.reason})", 4, 2)
 
 
 def _entry(advice: Advice, blocker: Blocker) -> list[str]:
-    figure, nodes = wording.monthly(advice, blocker.savings_per_hour), number(len(blocker.nodes), "node")
-    if blocker.savings_per_hour == 0:
-        figure = "nothing alone" if blocker.shared_nodes else "nothing"
     return [
-        *wrapped(f"{figure}: {blocker.subject} keeps {nodes} ({blocker.reason})", 4, 2),
+        *_heading(advice, blocker),
         *wrapped(wording.remedy(blocker), 6, 4),
         *wrapped(wording.together(advice, blocker), 6, 4),
     ]
@@ -59,18 +72,19 @@ def _entry(advice: Advice, blocker: Blocker) -> list[str]:
 def _blockers(advice: Advice, room: int) -> list[str]:
     """As many as fit in `room` lines, and at least one. Those that save nothing are named only if none does."""
     if not (candidates := wording.dearest(advice) or advice.untried):
-        names = ", ".join(f"{each.subject} ({each.reason})" for each in advice.blockers[:_MOST_NAMED])
         return [
-            cut(f"No blocker{within(advice)} saves anything if it alone is lifted; see -o wide"),
-            cut(f"  {names}"),
+            *wrapped(f"No blocker{within(advice)} saves anything if it alone is lifted.", 2),
+            *_with_names(
+                number(len(advice.blockers), "blocker"), [f"{e.subject} ({e.reason})" for e in advice.blockers]
+            ),
         ]
-    lines, shown = [_title(advice)], list[Blocker]()
+    lines, shown = _title(advice), list[Blocker]()
     for each in candidates:
         entry = _entry(advice, each)
         if len(lines) + len(entry) + 1 > room:
             if shown:
                 break
-            entry = [entry[0], cut("    " + wording.remedy(each))]
+            entry = [*_heading(advice, each), "    -o wide has its remedy"]
         lines += entry
         shown.append(each)
     rest = [each for each in (*advice.blockers, *advice.untried) if each not in shown]
@@ -80,11 +94,11 @@ def _blockers(advice: Advice, room: int) -> list[str]:
         "not tried": sum(each.savings_per_hour is None for each in rest),
     }
     others = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return lines + ([cut(f"  In -o wide: {others}")] if others else [])
+    return lines + (wrapped(f"In -o wide: {others}", 4, 2) if others else [])
 
 
 def _all_blockers(advice: Advice) -> Iterator[str]:
-    yield _title(advice)
+    yield from _title(advice)
     for each in (*advice.blockers, *advice.untried):
         yield from _entry(advice, each)
         yield from wrapped(f"on {', '.join(each.nodes)}", 6, 4)
@@ -93,13 +107,15 @@ def _all_blockers(advice: Advice) -> Iterator[str]:
 def _risks(advice: Advice) -> Iterator[str]:
     outages, budgets = advice.risks.outages, advice.risks.budgets
     if not (outages or budgets):
-        yield cut(f"A drain today would take no workload{within(advice)} down, and no budget would stop it.")
+        yield from wrapped(
+            f"A drain today would take no workload{within(advice)} down, and no budget would stop it.", 2
+        )
     if outages:
-        names = ", ".join(f"{each.namespace}/{each.workload}" for each in outages[:_MOST_NAMED])
-        yield cut(f"kubectl drain would take {number(len(outages), 'workload')} down: {names}")
+        names = [f"{each.namespace}/{each.workload}" for each in outages]
+        yield from _with_names(f"kubectl drain would take {number(len(outages), 'workload')} down", names)
     if budgets:
-        names = ", ".join(f"{each.namespace}/{each.name}" for each in budgets[:_MOST_NAMED])
-        yield cut(f"{number(len(budgets), 'budget')} can never be met, and would stop a drain: {names}")
+        names = [f"{each.namespace}/{each.name}" for each in budgets]
+        yield from _with_names(f"{number(len(budgets), 'budget')} can never be met, and would stop a drain", names)
 
 
 def _all_risks(advice: Advice) -> Iterator[str]:
