@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from unseat.policy.load import load_policy
-from unseat.rules.policy_warnings import default_warnings
+from unseat.rules.default_warnings import default_warnings
 from unseat_cli.output.terminal import warn
 
 

@@ -1,4 +1,4 @@
-"""Finds the parts of a valid policy that can do nothing in a given cluster, or that do less than upstream would.
+"""Finds the parts of a valid policy that can do nothing in a given cluster.
 
 The text has no counts or pod names, so that a service can log each warning once.
 """
@@ -16,18 +16,14 @@ from unseat.policy.fields import Remarks
 from unseat.policy.plugins import (
     ConditionFilter,
     LowNodeUtilization,
-    MakeRoomForPendingPods,
     PodFilter,
     PodLifeTime,
-    RemoveDuplicates,
-    RemoveFailedPods,
     Utilization,
 )
 from unseat.policy.rules import Policy, Rule
 from unseat.rules.reserve import unmet_reserve
 
 _VALUES_NAMED = 5
-_NEVER_READY = frozenset({"Pending", "Succeeded", "Failed"})
 _TYPO = 0.85  # how alike two names must be; team-a and team-b are less so
 
 
@@ -58,34 +54,6 @@ def policy_warnings(policy: Policy, cluster: Cluster) -> list[str]:
         for plugin, remarks in (("DefaultEvictor", of_evictor), (rule.strategy, of_strategy)):
             warnings += [f"profile {rule.profile!r}: {plugin}.{key}: {text}" for key, text in remarks]
     return list(dict.fromkeys(warnings))
-
-
-def default_warnings(policy: Policy) -> Iterator[str]:
-    """A sentence for each default that holds back one of the policy's strategies, unless the file states it."""
-
-    def sentence(key: str, default: str, rules: list[Rule], pods: str) -> str:
-        strategies = ", ".join(dict.fromkeys(rule.strategy for rule in rules))
-        return (
-            f"unseat.{key} is {default} by default, so unlike upstream, {strategies} will not evict {pods}; "
-            f"set it to evict to do as upstream does, or to {default} to silence this"
-        )
-
-    settings = policy.settings
-    if settings.stated_last_pod is None and (rules := list(filter(_upstream_takes_only_pods, policy.rules))):
-        pods = "a workload's only ready pod" + (" that cannot surge" if settings.surge else "")
-        yield sentence("lastPod", settings.last_pod, rules, pods)
-    rules = [rule for rule in policy.rules if not (rule.cleans_up or rule.balances)]
-    if settings.stated_run_once_pods is None and rules:
-        yield sentence("runOncePods", settings.run_once_pods, rules, "a running Job's or another run-once pod")
-
-
-def _upstream_takes_only_pods(rule: Rule) -> bool:
-    """Not with `minReplicas`, nor for a strategy that needs several pods or unready ones, or that upstream lacks."""
-    args = rule.args
-    if isinstance(args, PodLifeTime) and args.states and _NEVER_READY.issuperset(args.states):
-        return False
-    exempt = RemoveFailedPods | RemoveDuplicates | MakeRoomForPendingPods
-    return rule.evictor.min_replicas < 2 and not isinstance(args, exempt)
 
 
 def _no_node(selector: Selector, cluster: Cluster) -> str:
