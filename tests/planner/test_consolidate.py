@@ -8,6 +8,7 @@ from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.base.wellknown import DO_NOT_DISRUPT, HOSTNAME, PRICE, ZONE
 from unseat.model import NodePrice
+from unseat_planner.strategies.node_choice import NodeRanking
 
 SPOT = {"karpenter.sh/capacity-type": "spot"}
 steered_only = pytest.mark.one_mode  # the scheduler knows no prices, so only steering can pick among nodes by them
@@ -322,3 +323,18 @@ def test_a_gap_stays_for_a_pod_that_only_one_node_would_take():
     world.deploy("api", "a4", **sized(1000))
     assert Simulation(world, steering()).run() == ["api-0", "db-1"]
     assert occupied(world) == {"a1", "a2"}
+
+
+@steered_only
+def test_with_many_nodes_to_go_the_choice_outlasts_moves_but_not_a_change_of_price(monkeypatch):
+    world, choose, choices = priced(**{f"a{index}": 1 for index in range(300)}), NodeRanking.choose, []
+    for index, name in enumerate(world.cluster.nodes):
+        world.deploy(f"app{index}", name, **sized(400))
+    monkeypatch.setattr(NodeRanking, "choose", lambda *args: choices.append(choose(*args)) or choices[-1])
+    simulation = Simulation(world, steering())
+    moved = len(simulation.run(1))
+    assert len(choices) < moved
+    dear = min(choices[-1].staying)
+    world.change(node := world.cluster.nodes[dear], labels=node.labels | {PRICE: "9"})
+    simulation.run(1)
+    assert choices[-1].surplus[0] == dear or dear not in occupied(world)
