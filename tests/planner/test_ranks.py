@@ -39,6 +39,15 @@ def test_hard_spread_refills_a_zone_that_high_would_keep_empty():
     assert evicted(world, {SPREAD: {}, HIGH: HIGH_CPU}) == ["web-0"]
 
 
+def test_a_node_just_above_highs_threshold_is_no_better_target_than_one_that_the_pod_would_lift_above_it():
+    world = World("a1", "a2", "a3")
+    world.deploy("other", "a2", cpu="500m")
+    world.deploy("web", "a1", cpu="500m")
+    world.taint("a1")
+    decision = world.plan(policy({TAINTS: {}, HIGH: {"thresholds": {"cpu": 10}}}))["web-0"]
+    assert (decision.verdict, decision.steered) == ("evict", False)
+
+
 def test_required_affinity_may_overload_a_node_and_make_a_duplicate():
     world = World("a1")
     world.node("a2", labels={"pool": "secure"})

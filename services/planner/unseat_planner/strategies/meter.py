@@ -83,6 +83,7 @@ def percent(used: float, capacity: float) -> float:
 
 
 def add(total: Amounts, parts: Iterable[Amounts], sign: int = 1) -> Amounts:
-    for part in parts:
+    """A `sign` of -1 subtracts the parts, and 0 leaves them out."""
+    for part in parts if sign else ():
         total = tuple(map(operator.add if sign > 0 else operator.sub, total, part))
     return total
