@@ -334,7 +334,10 @@ def test_with_many_nodes_to_go_the_choice_outlasts_moves_but_not_a_change_of_pri
     simulation = Simulation(world, steering())
     moved = len(simulation.run(1))
     assert len(choices) < moved
+
+    simulation.paused = True
+    simulation.run(30)
     dear = min(choices[-1].staying)
     world.change(node := world.cluster.nodes[dear], labels=node.labels | {PRICE: "9"})
-    simulation.run(1)
-    assert choices[-1].surplus[0] == dear or dear not in occupied(world)
+    simulation.run(2)
+    assert choices[-1].surplus[0] == dear
