@@ -19,6 +19,7 @@ _CONTENTS = (
     "/apis/apps/v1/namespaces/{}/statefulsets",
     "/apis/apps/v1/namespaces/{}/replicasets",
     "/apis/policy/v1/namespaces/{}/poddisruptionbudgets",
+    "/api/v1/namespaces/{}/configmaps",
     "/api/v1/namespaces/{}/replicationcontrollers",
     "/api/v1/namespaces/{}/persistentvolumeclaims",
     "/api/v1/namespaces/{}/pods",
