@@ -41,6 +41,7 @@ def test_hard_spread_refills_a_zone_that_high_would_keep_empty():
 
 def test_a_node_just_above_highs_threshold_is_no_better_target_than_one_that_the_pod_would_lift_above_it():
     world = World("a1", "a2", "a3")
+    world.deploy("big", "a1", None, cpu="2")
     world.deploy("other", "a2", cpu="500m")
     world.deploy("web", "a1", cpu="500m")
     world.taint("a1")
