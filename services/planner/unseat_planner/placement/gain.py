@@ -33,6 +33,7 @@ class Goal:
     strategy: Strategy[Any]
     scope: Hashable
     pending: Pod | None = None  # the Pending pod that the moves make room for
+    objector: Strategy[Any] | None = None  # the last other strategy for which a landing would have made things worse
 
     @cached_property
     def other_strategies(self) -> list[Strategy[Any]]:
@@ -59,21 +60,29 @@ class Goal:
         # Emptying a whole node is a gain, whatever each of its moves does to that strategy's own excess.
         skipped = strategy if strategy.empties_nodes and arrival.steered else None
         changes = self.changes(layout, pod, arrival, node, (each for each in self._in_force if each is not skipped))
-        # A move may raise only a lower rank's excess, so no two strategies can undo each other for ever.
-        if worsened := [(rank, name) for rank, name, change in changes if change > 0 and rank <= violation.rank]:
-            rank, name = min(worsened)
-            return f"would make things worse for {name} (rank {rank}: {_RANK_NAMES[rank]})"
+        if harms := [(rank, each) for rank, each, change in changes if _is_harm(rank, change, violation)]:
+            rank, harmed = min(harms, key=lambda each: (each[0], each[1].rule.strategy))
+            self.objector = self.objector if harmed is strategy else harmed
+            return f"would make things worse for {harmed.rule.strategy} (rank {rank}: {_RANK_NAMES[rank]})"
         return -sum(change for _, _, change in changes)
+
+    def meets_the_same_objection(self, layout: Layout, violation: Violation, arrival: Arrival, node: Node) -> bool:
+        """Whether the `objector` rules out this node too. It mostly does, and then `gain` need not ask the others."""
+        if self.objector is None:
+            return False
+        changes = self.changes(self.with_pending(layout, violation.pod), violation.pod, arrival, node, [self.objector])
+        return any(_is_harm(rank, change, violation) for rank, _, change in changes)
 
     def changes(
         self, layout: Layout, pod: Pod, arrival: Arrival, node: Node, strategies: Iterable[Strategy[Any]]
-    ) -> list[tuple[Rank, str, int]]:
+    ) -> list[tuple[Rank, Strategy[Any], int]]:
         """What a landing on the node does to the excess of each strategy, by rank."""
-        return [
-            (rank, strategy.rule.strategy, change)
-            for strategy in strategies
-            for rank, change in strategy.excess_change(self.view, layout, pod, arrival, node).items()
-        ]
+        found = []
+        for strategy in strategies:
+            self.view.work += strategy is not self.strategy and strategy.predictive
+            changes = strategy.excess_change(self.view, layout, pod, arrival, node)
+            found += [(rank, strategy, change) for rank, change in changes.items()]
+        return found
 
     def with_pending(self, layout: Layout, victim: Pod) -> Layout:
         """The layout with the Pending pod, if there is one, on the victim's node."""
@@ -81,3 +90,8 @@ class Goal:
             return layout
         book = partial(layout.book, replace(self.pending, node=victim.node))
         return layout.remember(("with pending", self.pending.uid, victim.node), book)
+
+
+def _is_harm(rank: Rank, change: int, violation: Violation) -> bool:
+    """A move may raise only a lower rank's excess, so no two strategies can undo each other for ever."""
+    return change > 0 and rank <= violation.rank

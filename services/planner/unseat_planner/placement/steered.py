@@ -1,7 +1,8 @@
 """The landing on a node that unseat chooses. A move is made if one allowed target helps."""
 
 from collections.abc import Container, Iterable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import filterfalse, islice
 
 from unseat.model import Node, Pod
 from unseat.protocol.reasons import Rank
@@ -97,6 +98,8 @@ class Steered(Landing):
     ) -> Placement | None:
         """The first of the allowed nodes that helps, or one soon after it that helps other strategies too."""
         goal, needs_gain = self.goal, violation.precondition in CONFIDENCE
+        if needs_gain and goal.other_strategies:
+            nodes = filterfalse(partial(goal.meets_the_same_objection, layout, violation, targets), nodes)
         gains = ((goal.gain(layout, violation, targets, node) if needs_gain else 0, node.name) for node in nodes)
         helpful = ((gain, name) for gain, name in gains if isinstance(gain, int))
         compared = _TARGETS_COMPARED if goal.other_strategies and not self.strategy.empties_nodes else 1

@@ -202,8 +202,10 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def _would_be_removed(self, view: View, layout: Layout, name: str) -> bool:
         """Whether the node is empty in the layout, and nothing keeps it."""
-        pods = (*view.cluster.on_node[name], *layout.bookings.on_node.get(name, ()))
-        if any(layout.stays(pod) and occupies_node(pod) for pod in pods):
+        for pod in view.cluster.on_node[name]:
+            if layout.stays(pod) and occupies_node(pod):
+                return False
+        if any(layout.stays(pod) and occupies_node(pod) for pod in layout.bookings.on_node.get(name, ())):
             return False
         return name not in self.ranking(view).never_emptied and name not in self.kept_nodes(view)
 

@@ -1,9 +1,9 @@
 """LowNodeUtilization. The excess is the amount by which nodes are over their targets."""
 
+import operator
 from bisect import insort
 from collections.abc import Hashable, Iterator
 from itertools import compress
-from operator import attrgetter
 
 from unseat.base.units import format_time
 from unseat.cluster.state import Cluster
@@ -24,7 +24,7 @@ from unseat_planner.view.view import View
 _REASON = Reason.OVERLOADED
 _UNSAMPLED_REPORTED = 20  # nodes; when the source fails, more would only repeat the news
 _UNITS = {"cpu": ("cores", 1000), "memory": ("GiB", 2**30), METRIC_RESOURCE: ("percentage points", 1)}
-_path = attrgetter("path")
+_path = operator.attrgetter("path")
 
 
 class Low(UtilizationStrategy[LowNodeUtilization]):
@@ -155,37 +155,46 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
             return "are too full to be given more pods"
         if node.name in self._nodes_awaiting_sample(view):
             return "have not been sampled since the last move"
-        if any(self._excess(view, layout, node.name, self.meter.replacement(view.cluster, pod))):
+        used, size = self.used(view, layout, node.name), self.meter.replacement(view.cluster, pod)
+        if any(self._excess(view, node.name, used and add(used, [size]))):
             return "would go over the target with it"
         return None
 
-    def _excess(self, view: View, layout: Layout, name: str, more: Amounts | None = None, sign: int = 1) -> list[float]:
-        """How far the node is over its target for each resource, with `more` added, or taken away if `sign` is -1."""
-        used = self.used(view, layout, name)
+    def _excess(self, view: View, name: str, used: Amounts | None) -> list[float]:
+        """How far the node is over its target for each resource, if it holds so much."""
         if used is None:
             return [0] * len(self.meter.resources)
-        used, capacity = add(used, [more] if more else [], sign), self.meter.capacity(view.cluster.nodes[name])
-        triples = zip(used, capacity, self.usage(view).high, strict=True)
-        return [max(0, round(each - total * bound / 100, 3)) if total else 0 for each, total, bound in triples]
+        return [round(over, 3) if over > 0 else 0 for over in map(operator.sub, used, self.usage(view).targets(name))]
+
+    def _excess_in(self, view: View, layout: Layout, name: str) -> list[float]:
+        return self._excess(view, name, self.used(view, layout, name))
+
+    def _change_on(self, view: View, layout: Layout, name: str, size: Amounts, sign: int) -> list[float]:
+        """What adding a pod of this size, or taking it away, does to the node's excess."""
+        used = self.used(view, layout, name)
+        before, after = self._excess(view, name, used), self._excess(view, name, used and add(used, [size], sign))
+        return list(map(operator.sub, after, before))
 
     def max_gain(self, view: View, layout: Layout, pod: Pod) -> int:
         size = self.meter.pod(view.cluster, pod) or ()
-        excess = view.cached_for(layout, (self, "excess", pod.node), lambda: self._excess(view, layout, pod.node))
+        excess = view.cached_for(layout, (self, "excess", pod.node), lambda: self._excess_in(view, layout, pod.node))
         return int(any(compress(size, excess)))
 
     def excess_change(
         self, view: View, layout: Layout, pod: Pod, forecast: Arrival, node: Node, scope: Hashable = None
     ) -> dict[Rank, int]:
-        is_unknown = self._lacks_mean(view) or any(self._is_unsampled(view, name) for name in (pod.node, node.name))
-        if node.name == pod.node or is_unknown:
+        def at_source() -> tuple[Amounts, list[float]] | None:
+            if self._lacks_mean(view) or self._is_unsampled(view, pod.node):
+                return None
+            size = self.meter.replacement(view.cluster, pod)
+            return size, self._change_on(view, layout, pod.node, size, -1)
+
+        source = view.cached_for(layout, (self, "leaving", pod.uid), at_source)  # the same for any target
+        if source is None or node.name == pod.node or self._is_unsampled(view, node.name):
             return {}
-        size = self.meter.replacement(view.cluster, pod)
-        before = zip(self._excess(view, layout, pod.node), self._excess(view, layout, node.name), strict=True)
-        after = zip(
-            self._excess(view, layout, pod.node, size, -1), self._excess(view, layout, node.name, size), strict=True
-        )
-        changes = [round(sum(then) - sum(now), 2) for now, then in zip(before, after, strict=True)]
-        return {Rank.CLUSTER_WISH: 1 if max(changes) > 0 else -1 if min(changes) < 0 else 0}
+        size, relief = source
+        changes = list(map(operator.add, relief, self._change_on(view, layout, node.name, size, 1)))
+        return {Rank.CLUSTER_WISH: 1 if round(max(changes), 2) > 0 else -1 if round(min(changes), 2) < 0 else 0}
 
     def excess(self, view: View) -> dict[str, float]:
         usage, over_target = self.usage(view), {}
@@ -208,4 +217,4 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         ]
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
-        return replacement.node != move.pod.node and not any(self._excess(view, view.layout, replacement.node))
+        return replacement.node != move.pod.node and not any(self._excess_in(view, view.layout, replacement.node))

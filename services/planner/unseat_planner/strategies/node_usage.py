@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, insort
 from collections.abc import Collection
-from operator import gt, le
+from operator import gt, le, sub
 
 from unseat.base.selectors import Selector
 from unseat.cluster.node_index import NodeIndex
@@ -34,7 +34,7 @@ class NodeUsage:
         self.over: set[str] = set()
         # These two have only what was asked for since the node, or the thresholds, last changed.
         self._overshoots = NodeIndex()
-        self._headroom: dict[str, tuple[float, ...]] = {}
+        self._targets: dict[str, tuple[float, ...]] = {}
         self.sampled_at: dict[str, float] = {}  # 0 for a node without a sample
         self._percents: dict[str, Percents] = {}
         self._averaged: dict[str, tuple[int, ...]] = {}  # the indexes of the resources that a node has
@@ -86,20 +86,20 @@ class NodeUsage:
             self._overshoots.place(name, -self.overshoot(self._percents[name]))
         return self._overshoots.ordered()
 
+    def targets(self, name: str) -> tuple[float, ...]:
+        """The node's high thresholds as amounts. A resource that it does not have has none."""
+        if name not in self._targets:
+            pairs = zip(self.meter.capacity(self.cluster.nodes[name]), self.high, strict=True)
+            self._targets[name] = tuple(total * bound / 100 if total else math.inf for total, bound in pairs)
+        return self._targets[name]
+
     def has_headroom(self, name: str, amounts: Amounts) -> bool:
         """False if the amounts would take the node over a high threshold. It errs by a unit, so rounding is safe."""
-        if name not in self._headroom:
-            if name not in self.used:
-                return False
-            triples = zip(self.used[name], self.meter.capacity(self.cluster.nodes[name]), self.high, strict=True)
-            self._headroom[name] = tuple(
-                total * bound / 100 - used + 1 if total else math.inf for used, total, bound in triples
-            )
-        return all(map(le, amounts, self._headroom[name]))
+        return name in self.used and min(map(sub, map(sub, self.targets(name), self.used[name]), amounts)) >= -1
 
     def _measure(self, name: str) -> None:
         self._update_mean(name, -1)
-        for table in (self.used, self._percents, self._averaged, self.sampled_at, self._headroom):
+        for table in (self.used, self._percents, self._averaged, self.sampled_at, self._targets):
             table.pop(name, None)
         node = self.cluster.nodes.get(name)
         if node and node.ready and self._nodes.matches(node.labels):
@@ -143,7 +143,7 @@ class NodeUsage:
             for sign, side in zip((-1, 1), self._configured, strict=True)
         )
         if self.high != earlier[1]:
-            self._overshoots, self._headroom = NodeIndex(), {}
+            self._overshoots, self._targets = NodeIndex(), {}
         passed = []
         for before, after in zip(earlier, (self.low, self.high), strict=True):
             for ranked, *bounds in zip(self._sorted, before, after, strict=True):

@@ -43,10 +43,12 @@ class Room(NamedTuple):
 class Displacer:
     """For one attempt to empty a node."""
 
-    def __init__(self, goal: Goal, strategy: PackingStrategy[Any], node: Node, sources: set[str], begun: bool) -> None:
-        """The `sources` are being emptied, and take no pods."""
+    def __init__(
+        self, goal: Goal, strategy: PackingStrategy[Any], node: Node, sources: set[str], begun: bool, stuck: set[str]
+    ) -> None:
+        """The `sources` are being emptied, and take no pods. It adds to `stuck` the victims that have nowhere to go."""
         self._view, self._goal, self._strategy, self._steered = goal.view, goal, strategy, Steered(goal)
-        self._node, self._sources, self._begun = node, sources, begun
+        self._node, self._sources, self._begun, self._stuck = node, sources, begun, stuck
         self._planned = 0
 
     @cached_property
@@ -95,8 +97,10 @@ class Displacer:
 
     def _going(self, layout: Layout, node: str) -> tuple[str, ...]:
         """The UIDs of the node's pods that are on their way out, and whose room can be counted on."""
-        pods, kept = self._view.cluster.on_node[node], keeping_room(self._view)
-        return tuple(sorted(pod.uid for pod in pods if not (layout.stays(pod) or pod.finished or pod.uid in kept)))
+        cluster, kept = self._view.cluster, keeping_room(self._view)
+        present = cluster.on_node.groups.get(node, {})
+        going = (present.keys() & layout.leaving) | (present.keys() & cluster.terminating.keys())
+        return tuple(sorted(uid for uid in going if not (present[uid].finished or uid in kept)))
 
     def _after(self, layout: Layout, violation: Violation, node: str, going: tuple[str, ...]) -> Room | None:
         placement = self._steered.place_on(layout.without(going), violation, [node])
@@ -139,12 +143,15 @@ class Displacer:
         return (name for name in names if name in in_use and name != pod.node and name not in self._sources)
 
     def _displace(self, layout: Layout, violation: Violation, victim: Pod) -> Room | None:
+        if victim.uid in self._stuck:
+            return None
         pod, node = violation.pod, victim.node
         detail = f"moving it makes room on node {node} for {pod.path}, so that node {pod.node} can be emptied"
         extra = Violation(victim, Reason.UNDERUSED, detail, Precondition.LOWERS_EXCESS)
         demand = replacement_demand(self._view.cluster, victim)
         names = self._strategy.in_filling_order(self._view, layout, demand, self._receivers(layout, victim))
         if not (moved := self._steered.place_on(layout, extra, islice(names, _NODES_SEEN))):
+            self._stuck.add(victim.uid)
             return None
         room = self._after(moved.layout, violation, node, self._going(moved.layout, node))
         return room and room._replace(extra=(extra, moved))

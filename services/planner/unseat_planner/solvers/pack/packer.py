@@ -46,6 +46,7 @@ class Packer:
         self._underused = strategy.cost_of_emptying(view).values.keys()
         self._violations: dict[str, list[Violation]] = {}
         self._allowed: set[str] = set()  # the nodes for which `refusal` found nothing
+        self._stuck_victims: set[str] = set()  # each node that fails would try the same few again
         self.sources: set[str] = set()  # the nodes that are being emptied
         self.failed: dict[str, Skipped] = {}  # those that cannot go as long as the cluster stays as it is
         self.candidates: Sequence[str] = ()  # nodes that could go, of which the last take pods if no other node can
@@ -140,7 +141,8 @@ class Packer:
         view, layout, steps = self._view, self.layout, list[Step]()
         node, ready = view.cluster.nodes[violations[0].pod.node], self._ready(violations, begun)
         view.work += len(ready) * _WORK_PER_POD
-        filled, displacer = set(self.filled), Displacer(self._goal, self._strategy, node, self.sources, begun)
+        filled = set(self.filled)
+        displacer = Displacer(self._goal, self._strategy, node, self.sources, begun, self._stuck_victims)
         for violation in violations:
             pod = violation.pod
             earlier, is_ready = view.previous_targets.get(pod.uid) if begun else None, pod.uid in ready
