@@ -200,6 +200,18 @@ def test_steps_in_quick_succession_leave_open_moves_alone_until_the_cluster_chan
         assert advance.call_count == 1
 
 
+def test_a_move_ends_when_its_replacement_is_ready_although_that_has_lost_its_owner():
+    world, simulation = drain(replicas=1)
+    world.start_seconds = 10**6
+    simulation.run(5)
+    (replacement,) = world.pods("web")
+    world.change(replacement, owner=None)  # as by `kubectl delete --cascade=orphan`
+    simulation.run(2)
+    world.start(replacement.uid)
+    simulation.react()
+    assert simulation.said("moved") == [("web-0", "ready")]
+
+
 def test_only_pods_that_a_move_or_an_intent_may_depend_on_call_for_a_step():
     world = World("a1", "a2")
     world.deploy("web", "a1")

@@ -136,7 +136,7 @@ class Core:
             return False
         if isinstance(message, Event):
             self._delays.observe(message)
-            self._tracker.observe(message.object)
+            self._tracker.observe(update.old, message.object)
             self._hints.observe(update.old, message.object, removed=message.what == "removed")
             only_cost_changed = message.what == "changed" and update.old is message.object
             if only_cost_changed and isinstance(message.object, Pod) and message.object.hint:

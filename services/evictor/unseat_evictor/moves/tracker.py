@@ -37,12 +37,15 @@ class Tracker:
         self._idle_as_of = (0, False, 0)
         self._surges = surges.SurgeTracker(context)
 
-    def observe(self, item: AnyObject) -> None:
-        """Takes an object that has changed. Of the pods, a move depends on those of its owner."""
-        if isinstance(item, Pod):
-            self._idle.difference_update([move.pod.uid for move in self._moves.of_owner(item.owner_uid)])
-        else:
+    def observe(self, old: AnyObject | None, new: AnyObject) -> None:
+        """Takes an object that has changed. Of the pods, a move depends on its own two and on those of its owner."""
+        if not isinstance(new, Pod) or (isinstance(old, Pod) and old.owner_uid != new.owner_uid):
             self._idle.clear()
+            return
+        self._idle.discard(new.uid)
+        self._idle.difference_update([move.pod.uid for move in self._moves.of_owner(new.owner_uid)])
+        if move := self._moves.replaced_by(new.uid):  # it may have been orphaned
+            self._idle.discard(move.pod.uid)
 
     def advance(self, no_gain: Set[str], landings_judged: bool) -> None:
         """`no_gain` are the moves whose landing a planner found useless; `landings_judged`, that it has seen all."""
