@@ -58,6 +58,19 @@ def test_a_large_pod_gets_room_from_a_small_one():
 
 
 @steered_only
+def test_a_pod_makes_way_although_a_node_that_failed_would_have_taken_its_only_place():
+    world, roles = World(), {"a1": "first", "a2": "zonal api", "a3": "zonal", "a4": "first api", "a5": ""}
+    for name, role in roles.items():
+        world.node(name, labels={PRICE: "2" if name == "a1" else "1"} | dict.fromkeys(role.split(), "yes"))
+    world.deploy("bare", "a2 a4 a5", kind=None, **sized(2000))
+    world.deployment("api", "a2", nodeSelector={"api": "yes"}, **sized(1500))
+    world.deployment("first", "a1", nodeSelector={"first": "yes"}, **sized(1200))
+    world.deployment("second", "a1", nodeSelector={"api": "yes"}, **sized(1000))
+    world.deployment("zonal", "a3", nodeSelector={"zonal": "yes"}, **sized(1000))
+    assert Simulation(world, consolidating()).run(300) == ["api-0", "zonal-0"]
+
+
+@steered_only
 @pytest.mark.parametrize("obstacle", ["budget", "preference", "last pod", "small saving", "no room"])
 def test_nothing_moves_unless_the_pod_in_the_way_can(obstacle):
     world, chosen = full_zone(), consolidating()

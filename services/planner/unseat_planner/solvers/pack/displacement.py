@@ -44,12 +44,22 @@ class Displacer:
     """For one attempt to empty a node."""
 
     def __init__(
-        self, goal: Goal, strategy: PackingStrategy[Any], node: Node, sources: set[str], begun: bool, stuck: set[str]
+        self,
+        goal: Goal,
+        strategy: PackingStrategy[Any],
+        node: Node,
+        start: Layout,
+        sources: set[str],
+        begun: bool,
+        stuck: set[str],
     ) -> None:
-        """The `sources` are being emptied, and take no pods. It adds to `stuck` the victims that have nowhere to go."""
+        """The `sources` are being emptied, and take no pods.
+
+        It adds to `stuck` the victims that have nowhere to go even at the `start`, before this attempt takes any room.
+        """
         self._view, self._goal, self._strategy, self._steered = goal.view, goal, strategy, Steered(goal)
         self._node, self._sources, self._begun, self._stuck = node, sources, begun, stuck
-        self._planned = 0
+        self._start, self._planned = start, 0
 
     @cached_property
     def _allowed_moves(self) -> int:
@@ -148,10 +158,14 @@ class Displacer:
         pod, node = violation.pod, victim.node
         detail = f"moving it makes room on node {node} for {pod.path}, so that node {pod.node} can be emptied"
         extra = Violation(victim, Reason.UNDERUSED, detail, Precondition.LOWERS_EXCESS)
-        demand = replacement_demand(self._view.cluster, victim)
-        names = self._strategy.in_filling_order(self._view, layout, demand, self._receivers(layout, victim))
-        if not (moved := self._steered.place_on(layout, extra, islice(names, _NODES_SEEN))):
-            self._stuck.add(victim.uid)
+        if not (moved := self._place(layout, extra)):
+            if layout is self._start or not self._place(self._start, extra):
+                self._stuck.add(victim.uid)
             return None
         room = self._after(moved.layout, violation, node, self._going(moved.layout, node))
         return room and room._replace(extra=(extra, moved))
+
+    def _place(self, layout: Layout, extra: Violation) -> Placement | None:
+        demand = replacement_demand(self._view.cluster, extra.pod)
+        names = self._strategy.in_filling_order(self._view, layout, demand, self._receivers(layout, extra.pod))
+        return self._steered.place_on(layout, extra, islice(names, _NODES_SEEN))

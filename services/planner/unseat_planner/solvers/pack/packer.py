@@ -142,7 +142,7 @@ class Packer:
         node, ready = view.cluster.nodes[violations[0].pod.node], self._ready(violations, begun)
         view.work += len(ready) * _WORK_PER_POD
         filled = set(self.filled)
-        displacer = Displacer(self._goal, self._strategy, node, self.sources, begun, self._stuck_victims)
+        displacer = Displacer(self._goal, self._strategy, node, layout, self.sources, begun, self._stuck_victims)
         for violation in violations:
             pod = violation.pod
             earlier, is_ready = view.previous_targets.get(pod.uid) if begun else None, pod.uid in ready
