@@ -71,6 +71,19 @@ def test_a_pod_makes_way_although_a_node_that_failed_would_have_taken_its_only_p
 
 
 @steered_only
+def test_a_pod_makes_way_by_going_to_a_node_that_has_turned_out_to_stay():
+    world, roles = World(), {"a1": "api", "a2": "zonal api", "a3": "zonal", "a4": ""}
+    for name, role in roles.items():
+        world.node(name, labels={PRICE: "2" if name == "a1" else "1"} | dict.fromkeys(role.split(), "yes"))
+    world.deploy("bare", "a2", kind=None, **sized(2000))
+    world.deploy("other", "a4", kind=None, **sized(2400))
+    world.deployment("api", "a2", nodeSelector={"api": "yes"}, **sized(1500))
+    world.deployment("tied", "a1", nodeSelector={"api": "yes"}, **sized(1200))
+    world.deployment("zonal", "a3", nodeSelector={"zonal": "yes"}, **sized(1000))
+    assert Simulation(world, consolidating()).run(300) == ["api-0", "zonal-0"]
+
+
+@steered_only
 @pytest.mark.parametrize("obstacle", ["budget", "preference", "last pod", "small saving", "no room"])
 def test_nothing_moves_unless_the_pod_in_the_way_can(obstacle):
     world, chosen = full_zone(), consolidating()

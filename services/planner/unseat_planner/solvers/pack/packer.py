@@ -46,7 +46,7 @@ class Packer:
         self._underused = strategy.cost_of_emptying(view).values.keys()
         self._violations: dict[str, list[Violation]] = {}
         self._allowed: set[str] = set()  # the nodes for which `refusal` found nothing
-        self._stuck_victims: set[str] = set()  # each node that fails would try the same few again
+        self.stuck_victims: set[str] = set()  # each node that fails would try the same few again
         self.sources: set[str] = set()  # the nodes that are being emptied
         self.failed: dict[str, Skipped] = {}  # those that cannot go as long as the cluster stays as it is
         self.candidates: Sequence[str] = ()  # nodes that could go, of which the last take pods if no other node can
@@ -142,7 +142,7 @@ class Packer:
         node, ready = view.cluster.nodes[violations[0].pod.node], self._ready(violations, begun)
         view.work += len(ready) * _WORK_PER_POD
         filled = set(self.filled)
-        displacer = Displacer(self._goal, self._strategy, node, layout, self.sources, begun, self._stuck_victims)
+        displacer = Displacer(self._goal, self._strategy, node, layout, self.sources, begun, self.stuck_victims)
         for violation in violations:
             pod = violation.pod
             earlier, is_ready = view.previous_targets.get(pod.uid) if begun else None, pod.uid in ready

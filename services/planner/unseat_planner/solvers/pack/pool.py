@@ -125,6 +125,7 @@ class _Pool:
             pass_over(strategy, self._packer.failed)
         while not self.is_moving and (failed := self._packer.failed.keys() - strategy.survey.stuck):
             note_failed(view, strategy, {name: self._packer.failed[name] for name in sorted(failed)})
+            self._packer.stuck_victims.clear()  # other nodes stay now, and may take them
             names = strategy.nodes_to_empty(view, self._side_by_side)
             view.keep_timers(names)
             if view.work >= self._enough_work:
