@@ -1,21 +1,23 @@
 """The CPU time and memory of `unseat advise`: `python -m benchmarks.advise [--nodes N ...]`.
 
 The cluster is that of `benchmarks.simulate` at night, with every second replica gone. A third of its nodes cost twice
-as much as the others, and one workload in fifty asks not to be disrupted.
+as much as the others, and one workload in fifty asks not to be disrupted. It has no policy yet, or the chart's default.
 """
 
 import argparse
 import math
 import tempfile
+from itertools import product
 from pathlib import Path
 
-from benchmarks import offline
+from benchmarks import offline, population
 from benchmarks.report import figure, heading
 from benchmarks.simulate import BORN, CORES, NODES, deployment, placement
 from unseat.base.wellknown import DO_NOT_DISRUPT, PRICE, TEMPLATE_HASH
 from unseat_lab import manifests
 
 SIZES = (96, 1000)
+POLICIES = {"no policy": {}, "the chart's": population.PLUGINS}
 
 
 def objects(nodes):
@@ -43,10 +45,11 @@ def main(sizes=SIZES):
     heading("unseat advise, on a generated cluster at night")
     figure("", "evictions", "blockers", "not tried", "CPU seconds", "MB")
     with tempfile.TemporaryDirectory(prefix="unseat-advise-") as folder:
-        for nodes in sizes:
-            advice, seconds, megabytes = offline.run("advise", Path(folder), objects(nodes), manifests.policy({}))
+        for nodes, name in product(sizes, POLICIES):
+            policy = manifests.policy(POLICIES[name])
+            advice, seconds, megabytes = offline.run("advise", Path(folder), objects(nodes), policy)
             counts = advice["evictions"], len(advice["blockers"]), len(advice["untried"])
-            figure(f"{nodes:,} nodes", *(f"{each:,}" for each in counts), f"{seconds:.1f}", f"{megabytes:.0f}")
+            figure(f"{nodes:,} nodes, {name}", *(f"{each:,}" for each in counts), f"{seconds:.1f}", f"{megabytes:.0f}")
 
 
 if __name__ == "__main__":

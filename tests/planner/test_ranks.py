@@ -23,6 +23,7 @@ from tests.support.world import World
 from unseat.base.wellknown import HOSTNAME
 from unseat.protocol.reasons import Rank, rank_of
 from unseat_planner.engine.engine import Engine
+from unseat_planner.placement.gain import Goal
 from unseat_planner.view.effort import ONE_OFF
 
 SOFT_SPREAD = {SPREAD: build.BOTH_KINDS}
@@ -130,3 +131,19 @@ def test_no_lower_rank_ever_blocks_a_higher_one(steering):
                     assert together.get(cause) == rank, f"seed {seed}, {cause}"
                     seen[rank] += 1
     assert len(seen) == 4 and min(seen.values()) > 10, seen
+
+
+@pytest.mark.one_mode
+def test_asking_the_last_objector_first_rules_out_only_targets_that_help_nobody(monkeypatch):
+    ask, verdicts = Goal.meets_the_same_objection, Counter()
+
+    def checked(goal, *landing):
+        is_ruled_out = ask(goal, *landing)
+        verdicts[is_ruled_out, isinstance(goal.gain(*landing), int)] += 1
+        return is_ruled_out
+
+    monkeypatch.setattr(Goal, "meets_the_same_objection", checked)
+    for seed in range(60):
+        world = random_world(seed, replicas=(1, 8))
+        intents(world, PLACEMENT | utilization_plugins(world), utilization_settings(world) | {"steering": True})
+    assert verdicts[True, False] > 10 and verdicts[False, True] > 10 and not verdicts[True, True], verdicts
