@@ -137,9 +137,10 @@ def test_no_lower_rank_ever_blocks_a_higher_one(steering):
 def test_asking_the_last_objector_first_rules_out_only_targets_that_help_nobody(monkeypatch):
     ask, verdicts = Goal.meets_the_same_objection, Counter()
 
-    def checked(goal, *landing):
-        is_ruled_out = ask(goal, *landing)
-        verdicts[is_ruled_out, isinstance(goal.gain(*landing), int)] += 1
+    def checked(goal, layout, violation, arrival, name):
+        is_ruled_out = ask(goal, layout, violation, arrival, name)
+        gain = goal.gain(layout, violation, arrival, layout.cluster.nodes[name])
+        verdicts[is_ruled_out, isinstance(gain, int)] += 1
         return is_ruled_out
 
     monkeypatch.setattr(Goal, "meets_the_same_objection", checked)

@@ -66,11 +66,12 @@ class Goal:
             return f"would make things worse for {harmed.rule.strategy} (rank {rank}: {_RANK_NAMES[rank]})"
         return -sum(change for _, _, change in changes)
 
-    def meets_the_same_objection(self, layout: Layout, violation: Violation, arrival: Arrival, node: Node) -> bool:
-        """Whether the `objector` rules out this node too. It mostly does, and then `gain` need not ask the others."""
+    def meets_the_same_objection(self, layout: Layout, violation: Violation, arrival: Arrival, name: str) -> bool:
+        """Whether the `objector` rules out this node too. It mostly does, and then no other check is needed."""
         if self.objector is None:
             return False
-        changes = self.changes(self.with_pending(layout, violation.pod), violation.pod, arrival, node, [self.objector])
+        pod, node = violation.pod, self.view.cluster.nodes[name]
+        changes = self.changes(self.with_pending(layout, pod), pod, arrival, node, [self.objector])
         return any(_is_harm(rank, change, violation) for rank, _, change in changes)
 
     def changes(

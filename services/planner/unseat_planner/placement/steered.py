@@ -41,6 +41,8 @@ class Steered(Landing):
     def place_on(self, layout: Layout, violation: Violation, names: Iterable[str]) -> Placement | None:
         """The placement on the first of these nodes that is an allowed target and helps."""
         targets = Targets(self.view, layout, violation.pod)
+        if violation.precondition in CONFIDENCE and self.goal.other_strategies:
+            names = filterfalse(partial(self.goal.meets_the_same_objection, layout, violation, targets), names)
         return self._choose(layout, violation, targets, self._allowed(layout, violation.pod, targets, names))
 
     def _best_target(self, layout: Layout, violation: Violation) -> Placement | None:
@@ -98,8 +100,6 @@ class Steered(Landing):
     ) -> Placement | None:
         """The first of the allowed nodes that helps, or one soon after it that helps other strategies too."""
         goal, needs_gain = self.goal, violation.precondition in CONFIDENCE
-        if needs_gain and goal.other_strategies:
-            nodes = filterfalse(partial(goal.meets_the_same_objection, layout, violation, targets), nodes)
         gains = ((goal.gain(layout, violation, targets, node) if needs_gain else 0, node.name) for node in nodes)
         helpful = ((gain, name) for gain, name in gains if isinstance(gain, int))
         compared = _TARGETS_COMPARED if goal.other_strategies and not self.strategy.empties_nodes else 1
