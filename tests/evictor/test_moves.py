@@ -9,6 +9,7 @@ from tests.support.build import DUPLICATES, TAINTS, UNPACED, policy
 from tests.support.simulation import DENIED, NO_REPLY, Simulation
 from tests.support.world import World
 from unseat.model import Condition
+from unseat.protocol.messages import Cause
 from unseat_evictor.moves.tracker import Tracker
 from unseat_evictor.state.effects import Evict
 from unseat_evictor.state.replies import interpret
@@ -185,6 +186,15 @@ def test_a_cause_that_is_cured_and_comes_back_three_times_backs_off():
 
     assert len(simulation.evicted) == 3
     assert "came back 3 times" in simulation.decisions[-1].detail
+
+
+def test_a_back_off_counts_as_cured_although_no_plan_or_move_follows_it():
+    world = World("a1", "a2")
+    simulation, cause = Simulation(world, policy({DUPLICATES: {}})), Cause("main", DUPLICATES, "gone")
+    simulation.react()
+    simulation.core.records.back_off(cause, world.now, "its plan was withdrawn")
+    simulation.core.step(world.now)
+    assert simulation.core.records.backoffs.rows[cause].cured
 
 
 def test_steps_in_quick_succession_leave_open_moves_alone_until_the_cluster_changes():

@@ -14,7 +14,7 @@ _MOST_RETURNS, _WINDOW_SECONDS = 3, 3600
 
 
 class FlapDetector:
-    """Looks at a cause after each of its moves, and whenever its plan changes."""
+    """Looks at a cause after each of its moves, and whenever its plan or its back-off changes."""
 
     def __init__(self, context: Context, planners: Planners) -> None:
         self._context, self._planners = context, planners
@@ -32,7 +32,7 @@ class FlapDetector:
         records, planners = self._context.records, self._planners
         if self._live is not planners.live:  # any cause may have another plan now
             self._live, self._due = planners.live, set(records.backoffs.rows)
-        self._due = records.backoffs.rows.keys() & self._due
+        self._due = records.backoffs.rows.keys() & (self._due | records.backoffs.changed)
         for cause in sorted(filterfalse(records.open_moves.of_cause, self._due)):
             if is_up_to_date(cause) and not any(group.cause == cause for group in records.groups):
                 self._due.remove(cause)
