@@ -55,6 +55,26 @@ def test_of_equally_dear_nodes_the_one_with_fewer_pods_goes():
     assert Simulation(world, consolidating()).run() == ["big-0"]
 
 
+def targets(world, chosen):
+    return {name: each.target for name, each in world.plan(chosen).items()}
+
+
+@steered_only
+def test_a_pod_goes_where_its_workload_has_the_fewest_replicas():
+    world = priced(a1=1, a2=1.1, a3=3)
+    world.deploy("other", "a1 a2", **sized(2500))
+    world.deploy("web", "a1 a1 a2 a3", **sized(200))
+    assert targets(world, steering()) == {"web-3": "a2"}
+
+
+@steered_only
+def test_a_pod_joins_its_replicas_rather_than_go_to_the_node_that_would_be_emptied_next():
+    world = priced(a1=1, a2=1, a3=1, a4=2, a5=3)
+    world.deploy("other", "a1 a2 a3 a4", **sized(3200))
+    world.deploy("web", "a1 a2 a3 a5", **sized(200))
+    assert targets(world, steering())["web-3"] in ("a1", "a2", "a3")
+
+
 def test_a_full_cluster_has_nothing_to_report():
     world = priced(a1=1, a2=3)
     world.deploy("web", "a1 a2", **sized(2500))
@@ -223,8 +243,8 @@ def test_a_node_that_was_just_added_is_left_alone():
 
 
 @steered_only
-@pytest.mark.parametrize(("millicores", "waits"), [(1500, True), (500, False)])
-def test_when_a_node_had_to_be_added_after_packing_only_a_nearly_empty_one_goes_soon(millicores, waits):
+@pytest.mark.parametrize("millicores", [1500, 500])
+def test_a_node_that_had_to_be_added_after_packing_waits_however_empty_it_is(millicores):
     world = priced(a1=1, a2=1)
     world.deploy("web", "a1 a1", **sized(500))
     world.deploy("mail", "a2", **sized(500))
@@ -232,7 +252,7 @@ def test_when_a_node_had_to_be_added_after_packing_only_a_nearly_empty_one_goes_
     assert simulation.run(20) == ["mail-0"]
     world.change(world.node("a3", labels={PRICE: "1"}), created=world.now)
     world.deploy("api", "a3", **sized(millicores))
-    assert ("api-0" not in simulation.run(100)) == waits
+    assert "api-0" not in simulation.run(100)
     assert "api-0" in simulation.run(40)
 
 

@@ -1,12 +1,15 @@
 """ConsolidateNodes. The excess is the number of pods on nodes that the cluster could do without."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from unseat.base.wellknown import ZONE
 from unseat.cluster.node_index import NodeIndex
 from unseat.cluster.state import Cluster
-from unseat.cluster.workloads import owner_uids
+from unseat.cluster.workloads import owner_uids, replacement_demand
 from unseat.model import Demand, Node, Pod
 from unseat.policy.plugins import ConsolidateNodes
 from unseat.protocol.messages import ALL_NODES, Move
@@ -21,7 +24,7 @@ from unseat.scheduling.room import by_room, room_for, rooms
 from unseat_planner.strategies.base import Columns, Precondition, Violation
 from unseat_planner.strategies.node_choice import Choice, NodeRanking
 from unseat_planner.strategies.node_delays import STARTED, newcomer_delay, regrowth_delay
-from unseat_planner.strategies.packing import FEW_NODES, PackingStrategy
+from unseat_planner.strategies.packing import FEW_NODES, PackingStrategy, numbered_from_last
 from unseat_planner.strategies.room_to_keep import Needs, RoomToKeep
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import layout_with_pending
@@ -31,6 +34,7 @@ from unseat_planner.view.view import View
 _NODES_PER_WORK = 25  # what choosing among them costs, in the unit of `Effort`
 _MOST_EXTRA_EVICTIONS = 6  # for one node; with more, emptying another node is likely to take fewer in all
 _MANY_SURPLUS = 200  # while so many nodes are to go, a few moves do not change which are next
+_NEXT_SHARE = 0.3  # of the staying nodes; about so many go in the next steps of an evening
 _NEXT_NODES = 64  # among so many, one of the largest zone is looked for; the solver never gets further at a time
 
 
@@ -94,25 +98,40 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
         staying = self._choice(view).staying
         return (name for name in by_room(layout, rooms(view.cluster), demand) if name in staying or name in filled)
 
-    def filling_order(self, view: View, layout: Layout, demand: Demand) -> Callable[[str], Any] | None:
-        """Room that constrained pods will need comes after all other."""
+    def filling_order(self, view: View, layout: Layout, pod: Pod) -> Callable[[str], Any] | None:
+        """Last is room that constrained pods will need, and before it the nodes that would go next.
+
+        A scale-in first takes replicas that share a node. Were those on nodes that stay, it would help no node to go.
+        """
         choice = self._choice(view)
         if len(choice.staying) > FEW_NODES:
-            return super().filling_order(view, layout, demand)
+            return super().filling_order(view, layout, pod)
 
         def needs() -> Needs:
             names = {*choice.surplus, *view.being_emptied}
             return Needs.of(view.cluster, (pod for name in names for pod in _pods_on(view.layout, name)))
 
         to_keep = RoomToKeep(layout, choice.staying, view.cached((self, "needs", self.survey), needs))
-        cpu, _ = room_for(demand)
-        hinted, ranks = self.hinted(view), self.cost_of_emptying(view).values
+        cpu, _ = room_for(replacement_demand(view.cluster, pod))
+        ranks, replicas = self.cost_of_emptying(view).values, _replicas_by_node(layout, pod)
+        soon = self.hinted(view) or self._next_to_go(view)
 
         def order(name: str) -> Hashable:
-            stays_for_good = name in choice.fixed or name not in ranks
-            return to_keep.is_taken(cpu, name), (-1, 0) if stays_for_good else (hinted.get(name, 0), -ranks[name][0])
+            if name in choice.fixed or name not in ranks:
+                return to_keep.is_taken(cpu, name), 0, replicas[name], -math.inf
+            return to_keep.is_taken(cpu, name), soon.get(name, 0), replicas[name], -ranks[name][0]
 
         return order
+
+    def _next_to_go(self, view: View) -> dict[str, int]:
+        """As `hinted`, for the staying nodes that would be emptied first if the load fell."""
+
+        def choose() -> dict[str, int]:
+            choice, ordered = self._choice(view), self.cost_of_emptying(view).ordered()
+            names = [name for _, name in ordered if name in choice.staying and name not in choice.fixed]
+            return numbered_from_last(names[: int(_NEXT_SHARE * len(choice.staying))])
+
+        return view.cached((self, "next to go", self.survey), choose)
 
     def nodes_to_empty(self, view: View, side_by_side: bool) -> list[str]:
         """The dearest for their room are first. To outlast the loss of a zone with few nodes, zones are kept even."""
@@ -156,7 +175,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
     def node_delay(self, view: View, node: Node) -> Refusal | None:
         pods, surplus = _pods_on(view.layout, node.name), self._choice(view).surplus
-        return newcomer_delay(view, node, pods) or regrowth_delay(view, self.cause(ALL_NODES), node, pods, surplus)
+        return newcomer_delay(view, node, pods) or regrowth_delay(view, self.cause(ALL_NODES), node, surplus)
 
     def reject_target(self, view: View, layout: Layout, pod: Pod, node: Node) -> str | None:
         if not self.rule.nodes.matches(node.labels):
@@ -246,6 +265,11 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
 def _pods_on(layout: Layout, node: str) -> list[Pod]:
     return layout.remember(("occupants", node), lambda: list(filter(occupies_node, layout.staying_on(node))))
+
+
+def _replicas_by_node(layout: Layout, pod: Pod) -> Counter[str]:
+    booked = (each for each in layout.booked if each.owner_uid == pod.owner_uid)
+    return Counter(each.node for each in chain(layout.cluster.owned_by[pod.owner_uid], booked) if layout.stays(each))
 
 
 def _spot_nodes(cluster: Cluster) -> Collection[str]:

@@ -9,13 +9,11 @@ from unseat.cluster.state import Cluster
 from unseat.model import Node, Pod
 from unseat.protocol.messages import Cause
 from unseat.protocol.reasons import Reason, Refusal
-from unseat.scheduling.room import plus
 from unseat_planner.view.recent import RECENT_SECONDS
 from unseat_planner.view.view import View
 
 STARTED = "started"  # the timer that runs from the first evaluation
 _LONG_WAIT = 4  # in cooldowns, so an hour by default; a load that changes seldom rests for longer
-_NEARLY_EMPTY = 0.25  # of its cpu and memory; so few pods are worth moving even if the node may be needed again
 
 
 def newcomer_delay(view: View, node: Node, pods: Sequence[Pod]) -> Refusal | None:
@@ -37,23 +35,18 @@ def _came_with_the_cluster(view: View, created: float) -> bool:
     return created <= view.first_seen(STARTED) < oldest + view.policy.settings.move_cooldown
 
 
-def regrowth_delay(view: View, cause: Cause, node: Node, pods: Sequence[Pod], surplus: Sequence[str]) -> Refusal | None:
+def regrowth_delay(view: View, cause: Cause, node: Node, surplus: Sequence[str]) -> Refusal | None:
     """If nodes had to be added soon after others were emptied, as many of the `surplus` wait, so that this ends."""
     longest, nodes = _LONG_WAIT * view.policy.settings.move_cooldown, _by_age(view.cluster)
     if nodes[-1][0] + longest <= view.now:
         return None
     packed = next((ended for move, ended in view.recent if move.cause == cause), math.inf)
     added = nodes[bisect_right(nodes, max(packed, view.now - longest), key=lambda each: each[0]) :]
-    if not added or node.name not in surplus[-len(added) :] or _is_nearly_empty(node, pods):
+    if not added or node.name not in surplus[-len(added) :]:
         return None
     created, name = added[0]
     what = f"node {name} had to be added soon after others were emptied"
     return _wait(view, what, min(created + longest, packed + RECENT_SECONDS))
-
-
-def _is_nearly_empty(node: Node, pods: Sequence[Pod]) -> bool:
-    requested = plus({}, pods)
-    return all(requested.get(name, 0) <= _NEARLY_EMPTY * node.allocatable.get(name, 0) for name in ("cpu", "memory"))
 
 
 def _by_age(cluster: Cluster) -> list[tuple[float, str]]:

@@ -1,7 +1,7 @@
 """What the solver that empties nodes asks of a strategy: which nodes should go, which stay, and what each is worth."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count, islice
@@ -52,6 +52,10 @@ class Survey:
 _NO_SURVEY = Survey()
 
 
+def numbered_from_last(names: Sequence[str]) -> dict[str, int]:
+    return dict(zip(reversed(names), count(1), strict=False))
+
+
 class PackingStrategy(Strategy[A]):
     """A strategy that empties nodes, so that an autoscaler can remove them."""
 
@@ -97,17 +101,16 @@ class PackingStrategy(Strategy[A]):
 
     def hinted(self, view: View) -> dict[str, int]:
         """The `next_nodes`, each with a number from 1 that is highest for the first."""
-        names = self.next_nodes or ()
-        return view.cached((self, "hinted", self.survey), lambda: dict(zip(reversed(names), count(1), strict=False)))
+        return view.cached((self, "hinted", self.survey), lambda: numbered_from_last(self.next_nodes or ()))
 
-    def filling_order(self, view: View, layout: Layout, demand: Demand) -> Callable[[str], Any] | None:
+    def filling_order(self, view: View, layout: Layout, pod: Pod) -> Callable[[str], Any] | None:
         """A key that puts last the nodes which will be emptied soonest, since a pod sent there moves twice."""
         hinted = self.hinted(view)
         return (lambda name: hinted.get(name, 0)) if hinted else None
 
-    def in_filling_order(self, view: View, layout: Layout, demand: Demand, names: Iterator[str]) -> Iterator[str]:
+    def in_filling_order(self, view: View, layout: Layout, pod: Pod, names: Iterator[str]) -> Iterator[str]:
         """Sorts the first few of these nodes by `filling_order`."""
-        order = self.filling_order(view, layout, demand)
+        order = self.filling_order(view, layout, pod)
         return chain(sorted(islice(names, FEW_NODES), key=order), names) if order else names
 
     def extra_evictions(self, view: View, node: Node) -> int:

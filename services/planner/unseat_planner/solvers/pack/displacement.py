@@ -166,6 +166,5 @@ class Displacer:
         return room and room._replace(extra=(extra, moved))
 
     def _place(self, layout: Layout, extra: Violation) -> Placement | None:
-        demand = replacement_demand(self._view.cluster, extra.pod)
-        names = self._strategy.in_filling_order(self._view, layout, demand, self._receivers(layout, extra.pod))
+        names = self._strategy.in_filling_order(self._view, layout, extra.pod, self._receivers(layout, extra.pod))
         return self._steered.place_on(layout, extra, islice(names, _NODES_SEEN))

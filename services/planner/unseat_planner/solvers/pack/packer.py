@@ -202,7 +202,7 @@ class Packer:
             yield earlier
         demand, gpu_nodes = replacement_demand(view.cluster, pod), []
         names = self._strategy.staying_by_room(view, layout, demand, filled)
-        for name in self._strategy.in_filling_order(view, layout, demand, names):
+        for name in self._strategy.in_filling_order(view, layout, pod, names):
             if _strands_gpus(layout, name, demand):
                 gpu_nodes.append(name)
             else:
