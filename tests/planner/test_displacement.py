@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.build import CONSOLIDATE, HIGH, HOLDS, PACKING, policy, sized
+from tests.support.build import CONSOLIDATE, HIGH, HOLDS, LOW, PACKING, policy, sized
 from tests.support.simulation import Simulation
 from tests.support.world import World
 from unseat.base.wellknown import PREFER_NO_EVICTION, PRICE, ZONE
@@ -104,3 +104,13 @@ def test_nothing_moves_unless_the_pod_in_the_way_can(obstacle):
 def test_high_takes_no_pod_from_a_node_that_is_not_underused():
     chosen = policy({HIGH: {"thresholds": {"cpu": 40}}}, PACKING | HOLDS)
     assert Simulation(full_zone(), chosen).run(300) == []
+
+
+@steered_only
+def test_no_pod_makes_way_where_only_another_strategy_keeps_the_pod_out():
+    world = World("a1", "a2", "b1")
+    world.deploy("bare", "a2 b1", kind=None, **sized(1000))
+    world.deployment("zonal", "a1", nodeSelector={ZONE: "a"}, **sized(1000))
+    world.deployment("api", "a2", **sized(1500))
+    low = {"thresholds": {"cpu": 5}, "targetThresholds": {"cpu": 70}}
+    assert Simulation(world, policy({CONSOLIDATE: {}, LOW: low}, {"steering": True})).run(300) == []

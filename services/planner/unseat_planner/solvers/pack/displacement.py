@@ -123,18 +123,19 @@ class Displacer:
         total, own = cluster.nodes[node].allocatable, owner_uids(cluster, pod)
         wanted = replacement_demand(cluster, pod).requests
         lacking = {name: amount + used.get(name, 0) - total.get(name, 0) for name, amount in wanted}
+        if self._goal.objector and max(lacking.values(), default=0) <= 0:
+            return iter(())  # the room is there, and another strategy is what keeps the pod out
         candidates = [
             each
             for each in pods_to_move(cluster, node)
             if covers(requests_of(each), lacking) and layout.stays(each) and each.owner_uid not in own
-            if self._has_a_gap(layout, each)
         ]
 
         def order(each: Pod) -> tuple[object, ...]:
             cpu, _ = room_for(each.template.demand)
             return each.uid not in view.previous_targets, victim_key(view, each, gain=cpu), each.path
 
-        return filter(self._may_go, sorted(candidates, key=order))
+        return (each for each in sorted(candidates, key=order) if self._has_a_gap(layout, each) and self._may_go(each))
 
     def _has_a_gap(self, layout: Layout, pod: Pod) -> bool:
         return next(self._receivers(layout, pod), None) is not None
