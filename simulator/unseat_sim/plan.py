@@ -11,11 +11,14 @@ from unseat_planner.engine.engine import Engine
 from unseat_planner.engine.sequence import MoveSequence
 from unseat_planner.view.effort import ONE_OFF, Effort
 
+_WORK_PER_POD = 5  # the engine counts only searches and forecasts
+
 
 class ClusterPlan(NamedTuple):
     decisions: list[Decision]  # all of those that have a target can be carried out together
     placed_pending: dict[str, str]  # the node for each Pending pod that the moves make room for, by UID
-    next_nodes: tuple[str, ...] = ()  # with `scaleInHints`, the nodes that would be emptied next
+    next_nodes: tuple[str, ...]  # with `scaleInHints`, the nodes that would be emptied next
+    work: int  # that it took, in the unit of `Effort`
 
 
 def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float, effort: Effort = ONE_OFF) -> ClusterPlan:
@@ -27,7 +30,8 @@ def plan_cluster(config: EvictorConfig, cluster: Cluster, now: float, effort: Ef
     verdicts = ("evict", "wait", "spare")
     decisions = sorted(sequence.decisions.values(), key=lambda each: (verdicts.index(each.verdict), each.pod))
     next_nodes = dict.fromkeys(name for plan in sorted(plans, key=lambda each: each.cause) for name in plan.next_nodes)
-    return ClusterPlan(decisions, sequence.placed_pending, tuple(next_nodes))
+    work = engine.work + _WORK_PER_POD * len(cluster.pods)
+    return ClusterPlan(decisions, sequence.placed_pending, tuple(next_nodes), work)
 
 
 def decide(config: EvictorConfig, cluster: Cluster, now: float) -> list[Decision]:

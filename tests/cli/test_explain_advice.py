@@ -128,9 +128,10 @@ def test_a_neighbours_obstacle_has_to_go_too(ask):
     assert "PodsWithLocalStorage" in remedy and f", and removing {SAFE_TO_EVICT}" in remedy
 
 
-def test_running_out_of_trials_is_not_passed_off_as_no_remedy(ask, monkeypatch):
+@pytest.mark.parametrize("limit", ["_MOST_TRIALS", "_ENOUGH_WORK"])
+def test_running_out_of_trials_is_not_passed_off_as_no_remedy(ask, monkeypatch, limit):
     monkeypatch.setattr(trials, "_FEWEST_TRIALS", 1)
-    monkeypatch.setattr(trials, "_MOST_TRIALS", 1)
+    monkeypatch.setattr(trials, limit, 1)
     items = [*CORDONED, *app("big", "a2", cpu="3"), *app("web", "a1", cpu="2")]
     assert "Not every change was tried" in said(ask("explain web-0", items, {TAINTS: {}}))
 

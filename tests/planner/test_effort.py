@@ -1,7 +1,9 @@
-"""`unseat plan` looks further than the services, but begins with the same move."""
+"""How far and how often the planner looks. `unseat plan` looks further, but begins with the same move."""
 
-from tests.support import random_worlds
-from tests.support.build import MAKE_ROOM, TAINTS, policy
+from tests.support import build, random_worlds
+from tests.support.build import LOW, MAKE_ROOM, TAINTS, policy
+from tests.support.world import World
+from unseat.protocol.messages import Cause, Move
 from unseat_planner.engine.engine import Engine
 from unseat_planner.view.effort import ONE_OFF, SERVICE
 
@@ -40,3 +42,24 @@ def test_each_scopes_first_intent_is_the_same_under_both_efforts():
             else:
                 assert "queued" in {each.reason for each in plans[cause].findings}, (seed, cause)
     assert compared > 200
+
+
+def searches_in_a_minute(beside_a_move):
+    """Low has pods to move from 30 nodes, and each is too large for the only underused one."""
+    world = World("spare", *(f"a{i}" for i in range(30)))
+    for i in range(30):
+        world.deploy(f"app{i}", f"a{i} a{(i + 1) % 30}", **build.sized(1500))
+    world.deploy("small", "spare", **build.sized(600))
+    moves = [Move(world.pod("app0-0"), "", Cause("", TAINTS, ""), "taint", "", world.now)] if beside_a_move else []
+    engine, searches = Engine(policy({LOW: build.LOW_CPU}), world.cluster, moves), 0
+    world.listeners.append(engine.observe)
+    for second in range(60):
+        world.change(world.cluster.nodes["spare"], labels={"second": str(second)})
+        engine.reconcile(world.now + second)
+        searches += len(engine.evaluated)
+    assert not engine.has_intents
+    return searches
+
+
+def test_a_search_in_vain_is_repeated_less_often_while_other_moves_are_made():
+    assert 1 < searches_in_a_minute(beside_a_move=True) < searches_in_a_minute(beside_a_move=False) / 2

@@ -79,6 +79,7 @@ class Model:
     def __init__(self, policy: Policy, cluster: Cluster, now: float, interval: float, effort: Effort = ONE_OFF) -> None:
         self.policy, self.cluster, self.now, self.interval, self._effort = policy, cluster, now, interval, effort
         self.tried: dict[frozenset[Change], Verdicts] = {}
+        self.work = 0  # of all the plans that it has made
 
     @property
     def verdicts(self) -> Verdicts:
@@ -97,6 +98,7 @@ class Model:
             undo += [(item, self.cluster.apply(item)) for item in change.objects]
             undo += [(item, self.cluster.apply(item, removed=True)) for item in change.removed]
         plan = plan_cluster(EvictorConfig(Policy(document), self.interval), self.cluster, self.now, self._effort)
+        self.work += plan.work
         for item, before in reversed(undo):
             self.cluster.apply(before or item, removed=before is None)
         packing = frozenset(rule.strategy for rule in self.policy.rules if rule.empties_nodes)

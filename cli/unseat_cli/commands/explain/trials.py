@@ -7,10 +7,11 @@ from unseat.protocol.messages import Decision
 from unseat.protocol.reasons import Kind, Reason, kind_of
 from unseat_cli.commands.explain.changes import Option, options
 from unseat_cli.commands.explain.model import Change, Model, Verdicts
+from unseat_planner.view.effort import FORECAST_WORK
 
 _MOST_CHANGES_TOGETHER = 4
-# A trial judges the whole cluster, so a large one gets fewer.
-_FEWEST_TRIALS, _MOST_TRIALS, _PODS_JUDGED = 8, 300, 100_000
+# A trial plans the whole cluster, so where that is much work there are fewer.
+_FEWEST_TRIALS, _MOST_TRIALS, _ENOUGH_WORK = 8, 300, 5000 * FORECAST_WORK
 _NOT_PICKED = "It may stay then too: on a model of the cluster with the window open, it is not asked to leave."
 Changes = tuple[Change, ...]
 
@@ -30,7 +31,7 @@ def remedies(model: Model, pod: Pod) -> tuple[list[str], str]:
             found.append(", and ".join(change.text for change in changes))
     except _OutOfTrials:
         if not found:
-            return [], "Not every change was tried for it; asking about this pod alone tries more."
+            return [], "Not every change was tried for it: the pods that you ask about share a number of trials."
     if not found:
         return [], _without_a_remedy(search, verdict)
     goal = "let it move" if pod.node else "give it a node"
@@ -52,7 +53,6 @@ class _Search:
 
     def __init__(self, model: Model, pod: Pod, verdict: Decision) -> None:
         self._model, self._pod, self._verdict = model, pod, verdict
-        self._most_trials = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _PODS_JUDGED // len(model.cluster.pods)))
         self.has_tried = self.moves_another = False
         self.ends_the_objection = False  # after some change, the pod was neither held back nor asked to leave
         self.next_obstacle = ""  # the last that a change uncovered
@@ -95,7 +95,8 @@ class _Search:
         return options(model, model.cluster.pods[obstacle.uid], rule, obstacle.reason)
 
     def _try(self, changes: Changes) -> Verdicts:
-        if frozenset(changes) not in self._model.tried and len(self._model.tried) > self._most_trials:
+        most = _MOST_TRIALS if self._model.work < _ENOUGH_WORK else _FEWEST_TRIALS
+        if frozenset(changes) not in self._model.tried and len(self._model.tried) > most:
             raise _OutOfTrials
         self.has_tried = True
         return self._model.verdicts_after(changes)

@@ -40,6 +40,7 @@ _SCOPES_PER_RECONCILE = 100  # for each strategy; so many that need no forecast 
 _FEW_INTENTS = 50  # so many plans can be renewed after every change, and named in every heartbeat
 # A search that finds nothing to do now pauses, so that it takes a few percent of a core.
 _LONG_SEARCH, _PAUSE_PER_WORK = 50 * FORECAST_WORK, 0.04 / FORECAST_WORK
+_LONGER_BESIDE_MOVES = 4  # each such search delays the next of other causes' moves, which soon outdate its result
 # After any long search the strategy rests briefly, or the searches of its many scopes would delay a drain.
 _REST_PER_WORK, _FEW_SEARCHES = 0.004 / FORECAST_WORK, 3
 
@@ -65,6 +66,7 @@ class Engine:
         self.moves = OpenMoves(moves)
         self.plans: dict[Cause, Plan] = {}
         self.evaluated: list[Cause] = []  # in the latest reconcile
+        self.work = 0  # of all its evaluations, in the unit of `Effort`
         self.drift = 0  # plans that the sweep had to correct
         self.after_strategy: Callable[[Rule], None] = lambda _: None  # for timing
         self.strategies = strategies_for(policy)
@@ -292,8 +294,9 @@ class Engine:
         read = frozenset(record.dependencies if self.effort.follows_changes else ())
         self._invalidator.subscribe(key, before.dependencies, read)
         work, no_intents = view.work - began, all(finding.verdict != "evict" for finding in findings)
+        self.work += work
         throttle = strategy.searches_nodes and (work > _LONG_SEARCH if no_intents else is_blocked)
-        self._queue.done(key, record.deadline, work * _PAUSE_PER_WORK if throttle else 0)
+        self._queue.done(key, record.deadline, _pause_after(view, cause, work) if throttle else 0)
         if strategy.searches_nodes and work > _LONG_SEARCH and not was_awaited:
             self._rests_until[strategy] = view.now + work * _REST_PER_WORK
         if read or record.first_seen:
@@ -320,3 +323,9 @@ class Engine:
         if strategy in self._active:
             return Solution(self._active[strategy].solve(view, scope, lambda deferred: evaluate(deferred).findings))
         return evaluate(deferred=False)
+
+
+def _pause_after(view: View, cause: Cause, work: int) -> float:
+    """How long a scope is not evaluated after a search in vain."""
+    only_others_move = view.moves and not view.moves.of_cause(cause)
+    return work * _PAUSE_PER_WORK * (_LONGER_BESIDE_MOVES if only_others_move else 1)
