@@ -256,6 +256,21 @@ def test_a_node_that_had_to_be_added_after_packing_waits_however_empty_it_is(mil
     assert "api-0" in simulation.run(40)
 
 
+@steered_only
+def test_after_a_node_had_to_be_added_one_that_a_budget_holds_back_waits_too():
+    world = priced(a1=1, a2=1)
+    world.deploy("web", "a1 a1", **sized(500))
+    world.deploy("mail", "a2", **sized(500))
+    simulation = Simulation(world, steering({"moveCooldown": "30s"}))
+    assert simulation.run(20) == ["mail-0"]
+    world.change(world.node("a3", labels={PRICE: "2"}), created=world.now)
+    world.deploy("api", "a3", **sized(500))
+    world.budget("api", unavailable=0)
+    world.budget("web", unavailable=0)
+    simulation.run(60)
+    assert simulation.last_word("api-0").reason == "move-cooldown"
+
+
 def test_in_a_cluster_that_was_just_made_only_later_pods_count_as_new():
     world = with_a_new_pod_on_the_dear_node()
     for node in list(world.cluster.nodes.values()):

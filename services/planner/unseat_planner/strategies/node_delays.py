@@ -42,7 +42,7 @@ def regrowth_delay(view: View, cause: Cause, node: Node, surplus: Sequence[str])
         return None
     packed = next((ended for move, ended in view.recent if move.cause == cause), math.inf)
     added = nodes[bisect_right(nodes, max(packed, view.now - longest), key=lambda each: each[0]) :]
-    if not added or node.name not in surplus[-len(added) :]:
+    if not added or node.name in surplus[: -len(added)]:
         return None
     created, name = added[0]
     what = f"node {name} had to be added soon after others were emptied"
