@@ -257,6 +257,19 @@ def test_a_node_that_had_to_be_added_after_packing_waits_however_empty_it_is(mil
 
 
 @steered_only
+def test_of_many_nodes_too_many_that_were_added_after_packing_only_the_fullest_waits():
+    world = priced(a1=1, a2=1)
+    world.deploy("web", "a1 a1 a1", kind=None, **sized(500))
+    world.deploy("mail", "a2", **sized(500))
+    simulation = Simulation(world, steering({"moveCooldown": "30s"}))
+    assert simulation.run(20) == ["mail-0"]
+    for name in ("b1", "b2", "b3"):
+        world.change(world.node(name, labels={PRICE: "1"}), created=world.now)
+    world.deploy("api", "b1 b2 b3 b3", **sized(200))
+    assert sorted(simulation.run(100)) == ["api-0", "api-1", "mail-0"]
+
+
+@steered_only
 def test_after_a_node_had_to_be_added_one_that_a_budget_holds_back_waits_too():
     world = priced(a1=1, a2=1)
     world.deploy("web", "a1 a1", **sized(500))

@@ -14,6 +14,7 @@ from unseat_planner.view.view import View
 
 STARTED = "started"  # the timer that runs from the first evaluation
 _LONG_WAIT = 4  # in cooldowns, so an hour by default; a load that changes seldom rests for longer
+_MOST_KEPT = 0.05  # of the nodes; a larger surplus is no swing of the load, but an autoscaler's overshoot
 
 
 def newcomer_delay(view: View, node: Node, pods: Sequence[Pod]) -> Refusal | None:
@@ -42,7 +43,8 @@ def regrowth_delay(view: View, cause: Cause, node: Node, surplus: Sequence[str])
         return None
     packed = next((ended for move, ended in view.recent if move.cause == cause), math.inf)
     added = nodes[bisect_right(nodes, max(packed, view.now - longest), key=lambda each: each[0]) :]
-    if not added or node.name in surplus[: -len(added)]:
+    kept = min(len(added), math.ceil(_MOST_KEPT * len(nodes)))
+    if not kept or node.name in surplus[:-kept]:
         return None
     created, name = added[0]
     what = f"node {name} had to be added soon after others were emptied"
