@@ -75,9 +75,8 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
     def likely_targets(self, view: View, layout: Layout, pod: Pod, names: Iterator[str]) -> Iterator[str]:
         likely = view.cached((self, "targets"), lambda: self._likely_destinations(view))
         usage, changed, size = self.usage(view), self.planned_changes(layout), self.meter.replacement(view.cluster, pod)
-        return (
-            name for name in filter(likely.__contains__, names) if name in changed or usage.has_headroom(name, size)
-        )
+        names = filter(likely.__contains__, names)
+        return (name for name in names if name in changed or usage.has_headroom(name, size, margin=-1))
 
     def _likely_destinations(self, view: View) -> set[str]:
         return self.usage(view).under | self._recent_targets(view) | self.planned_changes(view.layout).keys()
@@ -208,9 +207,16 @@ class Low(UtilizationStrategy[LowNodeUtilization]):
         return over_target
 
     def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        usage, size = self.usage(view), self.meter.replacement(view.cluster, pod)
+        changed, moving = self.planned_changes(layout), self.planned_changes(view.layout)
+
+        def load(name: str, amounts: Hashable) -> Hashable:
+            """How full a node is matters only where the pod would take it over its target, or nearly."""
+            is_plain = name not in changed and name not in moving and usage.has_headroom(name, size, margin=1)
+            return name in usage.under if is_plain else (amounts, moving.get(name))
+
         return [
-            *super().landing_keys(view, layout, pod, forecast, names),
-            map(self.planned_changes(view.layout).get, names),
+            map(load, names, zip(*super().landing_keys(view, layout, pod, forecast, names), strict=True)),
             map(self._recent_targets(view).__contains__, names),
             map(self.usage(view).sampled_at.__contains__, names),
             map(self._nodes_awaiting_sample(view).__contains__, names),

@@ -11,7 +11,7 @@ from unseat.protocol.reasons import Rank, Reason
 from unseat.scheduling.fit import preference
 from unseat.scheduling.forecast import Arrival
 from unseat.scheduling.layout import Layout
-from unseat_planner.strategies.base import Precondition, Strategy, Violation
+from unseat_planner.strategies.base import Columns, Precondition, Strategy, Violation
 from unseat_planner.view.view import View
 
 
@@ -67,6 +67,9 @@ class NodeAffinity(Strategy[RemovePodsViolatingNodeAffinity]):
             return {}
         (was_allowed, before), (allowed, after) = self._match(pod, view.cluster.nodes[pod.node]), self._match(pod, node)
         return {Rank.MUST_LEAVE: was_allowed - allowed, Rank.WORKLOAD_WISH: (after < before) - (after > before)}
+
+    def landing_keys(self, view: View, layout: Layout, pod: Pod, forecast: Arrival, names: list[str]) -> Columns:
+        return [(self._match(pod, view.cluster.nodes[name]) for name in names)]
 
     def move_helped(self, view: View, move: Move, replacement: Pod) -> bool:
         source, landed = view.cluster.nodes.get(move.pod.node), view.cluster.nodes[replacement.node]

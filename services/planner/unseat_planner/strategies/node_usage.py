@@ -93,9 +93,9 @@ class NodeUsage:
             self._targets[name] = tuple(total * bound / 100 if total else math.inf for total, bound in pairs)
         return self._targets[name]
 
-    def has_headroom(self, name: str, amounts: Amounts) -> bool:
-        """False if the amounts would take the node over a high threshold. It errs by a unit, so rounding is safe."""
-        return name in self.used and min(map(sub, map(sub, self.targets(name), self.used[name]), amounts)) >= -1
+    def has_headroom(self, name: str, amounts: Amounts, margin: int) -> bool:
+        """Whether the node would stay below each high threshold by the margin. One unit either way covers rounding."""
+        return name in self.used and min(map(sub, map(sub, self.targets(name), self.used[name]), amounts)) >= margin
 
     def _measure(self, name: str) -> None:
         self._update_mean(name, -1)
