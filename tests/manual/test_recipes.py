@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import yaml
@@ -141,3 +142,21 @@ def test_returning_to_spot_keeps_one_node_on_demand(simulate):
     moves = simulate("back-to-spot.yaml")["moves"]
     assert len({move["from"] for move in moves}) == 3
     assert all(move["from"].startswith("demand") and move["to"].startswith("spot") for move in moves)
+
+
+@pytest.mark.parametrize(("minimum", "filled"), [(3, {"spot-1", "spot-2", "spot-3"}), (0, set())])
+def test_empty_spot_nodes_are_filled_if_their_groups_minimum_keeps_them(capsys, tmp_path, minimum, filled):
+    snapshot, policy = (
+        yaml.safe_load(Path(name).read_text()) for name in ("snapshots/spot-is-back.yaml", "back-to-spot.yaml")
+    )
+    snapshot["items"].append({**snapshot["items"][1], "metadata": {"name": "demand-5"}})
+    for item in snapshot["items"]:
+        if item.get("spec", {}).get("nodeName", "").startswith("spot"):
+            item["spec"]["nodeName"] = "demand-5"
+    policy["unseat"]["pools"][0]["minNodes"] = minimum
+    for name, document in (("snapshot", snapshot), ("policy", policy)):
+        (tmp_path / name).write_text(json.dumps(document))
+
+    files = f"--snapshot={tmp_path / 'snapshot'}", f"--policy-config-file={tmp_path / 'policy'}"
+    moves = run_command(capsys, "simulate", *files, "-o=json").json["moves"]
+    assert {move["to"] for move in moves if move["to"].startswith("spot")} == filled
