@@ -11,6 +11,7 @@ from unseat.base.selectors import EVERYTHING
 from unseat.base.wellknown import ZONE
 from unseat.model import METRIC_RESOURCE, SAMPLE_SECONDS, Sample, Taint
 from unseat_planner.engine.engine import Engine
+from unseat_planner.solvers import relieve
 from unseat_planner.strategies.meter import Meter
 from unseat_planner.strategies.node_usage import NodeUsage
 
@@ -343,3 +344,22 @@ def test_a_search_whose_intents_all_wait_is_not_repeated_for_every_change():
         engine.reconcile(world.now + index / 50)
         evaluations += len(engine.evaluated)
     assert (engine.has_intents, engine.has_stale_intents, evaluations) == (True, True, 0)
+
+
+@pytest.mark.one_mode
+def test_a_victim_that_waits_for_our_own_moves_is_not_chosen_anew_for_each_of_them(monkeypatch):
+    searches, search = [], relieve.pick_victims
+    monkeypatch.setattr(relieve, "pick_victims", lambda *args, **more: searches.append(1) or search(*args, **more))
+
+    def searches_per_move(count):
+        sources = [f"a{i}" for i in range(count)]
+        world = World(*sources, *(f"b{i}" for i in range(count)))
+        world.deploy("web", sources, cpu="1")  # one of these leaves each node, one after another
+        for name in sources:
+            singles(world, name, 5, cpu="300m")
+        searches.clear()
+        evicted = run(world, settings={"steering": True, "maxUnavailablePerWorkload": 1}, seconds=600)
+        assert sorted(evicted) == sorted(f"web-{i}" for i in range(count))
+        return len(searches) / count
+
+    assert searches_per_move(24) < 1.5 * searches_per_move(8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
+from unseat.model import Pod
 from unseat.scheduling.layout import Layout
 from unseat_planner.placement.gain import Goal
 from unseat_planner.solvers.atomic import is_blocked
@@ -10,7 +11,7 @@ from unseat_planner.solvers.base import Attempt, Group, Skipped
 from unseat_planner.solvers.greedy import pick_victims
 from unseat_planner.solvers.search import NodeSearch
 from unseat_planner.strategies.low import Low
-from unseat_planner.victims.blockers import blocker, is_stuck
+from unseat_planner.victims.blockers import Blocker, blocker, is_stuck
 from unseat_planner.view import dependencies
 from unseat_planner.view.forecasts import layout_with_pending
 from unseat_planner.view.history import sources_of
@@ -29,8 +30,14 @@ def solve(view: View, strategy: Low, scope: Hashable) -> Iterator[Group | Skippe
     goal, layout = Goal(view, strategy, scope), layout_with_pending(view)
     search, postponed = NodeSearch(view, names), list[str]()
     nodes_left = wanted = groups_wanted(view, cause)
+    chosen = _earlier_victims(view)
     for name in search:
         is_held = name in view.cluster.held
+        if victim := chosen.get(name):
+            if not is_held and blocker(view, victim) is Blocker.OWN_MOVE:  # choosing anew for each move is costly
+                postponed.append(name)
+                continue
+            del view.record.targets[victim.uid]
         if len(postponed) >= nodes_left and not is_held and _must_wait(view, strategy, layout, name):
             continue
         attempt = _relieve(goal, strategy, layout, name)
@@ -40,6 +47,8 @@ def solve(view: View, strategy: Low, scope: Hashable) -> Iterator[Group | Skippe
         waits = all(is_blocked(view, group) for group in attempt.groups)
         if waits and (not is_held or is_stuck(view, attempt.groups[0].pods[0])):
             postponed.append(name)
+            if (step := attempt.groups[0].steps[0]).steer and step.target:
+                view.record.targets[step.violation.pod.uid] = step.target
             continue
         yield from attempt.results
         layout, nodes_left = attempt.layout, nodes_left - (not waits)
@@ -61,6 +70,14 @@ def _sources(view: View, strategy: Low, scope: Hashable) -> list[str]:
     if held := view.cluster.held:
         names.sort(key=lambda name: name not in held)
     return names
+
+
+def _earlier_victims(view: View) -> dict[str, Pod]:
+    """By node, the pod whose steered move was planned earlier and postponed. They stay in the record."""
+    pods = filter(None, map(view.cluster.pods.get, view.previous_targets))
+    victims = {pod.node: pod for pod in pods if view.layout.stays(pod)}
+    view.record.targets.update({pod.uid: view.previous_targets[pod.uid] for pod in victims.values()})
+    return victims
 
 
 def _must_wait(view: View, strategy: Low, layout: Layout, node: str) -> bool:
