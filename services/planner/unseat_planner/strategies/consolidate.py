@@ -1,9 +1,7 @@
 """ConsolidateNodes. The excess is the number of pods on nodes that the cluster could do without."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 from unseat.base.wellknown import ZONE
@@ -113,7 +111,7 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
         to_keep = RoomToKeep(layout, choice.staying, view.cached((self, "needs", self.survey), needs))
         cpu, _ = room_for(replacement_demand(view.cluster, pod))
-        ranks, replicas = self.cost_of_emptying(view).values, _replicas_by_node(layout, pod)
+        ranks, replicas = self.cost_of_emptying(view).values, layout.siblings_per_node(pod)
         soon = self.hinted(view) or self._next_to_go(view)
 
         def order(name: str) -> Hashable:
@@ -265,11 +263,6 @@ class Consolidate(PackingStrategy[ConsolidateNodes]):
 
 def _pods_on(layout: Layout, node: str) -> list[Pod]:
     return layout.remember(("occupants", node), lambda: list(filter(occupies_node, layout.staying_on(node))))
-
-
-def _replicas_by_node(layout: Layout, pod: Pod) -> Counter[str]:
-    booked = (each for each in layout.booked if each.owner_uid == pod.owner_uid)
-    return Counter(each.node for each in chain(layout.cluster.owned_by[pod.owner_uid], booked) if layout.stays(each))
 
 
 def _spot_nodes(cluster: Cluster) -> Collection[str]:
