@@ -242,14 +242,20 @@ def test_a_node_that_was_just_added_is_left_alone():
     assert "node a2 is new" in world.plan(consolidating())["web-1"].detail
 
 
-@steered_only
-@pytest.mark.parametrize("millicores", [1500, 500])
-def test_a_node_that_had_to_be_added_after_packing_waits_however_empty_it_is(millicores):
+def just_packed(homes, **web):
+    """A cluster whose node a2 has just been emptied, and the simulation that did it."""
     world = priced(a1=1, a2=1)
-    world.deploy("web", "a1 a1", **sized(500))
+    world.deploy("web", homes, **web, **sized(500))
     world.deploy("mail", "a2", **sized(500))
     simulation = Simulation(world, steering({"moveCooldown": "30s"}))
     assert simulation.run(20) == ["mail-0"]
+    return world, simulation
+
+
+@steered_only
+@pytest.mark.parametrize("millicores", [1500, 500])
+def test_a_node_that_had_to_be_added_after_packing_waits_however_empty_it_is(millicores):
+    world, simulation = just_packed("a1 a1")
     world.change(world.node("a3", labels={PRICE: "1"}), created=world.now)
     world.deploy("api", "a3", **sized(millicores))
     assert "api-0" not in simulation.run(100)
@@ -258,11 +264,7 @@ def test_a_node_that_had_to_be_added_after_packing_waits_however_empty_it_is(mil
 
 @steered_only
 def test_of_many_nodes_too_many_that_were_added_after_packing_only_the_fullest_waits():
-    world = priced(a1=1, a2=1)
-    world.deploy("web", "a1 a1 a1", kind=None, **sized(500))
-    world.deploy("mail", "a2", **sized(500))
-    simulation = Simulation(world, steering({"moveCooldown": "30s"}))
-    assert simulation.run(20) == ["mail-0"]
+    world, simulation = just_packed("a1 a1 a1", kind=None)
     for name in ("b1", "b2", "b3"):
         world.change(world.node(name, labels={PRICE: "1"}), created=world.now)
     world.deploy("api", "b1 b2 b3 b3", **sized(200))
@@ -271,11 +273,7 @@ def test_of_many_nodes_too_many_that_were_added_after_packing_only_the_fullest_w
 
 @steered_only
 def test_after_a_node_had_to_be_added_one_that_a_budget_holds_back_waits_too():
-    world = priced(a1=1, a2=1)
-    world.deploy("web", "a1 a1", **sized(500))
-    world.deploy("mail", "a2", **sized(500))
-    simulation = Simulation(world, steering({"moveCooldown": "30s"}))
-    assert simulation.run(20) == ["mail-0"]
+    world, simulation = just_packed("a1 a1")
     world.change(world.node("a3", labels={PRICE: "2"}), created=world.now)
     world.deploy("api", "a3", **sized(500))
     world.budget("api", unavailable=0)
